@@ -1,0 +1,73 @@
+cmake_minimum_required(VERSION 3.18)
+
+file(STRINGS include/ferrule/ferrule.h version_line REGEX "define FRL_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(ferrule VERSION ${version} LANGUAGES C)
+
+option(FERRULE_CLI "Build the command line, which needs libpng and libjpeg" ON)
+option(FERRULE_PYTHON "Build the Python extension" OFF)
+option(FERRULE_TESTS "Build the C tests, most of which need cmocka" OFF)
+option(FERRULE_WERROR "Treat warnings as errors" OFF)
+set(FERRULE_SANITIZE "" CACHE STRING "What to give -fsanitize, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+
+# Callbacks of one signature often ignore a parameter, and table rows leave trailing fields zero.
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
+                    -Wno-unused-parameter -Wno-missing-field-initializers)
+# Quantised results are the same everywhere only if no float step is fused behind the code's back.
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+if(FERRULE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(FERRULE_SANITIZE)
+  add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${FERRULE_SANITIZE})
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     src/base/*.c src/graph/*.c src/formats/*.c src/passes/*.c src/runtime/*.c src/backends/ref/*.c)
+add_library(ferrule_static STATIC ${sources})
+target_include_directories(ferrule_static PUBLIC include src)
+target_link_libraries(ferrule_static PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(ferrule SHARED $<TARGET_OBJECTS:ferrule_static>)
+target_include_directories(ferrule PUBLIC include)
+target_link_libraries(ferrule PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(ferrule PRIVATE -Wl,-Bsymbolic-functions)
+set_target_properties(ferrule PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} LINKER_LANGUAGE C)
+
+if(NOT SKBUILD)
+  install(TARGETS ferrule)
+  install(DIRECTORY include/ferrule TYPE INCLUDE)
+endif()
+
+macro(add_part folder)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/${folder})
+  endif()
+endmacro()
+
+if(FERRULE_TESTS)
+  enable_testing()
+endif()
+add_part(src/backends/cpu)
+if(FERRULE_CLI)
+  add_part(cli)
+endif()
+if(FERRULE_PYTHON)
+  add_part(python)
+endif()
+if(FERRULE_TESTS)
+  add_part(tests)
+endif()

@@ -1,0 +1,18 @@
+/* What the library refuses before it takes the memory or the time. All lie well above real models.
+ */
+#ifndef FRL_BASE_LIMITS_H
+#define FRL_BASE_LIMITS_H
+
+#include <stdint.h>
+
+/* Of one tensor. No product of some of its dimensions exceeds this either, even if another is 0. */
+#define FRL_MAX_TENSOR_BYTES ((uint64_t)(SIZE_MAX > UINT32_MAX ? UINT64_C(1) << 36 : 1 << 30))
+/* Of branches, loops and functions within one another. */
+#define FRL_MAX_NESTING 32
+/* Of one graph, after its layers have been expanded. */
+#define FRL_MAX_LAYERS 4000000
+/* Of one layer's inputs, its outputs, or the values of an attribute that comes from a tensor. */
+#define FRL_MAX_OPERANDS 65536
+#define FRL_MAX_THREADS 256
+
+#endif

@@ -1,0 +1,17 @@
+/* A whole file, readable in memory. */
+#ifndef FRL_BASE_MAPPED_FILE_H
+#define FRL_BASE_MAPPED_FILE_H
+
+#include "base/memory.h"
+
+typedef struct frl_mapped_file {
+    const uint8_t *bytes;
+    size_t size;
+    bool copied; /* it could not be mapped, as a pipe cannot, so it was read */
+} frl_mapped_file;
+
+/* The error gives the cause, and leaves naming the file to the caller. */
+frl_error *frl_map_file(const char *path, const frl_allocator *allocator, frl_mapped_file *file);
+void frl_unmap_file(frl_mapped_file *file, const frl_allocator *allocator);
+
+#endif

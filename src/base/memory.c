@@ -1,0 +1,131 @@
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/checked.h"
+
+enum {
+    ARENA_ALIGNMENT = 16,
+    SMALLEST_CHUNK = 4096,
+    LARGEST_CHUNK = 64 * 1024, /* below the size at which malloc maps fresh pages each time */
+    FIRST_CAPACITY = 4,
+};
+
+struct frl_arena_chunk {
+    _Alignas(ARENA_ALIGNMENT) frl_arena_chunk *next;
+};
+
+static void *system_allocate(void *user, size_t bytes, size_t alignment)
+{
+    void *memory = NULL;
+    return posix_memalign(&memory, FRL_MAX(alignment, sizeof(void *)), bytes) ? NULL : memory;
+}
+
+static void system_release(void *user, void *memory)
+{
+    free(memory);
+}
+
+frl_allocator frl_system_allocator(void)
+{
+    return (frl_allocator){sizeof(frl_allocator), NULL, system_allocate, system_release};
+}
+
+void *frl_allocate_raw(const frl_allocator *allocator, size_t bytes, size_t alignment)
+{
+    return allocator->allocate(allocator->user, bytes ? bytes : 1,
+                               FRL_MAX(alignment, FRL_CACHE_LINE));
+}
+
+void *frl_allocate(const frl_allocator *allocator, size_t bytes)
+{
+    void *memory = frl_allocate_raw(allocator, bytes, FRL_CACHE_LINE);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+void frl_release(const frl_allocator *allocator, void *memory)
+{
+    if (memory)
+        allocator->release(allocator->user, memory);
+}
+
+static char *add_chunk(frl_arena *arena, size_t bytes)
+{
+    frl_arena_chunk *chunk =
+        arena->allocator->allocate(arena->allocator->user, sizeof *chunk + bytes, ARENA_ALIGNMENT);
+    if (!chunk)
+        return NULL;
+    chunk->next = arena->chunks;
+    arena->chunks = chunk;
+    arena->total += bytes;
+    return (char *)(chunk + 1);
+}
+
+static void *take(frl_arena *arena, size_t bytes)
+{
+    if (bytes > SIZE_MAX / 2)
+        return NULL;
+    bytes = frl_round_up(bytes ? bytes : 1, ARENA_ALIGNMENT);
+#ifdef __SANITIZE_ADDRESS__
+    return add_chunk(arena, bytes); /* so that an overrun is seen */
+#endif
+    if (bytes > arena->left) {
+        size_t chunk_bytes = FRL_MIN(FRL_MAX(arena->total, SMALLEST_CHUNK), LARGEST_CHUNK);
+        if (bytes > chunk_bytes / 4)
+            return add_chunk(arena, bytes);
+        char *fresh = add_chunk(arena, chunk_bytes);
+        if (!fresh)
+            return NULL;
+        arena->next = fresh;
+        arena->left = chunk_bytes;
+    }
+    void *memory = arena->next;
+    arena->next += bytes;
+    arena->left -= bytes;
+    return memory;
+}
+
+void *frl_arena_allocate(frl_arena *arena, size_t count, size_t size)
+{
+    size_t bytes;
+    void *memory = frl_checked_mul(count, size, &bytes) ? take(arena, bytes) : NULL;
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+void *frl_arena_copy(frl_arena *arena, const void *bytes, size_t size)
+{
+    char *copy = size < SIZE_MAX ? take(arena, size + 1) : NULL;
+    if (!copy)
+        return NULL;
+    if (size)
+        memcpy(copy, bytes, size);
+    copy[size] = '\0';
+    return copy;
+}
+
+char *frl_arena_string(frl_arena *arena, const char *text)
+{
+    return frl_arena_copy(arena, text, strlen(text));
+}
+
+void *frl_arena_grow(frl_arena *arena, void *items, size_t count, size_t size)
+{
+    bool full = count == 0 || (count >= FIRST_CAPACITY && frl_is_power_of_two(count));
+    if (!full)
+        return items;
+    void *larger = frl_arena_allocate(arena, count ? 2 * count : FIRST_CAPACITY, size);
+    if (larger && count)
+        memcpy(larger, items, count * size);
+    return larger;
+}
+
+void frl_arena_free(frl_arena *arena)
+{
+    while (arena->chunks) {
+        frl_arena_chunk *chunk = arena->chunks;
+        arena->chunks = chunk->next;
+        frl_release(arena->allocator, chunk);
+    }
+    *arena = (frl_arena){.allocator = arena->allocator};
+}

@@ -1,0 +1,49 @@
+/* One call for each common layer, for readers, expansions and passes. All take and pass on NULL. */
+#ifndef FRL_GRAPH_COMPOSE_H
+#define FRL_GRAPH_COMPOSE_H
+
+#include "graph/graph.h"
+
+/* A count and an array, as two arguments. */
+#define FRL_TENSORS(...) \
+    FRL_COUNT_OF(((frl_tensor *[]){__VA_ARGS__})), ((frl_tensor *[]){__VA_ARGS__})
+#define FRL_INTS(...) FRL_COUNT_OF(((int64_t[]){__VA_ARGS__})), ((int64_t[]){__VA_ARGS__})
+
+frl_tensor *frl_make_scalar(frl_graph *graph, frl_type type, double value);
+/* An int64 constant of rank 1. */
+frl_tensor *frl_make_ints(frl_graph *graph, size_t count, const int64_t *values);
+
+/* Begins a layer with one input, in that input's graph. */
+frl_layer *frl_begin_on(frl_op op, frl_tensor *x);
+/* Ends a layer whose first output has the type and scales of `like`. */
+frl_tensor *frl_end_like(frl_layer *layer, const frl_tensor *like);
+/* A layer with one input and one attribute: a list, or a tensor's values. */
+frl_tensor *frl_make_with(frl_op op, frl_tensor *x, frl_attr attr, size_t count,
+                          const int64_t *values);
+frl_tensor *frl_make_bound(frl_op op, frl_tensor *x, frl_attr attr, frl_tensor *values);
+
+frl_tensor *frl_make_unary(frl_function function, frl_tensor *x);
+frl_tensor *frl_make_binary(frl_function function, frl_tensor *a, frl_tensor *b);
+/* With a scalar of the type of `a` as the second operand. */
+frl_tensor *frl_make_binary_by(frl_function function, frl_tensor *a, double b);
+frl_tensor *frl_make_clamp(frl_tensor *x, double min, double max);
+frl_tensor *frl_make_select(frl_tensor *condition, frl_tensor *a, frl_tensor *b);
+/* These three return `x` itself if there is nothing to convert. */
+frl_tensor *frl_make_cast(frl_tensor *x, frl_type type);
+frl_tensor *frl_make_dequantise(frl_tensor *x);
+frl_tensor *frl_make_bitcast(frl_tensor *x, const frl_tensor *like);
+frl_tensor *frl_make_quantise(frl_tensor *x, const frl_tensor *like, bool ties_away);
+
+frl_tensor *frl_make_reduce(frl_function function, frl_tensor *x, size_t count, const int64_t *axes,
+                            bool keep_dims);
+frl_tensor *frl_make_matmul(frl_tensor *a, frl_tensor *b, bool transpose_b);
+
+frl_tensor *frl_make_shape(frl_tensor *x);
+frl_tensor *frl_make_reshape(frl_tensor *x, size_t rank, const int64_t *dims);
+frl_tensor *frl_make_transpose(frl_tensor *x, size_t rank, const int64_t *permutation);
+/* x[start:end] along one axis. */
+frl_tensor *frl_make_slice(frl_tensor *x, int64_t axis, int64_t start, int64_t end);
+frl_tensor *frl_make_concat(int64_t axis, size_t count, frl_tensor *const *inputs);
+frl_tensor *frl_make_gather(frl_tensor *x, frl_tensor *indices, int64_t axis);
+
+#endif

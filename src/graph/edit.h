@@ -1,0 +1,42 @@
+/* Changing a graph in place. To rewrite a layer: frl_edit_at it, build what replaces it, and
+ * frl_replace_uses of its outputs. frl_remove_dead then clears away what is left. */
+#ifndef FRL_GRAPH_EDIT_H
+#define FRL_GRAPH_EDIT_H
+
+#include "graph/graph.h"
+
+/* Points the use at `tensor`, which may be NULL. */
+void frl_use_set(frl_use *use, frl_tensor *tensor);
+/* Every use of `tensor`, as an output of the graph too, becomes one of `replacement`, which takes
+ * its name if it has none. Does nothing if `replacement` is NULL. */
+void frl_replace_uses(frl_tensor *tensor, frl_tensor *replacement);
+
+/* New layers go just before `layer`, and come from its origins. */
+void frl_edit_at(frl_layer *layer);
+/* New layers also come from the origins of `layer`. */
+void frl_edit_include(const frl_layer *layer);
+/* Adds the origins of `from` to those of `layer`. */
+void frl_layer_inherit(frl_layer *layer, const frl_layer *from);
+
+/* Begins a layer with the operator and attributes of `like`, which is resolved, and with outputs of
+ * its types and scales. */
+frl_layer *frl_layer_begin_like(const frl_layer *like, size_t input_count,
+                                frl_tensor *const *inputs);
+
+/* Links the layer into the running order before `next`, or at the end; or takes it out again. */
+void frl_layer_link(frl_layer *layer, frl_layer *next);
+void frl_layer_unlink(frl_layer *layer);
+/* Takes the layer out of the graph, and its operands off their tensors' lists of uses. */
+void frl_layer_remove(frl_layer *layer);
+/* Removes a layer whose outputs are unused, and likewise what only it used. Any layer before it may
+ * go; none after it does. */
+void frl_remove_if_dead(frl_layer *layer);
+void frl_remove_dead(frl_graph *graph);
+
+/* The layer that has the tensor's only use, or NULL; NULL too if that use is as a graph's output.
+ */
+frl_layer *frl_sole_user(const frl_tensor *tensor);
+/* The tensor's producer, if it is of that operator. */
+frl_layer *frl_produced_by(const frl_tensor *tensor, frl_op op);
+
+#endif

@@ -1,0 +1,225 @@
+/* The graph as the library's own readers, rules and passes see it.
+ *
+ * A graph is built the same way when it is read, simplified or specialised. The difference is its
+ * builder's `resolver`: with one, frl_layer_end resolves each layer whose shapes are known, expands
+ * it if it is of a kind that expands, and folds it if its inputs are all constant. So the tensor
+ * that comes back may be a constant, or some other layer's output. */
+#ifndef FRL_GRAPH_GRAPH_H
+#define FRL_GRAPH_GRAPH_H
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/types.h"
+#include "ferrule/backend.h"
+
+typedef struct frl_quantisation {
+    size_t count; /* 0 if not quantised */
+    int axis;     /* 0 unless count > 1 */
+    const float *scales;
+    const int32_t *zero_points;
+} frl_quantisation;
+
+/* An operand of a layer, or an output of the graph; and a link in its tensor's list of uses. */
+typedef struct frl_use {
+    frl_tensor *tensor; /* NULL if omitted */
+    frl_layer *layer;   /* NULL for an output of the graph */
+    struct frl_use *previous;
+    struct frl_use *next;
+} frl_use;
+
+struct frl_tensor {
+    frl_graph *graph;
+    size_t id; /* below graph->tensor_count, to index side tables */
+    const char *name;
+    frl_type type;
+    int rank;
+    int64_t dims[FRL_MAX_RANK];
+    int64_t strides[FRL_MAX_RANK]; /* dense, until the runtime places the tensor */
+    frl_quantisation quantisation;
+    const char *buffer_kind;
+
+    frl_layer *producer;
+    frl_use *uses;
+    size_t use_count;
+
+    /* A constant has `data`, or else constant.h gets its values from one of the next two. */
+    bool is_constant;
+    const void *data;
+    const void *unaligned;
+    const frl_layer *recipe;
+    size_t recipe_size; /* the layers that it takes to compute it */
+    uint64_t key;
+};
+
+/* One of the model's own layers. */
+typedef struct frl_origin {
+    size_t index;
+    const char *name;
+    const char *operator_name;
+} frl_origin;
+
+/* Immutable, so that layers can share one. */
+typedef struct frl_origins {
+    size_t count;
+    const frl_origin *const *items;
+} frl_origins;
+
+/* The values are immutable too. */
+typedef struct frl_attribute {
+    frl_attr key;
+    size_t count;
+    const void *values; /* int64_t, double or char, or the frl_graph */
+    frl_use bound;      /* the tensor that it waits for, if any */
+    struct frl_attribute *next;
+} frl_attribute;
+
+struct frl_layer {
+    frl_graph *graph;
+    size_t id; /* below graph->layer_count */
+    frl_op op;
+    bool resolved;
+    size_t input_count;
+    frl_use *inputs;
+    size_t output_count;
+    frl_tensor **outputs;
+    frl_attribute *attributes; /* in order of key */
+    frl_origins origins;
+    frl_layer *previous;
+    frl_layer *next;
+
+    size_t member_count; /* of a fused layer */
+    frl_layer **members;
+    void *compiled;
+};
+
+/* An input or output of a graph. */
+typedef struct frl_port {
+    frl_tensor declared; /* the name, type, scales and shape that the caller sees */
+    frl_tensor *tensor;  /* of an input */
+    frl_use use;         /* of an output */
+} frl_port;
+
+typedef struct frl_state {
+    frl_tensor *tensor;
+    frl_tensor *initial;
+    frl_use next;
+} frl_state;
+
+/* What resolving needs from the runtime. */
+typedef struct frl_resolver {
+    void *user;
+    bool fixed_rounding; /* the option `rounding` */
+    /* Runs a resolved layer on dense host memory. */
+    frl_error *(*evaluate)(void *user, const frl_layer *layer, void *const *inputs,
+                           void *const *outputs);
+    /* Lets the backends give a custom layer's outputs their shapes. */
+    void (*infer)(void *user, frl_layer *layer);
+} frl_resolver;
+
+/* The memory and the first error of some graphs. Start one as `{.arena.allocator = ...}`. */
+typedef struct frl_builder {
+    frl_arena arena;
+    frl_error *error;
+    const frl_resolver *resolver;
+    frl_model *model; /* set if the graphs are a model's */
+    int depth;        /* of expansions within expansions */
+} frl_builder;
+
+struct frl_graph {
+    frl_builder *builder;
+    int nesting;
+    frl_layer *first;
+    frl_layer *last;
+    size_t tensor_count;
+    size_t layer_count;
+
+    size_t input_count;
+    frl_port **inputs;
+    size_t output_count;
+    frl_port **outputs;
+    size_t state_count;
+    frl_state **states;
+
+    frl_layer *cursor;   /* new layers go before this one, or at the end if it is NULL */
+    frl_origins origins; /* for new layers */
+};
+
+/* Neither loop may remove the item that it is at. */
+#define FRL_EACH_LAYER(layer, graph) \
+    for (frl_layer *layer = (graph)->first; layer; layer = layer->next)
+#define FRL_EACH_USE(use, tensor) for (frl_use *use = (tensor)->uses; use; use = use->next)
+
+/* ---- Graphs and their errors (graph.c) ---- */
+
+frl_graph *frl_graph_new(frl_builder *builder);
+/* Frees the builder's graphs, and its error. */
+void frl_builder_free(frl_builder *builder);
+/* Hands over the builder's error, if it has one; building can then go on. */
+frl_error *frl_builder_take_error(frl_builder *builder);
+
+static inline bool frl_graph_failed(const frl_graph *graph)
+{
+    return !graph || graph->builder->error;
+}
+
+/* These keep the error if it is the first, put the current origin before it, and return false. */
+bool frl_graph_fail(frl_graph *graph, frl_code code, const char *format, ...) FRL_PRINTF(3, 4);
+bool frl_graph_fail_with(frl_graph *graph, frl_error *error);
+/* The same for a layer that is wrong (FRL_ERROR_MODEL), or that is sound but not implemented. */
+bool frl_layer_fail(const frl_layer *layer, const char *format, ...) FRL_PRINTF(2, 3);
+bool frl_layer_unsupported(const frl_layer *layer, const char *format, ...) FRL_PRINTF(2, 3);
+/* Puts "layer 12 'name' (CONV_2D)" before the message. */
+frl_error *frl_layer_wrap_error(const frl_layer *layer, frl_error *error);
+
+/* A zeroed array that lives as long as the graph. NULL fails the graph. */
+void *frl_graph_allocate(frl_graph *graph, size_t count, size_t size);
+/* A copy with a NUL after it. */
+void *frl_graph_copy_bytes(frl_graph *graph, const void *bytes, size_t size);
+
+/* What the model says of the output that was added last. It is shown, and not relied on. */
+void frl_graph_declare_output(frl_graph *graph, int rank, const int64_t *dims);
+
+/* Layers begun from now on come from this layer of the model. The names are copied. */
+void frl_graph_set_origin(frl_graph *graph, size_t index, const char *name,
+                          const char *operator_name);
+
+/* ---- Tensors (tensor.c) ---- */
+
+/* A tensor that nothing produces yet, of open rank. */
+frl_tensor *frl_tensor_new(frl_graph *graph, frl_type type);
+/* Whether the rank and every dimension are known. */
+bool frl_tensor_has_shape(const frl_tensor *tensor);
+bool frl_same_shape(const frl_tensor *a, const frl_tensor *b);
+bool frl_same_quantisation(const frl_tensor *a, const frl_tensor *b);
+/* Gives `tensor` the type and the quantisation of `like`. */
+void frl_tensor_encode_like(frl_tensor *tensor, const frl_tensor *like);
+/* Checks a shape against the limits, and gives its size; or returns an error. */
+frl_error *frl_shape_bytes(frl_type type, int rank, const int64_t *dims, size_t *bytes);
+/* Row-major strides, in elements, with each run of the last axis padded to `row_alignment` bytes.
+ */
+void frl_dense_strides(const frl_tensor *tensor, size_t row_alignment, int64_t *strides);
+
+static inline bool frl_is_quantised(const frl_tensor *tensor)
+{
+    return tensor->quantisation.count > 0;
+}
+
+/* For "%s". */
+#define FRL_SHAPE_OF(tensor) (frl_shape_text_of((tensor)->rank, (tensor)->dims).text)
+
+/* ---- Layers (layer.c, attributes.c) ---- */
+
+/* NULL if omitted or out of range. */
+static inline frl_tensor *frl_input(const frl_layer *layer, size_t index)
+{
+    return index < layer->input_count ? layer->inputs[index].tensor : NULL;
+}
+
+void frl_layer_unset(frl_layer *layer, frl_attr attr);
+/* Gives `layer` every attribute of `from`, which must have none that is bound. */
+void frl_layer_copy_attributes(frl_layer *layer, const frl_layer *from);
+bool frl_same_attributes(const frl_layer *a, const frl_layer *b);
+uint64_t frl_hash_attributes(uint64_t hash, const frl_layer *layer);
+
+#endif
