@@ -1,0 +1,11 @@
+"""Runs TFLite and ONNX models.
+
+net = ferrule.load("model.tflite")
+outputs = net.run([picture])
+"""
+
+from ferrule._core import version as __version__
+from ferrule._errors import Error
+from ferrule._network import Event, Network, Runner, TensorInfo, load
+
+__all__ = ["Error", "Event", "Network", "Runner", "TensorInfo", "__version__", "load"]

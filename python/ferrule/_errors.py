@@ -1,0 +1,37 @@
+"""The library's errors and messages, as exceptions and log records."""
+
+import logging
+
+_CODES = {
+    1: "argument",
+    2: "option",
+    3: "io",
+    4: "model",
+    5: "unsupported",
+    6: "input",
+    7: "memory",
+    8: "limit",
+    9: "backend",
+    10: "cancelled",
+}
+_LEVELS = {0: logging.DEBUG, 1: logging.INFO}
+_logger = logging.getLogger("ferrule")
+
+
+class Error(Exception):
+    """Every refusal and failure of the library. `code` tells its kind, such as "unsupported"."""
+
+    __module__ = "ferrule"
+
+    def __init__(self, message: str, code: str = "argument") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def from_library(message: bytes, code: int) -> Error:
+    return Error(message.decode(errors="backslashreplace"), _CODES.get(code, "unknown"))
+
+
+def log(severity: int, message: bytes) -> None:
+    level = _LEVELS.get(severity, logging.WARNING)
+    _logger.log(level, "%s", message.decode(errors="backslashreplace"))

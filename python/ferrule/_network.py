@@ -1,0 +1,165 @@
+"""Networks and runners."""
+
+import json
+import os
+import signal
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ferrule import _core
+from ferrule._arrays import Inputs, Shape, dtype_named
+from ferrule._errors import Error
+from ferrule._options import OptionValue, encode_options
+
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+Outputs: TypeAlias = dict[str, NDArray[Any]]
+
+
+class TensorInfo(NamedTuple):
+    """An input or output. A quantised value stands for `scale * (stored - zero_point)`.
+
+    An open dimension is None, and so is a shape or type that is not known before a run. The scale
+    is 0 if the tensor is not quantised, and a tuple if it is quantised along an axis.
+    """
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: Shape
+    scale: float | tuple[float, ...]
+    zero_point: int | tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Event:
+    """One timed step of a run or, if `nested`, something that a backend timed within a step."""
+
+    backend: str
+    name: str
+    op: str
+    origins: tuple[str, ...]
+    start_ns: int
+    duration_ns: int
+    nested: bool
+
+
+class Runner:
+    """One caller's working memory and recurrent state. Only `cancel` is for other threads."""
+
+    def __init__(self, network: "Network") -> None:
+        self._runner = _core.Runner(network._network)
+        self._loops = network._network.loops
+
+    def run(self, inputs: Inputs) -> Outputs:
+        """Takes arrays in the model's order or by name, and gives fresh arrays by name."""
+        return self._runner.run(inputs, self._loops and _ctrl_c_stops_this_thread(), None)
+
+    def profile(self, inputs: Inputs) -> list[Event]:
+        """Runs one step at a time, and gives the time of each."""
+        events: list[Any] = []
+        self._runner.run(inputs, self._loops and _ctrl_c_stops_this_thread(), events)
+        return [Event(*event) for event in events]
+
+    def explain(self) -> dict[str, Any]:
+        """The last run's plan: each layer's backend and kernel, the refusals, edges and memory."""
+        report: dict[str, Any] = json.loads(self._runner.explain())
+        return report
+
+    def counters(self) -> dict[str, int]:
+        """The counters of this runner, its network and the backends, such as `arena_bytes`."""
+        return self._runner.counters()
+
+    def reset(self) -> None:
+        """Returns the model's state, such as an LSTM's memory, to its initial values."""
+        self._runner.reset()
+
+    def cancel(self) -> None:
+        """Makes the run in progress, or else the next, raise an Error with code "cancelled"."""
+        self._runner.cancel()
+
+    def release(self) -> None:
+        """Gives back the working memory until the next run. The state stays."""
+        self._runner.release()
+
+
+class Network:
+    """A model prepared for some backends. Each thread that calls it gets a runner of its own."""
+
+    def __init__(self, network: _core.Network) -> None:
+        self._network = network
+        self._local = threading.local()
+        self.inputs = [_tensor_info(*description) for description in network.inputs]
+        self.outputs = [_tensor_info(*description) for description in network.outputs]
+        self.backends = network.backends()
+
+    def run(self, inputs: Inputs) -> Outputs:
+        """Takes arrays in the model's order or by name, and gives fresh arrays by name."""
+        return self._own_runner().run(inputs)
+
+    def profile(self, inputs: Inputs) -> list[Event]:
+        """Runs one step at a time, and gives the time of each."""
+        return self._own_runner().profile(inputs)
+
+    def explain(self) -> dict[str, Any]:
+        """The plan of this thread's last run."""
+        return self._own_runner().explain()
+
+    def counters(self) -> dict[str, int]:
+        """The counters after this thread's last run."""
+        return self._own_runner().counters()
+
+    def reset(self) -> None:
+        """Returns this thread's state to its initial values."""
+        self._own_runner().reset()
+
+    def runner(self) -> Runner:
+        """A new runner, with its own memory and state, that shares this network's weights."""
+        return Runner(self)
+
+    def _own_runner(self) -> Runner:
+        try:
+            runner: Runner = self._local.runner
+        except AttributeError:
+            runner = self._local.runner = Runner(self)
+        return runner
+
+
+def load(
+    model: Source,
+    backends: Sequence[str] | None = None,
+    threads: int | None = None,
+    options: Mapping[str, OptionValue] | None = None,
+) -> Network:
+    """Opens a model from a path or from its bytes, and prepares it for the backends, in order."""
+    settings = dict(options or {})
+    if backends is not None:
+        settings["backends"] = backends
+    if threads is not None:
+        settings["threads"] = threads
+    if isinstance(model, bytes | bytearray | memoryview):
+        return Network(_core.Network(bytes(model), False, encode_options(settings)))
+    path = os.fsencode(model)
+    if b"\0" in path:
+        raise Error("the path holds a NUL character; give a model's contents as bytes", "io")
+    return Network(_core.Network(path, True, encode_options(settings)))
+
+
+def _tensor_info(
+    name: str, type_name: str | None, shape: Shape, scales: list[tuple[float, int]]
+) -> TensorInfo:
+    dtype = dtype_named(type_name) if type_name else None
+    if len(scales) > 1:
+        return TensorInfo(name, dtype, shape, *zip(*scales, strict=True))
+    return TensorInfo(name, dtype, shape, *(scales[0] if scales else (0.0, 0)))
+
+
+def _ctrl_c_stops_this_thread() -> bool:
+    """A program that handles SIGINT itself may want the run to go on."""
+    return (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )

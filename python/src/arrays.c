@@ -1,0 +1,110 @@
+/* NumPy arrays in and out, through the buffer protocol. */
+#include "binding.h"
+
+#include <string.h>
+
+/* By the struct module's letter and the size in bytes, since `long` has two sizes. */
+static const struct {
+    const char *letters;
+    frl_type by_size[9];
+} formats[] = {
+    {"efd", {[2] = FRL_FLOAT16, [4] = FRL_FLOAT32, [8] = FRL_FLOAT64}},
+    {"bhilq", {[1] = FRL_INT8, [2] = FRL_INT16, [4] = FRL_INT32, [8] = FRL_INT64}},
+    {"BHILQ", {[1] = FRL_UINT8, [2] = FRL_UINT16, [4] = FRL_UINT32, [8] = FRL_UINT64}},
+    {"?", {[1] = FRL_BOOL}},
+};
+
+/* NumPy puts a prefix on the letter of an unaligned or byte-swapped array, which is then unknown.
+ */
+static frl_type type_of_view(const Py_buffer *view)
+{
+    const char *format = view->format;
+    if (!format || !format[0] || format[1] || view->itemsize > 8)
+        return FRL_TYPE_UNKNOWN;
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++)
+        if (strchr(formats[i].letters, format[0]))
+            return formats[i].by_size[view->itemsize];
+    return FRL_TYPE_UNKNOWN;
+}
+
+/* NumPy takes any byte but 0 for true; the library wants 1. */
+static bool only_zeros_and_ones(const Py_buffer *view)
+{
+    const unsigned char *bytes = view->buf;
+    unsigned char all = 0;
+    for (Py_ssize_t i = 0; i < view->len; i++)
+        all |= bytes[i];
+    return all <= 1;
+}
+
+static bool hold_in_place(PyObject *value, input_array *array)
+{
+    Py_buffer *view = &array->view;
+    if (PyObject_GetBuffer(value, view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
+        PyErr_Clear();
+        return false;
+    }
+    array->type = type_of_view(view);
+    if (array->type == FRL_TYPE_UNKNOWN || view->ndim > FRL_MAX_RANK ||
+        (array->type == FRL_BOOL && !only_zeros_and_ones(view))) {
+        PyBuffer_Release(view);
+        return false;
+    }
+    array->rank = view->ndim;
+    for (int axis = 0; axis < view->ndim; axis++)
+        array->dims[axis] = view->shape[axis];
+    return true;
+}
+
+bool hold_input(PyObject *value, PyObject *description, input_array *array)
+{
+    if ((PyObject *)Py_TYPE(value) == imported.ndarray && hold_in_place(value, array))
+        return true;
+    PyObject *result = PyObject_CallFunctionObjArgs(imported.pack_input, value, description, NULL);
+    PyObject *packed;
+    int is_bfloat16;
+    bool held = result && PyArg_ParseTuple(result, "Op", &packed, &is_bfloat16) &&
+                hold_in_place(packed, array);
+    Py_XDECREF(result);
+    if (held && is_bfloat16)
+        array->type = FRL_BFLOAT16;
+    if (!held && !PyErr_Occurred())
+        raise_message(FRL_ERROR_INPUT, "an input array does not share its memory");
+    return held;
+}
+
+static bool recipe_fits(const output_recipe *recipe, const frl_tensor *tensor)
+{
+    return recipe->arguments && recipe->type == frl_tensor_type(tensor) &&
+           recipe->rank == frl_tensor_rank(tensor) &&
+           (!recipe->rank ||
+            !memcmp(recipe->dims, frl_tensor_dims(tensor), (size_t)recipe->rank * sizeof(int64_t)));
+}
+
+bool adapt_recipe(output_recipe *recipe, const frl_tensor *tensor)
+{
+    if (recipe_fits(recipe, tensor))
+        return true;
+    Py_CLEAR(recipe->arguments);
+    recipe->type = frl_tensor_type(tensor);
+    recipe->rank = frl_tensor_rank(tensor);
+    for (int axis = 0; axis < recipe->rank; axis++)
+        recipe->dims[axis] = frl_tensor_dims(tensor)[axis];
+    PyObject *dtype = PyObject_CallFunction(imported.dtype_named, "s", frl_type_name(recipe->type));
+    recipe->arguments = dtype ? Py_BuildValue("NN", shape_of(tensor), dtype) : NULL;
+    return recipe->arguments != NULL;
+}
+
+PyObject *make_output(const output_recipe *recipe, void **data, size_t *bytes)
+{
+    PyObject *array = PyObject_Call(imported.empty, recipe->arguments, NULL);
+    Py_buffer view;
+    if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0) {
+        Py_XDECREF(array);
+        return NULL;
+    }
+    *data = view.buf;
+    *bytes = (size_t)view.len;
+    PyBuffer_Release(&view);
+    return array;
+}

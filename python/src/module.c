@@ -1,0 +1,93 @@
+#include "binding.h"
+
+#include <string.h>
+
+imports imported;
+PyObject *network_type;
+
+PyObject *decode_text(const char *text)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape");
+}
+
+PyObject *raise_message(frl_code code, const char *message)
+{
+    PyObject *error = PyObject_CallFunction(imported.error, "yi", message, (int)code);
+    if (error) {
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+        Py_DECREF(error);
+    }
+    return NULL;
+}
+
+PyObject *raise_error(frl_error *error)
+{
+    raise_message(frl_error_code(error), frl_error_message(error));
+    frl_error_free(error);
+    return NULL;
+}
+
+PyObject *shape_of(const frl_tensor *tensor)
+{
+    int rank = frl_tensor_rank(tensor);
+    if (rank == FRL_OPEN)
+        Py_RETURN_NONE;
+    const int64_t *dims = frl_tensor_dims(tensor);
+    PyObject *shape = PyTuple_New(rank);
+    for (int axis = 0; shape && axis < rank; axis++) {
+        PyObject *size = dims[axis] < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(dims[axis]);
+        if (!size || PyTuple_SetItem(shape, axis, size) < 0)
+            Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+void free_object(PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+static bool import_helpers(void)
+{
+    const struct {
+        PyObject **slot;
+        const char *module;
+        const char *name;
+    } wanted[] = {
+        {&imported.ndarray, "numpy", "ndarray"},
+        {&imported.empty, "numpy", "empty"},
+        {&imported.error, "ferrule._errors", "from_library"},
+        {&imported.log, "ferrule._errors", "log"},
+        {&imported.dtype_named, "ferrule._arrays", "dtype_named"},
+        {&imported.pack_input, "ferrule._arrays", "pack_input"},
+        {&imported.order_inputs, "ferrule._arrays", "order_inputs"},
+    };
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
+        PyObject *module = PyImport_ImportModule(wanted[i].module);
+        *wanted[i].slot = module ? PyObject_GetAttrString(module, wanted[i].name) : NULL;
+        Py_XDECREF(module);
+        if (!*wanted[i].slot)
+            return false;
+    }
+    return true;
+}
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ferrule._core", .m_size = -1};
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    if (!import_helpers() || !(network_type = PyType_FromSpec(&network_spec)))
+        return NULL;
+    PyObject *runner_type = PyType_FromSpec(&runner_spec);
+    PyObject *module = runner_type ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddObjectRef(module, "Network", network_type) < 0 ||
+                   PyModule_AddObjectRef(module, "Runner", runner_type) < 0 ||
+                   PyModule_AddStringConstant(module, "version", frl_version()) < 0))
+        Py_CLEAR(module);
+    Py_XDECREF(runner_type);
+    return module;
+}

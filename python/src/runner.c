@@ -1,0 +1,395 @@
+/* _core.Runner: one frl_runner. A run binds the caller's arrays and fresh output arrays, so that
+ * nothing is copied unless an output's shape depends on values. */
+#include "binding.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct output_port {
+    PyObject *name; /* borrowed from the network */
+    output_recipe recipe;
+    bool foreseen;   /* its shape follows from the inputs' shapes */
+    PyObject *array; /* during a run */
+} output_port;
+
+typedef struct runner_object {
+    PyObject base;
+    network_object *network;
+    frl_runner *runner;
+    size_t input_count;
+    size_t output_count;
+    input_array *inputs;
+    output_port *outputs;
+    bool prepared; /* `outputs` answer to the shapes in `inputs` */
+    bool has_run;
+    bool busy;
+} runner_object;
+
+static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
+{
+    PyObject *network;
+    if (!PyArg_ParseTuple(arguments, "O!", network_type, &network))
+        return NULL;
+    runner_object *self = (runner_object *)PyType_GenericAlloc(type, 0);
+    if (!self)
+        return NULL;
+    self->network = (network_object *)Py_NewRef(network);
+    self->input_count = frl_network_input_count(self->network->network);
+    self->output_count = frl_network_output_count(self->network->network);
+    self->inputs = PyMem_Calloc(self->input_count, sizeof *self->inputs);
+    self->outputs = PyMem_Calloc(self->output_count, sizeof *self->outputs);
+    if (!self->inputs || !self->outputs) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    for (size_t i = 0; i < self->output_count; i++)
+        self->outputs[i].name =
+            PyTuple_GetItem(PyTuple_GetItem(self->network->outputs, (Py_ssize_t)i), 0);
+
+    PyThreadState *thread = PyEval_SaveThread();
+    frl_error *error = frl_runner_create(self->network->network, &self->runner);
+    PyEval_RestoreThread(thread);
+    if (error) {
+        Py_DECREF(self);
+        return raise_error(error);
+    }
+    return (PyObject *)self;
+}
+
+static void runner_free(PyObject *object)
+{
+    runner_object *self = (runner_object *)object;
+    PyThreadState *thread = PyEval_SaveThread();
+    frl_runner_free(self->runner);
+    PyEval_RestoreThread(thread);
+    for (size_t i = 0; self->outputs && i < self->output_count; i++)
+        Py_XDECREF(self->outputs[i].recipe.arguments);
+    PyMem_Free(self->inputs);
+    PyMem_Free(self->outputs);
+    Py_DECREF(self->network);
+    free_object(object);
+}
+
+static bool claim(runner_object *self)
+{
+    if (self->busy) {
+        raise_message(FRL_ERROR_ARGUMENT, "the runner is in use: give each thread its own");
+        return false;
+    }
+    self->busy = true;
+    return true;
+}
+
+static bool succeeded(frl_error *error)
+{
+    if (error)
+        raise_error(error);
+    return !error;
+}
+
+/* ---- Running --------------------------------------------------------------------------------- */
+
+static bool bind_input(runner_object *self, size_t index, PyObject *value)
+{
+    input_array *input = &self->inputs[index];
+    input_array before = *input;
+    bool held = hold_input(value, PyTuple_GetItem(self->network->inputs, (Py_ssize_t)index), input);
+    if (input->type != before.type || input->rank != before.rank ||
+        memcmp(input->dims, before.dims, sizeof before.dims) != 0)
+        self->prepared = false;
+    return held && succeeded(frl_runner_bind_input(self->runner, index, input->type, input->rank,
+                                                   input->dims, input->view.buf));
+}
+
+/* One value for each input, if that is plainly what the caller gave; else NULL, with no error. */
+static PyObject *order_plainly(const runner_object *self, PyObject *given)
+{
+    Py_ssize_t count = (Py_ssize_t)self->input_count;
+    if (PyList_CheckExact(given) && PyList_Size(given) == count)
+        return PyList_AsTuple(given);
+    if (!PyDict_CheckExact(given) || PyDict_Size(given) != count)
+        return NULL;
+    PyObject *values = PyTuple_New(count);
+    for (Py_ssize_t i = 0; values && i < count; i++) {
+        PyObject *name = PyTuple_GetItem(PyTuple_GetItem(self->network->inputs, i), 0);
+        PyObject *value = PyDict_GetItem(given, name);
+        if (!value || PyTuple_SetItem(values, i, Py_NewRef(value)) < 0)
+            Py_CLEAR(values);
+    }
+    return values;
+}
+
+static bool bind_inputs(runner_object *self, PyObject *given)
+{
+    PyObject *values = order_plainly(self, given);
+    if (!values && !PyErr_Occurred())
+        values =
+            PyObject_CallFunctionObjArgs(imported.order_inputs, given, self->network->inputs, NULL);
+    bool bound = values != NULL;
+    for (size_t i = 0; bound && i < self->input_count; i++)
+        bound = bind_input(self, i, PyTuple_GetItem(values, (Py_ssize_t)i));
+    Py_XDECREF(values);
+    return bound;
+}
+
+static bool unbind_outputs(runner_object *self)
+{
+    for (size_t i = 0; i < self->output_count; i++)
+        if (!succeeded(frl_runner_bind_output(self->runner, i, NULL, 0)))
+            return false;
+    return true;
+}
+
+static bool foresee_outputs(runner_object *self)
+{
+    if (!unbind_outputs(self))
+        return false;
+    PyThreadState *thread = PyEval_SaveThread();
+    frl_error *error = frl_runner_prepare(self->runner);
+    PyEval_RestoreThread(thread);
+    if (!succeeded(error))
+        return false;
+    for (size_t i = 0; i < self->output_count; i++) {
+        output_port *output = &self->outputs[i];
+        const frl_tensor *tensor = frl_runner_output(self->runner, i);
+        output->foreseen = tensor && frl_tensor_bytes(tensor) > 0;
+        if (output->foreseen && !adapt_recipe(&output->recipe, tensor))
+            return false;
+    }
+    self->prepared = true;
+    return true;
+}
+
+static bool bind_outputs(runner_object *self)
+{
+    if (!self->prepared && !foresee_outputs(self))
+        return false;
+    for (size_t i = 0; i < self->output_count; i++) {
+        output_port *output = &self->outputs[i];
+        if (!output->foreseen)
+            continue;
+        void *data;
+        size_t bytes;
+        output->array = make_output(&output->recipe, &data, &bytes);
+        if (!output->array || !succeeded(frl_runner_bind_output(self->runner, i, data, bytes)))
+            return false;
+    }
+    return true;
+}
+
+static bool execute(runner_object *self, bool interruptible)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    frl_error *error =
+        interruptible ? run_interruptibly(self->runner) : frl_runner_run(self->runner);
+    PyEval_RestoreThread(thread);
+    self->has_run = true;
+    if (error && interruptible && PyErr_CheckSignals() < 0) {
+        frl_error_free(error);
+        return false;
+    }
+    return succeeded(error);
+}
+
+static bool copy_output(output_port *output, const frl_tensor *tensor)
+{
+    void *data;
+    size_t bytes;
+    if (!adapt_recipe(&output->recipe, tensor))
+        return false;
+    output->array = make_output(&output->recipe, &data, &bytes);
+    if (output->array && bytes)
+        memcpy(data, frl_tensor_data(tensor), bytes);
+    return output->array != NULL;
+}
+
+static PyObject *collect_outputs(runner_object *self)
+{
+    PyObject *results = PyDict_New();
+    for (size_t i = 0; results && i < self->output_count; i++) {
+        output_port *output = &self->outputs[i];
+        if ((!output->array && !copy_output(output, frl_runner_output(self->runner, i))) ||
+            PyDict_SetItem(results, output->name, output->array) < 0)
+            Py_CLEAR(results);
+    }
+    return results;
+}
+
+/* The library's bindings dangle afterwards; every run renews them all. */
+static PyObject *run(runner_object *self, PyObject *given, bool interruptible)
+{
+    PyObject *results = NULL;
+    if (bind_inputs(self, given) && bind_outputs(self) && execute(self, interruptible))
+        results = collect_outputs(self);
+    for (size_t i = 0; i < self->input_count; i++)
+        PyBuffer_Release(&self->inputs[i].view);
+    for (size_t i = 0; i < self->output_count; i++)
+        Py_CLEAR(self->outputs[i].array);
+    return results;
+}
+
+static void record_event(void *events, const frl_event *event)
+{
+    PyGILState_STATE gil = PyGILState_Ensure();
+    const frl_layer *layer = event->layer;
+    Py_ssize_t count = layer ? (Py_ssize_t)frl_layer_origin_count(layer) : 0;
+    PyObject *origins = PyTuple_New(count);
+    for (Py_ssize_t i = 0; origins && i < count; i++) {
+        PyObject *name = decode_text(frl_layer_origin_name(layer, (size_t)i));
+        if (!name || PyTuple_SetItem(origins, i, name) < 0)
+            Py_CLEAR(origins);
+    }
+    PyObject *record = Py_BuildValue(
+        "sssNKKO", event->backend, event->name, layer ? frl_op_name(frl_layer_op(layer)) : "",
+        origins, (unsigned long long)event->start_ns, (unsigned long long)event->duration_ns,
+        event->nested ? Py_True : Py_False);
+    if (!record || PyList_Append(events, record) < 0)
+        PyErr_WriteUnraisable(NULL);
+    Py_XDECREF(record);
+    PyGILState_Release(gil);
+}
+
+/* run(inputs, interruptible, events), where `events` is None or a list to fill. */
+static PyObject *runner_run(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
+{
+    runner_object *self = (runner_object *)object;
+    if (count != 3)
+        return raise_message(FRL_ERROR_ARGUMENT, "run takes three arguments");
+    if (!claim(self))
+        return NULL;
+    bool observed = arguments[2] != Py_None;
+    if (observed)
+        frl_runner_observe(self->runner, record_event, arguments[2]);
+    PyObject *results = run(self, arguments[0], arguments[1] == Py_True);
+    if (observed)
+        frl_runner_observe(self->runner, NULL, NULL);
+    self->busy = false;
+    return results;
+}
+
+/* ---- Everything else ------------------------------------------------------------------------- */
+
+/* Claims the runner and releases the GIL, until `leave`; NULL if the runner is in use. */
+static PyThreadState *enter(runner_object *self)
+{
+    return claim(self) ? PyEval_SaveThread() : NULL;
+}
+
+static void leave(runner_object *self, PyThreadState *thread)
+{
+    PyEval_RestoreThread(thread);
+    self->busy = false;
+}
+
+static PyObject *apply(PyObject *object, void (*action)(frl_runner *))
+{
+    runner_object *self = (runner_object *)object;
+    PyThreadState *thread = enter(self);
+    if (!thread)
+        return NULL;
+    action(self->runner);
+    self->prepared = false;
+    leave(self, thread);
+    Py_RETURN_NONE;
+}
+
+static PyObject *runner_reset(PyObject *object, PyObject *unused)
+{
+    return apply(object, frl_runner_reset);
+}
+
+static PyObject *runner_release(PyObject *object, PyObject *unused)
+{
+    return apply(object, frl_runner_release);
+}
+
+static PyObject *runner_cancel(PyObject *object, PyObject *unused)
+{
+    frl_runner_cancel(((runner_object *)object)->runner);
+    Py_RETURN_NONE;
+}
+
+static void write_text(void *stream, const char *text, size_t length)
+{
+    (void)fwrite(text, 1, length, stream);
+}
+
+static PyObject *runner_explain(PyObject *object, PyObject *unused)
+{
+    runner_object *self = (runner_object *)object;
+    PyThreadState *thread = enter(self);
+    if (!thread)
+        return NULL;
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    frl_error *error = self->has_run ? NULL : frl_runner_prepare(self->runner);
+    if (stream && !error)
+        error = frl_runner_explain(self->runner, FRL_REPORT_JSON, write_text, stream);
+    bool complete = stream && !ferror(stream);
+    complete = stream && fclose(stream) == 0 && complete;
+    leave(self, thread);
+
+    PyObject *report = NULL;
+    if (succeeded(error))
+        report = complete ? decode_text(text) : PyErr_NoMemory();
+    free(text);
+    return report;
+}
+
+static bool add_counter(const frl_runner *runner, size_t index, PyObject *counters)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    const char *name = frl_runner_counter_name(runner, index);
+    uint64_t count = frl_runner_counter(runner, name);
+    PyEval_RestoreThread(thread);
+    PyObject *value = PyLong_FromUnsignedLongLong(count);
+    bool added = value && PyDict_SetItemString(counters, name, value) == 0;
+    Py_XDECREF(value);
+    return added;
+}
+
+static PyObject *runner_counters(PyObject *object, PyObject *unused)
+{
+    runner_object *self = (runner_object *)object;
+    PyThreadState *thread = enter(self);
+    if (!thread)
+        return NULL;
+    /* With open shapes there is no plan before a run, and its counters read 0. */
+    if (!self->has_run)
+        frl_error_free(frl_runner_prepare(self->runner));
+    size_t count = frl_runner_counter_count(self->runner);
+    PyEval_RestoreThread(thread);
+
+    PyObject *counters = PyDict_New();
+    for (size_t i = 0; counters && i < count; i++)
+        if (!add_counter(self->runner, i, counters))
+            Py_CLEAR(counters);
+    self->busy = false;
+    return counters;
+}
+
+static PyMethodDef methods[] = {
+    {"run", (PyCFunction)(void (*)(void))runner_run, METH_FASTCALL},
+    {"reset", runner_reset, METH_NOARGS},
+    {"release", runner_release, METH_NOARGS},
+    {"cancel", runner_cancel, METH_NOARGS},
+    {"explain", runner_explain, METH_NOARGS},
+    {"counters", runner_counters, METH_NOARGS},
+    {NULL},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, runner_new},
+    {Py_tp_dealloc, runner_free},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec runner_spec = {
+    .name = "ferrule._core.Runner",
+    .basicsize = sizeof(runner_object),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = slots,
+};
