@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BACKEND_LISTS = [["ref"], ["cpu", "ref"]]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--full"):
+        return
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
+    items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder that holds models/, inputs/ and labels/."""
+    folder = os.environ.get("FERRULE_CORPUS")
+    if not folder:
+        pytest.skip("FERRULE_CORPUS does not name the model corpus")
+    path = Path(folder).resolve()
+    if not (path / "models").is_dir():
+        pytest.skip(f"FERRULE_CORPUS is {folder}, which has no models/")
+    return path
+
+
+@pytest.fixture(scope="session", params=BACKEND_LISTS, ids=",".join)
+def backends(request):
+    """Each list of backends on which every model must give the right answer."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    """The build tree under test, which holds the command line, the library and test plug-ins."""
+    return Path(os.environ.get("FERRULE_BUILD") or ROOT / "build").resolve()
