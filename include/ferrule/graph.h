@@ -425,6 +425,8 @@ FRL_API size_t frl_graph_input_count(const frl_graph *graph);
 FRL_API size_t frl_graph_output_count(const frl_graph *graph);
 FRL_API const frl_tensor *frl_graph_input(const frl_graph *graph, size_t index);
 FRL_API const frl_tensor *frl_graph_output(const frl_graph *graph, size_t index);
+/* The tensor that an output gives. */
+FRL_API const frl_tensor *frl_graph_result(const frl_graph *graph, size_t index);
 FRL_API size_t frl_graph_state_count(const frl_graph *graph);
 
 /* Layers come in an order in which they can run. */

@@ -7,6 +7,9 @@
 
 /* Points the use at `tensor`, which may be NULL. */
 void frl_use_set(frl_use *use, frl_tensor *tensor);
+/* Puts the use on its tensor's list, or takes it off, and leaves it naming the tensor. */
+void frl_use_list(frl_use *use);
+void frl_use_unlist(frl_use *use);
 /* Every use of `tensor`, as an output of the graph too, becomes one of `replacement`, which takes
  * its name if it has none. Does nothing if `replacement` is NULL. */
 void frl_replace_uses(frl_tensor *tensor, frl_tensor *replacement);
@@ -26,6 +29,9 @@ frl_layer *frl_layer_begin_like(const frl_layer *like, size_t input_count,
 /* Links the layer into the running order before `next`, or at the end; or takes it out again. */
 void frl_layer_link(frl_layer *layer, frl_layer *next);
 void frl_layer_unlink(frl_layer *layer);
+bool frl_layer_is_linked(const frl_layer *layer);
+/* Links the layer, lists its operands' uses, and makes it its outputs' producer. */
+void frl_layer_insert(frl_layer *layer, frl_layer *next);
 /* Takes the layer out of the graph, and its operands off their tensors' lists of uses. */
 void frl_layer_remove(frl_layer *layer);
 /* Removes a layer whose outputs are unused, and likewise what only it used. Any layer before it may

@@ -7,6 +7,8 @@
 #ifndef FRL_GRAPH_GRAPH_H
 #define FRL_GRAPH_GRAPH_H
 
+#include <string.h>
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -49,7 +51,9 @@ struct frl_tensor {
     const void *unaligned;
     const frl_layer *recipe;
     size_t recipe_size; /* the layers that it takes to compute it */
-    uint64_t key;
+    uint64_t key;       /* stands for the values */
+
+    void *annotation; /* the planner's */
 };
 
 /* One of the model's own layers. */
@@ -87,10 +91,13 @@ struct frl_layer {
     frl_origins origins;
     frl_layer *previous;
     frl_layer *next;
+    frl_layer *removed_before;
 
     size_t member_count; /* of a fused layer */
     frl_layer **members;
     void *compiled;
+
+    void *annotation; /* the planner's */
 };
 
 /* An input or output of a graph. */
@@ -143,12 +150,19 @@ struct frl_graph {
 
     frl_layer *cursor;   /* new layers go before this one, or at the end if it is NULL */
     frl_origins origins; /* for new layers */
+    bool names_layers;   /* if not, each new layer is its own origin, under the next name */
+    const char *layer_name;
 };
 
 /* Neither loop may remove the item that it is at. */
 #define FRL_EACH_LAYER(layer, graph) \
     for (frl_layer *layer = (graph)->first; layer; layer = layer->next)
 #define FRL_EACH_USE(use, tensor) for (frl_use *use = (tensor)->uses; use; use = use->next)
+
+/* The inputs that are not omitted, and then the tensors that attributes are bound to. */
+#define FRL_EACH_OPERAND(use, layer) \
+    for (frl_use *use = frl_next_operand(layer, NULL); use; use = frl_next_operand(layer, use))
+frl_use *frl_next_operand(const frl_layer *layer, const frl_use *use);
 
 /* ---- Graphs and their errors (graph.c) ---- */
 
@@ -176,6 +190,14 @@ frl_error *frl_layer_wrap_error(const frl_layer *layer, frl_error *error);
 void *frl_graph_allocate(frl_graph *graph, size_t count, size_t size);
 /* A copy with a NUL after it. */
 void *frl_graph_copy_bytes(frl_graph *graph, const void *bytes, size_t size);
+/* A copy that is never NULL. */
+const char *frl_graph_string(frl_graph *graph, const char *text);
+/* As frl_arena_grow. */
+void *frl_graph_grow(frl_graph *graph, void *items, size_t count, size_t size);
+/* The tensor if it is this graph's, or a clone if it is another's constant. Else the graph fails.
+ */
+frl_tensor *frl_graph_adopt(frl_graph *graph, frl_tensor *tensor);
+frl_origins frl_origins_new(frl_graph *graph, frl_origin origin);
 
 /* What the model says of the output that was added last. It is shown, and not relied on. */
 void frl_graph_declare_output(frl_graph *graph, int rank, const int64_t *dims);
@@ -188,6 +210,8 @@ void frl_graph_set_origin(frl_graph *graph, size_t index, const char *name,
 
 /* A tensor that nothing produces yet, of open rank. */
 frl_tensor *frl_tensor_new(frl_graph *graph, frl_type type);
+/* The same with the name, type, quantisation and shape of `like`. */
+frl_tensor *frl_tensor_like(frl_graph *graph, const frl_tensor *like);
 /* Whether the rank and every dimension are known. */
 bool frl_tensor_has_shape(const frl_tensor *tensor);
 bool frl_same_shape(const frl_tensor *a, const frl_tensor *b);
@@ -205,6 +229,8 @@ static inline bool frl_is_quantised(const frl_tensor *tensor)
     return tensor->quantisation.count > 0;
 }
 
+uint64_t frl_hash_encoding(uint64_t hash, const frl_tensor *tensor);
+
 /* For "%s". */
 #define FRL_SHAPE_OF(tensor) (frl_shape_text_of((tensor)->rank, (tensor)->dims).text)
 
@@ -216,6 +242,21 @@ static inline frl_tensor *frl_input(const frl_layer *layer, size_t index)
     return index < layer->input_count ? layer->inputs[index].tensor : NULL;
 }
 
+/* A layer with no outputs yet, which is checked against nothing. */
+frl_layer *frl_layer_new(frl_graph *graph, frl_op op, size_t input_count,
+                         frl_tensor *const *inputs);
+
+/* An expansion or a decomposition: see frl_op_row. */
+typedef bool frl_rewrite_fn(frl_layer *layer, frl_tensor **results);
+/* Calls it, to build at the cursor with the layer's origins. Returns the results, or NULL. */
+frl_tensor **frl_layer_build_instead(frl_layer *layer, frl_rewrite_fn *rewrite);
+
+/* Gives the attributes that are bound to constants their values. Returns whether none is left. */
+bool frl_layer_settle_attributes(frl_layer *layer);
+/* Checks the attributes against the layer table. */
+bool frl_layer_check_attributes(const frl_layer *layer);
+/* Shares the attribute's values with `layer`. */
+void frl_layer_put_attribute(frl_layer *layer, const frl_attribute *attribute);
 void frl_layer_unset(frl_layer *layer, frl_attr attr);
 /* Gives `layer` every attribute of `from`, which must have none that is bound. */
 void frl_layer_copy_attributes(frl_layer *layer, const frl_layer *from);

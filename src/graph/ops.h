@@ -46,9 +46,12 @@ typedef struct frl_attr_row {
 /* NULL for a value that is not in the table. */
 const frl_op_row *frl_op_row_of(frl_op op);
 const frl_attr_row *frl_attr_row_of(frl_attr attr);
+uint32_t frl_function_since(frl_function function);
 
 /* Rules of IF, LOOP, CUSTOM and FUSED (control.c). */
 bool frl_if_types(frl_layer *layer);
+/* Builds the branch that a constant condition takes, whether or not shapes are known. */
+bool frl_if_inline(frl_layer *layer, frl_tensor **results);
 bool frl_loop_types(frl_layer *layer);
 bool frl_custom_types(frl_layer *layer);
 bool frl_custom_resolve(frl_layer *layer);

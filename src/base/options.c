@@ -1,0 +1,291 @@
+#include "base/options.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/pool.h"
+
+/* A key takes one of its choices, or else a number in its range, or else any text. */
+typedef struct general_key {
+    const char *name;
+    const char *fallback;
+    const char *choices[2];
+    uint64_t least;
+    uint64_t most;
+} general_key;
+
+static const general_key general_keys[] = {
+    {"backends", "cpu,ref"},
+    {"plugins"},
+    {"signature"},
+    {"threads", "0", .most = FRL_MAX_THREADS},
+    {"rounding", "float", {"float", "fixed"}},
+    {"precision", "fp32", {"fp32", "fp16"}},
+    {"fast_math", "0", {"0", "1"}},
+    {"optimise", "1", {"0", "1"}},
+    {"plan_cache", "8", .least = 1, .most = 4096},
+    {"memory_limit", "0", .most = UINT64_MAX},
+    {"memory_strategy", "offsets", {"offsets", "buffers"}},
+    {"views", "1", {"0", "1"}},
+    {"in_place", "1", {"0", "1"}},
+};
+
+static const general_key *find_general_key(const char *name)
+{
+    for (size_t i = 0; i < FRL_COUNT_OF(general_keys); i++) {
+        if (!strcmp(general_keys[i].name, name))
+            return &general_keys[i];
+    }
+    return NULL;
+}
+
+void frl_suggest_option(frl_suggestion *suggestion)
+{
+    for (size_t i = 0; i < FRL_COUNT_OF(general_keys); i++)
+        frl_suggestion_offer(suggestion, general_keys[i].name);
+}
+
+static bool parse_digits(const char **text, uint64_t *value)
+{
+    if (!isdigit((unsigned char)**text))
+        return false;
+    for (*value = 0; isdigit((unsigned char)**text); ++*text) {
+        if (!frl_checked_mul(*value, 10, value) || !frl_checked_add(*value, **text - '0', value))
+            return false;
+    }
+    return true;
+}
+
+/* Digits, and then perhaps K, M or G for a power of 1024. */
+static bool parse_number(const char *text, uint64_t *value)
+{
+    static const char units[] = "KMG";
+    if (!parse_digits(&text, value))
+        return false;
+    if (!*text)
+        return true;
+    const char *unit = strchr(units, toupper((unsigned char)*text));
+    return unit && !text[1] && frl_checked_mul(*value, 1 << 10 * (unit - units + 1), value);
+}
+
+bool frl_parse_shape(const char *text, int *rank, int64_t *dims)
+{
+    *rank = 0;
+    if (!strcmp(text, "scalar"))
+        return true;
+    while (*rank < FRL_MAX_RANK) {
+        uint64_t size = 0;
+        bool open = *text == '?';
+        text += open;
+        if (!open && (!parse_digits(&text, &size) || size > FRL_MAX_TENSOR_BYTES))
+            return false;
+        dims[(*rank)++] = open ? FRL_OPEN : (int64_t)size;
+        if (*text != 'x' && *text != ',')
+            return !*text;
+        text++;
+    }
+    return false;
+}
+
+static frl_error *check_value(const general_key *key, const char *value)
+{
+    uint64_t number = 0;
+    if (key->choices[0] && strcmp(value, key->choices[0]) != 0 &&
+        strcmp(value, key->choices[1]) != 0)
+        return frl_error_create(FRL_ERROR_OPTION, "option '%s' takes %s or %s, not '%s'", key->name,
+                                key->choices[0], key->choices[1], value);
+    if (key->most == UINT64_MAX && !parse_number(value, &number))
+        return frl_error_create(FRL_ERROR_OPTION, "option '%s' takes a size such as 64M, not '%s'",
+                                key->name, value);
+    if (key->most && (!parse_number(value, &number) || number < key->least || number > key->most))
+        return frl_error_create(FRL_ERROR_OPTION,
+                                "option '%s' takes a number from %" PRIu64 " to %" PRIu64
+                                ", not '%s'",
+                                key->name, key->least, key->most, value);
+    return NULL;
+}
+
+static frl_error *check_setting(const char *name, const char *value)
+{
+    const general_key *key = find_general_key(name);
+    if (key)
+        return check_value(key, value);
+
+    int rank = 0;
+    int64_t dims[FRL_MAX_RANK];
+    if (!strncmp(name, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)) &&
+        !frl_parse_shape(value, &rank, dims))
+        return frl_error_create(FRL_ERROR_OPTION,
+                                "option '%s' takes a shape such as 1x3x224x224, not '%s'", name,
+                                value);
+    if (strchr(name, '.'))
+        return NULL;
+    frl_suggestion suggestion = {.wanted = name};
+    frl_suggest_option(&suggestion);
+    return frl_suggestion_append(&suggestion,
+                                 frl_error_create(FRL_ERROR_OPTION, "unknown option '%s'", name));
+}
+
+static frl_setting *find_setting(const frl_options *options, const char *key)
+{
+    for (size_t i = 0; i < options->setting_count; i++) {
+        if (!strcmp(options->settings[i].key, key))
+            return &options->settings[i];
+    }
+    return NULL;
+}
+
+frl_error *frl_options_set(frl_options *options, const char *key, const char *value)
+{
+    if (!key || !value)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "an option needs a key and a value");
+    FRL_TRY(check_setting(key, value));
+    frl_setting copy = {frl_arena_string(&options->arena, key),
+                        frl_arena_string(&options->arena, value)};
+    if (!copy.key || !copy.value)
+        return frl_out_of_memory();
+
+    frl_setting *setting = find_setting(options, key);
+    if (!setting) {
+        frl_setting *settings = frl_arena_grow(&options->arena, options->settings,
+                                               options->setting_count, sizeof *settings);
+        if (!settings)
+            return frl_out_of_memory();
+        options->settings = settings;
+        setting = &settings[options->setting_count++];
+    }
+    *setting = copy;
+    return NULL;
+}
+
+frl_error *frl_options_add_backend(frl_options *options, const frl_backend *backend)
+{
+    if (!backend)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "the backend is NULL");
+    const frl_backend **backends =
+        frl_arena_grow(&options->arena, options->backends, options->backend_count, sizeof(void *));
+    if (!backends)
+        return frl_out_of_memory();
+    options->backends = backends;
+    backends[options->backend_count++] = backend;
+    return NULL;
+}
+
+static frl_error *create_options(frl_allocator allocator, frl_options **options)
+{
+    frl_options *created = *options = frl_allocate(&allocator, sizeof *created);
+    if (!created)
+        return frl_out_of_memory();
+    created->own_allocator = created->allocator = allocator;
+    created->arena.allocator = &created->own_allocator;
+    return NULL;
+}
+
+frl_error *frl_options_create(frl_options **options)
+{
+    return create_options(frl_system_allocator(), options);
+}
+
+static frl_error *copy_into(frl_options *copy, const frl_options *options)
+{
+    frl_options_set_logger(copy, options->log, options->log_user);
+    frl_options_set_pool(copy, options->pool);
+    frl_options_set_memory_strategy(copy, options->strategy, options->strategy_user);
+    for (size_t i = 0; i < options->setting_count; i++)
+        FRL_TRY(frl_options_set(copy, options->settings[i].key, options->settings[i].value));
+    for (size_t i = 0; i < options->backend_count; i++)
+        FRL_TRY(frl_options_add_backend(copy, options->backends[i]));
+    return NULL;
+}
+
+frl_error *frl_options_copy(const frl_options *options, frl_options **copy)
+{
+    FRL_TRY(create_options(frl_options_allocator(options), copy));
+    frl_error *error = options ? copy_into(*copy, options) : NULL;
+    if (error) {
+        frl_options_free(*copy);
+        *copy = NULL;
+    }
+    return error;
+}
+
+void frl_options_free(frl_options *options)
+{
+    if (!options)
+        return;
+    frl_allocator allocator = options->own_allocator;
+    frl_pool_free(options->pool);
+    frl_arena_free(&options->arena);
+    frl_release(&allocator, options);
+}
+
+void frl_options_set_allocator(frl_options *options, const frl_allocator *allocator)
+{
+    options->allocator = allocator ? (frl_allocator){sizeof(frl_allocator), allocator->user,
+                                                     allocator->allocate, allocator->release}
+                                   : frl_system_allocator();
+}
+
+void frl_options_set_logger(frl_options *options, frl_log_fn *log, void *user)
+{
+    options->log = log;
+    options->log_user = user;
+}
+
+void frl_options_set_pool(frl_options *options, frl_pool *pool)
+{
+    frl_pool *previous = options->pool;
+    options->pool = frl_pool_retain(pool);
+    frl_pool_free(previous);
+}
+
+void frl_options_set_memory_strategy(frl_options *options, frl_memory_strategy_fn *strategy,
+                                     void *user)
+{
+    options->strategy = strategy;
+    options->strategy_user = user;
+}
+
+frl_allocator frl_options_allocator(const frl_options *options)
+{
+    return options ? options->allocator : frl_system_allocator();
+}
+
+const char *frl_option(const frl_options *options, const char *key)
+{
+    const frl_setting *setting = find_setting(options, key);
+    if (setting)
+        return setting->value;
+    const general_key *general = find_general_key(key);
+    return general ? general->fallback : NULL;
+}
+
+uint64_t frl_option_number(const frl_options *options, const char *key)
+{
+    const char *text = frl_option(options, key);
+    uint64_t value = 0;
+    return text && parse_number(text, &value) ? value : 0;
+}
+
+bool frl_option_is(const frl_options *options, const char *key, const char *value)
+{
+    const char *text = frl_option(options, key);
+    return text && !strcmp(text, value);
+}
+
+void frl_log(const frl_options *options, frl_severity severity, const char *format, ...)
+{
+    if (!options->log)
+        return;
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    options->log(options->log_user, severity, message);
+}

@@ -1,0 +1,50 @@
+/* Options, as the library reads them. */
+#ifndef FRL_BASE_OPTIONS_H
+#define FRL_BASE_OPTIONS_H
+
+#include "base/memory.h"
+#include "base/suggest.h"
+#include "ferrule/backend.h"
+
+typedef struct frl_setting {
+    const char *key;
+    const char *value;
+} frl_setting;
+
+struct frl_options {
+    frl_allocator own_allocator; /* of this struct and its arena */
+    frl_arena arena;
+    size_t setting_count;
+    frl_setting *settings;
+    size_t backend_count;
+    const frl_backend **backends;
+
+    frl_allocator allocator;
+    frl_log_fn *log;
+    void *log_user;
+    frl_pool *pool;
+    frl_memory_strategy_fn *strategy;
+    void *strategy_user;
+};
+
+/* The allocator that `options`, which may be NULL, name. */
+frl_allocator frl_options_allocator(const frl_options *options);
+/* Copies `options`, or the defaults, into that allocator's memory. */
+frl_error *frl_options_copy(const frl_options *options, frl_options **copy);
+
+/* The value, else the default, else NULL. */
+const char *frl_option(const frl_options *options, const char *key);
+/* For a general key that holds a number, a size or a flag; 0 if it is not set. */
+uint64_t frl_option_number(const frl_options *options, const char *key);
+bool frl_option_is(const frl_options *options, const char *key, const char *value);
+/* Offers every general key. */
+void frl_suggest_option(frl_suggestion *suggestion);
+
+#define FRL_SHAPE_KEY "shape."
+/* Reads "1x3x?x?" or "scalar". */
+bool frl_parse_shape(const char *text, int *rank, int64_t *dims);
+
+void frl_log(const frl_options *options, frl_severity severity, const char *format, ...)
+    FRL_PRINTF(3, 4);
+
+#endif

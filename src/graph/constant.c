@@ -1,0 +1,197 @@
+#include "graph/constant.h"
+
+#include "base/hash.h"
+
+enum {
+    /* Up to this size a constant is computed or copied at once, and known by its values. */
+    SMALL_BYTES = 256,
+    /* Bounds the work of computing a constant, and the depth of the recursion that does it. */
+    LARGEST_RECIPE = 24,
+};
+
+static void hold(frl_tensor *constant, const void *data)
+{
+    constant->is_constant = true;
+    constant->data = data;
+    constant->key = data ? frl_hash_bytes(0, data, frl_tensor_bytes(constant)) : 0;
+}
+
+static frl_tensor *begin_constant(frl_graph *graph, frl_type type, int rank, const int64_t *dims,
+                                  const void *data)
+{
+    frl_tensor *constant = frl_tensor_new(graph, type);
+    frl_tensor_set_shape(constant, rank, dims);
+    if (frl_graph_failed(graph))
+        return NULL;
+    if (frl_type_size(type) && frl_tensor_has_shape(constant) &&
+        (data || !frl_tensor_count(constant)))
+        return constant;
+    frl_graph_fail(graph, FRL_ERROR_ARGUMENT, "a constant needs a type, a whole shape and values");
+    return NULL;
+}
+
+frl_tensor *frl_graph_add_constant(frl_graph *graph, frl_type type, int rank, const int64_t *dims,
+                                   const void *data)
+{
+    frl_tensor *constant = begin_constant(graph, type, rank, dims, data);
+    if (constant)
+        hold(constant, frl_graph_copy_bytes(graph, data, frl_tensor_bytes(constant)));
+    return frl_graph_failed(graph) ? NULL : constant;
+}
+
+frl_tensor *frl_graph_borrow_constant(frl_graph *graph, frl_type type, int rank,
+                                      const int64_t *dims, const void *data)
+{
+    frl_tensor *constant = begin_constant(graph, type, rank, dims, data);
+    if (!constant)
+        return NULL;
+    size_t bytes = frl_tensor_bytes(constant);
+    if (bytes <= SMALL_BYTES) {
+        hold(constant, frl_graph_copy_bytes(graph, data, bytes));
+        return constant->data ? constant : NULL;
+    }
+    constant->is_constant = true;
+    constant->key = frl_hash_word(bytes, (uintptr_t)data);
+    if ((uintptr_t)data % frl_type_size(type))
+        constant->unaligned = data;
+    else
+        constant->data = data;
+    return constant;
+}
+
+static void share_values(frl_tensor *tensor, const frl_tensor *constant)
+{
+    tensor->is_constant = true;
+    tensor->data = constant->data;
+    tensor->unaligned = constant->unaligned;
+    tensor->recipe = constant->recipe;
+    tensor->recipe_size = constant->recipe_size;
+    tensor->key = constant->key;
+}
+
+frl_tensor *frl_constant_clone(frl_graph *graph, const frl_tensor *constant)
+{
+    frl_tensor *clone = frl_tensor_like(graph, constant);
+    if (clone)
+        share_values(clone, constant);
+    return clone;
+}
+
+uint64_t frl_tensor_key(const frl_tensor *constant)
+{
+    size_t rank = (size_t)FRL_MAX(constant->rank, 0);
+    return frl_hash_encoding(frl_hash_bytes(constant->key, constant->dims, rank * sizeof(int64_t)),
+                             constant);
+}
+
+static frl_error *evaluate(const frl_layer *layer, const frl_resolver *resolver,
+                           const frl_allocator *allocator, void *const *outputs)
+{
+    void *few[4] = {0};
+    size_t count = layer->input_count;
+    void **inputs =
+        count <= FRL_COUNT_OF(few) ? few : frl_allocate(allocator, count * sizeof(void *));
+    if (!inputs)
+        return frl_out_of_memory();
+
+    frl_error *error = NULL;
+    for (size_t i = 0; i < count && !error; i++) {
+        const frl_tensor *input = frl_input(layer, i);
+        if (!input || input->data) {
+            inputs[i] = input ? (void *)input->data : NULL;
+            continue;
+        }
+        inputs[i] = frl_allocate_raw(allocator, frl_tensor_bytes(input), 1);
+        error = inputs[i] ? frl_constant_read(input, resolver, allocator, inputs[i])
+                          : frl_out_of_memory();
+    }
+    if (!error)
+        error = frl_error_recode(resolver->evaluate(resolver->user, layer, inputs, outputs),
+                                 FRL_ERROR_INPUT, FRL_ERROR_MODEL);
+
+    for (size_t i = 0; i < count; i++) {
+        if (inputs[i] && inputs[i] != frl_input(layer, i)->data)
+            frl_release(allocator, inputs[i]);
+    }
+    if (inputs != few)
+        frl_release(allocator, inputs);
+    return error;
+}
+
+frl_error *frl_constant_read(const frl_tensor *constant, const frl_resolver *resolver,
+                             const frl_allocator *allocator, void *memory)
+{
+    const void *values = constant->data ? constant->data : constant->unaligned;
+    if (!values)
+        return evaluate(constant->recipe, resolver, allocator, &memory);
+    memcpy(memory, values, frl_tensor_bytes(constant));
+    return NULL;
+}
+
+const void *frl_constant_values(frl_tensor *constant)
+{
+    if (!constant || !constant->is_constant || constant->data)
+        return constant ? constant->data : NULL;
+    frl_builder *builder = constant->graph->builder;
+    void *memory = frl_graph_allocate(constant->graph, 1, frl_tensor_bytes(constant));
+    if (!memory)
+        return NULL;
+    frl_error *error =
+        frl_constant_read(constant, builder->resolver, builder->arena.allocator, memory);
+    if (error)
+        frl_graph_fail_with(constant->graph, error);
+    else
+        constant->data = memory;
+    return constant->data;
+}
+
+bool frl_constant_scalar(frl_tensor *tensor, double *value)
+{
+    const void *data = tensor && frl_tensor_count(tensor) == 1 ? frl_constant_values(tensor) : NULL;
+    if (data)
+        *value = frl_load_float(data, tensor->type, 0);
+    return data != NULL;
+}
+
+static bool fold_now(frl_layer *layer)
+{
+    frl_graph *graph = layer->graph;
+    void **outputs = frl_graph_allocate(graph, layer->output_count, sizeof(void *));
+    size_t bytes = 0;
+    for (size_t i = 0; outputs && i < layer->output_count; i++) {
+        outputs[i] = frl_graph_allocate(graph, 1, frl_tensor_bytes(layer->outputs[i]));
+        bytes |= frl_tensor_bytes(layer->outputs[i]);
+    }
+    if (!outputs || frl_graph_failed(graph))
+        return false;
+    frl_builder *builder = graph->builder;
+    frl_error *error =
+        bytes ? evaluate(layer, builder->resolver, builder->arena.allocator, outputs) : NULL;
+    if (error)
+        return frl_graph_fail_with(graph, error);
+    for (size_t i = 0; i < layer->output_count; i++)
+        hold(layer->outputs[i], outputs[i]);
+    return true;
+}
+
+bool frl_fold_layer(frl_layer *layer)
+{
+    frl_tensor *output = layer->outputs[0];
+    if (layer->op == FRL_OP_RESHAPE || layer->op == FRL_OP_BITCAST || layer->op == FRL_OP_COPY) {
+        share_values(output, frl_input(layer, 0));
+        return true;
+    }
+    size_t size = 1;
+    for (size_t i = 0; i < layer->input_count; i++) {
+        const frl_tensor *input = frl_input(layer, i);
+        size += input && !input->data ? input->recipe_size : 0;
+    }
+    if (layer->output_count > 1 || size > LARGEST_RECIPE || frl_tensor_bytes(output) <= SMALL_BYTES)
+        return fold_now(layer);
+
+    output->is_constant = true;
+    output->recipe = layer;
+    output->recipe_size = size;
+    output->key = frl_hash_attributes(frl_layer_key(layer), layer);
+    return true;
+}

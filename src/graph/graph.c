@@ -1,0 +1,304 @@
+/* Graphs: their memory, their errors, their inputs, outputs and state. */
+#include "graph/graph.h"
+
+#include "base/limits.h"
+#include "graph/constant.h"
+#include "graph/edit.h"
+
+static void keep_error(frl_builder *builder, frl_error *error)
+{
+    if (builder->error)
+        frl_error_free(error);
+    else
+        builder->error = error;
+}
+
+frl_graph *frl_graph_new(frl_builder *builder)
+{
+    frl_graph *graph = frl_arena_allocate(&builder->arena, 1, sizeof *graph);
+    if (graph)
+        graph->builder = builder;
+    else
+        keep_error(builder, frl_out_of_memory());
+    return graph;
+}
+
+frl_graph *frl_graph_add_body(frl_graph *parent)
+{
+    if (frl_graph_failed(parent))
+        return NULL;
+    if (parent->nesting >= FRL_MAX_NESTING) {
+        frl_graph_fail(parent, FRL_ERROR_LIMIT, "branches and loops nest more than %d deep",
+                       FRL_MAX_NESTING);
+        return NULL;
+    }
+    frl_graph *body = frl_graph_new(parent->builder);
+    if (body) {
+        body->nesting = parent->nesting + 1;
+        body->origins = parent->origins;
+        body->names_layers = parent->names_layers;
+    }
+    return body;
+}
+
+void frl_builder_free(frl_builder *builder)
+{
+    frl_error_free(frl_builder_take_error(builder));
+    frl_arena_free(&builder->arena);
+}
+
+frl_error *frl_builder_take_error(frl_builder *builder)
+{
+    frl_error *error = builder->error;
+    builder->error = NULL;
+    return error;
+}
+
+static frl_error *wrap_in_origin(frl_origins origins, frl_error *error)
+{
+    if (!origins.count)
+        return error;
+    const frl_origin *origin = origins.items[0];
+    if (!origin->name[0])
+        return frl_error_wrap(error, "layer %zu (%s)", origin->index, origin->operator_name);
+    return frl_error_wrap(error, "layer %zu '%s' (%s)", origin->index, origin->name,
+                          origin->operator_name);
+}
+
+frl_error *frl_layer_wrap_error(const frl_layer *layer, frl_error *error)
+{
+    return wrap_in_origin(layer->origins, error);
+}
+
+bool frl_graph_fail_with(frl_graph *graph, frl_error *error)
+{
+    if (graph)
+        keep_error(graph->builder, wrap_in_origin(graph->origins, error));
+    else
+        frl_error_free(error);
+    return false;
+}
+
+bool frl_graph_fail(frl_graph *graph, frl_code code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    frl_graph_fail_with(graph, frl_error_create_v(code, format, arguments));
+    va_end(arguments);
+    return false;
+}
+
+bool frl_layer_fail(const frl_layer *layer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    frl_error *error = frl_error_create_v(FRL_ERROR_MODEL, format, arguments);
+    va_end(arguments);
+    keep_error(layer->graph->builder, frl_layer_wrap_error(layer, error));
+    return false;
+}
+
+bool frl_layer_unsupported(const frl_layer *layer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    frl_error *error = frl_error_create_v(FRL_ERROR_UNSUPPORTED, format, arguments);
+    va_end(arguments);
+    keep_error(layer->graph->builder, frl_layer_wrap_error(layer, error));
+    return false;
+}
+
+static void *checked(frl_graph *graph, void *memory)
+{
+    if (!memory)
+        keep_error(graph->builder, frl_out_of_memory());
+    return memory;
+}
+
+void *frl_graph_allocate(frl_graph *graph, size_t count, size_t size)
+{
+    return graph ? checked(graph, frl_arena_allocate(&graph->builder->arena, count, size)) : NULL;
+}
+
+void *frl_graph_copy_bytes(frl_graph *graph, const void *bytes, size_t size)
+{
+    return graph ? checked(graph, frl_arena_copy(&graph->builder->arena, bytes, size)) : NULL;
+}
+
+void *frl_graph_grow(frl_graph *graph, void *items, size_t count, size_t size)
+{
+    return checked(graph, frl_arena_grow(&graph->builder->arena, items, count, size));
+}
+
+const char *frl_graph_string(frl_graph *graph, const char *text)
+{
+    const char *copy = text && *text ? frl_graph_copy_bytes(graph, text, strlen(text)) : NULL;
+    return copy ? copy : "";
+}
+
+frl_origins frl_origins_new(frl_graph *graph, frl_origin origin)
+{
+    struct {
+        frl_origin origin;
+        const frl_origin *item;
+    } *list = frl_graph_allocate(graph, 1, sizeof *list);
+    if (!list)
+        return (frl_origins){0};
+    list->origin = origin;
+    list->item = &list->origin;
+    return (frl_origins){1, &list->item};
+}
+
+void frl_graph_set_origin(frl_graph *graph, size_t index, const char *name,
+                          const char *operator_name)
+{
+    if (frl_graph_failed(graph))
+        return;
+    graph->names_layers = true;
+    graph->origins = frl_origins_new(graph, (frl_origin){index, frl_graph_string(graph, name),
+                                                         frl_graph_string(graph, operator_name)});
+}
+
+void frl_graph_name_layers(frl_graph *graph, const char *name)
+{
+    if (!frl_graph_failed(graph))
+        graph->layer_name = frl_graph_string(graph, name);
+}
+
+frl_tensor *frl_graph_adopt(frl_graph *graph, frl_tensor *tensor)
+{
+    if (!tensor || tensor->graph == graph)
+        return tensor;
+    if (tensor->is_constant)
+        return frl_constant_clone(graph, tensor);
+    frl_graph_fail(graph, FRL_ERROR_ARGUMENT, "tensor '%s' belongs to another graph", tensor->name);
+    return NULL;
+}
+
+static frl_port *add_port(frl_graph *graph, frl_port ***ports, size_t *count)
+{
+    frl_port *port = frl_graph_allocate(graph, 1, sizeof *port);
+    frl_port **grown = frl_graph_grow(graph, *ports, *count, sizeof(void *));
+    if (!port || !grown)
+        return NULL;
+    grown[(*count)++] = port;
+    *ports = grown;
+    return port;
+}
+
+frl_tensor *frl_graph_add_input(frl_graph *graph, const char *name, frl_type type, int rank,
+                                const int64_t *dims)
+{
+    frl_tensor *tensor = frl_tensor_new(graph, FRL_TYPE_UNKNOWN);
+    frl_tensor_set_name(tensor, name);
+    frl_tensor_set_type(tensor, type);
+    frl_tensor_set_shape(tensor, rank, dims);
+    frl_port *port =
+        frl_graph_failed(graph) ? NULL : add_port(graph, &graph->inputs, &graph->input_count);
+    if (!port)
+        return NULL;
+    port->declared.name = tensor->name;
+    port->tensor = tensor;
+    return tensor;
+}
+
+void frl_graph_add_output(frl_graph *graph, const char *name, frl_tensor *tensor)
+{
+    if (frl_graph_failed(graph))
+        return;
+    if (!tensor) {
+        frl_graph_fail(graph, FRL_ERROR_ARGUMENT, "output '%s' has no tensor", name ? name : "");
+        return;
+    }
+    tensor = frl_graph_adopt(graph, tensor);
+    frl_port *port = tensor ? add_port(graph, &graph->outputs, &graph->output_count) : NULL;
+    if (!port)
+        return;
+    port->declared = (frl_tensor){.graph = graph, .rank = FRL_OPEN};
+    port->declared.name = frl_graph_string(graph, name);
+    frl_tensor_encode_like(&port->declared, tensor);
+    frl_tensor_set_shape(&port->declared, tensor->rank, tensor->dims);
+    frl_use_set(&port->use, tensor);
+}
+
+void frl_graph_declare_output(frl_graph *graph, int rank, const int64_t *dims)
+{
+    if (!frl_graph_failed(graph) && graph->output_count)
+        frl_tensor_set_shape(&graph->outputs[graph->output_count - 1]->declared, rank, dims);
+}
+
+frl_tensor *frl_graph_add_state(frl_graph *graph, const char *name, frl_tensor *initial)
+{
+    if (frl_graph_failed(graph))
+        return NULL;
+    if (!initial || !initial->is_constant || graph->nesting) {
+        frl_graph_fail(graph, FRL_ERROR_ARGUMENT,
+                       "state '%s' must start as a constant, and not in a body", name ? name : "");
+        return NULL;
+    }
+    frl_state *state = frl_graph_allocate(graph, 1, sizeof *state);
+    frl_state **states = frl_graph_grow(graph, graph->states, graph->state_count, sizeof(void *));
+    frl_tensor *tensor = frl_tensor_new(graph, initial->type);
+    frl_tensor_set_name(tensor, name);
+    frl_tensor_encode_like(tensor, initial);
+    frl_tensor_set_shape(tensor, initial->rank, initial->dims);
+    if (frl_graph_failed(graph))
+        return NULL;
+    *state = (frl_state){tensor, initial};
+    frl_use_set(&state->next, tensor);
+    states[graph->state_count++] = state;
+    graph->states = states;
+    return tensor;
+}
+
+void frl_graph_update_state(frl_graph *graph, frl_tensor *state, frl_tensor *next)
+{
+    if (frl_graph_failed(graph))
+        return;
+    for (size_t i = 0; next && i < graph->state_count; i++) {
+        if (graph->states[i]->tensor != state)
+            continue;
+        if (next->type == state->type)
+            frl_use_set(&graph->states[i]->next, frl_graph_adopt(graph, next));
+        else
+            frl_graph_fail(graph, FRL_ERROR_MODEL, "state '%s' is %s but its next value is %s",
+                           state->name, frl_type_name(state->type), frl_type_name(next->type));
+        return;
+    }
+    frl_graph_fail(graph, FRL_ERROR_ARGUMENT, "an update needs a state of this graph and a value");
+}
+
+size_t frl_graph_input_count(const frl_graph *graph)
+{
+    return graph->input_count;
+}
+
+size_t frl_graph_output_count(const frl_graph *graph)
+{
+    return graph->output_count;
+}
+
+size_t frl_graph_state_count(const frl_graph *graph)
+{
+    return graph->state_count;
+}
+
+const frl_tensor *frl_graph_input(const frl_graph *graph, size_t index)
+{
+    return index < graph->input_count ? graph->inputs[index]->tensor : NULL;
+}
+
+const frl_tensor *frl_graph_output(const frl_graph *graph, size_t index)
+{
+    return index < graph->output_count ? &graph->outputs[index]->declared : NULL;
+}
+
+const frl_tensor *frl_graph_result(const frl_graph *graph, size_t index)
+{
+    return index < graph->output_count ? graph->outputs[index]->use.tensor : NULL;
+}
+
+const frl_layer *frl_graph_first_layer(const frl_graph *graph)
+{
+    return graph->first;
+}

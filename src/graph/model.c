@@ -1,0 +1,171 @@
+#include "graph/model.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/name_map.h"
+#include "base/options.h"
+#include "graph/edit.h"
+
+const char *frl_version(void)
+{
+    return FRL_VERSION;
+}
+
+frl_error *frl_model_new(const frl_options *options, const char *path, frl_model **model)
+{
+    frl_allocator allocator = frl_options_allocator(options);
+    frl_model *created = *model = frl_allocate(&allocator, sizeof *created);
+    if (!created)
+        return frl_out_of_memory();
+    atomic_init(&created->references, 1);
+    created->allocator = allocator;
+    created->builder = (frl_builder){.arena.allocator = &created->allocator, .model = created};
+    created->format = "built";
+    created->path = path ? frl_arena_string(&created->builder.arena, path) : NULL;
+    if (created->path || !path)
+        return NULL;
+    frl_model_free(created);
+    *model = NULL;
+    return frl_out_of_memory();
+}
+
+frl_model *frl_model_retain(frl_model *model)
+{
+    atomic_fetch_add(&model->references, 1);
+    return model;
+}
+
+void frl_model_free(frl_model *model)
+{
+    if (!model || atomic_fetch_sub(&model->references, 1) > 1)
+        return;
+    frl_allocator allocator = model->allocator;
+    for (size_t i = 0; i < model->file_count; i++)
+        frl_unmap_file(&model->files[i], &allocator);
+    frl_builder_free(&model->builder);
+    frl_release(&allocator, model);
+}
+
+frl_graph *frl_model_add_graph(frl_model *model, const char *name)
+{
+    frl_graph *graph = frl_graph_new(&model->builder);
+    frl_signature *signatures =
+        graph ? frl_graph_grow(graph, model->signatures, model->signature_count, sizeof *signatures)
+              : NULL;
+    if (!signatures)
+        return NULL;
+    signatures[model->signature_count++] = (frl_signature){frl_graph_string(graph, name), graph};
+    model->signatures = signatures;
+    return graph;
+}
+
+frl_error *frl_model_map(frl_model *model, const char *path, frl_mapped_file *file)
+{
+    frl_mapped_file *files =
+        frl_arena_grow(&model->builder.arena, model->files, model->file_count, sizeof *files);
+    if (!files)
+        return frl_out_of_memory();
+    model->files = files;
+    FRL_TRY(frl_map_file(path, &model->allocator, file));
+    files[model->file_count++] = *file;
+    return NULL;
+}
+
+/* A port without a name becomes "output_2", and a second "y" in that place "y_2". */
+static const char *unique_name(frl_graph *graph, frl_name_map *taken, const char *name,
+                               const char *fallback, size_t index)
+{
+    const char *stem = name[0] ? name : fallback;
+    for (; !name[0] || frl_name_map_get(taken, name, strlen(name)); index++) {
+        size_t size = strlen(stem) + sizeof "_18446744073709551615";
+        char *numbered = frl_graph_allocate(graph, size, 1);
+        if (!numbered)
+            return stem;
+        snprintf(numbered, size, "%s_%zu", stem, index);
+        name = numbered;
+    }
+    if (!frl_name_map_put(taken, name, strlen(name), graph))
+        frl_graph_fail_with(graph, frl_out_of_memory());
+    return name;
+}
+
+static void seal_graph(frl_graph *graph)
+{
+    frl_name_map inputs = {.arena = &graph->builder->arena};
+    frl_name_map outputs = inputs;
+    graph->origins = (frl_origins){0};
+    for (size_t i = 0; i < graph->input_count; i++) {
+        frl_port *port = graph->inputs[i];
+        port->tensor->name = unique_name(graph, &inputs, port->declared.name, "input", i);
+    }
+    for (size_t i = 0; i < graph->output_count; i++) {
+        frl_tensor *declared = &graph->outputs[i]->declared;
+        declared->name = unique_name(graph, &outputs, declared->name, "output", i);
+    }
+    frl_remove_dead(graph);
+}
+
+frl_error *frl_model_seal(frl_model *model)
+{
+    for (size_t i = 0; i < model->signature_count && !model->builder.error; i++)
+        seal_graph(model->signatures[i].graph);
+    FRL_TRY(frl_builder_take_error(&model->builder));
+    return model->signature_count ? NULL : frl_error_create(FRL_ERROR_MODEL, "it holds no graph");
+}
+
+frl_error *frl_model_wrap_error(const frl_model *model, frl_error *error)
+{
+    return model->path ? frl_error_wrap(error, "%s", model->path) : error;
+}
+
+frl_error *frl_graph_create(const frl_options *options, frl_graph **graph)
+{
+    frl_model *model = NULL;
+    *graph = NULL;
+    FRL_TRY(frl_model_new(options, NULL, &model));
+    *graph = frl_model_add_graph(model, "main");
+    if (*graph)
+        return NULL;
+    frl_model_free(model);
+    return frl_out_of_memory();
+}
+
+frl_error *frl_graph_finish(frl_graph *graph, frl_model **model)
+{
+    *model = NULL;
+    if (!graph || graph->nesting)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "the graph must come from frl_graph_create");
+    frl_error *error = frl_model_seal(graph->builder->model);
+    if (error)
+        frl_graph_free(graph);
+    else
+        *model = graph->builder->model;
+    return error;
+}
+
+void frl_graph_free(frl_graph *graph)
+{
+    if (graph && !graph->nesting)
+        frl_model_free(graph->builder->model);
+}
+
+const char *frl_model_format(const frl_model *model)
+{
+    return model->format;
+}
+
+size_t frl_model_signature_count(const frl_model *model)
+{
+    return model->signature_count;
+}
+
+const char *frl_model_signature_name(const frl_model *model, size_t index)
+{
+    return index < model->signature_count ? model->signatures[index].name : NULL;
+}
+
+const frl_graph *frl_model_graph(const frl_model *model, size_t signature)
+{
+    return signature < model->signature_count ? model->signatures[signature].graph : NULL;
+}
