@@ -1,0 +1,250 @@
+#include "arguments.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "nearest.h"
+
+/* Stores the value in the field. Returns NULL, or what the value should have been. */
+typedef const char *store_fn(const char *value, void *field);
+
+static const char *store_switch(const char *value, void *field)
+{
+    *(bool *)field = true;
+    return NULL;
+}
+
+static const char *store_text(const char *value, void *field)
+{
+    *(const char **)field = value;
+    return *value ? NULL : "a value";
+}
+
+static const char *store_another(const char *value, void *field)
+{
+    text_list *list = field;
+    list->items = (const char **)reallocate((void *)list->items, list->count + 1, sizeof(char *));
+    return store_text(value, (void *)&list->items[list->count++]);
+}
+
+static const char *store_whole(const char *value, void *field)
+{
+    char *end = NULL;
+    errno = 0;
+    *(uint64_t *)field = strtoull(value, &end, 10);
+    return isdigit((unsigned char)*value) && !*end && !errno ? NULL : "a whole number";
+}
+
+static const char *store_count(const char *value, void *field)
+{
+    const uint64_t *count = field;
+    bool valid = !store_whole(value, field) && *count >= 1 && *count <= 100000000;
+    return valid ? NULL : "a number from 1 to 100000000";
+}
+
+static const char *store_seconds(const char *value, void *field)
+{
+    char *end = NULL;
+    double seconds = strtod(value, &end);
+    *(double *)field = seconds;
+    return !*end && seconds > 0 && isfinite(seconds) ? NULL : "a number above 0";
+}
+
+static const char *store_channels(const char *value, void *field)
+{
+    channel_values *channels = field;
+    for (channels->count = 0; channels->count < COUNT_OF(channels->values);) {
+        char *end = NULL;
+        double number = strtod(value, &end);
+        if (end == value || !isfinite(number) || (*end && *end != ','))
+            break;
+        channels->values[channels->count++] = number;
+        if (!*end && channels->count != 2)
+            return NULL;
+        value = *end ? end + 1 : end;
+    }
+    return "one number, or three with commas between";
+}
+
+static const char *store_divisors(const char *value, void *field)
+{
+    const channel_values *channels = field;
+    const char *expected = store_channels(value, field);
+    for (size_t i = 0; !expected && i < channels->count; i++)
+        expected = channels->values[i] == 0 ? "numbers other than 0" : NULL;
+    return expected;
+}
+
+typedef struct flag {
+    const char *name;
+    char letter;
+    const char *value; /* NULL for a switch */
+    uint32_t groups;
+    store_fn *store;
+    size_t field;
+    const char *help;
+} flag;
+
+#define FIELD(name) offsetof(arguments, name)
+
+static const flag flags[] = {
+    {"input", 'i', "[NAME=]FILE", TAKES_INPUTS, store_another, FIELD(inputs),
+     "a .npy, JPEG or PNG file; an input not given is random"},
+    {"mean", 0, "M[,M,M]", TAKES_INPUTS, store_channels, FIELD(mean),
+     "subtract this from a picture's pixels, which are 0..255"},
+    {"std", 0, "S[,S,S]", TAKES_INPUTS, store_divisors, FIELD(deviation), "then divide by this"},
+    {"bgr", 0, NULL, TAKES_INPUTS, store_switch, FIELD(bgr), "give a picture as blue, green, red"},
+    {"output", 'o', "DIR", TAKES_RESULTS, store_text, FIELD(output),
+     "write output_0.npy, output_1.npy, ... there"},
+    {"labels", 0, "FILE", TAKES_RESULTS, store_text, FIELD(labels), "the classes, one to a line"},
+    {"top", 0, "K", TAKES_RESULTS, store_count, FIELD(top), "show the K best classes (5)"},
+    {"runs", 0, "N", TAKES_DURATION, store_count, FIELD(runs), "stop after N timed runs"},
+    {"seconds", 0, "S", TAKES_DURATION, store_seconds, FIELD(seconds),
+     "stop after S seconds (1, unless --runs is given)"},
+    {"seed", 0, "N", TAKES_INPUTS | TAKES_CHECK, store_whole, FIELD(seed),
+     "the seed of random values (0)"},
+
+    {"backends", 'b', "LIST", 0, store_text, FIELD(backends),
+     "the backends to ask, in order (cpu,ref)"},
+    {"threads", 't', "N", 0, store_text, FIELD(threads), "how many threads (one for each core)"},
+    {"option", 'O', "KEY=VALUE", 0, store_another, FIELD(options),
+     "an option of the library or of a backend"},
+    {"shape", 0, "NAME=1x3x224x224", 0, store_another, FIELD(shapes), "fix an input's shape"},
+    {"plugin", 0, "PATH", 0, store_another, FIELD(plugins), "load a backend, or a folder of them"},
+    {"json", 0, NULL, 0, store_switch, FIELD(json), "print JSON, and nothing else, on stdout"},
+    {"help", 'h', NULL, 0, store_switch, FIELD(help), "describe the command"},
+};
+
+enum {
+    POSITIONAL = 1,
+    FIRST_LONG_CODE = 256,
+};
+
+static bool is_taken(const flag *row, uint32_t groups)
+{
+    return !row->groups || (row->groups & groups);
+}
+
+typedef struct getopt_tables {
+    char letters[2 * COUNT_OF(flags) + 3];
+    struct option names[COUNT_OF(flags) + 1];
+} getopt_tables;
+
+static getopt_tables make_tables(uint32_t groups)
+{
+    getopt_tables tables = {.letters = "-:"};
+    char *letter = tables.letters + 2;
+    struct option *name = tables.names;
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        const flag *row = &flags[i];
+        if (!is_taken(row, groups))
+            continue;
+        *name++ = (struct option){row->name, row->value ? required_argument : no_argument, NULL,
+                                  FIRST_LONG_CODE + (int)i};
+        if (row->letter)
+            *letter++ = row->letter;
+        if (row->letter && row->value)
+            *letter++ = ':';
+    }
+    return tables;
+}
+
+/* An abbreviation is no match, since a later flag could make it ambiguous. */
+static const flag *find_flag(uint32_t groups, int code, const char *typed)
+{
+    if (code >= FIRST_LONG_CODE) {
+        const flag *row = &flags[code - FIRST_LONG_CODE];
+        return strcspn(typed + 2, "=") == strlen(row->name) ? row : NULL;
+    }
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        if (code && flags[i].letter == code && is_taken(&flags[i], groups))
+            return &flags[i];
+    }
+    return NULL;
+}
+
+static frl_error *unknown_flag(uint32_t groups, const char *command, const char *typed)
+{
+    char *spelt = format_text("%.*s", (int)strcspn(typed, "="), typed);
+    nearest search = {.word = spelt + strspn(spelt, "-")};
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        if (is_taken(&flags[i], groups))
+            nearest_offer(&search, flags[i].name);
+    }
+    frl_error *error =
+        search.best
+            ? bad_usage("%s has no flag '%s'; did you mean '--%s'?", command, spelt, search.best)
+            : bad_usage("%s has no flag '%s'; see 'ferrule %s --help'", command, spelt, command);
+    free(spelt);
+    return error;
+}
+
+static frl_error *take_positional(uint32_t groups, const char *command, const char *word,
+                                  arguments *parsed)
+{
+    if (!(groups & TAKES_MODEL))
+        return bad_usage("%s takes only flags, but was given '%s'", command, word);
+    if (parsed->model)
+        return bad_usage("%s takes one model, but was given '%s' and '%s'%s", command,
+                         parsed->model, word, groups & TAKES_INPUTS ? "; inputs follow -i" : "");
+    parsed->model = word;
+    return NULL;
+}
+
+static frl_error *take_flag(uint32_t groups, const char *command, int code, const char *typed,
+                            arguments *parsed)
+{
+    bool misused = code == ':' || code == '?';
+    const flag *row = find_flag(groups, misused ? optopt : code, typed);
+    if (!row)
+        return unknown_flag(groups, command, typed);
+    if (misused && row->value)
+        return bad_usage("%s needs a value: %s", typed, row->value);
+    if (misused)
+        return bad_usage("--%s takes no value", row->name);
+    const char *expected = row->store(optarg, (char *)parsed + row->field);
+    return expected ? bad_usage("--%s takes %s, not '%s'", row->name, expected, optarg) : NULL;
+}
+
+frl_error *arguments_parse(uint32_t groups, int argc, char **argv, arguments *parsed)
+{
+    *parsed = (arguments){0};
+    const getopt_tables tables = make_tables(groups);
+    for (;;) {
+        const char *typed = argv[optind];
+        int code = getopt_long(argc, argv, tables.letters, tables.names, NULL);
+        if (code == -1)
+            break;
+        TRY(code == POSITIONAL ? take_positional(groups, argv[0], optarg, parsed)
+                               : take_flag(groups, argv[0], code, typed, parsed));
+    }
+    for (; optind < argc; optind++)
+        TRY(take_positional(groups, argv[0], argv[optind], parsed));
+    if ((groups & TAKES_MODEL) && !parsed->model && !parsed->help)
+        return bad_usage("%s needs a model; see 'ferrule %s --help'", argv[0], argv[0]);
+    return NULL;
+}
+
+void arguments_free(arguments *parsed)
+{
+    free((void *)parsed->options.items);
+    free((void *)parsed->shapes.items);
+    free((void *)parsed->plugins.items);
+    free((void *)parsed->inputs.items);
+}
+
+void print_flags(uint32_t groups)
+{
+    for (const flag *row = flags; row < flags + COUNT_OF(flags); row++) {
+        if (groups ? !(row->groups & groups) : row->groups)
+            continue;
+        char *form = row->letter ? format_text("-%c,", row->letter) : format_text("   ");
+        append_text(&form, " --%s %s", row->name, row->value ? row->value : "");
+        print_line("  %-29s %s", form, row->help);
+        free(form);
+    }
+}

@@ -1,0 +1,62 @@
+/* The flags of every command. */
+#ifndef CLI_ARGUMENTS_H
+#define CLI_ARGUMENTS_H
+
+#include "common.h"
+
+/* Every command takes the flags that are in no group, and names the groups that it takes too. */
+typedef enum flag_group {
+    TAKES_MODEL = 1,
+    TAKES_INPUTS = 2,
+    TAKES_RESULTS = 4,
+    TAKES_DURATION = 8,
+    TAKES_CHECK = 16,
+} flag_group;
+
+typedef struct text_list {
+    const char **items;
+    size_t count;
+} text_list;
+
+/* One value for all of a picture's channels, or one for each of three. */
+typedef struct channel_values {
+    size_t count; /* 0 if not given */
+    double values[3];
+} channel_values;
+
+/* What is not given is zero. */
+typedef struct arguments {
+    const char *model;
+    const char *backends;
+    const char *threads;
+    text_list options;
+    text_list shapes;
+    text_list plugins;
+    bool json;
+    bool help;
+
+    text_list inputs;
+    channel_values mean;
+    channel_values deviation;
+    bool bgr;
+    uint64_t seed;
+
+    const char *output;
+    const char *labels;
+    uint64_t top;
+
+    uint64_t runs;
+    double seconds;
+
+    const char *check;
+    uint64_t cases;
+    const char *only_case;
+} arguments;
+
+/* `argv[0]` is the command's name. Call `arguments_free` even if this fails. */
+frl_error *arguments_parse(uint32_t groups, int argc, char **argv, arguments *parsed);
+void arguments_free(arguments *parsed);
+/* Describes the flags of these groups, or with none those that every command takes. */
+void print_flags(uint32_t groups);
+
+#endif

@@ -1,0 +1,141 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+#include "session.h"
+
+typedef struct listing {
+    const frl_backend *backend;
+    const char *device;
+    const char *problem; /* why it cannot be used here, or NULL */
+} listing;
+
+static void print_list(const char *heading, const char *prefix, const char *const *names)
+{
+    char *text = NULL;
+    for (; names && *names; names++)
+        append_text(&text, "%s%s%s%s", text ? ", " : "", prefix, *prefix ? "." : "", *names);
+    if (text)
+        print_line("  %-12s %s", heading, text);
+    free(text);
+}
+
+static void print_kind(const frl_buffer_kind *kind)
+{
+    print_line("  buffer kind  %s: %s, aligned to %zu, rows to %zu%s%s", kind->name,
+               kind->flags & FRL_BUFFER_ADDRESSABLE ? "addressable" : "mapped", kind->alignment,
+               kind->row_alignment, kind->flags & FRL_BUFFER_OFFSETS ? ", offsets" : "",
+               kind->flags & FRL_BUFFER_VIEWS ? ", views" : "");
+    print_list("  imports", "", kind->imports);
+    print_list("  exports", "", kind->exports);
+}
+
+static void print_backend(const listing *entry)
+{
+    const frl_backend *backend = entry->backend;
+    bool described = backend->description && *backend->description;
+    print_line("%s%s%s", backend->name, described ? ": " : "",
+               described ? backend->description : "");
+    if (backend->alias && *backend->alias)
+        print_line("  also called  %s", backend->alias);
+    if (entry->problem)
+        print_line("  unusable     %s", entry->problem);
+    else if (entry->device && *entry->device)
+        print_line("  device       %s", entry->device);
+    print_list("options", backend->name, backend->option_keys);
+    print_list("counters", "", backend->counter_names);
+    print_list("buffers", "", backend->buffer_preferences);
+    for (const frl_buffer_kind *const *kind = backend->buffer_kinds; kind && *kind; kind++)
+        print_kind(*kind);
+}
+
+static void write_kind(json *out, const frl_buffer_kind *kind)
+{
+    json_object(out, NULL);
+    json_text(out, "name", kind->name);
+    json_bool(out, "addressable", kind->flags & FRL_BUFFER_ADDRESSABLE);
+    json_bool(out, "offsets", kind->flags & FRL_BUFFER_OFFSETS);
+    json_bool(out, "views", kind->flags & FRL_BUFFER_VIEWS);
+    json_integer(out, "alignment", (int64_t)kind->alignment);
+    json_integer(out, "row_alignment", (int64_t)kind->row_alignment);
+    json_texts(out, "imports", kind->imports);
+    json_texts(out, "exports", kind->exports);
+    json_end(out);
+}
+
+static void write_backend(json *out, const listing *entry)
+{
+    const frl_backend *backend = entry->backend;
+    json_object(out, NULL);
+    json_text(out, "name", backend->name);
+    json_text(out, "alias", backend->alias);
+    json_text(out, "description", backend->description);
+    json_bool(out, "usable", !entry->problem);
+    json_text(out, "device", entry->problem ? NULL : entry->device);
+    json_text(out, "problem", entry->problem);
+    json_texts(out, "options", backend->option_keys);
+    json_texts(out, "counters", backend->counter_names);
+    json_texts(out, "buffer_preferences", backend->buffer_preferences);
+    json_array(out, "buffer_kinds");
+    for (const frl_buffer_kind *const *kind = backend->buffer_kinds; kind && *kind; kind++)
+        write_kind(out, *kind);
+    json_end(out);
+    json_end(out);
+}
+
+/* Marks the backends that -b names. */
+static frl_error *choose(const frl_registry *registry, const char *list, bool *chosen)
+{
+    while (*list) {
+        char *name = format_text("%.*s", (int)strcspn(list, ", "), list);
+        size_t index = 0;
+        frl_error *error = frl_registry_find(registry, name, &index);
+        list += strlen(name);
+        list += strspn(list, ", ");
+        free(name);
+        TRY(error);
+        chosen[index] = true;
+    }
+    return NULL;
+}
+
+static void list_backends(const arguments *given, frl_registry *registry, const bool *chosen)
+{
+    json out = {0};
+    if (given->json) {
+        json_object(&out, NULL);
+        json_array(&out, "backends");
+    }
+    for (size_t i = 0; i < frl_registry_count(registry); i++) {
+        if (given->backends && !chosen[i])
+            continue;
+        listing entry = {frl_registry_backend(registry, i)};
+        frl_error *error = frl_registry_open(registry, i, NULL, &entry.device);
+        entry.problem = error ? frl_error_message(error) : NULL;
+        if (given->json)
+            write_backend(&out, &entry);
+        else
+            print_backend(&entry);
+        frl_error_free(error);
+    }
+    while (out.depth > 0)
+        json_end(&out);
+}
+
+exit_status command_backends(const arguments *given)
+{
+    frl_options *options = NULL;
+    frl_registry *registry = NULL;
+    frl_error *error = options_from_flags(given, &options);
+    if (!error)
+        error = frl_registry_create(options, &registry);
+    bool *chosen = allocate(error ? 0 : frl_registry_count(registry), sizeof *chosen);
+    if (!error && given->backends)
+        error = choose(registry, given->backends, chosen);
+    if (!error)
+        list_backends(given, registry, chosen);
+    free(chosen);
+    frl_registry_free(registry);
+    frl_options_free(options);
+    return conclude(error);
+}

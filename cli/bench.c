@@ -1,0 +1,146 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+#include "session.h"
+
+enum {
+    MOST_WARM_UP_RUNS = 10,
+    WARM_UP_MS = 100,
+    LEAST_DEFAULT_RUNS = 5,
+};
+
+typedef struct timings {
+    double first_ms;
+    double *runs_ms; /* sorted, once they are all in */
+    size_t count;
+    double total_ms;
+    uint64_t peak_bytes;
+} timings;
+
+static const struct {
+    const char *name;
+    double fraction;
+} percentiles[] = {{"min", 0}, {"median", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"max", 1}};
+
+static double percentile(const timings *times, double fraction)
+{
+    double place = fraction * (double)(times->count - 1);
+    double below = times->runs_ms[(size_t)place];
+    return below + (times->runs_ms[(size_t)ceil(place)] - below) * (place - floor(place));
+}
+
+static int shortest_first(const void *left, const void *right)
+{
+    double a = *(const double *)left;
+    double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* getrusage would count the memory of the process that this one replaced. */
+static uint64_t peak_resident_bytes(void)
+{
+    static const char field[] = "VmHWM:";
+    FILE *status = fopen("/proc/self/status", "r");
+    uint64_t kibibytes = 0;
+    char line[256];
+    while (status && fgets(line, sizeof line, status)) {
+        if (strncmp(line, field, strlen(field)) == 0)
+            kibibytes = strtoull(line + strlen(field), NULL, 10);
+    }
+    if (status)
+        fclose(status);
+    return kibibytes * 1024;
+}
+
+static bool is_enough(const arguments *given, size_t runs, double elapsed_ms)
+{
+    if (!given->runs && given->seconds == 0)
+        return runs >= LEAST_DEFAULT_RUNS && elapsed_ms >= 1000;
+    return runs == given->runs || (given->seconds > 0 && elapsed_ms >= 1000 * given->seconds);
+}
+
+static frl_error *measure(session *opened, timings *times)
+{
+    TRY(session_run(opened, &times->first_ms));
+    double spent = times->first_ms;
+    for (int i = 0; i < MOST_WARM_UP_RUNS && spent < WARM_UP_MS; i++) {
+        double run_ms = 0;
+        TRY(session_run(opened, &run_ms));
+        spent += run_ms;
+    }
+    times->peak_bytes = peak_resident_bytes();
+
+    size_t capacity = 0;
+    double start = now_ms();
+    do {
+        if (times->count == capacity) {
+            capacity = 2 * capacity + 1024;
+            times->runs_ms = reallocate(times->runs_ms, capacity, sizeof *times->runs_ms);
+        }
+        TRY(session_run(opened, &times->runs_ms[times->count]));
+        times->total_ms += times->runs_ms[times->count++];
+    } while (!is_enough(opened->given, times->count, now_ms() - start));
+    qsort(times->runs_ms, times->count, sizeof *times->runs_ms, shortest_first);
+    return NULL;
+}
+
+static void print_timings(const session *opened, const timings *times)
+{
+    session_print_backends(opened);
+    print_line("load       %s", time_phrase(opened->load_ms).text);
+    print_line("prepare    %s", time_phrase(opened->prepare_ms).text);
+    print_line("first run  %s", time_phrase(times->first_ms).text);
+    print_line("warm runs  %zu, mean %s, %.1f a second", times->count,
+               time_phrase(times->total_ms / (double)times->count).text,
+               1000 * (double)times->count / times->total_ms);
+    for (size_t i = 0; i < COUNT_OF(percentiles); i++)
+        print_line("  %-8s %s", percentiles[i].name,
+                   time_phrase(percentile(times, percentiles[i].fraction)).text);
+    print_line("memory     %s of arena, %s of weights, %s resident at the peak",
+               size_phrase(frl_runner_counter(opened->runner, "arena_bytes")).text,
+               size_phrase(frl_runner_counter(opened->runner, "weight_bytes")).text,
+               size_phrase(times->peak_bytes).text);
+}
+
+static void write_timings(const session *opened, const timings *times)
+{
+    json out = {0};
+    session_begin_json(opened, &out);
+    json_number(&out, "load_ms", opened->load_ms);
+    json_number(&out, "prepare_ms", opened->prepare_ms);
+    json_number(&out, "first_run_ms", times->first_ms);
+    json_integer(&out, "runs", (int64_t)times->count);
+    json_object(&out, "run_ms");
+    json_number(&out, "mean", times->total_ms / (double)times->count);
+    for (size_t i = 0; i < COUNT_OF(percentiles); i++)
+        json_number(&out, percentiles[i].name, percentile(times, percentiles[i].fraction));
+    json_end(&out);
+    json_integer(&out, "peak_resident_bytes", (int64_t)times->peak_bytes);
+    json_object(&out, "counters");
+    for (size_t i = 0; i < frl_runner_counter_count(opened->runner); i++) {
+        const char *name = frl_runner_counter_name(opened->runner, i);
+        json_integer(&out, name, (int64_t)frl_runner_counter(opened->runner, name));
+    }
+    json_end(&out);
+    json_end(&out);
+}
+
+static frl_error *bench(session *opened)
+{
+    TRY(session_start(opened));
+    timings times = {0};
+    frl_error *error = measure(opened, &times);
+    if (!error && opened->given->json)
+        write_timings(opened, &times);
+    else if (!error)
+        print_timings(opened, &times);
+    free(times.runs_ms);
+    return error;
+}
+
+exit_status command_bench(const arguments *given)
+{
+    return with_model(given, bench);
+}

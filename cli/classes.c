@@ -1,0 +1,82 @@
+#include "classes.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "tensors.h"
+
+enum {
+    DEFAULT_TOP = 5,
+};
+
+/* How many classes an output of shape [classes], [batch, classes] or [1, classes, 1, 1] has. 0 if
+ * it is of another shape, or holds indices. */
+static size_t count_classes(const frl_tensor *output)
+{
+    frl_type type = frl_tensor_type(output);
+    if (!is_float(type) && frl_tensor_scale_count(output) == 0 && frl_type_size(type) > 1)
+        return 0;
+    size_t count = frl_tensor_count(output);
+    int rank = frl_tensor_rank(output);
+    if (count > 0 && rank == 2 && frl_tensor_dims(output)[1] > 1)
+        return (size_t)frl_tensor_dims(output)[1];
+    for (int axis = 0; count > 1 && axis < rank; axis++) {
+        if ((size_t)frl_tensor_dims(output)[axis] == count)
+            return count;
+    }
+    return 0;
+}
+
+/* Among several outputs, it takes the labels, or --top without them, to single one out. */
+static bool find_scores(const session *opened, size_t label_count, size_t *index)
+{
+    size_t outputs = frl_network_output_count(opened->network);
+    for (*index = 0; *index < outputs; ++*index) {
+        const frl_tensor *output = frl_runner_output(opened->runner, *index);
+        size_t classes = count_classes(output);
+        bool suits = label_count ? classes + 1 >= label_count && classes <= label_count + 1
+                                 : opened->given->top > 0;
+        if (classes > 0 &&
+            (suits || (outputs == 1 && (label_count || frl_tensor_rank(output) <= 2))))
+            return true;
+    }
+    return false;
+}
+
+static int best_first(const void *left, const void *right)
+{
+    const scored_class *a = left;
+    const scored_class *b = right;
+    if (!isnan(a->score) != !isnan(b->score))
+        return isnan(a->score) ? 1 : -1;
+    if (a->score < b->score || a->score > b->score)
+        return a->score < b->score ? 1 : -1;
+    return a->index < b->index ? -1 : 1;
+}
+
+ranking rank_classes(const session *opened, const text_lines *labels)
+{
+    const arguments *given = opened->given;
+    ranking result = {0};
+    if (!find_scores(opened, labels->count, &result.output)) {
+        if (given->labels || given->top)
+            note("%s: no output is a score for each class, so none is ranked", given->model);
+        return result;
+    }
+    const frl_tensor *output = frl_runner_output(opened->runner, result.output);
+    size_t classes = count_classes(output);
+    if (classes < frl_tensor_count(output) && !given->labels && !given->top)
+        return result;
+    if (classes < frl_tensor_count(output))
+        note("only the first row of output '%s' is ranked", frl_tensor_name(output));
+
+    const char **names = labels->count ? labels_for_classes(labels, given->labels, classes) : NULL;
+    result.best = allocate(classes, sizeof *result.best);
+    for (size_t i = 0; i < classes; i++)
+        result.best[i] = (scored_class){i, tensor_value(output, i), names ? names[i] : NULL};
+    free((void *)names);
+    qsort(result.best, classes, sizeof *result.best, best_first);
+    size_t wanted = given->top ? (size_t)given->top : DEFAULT_TOP;
+    result.count = wanted < classes ? wanted : classes;
+    return result;
+}

@@ -1,0 +1,13 @@
+/* The commands, one to a file. main.c lists them. */
+#ifndef CLI_COMMANDS_H
+#define CLI_COMMANDS_H
+
+#include "arguments.h"
+
+exit_status command_run(const arguments *given);
+exit_status command_info(const arguments *given);
+exit_status command_bench(const arguments *given);
+exit_status command_explain(const arguments *given);
+exit_status command_backends(const arguments *given);
+
+#endif

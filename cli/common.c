@@ -1,0 +1,153 @@
+#include "common.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+exit_status conclude(frl_error *error)
+{
+    if (!error)
+        return STATUS_DONE;
+    exit_status status = frl_error_code(error) == FRL_ERROR_OPTION ? STATUS_USAGE : STATUS_FAILED;
+    fflush(stdout);
+    fputs("ferrule: ", stderr);
+    print_lines(stderr, frl_error_message(error));
+    fputc('\n', stderr);
+    frl_error_free(error);
+    return status;
+}
+
+static void *or_exit(void *memory)
+{
+    if (memory)
+        return memory;
+    fputs("ferrule: out of memory\n", stderr);
+    exit(STATUS_FAILED);
+}
+
+void *allocate(size_t count, size_t size)
+{
+    return or_exit(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *reallocate(void *memory, size_t count, size_t size)
+{
+    return or_exit(reallocarray(memory, count ? count : 1, size));
+}
+
+FRL_PRINTF(1, 0) static char *format_list(const char *format, va_list values)
+{
+    char *text = NULL;
+    return or_exit(vasprintf(&text, format, values) < 0 ? NULL : text);
+}
+
+#define FORMAT_INTO(text, format)                   \
+    va_list values;                                 \
+    va_start(values, format);                       \
+    char *const text = format_list(format, values); \
+    va_end(values)
+
+char *format_text(const char *format, ...)
+{
+    FORMAT_INTO(text, format);
+    return text;
+}
+
+void append_text(char **text, const char *format, ...)
+{
+    FORMAT_INTO(tail, format);
+    char *whole = format_text("%s%s", *text ? *text : "", tail);
+    free(tail);
+    free(*text);
+    *text = whole;
+}
+
+size_t utf8_length(const char *text)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+        return 0;
+    size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
+    uint32_t code = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    bool surrogate = code >= 0xd800 && code < 0xe000;
+    return code < least[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+static void print_escaped(FILE *stream, const char *text, bool keep_breaks)
+{
+    while (*text) {
+        const unsigned char *bytes = (const unsigned char *)text;
+        size_t length = utf8_length(text);
+        bool control = bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
+        if (length == 0 || (control && !(keep_breaks && bytes[0] == '\n'))) {
+            fprintf(stream, "\\x%02x", bytes[0]);
+            length = 1;
+        } else {
+            fwrite(text, 1, length, stream);
+        }
+        text += length;
+    }
+}
+
+void print_lines(FILE *stream, const char *text)
+{
+    print_escaped(stream, text, true);
+}
+
+void print_line(const char *format, ...)
+{
+    FORMAT_INTO(text, format);
+    print_escaped(stdout, text, false);
+    putchar('\n');
+    free(text);
+}
+
+void note(const char *format, ...)
+{
+    FORMAT_INTO(text, format);
+    fflush(stdout);
+    fputs("ferrule: ", stderr);
+    print_escaped(stderr, text, false);
+    fputc('\n', stderr);
+    free(text);
+}
+
+phrase size_phrase(uint64_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
+    phrase result;
+    double amount = (double)bytes / 1024;
+    size_t unit = 0;
+    for (; amount >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        amount /= 1024;
+    if (bytes < 1024)
+        snprintf(result.text, sizeof result.text, "%" PRIu64 " bytes", bytes);
+    else
+        snprintf(result.text, sizeof result.text, "%.1f %s", amount, units[unit]);
+    return result;
+}
+
+phrase time_phrase(double milliseconds)
+{
+    phrase result;
+    int decimals = 1 + (milliseconds < 100) + (milliseconds < 1) + (milliseconds < 0.01);
+    snprintf(result.text, sizeof result.text, "%.*f ms", decimals, milliseconds);
+    return result;
+}
+
+double now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}

@@ -1,0 +1,99 @@
+#include "file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static frl_error *cannot(const char *verb)
+{
+    return frl_error_create(FRL_ERROR_IO, "cannot %s: %s", verb, strerror(errno));
+}
+
+frl_error *file_read(const char *path, contents *file)
+{
+    *file = (contents){0};
+    FILE *stream = fopen(path, "rb");
+    if (!stream)
+        return cannot("open the file");
+    size_t capacity = 0;
+    do {
+        capacity += capacity / 2 + 65536;
+        file->bytes = reallocate(file->bytes, capacity + 1, 1);
+        file->size += fread(file->bytes + file->size, 1, capacity - file->size, stream);
+    } while (file->size == capacity && !feof(stream) && !ferror(stream));
+    file->bytes[file->size] = 0;
+    frl_error *error = ferror(stream) ? cannot("read the file") : NULL;
+    fclose(stream);
+    return !error && file->size == 0 ? bad_input("the file is empty") : error;
+}
+
+bool starts_with(const contents *file, const char *magic)
+{
+    return file->size >= strlen(magic) && memcmp(file->bytes, magic, strlen(magic)) == 0;
+}
+
+frl_error *make_folder(const char *path)
+{
+    frl_error *error = NULL;
+    for (size_t end = 1; !error && end <= strlen(path); end++) {
+        if (path[end] != '/' && path[end] != '\0')
+            continue;
+        char *part = format_text("%.*s", (int)end, path);
+        struct stat status;
+        if (mkdir(part, 0777) != 0 && (stat(part, &status) != 0 || !S_ISDIR(status.st_mode)))
+            error = cannot("make the folder");
+        free(part);
+    }
+    return error;
+}
+
+frl_error *draft_open(draft *file, const char *path)
+{
+    *file = (draft){.path = format_text("%s", path)};
+    char *temporary = format_text("%s.XXXXXX", path);
+    int descriptor = mkstemp(temporary);
+    if (descriptor < 0) {
+        frl_error *error = cannot("create the file");
+        free(temporary);
+        return error;
+    }
+    file->temporary = temporary;
+    mode_t mask = umask(0);
+    umask(mask);
+    fchmod(descriptor, 0666 & ~mask);
+    file->stream = fdopen(descriptor, "wb");
+    if (file->stream)
+        return NULL;
+    close(descriptor);
+    return cannot("create the file");
+}
+
+frl_error *draft_close(draft *file)
+{
+    if (ferror(file->stream) || fflush(file->stream) != 0 || fsync(fileno(file->stream)) != 0)
+        return cannot("write the file");
+    int result = fclose(file->stream);
+    file->stream = NULL;
+    return result != 0 ? cannot("write the file") : NULL;
+}
+
+frl_error *draft_publish(draft *file)
+{
+    if (rename(file->temporary, file->path) != 0)
+        return cannot("replace the file");
+    free(file->temporary);
+    file->temporary = NULL;
+    return NULL;
+}
+
+void draft_free(draft *file)
+{
+    if (file->stream)
+        fclose(file->stream);
+    if (file->temporary)
+        unlink(file->temporary);
+    free(file->temporary);
+    free(file->path);
+}

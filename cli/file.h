@@ -1,0 +1,33 @@
+/* Whole files. Errors here leave it to the caller to name the file. */
+#ifndef CLI_FILE_H
+#define CLI_FILE_H
+
+#include "common.h"
+
+typedef struct contents {
+    uint8_t *bytes; /* followed by a NUL; the owner frees them, also after an error */
+    size_t size;
+} contents;
+
+/* Reads pipes too. */
+frl_error *file_read(const char *path, contents *file);
+bool starts_with(const contents *file, const char *magic);
+
+/* Makes the folder and its parents. */
+frl_error *make_folder(const char *path);
+
+/* A file that is written under a temporary name, so that it appears whole or not at all. */
+typedef struct draft {
+    char *path;
+    char *temporary;
+    FILE *stream;
+} draft;
+
+/* After `draft_open`, whether or not anything fails, call `draft_free`. */
+frl_error *draft_open(draft *file, const char *path);
+/* Reports any write that failed, and waits for the disk. */
+frl_error *draft_close(draft *file);
+frl_error *draft_publish(draft *file);
+void draft_free(draft *file);
+
+#endif

@@ -1,0 +1,125 @@
+#include <stdlib.h>
+
+#include "census.h"
+#include "commands.h"
+#include "session.h"
+#include "tensors.h"
+
+static void print_signature(const frl_model *model, size_t index)
+{
+    const frl_graph *graph = frl_model_graph(model, index);
+    if (frl_model_signature_count(model) > 1 || *frl_model_signature_name(model, index))
+        print_line("signature  '%s'", frl_model_signature_name(model, index));
+    for (size_t i = 0; i < frl_graph_input_count(graph); i++)
+        tensor_print("input", frl_graph_input(graph, i));
+    for (size_t i = 0; i < frl_graph_output_count(graph); i++)
+        tensor_print("output", frl_graph_output(graph, i));
+    if (frl_graph_state_count(graph) > 0)
+        print_line("state      %zu tensors, kept from run to run", frl_graph_state_count(graph));
+}
+
+static void print_info(const session *opened, const census *parts, const char *problem)
+{
+    print_line("model      %s", opened->given->model);
+    print_line("format     %s", frl_model_format(opened->model));
+    for (size_t i = 0; i < frl_model_signature_count(opened->model); i++)
+        print_signature(opened->model, i);
+    print_line("weights    %s", size_phrase(parts->weight_bytes).text);
+    print_line("operators  %zu", parts->total);
+    for (size_t i = 0; i < parts->kinds; i++) {
+        const operator_count *entry = &parts->operators[i];
+        if (entry->unsupported > 0)
+            print_line("%10zu %s (%zu unsupported: %s)", entry->count, entry->name,
+                       entry->unsupported, entry->reason);
+        else
+            print_line("%10zu %s", entry->count, entry->name);
+    }
+    if (problem) {
+        fputs("cannot run ", stdout);
+        print_lines(stdout, problem);
+        putchar('\n');
+    } else {
+        session_print_backends(opened);
+    }
+}
+
+static void write_tensors(json *out, const char *key, const frl_graph *graph, size_t count,
+                          const frl_tensor *(*get)(const frl_graph *graph, size_t index))
+{
+    json_array(out, key);
+    for (size_t i = 0; i < count; i++) {
+        const frl_tensor *tensor = get(graph, i);
+        tensor_begin_json(out, tensor, frl_tensor_rank(tensor), frl_tensor_dims(tensor));
+        json_end(out);
+    }
+    json_end(out);
+}
+
+static void write_interface(json *out, const frl_graph *graph)
+{
+    write_tensors(out, "inputs", graph, frl_graph_input_count(graph), frl_graph_input);
+    write_tensors(out, "outputs", graph, frl_graph_output_count(graph), frl_graph_output);
+    json_integer(out, "state_count", (int64_t)frl_graph_state_count(graph));
+}
+
+static void write_operators(json *out, const census *parts)
+{
+    json_object(out, "operators");
+    for (size_t i = 0; i < parts->kinds; i++)
+        json_integer(out, parts->operators[i].name, (int64_t)parts->operators[i].count);
+    json_end(out);
+    json_array(out, "unsupported");
+    for (size_t i = 0; i < parts->kinds; i++) {
+        if (parts->operators[i].unsupported == 0)
+            continue;
+        json_object(out, NULL);
+        json_text(out, "operator", parts->operators[i].name);
+        json_integer(out, "count", (int64_t)parts->operators[i].unsupported);
+        json_text(out, "reason", parts->operators[i].reason);
+        json_end(out);
+    }
+    json_end(out);
+}
+
+static void write_info(const session *opened, const census *parts, const char *problem)
+{
+    json out = {0};
+    json_object(&out, NULL);
+    json_text(&out, "model", opened->given->model);
+    json_text(&out, "format", frl_model_format(opened->model));
+    write_interface(&out, frl_model_graph(opened->model, 0));
+    json_array(&out, "signatures");
+    for (size_t i = 0; i < frl_model_signature_count(opened->model); i++) {
+        json_object(&out, NULL);
+        json_text(&out, "name", frl_model_signature_name(opened->model, i));
+        write_interface(&out, frl_model_graph(opened->model, i));
+        json_end(&out);
+    }
+    json_end(&out);
+    json_integer(&out, "weight_bytes", (int64_t)parts->weight_bytes);
+    write_operators(&out, parts);
+    json_text(&out, "problem", problem);
+    json_end(&out);
+}
+
+/* That the backends cannot run the model is one more fact about it; that it is damaged is not. */
+static frl_error *info(session *opened)
+{
+    frl_error *error = frl_network_create(opened->model, opened->options, &opened->network);
+    if (error && frl_error_code(error) != FRL_ERROR_UNSUPPORTED)
+        return error;
+    census parts = take_census(opened->model);
+    const char *problem = error ? frl_error_message(error) : NULL;
+    if (opened->given->json)
+        write_info(opened, &parts, problem);
+    else
+        print_info(opened, &parts, problem);
+    free(parts.operators);
+    frl_error_free(error);
+    return NULL;
+}
+
+exit_status command_info(const arguments *given)
+{
+    return with_model(given, info);
+}

@@ -1,0 +1,157 @@
+#include "inputs.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "npy.h"
+#include "picture/picture.h"
+#include "random.h"
+
+typedef struct request {
+    const arguments *given;
+    bool channels_first;
+    bool saw_picture;
+} request;
+
+static frl_error *load_npy(const contents *file, input *target)
+{
+    array *values = &target->values;
+    TRY(npy_read(file, values));
+    append_text(&target->story, "%s", shape_phrase(values->type, values->rank, values->dims).text);
+    return array_conform(values, target->tensor, &target->story);
+}
+
+static frl_error *load_contents(request *wanted, const contents *file, input *target)
+{
+    if (starts_with(file, NPY_MAGIC))
+        return load_npy(file, target);
+    if (starts_with(file, "PK\3\4"))
+        return bad_input("this is a zip archive, such as a .npz; give each array as a .npy file");
+    if (!starts_with(file, PNG_MAGIC) && !starts_with(file, JPEG_MAGIC))
+        return bad_input("this is not a .npy, JPEG or PNG file");
+    picture image = {0};
+    frl_error *error = starts_with(file, PNG_MAGIC) ? picture_decode_png(file, &image)
+                                                    : picture_decode_jpeg(file, &image);
+    if (!error)
+        error = picture_to_input(&image, target->tensor, wanted->channels_first, wanted->given,
+                                 &target->values, &target->story);
+    free(image.samples);
+    wanted->saw_picture = true;
+    return error;
+}
+
+static frl_error *load_file(request *wanted, input *target)
+{
+    contents file;
+    target->story = format_text("%s: ", target->path);
+    frl_error *error = file_read(target->path, &file);
+    if (!error)
+        error = load_contents(wanted, &file, target);
+    free(file.bytes);
+    return frl_error_wrap(error, "%s", target->path);
+}
+
+/* Plain wide integers are mostly indices or masks, for which only 0 and 1 are safe. */
+static void fill_random(const frl_tensor *tensor, uint64_t state, array *values)
+{
+    frl_type type = values->type;
+    bool any = type == FRL_INT8 || type == FRL_UINT8 || frl_tensor_scale_count(tensor) > 0;
+    for (size_t i = 0; i < values->count; i++) {
+        if (is_float(type))
+            element_set(type, values->data, i, random_fraction(&state));
+        else
+            integer_set(type, values->data, i, (int64_t)(random_bits(&state) >> (any ? 1 : 63)));
+    }
+}
+
+static frl_error *make_random(uint64_t seed, size_t index, input *target)
+{
+    array *values = &target->values;
+    *values = (array){frl_tensor_type(target->tensor), frl_tensor_rank(target->tensor)};
+    if (values->rank == FRL_OPEN)
+        return bad_input("its rank is open, so give it a file with -i or a shape with --shape");
+    bool open = false;
+    for (int axis = 0; axis < values->rank; axis++) {
+        int64_t size = frl_tensor_dims(target->tensor)[axis];
+        open |= size == FRL_OPEN;
+        values->dims[axis] = size == FRL_OPEN ? 1 : size;
+    }
+    TRY(array_allocate(values));
+    target->story = format_text("not given, so filled with random values (seed %" PRIu64 ")%s",
+                                seed, open ? "; open dimensions are 1 unless --shape says" : "");
+    fill_random(target->tensor, random_bits(&seed) + index, values);
+    return NULL;
+}
+
+/* Both names and paths may hold '=', so the inputs' names decide where to split. */
+static input *find_named(const char *word, input *inputs, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *name = frl_tensor_name(inputs[i].tensor);
+        if (strncmp(word, name, strlen(name)) == 0 && word[strlen(name)] == '=')
+            return &inputs[i];
+    }
+    return NULL;
+}
+
+static frl_error *unknown_name(const frl_network *network, const char *word)
+{
+    char *name = format_text("%.*s", (int)strcspn(word, "="), word);
+    size_t index = 0;
+    frl_error *cause = frl_network_find_input(network, name, &index);
+    frl_error *error = bad_usage("%s", frl_error_message(cause));
+    frl_error_free(cause);
+    free(name);
+    return error;
+}
+
+/* Files without a name go, in order, to the inputs that no file names. */
+static frl_error *assign_files(const arguments *given, const frl_network *network, input *inputs)
+{
+    size_t count = frl_network_input_count(network);
+    for (size_t i = 0; i < given->inputs.count; i++) {
+        const char *word = given->inputs.items[i];
+        input *named = find_named(word, inputs, count);
+        if (named && named->path)
+            return bad_usage("input '%s' is given twice", frl_tensor_name(named->tensor));
+        if (named)
+            named->path = word + strlen(frl_tensor_name(named->tensor)) + 1;
+        else if (strchr(word, '=') && access(word, F_OK) != 0)
+            return unknown_name(network, word);
+    }
+    if (given->inputs.count > count)
+        return bad_usage("%s: the model has %zu input%s, but %zu files were given", given->model,
+                         count, count == 1 ? "" : "s", given->inputs.count);
+    input *next = inputs;
+    for (size_t i = 0; i < given->inputs.count; i++) {
+        if (find_named(given->inputs.items[i], inputs, count))
+            continue;
+        while (next->path)
+            next++;
+        next->path = given->inputs.items[i];
+    }
+    return NULL;
+}
+
+frl_error *inputs_load(const arguments *given, const frl_model *model, const frl_network *network,
+                       input *inputs)
+{
+    size_t count = frl_network_input_count(network);
+    for (size_t i = 0; i < count; i++)
+        inputs[i].tensor = frl_network_input(network, i);
+    TRY(assign_files(given, network, inputs));
+
+    request wanted = {given, strcmp(frl_model_format(model), "onnx") == 0};
+    for (size_t i = 0; i < count; i++) {
+        if (inputs[i].path)
+            TRY(load_file(&wanted, &inputs[i]));
+        else
+            TRY(frl_error_wrap(make_random(given->seed, i, &inputs[i]), "%s: input '%s'",
+                               given->model, frl_tensor_name(inputs[i].tensor)));
+    }
+    if (!wanted.saw_picture && (given->mean.count || given->deviation.count || given->bgr))
+        note("--mean, --std and --bgr apply to pictures, and no input is one");
+    return NULL;
+}

@@ -1,0 +1,22 @@
+/* The values that a command gives a model: from files, or else random. */
+#ifndef CLI_INPUTS_H
+#define CLI_INPUTS_H
+
+#include "arguments.h"
+#include "array.h"
+
+typedef struct input {
+    const frl_tensor *tensor;
+    const char *path; /* NULL if the values are random */
+    array values;
+    char *story; /* where the values came from, and what was done to them */
+} input;
+
+/* `inputs` is zeroed, with one entry for each of the network's. */
+frl_error *inputs_load(const arguments *given, const frl_model *model, const frl_network *network,
+                       input *inputs);
+/* Makes the array suit the tensor where that loses nothing or was plainly meant, and adds what it
+ * did to `story`. The runner checks the shape. */
+frl_error *array_conform(array *values, const frl_tensor *tensor, char **story);
+
+#endif

@@ -1,0 +1,66 @@
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "classes.h"
+
+/* Splits "7 cat", "7: cat" or "7,cat". Returns the name, or NULL if the line is not like that. */
+static const char *split_index(const char *line, size_t *index)
+{
+    char *end = NULL;
+    *index = strtoul(line, &end, 10);
+    size_t gap = strspn(end, " \t:,;.)=");
+    bool decimal = gap == 1 && (*end == '.' || *end == ',') && isdigit((unsigned char)end[1]);
+    return isdigit((unsigned char)*line) && gap > 0 && end[gap] && !decimal ? end + gap : NULL;
+}
+
+typedef struct numbering {
+    bool present;
+    size_t first; /* the number that class 0 has */
+    size_t span;  /* how many classes the numbers cover */
+} numbering;
+
+/* Numbers are indices if every line has one, unless they cannot be those of these classes, as in
+ * "5 euros", "10 euros", "20 euros". */
+static numbering find_numbering(const text_lines *labels, size_t classes)
+{
+    size_t least = SIZE_MAX;
+    size_t greatest = 0;
+    size_t count = 0;
+    for (size_t i = 0; i < labels->count; i++) {
+        size_t index = 0;
+        if (!*labels->lines[i])
+            continue;
+        if (!split_index(labels->lines[i], &index))
+            return (numbering){.span = labels->count};
+        least = index < least ? index : least;
+        greatest = index > greatest ? index : greatest;
+        count++;
+    }
+    if (greatest - least < count - 1 || (count == classes && greatest > classes))
+        return (numbering){.span = labels->count};
+    size_t first = least == 1 && greatest == classes;
+    return (numbering){true, first, greatest + 1 - first};
+}
+
+const char **labels_for_classes(const text_lines *labels, const char *path, size_t classes)
+{
+    const char **names = (const char **)allocate(classes, sizeof(char *));
+    numbering numbers = find_numbering(labels, classes);
+    for (size_t i = 0; i < labels->count; i++) {
+        size_t index = i;
+        const char *name =
+            numbers.present ? split_index(labels->lines[i], &index) : labels->lines[i];
+        if (name && *name && index - numbers.first < classes)
+            names[index - numbers.first] = name;
+    }
+    if (numbers.first)
+        note("%s: the labels are numbered from 1, so label 1 is taken as class 0", path);
+    if (numbers.span != classes) {
+        bool by_one = numbers.span + 1 == classes || numbers.span == classes + 1;
+        note("%s: there are %zu labels but the model has %zu classes, so the names may be wrong%s",
+             path, numbers.span, classes,
+             by_one ? "; often only one of the two starts with 'background'" : "");
+    }
+    return names;
+}

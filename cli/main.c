@@ -1,0 +1,134 @@
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+#include "commands.h"
+#include "nearest.h"
+
+typedef struct command {
+    const char *name;
+    exit_status (*perform)(const arguments *given);
+    uint32_t groups;
+    const char *usage;
+    const char *summary;
+    const char *examples[4];
+} command;
+
+static const command commands[] = {
+    {"run",
+     command_run,
+     TAKES_MODEL | TAKES_INPUTS | TAKES_RESULTS,
+     "MODEL [-i [NAME=]FILE]... [-o DIR] [--labels FILE] [--top K]",
+     "Run a model once and show its outputs",
+     {"mobilenet.tflite -i bird.jpg --labels imagenet.txt",
+      "resnet.onnx -i bird.jpg --mean 123.7,116.3,103.5 --std 58.4,57.1,57.4",
+      "bert.onnx -i ids=ids.npy -i mask=mask.npy -o results"}},
+    {"info",
+     command_info,
+     TAKES_MODEL,
+     "MODEL",
+     "Show a model's inputs, outputs and operators",
+     {"model.onnx"}},
+    {"bench",
+     command_bench,
+     TAKES_MODEL | TAKES_INPUTS | TAKES_DURATION,
+     "MODEL [--runs N] [--seconds S]",
+     "Measure a model's time and memory",
+     {"model.tflite -t 4 --seconds 5", "detector.onnx --shape input=1x3x320x320 --json"}},
+    {"explain",
+     command_explain,
+     TAKES_MODEL | TAKES_INPUTS,
+     "MODEL",
+     "Show where each layer runs and why, and the memory plan",
+     {"model.tflite --plugin ./libnpu.so -b npu,cpu"}},
+    {"backends", command_backends, 0, "", "List the backends", {"--plugin ./libnpu.so"}},
+};
+
+static const command *const commands_end = commands + COUNT_OF(commands);
+
+static void print_overview(void)
+{
+    puts("Ferrule runs trained neural networks from .tflite and .onnx files.\n\nUsage:");
+    for (const command *row = commands; row < commands_end; row++)
+        print_line("  ferrule %-8s %s", row->name, row->usage);
+    puts("  ferrule COMMAND --help\n  ferrule --version\n\nCommands:");
+    for (const command *row = commands; row < commands_end; row++)
+        print_line("  %-9s %s", row->name, row->summary);
+    puts("\nFlags of every command:");
+    print_flags(0);
+    puts("\nExamples:");
+    for (const command *row = commands; row < commands_end; row++)
+        print_line("  ferrule %s %s", row->name, row->examples[0]);
+    puts("\nExit status: 0 done, 1 failed, 2 wrong usage, 3 a check found a difference.");
+}
+
+static void print_help(const command *row)
+{
+    print_line("Usage: ferrule %s %s", row->name, row->usage);
+    printf("\n%s.\n\nFlags:\n", row->summary);
+    if (row->groups)
+        print_flags(row->groups);
+    print_flags(0);
+    puts("\nExamples:");
+    for (const char *const *example = row->examples; *example; example++)
+        print_line("  ferrule %s %s", row->name, *example);
+}
+
+static frl_error *find_command(const char *name, const command **found)
+{
+    nearest search = {.word = name};
+    for (*found = commands; *found < commands_end; ++*found) {
+        if (strcmp((*found)->name, name) == 0)
+            return NULL;
+        nearest_offer(&search, (*found)->name);
+    }
+    nearest_offer(&search, "--help");
+    nearest_offer(&search, "--version");
+    if (search.best)
+        return bad_usage("unknown command '%s'; did you mean '%s'?", name, search.best);
+    return bad_usage("'%s' is not a command, and one must come first; see 'ferrule --help'", name);
+}
+
+static exit_status perform(int argc, char **argv, bool help)
+{
+    const command *row = NULL;
+    arguments given = {0};
+    exit_status status = conclude(find_command(argv[0], &row));
+    if (status == STATUS_DONE && !help)
+        status = conclude(arguments_parse(row->groups, argc, argv, &given));
+    if (status == STATUS_DONE && (help || given.help))
+        print_help(row);
+    else if (status == STATUS_DONE)
+        status = row->perform(&given);
+    arguments_free(&given);
+    return status;
+}
+
+static exit_status dispatch(int argc, char **argv)
+{
+    if (argc < 1)
+        return conclude(bad_usage("no command was given; see 'ferrule --help'"));
+    if (strcmp(argv[0], "--version") == 0) {
+        print_line("ferrule %s", frl_version());
+        return STATUS_DONE;
+    }
+    if (strcmp(argv[0], "--help") != 0 && strcmp(argv[0], "-h") != 0 &&
+        strcmp(argv[0], "help") != 0)
+        return perform(argc, argv, false);
+    if (argc > 1)
+        return perform(argc - 1, argv + 1, true);
+    print_overview();
+    return STATUS_DONE;
+}
+
+int main(int argc, char **argv)
+{
+    /* A write past the file size limit then fails like any other, and is cleaned up. */
+    signal(SIGXFSZ, SIG_IGN);
+    exit_status status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        note("cannot write to standard output: %s", strerror(errno));
+        return STATUS_FAILED;
+    }
+    return (int)status;
+}

@@ -1,0 +1,182 @@
+#include "session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tensors.h"
+
+static void show_warning(void *user, frl_severity severity, const char *message)
+{
+    if (severity >= FRL_LOG_WARNING)
+        note("warning: %s", message);
+}
+
+static frl_error *set_pair(frl_options *options, const char *pair, char **plugins)
+{
+    const char *equals = strchr(pair, '=');
+    if (!equals)
+        return bad_usage("-O takes KEY=VALUE, not '%s'", pair);
+    char *key = format_text("%.*s", (int)(equals - pair), pair);
+    frl_error *error = NULL;
+    if (strcmp(key, "plugins") == 0)
+        append_text(plugins, ":%s", equals + 1);
+    else
+        error = frl_options_set(options, key, equals + 1);
+    free(key);
+    return error;
+}
+
+frl_error *options_from_flags(const arguments *given, frl_options **options)
+{
+    TRY(frl_options_create(options));
+    frl_options_set_logger(*options, show_warning, NULL);
+    frl_error *error = NULL;
+    char *plugins = NULL;
+    for (size_t i = 0; !error && i < given->options.count; i++)
+        error = set_pair(*options, given->options.items[i], &plugins);
+    for (size_t i = 0; i < given->plugins.count; i++)
+        append_text(&plugins, ":%s", given->plugins.items[i]);
+    if (!error && plugins)
+        error = frl_options_set(*options, "plugins", plugins + 1);
+    free(plugins);
+    if (!error && given->backends)
+        error = frl_options_set(*options, "backends", given->backends);
+    if (!error && given->threads)
+        error = frl_options_set(*options, "threads", given->threads);
+    return error;
+}
+
+/* The name may be left out if the model has one input. */
+static frl_error *set_shape(session *opened, const char *word)
+{
+    const frl_graph *graph = frl_model_graph(opened->model, 0);
+    const char *equals = strrchr(word, '=');
+    if (!equals && frl_graph_input_count(graph) != 1)
+        return bad_usage("%s: the model has %zu inputs, so --shape takes NAME=%s",
+                         opened->given->model, frl_graph_input_count(graph), word);
+    char *key = equals ? format_text("shape.%.*s", (int)(equals - word), word)
+                       : format_text("shape.%s", frl_tensor_name(frl_graph_input(graph, 0)));
+    frl_error *error = frl_options_set(opened->options, key, equals ? equals + 1 : word);
+    free(key);
+    return error;
+}
+
+static frl_error *open_model(session *opened)
+{
+    TRY(options_from_flags(opened->given, &opened->options));
+    double start = now_ms();
+    TRY(frl_model_open(opened->given->model, opened->options, &opened->model));
+    opened->load_ms = now_ms() - start;
+    for (size_t i = 0; i < opened->given->shapes.count; i++)
+        TRY(set_shape(opened, opened->given->shapes.items[i]));
+    return NULL;
+}
+
+exit_status with_model(const arguments *given, frl_error *(*work)(session *opened))
+{
+    session opened = {.given = given};
+    frl_error *error = open_model(&opened);
+    if (!error)
+        error = work(&opened);
+    frl_runner_free(opened.runner);
+    for (size_t i = 0; i < opened.input_count; i++) {
+        free(opened.inputs[i].values.data);
+        free(opened.inputs[i].story);
+    }
+    free(opened.inputs);
+    frl_network_free(opened.network);
+    frl_model_free(opened.model);
+    frl_options_free(opened.options);
+    return conclude(error);
+}
+
+frl_error *session_bind(session *opened)
+{
+    double start = now_ms();
+    TRY(frl_network_create(opened->model, opened->options, &opened->network));
+    TRY(frl_runner_create(opened->network, &opened->runner));
+    opened->prepare_ms = now_ms() - start;
+
+    opened->input_count = frl_network_input_count(opened->network);
+    opened->inputs = allocate(opened->input_count, sizeof *opened->inputs);
+    TRY(inputs_load(opened->given, opened->model, opened->network, opened->inputs));
+    for (size_t i = 0; i < opened->input_count; i++) {
+        const input *source = &opened->inputs[i];
+        const array *values = &source->values;
+        frl_error *error = frl_runner_bind_input(opened->runner, i, values->type, values->rank,
+                                                 values->dims, values->data);
+        TRY(source->path ? frl_error_wrap(error, "%s", source->path) : error);
+    }
+    return NULL;
+}
+
+frl_error *session_start(session *opened)
+{
+    TRY(session_bind(opened));
+    session_tell_inputs(opened, opened->given->json);
+    double start = now_ms();
+    TRY(frl_runner_acquire(opened->runner));
+    opened->prepare_ms += now_ms() - start;
+    return NULL;
+}
+
+frl_error *session_run(session *opened, double *milliseconds)
+{
+    double start = now_ms();
+    frl_error *error = frl_runner_run(opened->runner);
+    *milliseconds = now_ms() - start;
+    return error;
+}
+
+void session_tell_inputs(const session *opened, bool as_notes)
+{
+    for (size_t i = 0; i < opened->input_count; i++) {
+        const input *source = &opened->inputs[i];
+        const char *name = frl_tensor_name(source->tensor);
+        phrase shape = shape_phrase(source->values.type, source->values.rank, source->values.dims);
+        if (as_notes) {
+            note("input '%s' %s: %s", name, shape.text, source->story);
+        } else {
+            print_line("input      '%s' %s%s", name, shape.text, scale_phrase(source->tensor).text);
+            print_line("           %s", source->story);
+        }
+    }
+}
+
+void session_print_backends(const session *opened)
+{
+    char *text = format_text("backends  ");
+    for (size_t i = 0; i < frl_network_backend_count(opened->network); i++) {
+        const char *device = frl_network_backend_device(opened->network, i);
+        append_text(&text, "%s %s", i ? ", then" : "",
+                    frl_network_backend_name(opened->network, i));
+        if (*device)
+            append_text(&text, " (%s)", device);
+    }
+    print_line("%s", text);
+    free(text);
+}
+
+void session_begin_json(const session *opened, json *out)
+{
+    json_object(out, NULL);
+    json_text(out, "model", opened->given->model);
+    json_array(out, "backends");
+    for (size_t i = 0; i < frl_network_backend_count(opened->network); i++) {
+        json_object(out, NULL);
+        json_text(out, "name", frl_network_backend_name(opened->network, i));
+        json_text(out, "device", frl_network_backend_device(opened->network, i));
+        json_end(out);
+    }
+    json_end(out);
+    json_array(out, "inputs");
+    for (size_t i = 0; i < opened->input_count; i++) {
+        const input *source = &opened->inputs[i];
+        tensor_begin_json(out, source->tensor, source->values.rank, source->values.dims);
+        json_text(out, "file", source->path);
+        json_bool(out, "random", !source->path);
+        json_text(out, "description", source->story);
+        json_end(out);
+    }
+    json_end(out);
+}

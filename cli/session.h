@@ -1,0 +1,38 @@
+/* A model, opened and made ready to run as the flags ask. */
+#ifndef CLI_SESSION_H
+#define CLI_SESSION_H
+
+#include "inputs.h"
+#include "json.h"
+
+typedef struct session {
+    const arguments *given;
+    frl_options *options;
+    frl_model *model;
+    frl_network *network;
+    frl_runner *runner;
+    input *inputs;
+    size_t input_count;
+    double load_ms;
+    double prepare_ms;
+} session;
+
+/* Everything but --shape, which needs the model. Free the options also after an error. */
+frl_error *options_from_flags(const arguments *given, frl_options **options);
+
+/* Opens the model, calls `work`, closes everything, and reports any error. */
+exit_status with_model(const arguments *given, frl_error *(*work)(session *opened));
+/* Creates the network and a runner, and binds the inputs. */
+frl_error *session_bind(session *opened);
+/* The same, and then tells of the inputs, plans, and takes the working memory. */
+frl_error *session_start(session *opened);
+frl_error *session_run(session *opened, double *milliseconds);
+
+/* Says where the inputs came from: on stdout, or as notes where that is taken. */
+void session_tell_inputs(const session *opened, bool as_notes);
+/* Tells of the backends and their devices. */
+void session_print_backends(const session *opened);
+/* Opens the document, and writes the model, backends and inputs. */
+void session_begin_json(const session *opened, json *out);
+
+#endif

@@ -1,0 +1,106 @@
+#include "text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "file.h"
+
+#define UTF8_MARK "\xef\xbb\xbf"
+
+static char *put_character(char *out, uint32_t code)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(leads[following] | code >> 6 * following);
+    while (following-- > 0)
+        *out++ = (char)(0x80 | (code >> 6 * following & 0x3f));
+    return out;
+}
+
+static char *from_utf16(const contents *file, bool high_first, char *out)
+{
+    uint32_t pending = 0;
+    for (size_t i = 0; i + 1 < file->size; i += 2) {
+        uint32_t unit = (uint32_t)file->bytes[i + !high_first] << 8 | file->bytes[i + high_first];
+        if (pending && unit >> 10 == 0x37)
+            unit = 0x10000 + ((pending & 0x3ff) << 10 | (unit & 0x3ff));
+        pending = unit >> 10 == 0x36 ? unit : 0;
+        if (!pending)
+            out = put_character(out, unit);
+    }
+    return out;
+}
+
+static bool is_utf8(const char *text)
+{
+    while (*text && utf8_length(text) > 0)
+        text += utf8_length(text);
+    return !*text;
+}
+
+/* Returns the end of what it wrote. Without a mark, UTF-16 shows in where its zero bytes are. */
+static char *to_utf8(const contents *file, char *out)
+{
+    const uint8_t *zero = memchr(file->bytes, 0, file->size);
+    if (starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff"))
+        return from_utf16(file, file->bytes[0] == 0xfe, out);
+    if (zero)
+        return from_utf16(file, (zero - file->bytes) % 2 == 0, out);
+    if (is_utf8((const char *)file->bytes))
+        return mempcpy(out, file->bytes, file->size);
+    for (size_t i = 0; i < file->size; i++)
+        out = put_character(out, file->bytes[i]);
+    return out;
+}
+
+static char *trim(char *line)
+{
+    char *end = line + strlen(line);
+    while (end > line && (end[-1] == ' ' || end[-1] == '\t' || end[-1] == '\x1a'))
+        *--end = '\0';
+    while (strncmp(line, UTF8_MARK, strlen(UTF8_MARK)) == 0)
+        line += strlen(UTF8_MARK);
+    return line + strspn(line, " \t");
+}
+
+static void split_lines(text_lines *file)
+{
+    size_t capacity = 0;
+    for (char *line = file->text; *line;) {
+        char *end = line + strcspn(line, "\r\n");
+        size_t returns = strspn(end, "\r");
+        char *next = end[returns] == '\n' ? end + returns + 1 : end + (*end != '\0');
+        *end = '\0';
+        if (file->count == capacity) {
+            capacity = 2 * capacity + 64;
+            file->lines = (char **)reallocate((void *)file->lines, capacity, sizeof(char *));
+        }
+        file->lines[file->count++] = trim(line);
+        line = next;
+    }
+    while (file->count > 0 && !*file->lines[file->count - 1])
+        file->count--;
+}
+
+frl_error *text_read(const char *path, text_lines *file)
+{
+    *file = (text_lines){0};
+    contents raw;
+    frl_error *error = file_read(path, &raw);
+    if (!error) {
+        file->text = allocate(raw.size + 1, 2);
+        const char *end = to_utf8(&raw, file->text);
+        if (end != file->text + strlen(file->text))
+            error = bad_input("this is not text in UTF-8, UTF-16 or Latin-1");
+    }
+    free(raw.bytes);
+    TRY(error);
+    split_lines(file);
+    return file->count > 0 ? NULL : bad_input("the file has only blank lines");
+}
+
+void text_free(text_lines *file)
+{
+    free((void *)file->lines);
+    free(file->text);
+}
