@@ -1,0 +1,119 @@
+"""One model at one thread count: checks Ferrule's outputs against the peer's, and times both."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median, quantiles
+
+import numpy as np
+
+import corpus
+import ferrule
+from bench.runtimes import Runtime, peers, with_ferrule
+from bench.timing import time_in_turns
+from corpus import Array
+
+# Runtimes round quantised layers differently, and the steps add up through a model: LiteRT's own
+# kernels differ from one another by 5%. The tests, not this, hold Ferrule to the bit.
+_FLOAT_TOLERANCE = 1e-4
+_HYBRID_TOLERANCE = 0.02
+_QUANTISED_TOLERANCE = 0.05
+_PROFILED_RUNS = 21
+
+
+@dataclass
+class Step:
+    backend: str
+    op: str
+    kernel: str
+    layer: str
+    ms: float
+
+
+@dataclass
+class Result:
+    """Speeds are the peer's time over Ferrule's. With a `problem`, the result does not count."""
+
+    model: str
+    threads: int
+    problem: str | None = None
+    devices: dict[str, str] = field(default_factory=dict)
+    peer: str = ""
+    ferrule_ms: float = 0
+    peer_ms: float = 0
+    speed: float = 0
+    speed_quartiles: tuple[float, float] = (0, 0)
+    inexact_peer_ms: float | None = None
+    error: float = 0
+    steps: list[Step] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Settings:
+    corpus: Path
+    options: dict[str, str]
+    seconds: float
+    profile: bool
+
+
+def _tolerance(model: str) -> float:
+    if model in corpus.QUANTISED_MODELS:
+        return _QUANTISED_TOLERANCE
+    return _HYBRID_TOLERANCE if "hybrid" in model else _FLOAT_TOLERANCE
+
+
+def _difference(ours: Array, theirs: Array, tensor: ferrule.TensorInfo) -> float:
+    if ours.shape != theirs.shape or ours.dtype != theirs.dtype:
+        return np.inf
+    if ours.dtype.kind != "f" and not tensor.scale:
+        return float(np.mean(ours != theirs))  # classes, between which there is no distance
+    zero_point = np.asarray(tensor.zero_point, np.float64)
+    return corpus.relative_error(ours - zero_point, theirs - zero_point)
+
+
+def _error(net: ferrule.Network, ours: Runtime, peer: Runtime) -> float:
+    ours.reset()
+    peer.reset()
+    return max(_difference(*row) for row in zip(ours.run(), peer.run(), net.outputs, strict=True))
+
+
+def _profile(net: ferrule.Network, inputs: list[Array]) -> list[Step]:
+    times: dict[tuple[int, str, str, str, str], list[float]] = defaultdict(list)
+    for _ in range(_PROFILED_RUNS):
+        for index, event in enumerate(net.profile(inputs)):
+            if not event.nested:
+                layer = event.origins[0] if event.origins else ""
+                times[index, event.backend, event.op, event.name, layer].append(event.duration_ns)
+    return [Step(*key[1:], median(durations) / 1e6) for key, durations in times.items()]
+
+
+def _fill(result: Result, settings: Settings) -> None:
+    path = corpus.model_path(settings.corpus, result.model)
+    inputs = corpus.inputs(settings.corpus, result.model)
+    net = ferrule.load(path, threads=result.threads, options=settings.options)
+    ours = with_ferrule(net, inputs)
+    peer, *beside = peers(path, inputs, result.threads)
+    result.devices, result.peer = net.backends, peer.name
+
+    first_error = _error(net, ours, peer)
+    turns = time_in_turns([runtime.run for runtime in (ours, peer, *beside)], settings.seconds)
+    result.error = max(first_error, _error(net, ours, peer))
+    if result.error > (tolerance := _tolerance(result.model)):
+        result.problem = f"the outputs differ by {result.error:.2g}, which is over {tolerance:g}"
+
+    result.ferrule_ms, result.peer_ms, *inexact = (1e3 * median(times) for times in turns)
+    result.inexact_peer_ms = inexact[0] if inexact else None
+    result.speed = result.peer_ms / result.ferrule_ms
+    low, _, high = quantiles(theirs / mine for mine, theirs in zip(*turns[:2], strict=True))
+    result.speed_quartiles = (low, high)
+    if settings.profile:
+        result.steps = _profile(net, inputs)
+
+
+def measure(model: str, threads: int, settings: Settings) -> Result:
+    result = Result(model, threads)
+    try:
+        _fill(result, settings)
+    except ferrule.Error as error:
+        result.problem = f"{error.code}: {error}"
+    return result
