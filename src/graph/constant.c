@@ -84,6 +84,11 @@ uint64_t frl_tensor_key(const frl_tensor *constant)
                              constant);
 }
 
+static bool relabels(const frl_layer *layer)
+{
+    return layer->op == FRL_OP_RESHAPE || layer->op == FRL_OP_BITCAST || layer->op == FRL_OP_COPY;
+}
+
 static frl_error *evaluate(const frl_layer *layer, const frl_resolver *resolver,
                            const frl_allocator *allocator, void *const *outputs)
 {
@@ -121,6 +126,8 @@ static frl_error *evaluate(const frl_layer *layer, const frl_resolver *resolver,
 frl_error *frl_constant_read(const frl_tensor *constant, const frl_resolver *resolver,
                              const frl_allocator *allocator, void *memory)
 {
+    while (!constant->data && !constant->unaligned && relabels(constant->recipe))
+        constant = frl_input(constant->recipe, 0);
     const void *values = constant->data ? constant->data : constant->unaligned;
     if (!values)
         return evaluate(constant->recipe, resolver, allocator, &memory);
@@ -177,10 +184,12 @@ static bool fold_now(frl_layer *layer)
 bool frl_fold_layer(frl_layer *layer)
 {
     frl_tensor *output = layer->outputs[0];
-    if (layer->op == FRL_OP_RESHAPE || layer->op == FRL_OP_BITCAST || layer->op == FRL_OP_COPY) {
+    if (relabels(layer))
         share_values(output, frl_input(layer, 0));
+    output->recipe = layer->output_count == 1 ? layer : NULL;
+    if (relabels(layer))
         return true;
-    }
+
     size_t size = 1;
     for (size_t i = 0; i < layer->input_count; i++) {
         const frl_tensor *input = frl_input(layer, i);
@@ -190,7 +199,6 @@ bool frl_fold_layer(frl_layer *layer)
         return fold_now(layer);
 
     output->is_constant = true;
-    output->recipe = layer;
     output->recipe_size = size;
     output->key = frl_hash_attributes(frl_layer_key(layer), layer);
     return true;

@@ -1,6 +1,8 @@
 /* Graphs: their memory, their errors, their inputs, outputs and state. */
 #include "graph/graph.h"
 
+#include <stdio.h>
+
 #include "base/limits.h"
 #include "graph/constant.h"
 #include "graph/edit.h"
@@ -54,15 +56,24 @@ frl_error *frl_builder_take_error(frl_builder *builder)
     return error;
 }
 
+frl_layer_label frl_layer_label_of(frl_origins origins)
+{
+    frl_layer_label label = {"a layer that the runtime added"};
+    const frl_origin *origin = origins.count ? origins.items[0] : NULL;
+    if (origin && origin->name[0])
+        snprintf(label.text, sizeof label.text, "layer %zu '%.300s' (%.100s)", origin->index,
+                 origin->name, origin->operator_name);
+    else if (origin)
+        snprintf(label.text, sizeof label.text, "layer %zu (%.100s)", origin->index,
+                 origin->operator_name);
+    return label;
+}
+
 static frl_error *wrap_in_origin(frl_origins origins, frl_error *error)
 {
-    if (!origins.count)
+    if (!error || !origins.count)
         return error;
-    const frl_origin *origin = origins.items[0];
-    if (!origin->name[0])
-        return frl_error_wrap(error, "layer %zu (%s)", origin->index, origin->operator_name);
-    return frl_error_wrap(error, "layer %zu '%s' (%s)", origin->index, origin->name,
-                          origin->operator_name);
+    return frl_error_wrap(error, "%s", frl_layer_label_of(origins).text);
 }
 
 frl_error *frl_layer_wrap_error(const frl_layer *layer, frl_error *error)

@@ -49,7 +49,7 @@ struct frl_tensor {
     bool is_constant;
     const void *data;
     const void *unaligned;
-    const frl_layer *recipe;
+    const frl_layer *recipe; /* the layer that was folded, also if `data` is there */
     size_t recipe_size; /* the layers that it takes to compute it */
     uint64_t key;       /* stands for the values */
 
@@ -183,7 +183,14 @@ bool frl_graph_fail_with(frl_graph *graph, frl_error *error);
 /* The same for a layer that is wrong (FRL_ERROR_MODEL), or that is sound but not implemented. */
 bool frl_layer_fail(const frl_layer *layer, const char *format, ...) FRL_PRINTF(2, 3);
 bool frl_layer_unsupported(const frl_layer *layer, const char *format, ...) FRL_PRINTF(2, 3);
-/* Puts "layer 12 'name' (CONV_2D)" before the message. */
+
+/* "layer 12 'name' (CONV_2D)", for use as a temporary. */
+typedef struct frl_layer_label {
+    char text[448];
+} frl_layer_label;
+
+frl_layer_label frl_layer_label_of(frl_origins origins);
+/* Puts the layer's label before the message. */
 frl_error *frl_layer_wrap_error(const frl_layer *layer, frl_error *error);
 
 /* A zeroed array that lives as long as the graph. NULL fails the graph. */
