@@ -1,0 +1,100 @@
+#include "formats/flexbuffer.h"
+
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/half.h"
+#include "formats/flatbuffer.h"
+
+/* A type byte holds one of these, above two bits that give the width of what it points to. */
+enum {
+    FLEX_INT = 1,
+    FLEX_UNSIGNED = 2,
+    FLEX_FLOAT = 3,
+    FLEX_INDIRECT_INT = 6,
+    FLEX_INDIRECT_FLOAT = 8,
+    FLEX_MAP = 9,
+    FLEX_BOOL = 26,
+};
+
+static bool is_width(uint64_t width)
+{
+    return width <= 8 && frl_is_power_of_two((size_t)width);
+}
+
+static size_t target_width(uint8_t type)
+{
+    return (size_t)1 << (type & 3);
+}
+
+/* Offsets point backwards, from where they are stored. */
+static bool follow(const uint8_t *bytes, size_t position, size_t width, size_t *target)
+{
+    return frl_checked_sub(position, frl_little_unsigned(bytes + position, width), target);
+}
+
+bool frl_flex_open(const uint8_t *bytes, size_t size, frl_flex_map *map)
+{
+    if (size < 3)
+        return false;
+    size_t root_width = bytes[size - 1];
+    uint8_t type = bytes[size - 2];
+    if (!is_width(root_width) || root_width > size - 2 || type >> 2 != FLEX_MAP)
+        return false;
+
+    /* Before the values lie the keys' offset, their width and the count; after them, the types. */
+    size_t width = target_width(type);
+    size_t values = 0;
+    size_t keys = 0;
+    if (!follow(bytes, size - 2 - root_width, root_width, &values) || values < 3 * width ||
+        !follow(bytes, values - 3 * width, width, &keys))
+        return false;
+    uint64_t key_width = frl_little_unsigned(bytes + values - 2 * width, width);
+    uint64_t count = frl_little_unsigned(bytes + values - width, width);
+    if (!is_width(key_width) || count > (size - values) / (width + 1) ||
+        count > (size - keys) / key_width)
+        return false;
+    *map = (frl_flex_map){bytes, size, (size_t)count, values, width, keys, (size_t)key_width};
+    return true;
+}
+
+static bool number_at(const frl_flex_map *map, size_t index, double *value)
+{
+    size_t width = map->value_width;
+    size_t position = map->values + index * width;
+    uint8_t packed = map->bytes[map->values + map->count * width + index];
+    int type = packed >> 2;
+    if (type >= FLEX_INDIRECT_INT && type <= FLEX_INDIRECT_FLOAT) {
+        if (!follow(map->bytes, position, width, &position))
+            return false;
+        width = target_width(packed);
+        type += FLEX_INT - FLEX_INDIRECT_INT;
+    }
+    if (width > map->size - position)
+        return false;
+
+    uint64_t bits = frl_little_unsigned(map->bytes + position, width);
+    if (type == FLEX_INT)
+        *value = (double)frl_little_signed(map->bytes + position, width);
+    else if (type == FLEX_UNSIGNED || type == FLEX_BOOL)
+        *value = (double)bits;
+    else if (type == FLEX_FLOAT && width == sizeof(float))
+        *value = frl_float_from_bits((uint32_t)bits);
+    else if (type == FLEX_FLOAT && width == sizeof(double))
+        memcpy(value, &bits, sizeof *value);
+    else
+        return false;
+    return true;
+}
+
+bool frl_flex_number(const frl_flex_map *map, const char *key, double *value)
+{
+    size_t size = strlen(key) + 1;
+    for (size_t i = 0; i < map->count; i++) {
+        size_t name = 0;
+        if (follow(map->bytes, map->keys + i * map->key_width, map->key_width, &name) &&
+            size <= map->size - name && memcmp(map->bytes + name, key, size) == 0)
+            return number_at(map, i, value);
+    }
+    return false;
+}

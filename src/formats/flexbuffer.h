@@ -1,0 +1,24 @@
+/* Reads the numbers in a FlexBuffer whose root is a map, at any address, checking every offset. */
+#ifndef FRL_FORMATS_FLEXBUFFER_H
+#define FRL_FORMATS_FLEXBUFFER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct frl_flex_map {
+    const uint8_t *bytes;
+    size_t size;
+    size_t count;
+    size_t values;
+    size_t value_width;
+    size_t keys;
+    size_t key_width;
+} frl_flex_map;
+
+/* False if the bytes are not such a buffer. */
+bool frl_flex_open(const uint8_t *bytes, size_t size, frl_flex_map *map);
+/* False if the key is missing, or its value is not an integer, a float or a bool. */
+bool frl_flex_number(const frl_flex_map *map, const char *key, double *value);
+
+#endif

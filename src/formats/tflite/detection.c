@@ -1,0 +1,81 @@
+/* Non-maximum suppression, and an SSD's post-processing. */
+#include "formats/flexbuffer.h"
+#include "formats/tflite/lowerings.h"
+#include "formats/tflite/parts.h"
+
+/* A list, padded with zeros to `length`. */
+static frl_tensor *pad_to(frl_tensor *list, frl_tensor *length)
+{
+    frl_tensor *missing = frl_make_binary(FRL_FN_SUB, frl_lite_index(length), frl_make_shape(list));
+    return frl_lite_pad_axes(list, FRL_INTS(0), frl_lite_join(frl_lite_all(missing, 0), missing));
+}
+
+/* (boxes, scores, most, overlap, threshold, sigma?) -> indices, their scores?, count */
+frl_tensor *frl_lite_non_max_suppression(frl_lite_call *call)
+{
+    frl_tensor *boxes = frl_lite_unsqueeze(call->in[0], 0);
+    frl_tensor *scores =
+        frl_make_with(FRL_OP_UNSQUEEZE, call->in[1], FRL_ATTR_AXES, FRL_INTS(0, 1));
+    bool is_soft = call->input_count > 5;
+    frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_SUPPRESS, FRL_TENSORS(boxes, scores));
+    frl_layer_bind(layer, FRL_ATTR_COUNT, call->in[2]);
+    frl_layer_bind(layer, FRL_ATTR_OVERLAP, call->in[3]);
+    frl_layer_bind(layer, FRL_ATTR_THRESHOLD, call->in[4]);
+    if (is_soft)
+        frl_layer_bind(layer, FRL_ATTR_BETA, call->in[5]);
+    frl_tensor *chosen = frl_lite_flat(frl_make_slice(frl_layer_end(layer), 1, 2, 3));
+    if (is_soft)
+        call->results[1] = pad_to(frl_layer_result(layer, 1), call->in[2]);
+    call->results[call->output_count - 1] = frl_make_cast(frl_layer_result(layer, 2), FRL_INT32);
+    return frl_make_cast(pad_to(chosen, call->in[2]), FRL_INT32);
+}
+
+static double required_option(frl_lite_call *call, const frl_flex_map *map, const char *key)
+{
+    double value = 0;
+    if (!frl_flex_number(map, key, &value))
+        frl_lite_fail(call, "its option '%s' is missing", key);
+    return value;
+}
+
+static void set_count(frl_lite_call *call, frl_layer *layer, frl_attr attr, double count)
+{
+    if (count >= 0 && count <= INT32_MAX)
+        frl_layer_set_int(layer, attr, (int64_t)count);
+    else
+        frl_lite_fail(call, "its options give a count of %g", count);
+}
+
+frl_tensor *frl_lite_detection_post_process(frl_lite_call *call)
+{
+    static const char *const factor_keys[] = {"y_scale", "x_scale", "h_scale", "w_scale"};
+    frl_flex_map map;
+    if (!frl_flex_open(call->record->custom_data, call->record->custom_size, &map))
+        return frl_lite_fail(call, "its options are not a FlexBuffer map");
+    double factors[FRL_COUNT_OF(factor_keys)];
+    for (size_t i = 0; i < FRL_COUNT_OF(factors); i++)
+        factors[i] = required_option(call, &map, factor_keys[i]);
+    double within_classes = 0;
+    double per_class = 100;
+    (void)frl_flex_number(&map, "use_regular_nms", &within_classes);
+    (void)frl_flex_number(&map, "detections_per_class", &per_class);
+
+    frl_tensor *inputs[3];
+    for (size_t i = 0; i < FRL_COUNT_OF(inputs); i++)
+        inputs[i] = frl_make_dequantise(call->in[i]);
+    frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_DETECT, FRL_COUNT_OF(inputs), inputs);
+    frl_layer_set_floats(layer, FRL_ATTR_FACTORS, FRL_COUNT_OF(factors), factors);
+    frl_layer_set_float(layer, FRL_ATTR_OVERLAP, required_option(call, &map, "nms_iou_threshold"));
+    frl_layer_set_float(layer, FRL_ATTR_THRESHOLD,
+                        required_option(call, &map, "nms_score_threshold"));
+    set_count(call, layer, FRL_ATTR_CLASSES, required_option(call, &map, "num_classes"));
+    set_count(call, layer, FRL_ATTR_COUNT, required_option(call, &map, "max_detections"));
+    set_count(call, layer, FRL_ATTR_CLASSES_PER_BOX,
+              required_option(call, &map, "max_classes_per_detection"));
+    if (within_classes != 0)
+        set_count(call, layer, FRL_ATTR_COUNT_PER_CLASS, per_class);
+    (void)frl_layer_end(layer);
+    for (size_t i = 0; i < call->output_count; i++)
+        call->results[i] = frl_layer_result(layer, i);
+    return call->results[0];
+}

@@ -1,0 +1,75 @@
+/* The lowerings that the table of operators names, a file to a family. */
+#ifndef FRL_FORMATS_TFLITE_LOWERINGS_H
+#define FRL_FORMATS_TFLITE_LOWERINGS_H
+
+#include "formats/tflite/operators.h"
+
+/* convolution.c */
+frl_lite_lowering frl_lite_conv_2d, frl_lite_depthwise_conv_2d, frl_lite_conv_3d,
+    frl_lite_transpose_conv, frl_lite_conv_3d_transpose, frl_lite_fully_connected,
+    frl_lite_batch_matmul;
+/* Sets a layer's padding, strides and dilations, over two or three axes. */
+void frl_lite_set_window(frl_lite_call *call, frl_layer *layer, size_t axes);
+
+/* image.c */
+frl_lite_lowering frl_lite_pool, frl_lite_resize_bilinear, frl_lite_resize_nearest,
+    frl_lite_depth_to_space, frl_lite_space_to_depth, frl_lite_batch_to_space,
+    frl_lite_space_to_batch;
+frl_layer *frl_lite_begin_pool(frl_lite_call *call, frl_tensor *x, frl_function function);
+
+/* elementwise.c */
+frl_lite_lowering frl_lite_unary, frl_lite_relu, frl_lite_relu6, frl_lite_relu_n1_to_1,
+    frl_lite_relu_0_to_1, frl_lite_binary, frl_lite_mul, frl_lite_add_n, frl_lite_right_shift,
+    frl_lite_compare, frl_lite_squared_difference, frl_lite_prelu, frl_lite_select_v2,
+    frl_lite_select, frl_lite_bucketize;
+
+/* conversion.c */
+frl_lite_lowering frl_lite_quantize, frl_lite_dequantize, frl_lite_densify, frl_lite_cast,
+    frl_lite_bitcast, frl_lite_fake_quant;
+
+/* reduction.c */
+frl_lite_lowering frl_lite_reduce, frl_lite_arg_reduce, frl_lite_cumsum, frl_lite_softmax,
+    frl_lite_log_softmax, frl_lite_l2_normalization, frl_lite_local_response_normalization,
+    frl_lite_top_k, frl_lite_reduce_window;
+/* An ended TOP_K layer, or NULL. */
+frl_layer *frl_lite_sort(frl_function function, frl_tensor *x, frl_tensor *count);
+
+/* shape.c */
+frl_lite_lowering frl_lite_reshape, frl_lite_squeeze, frl_lite_expand_dims, frl_lite_transpose,
+    frl_lite_tile, frl_lite_broadcast_to, frl_lite_concatenation, frl_lite_pack, frl_lite_split,
+    frl_lite_split_v, frl_lite_unpack, frl_lite_pad, frl_lite_mirror_pad, frl_lite_shape,
+    frl_lite_rank, frl_lite_broadcast_args, frl_lite_fill, frl_lite_zeros_like, frl_lite_range;
+
+/* slice.c */
+frl_lite_lowering frl_lite_slice, frl_lite_reverse, frl_lite_reverse_sequence,
+    frl_lite_strided_slice;
+
+/* gather.c */
+frl_lite_lowering frl_lite_gather, frl_lite_gather_nd, frl_lite_embedding_lookup,
+    frl_lite_hashtable_lookup, frl_lite_where, frl_lite_one_hot, frl_lite_unique;
+
+/* scatter.c */
+frl_lite_lowering frl_lite_scatter_nd, frl_lite_sparse_to_dense, frl_lite_dynamic_update_slice,
+    frl_lite_dilate, frl_lite_matrix_diag, frl_lite_matrix_set_diag, frl_lite_unsorted_segment,
+    frl_lite_segment_sum, frl_lite_embedding_lookup_sparse;
+
+/* signal.c */
+frl_lite_lowering frl_lite_rfft2d, frl_lite_real, frl_lite_imag, frl_lite_complex_abs;
+
+/* recurrent.c */
+frl_lite_lowering frl_lite_rnn, frl_lite_svdf;
+
+/* detection.c */
+frl_lite_lowering frl_lite_non_max_suppression, frl_lite_detection_post_process;
+
+/* mediapipe.c */
+frl_lite_lowering frl_lite_transpose_conv_bias, frl_lite_max_pool_with_argmax, frl_lite_max_unpool;
+
+/* control.c */
+frl_lite_lowering frl_lite_if, frl_lite_while, frl_lite_composite;
+
+/* variables.c */
+frl_lite_lowering frl_lite_var_handle, frl_lite_read_variable, frl_lite_assign_variable,
+    frl_lite_call_once;
+
+#endif

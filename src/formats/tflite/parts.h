@@ -1,0 +1,73 @@
+/* Small compositions that several families of lowerings share. Like those of compose.h they take
+ * and pass on NULL, and none needs to know a shape or a rank. */
+#ifndef FRL_FORMATS_TFLITE_PARTS_H
+#define FRL_FORMATS_TFLITE_PARTS_H
+
+#include "formats/tflite/operators.h"
+
+/* ---- Shapes and indices, which are int64 (parts.c) ---- */
+
+frl_tensor *frl_lite_index(frl_tensor *x);
+frl_tensor *frl_lite_flat(frl_tensor *x);
+frl_tensor *frl_lite_scalar(frl_tensor *x);
+/* shape(x)[start:end] */
+frl_tensor *frl_lite_dims(frl_tensor *x, int64_t start, int64_t end);
+/* The size of one axis, as a list of one. */
+frl_tensor *frl_lite_dim(frl_tensor *x, int64_t axis);
+frl_tensor *frl_lite_join(frl_tensor *a, frl_tensor *b);
+/* A list as long as `list`, of one value. */
+frl_tensor *frl_lite_all(frl_tensor *list, int64_t value);
+frl_tensor *frl_lite_iota(frl_tensor *count);
+frl_tensor *frl_lite_reshape_to(frl_tensor *x, frl_tensor *shape);
+frl_tensor *frl_lite_broadcast(frl_tensor *x, frl_tensor *shape);
+frl_tensor *frl_lite_unsqueeze(frl_tensor *x, int64_t axis);
+/* A list that broadcasts along the axis of `x` that comes just before `next_axis`. */
+frl_tensor *frl_lite_along(frl_tensor *list, frl_tensor *x, int64_t next_axis);
+/* x[:end] along the first axis. */
+frl_tensor *frl_lite_head(frl_tensor *x, frl_tensor *end);
+/* The coordinates [count, rank] of the elements that are not zero. */
+frl_tensor *frl_lite_non_zero(frl_tensor *x);
+/* The coordinates [elements, rank] of every element of a shape. */
+frl_tensor *frl_lite_coordinates(frl_tensor *shape);
+/* A `function` of 0 replaces. */
+frl_tensor *frl_lite_scatter(frl_function function, frl_tensor *x, frl_tensor *indices,
+                             frl_tensor *updates);
+/* `pads` are the leading ones of `axes`, then the trailing ones. */
+frl_tensor *frl_lite_pad_axes(frl_tensor *x, size_t count, const int64_t *axes, frl_tensor *pads);
+
+/* Part 0 is the real one. */
+frl_tensor *frl_lite_part(frl_tensor *x, int part);
+frl_tensor *frl_lite_complex(frl_tensor *real, frl_tensor *imaginary);
+
+/* ---- Quantised values and activations (arithmetic.c) ---- */
+
+/* The stored values, without their scale. */
+frl_tensor *frl_lite_plain(frl_tensor *x);
+/* The stored values under the output's scale, for operators that take the two to be the same. */
+frl_tensor *frl_lite_as_output(frl_lite_call *call, frl_tensor *x);
+/* A scalar of the type and scale of `like`, which stands for 0. */
+frl_tensor *frl_lite_zero(frl_graph *graph, const frl_tensor *like);
+/* The stored values less their zero point, as plain int32. */
+frl_tensor *frl_lite_centre(frl_tensor *x);
+/* (x - zero point) * factor with double rounding, in the encoding of `like`, or else as int32. */
+frl_tensor *frl_lite_scale(frl_tensor *x, double factor, const frl_tensor *like);
+void frl_lite_set_factor(frl_layer *layer, double factor);
+/* Weights in the type of the float `x` that they meet; as they are if it is not a float. */
+frl_tensor *frl_lite_weights_for(const frl_tensor *x, frl_tensor *weights);
+/* Real values in the output's encoding. */
+frl_tensor *frl_lite_encode(frl_lite_call *call, frl_tensor *real);
+
+/* Clamps the layer's output, which is like `like`, to real bounds. */
+void frl_lite_set_bounds(frl_layer *layer, const frl_tensor *like, float min, float max);
+/* Ends a layer that can clamp, as the operator's output with its fused activation. */
+frl_tensor *frl_lite_finish(frl_lite_call *call, frl_layer *layer);
+/* Applies the fused activation to values in the output's encoding. */
+frl_tensor *frl_lite_activate(frl_lite_call *call, frl_tensor *x);
+
+/* ---- Tables that hold what LiteRT computes for each stored value (tables.c) ---- */
+
+frl_tensor *frl_lite_unary_table(frl_lite_call *call, frl_function function);
+/* Takes uint8 values to another scale as CONCATENATION does. */
+frl_tensor *frl_lite_joining_table(frl_tensor *x, const frl_tensor *like);
+
+#endif

@@ -1,0 +1,143 @@
+/* Operators that combine the values along some axes. */
+#include <inttypes.h>
+
+#include "formats/tflite/lowerings.h"
+#include "formats/tflite/parts.h"
+#include "graph/constant.h"
+
+/* A constant list of axes may repeat one. */
+static void set_axes(frl_layer *layer, frl_tensor *axes)
+{
+    const void *values = frl_constant_values(axes);
+    if (!values) {
+        frl_layer_bind(layer, FRL_ATTR_AXES, axes);
+        return;
+    }
+    int64_t distinct[2 * FRL_MAX_RANK + 1];
+    size_t count = 0;
+    for (size_t i = 0; i < frl_tensor_count(axes) && count < FRL_COUNT_OF(distinct); i++) {
+        distinct[count] = frl_load_int(values, axes->type, i);
+        size_t first = 0;
+        while (distinct[first] != distinct[count])
+            first++;
+        count += first == count;
+    }
+    frl_layer_set_ints(layer, FRL_ATTR_AXES, count, distinct);
+}
+
+frl_tensor *frl_lite_reduce(frl_lite_call *call)
+{
+    frl_function function = call->row->function;
+    frl_tensor *x = call->in[0];
+    if (call->in[1]->is_constant && !frl_tensor_count(call->in[1]))
+        return frl_is_quantised(x) ? frl_lite_quantize(call) : x;
+    if (function == FRL_FN_MUL)
+        x = frl_make_dequantise(x);
+    frl_layer *layer = frl_begin_on(FRL_OP_REDUCE, x);
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
+    frl_layer_set_int(layer, FRL_ATTR_KEEP_DIMS, call->options->keep_dims != 0);
+    set_axes(layer, call->in[1]);
+    if (function == FRL_FN_ADD || function == FRL_FN_MEAN)
+        return frl_end_like(layer, call->like);
+    frl_tensor *result = frl_layer_end(layer);
+    return function == FRL_FN_MUL ? frl_lite_encode(call, result) : result;
+}
+
+frl_tensor *frl_lite_arg_reduce(frl_lite_call *call)
+{
+    frl_layer *layer = frl_begin_on(FRL_OP_ARG_REDUCE, call->in[0]);
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, call->row->function);
+    frl_layer_bind(layer, FRL_ATTR_AXIS, call->in[1]);
+    frl_tensor_set_type(frl_layer_result(layer, 0), call->like->type);
+    return frl_layer_end(layer);
+}
+
+frl_tensor *frl_lite_cumsum(frl_lite_call *call)
+{
+    frl_layer *layer = frl_begin_on(FRL_OP_CUMULATE, call->in[0]);
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, FRL_FN_ADD);
+    frl_layer_bind(layer, FRL_ATTR_AXIS, call->in[1]);
+    frl_layer_set_int(layer, FRL_ATTR_EXCLUSIVE, call->options->exclusive != 0);
+    frl_layer_set_int(layer, FRL_ATTR_REVERSE, call->options->reverse != 0);
+    return frl_layer_end(layer);
+}
+
+frl_tensor *frl_lite_softmax(frl_lite_call *call)
+{
+    frl_layer *layer = frl_begin_on(FRL_OP_SOFTMAX, call->in[0]);
+    frl_layer_set_float(layer, FRL_ATTR_BETA, call->options->beta);
+    return frl_end_like(layer, call->like);
+}
+
+frl_tensor *frl_lite_log_softmax(frl_lite_call *call)
+{
+    frl_layer *layer = frl_begin_on(FRL_OP_SOFTMAX, frl_make_dequantise(call->in[0]));
+    frl_layer_set_int(layer, FRL_ATTR_LOGARITHM, 1);
+    return frl_lite_encode(call, frl_layer_end(layer));
+}
+
+frl_tensor *frl_lite_l2_normalization(frl_lite_call *call)
+{
+    frl_layer *layer = frl_begin_on(FRL_OP_NORMALISE, frl_make_dequantise(call->in[0]));
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, FRL_FN_L2);
+    frl_layer_set_float(layer, FRL_ATTR_EPSILON, 1e-6F);
+    return frl_lite_activate(call, frl_lite_encode(call, frl_layer_end(layer)));
+}
+
+frl_tensor *frl_lite_local_response_normalization(frl_lite_call *call)
+{
+    const frl_lite_options *options = call->options;
+    frl_layer *layer = frl_begin_on(FRL_OP_LOCAL_NORM, call->in[0]);
+    frl_layer_set_int(layer, FRL_ATTR_AXES, -1);
+    frl_layer_set_int(layer, FRL_ATTR_WINDOW, 2 * options->size + 1);
+    frl_layer_set_float(layer, FRL_ATTR_ALPHA, options->alpha);
+    frl_layer_set_float(layer, FRL_ATTR_BETA, options->beta);
+    frl_layer_set_float(layer, FRL_ATTR_EPSILON, options->bias);
+    return frl_layer_end(layer);
+}
+
+frl_layer *frl_lite_sort(frl_function function, frl_tensor *x, frl_tensor *count)
+{
+    frl_layer *layer = frl_begin_on(FRL_OP_TOP_K, x);
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
+    frl_layer_bind(layer, FRL_ATTR_COUNT, count);
+    return frl_layer_end(layer) ? layer : NULL;
+}
+
+frl_tensor *frl_lite_top_k(frl_lite_call *call)
+{
+    frl_layer *layer = frl_lite_sort(FRL_FN_MAX, call->in[0], call->in[1]);
+    frl_type index_type = frl_lite_output(call, 1)->declared.type;
+    call->results[1] = frl_make_cast(frl_layer_result(layer, 1), index_type);
+    return frl_layer_result(layer, 0);
+}
+
+/* Gathers each window's values into a row, and reduces the rows. */
+frl_tensor *frl_lite_reduce_window(frl_lite_call *call)
+{
+    static const frl_function functions[] = {FRL_FN_ADD, FRL_FN_MUL, FRL_FN_MIN,
+                                             FRL_FN_MAX, FRL_FN_AND, FRL_FN_OR};
+    int64_t mode = call->options->mode;
+    if (mode < 1 || mode > (int64_t)FRL_COUNT_OF(functions))
+        return frl_lite_refuse(call, "the reduction %" PRId64 " is not implemented", mode);
+    frl_tensor *window = frl_lite_index(call->in[2]);
+    frl_tensor *strides = frl_lite_index(call->in[3]);
+    frl_tensor *dilations = frl_lite_index(call->in[4]);
+
+    frl_tensor *reach =
+        frl_make_binary(FRL_FN_MUL, frl_make_binary_by(FRL_FN_SUB, window, 1), dilations);
+    frl_tensor *room = frl_make_binary(FRL_FN_SUB, frl_make_shape(call->in[0]), reach);
+    frl_tensor *steps =
+        frl_make_binary(FRL_FN_FLOOR_DIV, frl_make_binary_by(FRL_FN_SUB, room, 1), strides);
+    frl_tensor *shape = frl_make_binary_by(FRL_FN_MAX, frl_make_binary_by(FRL_FN_ADD, steps, 1), 0);
+
+    frl_tensor *corners = frl_make_binary(FRL_FN_MUL, frl_lite_coordinates(shape), strides);
+    frl_tensor *taps = frl_make_binary(FRL_FN_MUL, frl_lite_coordinates(window), dilations);
+    frl_tensor *places = frl_make_binary(FRL_FN_ADD, frl_lite_unsqueeze(corners, 1), taps);
+    frl_tensor *rows = frl_layer_end(
+        frl_layer_begin(call->graph, FRL_OP_GATHER_ND, FRL_TENSORS(call->in[0], places)));
+    frl_function function = functions[mode - 1];
+    frl_tensor *reduced = frl_make_reduce(function, rows, FRL_INTS(1), false);
+    return frl_lite_reshape_to(frl_make_binary(function, reduced, frl_lite_scalar(call->in[1])),
+                               shape);
+}
