@@ -16,10 +16,13 @@ frl_tensor *frl_lite_non_max_suppression(frl_lite_call *call)
     frl_tensor *boxes = frl_lite_unsqueeze(call->in[0], 0);
     frl_tensor *scores =
         frl_make_with(FRL_OP_UNSQUEEZE, call->in[1], FRL_ATTR_AXES, FRL_INTS(0, 1));
+    /* A box is dropped at the overlap too, so the layer is given the float just below it. */
+    frl_tensor *overlap = frl_make_binary_by(FRL_FN_MUL, call->in[3], 1 - 0x1p-24);
+    overlap = frl_make_binary_by(FRL_FN_SUB, overlap, 0x1p-126);
     bool is_soft = call->input_count > 5;
     frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_SUPPRESS, FRL_TENSORS(boxes, scores));
     frl_layer_bind(layer, FRL_ATTR_COUNT, call->in[2]);
-    frl_layer_bind(layer, FRL_ATTR_OVERLAP, call->in[3]);
+    frl_layer_bind(layer, FRL_ATTR_OVERLAP, overlap);
     frl_layer_bind(layer, FRL_ATTR_THRESHOLD, call->in[4]);
     if (is_soft)
         frl_layer_bind(layer, FRL_ATTR_BETA, call->in[5]);

@@ -42,6 +42,7 @@ frl_tensor *frl_lite_resize_bilinear(frl_lite_call *call)
 frl_tensor *frl_lite_resize_nearest(frl_lite_call *call)
 {
     frl_layer *layer = begin_resize(call, FRL_INTERPOLATION_NEAREST, FRL_COORDINATES_PIXEL_CENTRE);
+    frl_layer_set_int(layer, FRL_ATTR_ROUNDING, FRL_ROUNDING_FLOAT);
     frl_layer_set_int(layer, FRL_ATTR_NEAREST,
                       call->options->align_corners ? FRL_NEAREST_HALF_UP : FRL_NEAREST_FLOOR);
     return frl_layer_end(layer);

@@ -80,7 +80,7 @@ frl_tensor *frl_lite_l2_normalization(frl_lite_call *call)
 {
     frl_layer *layer = frl_begin_on(FRL_OP_NORMALISE, frl_make_dequantise(call->in[0]));
     frl_layer_set_int(layer, FRL_ATTR_FUNCTION, FRL_FN_L2);
-    frl_layer_set_float(layer, FRL_ATTR_EPSILON, 1e-6F);
+    frl_layer_set_float(layer, FRL_ATTR_EPSILON, 1e-12);
     return frl_lite_activate(call, frl_lite_encode(call, frl_layer_end(layer)));
 }
 
