@@ -1,0 +1,185 @@
+/* The operators of transformers. */
+#include <math.h>
+
+#include "formats/onnx/algebra.h"
+#include "formats/onnx/operators.h"
+
+/* An input has its heads on an axis of their own, as [B, H, S, D], or side by side, as [B, S, H*D].
+ * Both are cases of [B, outer, S, inner, D], where outer * inner is H. This gives the two. */
+static frl_tensor *outer_heads(frl_tensor *x)
+{
+    return size_of(dimensions(x, 1, -2));
+}
+
+static frl_tensor *inner_heads(frl_tensor *x, int64_t heads)
+{
+    frl_tensor *inner = quotient(LIST(graph_of(x), heads), outer_heads(x));
+    return frl_make_clamp(inner, 1, INFINITY);
+}
+
+static frl_tensor *expose_heads(frl_tensor *x, int64_t heads)
+{
+    frl_tensor *inner = inner_heads(x, heads);
+    return reshape_to(x, JOIN(dimension(x, 0), outer_heads(x), dimension(x, -2), inner,
+                              quotient(dimension(x, -1), inner)));
+}
+
+/* To [B, H, S, D]. */
+static frl_tensor *split_heads(frl_tensor *x, int64_t heads)
+{
+    if (!heads)
+        return x;
+    frl_tensor *y = frl_make_transpose(expose_heads(x, heads), FRL_INTS(0, 1, 3, 2, 4));
+    return reshape_to(y, JOIN(dimension(y, 0), LIST(graph_of(x), heads), dimensions(y, 3, 5)));
+}
+
+/* Back to the form of `like`. */
+static frl_tensor *merge_heads(frl_tensor *y, frl_tensor *like, int64_t heads)
+{
+    if (!heads)
+        return y;
+    frl_tensor *inner = inner_heads(like, heads);
+    frl_tensor *width = product(inner, dimension(y, 3));
+    y = reshape_to(y, JOIN(dimension(y, 0), outer_heads(like), inner, dimensions(y, 2, 4)));
+    y = frl_make_transpose(y, FRL_INTS(0, 1, 3, 2, 4));
+    return reshape_to(y, JOIN(dimensions(like, 0, -1), width));
+}
+
+/* Multiplies each head of `a` by the head of `b` that its group shares. */
+static frl_tensor *grouped_product(frl_tensor *a, frl_tensor *b, bool transpose_b)
+{
+    frl_tensor *rows = quotient(size_of(dimensions(a, 1, 3)), dimension(b, 1));
+    frl_tensor *stacked = reshape_to(a, JOIN(dimensions(b, 0, 2), rows, dimension(a, 3)));
+    frl_tensor *y = frl_make_matmul(stacked, b, transpose_b);
+    return reshape_to(y, JOIN(dimensions(a, 0, 3), dimension(y, 3)));
+}
+
+static frl_tensor *hide(frl_tensor *bias, const frl_tensor *scores, frl_tensor *hidden)
+{
+    return masked(bias ? bias : scalar_like(scores, 0), hidden, -INFINITY);
+}
+
+/* What the masks add to the scores, or NULL if there are none. */
+static frl_tensor *mask_bias(onnx_node *node, frl_tensor *scores)
+{
+    frl_tensor *keys = dimension(scores, 3);
+    frl_tensor *bias = node->inputs[3];
+    if (bias && bias->type == FRL_BOOL)
+        bias = hide(NULL, scores, frl_make_unary(FRL_FN_NOT, bias));
+    if (bias)
+        bias = frl_onnx_fit(cast_like(bias, scores), -1, keys, -INFINITY);
+    if (frl_onnx_int(node, "is_causal", 0)) {
+        frl_tensor *latest = unsqueeze(iota(dimension(scores, 2)), 1);
+        if (node->inputs[4])
+            latest = plus(latest, dimension(node->inputs[4], 2));
+        bias = hide(bias, scores, frl_make_binary(FRL_FN_GREATER, iota(keys), latest));
+    }
+    if (node->inputs[6]) {
+        frl_tensor *lengths = frl_make_reshape(node->inputs[6], FRL_INTS(-1, 1, 1, 1));
+        bias = hide(bias, scores, frl_make_binary(FRL_FN_GREATER_EQUAL, iota(keys), lengths));
+    }
+    return bias;
+}
+
+static frl_tensor *attention_weights(onnx_node *node, frl_tensor *queries, frl_tensor *keys)
+{
+    frl_tensor *scale = scalar_like(queries, frl_onnx_float(node, "scale", 1));
+    if (!frl_onnx_has(node, "scale")) {
+        frl_tensor *width = frl_make_cast(as_scalar(dimension(queries, 3)), FRL_FLOAT64);
+        scale = cast_like(frl_make_unary(FRL_FN_RSQRT, width), queries);
+    }
+    /* The node can also give the scores as they are at any of these four steps. */
+    frl_tensor *steps[4];
+    steps[0] = product(grouped_product(queries, keys, true), scale);
+    frl_tensor *bias = mask_bias(node, steps[0]);
+    steps[1] = bias ? plus(steps[0], bias) : steps[0];
+
+    frl_tensor *scores = steps[2] = steps[1];
+    float cap = frl_onnx_float(node, "softcap", 0);
+    if (cap > 0) {
+        scores = frl_make_unary(FRL_FN_TANH, frl_make_binary_by(FRL_FN_DIV, scores, cap));
+        scores = steps[2] = scaled(scores, cap);
+        /* Capping must not bring back what a mask has hidden. */
+        if (bias)
+            scores = masked(scores, frl_make_binary_by(FRL_FN_EQUAL, bias, -INFINITY), -INFINITY);
+    }
+    scores = frl_make_cast(scores, frl_onnx_type(node, "softmax_precision", type_of(scores)));
+    steps[3] = cast_like(frl_onnx_softmax_along(scores, -1, false), queries);
+
+    int64_t step = frl_onnx_size(node, "qk_matmul_output_mode", 0, 0);
+    node->outputs[3] = step < 4 ? steps[step] : NULL;
+    return steps[3];
+}
+
+static frl_tensor *after_past(frl_tensor *past, frl_tensor *x)
+{
+    return past ? frl_make_concat(2, FRL_TENSORS(past, x)) : x;
+}
+
+frl_tensor *frl_onnx_attention(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    int64_t heads = frl_onnx_size(node, "q_num_heads", 0, 0);
+    int64_t shared_heads = frl_onnx_size(node, "kv_num_heads", 0, 0);
+    frl_tensor *queries = split_heads(inputs[0], heads);
+    frl_tensor *keys = after_past(inputs[4], split_heads(inputs[1], shared_heads));
+    frl_tensor *values = after_past(inputs[5], split_heads(inputs[2], shared_heads));
+    node->outputs[1] = keys;
+    node->outputs[2] = values;
+
+    /* Half precision has too little range for the scores. */
+    frl_type type = inputs[0]->type == FRL_FLOAT64 ? FRL_FLOAT64 : FRL_FLOAT32;
+    frl_tensor *weights =
+        attention_weights(node, frl_make_cast(queries, type), frl_make_cast(keys, type));
+    if (node->outputs[3])
+        node->outputs[3] = cast_like(node->outputs[3], queries);
+    frl_tensor *y = grouped_product(weights, frl_make_cast(values, type), false);
+    return merge_heads(cast_like(y, queries), inputs[0], heads);
+}
+
+/* A table of angles as [B, 1, S, 1, pairs], with an axis of size 1 where a pair has its two. */
+static frl_tensor *angles_for(onnx_node *node, size_t input, int64_t pair_axis)
+{
+    frl_tensor *table = node->inputs[input];
+    if (node->inputs[3])
+        table = frl_make_gather(table, node->inputs[3], 0);
+    return frl_make_with(FRL_OP_UNSQUEEZE, table, FRL_ATTR_AXES, FRL_INTS(1, 3, pair_axis));
+}
+
+frl_tensor *frl_onnx_rotary_embedding(onnx_node *node)
+{
+    frl_tensor *x = expose_heads(node->inputs[0], frl_onnx_size(node, "num_heads", 0, 0));
+    int64_t width = frl_onnx_size(node, "rotary_embedding_dim", 0, 0);
+    bool interleaved = frl_onnx_int(node, "interleaved", 0);
+    int64_t axis = interleaved ? 5 : 4;
+
+    frl_tensor *turning = width ? frl_make_slice(x, 4, 0, width) : x;
+    frl_tensor *halves = interleaved ? LIST(node->graph, -1, 2) : LIST(node->graph, 2, -1);
+    frl_tensor *pairs = reshape_to(turning, JOIN(dimensions(x, 0, 4), halves));
+    frl_tensor *real = frl_make_slice(pairs, axis, 0, 1);
+    frl_tensor *imaginary = frl_make_slice(pairs, axis, 1, 2);
+    frl_tensor *cosines = angles_for(node, 1, axis);
+    frl_tensor *sines = angles_for(node, 2, axis);
+    frl_tensor *first = minus(product(real, cosines), product(imaginary, sines));
+    frl_tensor *second = plus(product(real, sines), product(imaginary, cosines));
+
+    frl_tensor *y =
+        reshape_to(frl_make_concat(axis, FRL_TENSORS(first, second)), frl_make_shape(turning));
+    if (width)
+        y = frl_make_concat(4, FRL_TENSORS(y, frl_make_slice(x, 4, width, ONNX_END)));
+    return reshape_to(y, frl_make_shape(node->inputs[0]));
+}
+
+frl_tensor *frl_onnx_tensor_scatter(onnx_node *node)
+{
+    static const onnx_choice modes[] = {{"linear", false}, {"circular", true}, {0}};
+    frl_tensor *cache = node->inputs[0];
+    frl_tensor *update = node->inputs[1];
+    int64_t axis = frl_onnx_axis(node, "axis", -2);
+    frl_tensor *places = frl_onnx_along(iota(dimension(update, axis)), update, axis);
+    if (node->inputs[2])
+        places = plus(places, frl_onnx_along(node->inputs[2], update, 0));
+    if (frl_onnx_choose(node, "mode", modes))
+        places = frl_make_binary(FRL_FN_MOD, places, dimension(cache, axis));
+    return scatter_elements(cache, broadcast_to(places, frl_make_shape(update)), update, axis);
+}

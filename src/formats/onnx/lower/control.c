@@ -1,0 +1,237 @@
+/* Branches and loops. What a body uses from around it becomes an argument. */
+#include "formats/onnx/algebra.h"
+#include "formats/onnx/operators.h"
+
+/* A subgraph that is being lowered. */
+typedef struct body {
+    onnx_scope scope;
+    frl_proto message;
+    frl_proto inputs;  /* those that have yet to be defined */
+    frl_proto outputs; /* those that have yet to be taken */
+} body;
+
+static bool open_body(onnx_node *node, const char *name, onnx_captures *captures, size_t index,
+                      body *opened)
+{
+    frl_onnx_require(node, name);
+    frl_proto attribute = frl_onnx_attribute(node, name, ONNX_KIND_GRAPH);
+    opened->message = frl_proto_get(attribute, ONNX_ATTRIBUTE_GRAPH);
+    opened->inputs = opened->outputs = opened->message;
+    frl_graph *graph = captures->bodies[index] = frl_graph_add_body(node->graph);
+    if (!frl_onnx_nest(node->scope, graph, &opened->scope))
+        return false;
+    opened->scope.outer = node->scope;
+    opened->scope.captures = captures;
+    frl_graph_set_origin(graph, node->index, node->name, node->operator_name);
+    frl_onnx_declare_graph(&opened->scope, opened->message);
+    return !frl_graph_failed(graph);
+}
+
+static frl_tensor *add_parameter(body *within, frl_type type)
+{
+    return frl_graph_add_input(within->scope.graph, "", type, FRL_OPEN, NULL);
+}
+
+/* Gives the body's next input its value. A scalar becomes a list of one if the body expects it. */
+static void define_input(onnx_node *node, body *within, frl_tensor *value, bool is_scalar)
+{
+    frl_proto info;
+    if (!frl_proto_next(&within->inputs, ONNX_GRAPH_INPUT, &info)) {
+        frl_onnx_reject(node, "its body has too few inputs");
+        return;
+    }
+    if (is_scalar && frl_onnx_declared(frl_proto_get(info, ONNX_INFO_TYPE)).rank == 1)
+        value = flat(value);
+    frl_onnx_define(&within->scope, frl_proto_get(info, ONNX_INFO_NAME), value);
+}
+
+static void lower_body(onnx_node *node, body *within)
+{
+    frl_onnx_lower_nodes(&within->scope, within->message, ONNX_GRAPH_NODE);
+    frl_graph_set_origin(within->scope.graph, node->index, node->name, node->operator_name);
+}
+
+static frl_tensor *take_output(onnx_node *node, body *within)
+{
+    frl_proto info;
+    if (!frl_proto_next(&within->outputs, ONNX_GRAPH_OUTPUT, &info))
+        return frl_onnx_reject(node, "its body has too few outputs");
+    return frl_onnx_unscaled(frl_onnx_find_output(&within->scope, info));
+}
+
+static void pass_outputs(onnx_node *node, body *within, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        frl_graph_add_output(within->scope.graph, "", take_output(node, within));
+}
+
+/* Begins a layer whose inputs are `head`, then `carried`, then whatever was captured. */
+static frl_layer *begin_control(onnx_node *node, frl_op op, const onnx_captures *captures,
+                                size_t head_count, frl_tensor *const *head, size_t carried_count,
+                                frl_tensor *const *carried)
+{
+    size_t count = head_count + carried_count + captures->count;
+    frl_tensor **inputs = (frl_tensor **)frl_onnx_allocate(node->scope, count, sizeof *inputs);
+    if (!inputs)
+        return NULL;
+    for (size_t i = 0; i < head_count + carried_count; i++)
+        inputs[i] = i < head_count ? head[i] : carried[i - head_count];
+    for (size_t i = 0; i < captures->count; i++)
+        inputs[head_count + carried_count + i] = captures->arguments[i];
+    frl_layer *layer = frl_layer_begin(node->graph, op, count, inputs);
+    frl_layer_set_graph(layer, FRL_ATTR_BODY, captures->bodies[0]);
+    return layer;
+}
+
+/* The node's outputs are the layer's, after the first `skipped`. */
+static frl_tensor *end_control(onnx_node *node, frl_layer *layer, size_t skipped)
+{
+    frl_layer_set_output_count(layer, skipped + node->output_count);
+    frl_layer_end(layer);
+    for (size_t i = 0; i < node->output_count; i++)
+        node->outputs[i] = frl_layer_result(layer, skipped + i);
+    return node->outputs[0];
+}
+
+frl_tensor *frl_onnx_if(onnx_node *node)
+{
+    onnx_captures captures = {0};
+    body branches[2];
+    if (!open_body(node, "then_branch", &captures, 0, &branches[0]) ||
+        !open_body(node, "else_branch", &captures, 1, &branches[1]))
+        return NULL;
+    for (size_t i = 0; i < 2; i++) {
+        lower_body(node, &branches[i]);
+        pass_outputs(node, &branches[i], node->output_count);
+    }
+    frl_layer *layer =
+        begin_control(node, FRL_OP_IF, &captures, FRL_TENSORS(as_scalar(node->inputs[0])), 0, NULL);
+    frl_layer_set_graph(layer, FRL_ATTR_ELSE, captures.bodies[1]);
+    return end_control(node, layer, 0);
+}
+
+/* ---- Loop and Scan ---- */
+
+/* A LOOP that carries a counter before the node's own values. */
+typedef struct loop {
+    onnx_captures captures;
+    body body;
+    frl_tensor *counter;
+    size_t carried_count;
+    frl_tensor **carried;    /* their first values */
+    frl_tensor **parameters; /* as the body sees them */
+} loop;
+
+static bool open_loop(onnx_node *node, loop *opened, size_t carried_count, frl_tensor **carried)
+{
+    *opened = (loop){.carried_count = carried_count, .carried = carried};
+    opened->parameters =
+        (frl_tensor **)frl_onnx_allocate(node->scope, carried_count, sizeof(frl_tensor *));
+    if (!opened->parameters || !open_body(node, "body", &opened->captures, 0, &opened->body))
+        return false;
+    opened->counter = add_parameter(&opened->body, FRL_INT64);
+    for (size_t i = 0; i < carried_count; i++) {
+        if (!carried[i])
+            return frl_onnx_reject(node, "one of the values that it carries is missing");
+        opened->parameters[i] = add_parameter(&opened->body, carried[i]->type);
+    }
+    return true;
+}
+
+static void define_carried(onnx_node *node, loop *within)
+{
+    for (size_t i = 0; i < within->carried_count; i++)
+        define_input(node, &within->body, within->parameters[i], false);
+}
+
+/* Whether a step is to be taken. The limit and the condition may each be NULL. */
+static frl_tensor *goes_on(frl_tensor *counter, frl_tensor *limit, frl_tensor *condition)
+{
+    frl_tensor *within = limit ? frl_make_binary(FRL_FN_LESS, counter, limit) : NULL;
+    if (!condition)
+        return limit ? within : frl_make_scalar(graph_of(counter), FRL_BOOL, 1);
+    return limit ? frl_make_binary(FRL_FN_AND, within, as_scalar(condition)) : as_scalar(condition);
+}
+
+/* `limit` and `first` belong to the node's graph, and `again` to the body's. */
+static frl_tensor *close_loop(onnx_node *node, loop *within, frl_tensor *limit, frl_tensor *first,
+                              frl_tensor *again)
+{
+    onnx_scope *scope = &within->body.scope;
+    frl_tensor *next = shifted(within->counter, 1);
+    frl_graph_add_output(scope->graph, "", goes_on(next, frl_onnx_capture(scope, limit), again));
+    frl_graph_add_output(scope->graph, "", next);
+    /* The body carries every value, even if the node does not give them all out. */
+    size_t wanted = node->output_count;
+    pass_outputs(node, &within->body, FRL_MAX(wanted, within->carried_count));
+
+    frl_tensor *zero = frl_make_scalar(node->graph, FRL_INT64, 0);
+    frl_tensor *head[] = {goes_on(zero, limit, first), zero};
+    frl_layer *layer = begin_control(node, FRL_OP_LOOP, &within->captures, 2, head,
+                                     within->carried_count, within->carried);
+    frl_layer_set_int(layer, FRL_ATTR_COUNT, (int64_t)within->carried_count + 1);
+    return end_control(node, layer, 1);
+}
+
+frl_tensor *frl_onnx_loop(onnx_node *node)
+{
+    frl_tensor *limit = node->inputs[0] ? as_scalar(node->inputs[0]) : NULL;
+    frl_tensor *first = node->inputs[1];
+    loop state;
+    if (!open_loop(node, &state, FRL_MAX(node->input_count, 2) - 2, node->inputs + 2))
+        return NULL;
+    define_input(node, &state.body, state.counter, true);
+    define_input(node, &state.body, frl_make_scalar(state.body.scope.graph, FRL_BOOL, 1), true);
+    define_carried(node, &state);
+    lower_body(node, &state.body);
+    frl_tensor *again = take_output(node, &state.body);
+    return close_loop(node, &state, limit, first, first ? again : NULL);
+}
+
+/* One item of a list of axes or directions, which defaults to zeros. */
+static int64_t item_of(onnx_node *node, const char *name, size_t index)
+{
+    size_t count;
+    const int64_t *items = frl_onnx_ints(node, name, &count);
+    if (count && (index >= count || items[index] < -FRL_MAX_RANK || items[index] >= FRL_MAX_RANK)) {
+        frl_onnx_reject(node, "the attribute '%s' has no valid item %zu", name, index);
+        return 0;
+    }
+    return count ? items[index] : 0;
+}
+
+frl_tensor *frl_onnx_scan(onnx_node *node)
+{
+    if (node->opset < 9)
+        return frl_onnx_refuse(node, "the batched form of opset 8 is not implemented");
+    size_t scanned = (size_t)frl_onnx_size(node, "num_scan_inputs", 0, 1);
+    if (scanned > node->input_count)
+        return frl_onnx_reject(node, "it has fewer inputs than 'num_scan_inputs'");
+    size_t carried = node->input_count - scanned;
+    loop state;
+    if (!open_loop(node, &state, carried, node->inputs))
+        return NULL;
+    define_carried(node, &state);
+    for (size_t i = 0; i < scanned && !frl_graph_failed(node->graph); i++) {
+        if (!node->inputs[carried + i])
+            return frl_onnx_reject(node, "input %zu is missing", carried + i);
+        frl_tensor *whole = frl_onnx_capture(&state.body.scope, node->inputs[carried + i]);
+        frl_tensor *index = state.counter;
+        if (item_of(node, "scan_input_directions", i))
+            index = minus(scalar_like(index, -1), index);
+        int64_t axis = item_of(node, "scan_input_axes", i);
+        define_input(node, &state.body, frl_make_gather(whole, index, axis), false);
+    }
+    lower_body(node, &state.body);
+
+    frl_tensor *length = dimension(node->inputs[carried], item_of(node, "scan_input_axes", 0));
+    close_loop(node, &state, as_scalar(length), NULL, NULL);
+    for (size_t i = carried; i < node->output_count && !frl_graph_failed(node->graph); i++) {
+        frl_tensor *stack = node->outputs[i];
+        if (item_of(node, "scan_output_directions", i - carried))
+            stack = frl_onnx_reverse(stack, 0);
+        node->outputs[i] =
+            frl_onnx_move_first_axis(stack, item_of(node, "scan_output_axes", i - carried));
+    }
+    return node->outputs[0];
+}

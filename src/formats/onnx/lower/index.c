@@ -1,0 +1,54 @@
+/* Operators that pick or place elements by their indices. */
+#include "formats/onnx/algebra.h"
+#include "formats/onnx/operators.h"
+
+frl_tensor *frl_onnx_gather(onnx_node *node)
+{
+    frl_layer *layer = frl_layer_begin(node->graph, (frl_op)node->variant, 2, node->inputs);
+    frl_onnx_pass_int(node, "axis", 0, layer, FRL_ATTR_AXIS);
+    return frl_layer_end(layer);
+}
+
+frl_tensor *frl_onnx_gather_nd(onnx_node *node)
+{
+    frl_layer *layer = frl_layer_begin(node->graph, FRL_OP_GATHER_ND, 2, node->inputs);
+    frl_onnx_pass_int(node, "batch_dims", 0, layer, FRL_ATTR_BATCH_DIMS);
+    return frl_layer_end(layer);
+}
+
+frl_tensor *frl_onnx_scatter(onnx_node *node)
+{
+    static const onnx_choice reductions[] = {{"none", 0},         {"add", FRL_FN_ADD},
+                                             {"mul", FRL_FN_MUL}, {"min", FRL_FN_MIN},
+                                             {"max", FRL_FN_MAX}, {0}};
+    frl_layer *layer = frl_layer_begin(node->graph, (frl_op)node->variant, 3, node->inputs);
+    int function = frl_onnx_choose(node, "reduction", reductions);
+    if (function)
+        frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
+    if (node->variant == FRL_OP_SCATTER_ELEMENTS)
+        frl_onnx_pass_int(node, "axis", 0, layer, FRL_ATTR_AXIS);
+    return frl_layer_end(layer);
+}
+
+frl_tensor *frl_onnx_trilu(onnx_node *node)
+{
+    frl_tensor *x = node->inputs[0];
+    frl_tensor *diagonals = minus(iota(dimension(x, -1)), unsqueeze(iota(dimension(x, -2)), 1));
+    frl_tensor *k = is_absent(node->inputs[1]) ? LIST(node->graph, 0) : node->inputs[1];
+    frl_function outside = frl_onnx_int(node, "upper", 1) ? FRL_FN_LESS : FRL_FN_GREATER;
+    return masked(x, frl_make_binary(outside, diagonals, k), 0);
+}
+
+frl_tensor *frl_onnx_reverse_sequence(onnx_node *node)
+{
+    int64_t time_axis = frl_onnx_axis(node, "time_axis", 0);
+    int64_t batch_axis = frl_onnx_axis(node, "batch_axis", 1);
+    if (time_axis < 0 || batch_axis < 0 || time_axis + batch_axis != 1)
+        return frl_onnx_reject(node, "the axes of time and of the batch must be the first two");
+    frl_tensor *x = node->inputs[0];
+    frl_tensor *steps = frl_onnx_along(iota(dimension(x, time_axis)), x, time_axis);
+    frl_tensor *lengths = frl_onnx_along(node->inputs[1], x, batch_axis);
+    frl_tensor *sources = frl_make_select(frl_make_binary(FRL_FN_LESS, steps, lengths),
+                                          minus(shifted(lengths, -1), steps), steps);
+    return gather_elements(x, broadcast_to(sources, frl_make_shape(x)), time_axis);
+}

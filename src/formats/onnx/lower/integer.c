@@ -1,0 +1,188 @@
+/* Exact integer products, and the dynamic and weight-only quantisation that rests on them. */
+#include "formats/onnx/algebra.h"
+#include "formats/onnx/lower/encoding.h"
+#include "formats/onnx/operators.h"
+
+static bool is_single(const frl_tensor *x)
+{
+    return is_constant(x) && frl_tensor_count(x) == 1;
+}
+
+/* The values with their zero points as their quantisation, or NULL if those are not constants. */
+static frl_tensor *labelled(onnx_node *node, onnx_operand operand, int64_t axis)
+{
+    if (is_absent(operand.zero))
+        return frl_onnx_unscaled(operand.values);
+    onnx_encoding encoding = {.type = type_of(operand.values), .zero = operand.zero, .axis = axis};
+    const frl_tensor *label = frl_onnx_label(node, encoding);
+    return label ? frl_make_bitcast(operand.values, label) : NULL;
+}
+
+static frl_tensor *widened(frl_tensor *x)
+{
+    return frl_make_cast(frl_onnx_unscaled(x), FRL_INT32);
+}
+
+/* `zero` may be NULL. */
+static frl_tensor *centred(frl_tensor *x, frl_tensor *zero)
+{
+    return zero ? minus(widened(x), widened(zero)) : widened(x);
+}
+
+static frl_tensor *end_exact(frl_layer *layer)
+{
+    frl_tensor_set_type(frl_layer_result(layer, 0), FRL_INT32);
+    return frl_layer_end(layer);
+}
+
+static frl_tensor *exact_matmul(onnx_node *node, frl_tensor *a, frl_tensor *b)
+{
+    return end_exact(frl_layer_begin(node->graph, FRL_OP_MATMUL, FRL_TENSORS(a, b)));
+}
+
+frl_tensor *frl_onnx_per_row(frl_tensor *values)
+{
+    if (is_absent(values))
+        return NULL;
+    if (is_single(values))
+        return as_scalar(values);
+    frl_tensor *shape = frl_make_shape(values);
+    frl_tensor *is_list = frl_make_binary_by(FRL_FN_EQUAL, frl_make_shape(shape), 1);
+    return reshape_to(values, JOIN(shape, filled(FRL_INT64, 1, cast_like(is_list, shape))));
+}
+
+frl_tensor *frl_onnx_integer_matmul(onnx_node *node, onnx_operand a, onnx_operand b)
+{
+    bool is_matrix = is_constant(b.values) && b.values->rank == 2;
+    frl_tensor *left = labelled(node, a, -1);
+    frl_tensor *right = labelled(node, b, is_matrix ? 1 : -1);
+    frl_tensor *right_zero = is_absent(b.zero) ? NULL : b.zero;
+    if (left && right)
+        return exact_matmul(node, left, right);
+    if (left || !right || !is_matrix)
+        return exact_matmul(node, centred(a.values, frl_onnx_per_row(a.zero)),
+                            centred(b.values, right_zero));
+
+    /* A zero point that is known only at run time takes its share out of each column afterwards. */
+    frl_tensor *sums =
+        frl_make_reduce(FRL_FN_ADD, centred(b.values, right_zero), FRL_INTS(0), false);
+    frl_tensor *share = product(widened(frl_onnx_per_row(a.zero)), sums);
+    return minus(exact_matmul(node, frl_onnx_unscaled(a.values), right), share);
+}
+
+/* Pads the spatial axes with the zero point, so that every tap of the filter meets it alike. */
+static frl_tensor *pad_with_zero_point(onnx_operand x, frl_tensor *pads)
+{
+    frl_tensor *values = frl_onnx_unscaled(x.values);
+    if (!pads)
+        return values;
+    frl_tensor *axes = frl_make_slice(axes_of(values), 0, 2, ONNX_END);
+    frl_layer *pad =
+        frl_layer_begin(pads->graph, FRL_OP_PAD, FRL_TENSORS(values, as_scalar(x.zero)));
+    frl_layer_bind(pad, FRL_ATTR_AXES, axes);
+    frl_layer_bind(pad, FRL_ATTR_PADS, pads);
+    return frl_layer_end(pad);
+}
+
+frl_tensor *frl_onnx_integer_conv(onnx_node *node, onnx_operand x, onnx_operand filter)
+{
+    frl_tensor *left = labelled(node, x, -1);
+    frl_tensor *right = labelled(node, filter, 0);
+    if (left && right)
+        return end_exact(frl_onnx_begin_conv(node, left, right, NULL, false));
+
+    frl_tensor *weights =
+        centred(filter.values,
+                is_absent(filter.zero) ? NULL : frl_onnx_along(filter.zero, filter.values, 0));
+    bool automatic;
+    frl_tensor *pads = frl_onnx_explicit_pads(node, &automatic);
+    if (left || !right || automatic) {
+        frl_tensor *values = centred(x.values, is_absent(x.zero) ? NULL : as_scalar(x.zero));
+        return end_exact(frl_onnx_begin_conv(node, values, weights, NULL, false));
+    }
+    frl_tensor *padded = pad_with_zero_point(x, pads);
+    frl_tensor *y = end_exact(frl_onnx_begin_conv(node, padded, right, NULL, true));
+    frl_tensor *sums = frl_make_reduce(FRL_FN_ADD, flatten(weights, 1), FRL_INTS(1), false);
+    return minus(y, frl_onnx_along(product(sums, widened(as_scalar(x.zero))), y, 1));
+}
+
+frl_tensor *frl_onnx_conv_integer(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    return frl_onnx_integer_conv(node, (onnx_operand){inputs[0], inputs[2]},
+                                 (onnx_operand){inputs[1], inputs[3]});
+}
+
+frl_tensor *frl_onnx_matmul_integer(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    return frl_onnx_integer_matmul(node, (onnx_operand){inputs[0], inputs[2]},
+                                   (onnx_operand){inputs[1], inputs[3]});
+}
+
+static frl_tensor *to_float(frl_tensor *sums, frl_tensor *a_scale, frl_tensor *b_scale,
+                            frl_tensor *bias)
+{
+    frl_tensor *scale =
+        product(frl_make_cast(a_scale, FRL_FLOAT32), frl_make_cast(b_scale, FRL_FLOAT32));
+    frl_tensor *y = cast_like(product(frl_make_cast(sums, FRL_FLOAT32), scale), a_scale);
+    return bias ? plus(y, bias) : y;
+}
+
+frl_tensor *frl_onnx_matmul_integer_to_float(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    frl_tensor *sums = frl_onnx_integer_matmul(node, (onnx_operand){inputs[0], inputs[4]},
+                                               (onnx_operand){inputs[1], inputs[5]});
+    return to_float(sums, inputs[2], inputs[3], inputs[6]);
+}
+
+frl_tensor *frl_onnx_dynamic_matmul(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    frl_tensor *encoding[3];
+    onnx_node quantiser = *node;
+    quantiser.outputs = encoding;
+    frl_tensor *a = frl_onnx_dynamic_quantise(&quantiser);
+    frl_tensor *sums = frl_onnx_integer_matmul(node, (onnx_operand){a, encoding[2]},
+                                               (onnx_operand){inputs[1], inputs[3]});
+    return to_float(sums, encoding[1], inputs[2], inputs[4]);
+}
+
+/* The first `count` fields of `bits` bits in each of `rows` rows of bytes, low bits first. */
+static frl_tensor *unpack(frl_tensor *bytes, int64_t bits, int64_t rows, int64_t count)
+{
+    static const uint8_t shifts[][4] = {[2] = {0, 2, 4, 6}, [4] = {0, 4}, [8] = {0}};
+    int64_t fields = 8 / bits;
+    frl_tensor *by = frl_graph_add_constant(bytes->graph, FRL_UINT8, 1, &fields, shifts[bits]);
+    frl_tensor *values =
+        frl_make_binary(FRL_FN_SHIFT_RIGHT, frl_make_reshape(bytes, FRL_INTS(-1, 1)), by);
+    values = frl_make_binary_by(FRL_FN_AND, values, (1 << bits) - 1);
+    return frl_make_slice(frl_make_reshape(values, FRL_INTS(rows, -1)), 1, 0, count);
+}
+
+/* The weights are expanded to floats, once. */
+frl_tensor *frl_onnx_matmul_n_bits(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    int64_t depth = frl_onnx_size(node, "K", 0, 1);
+    int64_t columns = frl_onnx_size(node, "N", 0, 1);
+    int64_t block = frl_onnx_size(node, "block_size", 0, 1);
+    int64_t bits = frl_onnx_int(node, "bits", 4);
+    /* This allows a less exact product, and does not ask for one. */
+    frl_onnx_has(node, "accuracy_level");
+    if ((bits != 2 && bits != 4 && bits != 8) || inputs[4])
+        return frl_onnx_refuse(node, "only 2, 4 and 8 bits are implemented, without group indices");
+
+    int64_t blocks = (depth + block - 1) / block;
+    frl_tensor *zeros = inputs[3] ? inputs[3] : scalar_like(inputs[0], 1 << (bits - 1));
+    if (type_of(zeros) == FRL_UINT8)
+        zeros = cast_like(unpack(zeros, bits, columns, blocks), inputs[0]);
+    frl_tensor *weights = cast_like(unpack(inputs[1], bits, columns, blocks * block), inputs[0]);
+    weights = minus(frl_make_reshape(weights, FRL_INTS(-1, block)),
+                    frl_make_reshape(zeros, FRL_INTS(-1, 1)));
+    weights = product(weights, frl_make_reshape(inputs[2], FRL_INTS(-1, 1)));
+    weights = frl_make_slice(frl_make_reshape(weights, FRL_INTS(columns, -1)), 1, 0, depth);
+    frl_tensor *y = frl_make_matmul(inputs[0], weights, true);
+    return inputs[5] ? plus(y, inputs[5]) : y;
+}
