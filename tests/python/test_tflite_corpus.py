@@ -1,0 +1,106 @@
+"""The corpus's TFLite models against LiteRT's reference kernels, on real inputs."""
+
+import functools
+
+import ferrule
+import numpy as np
+import pytest
+import tflite_oracle as oracle
+from corpus import PHOTOS, QUANTISED_MODELS, TFLITE_MODELS, inputs, model_path, relative_error
+from tflite_builder import name_of, pack, unpack
+
+HYBRID = "kws_dscnn_hybrid.tflite"
+RECURRENT = "lstm_mnist_f32.tflite"
+QUANTISED = [name for name in TFLITE_MODELS if name in QUANTISED_MODELS]
+FLOAT = [name for name in TFLITE_MODELS if name not in [*QUANTISED, HYBRID, RECURRENT]]
+SMALL = ("mobilenet_v1_025", "kws", "blazeface", "selfie")
+
+
+def large_ones_in_full(names):
+    return [
+        pytest.param(name, marks=[] if name.startswith(SMALL) else pytest.mark.full)
+        for name in names
+    ]
+
+
+@functools.lru_cache(maxsize=2)
+def traced(corpus, name):
+    """The unpacked model, and what LiteRT gives for each tensor."""
+    model = model_path(corpus, name).read_bytes()
+    return unpack(model), oracle.every_tensor(model, inputs(corpus, name))
+
+
+def run(model, arrays, backends, **options):
+    return list(ferrule.load(model, backends=backends, options=options).run(arrays).values())
+
+
+def assert_close(actual, expected, steps, place):
+    """Floats within 1e-4, and integers within so many steps."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), place
+    if expected.dtype.kind == "f":
+        assert relative_error(actual, expected) <= 1e-4, place
+    else:
+        assert np.abs(actual.astype(np.int64) - expected).max() <= steps, place
+
+
+@pytest.mark.parametrize("name", FLOAT)
+def test_float_models_match(corpus, backends, name):
+    path, arrays = model_path(corpus, name), inputs(corpus, name)
+    expected = oracle.run(oracle.with_builtins(path.read_bytes()), arrays)
+    for actual, wanted in zip(run(path, arrays, backends), expected, strict=True):
+        assert_close(actual, wanted, 0, name)
+
+
+def test_hybrid_model_is_within_two_per_cent(corpus, backends):
+    path, arrays = model_path(corpus, HYBRID), inputs(corpus, HYBRID)
+    (expected,) = oracle.run(path.read_bytes(), arrays, oracle.OPTIMISED)
+    assert relative_error(run(path, arrays, backends)[0], expected) <= 0.02
+
+
+@pytest.mark.parametrize("name", large_ones_in_full(QUANTISED))
+def test_fixed_rounding_gives_the_reference_bits(corpus, backends, name):
+    """LiteRT rescales FULLY_CONNECTED in double precision, so a model that has one is compared
+    exactly up to it, and within a step just after it."""
+    table, values = traced(corpus, name)
+    model = model_path(corpus, name).read_bytes()
+    steps = dict.fromkeys(table.subgraphs[0].outputs, 0)
+    for operator in table.subgraphs[0].operators:
+        if name_of(table, operator) == "FULLY_CONNECTED":
+            steps = {operator.inputs[0]: 0, operator.outputs[0]: 1}
+            shortened = unpack(model)
+            shortened.subgraphs[0].outputs = list(steps)
+            model = pack(shortened)
+    outputs = run(model, inputs(corpus, name), backends, rounding="fixed")
+    for actual, (index, allowed) in zip(outputs, steps.items(), strict=True):
+        assert_close(actual, values[index], allowed, f"tensor {index}")
+
+
+@pytest.mark.parametrize("rounding", ["float", "fixed"])
+@pytest.mark.parametrize("name", large_ones_in_full(QUANTISED))
+def test_each_layer_matches_on_the_oracles_inputs(corpus, backends, name, rounding):
+    table, values = traced(corpus, name)
+    for place, operator in enumerate(table.subgraphs[0].operators):
+        kind = name_of(table, operator)
+        steps = int(rounding == "float" or kind == "FULLY_CONNECTED")
+        outputs = run(*oracle.cut_out(table, operator, values), backends, rounding=rounding)
+        for actual, index in zip(outputs, operator.outputs, strict=True):
+            assert_close(actual, values[index], steps, f"layer {place} ({kind})")
+
+
+def test_mobilenet_names_every_photo(corpus):
+    name = "mobilenet_v2_224_i8.tflite"
+    labels = (corpus / "labels" / "imagenet_1001.txt").read_text().splitlines()
+    network = ferrule.load(model_path(corpus, name))
+    for photo, label in PHOTOS.items():
+        (scores,) = network.run(inputs(corpus, name, photo)).values()
+        assert labels[scores.argmax()] == label
+
+
+def test_open_batch_runs_at_any_size(corpus, backends):
+    name = "kws_dscnn_i8.tflite"
+    network = ferrule.load(model_path(corpus, name), backends=backends)
+    (one,) = inputs(corpus, name)
+    rows = [one, one[:, ::-1].copy(), one[:, :, ::-1].copy()]
+    alone = [next(iter(network.run([row]).values())) for row in rows]
+    (together,) = network.run([np.concatenate(rows)]).values()
+    np.testing.assert_array_equal(together, np.concatenate(alone))
