@@ -131,6 +131,13 @@ frl_tensor *frl_onnx_list(onnx_node *node, const char *name)
     return ints ? frl_make_ints(node->graph, count, ints) : NULL;
 }
 
+frl_tensor *frl_onnx_list_or(onnx_node *node, const char *name, int64_t fallback)
+{
+    size_t count;
+    const int64_t *ints = frl_onnx_ints(node, name, &count);
+    return frl_make_ints(node->graph, FRL_MAX(count, 1), count ? ints : &fallback);
+}
+
 frl_tensor *frl_onnx_float_list(onnx_node *node, const char *name)
 {
     frl_proto message = frl_onnx_attribute(node, name, ONNX_KIND_FLOATS);

@@ -71,6 +71,8 @@ int64_t *frl_onnx_ints(onnx_node *node, const char *name, size_t *count);
 /* A list of integers, or of floats, as a constant; NULL if absent. */
 frl_tensor *frl_onnx_list(onnx_node *node, const char *name);
 frl_tensor *frl_onnx_float_list(onnx_node *node, const char *name);
+/* A list of integers, or else a list of one that broadcasts in its place. */
+frl_tensor *frl_onnx_list_or(onnx_node *node, const char *name, int64_t fallback);
 /* The input, or else the list that it was in earlier opsets. */
 frl_tensor *frl_onnx_input_or_list(onnx_node *node, size_t input, const char *name);
 /* An element type, given as ONNX numbers them. */

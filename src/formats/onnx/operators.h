@@ -98,6 +98,9 @@ enum {
 };
 onnx_lowering frl_onnx_arg_reduce, frl_onnx_cumulate, frl_onnx_reduce;
 
+/* region.c */
+onnx_lowering frl_onnx_deform_conv, frl_onnx_roi_align;
+
 /* resample.c */
 onnx_lowering frl_onnx_affine_grid, frl_onnx_grid_sample, frl_onnx_resize, frl_onnx_upsample;
 

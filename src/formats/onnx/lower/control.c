@@ -202,8 +202,6 @@ static int64_t item_of(onnx_node *node, const char *name, size_t index)
 
 frl_tensor *frl_onnx_scan(onnx_node *node)
 {
-    if (node->opset < 9)
-        return frl_onnx_refuse(node, "the batched form of opset 8 is not implemented");
     size_t scanned = (size_t)frl_onnx_size(node, "num_scan_inputs", 0, 1);
     if (scanned > node->input_count)
         return frl_onnx_reject(node, "it has fewer inputs than 'num_scan_inputs'");

@@ -109,16 +109,12 @@ frl_tensor *frl_onnx_conv_transpose(onnx_node *node)
     return frl_layer_end(layer);
 }
 
-static frl_tensor *list_or(onnx_node *node, const char *name, frl_tensor *fallback)
-{
-    frl_tensor *list = frl_onnx_list(node, name);
-    return is_absent(list) ? fallback : list;
-}
-
 /* The leading and trailing padding of each spatial axis, added together. */
 static frl_tensor *total_pads(onnx_node *node)
 {
-    frl_tensor *pads = list_or(node, "pads", LIST(node->graph, 0, 0));
+    frl_tensor *pads = frl_onnx_list_or(node, "pads", 0);
+    if (!frl_onnx_has(node, "pads"))
+        return pads;
     return frl_make_reduce(FRL_FN_ADD, frl_make_reshape(pads, FRL_INTS(2, -1)), FRL_INTS(0), false);
 }
 
@@ -129,15 +125,15 @@ frl_tensor *frl_onnx_col2im(onnx_node *node)
     frl_tensor *x = node->inputs[0];
     frl_tensor *image = node->inputs[1];
     frl_tensor *block = node->inputs[2];
-    frl_tensor *one = LIST(graph, 1);
-    frl_tensor *strides = list_or(node, "strides", one);
-    frl_tensor *reach = shifted(product(shifted(block, -1), list_or(node, "dilations", one)), 1);
+    frl_tensor *strides = frl_onnx_list_or(node, "strides", 1);
+    frl_tensor *reach =
+        shifted(product(shifted(block, -1), frl_onnx_list_or(node, "dilations", 1)), 1);
     frl_tensor *travel = minus(plus(image, total_pads(node)), reach);
     frl_tensor *left_over = frl_make_binary(FRL_FN_MOD, travel, strides);
 
     frl_tensor *taps = size_of(block);
     frl_tensor *eye = frl_make_binary(FRL_FN_EQUAL, iota(taps), unsqueeze(iota(taps), 1));
-    frl_tensor *filter = reshape_to(cast_like(eye, x), JOIN(one, taps, block));
+    frl_tensor *filter = reshape_to(cast_like(eye, x), JOIN(LIST(graph, 1), taps, block));
     frl_tensor *blocks =
         reshape_to(x, JOIN(LIST(graph, -1), taps, shifted(quotient(travel, strides), 1)));
     frl_layer *layer = frl_layer_begin(graph, FRL_OP_TRANSPOSE_CONV, FRL_TENSORS(blocks, filter));
@@ -214,7 +210,7 @@ frl_tensor *frl_onnx_max_unpool(onnx_node *node)
 {
     frl_tensor *x = node->inputs[0];
     frl_onnx_require(node, "kernel_shape");
-    frl_tensor *strides = list_or(node, "strides", LIST(node->graph, 1));
+    frl_tensor *strides = frl_onnx_list_or(node, "strides", 1);
     frl_tensor *travel = product(shifted(dimensions(x, 2, ONNX_END), -1), strides);
     frl_tensor *sizes = minus(plus(travel, frl_onnx_list(node, "kernel_shape")), total_pads(node));
     frl_tensor *shape = JOIN(dimensions(x, 0, 2), sizes);
