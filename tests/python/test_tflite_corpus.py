@@ -2,12 +2,14 @@
 
 import functools
 
-import ferrule
 import numpy as np
 import pytest
+
+import ferrule
 import tflite_oracle as oracle
 from corpus import PHOTOS, QUANTISED_MODELS, TFLITE_MODELS, inputs, model_path, relative_error
 from tflite_builder import name_of, pack, unpack
+from tflite_checks import assert_matches, run
 
 HYBRID = "kws_dscnn_hybrid.tflite"
 RECURRENT = "lstm_mnist_f32.tflite"
@@ -30,25 +32,12 @@ def traced(corpus, name):
     return unpack(model), oracle.every_tensor(model, inputs(corpus, name))
 
 
-def run(model, arrays, backends, **options):
-    return list(ferrule.load(model, backends=backends, options=options).run(arrays).values())
-
-
-def assert_close(actual, expected, steps, place):
-    """Floats within 1e-4, and integers within so many steps."""
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), place
-    if expected.dtype.kind == "f":
-        assert relative_error(actual, expected) <= 1e-4, place
-    else:
-        assert np.abs(actual.astype(np.int64) - expected).max() <= steps, place
-
-
 @pytest.mark.parametrize("name", FLOAT)
 def test_float_models_match(corpus, backends, name):
     path, arrays = model_path(corpus, name), inputs(corpus, name)
     expected = oracle.run(oracle.with_builtins(path.read_bytes()), arrays)
     for actual, wanted in zip(run(path, arrays, backends), expected, strict=True):
-        assert_close(actual, wanted, 0, name)
+        assert_matches(actual, wanted)
 
 
 def test_hybrid_model_is_within_two_per_cent(corpus, backends):
@@ -72,7 +61,7 @@ def test_fixed_rounding_gives_the_reference_bits(corpus, backends, name):
             model = pack(shortened)
     outputs = run(model, inputs(corpus, name), backends, rounding="fixed")
     for actual, (index, allowed) in zip(outputs, steps.items(), strict=True):
-        assert_close(actual, values[index], allowed, f"tensor {index}")
+        assert_matches(actual, values[index], allowed, place=f"tensor {index}")
 
 
 @pytest.mark.parametrize("rounding", ["float", "fixed"])
@@ -84,7 +73,7 @@ def test_each_layer_matches_on_the_oracles_inputs(corpus, backends, name, roundi
         steps = int(rounding == "float" or kind == "FULLY_CONNECTED")
         outputs = run(*oracle.cut_out(table, operator, values), backends, rounding=rounding)
         for actual, index in zip(outputs, operator.outputs, strict=True):
-            assert_close(actual, values[index], steps, f"layer {place} ({kind})")
+            assert_matches(actual, values[index], steps, place=f"layer {place} ({kind})")
 
 
 def test_mobilenet_names_every_photo(corpus):

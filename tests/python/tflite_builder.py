@@ -141,6 +141,7 @@ def operator_code(name):
     code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
     return schema.OperatorCodeT(
         builtinCode=code,
+        version=2 if name == "BROADCAST_TO" else 1,  # the first that LiteRT has
         deprecatedBuiltinCode=min(code, 127),
         customCode=name if code == schema.BuiltinOperator.CUSTOM else None,
     )

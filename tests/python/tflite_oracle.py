@@ -10,6 +10,7 @@ import sys
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+
 from tflite_builder import name_of, operator_code, options, pack, unpack
 
 REFERENCE = "BUILTIN_REF"
@@ -21,8 +22,16 @@ class OracleError(Exception):
     """LiteRT refused the model, or crashed on it."""
 
 
+def _read(interpreter, index):
+    try:
+        return interpreter.get_tensor(index)
+    except ValueError:  # it will not hand over an empty tensor
+        (port,) = (port for port in interpreter.get_tensor_details() if port["index"] == index)
+        return np.empty(0, port["dtype"]).reshape(port["shape"])
+
+
 def _interpret(model, runs, kernels, every_tensor):
-    from ai_edge_litert import interpreter as litert  # noqa: PLC0415 (only the child loads it)
+    from ai_edge_litert import interpreter as litert  # only the child needs it
 
     interpreter = litert.Interpreter(
         model_content=model,
@@ -45,7 +54,7 @@ def _interpret(model, runs, kernels, every_tensor):
         for port, array in zip(inputs, arrays, strict=True):
             interpreter.set_tensor(port["index"], array)
         interpreter.invoke()
-        results.append([(index, interpreter.get_tensor(index)) for index in wanted])
+        results.append([(index, _read(interpreter, index)) for index in wanted])
     return results
 
 

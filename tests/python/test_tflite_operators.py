@@ -1,0 +1,69 @@
+"""Each TFLite operator against LiteRT, over seeded shapes, attributes and types."""
+
+import functools
+import zlib
+
+import numpy as np
+import pytest
+
+import ferrule
+import tflite_layout_cases  # noqa: F401 (it registers its generators)
+import tflite_oracle as oracle
+from tflite_builder import OPERATOR_NAMES, single
+from tflite_cases import GENERATORS, Draw
+from tflite_checks import as_pairs, assert_matches
+
+# Tested in test_tflite_control.py and test_tflite_weights.py, as they need more than one operator.
+TESTED_IN_MODELS = "IF WHILE CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE DENSIFY"
+REFUSED = """
+    LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM
+    UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN
+    HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE LSH_PROJECTION SKIP_GRAM
+    RANDOM_UNIFORM RANDOM_STANDARD_NORMAL MULTINOMIAL
+"""
+# Codes of the schema that LiteRT has no kernel for.
+NOT_OPERATORS = "CONCAT_EMBEDDINGS CALL CUSTOM DELEGATE PLACEHOLDER_FOR_GREATER_OP_CODES"
+
+
+@functools.lru_cache(maxsize=4096)
+def prepared(name, index, seed):
+    """A case, its model, the inputs of each of its runs, and LiteRT's outputs."""
+    kind, generator = GENERATORS[name][index]
+    case = generator(name, Draw(kind, [zlib.crc32(name.encode()), index, seed]))
+    model, inputs = single(name, case.operands, case.outputs, case.table)
+    runs = [[np.roll(x, run) if run else x for x in inputs] for run in range(case.runs)]
+    return case, model, runs, oracle.run_many(model, runs, case.kernels)
+
+
+def check(name, backends, seeds):
+    for index, (kind, _) in enumerate(GENERATORS[name]):
+        # With quantised weights LiteRT also rounds the float input to 8 bits.
+        tolerance = 0.03 if kind == "hybrid" else 1e-4
+        for seed in seeds:
+            case, model, runs, expected = prepared(name, index, seed)
+            network = ferrule.load(
+                model, backends=backends, threads=1, options={"rounding": "fixed"}
+            )
+            for inputs, wanted in zip(runs, expected, strict=True):
+                outputs = network.run([as_pairs(x) for x in inputs]).values()
+                for actual, array in zip(outputs, wanted, strict=True):
+                    assert_matches(actual, array, case.steps, tolerance, f"{kind}, seed {seed}")
+
+
+@pytest.mark.parametrize("name", sorted(GENERATORS))
+def test_operator_matches_litert(name, backends):
+    check(name, backends, range(3))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", sorted(GENERATORS))
+def test_operator_matches_litert_at_length(name, backends):
+    check(name, backends, range(3, 40))
+
+
+def test_all_but_the_refused_operators_are_tested():
+    classic = {name for name in OPERATOR_NAMES.values() if not name.startswith("STABLEHLO")}
+    classic -= set(NOT_OPERATORS.split())
+    tested = classic & {*GENERATORS, *TESTED_IN_MODELS.split()}
+    assert classic - tested == set(REFUSED.split())
+    assert (len(tested), len(classic)) == (145, 159)

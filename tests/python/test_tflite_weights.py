@@ -1,0 +1,137 @@
+"""The ways in which a TFLite file can store its weights."""
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+
+import ferrule
+import tflite_oracle as oracle
+from tflite_builder import VALID, Model, Scale, Spec, Value, options, pack, single
+from tflite_checks import assert_like_litert, assert_matches, run
+
+FLOAT = Spec(np.float32)
+INDEX_LISTS = [
+    (schema.SparseIndexVector.Int32Vector, schema.Int32VectorT, np.int32),
+    (schema.SparseIndexVector.Uint16Vector, schema.Uint16VectorT, np.uint16),
+    (schema.SparseIndexVector.Uint8Vector, schema.Uint8VectorT, np.uint8),
+]
+
+
+def product_model(weights_in):
+    """x [2, 64] times the weights that `weights_in(graph)` adds; and such an x."""
+    model = Model()
+    main = model.main
+    operands = [main.input(np.float32, [2, 64]), weights_in(main), -1]
+    main.output(main.op("FULLY_CONNECTED", operands, FLOAT, options("FullyConnected")))
+    return model, np.random.default_rng(1).uniform(-1, 1, (2, 64)).astype(np.float32)
+
+
+def sparse_constant(graph, dense, block, index_list, scale=None):
+    """Compresses the second axis of a matrix of blocks."""
+    rows, columns = dense.shape[0] // block[0], dense.shape[1] // block[1]
+    blocks = dense.reshape(rows, block[0], columns, block[1]).transpose(0, 2, 1, 3)
+    kept = blocks.any((2, 3))
+    kind, holder, dtype = index_list
+    compressed = schema.DimensionMetadataT(
+        format=schema.DimensionType.SPARSE_CSR,
+        arraySegmentsType=kind,
+        arraySegments=holder(np.cumsum([0, *kept.sum(1)]).astype(dtype)),
+        arrayIndicesType=kind,
+        arrayIndices=holder(kept.nonzero()[1].astype(dtype)),
+    )
+    blocked = [axis for axis in range(2) if block[axis] > 1]
+    levels = [schema.DimensionMetadataT(denseSize=rows), compressed]
+    levels += [schema.DimensionMetadataT(denseSize=block[axis]) for axis in blocked]
+    sparsity = schema.SparsityParametersT(list(range(len(levels))), blocked, levels)
+    buffer = graph.model.buffer(blocks[kept])
+    return graph.tensor(dense.dtype, dense.shape, scale, buffer=buffer, sparsity=sparsity)
+
+
+def mostly_zeros(shape, dtype):
+    rng = np.random.default_rng(2)
+    return (rng.integers(-9, 10, shape) * (rng.random(shape) < 0.15)).astype(dtype)
+
+
+@pytest.mark.parametrize("index_list", INDEX_LISTS, ids=["int32", "uint16", "uint8"])
+@pytest.mark.parametrize("block", [(1, 1), (1, 4), (2, 2)], ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8])
+def test_densify(backends, dtype, block, index_list):
+    model, dense = Model(), mostly_zeros((6, 12), dtype)
+    sparse = sparse_constant(model.main, dense, block, index_list)
+    model.main.output(model.main.op("DENSIFY", [sparse], Spec(dtype, None, dense.shape)))
+    assert_matches(run(model.build(), [], backends)[0], dense)
+    assert_like_litert(model.build(), [], backends)
+
+
+def test_sparse_weights_need_no_densify(backends):
+    dense = mostly_zeros((8, 64), np.float32)
+    model, x = product_model(lambda graph: sparse_constant(graph, dense, (1, 4), INDEX_LISTS[0]))
+    assert_matches(run(model.build(), [x], backends)[0], x @ dense.T)
+
+
+def test_a_sparse_index_outside_the_tensor_is_an_error():
+    dense = mostly_zeros((8, 64), np.float32)
+    model, _ = product_model(lambda graph: sparse_constant(graph, dense, (1, 1), INDEX_LISTS[0]))
+    model.main.table.tensors[1].sparsity.dimMetadata[1].arrayIndices.values[0] = 64
+    with pytest.raises(ferrule.Error, match="sparse layout of tensor 't1'"):
+        ferrule.load(model.build())
+
+
+@pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"])
+def test_int4_weights(backends, name):
+    rng = np.random.default_rng(3)
+    window = {"padding": VALID, "strideH": 1, "strideW": 1}
+    shape, axis, table = {
+        "CONV_2D": ([6, 3, 3, 6], 0, options("Conv2D", **window)),
+        "DEPTHWISE_CONV_2D": ([1, 3, 3, 6], 3, options("DepthwiseConv2D", **window)),
+        "FULLY_CONNECTED": ([6, 6], 0, options("FullyConnected")),
+    }[name]
+    x = Value(rng.integers(-128, 128, (1, 5, 5, 6)).astype(np.int8), Scale(0.02, 5))
+    scales = rng.uniform(0.05, 0.1, 6)
+    weights = Value(rng.integers(-7, 8, shape), Scale(scales, 0, axis), "constant", "INT4")
+    bias = Value(rng.integers(-99, 99, 6).astype(np.int32), Scale(scales * 0.02), "constant")
+    model, inputs = single(name, [x, weights, bias], Spec(np.int8, Scale(0.05, -2)), table)
+    assert_like_litert(model, inputs, backends, steps=int(name == "FULLY_CONNECTED"))
+
+
+@pytest.mark.parametrize(
+    ("packed", "least", "most"), [("INT4", -8, 7), ("UINT4", 0, 15), ("INT2", -2, 1)]
+)
+def test_packed_values_of_an_odd_count(backends, packed, least, most):
+    stored = np.resize(np.arange(least, most + 1), (3, 7))
+    model, _ = single("DEQUANTIZE", [Value(stored, Scale(0.5, 1), "constant", packed)], FLOAT)
+    assert_matches(run(model, [], backends)[0], np.float32((stored - 1) * 0.5))
+
+
+def test_blockwise_weights(backends):
+    rng = np.random.default_rng(4)
+    stored, scales = rng.integers(-7, 8, (8, 64)), rng.uniform(0.1, 1, (8, 2)).astype(np.float16)
+
+    def blockwise(graph):
+        details = schema.BlockwiseQuantizationT(graph.constant(scales), -1, 32)
+        weights = graph.constant(stored, packed="INT4")
+        graph.table.tensors[weights].quantization = schema.QuantizationParametersT(
+            detailsType=schema.QuantizationDetails.BlockwiseQuantization, details=details
+        )
+        return weights
+
+    model, x = product_model(blockwise)
+    real = np.float32(stored * np.repeat(scales, 32, 1))
+    assert_matches(run(model.build(), [x], backends)[0], x @ real.T)
+    assert_like_litert(model.build(), [x], backends, oracle.OPTIMISED, tolerance=0.02)
+
+
+def test_float16_weights_behind_dequantize(backends):
+    stored = np.random.default_rng(5).normal(size=(5, 64)).astype(np.float16)
+    model, x = product_model(lambda graph: graph.op("DEQUANTIZE", [graph.constant(stored)], FLOAT))
+    assert_like_litert(model.build(), [x], backends)
+
+
+def test_a_buffer_after_the_flatbuffer(backends):
+    weights = mostly_zeros((5, 64), np.float32)
+    model, x = product_model(lambda graph: graph.constant(weights))
+    model.table.buffers[1] = schema.BufferT(offset=1001, size=weights.nbytes)
+    data = pack(model.table).ljust(1001, b"\0") + weights.tobytes()
+    assert_matches(run(data, [x], backends)[0], x @ weights.T)
+    with pytest.raises(ferrule.Error, match="truncated"):
+        ferrule.load(data[:-1])
