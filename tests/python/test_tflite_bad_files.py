@@ -1,4 +1,4 @@
-"""A damaged TFLite file gets an error, and an unsupported one a list of reasons. Neither crashes."""
+"""A damaged TFLite file gets an error, and an unsupported one a list of reasons."""
 
 import contextlib
 

@@ -1,4 +1,4 @@
-"""Faults that users of other runtimes have met, as TFLite models. Each comes with its whole kind."""
+"""Faults that users of other runtimes have met, as TFLite models, each with its whole kind."""
 
 import ctypes
 import itertools

@@ -133,6 +133,12 @@ def slice_(name, d):
     return Case([x, d.parameter(starts, index_type), d.parameter(sizes, index_type)], d.like(x))
 
 
+def slice_bounds(d, columns):
+    """All constants or all inputs, since LiteRT crashes on a mixture."""
+    role = d.pick("constant", "input")
+    return [Value(np.array(column, np.int32), None, role) for column in columns]
+
+
 @cases("STRIDED_SLICE", PLAIN + " f32 f32 f32")
 def strided_slice(name, d):
     shape = [d.int(2, 6) for _ in range(d.int(1, 4))]
@@ -156,7 +162,7 @@ def strided_slice(name, d):
             bounds.append((index, index + 1, 1))
             masks[f"{kind}Mask"] |= 1 << bit
     x = d.value(shape)
-    operands = [x, *(d.parameter(column) for column in np.transpose(bounds))]
+    operands = [x, *slice_bounds(d, np.transpose(bounds))]
     return Case(operands, d.like(x), options("StridedSlice", **masks))
 
 
@@ -164,7 +170,7 @@ def strided_slice(name, d):
 def strided_slice_by_offset(name, d):
     x = d.value([6, 7])
     bounds = [d.ints(0, 2, 2), d.ints(1, 4, 2), d.ints(1, 2, 2)]
-    return Case([x, *map(d.parameter, bounds)], d.like(x), options("StridedSlice", offset=True))
+    return Case([x, *slice_bounds(d, bounds)], d.like(x), options("StridedSlice", offset=True))
 
 
 @cases("REVERSE_V2", PLAIN)
