@@ -40,3 +40,11 @@ def backends(request):
 def build_dir():
     """The build tree under test, which holds the command line, the library and test plug-ins."""
     return Path(os.environ.get("FERRULE_BUILD") or ROOT / "build").resolve()
+
+
+@pytest.fixture
+def cli(build_dir, tmp_path):
+    """The command line, run in a folder of the test's own."""
+    from cli_support import Command
+
+    return Command(build_dir, tmp_path)
