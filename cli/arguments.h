@@ -50,7 +50,9 @@ typedef struct arguments {
 
     const char *check;
     uint64_t cases;
+    const char *only_layer;
     const char *only_case;
+    double timeout;
 } arguments;
 
 /* `argv[0]` is the command's name. Call `arguments_free` even if this fails. */

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "check/check.h"
 #include "commands.h"
 #include "session.h"
 
@@ -122,20 +123,35 @@ static void list_backends(const arguments *given, frl_registry *registry, const 
         json_end(&out);
 }
 
+static frl_error *list_or_check(const arguments *given, frl_registry *registry, exit_status *status)
+{
+    if (given->check) {
+        size_t index = 0;
+        TRY(frl_registry_find(registry, given->check, &index));
+        *status = check_backend(given, frl_registry_backend(registry, index));
+        return NULL;
+    }
+    if (given->cases || given->only_layer || given->only_case || given->timeout > 0)
+        return bad_usage("--cases, --layer, --case and --timeout go with --check NAME");
+    bool *chosen = allocate(frl_registry_count(registry), sizeof *chosen);
+    frl_error *error = given->backends ? choose(registry, given->backends, chosen) : NULL;
+    if (!error)
+        list_backends(given, registry, chosen);
+    free(chosen);
+    return error;
+}
+
 exit_status command_backends(const arguments *given)
 {
     frl_options *options = NULL;
     frl_registry *registry = NULL;
+    exit_status status = STATUS_DONE;
     frl_error *error = options_from_flags(given, &options);
     if (!error)
         error = frl_registry_create(options, &registry);
-    bool *chosen = allocate(error ? 0 : frl_registry_count(registry), sizeof *chosen);
-    if (!error && given->backends)
-        error = choose(registry, given->backends, chosen);
     if (!error)
-        list_backends(given, registry, chosen);
-    free(chosen);
+        error = list_or_check(given, registry, &status);
     frl_registry_free(registry);
     frl_options_free(options);
-    return conclude(error);
+    return error ? conclude(error) : status;
 }

@@ -41,7 +41,12 @@ static const command commands[] = {
      "MODEL",
      "Show where each layer runs and why, and the memory plan",
      {"model.tflite --plugin ./libnpu.so -b npu,cpu"}},
-    {"backends", command_backends, 0, "", "List the backends", {"--plugin ./libnpu.so"}},
+    {"backends",
+     command_backends,
+     TAKES_CHECK,
+     "[--check NAME]",
+     "List the backends, or check that one is right",
+     {"--plugin ./libnpu.so --check npu", "--check cpu --cases 100 --seed 7"}},
 };
 
 static const command *const commands_end = commands + COUNT_OF(commands);

@@ -1,0 +1,81 @@
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "trial.h"
+
+/* The relative L2 error that is allowed, and the size below which an element counts as that size.
+ */
+typedef struct tolerance {
+    double bound;
+    double floor;
+} tolerance;
+
+static const tolerance single = {1e-4, 0.01};
+/* A few roundings of 2^-11 each, which fusion may leave out. */
+static const tolerance half = {4e-3, 0.5};
+
+static frl_error *departure(const frl_tensor *expected, const void *actual, size_t index)
+{
+    frl_type type = frl_tensor_type(expected);
+    const void *wanted = frl_tensor_data(expected);
+    char *place = format_text("%s", "");
+    size_t stride = frl_tensor_count(expected);
+    for (int axis = 0; axis < frl_tensor_rank(expected); axis++) {
+        size_t size = (size_t)frl_tensor_dims(expected)[axis];
+        stride /= size;
+        append_text(&place, "%s%zu", axis ? ", " : "", index / stride % size);
+    }
+    frl_error *error =
+        is_float(type)
+            ? bad_input("element [%s] is %.9g, but ref gives %.9g", place,
+                        element_get(type, actual, index), element_get(type, wanted, index))
+            : bad_input("element [%s] is %" PRId64 ", but ref gives %" PRId64, place,
+                        integer_get(type, actual, index), integer_get(type, wanted, index));
+    free(place);
+    return error;
+}
+
+static frl_error *compare_floats(const frl_tensor *expected, const void *actual, tolerance allowed)
+{
+    frl_type type = frl_tensor_type(expected);
+    size_t count = frl_tensor_count(expected);
+    double error = 0;
+    double size = 0;
+    double worst = 0;
+    size_t worst_index = 0;
+    for (size_t i = 0; i < count; i++) {
+        double wanted = element_get(type, frl_tensor_data(expected), i);
+        double got = element_get(type, actual, i);
+        if (!isfinite(wanted) || !isfinite(got)) {
+            if (got != wanted && !(isnan(got) && isnan(wanted)))
+                return departure(expected, actual, i);
+            continue;
+        }
+        error += (got - wanted) * (got - wanted);
+        size += wanted * wanted;
+        if (fabs(got - wanted) > 2 * worst) {
+            worst = fabs(got - wanted);
+            worst_index = i;
+        }
+    }
+    size = fmax(size, allowed.floor * allowed.floor * (double)count);
+    if (error <= allowed.bound * allowed.bound * size)
+        return NULL;
+    return frl_error_wrap(departure(expected, actual, worst_index),
+                          "the relative error is %.2g, above %g", sqrt(error / size),
+                          allowed.bound);
+}
+
+frl_error *compare_values(const frl_tensor *expected, const void *actual, bool half_precision)
+{
+    frl_type type = frl_tensor_type(expected);
+    if (is_float(type))
+        return compare_floats(expected, actual,
+                              half_precision || frl_type_size(type) == 2 ? half : single);
+    for (size_t i = 0; i < frl_tensor_count(expected); i++) {
+        if (integer_get(type, actual, i) != integer_get(type, frl_tensor_data(expected), i))
+            return departure(expected, actual, i);
+    }
+    return NULL;
+}

@@ -1,0 +1,34 @@
+/* What is done to a backend. All but `shrink` call its code, so they belong in a child process. */
+#ifndef CLI_CHECK_TRIAL_H
+#define CLI_CHECK_TRIAL_H
+
+#include "arguments.h"
+#include "isolate.h"
+#include "recipe.h"
+
+typedef struct subject {
+    const arguments *given;
+    const frl_backend *backend;
+    double seconds; /* for each case */
+} subject;
+
+/* The user's options, with the backend as the only one and a guarding allocator. */
+frl_error *subject_options(const subject *tested, const frl_backend *backend,
+                           frl_options **options);
+
+/* Runs the case on the backend alone, and compares with `ref`. */
+outcome try_case(const subject *tested, const recipe *steps);
+/* Says where `actual`, of the expected shape, first departs by more than its type allows. */
+frl_error *compare_values(const frl_tensor *expected, const void *actual, bool half_precision);
+
+/* Opens the backend. If that works, the message is its device. */
+outcome try_opening(const subject *tested);
+/* Creates, maps, imports and exports buffers of one of the kinds that the backend defines. */
+outcome try_buffer_kind(const subject *tested, size_t index);
+
+/* Tries one case in a child process. */
+outcome isolate_case(const subject *tested, const recipe *steps);
+/* Replaces a failing case, and its outcome, by the smallest found that fails in the same way. */
+void shrink(const subject *tested, recipe *steps, outcome *result);
+
+#endif

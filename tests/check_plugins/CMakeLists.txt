@@ -1,0 +1,7 @@
+# One backend with faults to choose from, on host memory and on memory that must be mapped.
+foreach(name planted planted_device)
+  add_library(${name} MODULE planted.c)
+  target_link_libraries(${name} PRIVATE ferrule m)
+endforeach()
+target_sources(planted_device PRIVATE device_memory.c)
+target_compile_definitions(planted_device PRIVATE DEVICE_MEMORY)
