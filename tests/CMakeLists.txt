@@ -18,3 +18,4 @@ endif()
 
 add_part(tests/kernels)
 add_part(tests/plugins)
+add_part(tests/check_plugins)

@@ -8,9 +8,10 @@
  *   needs      for each layer, to learn what memory it can work on
  *   create     for each layer that is not just a view of another tensor
  *
- * An error from `rewrite` or `create` hands those layers to the next backend. Several threads may
- * plan at once and run one workload at once, so what changes during a run belongs in the runner's
- * state or in scratch. */
+ * An error from `rewrite` or `create` hands those layers to the next backend, unless its code
+ * blames the host's memory, the model, an input or an option. Several threads may plan at once and
+ * run one workload at once, so what changes during a run belongs in the runner's state or in
+ * scratch. */
 #ifndef FERRULE_BACKEND_H
 #define FERRULE_BACKEND_H
 
@@ -277,7 +278,8 @@ typedef struct frl_backend {
  * NULL if it cannot work with that. */
 FRL_API const frl_backend *frl_plugin_backend(uint32_t library_abi);
 
-/* Makes a backend in the caller's own code known to the option `backends`. */
+/* Makes a backend in the caller's own code known to the option `backends`. It takes the place of
+ * any other of its name. */
 FRL_FALLIBLE frl_error *frl_options_add_backend(frl_options *options, const frl_backend *backend);
 
 /* ---- Listing backends ------------------------------------------------------------------------ */

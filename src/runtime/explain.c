@@ -1,0 +1,106 @@
+#include "runtime/explain.h"
+
+const char *frl_runner_of_layer(const frl_layer *layer)
+{
+    const frl_context *backend = frl_task_of(layer)->backend;
+    return backend ? backend->backend.name : "runtime";
+}
+
+const char *frl_detail_of_layer(const frl_layer *layer)
+{
+    if (frl_layer_has(layer, FRL_ATTR_FUNCTION))
+        return frl_function_name((frl_function)frl_layer_int(layer, FRL_ATTR_FUNCTION));
+    return frl_layer_bytes(layer, FRL_ATTR_NAME, NULL);
+}
+
+/* Follows a use back through the runtime's own steps. Returns false if it crosses no border. */
+static bool trace_edge(const frl_use *use, frl_edge *edge)
+{
+    *edge = (frl_edge){use->tensor, use->tensor, .strategy = "direct"};
+    bool copied = false;
+    for (const frl_layer *step; (step = edge->from->producer) && !frl_task_of(step)->backend;) {
+        copied |= frl_task_of(step)->role == FRL_ROLE_TRANSFER;
+        edge->strategy = copied ? "copy" : "import";
+        edge->from = frl_input(step, 0);
+    }
+    edge->writer = edge->from->producer ? frl_runner_of_layer(edge->from->producer) : "caller";
+    edge->reader = use->layer ? frl_runner_of_layer(use->layer) : "caller";
+    return !edge->from->is_constant && strcmp(edge->writer, edge->reader) != 0;
+}
+
+/* One use stands for all those of the tensor by the same backend. */
+static bool is_spokesman(const frl_use *use)
+{
+    const frl_context *backend = frl_task_of(use->layer)->backend;
+    FRL_EACH_USE (other, use->tensor) {
+        if (other->layer && frl_task_of(other->layer)->backend == backend)
+            return backend && other == use;
+    }
+    return false;
+}
+
+static size_t visit_use(const frl_report *report, const frl_chapter *chapter, const frl_use *use,
+                        frl_edge_fn *visit)
+{
+    frl_edge edge;
+    if (!trace_edge(use, &edge) || (use->layer && !is_spokesman(use)))
+        return 0;
+    if (visit)
+        visit(report, chapter, &edge);
+    return 1;
+}
+
+size_t frl_each_edge(const frl_report *report, frl_edge_fn *visit)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < report->chapter_count; i++) {
+        const frl_chapter *chapter = &report->chapters[i];
+        const frl_graph *graph = chapter->plan->graph;
+        FRL_EACH_LAYER (layer, graph) {
+            FRL_EACH_OPERAND (use, layer)
+                count += visit_use(report, chapter, use, visit);
+        }
+        for (size_t j = 0; j < graph->output_count; j++)
+            count += visit_use(report, chapter, &graph->outputs[j]->use, visit);
+    }
+    return count;
+}
+
+static void gather_chapters(frl_report *report)
+{
+    frl_chapter next = {0};
+    for (size_t i = 0; i < report->runner->network->stage_count; i++) {
+        next.plan = frl_runner_last_plan(report->runner, i);
+        if (!next.plan)
+            continue;
+        report->chapters[report->chapter_count++] = next;
+        next.stage++;
+        next.first_step += next.plan->step_count;
+        next.first_tensor += next.plan->graph->tensor_count;
+    }
+}
+
+frl_error *frl_runner_explain(frl_runner *runner, frl_report_format format, frl_write_fn *write,
+                              void *user)
+{
+    const frl_network *network = runner->network;
+    if (format != FRL_REPORT_TEXT && format != FRL_REPORT_JSON)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "%d is not a format of report", format);
+    if (!runner->pass)
+        FRL_TRY(frl_runner_prepare(runner));
+    frl_text text = {.allocator = network->allocator};
+    frl_report report = {runner, &text};
+    report.chapters = frl_allocate(network->allocator, network->stage_count * sizeof(frl_chapter));
+    if (!report.chapters)
+        return frl_out_of_memory();
+    gather_chapters(&report);
+    frl_read_counters(runner, report.counters);
+
+    (format == FRL_REPORT_JSON ? frl_explain_json : frl_explain_text)(&report);
+    frl_error *error = text.failed ? frl_out_of_memory() : NULL;
+    if (!error)
+        write(user, text.characters, text.length);
+    frl_text_free(&text);
+    frl_release(network->allocator, report.chapters);
+    return error;
+}

@@ -1,0 +1,45 @@
+/* What the two forms of frl_runner_explain share. */
+#ifndef FRL_RUNTIME_EXPLAIN_H
+#define FRL_RUNTIME_EXPLAIN_H
+
+#include "runtime/counters.h"
+
+/* A plan in a report. Steps and tensors are numbered on from those of the plans before it. */
+typedef struct frl_chapter {
+    const frl_plan *plan;
+    size_t stage;
+    size_t first_step;
+    size_t first_tensor;
+} frl_chapter;
+
+typedef struct frl_report {
+    const frl_runner *runner;
+    frl_text *text;
+    uint64_t counters[FRL_COUNTER_COUNT];
+    size_t chapter_count;
+    frl_chapter *chapters;
+} frl_report;
+
+/* A tensor on its way from one backend to another, or to or from the caller. */
+typedef struct frl_edge {
+    const frl_tensor *from;
+    const frl_tensor *to;
+    const char *writer;
+    const char *reader;
+    const char *strategy; /* "direct", "import" or "copy" */
+} frl_edge;
+
+typedef void frl_edge_fn(const frl_report *report, const frl_chapter *chapter,
+                         const frl_edge *edge);
+
+/* Visits each edge once, and returns how many there are. `visit` may be NULL. */
+size_t frl_each_edge(const frl_report *report, frl_edge_fn *visit);
+/* Its backend's name, or "runtime". */
+const char *frl_runner_of_layer(const frl_layer *layer);
+/* Its function's name, or a fused or custom layer's own, or "". */
+const char *frl_detail_of_layer(const frl_layer *layer);
+
+void frl_explain_text(const frl_report *report);
+void frl_explain_json(const frl_report *report);
+
+#endif

@@ -1,0 +1,50 @@
+/* A model, simplified and cut into stages, with the backends that will run it. */
+#ifndef FRL_RUNTIME_NETWORK_H
+#define FRL_RUNTIME_NETWORK_H
+
+#include "graph/model.h"
+#include "runtime/kinds.h"
+#include "runtime/program.h"
+#include "runtime/store.h"
+
+struct frl_network {
+    atomic_size_t references;
+    frl_model *model;
+    frl_registry *registry;
+    const frl_options *options;
+    const frl_allocator *allocator;
+
+    size_t backend_count;
+    frl_context **backends;
+    size_t counter_count; /* the backends' own */
+    const char **counter_names;
+    frl_kinds kinds;
+
+    frl_resolver resolver;
+    frl_builder builder;
+    frl_graph *graph; /* its last inputs and outputs are the model's state */
+    size_t input_count;
+    size_t output_count;
+    size_t state_count;
+    const void **initial_state;
+
+    frl_program *program;
+    size_t value_count;
+    const frl_tensor **values; /* what each value of the programs stands for */
+    size_t stage_count;
+    frl_stage **stages; /* of every program */
+
+    uint64_t memory_limit;
+    size_t cache_size;
+    pthread_mutex_t cache_lock;
+    atomic_size_t plans_built;
+    frl_store store;
+};
+
+frl_network *frl_network_retain(frl_network *network);
+
+/* Makes `graph` from the model's: the chosen signature, with the shapes that the options give, and
+ * with all folded and resolved that can be before the inputs are known (simplify.c). */
+frl_error *frl_simplify(frl_network *network);
+
+#endif

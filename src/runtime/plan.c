@@ -1,0 +1,204 @@
+/* The one way from a stage to its plan. */
+#include "runtime/plan.h"
+
+#include <inttypes.h>
+
+#include "graph/copy.h"
+#include "graph/edit.h"
+#include "passes/passes.h"
+
+/* The failures of one attempt at a plan, which the next attempt steers round. */
+typedef struct frl_setbacks {
+    frl_arena arena;
+    frl_ban *bans;
+    bool has_new;
+} frl_setbacks;
+
+/* A keyed input is an input still, but what the layers see is a constant with its values. */
+static void specialise(frl_plan *plan, const frl_plan_request *request)
+{
+    const frl_stage *stage = plan->stage;
+    frl_graph *graph = plan->graph;
+    frl_copier copier = frl_copier_begin(graph, stage->layers[0]->graph);
+    for (size_t i = 0; i < stage->input_count && copier.copies; i++) {
+        const frl_tensor *input = stage->inputs[i].tensor;
+        const frl_tensor *given = request->inputs[i];
+        frl_tensor_set_shape(frl_copy_as_input(&copier, input), given->rank, given->dims);
+        if (!stage->inputs[i].keyed)
+            continue;
+        copier.copies[input->id] =
+            frl_graph_add_constant(graph, input->type, given->rank, given->dims, given->data);
+        frl_tensor_encode_like(copier.copies[input->id], input);
+    }
+    for (size_t i = 0; i < stage->layer_count && !frl_graph_failed(graph); i++)
+        frl_copy_layer(&copier, stage->layers[i]);
+    for (size_t i = 0; i < stage->output_count; i++)
+        frl_graph_add_output(graph, NULL, frl_copy_of(&copier, stage->outputs[i].tensor));
+    frl_remove_dead(graph);
+}
+
+/* What the model's own shapes would not have shown is the fault of the shapes that were given. */
+static frl_error *blame_inputs(const frl_stage *stage, const frl_plan_request *request,
+                               frl_error *error)
+{
+    const char *lead = ", given";
+    for (size_t i = 0; i < stage->input_count; i++) {
+        const frl_link *link = &stage->inputs[i];
+        if (frl_tensor_has_shape(link->tensor) && !link->keyed)
+            continue;
+        error = frl_error_recode(error, FRL_ERROR_MODEL, FRL_ERROR_INPUT);
+        if (frl_error_code(error) != FRL_ERROR_INPUT || link->tensor->producer || link->keyed)
+            continue;
+        error = frl_error_append(error, "%s '%s' as %s", lead, link->tensor->name,
+                                 FRL_SHAPE_OF(request->inputs[i]));
+        lead = " and";
+    }
+    return error;
+}
+
+static void destroy_workload(void *workload)
+{
+    frl_workload_destroy(workload);
+}
+
+static frl_error *add_bans(frl_setbacks *setbacks, const frl_layer *layer,
+                           const frl_context *backend, const frl_error *cause)
+{
+    const char *reason = frl_arena_string(&setbacks->arena, frl_error_message(cause));
+    for (size_t i = 0; i < layer->origins.count; i++) {
+        frl_ban *ban = frl_arena_allocate(&setbacks->arena, 1, sizeof *ban);
+        if (!ban || !reason)
+            return frl_out_of_memory();
+        *ban = (frl_ban){backend, layer->origins.items[i], reason, setbacks->bans};
+        setbacks->bans = ban;
+    }
+    setbacks->has_new = true;
+    return NULL;
+}
+
+static frl_error *handle_failure(frl_plan *plan, frl_setbacks *setbacks, const frl_layer *layer,
+                                 frl_error *error)
+{
+    const frl_context *backend = frl_task_of(layer)->backend;
+    const char *name = backend->backend.name;
+    if (!frl_allows_fallback(error) || !layer->origins.count ||
+        backend->index + 1 == plan->network->backend_count)
+        return frl_layer_wrap_error(layer, frl_error_wrap(error, "backend '%s'", name));
+    frl_log(plan->network->options, FRL_LOG_WARNING,
+            "%s: backend '%s' failed, so it falls back: %s",
+            frl_layer_label_of(layer->origins).text, name, frl_error_message(error));
+    frl_error *own = add_bans(setbacks, layer, backend, error);
+    frl_error_free(error);
+    return own;
+}
+
+static frl_error *create_workloads(frl_plan *plan, frl_setbacks *setbacks)
+{
+    FRL_EACH_LAYER (layer, plan->graph) {
+        frl_task *task = frl_task_of(layer);
+        task->workload = frl_graph_allocate(plan->graph, 1, sizeof *task->workload);
+        if (!task->workload)
+            break;
+        *task->workload = (frl_workload){plan->network, &plan->builder.arena, task->backend};
+        if (!frl_plan_defer(plan, destroy_workload, task->workload))
+            break;
+        if (task->role != FRL_ROLE_WORKLOAD)
+            continue;
+        frl_error *error = frl_workload_create(task->workload, &task->backend->backend,
+                                               task->backend->state, layer);
+        if (error)
+            FRL_TRY(handle_failure(plan, setbacks, layer, error));
+    }
+    return frl_builder_take_error(&plan->builder);
+}
+
+static frl_error *check_limit(const frl_plan *plan)
+{
+    uint64_t limit = plan->network->memory_limit;
+    if (!limit || (uint64_t)plan->arena_bytes + plan->boundary_bytes <= limit)
+        return NULL;
+    return frl_error_create(FRL_ERROR_LIMIT,
+                            "a run needs %zu bytes to work in and %zu for inputs and outputs, but "
+                            "memory_limit is %" PRIu64,
+                            plan->arena_bytes, plan->boundary_bytes, limit);
+}
+
+static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_setbacks *setbacks)
+{
+    frl_builder *builder = &plan->builder;
+    frl_graph *graph = plan->graph = frl_graph_new(builder);
+    plan->key_length = request->key_length;
+    plan->key = frl_graph_copy_bytes(graph, request->key, request->key_length * sizeof(int64_t));
+    FRL_TRY(frl_builder_take_error(builder));
+
+    specialise(plan, request);
+    FRL_TRY(blame_inputs(plan->stage, request, frl_builder_take_error(builder)));
+#if __has_include("passes/optimise.c")
+    if (frl_option_number(plan->network->options, "optimise"))
+        frl_optimise(graph);
+#endif
+    FRL_TRY(frl_builder_take_error(builder));
+    frl_partition(plan, setbacks->bans);
+    FRL_TRY(frl_builder_take_error(builder));
+
+    graph->origins = (frl_origins){0};
+    frl_choose_edges(plan, request->kinds);
+    FRL_TRY(frl_builder_take_error(builder));
+    frl_choose_views(plan);
+    FRL_TRY(frl_builder_take_error(builder));
+    FRL_TRY(create_workloads(plan, setbacks));
+    if (setbacks->has_new)
+        return NULL;
+
+    frl_plan_memory(plan);
+    FRL_TRY(frl_builder_take_error(builder));
+    FRL_TRY(check_limit(plan));
+    frl_schedule(plan);
+    return frl_builder_take_error(builder);
+}
+
+static frl_plan *new_plan(frl_network *network, const frl_stage *stage)
+{
+    frl_plan *plan = frl_allocate(network->allocator, sizeof *plan);
+    if (!plan)
+        return NULL;
+    atomic_init(&plan->references, 1);
+    plan->network = network;
+    plan->stage = stage;
+    plan->builder =
+        (frl_builder){.arena.allocator = network->allocator, .resolver = &network->resolver};
+    return plan;
+}
+
+frl_error *frl_plan_build(frl_network *network, const frl_stage *stage,
+                          const frl_plan_request *request, frl_plan **plan)
+{
+    frl_setbacks setbacks = {.arena.allocator = network->allocator};
+    frl_error *error = NULL;
+    *plan = NULL;
+    do {
+        /* The last attempt goes after this one, which so finds its weights still packed. */
+        frl_plan *previous = *plan;
+        setbacks.has_new = false;
+        *plan = new_plan(network, stage);
+        error = *plan ? attempt(*plan, request, &setbacks) : frl_out_of_memory();
+        frl_plan_release(previous);
+    } while (!error && setbacks.has_new);
+
+    frl_arena_free(&setbacks.arena);
+    if (error) {
+        frl_plan_release(*plan);
+        *plan = NULL;
+    }
+    return error;
+}
+
+void frl_plan_release(frl_plan *plan)
+{
+    if (!plan || atomic_fetch_sub(&plan->references, 1) > 1)
+        return;
+    for (const frl_cleanup *cleanup = plan->cleanups; cleanup; cleanup = cleanup->next)
+        cleanup->destroy(cleanup->object);
+    frl_builder_free(&plan->builder);
+    frl_release(plan->network->allocator, plan);
+}

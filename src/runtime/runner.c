@@ -1,0 +1,211 @@
+/* A runner's life, and its runs. */
+#include "runtime/runner.h"
+
+static frl_value *state_value(const frl_runner *runner, size_t index)
+{
+    const frl_network *network = runner->network;
+    return &runner->values[network->program->inputs[network->input_count + index]];
+}
+
+static void set_up_values(frl_runner *runner)
+{
+    const frl_network *network = runner->network;
+    for (size_t i = 0; i < network->value_count; i++) {
+        const frl_tensor *like = network->values[i];
+        runner->values[i].tensor = (frl_tensor){.name = like->name, .rank = FRL_OPEN};
+        frl_tensor_encode_like(&runner->values[i].tensor, like);
+        if (frl_tensor_has_shape(like))
+            frl_value_set_shape(&runner->values[i], like->rank, like->dims);
+        runner->values[i].tensor.data = like->data;
+    }
+    for (size_t i = 0; i < network->input_count + network->state_count; i++)
+        runner->values[network->program->inputs[i]].is_input = true;
+    for (size_t i = 0; i < network->output_count; i++)
+        runner->values[network->program->outputs[i]].tensor.name =
+            frl_network_output(network, i)->name;
+}
+
+static frl_error *allocate_tables(frl_runner *runner)
+{
+    const frl_network *network = runner->network;
+    frl_arena *arena = &runner->arena;
+    size_t most_ports = 0;
+    for (size_t i = 0; i < network->stage_count; i++) {
+        const frl_stage *stage = network->stages[i];
+        most_ports = FRL_MAX(most_ports, stage->input_count + stage->output_count);
+    }
+    runner->values = frl_arena_allocate(arena, network->value_count, sizeof *runner->values);
+    runner->stages = frl_arena_allocate(arena, network->stage_count, sizeof *runner->stages);
+    runner->buffers = frl_arena_allocate(arena, network->kinds.count, sizeof *runner->buffers);
+    runner->backend_states = frl_arena_allocate(arena, network->backend_count, sizeof(void *));
+    runner->backend_counters = frl_arena_allocate(arena, network->counter_count, sizeof(uint64_t));
+    runner->request_inputs = frl_arena_allocate(arena, most_ports, sizeof(void *));
+    runner->request_kinds = frl_arena_allocate(arena, most_ports, sizeof(void *));
+    runner->has_tables = runner->values && runner->stages && runner->buffers &&
+                         runner->backend_states && runner->backend_counters &&
+                         runner->request_inputs && runner->request_kinds;
+    return runner->has_tables ? NULL : frl_out_of_memory();
+}
+
+static frl_error *set_up(frl_runner *runner)
+{
+    const frl_network *network = runner->network;
+    FRL_TRY(allocate_tables(runner));
+    set_up_values(runner);
+    for (size_t i = 0; i < network->state_count; i++) {
+        FRL_TRY(frl_value_place(runner, state_value(runner, i)));
+        state_value(runner, i)->has_values = true;
+    }
+    frl_runner_reset(runner);
+
+    for (size_t i = 0; i < network->backend_count; i++, runner->opened_count++) {
+        const frl_context *context = network->backends[i];
+        if (context->backend.open_runner)
+            FRL_TRY(frl_error_wrap(
+                context->backend.open_runner(context->state, &runner->backend_states[i]),
+                "backend '%s'", context->backend.name));
+    }
+    return NULL;
+}
+
+frl_error *frl_runner_create(frl_network *network, frl_runner **runner)
+{
+    *runner = NULL;
+    if (!network)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "the network is NULL");
+    frl_runner *created = frl_allocate(network->allocator, sizeof *created);
+    if (!created)
+        return frl_out_of_memory();
+    created->network = frl_network_retain(network);
+    created->arena.allocator = network->allocator;
+    frl_error *error = set_up(created);
+    if (error)
+        frl_runner_free(created);
+    else
+        *runner = created;
+    return error;
+}
+
+void frl_runner_release(frl_runner *runner)
+{
+    const frl_network *network = runner->network;
+    frl_runner_unbind(runner, false);
+    for (size_t i = 0; i < network->kinds.count; i++) {
+        for (size_t j = 0; j < runner->buffers[i].count; j++)
+            frl_memory_destroy(&runner->buffers[i].items[j]);
+    }
+    for (size_t i = 0; i < network->value_count; i++) {
+        frl_value *value = &runner->values[i];
+        bool holds_values = value->tensor.data == value->own.handle;
+        if (holds_values && value->is_input)
+            continue;
+        frl_memory_destroy(&value->own);
+        value->tensor.data = holds_values ? NULL : value->tensor.data;
+    }
+}
+
+void frl_runner_free(frl_runner *runner)
+{
+    if (!runner)
+        return;
+    frl_network *network = runner->network;
+    for (size_t i = 0; runner->has_tables && i < network->stage_count; i++) {
+        frl_instance_free(runner, runner->stages[i].instances);
+        runner->stages[i].instances = NULL;
+    }
+    if (runner->has_tables)
+        frl_runner_release(runner);
+    for (size_t i = 0; runner->has_tables && i < network->value_count; i++)
+        frl_memory_destroy(&runner->values[i].own);
+    for (size_t i = runner->opened_count; i-- > 0;) {
+        const frl_context *context = network->backends[i];
+        if (context->backend.close_runner)
+            context->backend.close_runner(context->state, runner->backend_states[i]);
+    }
+    frl_memory_destroy(&runner->request_key);
+    frl_arena_free(&runner->arena);
+    frl_release(network->allocator, runner);
+    frl_network_free(network);
+}
+
+void frl_runner_reset(frl_runner *runner)
+{
+    for (size_t i = 0; i < runner->network->state_count; i++) {
+        const frl_value *state = state_value(runner, i);
+        memcpy(state->own.handle, runner->network->initial_state[i],
+               frl_tensor_bytes(&state->tensor));
+    }
+}
+
+/* All are checked before any is changed, so that a failed run leaves the state as it was. */
+static frl_error *update_state(frl_runner *runner)
+{
+    const frl_network *network = runner->network;
+    const size_t *next = network->program->outputs + network->output_count;
+    for (size_t i = 0; i < network->state_count; i++) {
+        const frl_tensor *state = &state_value(runner, i)->tensor;
+        const frl_tensor *update = &runner->values[next[i]].tensor;
+        if (!frl_same_shape(state, update))
+            return frl_error_create(FRL_ERROR_INPUT, "state '%s' is %s but its next value is %s",
+                                    state->name, FRL_SHAPE_OF(state), FRL_SHAPE_OF(update));
+    }
+    for (size_t i = 0; i < network->state_count; i++)
+        FRL_TRY(frl_value_assign(runner, state_value(runner, i), &runner->values[next[i]].tensor));
+    return NULL;
+}
+
+static frl_error *check_inputs(const frl_runner *runner, bool need_values)
+{
+    for (size_t i = 0; i < runner->network->input_count; i++) {
+        const frl_value *input = &runner->values[runner->network->program->inputs[i]];
+        if (need_values ? !input->has_values : input->tensor.rank == FRL_OPEN)
+            return frl_error_create(FRL_ERROR_ARGUMENT, "input '%s' has not been given %s",
+                                    input->tensor.name, need_values ? "a value" : "a shape");
+    }
+    return NULL;
+}
+
+static frl_error *run(frl_runner *runner)
+{
+    FRL_TRY(check_inputs(runner, true));
+    runner->pass++;
+    runner->copied_bytes = 0;
+    runner->io_copied_bytes = runner->set_bytes;
+    runner->set_bytes = 0;
+    FRL_TRY(frl_runner_check_cancelled(runner));
+    FRL_TRY(frl_execute(runner, runner->network->program));
+    return update_state(runner);
+}
+
+frl_error *frl_runner_run(frl_runner *runner)
+{
+    return frl_model_wrap_error(runner->network->model, run(runner));
+}
+
+static frl_error *prepare(frl_runner *runner, bool acquire)
+{
+    FRL_TRY(check_inputs(runner, false));
+    runner->pass++;
+    return frl_execute_shapes(runner, runner->network->program, acquire);
+}
+
+frl_error *frl_runner_prepare(frl_runner *runner)
+{
+    return frl_model_wrap_error(runner->network->model, prepare(runner, false));
+}
+
+frl_error *frl_runner_acquire(frl_runner *runner)
+{
+    return frl_model_wrap_error(runner->network->model, prepare(runner, true));
+}
+
+void frl_runner_cancel(frl_runner *runner)
+{
+    atomic_store(&runner->cancelled, true);
+}
+
+void frl_runner_observe(frl_runner *runner, frl_event_fn *observer, void *user)
+{
+    runner->observer = observer;
+    runner->observer_user = user;
+}

@@ -1,0 +1,137 @@
+/* One caller's memory, and the plans that it has bound to that memory. */
+#ifndef FRL_RUNTIME_RUNNER_H
+#define FRL_RUNTIME_RUNNER_H
+
+#include "runtime/plan.h"
+
+typedef struct frl_bridge frl_bridge;
+
+struct frl_buffer {
+    frl_network *network;
+    frl_memory memory;
+    pthread_mutex_t lock;
+    frl_bridge *bridges;
+};
+
+/* The start of the buffer, as memory of another kind, which lasts as long as the buffer (buffer.c).
+ */
+frl_error *frl_buffer_bridge(frl_buffer *buffer, const frl_region *import, void **handle);
+
+/* A tensor that passes between stages, or to or from the caller. */
+typedef struct frl_value {
+    frl_tensor tensor; /* `data` is where its values are on the host, if it has any there */
+    bool is_input;     /* or a state */
+    bool has_values;   /* before the run, as only those can */
+    frl_memory own;
+    void *bound; /* the caller's memory, for an output */
+    size_t capacity;
+    frl_buffer *buffer;
+} frl_value;
+
+/* A step, as one runner runs it. */
+typedef struct frl_bound_call {
+    frl_call call;
+    frl_runner *runner;
+    bool moved; /* since `attach` */
+} frl_bound_call;
+
+/* A plan, bound to a runner's memory. */
+typedef struct frl_instance {
+    struct frl_instance *next;
+    frl_plan *plan;
+    bool stale;          /* its slots must be filled in again */
+    void **handles;      /* for each region */
+    bool *changed;       /* for each region, since the slots were last filled in */
+    frl_memory *imports; /* for each region */
+    void **slots;
+    size_t *offsets;
+    frl_bound_call *calls;
+    const frl_call **call_list;
+} frl_instance;
+
+typedef struct frl_stage_state {
+    frl_instance *instances; /* the latest first */
+    uint64_t last_pass;      /* the run or preparation that last used it */
+} frl_stage_state;
+
+typedef struct frl_buffer_list {
+    size_t count;
+    frl_memory *items;
+} frl_buffer_list;
+
+struct frl_runner {
+    frl_network *network;
+    frl_arena arena;
+    frl_value *values;
+    frl_stage_state *stages;
+    frl_buffer_list *buffers; /* for each kind; all plans work in the same ones */
+    bool has_tables;
+    size_t opened_count;
+    void **backend_states;
+
+    /* Room for a frl_plan_request. */
+    const frl_tensor **request_inputs;
+    const frl_kind **request_kinds;
+    frl_memory request_key;
+
+    atomic_bool cancelled;
+    frl_event_fn *observer;
+    void *observer_user;
+    uint64_t pass;
+    uint64_t copied_bytes;
+    uint64_t io_copied_bytes;
+    uint64_t set_bytes; /* copied by frl_runner_set_input since the last run */
+    uint64_t *backend_counters;
+};
+
+/* ---- Values (value.c) ---- */
+
+const frl_kind *frl_value_kind(const frl_runner *runner, const frl_value *value);
+void frl_value_set_shape(frl_value *value, int rank, const int64_t *dims);
+/* Makes `memory` at least so large, keeping the first `keep` bytes if it is on the host. */
+frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_region *needed,
+                           size_t keep);
+/* The same for a value's own memory. */
+frl_error *frl_value_reserve(frl_runner *runner, frl_value *value, size_t bytes, size_t keep);
+/* Finds memory for a value of its present shape: the caller's if it is bound, else its own. */
+frl_error *frl_value_place(frl_runner *runner, frl_value *value);
+/* Fails unless the runtime itself can read or write the value. */
+frl_error *frl_value_check_on_host(const frl_runner *runner, const frl_value *value);
+/* Gives `value` the shape of `from` and a copy of its values. */
+frl_error *frl_value_assign(frl_runner *runner, frl_value *value, const frl_tensor *from);
+
+/* ---- Instances (instance.c, steps.c) ---- */
+
+/* The instance for the present shapes of the stage's inputs. Its outputs get their shapes. */
+frl_error *frl_instance_find(frl_runner *runner, frl_stage *stage, frl_instance **instance);
+/* Takes what memory is lacking, and points the instance at it and at the stage's values. */
+frl_error *frl_instance_bind(frl_runner *runner, frl_instance *instance);
+/* Takes the working memory alone. */
+frl_error *frl_instance_reserve(frl_runner *runner, const frl_instance *instance);
+frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance);
+void frl_instance_free(frl_runner *runner, frl_instance *instance);
+/* Before memory goes: ends the imports that might be of it, and has the slots filled in again. */
+void frl_runner_unbind(frl_runner *runner, bool ports_only);
+
+/* Whether a port's memory is too badly aligned for the plan, so that the value's own stands in. */
+static inline bool frl_port_is_staged(const frl_region *port, const frl_value *value)
+{
+    return frl_kind_is_host(port->kind) && (uintptr_t)value->tensor.data % port->alignment;
+}
+
+static inline frl_value *frl_port_value(const frl_runner *runner, const frl_stage *stage,
+                                        size_t port)
+{
+    return &runner->values[port < stage->input_count
+                               ? stage->inputs[port].value
+                               : stage->outputs[port - stage->input_count].value];
+}
+
+/* ---- Programs (execute.c) ---- */
+
+frl_error *frl_execute(frl_runner *runner, const frl_program *program);
+/* Plans as far as can be done without running. */
+frl_error *frl_execute_shapes(frl_runner *runner, const frl_program *program, bool acquire);
+frl_error *frl_runner_check_cancelled(frl_runner *runner);
+
+#endif

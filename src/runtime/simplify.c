@@ -1,0 +1,133 @@
+#include "graph/constant.h"
+#include "graph/copy.h"
+#include "graph/edit.h"
+#include "runtime/network.h"
+#include "runtime/refusals.h"
+
+static frl_error *choose_signature(const frl_network *network, const frl_graph **graph)
+{
+    const frl_model *model = network->model;
+    frl_suggestion suggestion = {.wanted = frl_option(network->options, "signature")};
+    for (size_t i = 0; i < model->signature_count; i++) {
+        *graph = model->signatures[i].graph;
+        if (!suggestion.wanted || !strcmp(suggestion.wanted, model->signatures[i].name))
+            return NULL;
+        frl_suggestion_offer(&suggestion, model->signatures[i].name);
+    }
+    return frl_suggestion_append(
+        &suggestion,
+        frl_error_create(FRL_ERROR_OPTION, "there is no signature '%s'", suggestion.wanted));
+}
+
+static void list_custom_layers(const frl_graph *graph, frl_refusal_list *list)
+{
+    if (!graph)
+        return;
+    FRL_EACH_LAYER (layer, graph) {
+        if (layer->op == FRL_OP_CUSTOM)
+            frl_refusal_list_add(list, layer, NULL);
+        list_custom_layers(frl_layer_graph(layer, FRL_ATTR_BODY), list);
+        list_custom_layers(frl_layer_graph(layer, FRL_ATTR_ELSE), list);
+    }
+}
+
+/* Unless a backend might claim them, unknown operators are refused now, whatever the shapes. */
+static frl_error *check_operators(const frl_network *network, const frl_graph *graph)
+{
+    for (size_t i = 0; i < network->backend_count; i++) {
+        if (network->backends[i]->backend.capabilities & FRL_CAN_RUN_CUSTOM)
+            return NULL;
+    }
+    frl_refusal_list list = {.text.allocator = network->allocator};
+    list_custom_layers(graph, &list);
+    return frl_refusal_list_finish(&list);
+}
+
+static frl_error *apply_shape(frl_network *network, const char *name, const char *text)
+{
+    frl_suggestion suggestion = {.wanted = name};
+    for (size_t i = 0; i < network->input_count; i++) {
+        frl_tensor *input = network->graph->inputs[i]->tensor;
+        int rank = 0;
+        int64_t dims[FRL_MAX_RANK];
+        frl_suggestion_offer(&suggestion, input->name);
+        if (strcmp(input->name, name) != 0 || !frl_parse_shape(text, &rank, dims))
+            continue;
+        if (input->rank != FRL_OPEN && rank != input->rank)
+            return frl_error_create(FRL_ERROR_INPUT, "input '%s' is %s, so it cannot be %s", name,
+                                    FRL_SHAPE_OF(input), text);
+        frl_tensor_set_shape(input, rank, dims);
+        return frl_builder_take_error(&network->builder);
+    }
+    return frl_suggestion_append(
+        &suggestion,
+        frl_error_create(FRL_ERROR_OPTION, "a shape is given, but there is no input '%s'", name));
+}
+
+static frl_error *apply_shapes(frl_network *network, bool *applied)
+{
+    const frl_options *options = network->options;
+    for (size_t i = 0; i < options->setting_count; i++) {
+        const frl_setting *setting = &options->settings[i];
+        if (strncmp(setting->key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)) != 0)
+            continue;
+        FRL_TRY(apply_shape(network, setting->key + strlen(FRL_SHAPE_KEY), setting->value));
+        *applied = true;
+    }
+    return NULL;
+}
+
+/* Where an output's shape is still open, the model's own word for it is the best there is. */
+static void copy_outputs(const frl_copier *copier, const frl_graph *source, bool reshaped)
+{
+    for (size_t i = 0; i < source->output_count; i++) {
+        const frl_tensor *declared = frl_graph_output(source, i);
+        frl_tensor *result = frl_copy_of(copier, frl_graph_result(source, i));
+        frl_graph_add_output(copier->graph, declared->name, result);
+        int64_t dims[FRL_MAX_RANK];
+        for (int axis = 0; axis < declared->rank; axis++)
+            dims[axis] = reshaped ? FRL_OPEN : declared->dims[axis];
+        if (result && !frl_tensor_has_shape(result))
+            frl_graph_declare_output(copier->graph, declared->rank, dims);
+    }
+}
+
+static void copy_state_updates(frl_network *network, const frl_copier *copier,
+                               const frl_graph *source)
+{
+    network->initial_state = frl_graph_allocate(copier->graph, source->state_count, sizeof(void *));
+    for (size_t i = 0; network->initial_state && i < source->state_count; i++) {
+        const frl_state *state = source->states[i];
+        frl_graph_add_output(copier->graph, state->tensor->name,
+                             frl_copy_of(copier, state->next.tensor));
+        network->initial_state[i] =
+            frl_constant_values(frl_constant_clone(copier->graph, state->initial));
+    }
+}
+
+frl_error *frl_simplify(frl_network *network)
+{
+    const frl_graph *source = NULL;
+    FRL_TRY(choose_signature(network, &source));
+    FRL_TRY(check_operators(network, source));
+    network->graph = frl_graph_new(&network->builder);
+    network->input_count = source->input_count;
+    network->output_count = source->output_count;
+    network->state_count = source->state_count;
+
+    frl_copier copier = frl_copier_begin(network->graph, source);
+    for (size_t i = 0; i < source->input_count; i++)
+        frl_copy_as_input(&copier, frl_graph_input(source, i));
+    for (size_t i = 0; i < source->state_count; i++)
+        frl_copy_as_input(&copier, source->states[i]->tensor);
+    FRL_TRY(frl_builder_take_error(&network->builder));
+    bool reshaped = false;
+    FRL_TRY(apply_shapes(network, &reshaped));
+
+    if (frl_copy_layers(&copier, source)) {
+        copy_outputs(&copier, source, reshaped);
+        copy_state_updates(network, &copier, source);
+        frl_remove_dead(network->graph);
+    }
+    return frl_builder_take_error(&network->builder);
+}

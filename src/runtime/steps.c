@@ -1,0 +1,126 @@
+/* Running a bound plan, segment by segment; and what a workload may call while it runs. */
+#include "base/clock.h"
+#include "runtime/runner.h"
+
+static frl_runner *runner_of(const frl_call *call)
+{
+    return ((const frl_bound_call *)call)->runner;
+}
+
+frl_error *frl_call_error(const frl_call *call, frl_error *error)
+{
+    return frl_layer_wrap_error(call->layer, error);
+}
+
+void frl_call_count(const frl_call *call, size_t counter, uint64_t amount)
+{
+    const frl_context *backend = frl_task_of(call->layer)->backend;
+    if (counter < backend->counter_count)
+        runner_of(call)->backend_counters[backend->first_counter + counter] += amount;
+}
+
+bool frl_call_is_observed(const frl_call *call)
+{
+    return runner_of(call)->observer != NULL;
+}
+
+static void report(const frl_call *call, frl_event event)
+{
+    const frl_runner *runner = runner_of(call);
+    const frl_context *backend = frl_task_of(call->layer)->backend;
+    event.size = sizeof event;
+    event.backend = backend ? backend->backend.name : "";
+    event.layer = call->layer;
+    if (runner->observer)
+        runner->observer(runner->observer_user, &event);
+}
+
+void frl_call_event(const frl_call *call, const char *name, uint64_t start_ns, uint64_t duration_ns)
+{
+    report(call,
+           (frl_event){
+               .name = name, .start_ns = start_ns, .duration_ns = duration_ns, .nested = true});
+}
+
+static frl_operand operand_of(const frl_tensor *tensor, void *handle, size_t offset)
+{
+    return (frl_operand){frl_placement_of(tensor)->kind, handle, offset, tensor->strides};
+}
+
+static frl_error *run_edge(const frl_call *call)
+{
+    const frl_tensor *output = call->layer->outputs[0];
+    frl_operand from =
+        operand_of(frl_input(call->layer, 0), call->inputs[0], call->input_offsets[0]);
+    frl_operand to = operand_of(output, call->outputs[0], call->output_offsets[0]);
+    if (frl_task_of(call->layer)->role == FRL_ROLE_TRANSFER)
+        return frl_transfer(output, from, to);
+
+    bool reads = frl_placement_of(output)->imported_from != NULL;
+    const frl_operand *import = reads ? &to : &from;
+    const frl_kind *kind = import->kind;
+    return kind->is.synchronise ? kind->is.synchronise(kind->state, import->handle,
+                                                       reads ? FRL_ACCESS_READ : FRL_ACCESS_WRITE)
+                                : NULL;
+}
+
+static frl_error *run_calls(frl_runner *runner, const frl_context *backend,
+                            const frl_call *const *calls, size_t count)
+{
+    if (backend && backend->backend.run_segment) {
+        FRL_TRY(frl_runner_check_cancelled(runner));
+        return backend->backend.run_segment(backend->state, calls, count);
+    }
+    for (size_t i = 0; i < count; i++) {
+        FRL_TRY(frl_runner_check_cancelled(runner));
+        FRL_TRY(frl_call_error(calls[i], backend ? calls[i]->run(calls[i]) : run_edge(calls[i])));
+    }
+    return NULL;
+}
+
+static frl_error *run_observed(frl_runner *runner, const frl_instance *instance)
+{
+    for (size_t i = 0; i < instance->plan->step_count; i++) {
+        const frl_call *call = instance->call_list[i];
+        const frl_task *task = frl_task_of(call->layer);
+        frl_event event = {.name = frl_kernel_of(call->layer), .start_ns = frl_now_ns()};
+        FRL_TRY(run_calls(runner, task->backend, &call, 1));
+        event.duration_ns = frl_now_ns() - event.start_ns;
+        report(call, event);
+    }
+    return NULL;
+}
+
+/* Copies between the caller's memory and the value's own, for those of the ports that are staged.
+ */
+static void stage_ports(frl_runner *runner, const frl_plan *plan, size_t first, size_t count)
+{
+    for (size_t i = first; i < first + count; i++) {
+        const frl_region *port = &plan->regions[i + 1];
+        const frl_value *value = frl_port_value(runner, plan->stage, i);
+        if (!frl_port_is_staged(port, value))
+            continue;
+        if (i < plan->stage->input_count)
+            memcpy(value->own.handle, value->tensor.data, port->bytes);
+        else
+            memcpy(value->bound, value->own.handle, port->bytes);
+        runner->io_copied_bytes += port->bytes;
+    }
+}
+
+frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance)
+{
+    const frl_plan *plan = instance->plan;
+    stage_ports(runner, plan, 0, plan->stage->input_count);
+    if (runner->observer)
+        FRL_TRY(run_observed(runner, instance));
+    for (size_t i = 0; i < plan->segment_count && !runner->observer; i++) {
+        const frl_segment *segment = &plan->segments[i];
+        FRL_TRY(run_calls(runner, segment->backend, instance->call_list + segment->first,
+                          segment->count));
+    }
+    stage_ports(runner, plan, plan->stage->input_count, plan->stage->output_count);
+    runner->copied_bytes += plan->copied_bytes;
+    runner->io_copied_bytes += plan->io_copied_bytes;
+    return NULL;
+}

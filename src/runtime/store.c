@@ -1,0 +1,153 @@
+#include "runtime/store.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/hash.h"
+
+struct frl_store_entry {
+    frl_store_entry *next;
+    uint64_t hash;
+    const void *owner;
+    size_t holders;
+    void *memory;
+    size_t bytes;
+    void (*destroy)(void *memory);
+    size_t key_bytes;
+    char key[];
+};
+
+void frl_store_init(frl_store *store, const frl_allocator *allocator)
+{
+    *store = (frl_store){.allocator = allocator};
+    pthread_mutex_init(&store->lock, NULL);
+}
+
+void frl_store_free(frl_store *store)
+{
+    if (!store->allocator)
+        return;
+    frl_release(store->allocator, (void *)store->buckets);
+    pthread_mutex_destroy(&store->lock);
+}
+
+static frl_store_entry **bucket_of(const frl_store *store, uint64_t hash)
+{
+    return &store->buckets[hash & (store->bucket_count - 1)];
+}
+
+static void link_entry(frl_store *store, frl_store_entry *entry)
+{
+    frl_store_entry **bucket = bucket_of(store, entry->hash);
+    entry->next = *bucket;
+    *bucket = entry;
+}
+
+static frl_error *make_room(frl_store *store)
+{
+    if (store->count < store->bucket_count)
+        return NULL;
+    frl_store_entry **old = store->buckets;
+    size_t old_count = store->bucket_count;
+    size_t count = old_count ? 4 * old_count : 64;
+    frl_store_entry **buckets = frl_allocate(store->allocator, count * sizeof(void *));
+    if (!buckets)
+        return frl_out_of_memory();
+    store->buckets = buckets;
+    store->bucket_count = count;
+    for (size_t i = 0; i < old_count; i++) {
+        for (frl_store_entry *entry = old[i], *next; entry; entry = next) {
+            next = entry->next;
+            link_entry(store, entry);
+        }
+    }
+    frl_release(store->allocator, (void *)old);
+    return NULL;
+}
+
+static void free_entry(frl_store *store, frl_store_entry *entry)
+{
+    frl_release(store->allocator, entry->memory);
+    frl_release(store->allocator, entry);
+}
+
+static frl_error *find_or_fill(frl_store *store, const void *owner, const frl_shared *shared,
+                               frl_store_entry **found)
+{
+    FRL_TRY(make_room(store));
+    uint64_t hash = frl_hash_bytes(0, shared->key, shared->key_bytes);
+    for (frl_store_entry *entry = *bucket_of(store, hash); entry; entry = entry->next) {
+        if (entry->hash == hash && entry->owner == owner && entry->key_bytes == shared->key_bytes &&
+            !memcmp(entry->key, shared->key, shared->key_bytes)) {
+            entry->holders++;
+            *found = entry;
+            return NULL;
+        }
+    }
+
+    frl_store_entry *entry = frl_allocate(store->allocator, sizeof *entry + shared->key_bytes);
+    if (!entry)
+        return frl_out_of_memory();
+    *entry = (frl_store_entry){.hash = hash,
+                               .owner = owner,
+                               .holders = 1,
+                               .memory = frl_allocate(store->allocator, shared->bytes),
+                               .bytes = shared->bytes,
+                               .destroy = shared->destroy,
+                               .key_bytes = shared->key_bytes};
+    memcpy(entry->key, shared->key, shared->key_bytes);
+    frl_error *error =
+        entry->memory ? shared->fill(shared->argument, entry->memory) : frl_out_of_memory();
+    if (error) {
+        free_entry(store, entry);
+        return error;
+    }
+    link_entry(store, entry);
+    store->count++;
+    store->bytes += entry->bytes;
+    store->fills++;
+    *found = entry;
+    return NULL;
+}
+
+/* The lock is held while an entry is filled: a second thread wants to wait, not to pack it too. */
+frl_error *frl_store_hold(frl_store *store, const void *owner, const frl_shared *shared,
+                          frl_store_entry **entry)
+{
+    pthread_mutex_lock(&store->lock);
+    frl_error *error = find_or_fill(store, owner, shared, entry);
+    pthread_mutex_unlock(&store->lock);
+    return error;
+}
+
+void *frl_store_memory(const frl_store_entry *entry)
+{
+    return entry->memory;
+}
+
+void frl_store_set_bytes(frl_store *store, frl_store_entry *entry, size_t bytes)
+{
+    pthread_mutex_lock(&store->lock);
+    store->bytes += bytes - entry->bytes;
+    entry->bytes = bytes;
+    pthread_mutex_unlock(&store->lock);
+}
+
+void frl_store_let_go(frl_store *store, frl_store_entry *entry)
+{
+    pthread_mutex_lock(&store->lock);
+    bool last = --entry->holders == 0;
+    if (last) {
+        frl_store_entry **link = bucket_of(store, entry->hash);
+        while (*link != entry)
+            link = &(*link)->next;
+        *link = entry->next;
+        store->count--;
+        store->bytes -= entry->bytes;
+    }
+    pthread_mutex_unlock(&store->lock);
+    if (!last)
+        return;
+    if (entry->destroy)
+        entry->destroy(entry->memory);
+    free_entry(store, entry);
+}

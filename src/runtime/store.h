@@ -1,0 +1,37 @@
+/* What a network's plans share: packed weights, compiled kernels, uploaded constants. An entry
+ * lives while a workload holds it, and a new plan is built before an old one goes, so none is made
+ * twice. */
+#ifndef FRL_RUNTIME_STORE_H
+#define FRL_RUNTIME_STORE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/memory.h"
+#include "ferrule/backend.h"
+
+typedef struct frl_store_entry frl_store_entry;
+
+typedef struct frl_store {
+    const frl_allocator *allocator;
+    pthread_mutex_t lock;
+    frl_store_entry **buckets;
+    size_t bucket_count;
+    size_t count;
+    atomic_size_t bytes;
+    atomic_size_t fills;
+} frl_store;
+
+void frl_store_init(frl_store *store, const frl_allocator *allocator);
+/* Every entry must have been let go. */
+void frl_store_free(frl_store *store);
+
+/* Keys of different owners never match. */
+frl_error *frl_store_hold(frl_store *store, const void *owner, const frl_shared *shared,
+                          frl_store_entry **entry);
+void *frl_store_memory(const frl_store_entry *entry);
+/* Counts memory that the entry holds elsewhere, such as on a device, in place of its own. */
+void frl_store_set_bytes(frl_store *store, frl_store_entry *entry, size_t bytes);
+void frl_store_let_go(frl_store *store, frl_store_entry *entry);
+
+#endif
