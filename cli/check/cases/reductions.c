@@ -93,11 +93,11 @@ void make_softmax(maker *m)
     if (x.scale == 0) {
         pick_switch(m, layer, FRL_ATTR_LOGARITHM);
     } else {
+        /* Any other encoding, or rounding, makes it a float layer. */
         bool wide = x.type == FRL_INT16;
         operand y = {x.type, .scale = wide ? 1.0F / 32768 : 1.0F / 256,
                      .zero_point = wide ? 0 : (int32_t)type_least(x.type)};
         set_result(layer, &y);
-        pick_rounding(m, layer, &y);
     }
     finish(m, layer);
 }

@@ -1,0 +1,25 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_executable(ferrule_cli ${sources})
+target_include_directories(ferrule_cli PRIVATE .)
+target_link_libraries(ferrule_cli PRIVATE ferrule m Threads::Threads)
+
+# A cross build often has neither decoder, and is still of use with .npy files.
+foreach(format PNG JPEG)
+  find_package(${format} QUIET)
+  if(${format}_FOUND)
+    target_link_libraries(ferrule_cli PRIVATE ${format}::${format})
+    target_compile_definitions(ferrule_cli PRIVATE HAVE_${format})
+  else()
+    message(STATUS "No ${format} library was found, so the command will refuse ${format} pictures")
+  endif()
+endforeach()
+
+file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(ferrule_cli PROPERTIES
+                      OUTPUT_NAME ferrule
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                      BUILD_RPATH_USE_ORIGIN ON
+                      INSTALL_RPATH "$ORIGIN/${to_library}")
+if(NOT SKBUILD)
+  install(TARGETS ferrule_cli)
+endif()
