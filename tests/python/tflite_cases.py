@@ -300,7 +300,7 @@ def unit_scale(d, signed):
 @cases("LOGISTIC TANH", REALS)
 def squash(name, d):
     output = Spec(d.dtype, unit_scale(d, name == "TANH"))
-    return Case([d.value([*d.shape(), 20])], output, steps=4 if d.kind == "q16" else 0)
+    return Case([d.value([*d.shape(), 20], d.scale(d.pick(2, 12)))], output)
 
 
 @cases("SOFTMAX", REALS)

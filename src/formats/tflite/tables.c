@@ -1,11 +1,14 @@
 /* A quantised operator of one input is a table, filled by the arithmetic that LiteRT uses for it.
  */
+#include <stdlib.h>
+
 #include "base/fixed_point.h"
 #include "formats/tflite/parts.h"
 
 enum {
     KNOT_SPACING = 128, /* 16-bit functions are interpolated between knots */
     KNOT_COUNT = 65536 / KNOT_SPACING + 1,
+    LAST_SIGMOID_KNOT = 255,
 };
 
 typedef struct table_maker {
@@ -89,6 +92,40 @@ static int64_t interpolated_entry(const table_maker *maker, int32_t x)
     const int32_t *knot = &maker->knots[place / KNOT_SPACING];
     int32_t rise = (knot[1] - knot[0]) * (place % KNOT_SPACING);
     return knot[0] + ((rise + KNOT_SPACING / 2) >> 7);
+}
+
+static double sigmoid_at_knot(double knot)
+{
+    return 65536 / (1 + exp(-knot / 24));
+}
+
+/* The sigmoid from 0 up, with 16 bits after the point. These knots too are moved by half the error.
+ */
+static void place_sigmoid_knots(table_maker *maker)
+{
+    for (int i = 0; i < LAST_SIGMOID_KNOT; i++) {
+        double chord = (sigmoid_at_knot(i) + sigmoid_at_knot(i + 1)) / 2;
+        maker->knots[i] =
+            (int32_t)lround(sigmoid_at_knot(i) + (sigmoid_at_knot(i + 0.5) - chord) / 2);
+    }
+    maker->knots[LAST_SIGMOID_KNOT] = UINT16_MAX;
+}
+
+/* Counts x in 512ths of a knot, by a multiplier of 15 bits. tanh(x) is 2 sigmoid(2x) - 1. */
+static int64_t sigmoid_entry(const table_maker *maker, int32_t x)
+{
+    int exponent = 0;
+    double multiplier = floor(ldexp(frexp(maker->in_scale * 24.0 * 512, &exponent), 15));
+    int64_t place = nearest((float)floor(ldexp(x * multiplier, exponent - 15) + 0.5));
+    bool is_tanh = maker->function == FRL_FN_TANH;
+    int64_t distance = llabs(place) * (is_tanh ? 2 : 1);
+    int64_t rise = is_tanh ? INT16_MAX : INT16_MAX - 16384;
+    if (distance / 512 < LAST_SIGMOID_KNOT) {
+        const int32_t *knot = &maker->knots[distance / 512];
+        int64_t fine = (int64_t)(knot[0] - 32768) * 512 + (knot[1] - knot[0]) * (distance % 512);
+        rise = is_tanh ? (fine + 256) >> 9 : (fine + 512) >> 10;
+    }
+    return (is_tanh ? 0 : 16384) + (place < 0 ? -rise : rise);
 }
 
 static int64_t abs_entry(const table_maker *maker, int32_t x)
@@ -188,8 +225,8 @@ static table_entry *entry_for(frl_function function, bool wide)
         table_entry *narrow;
         table_entry *wide;
     } rows[] = {
-        {FRL_FN_SIGMOID, sampled_entry, sampled_entry},
-        {FRL_FN_TANH, sampled_entry, sampled_entry},
+        {FRL_FN_SIGMOID, sampled_entry, sigmoid_entry},
+        {FRL_FN_TANH, sampled_entry, sigmoid_entry},
         {FRL_FN_ELU, sampled_entry, sampled_entry},
         {FRL_FN_EXP, sampled_entry, interpolated_entry},
         {FRL_FN_LOG, sampled_entry, interpolated_entry},
@@ -224,6 +261,10 @@ frl_tensor *frl_lite_unary_table(frl_lite_call *call, frl_function function)
     maker.alpha = call->options->alpha;
     if (entry == interpolated_entry)
         place_knots(&maker);
+    else if (entry == sigmoid_entry && maker.out_scale == 0x1p-15F)
+        place_sigmoid_knots(&maker);
+    else if (entry == sigmoid_entry)
+        entry = sampled_entry;
     return look_up(x, call->like, &maker, entry);
 }
 
