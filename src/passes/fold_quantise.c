@@ -1,0 +1,143 @@
+/* A float layer between DEQUANTISEs and a QUANTISE becomes one layer on the integers. */
+#include <math.h>
+
+#include "passes/rewrite.h"
+
+#define DEEPEST_RECIPE 6
+
+/* The integers, without their scales, that a constant was dequantised from before it was transposed
+ * or reshaped; or NULL. */
+static frl_tensor *stored_weights(frl_graph *graph, const frl_tensor *constant, int depth,
+                                  frl_quantisation *scales)
+{
+    const frl_layer *recipe = constant->recipe;
+    if (!recipe || depth > DEEPEST_RECIPE)
+        return NULL;
+    const frl_tensor *operand = frl_input(recipe, 0);
+    frl_tensor *stored = NULL;
+    if (recipe->op == FRL_OP_DEQUANTISE) {
+        *scales = operand->quantisation;
+        stored = frl_make_bitcast(frl_constant_clone(graph, operand),
+                                  &(frl_tensor){.type = operand->type});
+    } else if (recipe->op == FRL_OP_TRANSPOSE) {
+        frl_permutation permutation = frl_permutation_of(recipe);
+        stored = frl_permute(stored_weights(graph, operand, depth + 1, scales), &permutation);
+        if (stored && scales->count > 1)
+            scales->axis = (int)frl_inverse(&permutation).axes[scales->axis];
+    }
+    if (!stored || recipe->outputs[0]->type != constant->type)
+        return NULL;
+    if (scales->count > 1)
+        scales->axis = frl_same_axis(stored, scales->axis, constant);
+    return scales->axis < 0 ? NULL : frl_reshape_as(stored, constant);
+}
+
+/* The 8-bit tensor that `x` is the value of, with one scale or with scales along `axis`; or NULL.
+ */
+static frl_tensor *stored_operand(const frl_tensor *x, int axis)
+{
+    const frl_layer *dequantise = frl_dequantiser_of(x);
+    frl_tensor *stored = dequantise ? frl_input(dequantise, 0) : NULL;
+    frl_quantisation scales = {0};
+    if (x->is_constant)
+        stored = stored_weights(x->graph, x, 0, &scales);
+    if (!stored || !frl_is_byte_type(stored->type))
+        return NULL;
+    if (dequantise) {
+        frl_edit_include(dequantise);
+        return stored;
+    }
+    for (size_t i = 0; i < scales.count; i++) {
+        if (!(scales.scales[i] > 0))
+            return NULL;
+    }
+    if (!scales.count || (scales.count > 1 && scales.axis != axis))
+        return NULL;
+    return frl_make_bitcast(stored, &(frl_tensor){.type = stored->type, .quantisation = scales});
+}
+
+/* The bias in units of the sum; NULL if that would move it by a noticeable part of a step. */
+static frl_tensor *integer_bias(frl_tensor *bias, const frl_tensor *x, const frl_tensor *weights,
+                                const frl_tensor *y)
+{
+    const float *values = frl_constant_values(bias);
+    size_t count = frl_tensor_count(bias);
+    int32_t *units = values ? frl_graph_allocate(bias->graph, count, sizeof *units) : NULL;
+    for (size_t i = 0; units && i < count; i++) {
+        double unit = (double)frl_tensor_scale(x, 0) * frl_tensor_scale(weights, i);
+        double rounded = nearbyint(values[i] / unit);
+        if (!(fabs(rounded) <= 1 << 30) ||
+            fabs(rounded * unit - values[i]) > frl_tensor_scale(y, 0) / 64)
+            return NULL;
+        units[i] = (int32_t)rounded;
+    }
+    return units ? frl_graph_add_constant(bias->graph, FRL_INT32, bias->rank, bias->dims, units)
+                 : NULL;
+}
+
+static frl_layer *begin_product(const frl_layer *layer, const frl_tensor *y)
+{
+    const frl_tensor *b = frl_input(layer, 1);
+    int axis = 0;
+    if (layer->op == FRL_OP_MATMUL)
+        axis = b->rank - (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B) ? 2 : 1);
+    frl_tensor *x = stored_operand(frl_input(layer, 0), -1);
+    frl_tensor *weights = x ? stored_operand(b, axis) : NULL;
+    frl_tensor *bias = frl_input(layer, 2);
+    if (!weights || (bias && bias->type != FRL_FLOAT32))
+        return NULL;
+    frl_tensor *units = bias ? integer_bias(bias, x, weights, y) : NULL;
+    return units || !bias ? frl_begin_weighted(layer, x, weights, units) : NULL;
+}
+
+static frl_layer *begin_arithmetic(const frl_layer *layer, const frl_tensor *y)
+{
+    frl_function function = frl_function_of(layer);
+    bool has_integer_form =
+        layer->op == FRL_OP_REDUCE
+            ? function == FRL_FN_MEAN
+            : function == FRL_FN_ADD || function == FRL_FN_SUB || function == FRL_FN_MUL;
+    frl_tensor *inputs[2] = {0};
+    for (size_t i = 0; has_integer_form && i < layer->input_count; i++) {
+        inputs[i] = stored_operand(frl_input(layer, i), -1);
+        has_integer_form = inputs[i] && inputs[i]->type == y->type;
+    }
+    if (!has_integer_form)
+        return NULL;
+    frl_layer *folded = frl_layer_begin_like(layer, layer->input_count, inputs);
+    frl_layer_set_int(folded, FRL_ATTR_ROUNDING, FRL_ROUNDING_FLOAT);
+    return folded;
+}
+
+/* Quantising never changes the order of two values, so it can be applied to a bound instead. */
+static void quantise_bound(frl_layer *folded, frl_attr bound, const frl_tensor *y)
+{
+    if (!frl_layer_has(folded, bound))
+        return;
+    float steps = nearbyintf((float)frl_layer_float(folded, bound) / frl_tensor_scale(y, 0));
+    double stored = (double)steps + frl_tensor_zero_point(y, 0);
+    frl_layer_set_float(
+        folded, bound,
+        fmin(fmax(stored, (double)frl_type_min(y->type)), (double)frl_type_max(y->type)));
+}
+
+bool frl_fold_quantise(frl_layer *layer)
+{
+    const frl_tensor *y = layer->outputs[0];
+    const frl_layer *producer = frl_sole_feeder(frl_input(layer, 0), 0);
+    if (!producer || frl_input(layer, 0)->type != FRL_FLOAT32 || !frl_is_byte_type(y->type) ||
+        y->quantisation.count != 1 || frl_layer_int(layer, FRL_ATTR_TIES_AWAY))
+        return false;
+    frl_edit_include(producer);
+    frl_op op = producer->op;
+    frl_layer *folded = NULL;
+    if (op == FRL_OP_CONV || op == FRL_OP_TRANSPOSE_CONV || op == FRL_OP_MATMUL)
+        folded = begin_product(producer, y);
+    else if (op == FRL_OP_BINARY || op == FRL_OP_REDUCE)
+        folded = begin_arithmetic(producer, y);
+    if (!folded)
+        return false;
+    quantise_bound(folded, FRL_ATTR_MIN, y);
+    quantise_bound(folded, FRL_ATTR_MAX, y);
+    return frl_replace(layer, frl_end_like(folded, y));
+}
