@@ -54,7 +54,7 @@ static bool begin_node(onnx_node *node)
     size_t inputs = FRL_MAX(node->input_count, ONNX_OPERAND_PLACES);
     size_t outputs = FRL_MAX(node->output_count, ONNX_OPERAND_PLACES);
     node->inputs = (frl_tensor **)frl_onnx_allocate(scope, inputs + outputs, sizeof(frl_tensor *));
-    node->output_names = frl_onnx_allocate(scope, node->output_count + 1, sizeof(frl_proto));
+    node->output_names = frl_onnx_allocate(scope, node->output_count, sizeof(frl_proto));
     if (!node->inputs || !node->output_names)
         return false;
     node->outputs = node->inputs + inputs;
@@ -62,7 +62,9 @@ static bool begin_node(onnx_node *node)
         frl_proto_next(&rest, ONNX_NODE_OUTPUT, &node->output_names[i]);
 
     frl_proto name = frl_proto_get(node->message, ONNX_NODE_NAME);
-    node->name = frl_onnx_string(scope, name.size ? name : node->output_names[0]);
+    for (size_t i = 0; !name.size && i < node->output_count; i++)
+        name = node->output_names[i];
+    node->name = frl_onnx_string(scope, name);
     node->operator_name = qualified_name(scope, frl_onnx_domain(node->message, ONNX_NODE_DOMAIN),
                                          frl_proto_get(node->message, ONNX_NODE_OPERATOR));
     frl_graph_set_origin(node->graph, node->index, node->name, node->operator_name);

@@ -7,9 +7,11 @@
 /* Interpolates [N, C, H, W] at places [N, h, w, 2] in pixels, row first, with zeros outside. */
 static frl_tensor *sample(frl_tensor *x, frl_tensor *places)
 {
+    /* In float32, the way to the grid's units and back would move a place off its pixel. */
+    places = frl_make_cast(places, FRL_FLOAT64);
     frl_tensor *sizes = cast_like(dimensions(x, 2, ONNX_END), places);
     frl_tensor *grid = shifted(quotient(shifted(scaled(places, 2), 1), sizes), -1);
-    grid = cast_like(frl_onnx_reverse(grid, -1), x);
+    grid = frl_onnx_reverse(grid, -1);
     frl_layer *layer = frl_layer_begin(graph_of(x), FRL_OP_GRID_SAMPLE, FRL_TENSORS(x, grid));
     frl_layer_set_int(layer, FRL_ATTR_CHANNELS_FIRST, true);
     frl_layer_set_int(layer, FRL_ATTR_INTERPOLATION, FRL_INTERPOLATION_LINEAR);
