@@ -37,16 +37,20 @@ class Case(NamedTuple):
     def inputs(self):
         return self._arrays("input")
 
-    def check(self, outputs):
-        """With the tolerances of ONNX's own runner."""
-        for got, wanted in zip(outputs, self._arrays("output"), strict=True):
-            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-            if wanted.dtype.kind in "biu":
-                np.testing.assert_array_equal(got, wanted)
-            elif wanted.dtype.name == "bfloat16":
-                np.testing.assert_allclose(got.astype("f"), wanted.astype("f"), 2**-6, 1e-7)
-            else:
-                np.testing.assert_allclose(got, wanted, 1e-3, 1e-7)
+    def outputs(self):
+        return self._arrays("output")
+
+
+def check(outputs, expected):
+    """With the tolerances of ONNX's own runner."""
+    for got, wanted in zip(outputs, expected, strict=True):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        if wanted.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, wanted)
+        elif wanted.dtype.name == "bfloat16":
+            np.testing.assert_allclose(got.astype("f"), wanted.astype("f"), 2**-6, 1e-7)
+        else:
+            np.testing.assert_allclose(got, wanted, 1e-3, 1e-7)
 
 
 def _is_ordinary(case):
@@ -66,5 +70,8 @@ def _is_ordinary(case):
 def cases(suite):
     """Those on ordinary number tensors, of "node", "simple", "pytorch-converted" and so on."""
     folders = sorted(file.parent for file in (DATA / suite).glob("*/model.onnx"))
-    found = (Case(folder.name, onnx.load(folder / "model.onnx"), folder) for folder in folders)
+    found = (
+        Case(folder.name.removeprefix("test_"), onnx.load(folder / "model.onnx"), folder)
+        for folder in folders
+    )
     return [case for case in found if _is_ordinary(case)]

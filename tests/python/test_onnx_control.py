@@ -74,6 +74,7 @@ def test_loop_that_never_runs_gives_its_inputs(backends, limit, condition):
     body, _, going = loop_body(b)
     value = body.node("Neg", body.parameter(np.float32, [2]))
     graph = body.graph(body.node("Identity", going), value, body.node("Abs", value))
+    graph.output[2].type.CopyFrom(graph.input[2].type)
     results = b.node(
         "Loop", b.input(limit), b.input(condition), floats(1, 2), body=graph, outputs=2
     )

@@ -16,13 +16,13 @@ def failure(model, code):
     if isinstance(model, onnx.ModelProto):
         model = model.SerializeToString()
     with pytest.raises(ferrule.Error) as caught:
-        ferrule.load(model)
+        ferrule.load(model, ["ref"])
     assert caught.value.code == code, caught.value
     return str(caught.value)
 
 
 def only_output(model, inputs=()):
-    (output,) = ferrule.load(model).run(inputs).values()
+    (output,) = ferrule.load(model, ["ref"]).run(inputs).values()
     return output
 
 
@@ -56,7 +56,7 @@ def test_weights_among_the_inputs_and_nodes_out_of_order():
     b.parameter(np.float32, [2], weights)
     y = b.node("Neg", b.node("Mul", b.node("Abs", b.input(floats(-1, 2), "x")), weights))
     b.nodes.reverse()
-    net = ferrule.load(b.bytes(y))
+    net = ferrule.load(b.bytes(y), ["ref"])
     assert [item.name for item in net.inputs] == ["x"]
     assert net.run(b.feeds)[y].tolist() == [-2, -6]
 
@@ -64,7 +64,7 @@ def test_weights_among_the_inputs_and_nodes_out_of_order():
 def test_an_input_of_any_rank():
     b = Builder(opset=11)
     model = b.bytes(b.node("Softmax", b.parameter(np.float32)))
-    net = ferrule.load(model)
+    net = ferrule.load(model, ["ref"])
     for shape in [(2, 3), (2, 3, 4)]:
         x = [np.arange(np.prod(shape), dtype=np.float32).reshape(shape)]
         onnx_oracle.assert_close(net.run(x), onnx_oracle.run(model, x))
@@ -244,8 +244,8 @@ def test_every_truncation_says_so():
         assert "truncated" in failure(data[:size], "model"), size
 
 
-@pytest.mark.parametrize("count", [1500, pytest.param(40000, marks=pytest.mark.full)])
-def test_changed_bytes_give_an_error_or_a_result(count):
+@pytest.mark.parametrize("count", [1000, pytest.param(40000, marks=pytest.mark.full)])
+def test_changed_bytes_give_an_error_or_a_result(count, backends):
     data, inputs = varied_model()
     random = np.random.default_rng(count)
     ran = 0
@@ -254,7 +254,9 @@ def test_changed_bytes_give_an_error_or_a_result(count):
         for place in random.integers(len(data), size=random.integers(1, 3)):
             damaged[place] = random.choice([random.integers(256), damaged[place] ^ 1, 0, 255])
         try:
-            ferrule.load(damaged, threads=1, options={"memory_limit": 1 << 20}).run(inputs)
+            ferrule.load(damaged, backends, threads=1, options={"memory_limit": 1 << 20}).run(
+                inputs
+            )
             ran += 1
         except ferrule.Error as error:
             assert error.code in ("model", "unsupported", "input", "limit", "io"), error

@@ -197,7 +197,9 @@ def resize(d):
         "coordinate_transformation_mode": d.pick(*mappings),
         "nearest_mode": d.pick("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
     }
-    by_size = [floats(), d.either(int64s(1, 2, d.pick(2, 8, 16), d.pick(1, 4, 16)))]
+    sizes = int64s(1, 2, d.pick(2, 8, 16), d.pick(1, 4, 16))
+    # The oracle takes a list of open length for an empty one.
+    by_size = [floats(), sizes if d.open_shapes else d.either(sizes)]
     by_scale = [d.either(floats(1, 1, d.pick(0.5, 2, 4), d.pick(0.25, 2)))]
     return d.node("Resize", d.data(1, 2, 4, 8), floats(), *d.pick(by_size, by_scale), **attributes)
 

@@ -83,13 +83,8 @@ static void read_outputs(onnx_scope *scope, frl_proto graph)
 {
     scope->graph->origins = (frl_origins){0};
     frl_proto info;
-    while (!frl_graph_failed(scope->graph) && frl_proto_next(&graph, ONNX_GRAPH_OUTPUT, &info)) {
-        const char *name = frl_onnx_string(scope, frl_proto_get(info, ONNX_INFO_NAME));
-        frl_graph_add_output(scope->graph, name, frl_onnx_find_output(scope, info));
-        onnx_declared declared = frl_onnx_declared(frl_proto_get(info, ONNX_INFO_TYPE));
-        if (declared.rank <= FRL_MAX_RANK && !frl_graph_failed(scope->graph))
-            frl_graph_declare_output(scope->graph, declared.rank, declared.dims);
-    }
+    while (!frl_graph_failed(scope->graph) && frl_proto_next(&graph, ONNX_GRAPH_OUTPUT, &info))
+        frl_onnx_add_output(scope, info, frl_onnx_find_output(scope, info));
 }
 
 static void read_model(onnx_reader *reader, frl_proto model, frl_proto graph)

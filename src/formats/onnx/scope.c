@@ -159,6 +159,15 @@ frl_tensor *frl_onnx_find_output(onnx_scope *scope, frl_proto info)
     return value ? value->tensor : NULL;
 }
 
+void frl_onnx_add_output(onnx_scope *scope, frl_proto info, frl_tensor *tensor)
+{
+    const char *name = frl_onnx_string(scope, frl_proto_get(info, ONNX_INFO_NAME));
+    frl_graph_add_output(scope->graph, name, tensor);
+    onnx_declared declared = frl_onnx_declared(frl_proto_get(info, ONNX_INFO_TYPE));
+    if (declared.rank != FRL_OPEN && declared.rank <= FRL_MAX_RANK)
+        frl_graph_declare_output(scope->graph, declared.rank, declared.dims);
+}
+
 static void declare_initialisers(onnx_scope *scope, frl_proto graph, bool sparse)
 {
     uint32_t field = sparse ? ONNX_GRAPH_SPARSE_INITIALISER : ONNX_GRAPH_INITIALISER;

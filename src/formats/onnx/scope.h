@@ -75,6 +75,8 @@ void frl_onnx_define(onnx_scope *scope, frl_proto name, frl_tensor *tensor);
 const onnx_value *frl_onnx_find(onnx_scope *scope, frl_proto name);
 /* The tensor of one of the graph's outputs. */
 frl_tensor *frl_onnx_find_output(onnx_scope *scope, frl_proto info);
+/* Adds an output with the name and shape that `info` states. */
+void frl_onnx_add_output(onnx_scope *scope, frl_proto info, frl_tensor *tensor);
 /* Makes a tensor of the outer graph an argument of the bodies, and gives it as `body` sees it. */
 frl_tensor *frl_onnx_capture(onnx_scope *body, frl_tensor *tensor);
 

@@ -51,18 +51,21 @@ static void lower_body(onnx_node *node, body *within)
     frl_graph_set_origin(within->scope.graph, node->index, node->name, node->operator_name);
 }
 
-static frl_tensor *take_output(onnx_node *node, body *within)
+static frl_proto next_output(onnx_node *node, body *within)
 {
-    frl_proto info;
+    frl_proto info = {0};
     if (!frl_proto_next(&within->outputs, ONNX_GRAPH_OUTPUT, &info))
-        return frl_onnx_reject(node, "its body has too few outputs");
-    return frl_onnx_unscaled(frl_onnx_find_output(&within->scope, info));
+        frl_onnx_reject(node, "its body has too few outputs");
+    return info;
 }
 
 static void pass_outputs(onnx_node *node, body *within, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        frl_graph_add_output(within->scope.graph, "", take_output(node, within));
+    for (size_t i = 0; i < count; i++) {
+        frl_proto info = next_output(node, within);
+        frl_tensor *result = frl_onnx_unscaled(frl_onnx_find_output(&within->scope, info));
+        frl_onnx_add_output(&within->scope, info, result);
+    }
 }
 
 /* Begins a layer whose inputs are `head`, then `carried`, then whatever was captured. */
@@ -184,7 +187,7 @@ frl_tensor *frl_onnx_loop(onnx_node *node)
     define_input(node, &state.body, frl_make_scalar(state.body.scope.graph, FRL_BOOL, 1), true);
     define_carried(node, &state);
     lower_body(node, &state.body);
-    frl_tensor *again = take_output(node, &state.body);
+    frl_tensor *again = frl_onnx_find_output(&state.body.scope, next_output(node, &state.body));
     return close_loop(node, &state, limit, first, first ? again : NULL);
 }
 
