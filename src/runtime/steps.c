@@ -47,6 +47,14 @@ static frl_operand operand_of(const frl_tensor *tensor, void *handle, size_t off
     return (frl_operand){frl_placement_of(tensor)->kind, handle, offset, tensor->strides};
 }
 
+static frl_error *synchronise(const frl_kind *kind, void *handle, frl_access access)
+{
+    if (!kind->is.synchronise)
+        return NULL;
+    return frl_error_wrap(kind->is.synchronise(kind->state, handle, access),
+                          "cannot synchronise '%s' memory", kind->is.name);
+}
+
 static frl_error *run_edge(const frl_call *call)
 {
     const frl_tensor *output = call->layer->outputs[0];
@@ -57,11 +65,8 @@ static frl_error *run_edge(const frl_call *call)
         return frl_transfer(output, from, to);
 
     bool reads = frl_placement_of(output)->imported_from != NULL;
-    const frl_operand *import = reads ? &to : &from;
-    const frl_kind *kind = import->kind;
-    return kind->is.synchronise ? kind->is.synchronise(kind->state, import->handle,
-                                                       reads ? FRL_ACCESS_READ : FRL_ACCESS_WRITE)
-                                : NULL;
+    return reads ? synchronise(to.kind, to.handle, FRL_ACCESS_READ)
+                 : synchronise(from.kind, from.handle, FRL_ACCESS_WRITE);
 }
 
 static frl_error *run_calls(frl_runner *runner, const frl_context *backend,
@@ -91,27 +96,30 @@ static frl_error *run_observed(frl_runner *runner, const frl_instance *instance)
     return NULL;
 }
 
-/* Copies between the caller's memory and the value's own, for those of the ports that are staged.
- */
-static void stage_ports(frl_runner *runner, const frl_plan *plan, size_t first, size_t count)
+/* Takes an input from the caller's memory, or hands an output back to it, if that needs doing. */
+static frl_error *cross_port(frl_runner *runner, const frl_instance *instance, size_t index)
 {
-    for (size_t i = first; i < first + count; i++) {
-        const frl_region *port = &plan->regions[i + 1];
-        const frl_value *value = frl_port_value(runner, plan->stage, i);
-        if (!frl_port_is_staged(port, value))
-            continue;
-        if (i < plan->stage->input_count)
-            memcpy(value->own.handle, value->tensor.data, port->bytes);
-        else
-            memcpy(value->bound, value->own.handle, port->bytes);
-        runner->io_copied_bytes += port->bytes;
-    }
+    const frl_plan *plan = instance->plan;
+    const frl_region *port = &plan->regions[index + 1];
+    const frl_value *value = frl_port_value(runner, plan->stage, index);
+    bool inward = index < plan->stage->input_count;
+    if (!frl_port_is_staged(port, value))
+        return synchronise(port->kind, instance->handles[index + 1],
+                           inward ? FRL_ACCESS_READ : FRL_ACCESS_WRITE);
+    if (inward)
+        memcpy(value->own.handle, value->tensor.data, port->bytes);
+    else
+        memcpy(value->bound, value->own.handle, port->bytes);
+    runner->io_copied_bytes += port->bytes;
+    return NULL;
 }
 
 frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance)
 {
     const frl_plan *plan = instance->plan;
-    stage_ports(runner, plan, 0, plan->stage->input_count);
+    const frl_stage *stage = plan->stage;
+    for (size_t i = 0; i < stage->input_count; i++)
+        FRL_TRY(cross_port(runner, instance, i));
     if (runner->observer)
         FRL_TRY(run_observed(runner, instance));
     for (size_t i = 0; i < plan->segment_count && !runner->observer; i++) {
@@ -119,7 +127,8 @@ frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance)
         FRL_TRY(run_calls(runner, segment->backend, instance->call_list + segment->first,
                           segment->count));
     }
-    stage_ports(runner, plan, plan->stage->input_count, plan->stage->output_count);
+    for (size_t i = 0; i < stage->output_count; i++)
+        FRL_TRY(cross_port(runner, instance, stage->input_count + i));
     runner->copied_bytes += plan->copied_bytes;
     runner->io_copied_bytes += plan->io_copied_bytes;
     return NULL;
