@@ -107,7 +107,7 @@ static const flag flags[] = {
      "stop after S seconds (1, unless --runs is given)"},
     {"check", 0, "NAME", TAKES_CHECK, store_text, FIELD(check), "compare this backend with ref"},
     {"cases", 0, "N", TAKES_CHECK, store_count, FIELD(cases),
-     "at least N for each layer and type (12)"},
+     "at least N for each layer and type (16)"},
     {"layer", 0, "NAME", TAKES_CHECK, store_text, FIELD(only_layer), "only this layer"},
     {"case", 0, "CASE", TAKES_CHECK, store_text, FIELD(only_case),
      "only this one, as a failure names it"},

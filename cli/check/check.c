@@ -7,13 +7,15 @@
 #include "nearest.h"
 
 enum {
-    DEFAULT_CASES = 12,
+    DEFAULT_CASES = 16,
+    MOST_ROUNDS = 8,
     DEFAULT_SECONDS = 20,
 };
 
 typedef struct batch {
     const subject *tested;
     const cell *counted;
+    size_t first;
 } batch;
 
 static recipe draw(const batch *cases, size_t number)
@@ -22,10 +24,10 @@ static recipe draw(const batch *cases, size_t number)
                        number);
 }
 
-static outcome case_job(const void *argument, size_t number)
+static outcome case_job(const void *argument, size_t index)
 {
     const batch *cases = argument;
-    recipe steps = draw(cases, number);
+    recipe steps = draw(cases, cases->first + index);
     return try_case(cases->tested, &steps);
 }
 
@@ -78,6 +80,13 @@ static bool is_news(const report *found, const generator *source)
            found->findings[found->finding_count - 1].steps.generator != source;
 }
 
+/* A backend that takes only some forms of a layer should still be tried on enough of those. */
+static bool wants_more(const cell *counted, size_t round)
+{
+    size_t claimed = counted->counts[VERDICT_PASSED];
+    return claimed > 0 && 4 * claimed < 3 * round && sum(counted->counts) < MOST_ROUNDS * round;
+}
+
 static verdict check_cell(report *found, const generator *source, frl_type type)
 {
     const subject *tested = &found->tested;
@@ -85,7 +94,11 @@ static verdict check_cell(report *found, const generator *source, frl_type type)
     batch cases = {tested, counted};
     size_t count =
         (tested->given->cases ? (size_t)tested->given->cases : DEFAULT_CASES) * source->weight;
-    outcome result = isolate(case_job, &cases, count, tested->seconds, counted->counts);
+    outcome result;
+    do {
+        result = isolate(case_job, &cases, count, tested->seconds, counted->counts);
+        cases.first += count;
+    } while (!is_failure(result.verdict) && wants_more(counted, count));
     if (is_failure(result.verdict) && is_news(found, source)) {
         size_t tried = sum(counted->counts);
         finding *news = &found->findings[found->finding_count++];

@@ -48,8 +48,6 @@ static void describe_attribute(char **text, const frl_layer *layer, frl_attr att
     const double *floats = frl_layer_floats(layer, attr, &count);
     for (size_t i = 0; i < count; i++)
         append_text(text, "%s%g", i ? "," : "", floats[i]);
-    if (frl_layer_bound(layer, attr))
-        append_text(text, "%s", frl_tensor_name(frl_layer_bound(layer, attr)));
 }
 
 static void describe_tensor(char **text, const frl_tensor *tensor, const void *data)

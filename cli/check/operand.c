@@ -28,7 +28,7 @@ void quantise(maker *m, operand *x, double scale)
 
 double pick_gain(maker *m, double reach)
 {
-    static const double gains[] = {2, 4, 8, 1, 16, 0.5};
+    static const double gains[] = {2, 4, 4, 4, 8, 8, 1, 16, 0.5};
     return m->mood == MOOD_TIES ? PICK_FROM(m, gains) : reach * (double)pick(m, 29, 131) / 101;
 }
 
@@ -104,8 +104,8 @@ static double draw_integer(const maker *m, const operand *x, uint64_t *state)
         least = x->least;
         most = x->most;
     } else if (m->mood == MOOD_TIES) {
-        least = fmax(least, x->zero_point - 6);
-        most = fmin(most, x->zero_point + 6);
+        least = fmax(least, x->zero_point - 8);
+        most = fmin(most, x->zero_point + 8);
     } else if (m->mood == MOOD_EXTREMES && random_bits(state) % 4 != 0) {
         return random_bits(state) % 2 ? type_greatest(x->type) : type_least(x->type);
     }

@@ -45,12 +45,14 @@ int64_t pick_size(maker *m, int64_t most)
 
 static frl_error *make(maker *m)
 {
+    static const mood moods[] = {MOOD_TIES,   MOOD_TIES,   MOOD_TIES,
+                                 MOOD_SPREAD, MOOD_SPREAD, MOOD_EXTREMES};
     *m->built = (built_case){0};
     TRY(frl_graph_create(NULL, &m->graph));
     m->type = m->steps->type;
-    mood chosen = (mood)pick(m, MOOD_TIES, MOOD_EXTREMES);
+    mood chosen = PICK_FROM(m, moods);
     m->built->packed = one_in(m, 4);
-    m->built->twice = !m->steps->generator->is_chain && one_in(m, 4);
+    m->built->twice = !m->steps->generator->is_chain && one_in(m, 2);
     uint64_t values = (uint64_t)pick(m, 0, 999);
     size_t start = m->next_choice;
     for (int copy = 0; copy <= (int)m->built->twice; copy++) {

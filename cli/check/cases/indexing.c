@@ -117,16 +117,6 @@ void make_scatter_elements(maker *m)
     finish(m, layer);
 }
 
-/* A count that is known beforehand would make the layer a constant. */
-void make_iota(maker *m)
-{
-    operand count = index_operand(m, 1, 300);
-    add_input(m, &count);
-    frl_layer *layer = frl_layer_begin(m->graph, FRL_OP_IOTA, 0, NULL);
-    frl_layer_bind(layer, FRL_ATTR_COUNT, count.tensor);
-    finish(m, layer);
-}
-
 void make_non_zero(maker *m)
 {
     operand x = pick_operand(m, 1, 4);

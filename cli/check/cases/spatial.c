@@ -229,19 +229,24 @@ void make_pool(maker *m)
     finish(m, layer);
 }
 
+/* Integers made from a float layer's results may differ between backends, so quantised cases keep
+ * to the positions that have an integer form. */
 static void pick_sampling(maker *m, frl_layer *layer, const operand *x)
 {
     static const frl_interpolation kinds[] = {FRL_INTERPOLATION_NEAREST, FRL_INTERPOLATION_LINEAR,
                                               FRL_INTERPOLATION_LINEAR, FRL_INTERPOLATION_CUBIC};
     frl_interpolation kind = kinds[pick_turn(m, is_float(x->type) ? COUNT_OF(kinds) : 3)];
     frl_layer_set_int(layer, FRL_ATTR_INTERPOLATION, kind);
-    int64_t last = one_in(m, 3) ? FRL_COORDINATES_REGION : FRL_COORDINATES_ALIGN_CORNERS;
+    bool any = is_float(x->type) || kind == FRL_INTERPOLATION_NEAREST;
+    int64_t last = any && one_in(m, 3) ? FRL_COORDINATES_REGION : FRL_COORDINATES_ALIGN_CORNERS;
     int64_t coordinates = pick(m, 0, last);
     frl_layer_set_int(layer, FRL_ATTR_COORDINATES, coordinates);
     if (coordinates == FRL_COORDINATES_REGION)
         frl_layer_set_floats(layer, FRL_ATTR_REGION, 4, (double[]){0.125, 0.25, 0.875, 0.75});
     if (kind == FRL_INTERPOLATION_NEAREST)
         frl_layer_set_int(layer, FRL_ATTR_NEAREST, pick(m, 0, FRL_NEAREST_HALF_UP));
+    if (kind == FRL_INTERPOLATION_NEAREST && one_in(m, 3))
+        frl_layer_set_int(layer, FRL_ATTR_ROUNDING, FRL_ROUNDING_FLOAT);
     if (kind == FRL_INTERPOLATION_LINEAR)
         pick_rounding(m, layer, x);
     if (kind == FRL_INTERPOLATION_CUBIC) {
@@ -270,7 +275,8 @@ void make_resize(maker *m)
     int64_t first = 1 + one_in(m, 8);
     frl_layer_set_ints(layer, FRL_ATTR_AXES, 2, (int64_t[]){first, first + 1});
     if (one_in(m, 3)) {
-        double factor = one_in(m, 3) ? 1.5 : 2;
+        double unusual = is_float(x.type) ? 1.5 : 3;
+        double factor = one_in(m, 3) ? unusual : 2;
         frl_layer_set_floats(layer, FRL_ATTR_FACTORS, 2, (double[]){factor, factor});
     } else {
         int64_t sizes[2] = {pick(m, 1, 11)};
