@@ -25,6 +25,14 @@ REFUSED = """
 NOT_OPERATORS = "CONCAT_EMBEDDINGS CALL CUSTOM DELEGATE PLACEHOLDER_FOR_GREATER_OP_CODES"
 
 
+def dequantised(value):
+    if value is None or value.scale is None:
+        return value
+    others = [axis for axis in range(value.array.ndim) if axis != value.scale.axis]
+    real = value.array * np.expand_dims(value.scale.scale, others)
+    return value._replace(array=real, scale=None)
+
+
 @functools.lru_cache(maxsize=4096)
 def prepared(name, index, seed):
     """A case, its model, the inputs of each of its runs, and LiteRT's outputs."""
@@ -32,13 +40,16 @@ def prepared(name, index, seed):
     case = generator(name, Draw(kind, [zlib.crc32(name.encode()), index, seed]))
     model, inputs = single(name, case.operands, case.outputs, case.table)
     runs = [[np.roll(x, run) if run else x for x in inputs] for run in range(case.runs)]
-    return case, model, runs, oracle.run_many(model, runs, case.kernels)
+    if case.expected is not None:
+        return case, model, runs, [[case.expected]]
+    judged = model
+    if kind == "hybrid":  # LiteRT would round the inputs to 8 bits as well
+        judged, _ = single(name, list(map(dequantised, case.operands)), case.outputs, case.table)
+    return case, model, runs, oracle.run_many(judged, runs, case.kernels)
 
 
 def check(name, backends, seeds):
     for index, (kind, _) in enumerate(GENERATORS[name]):
-        # With quantised weights LiteRT also rounds the float input to 8 bits.
-        tolerance = 0.03 if kind == "hybrid" else 1e-4
         for seed in seeds:
             case, model, runs, expected = prepared(name, index, seed)
             network = ferrule.load(
@@ -47,7 +58,7 @@ def check(name, backends, seeds):
             for inputs, wanted in zip(runs, expected, strict=True):
                 outputs = network.run([as_pairs(x) for x in inputs]).values()
                 for actual, array in zip(outputs, wanted, strict=True):
-                    assert_matches(actual, array, case.steps, tolerance, f"{kind}, seed {seed}")
+                    assert_matches(actual, array, case.steps, place=f"{kind}, seed {seed}")
 
 
 @pytest.mark.parametrize("name", sorted(GENERATORS))

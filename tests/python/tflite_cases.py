@@ -42,6 +42,7 @@ class Case(NamedTuple):
     steps: int = 0  # by which integers may differ; docs/tflite.md gives each reason
     kernels: str = REFERENCE
     runs: int = 1
+    expected: Any = None  # by NumPy, where LiteRT is wrong
 
 
 def cases(names, kinds):
@@ -324,9 +325,10 @@ def l2_normalization(name, d):
 
 @cases("LOCAL_RESPONSE_NORMALIZATION", "f32")
 def local_response_normalization(name, d):
+    """The reference kernel's window stops one short."""
     fields = {"radius": d.int(0, 4), "bias": 1.5, "alpha": 0.3, "beta": d.pick(0.5, 0.75)}
     x = d.value([*d.shape(3, 3), d.int(1, 9)])
-    return Case([x], d.result(), options("LocalResponseNormalization", **fields))
+    return Case([x], d.result(), options("LocalResponseNormalization", **fields), kernels=OPTIMISED)
 
 
 def pair(d, positive=False, same_scale=False):
@@ -388,15 +390,16 @@ def squared_difference(name, d):
 
 
 @cases("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", "f32 i32 i64 q8 qu8")
-@cases("EQUAL NOT_EQUAL", "bool i16")
+@cases("EQUAL NOT_EQUAL", "bool q16")
 def compare(name, d):
     return Case(pair(d, same_scale=d.flag()), Spec(bool))
 
 
-@cases("PRELU", "f32 q8 qu8")
+@cases("PRELU", REALS)
 def prelu(name, d):
     shape = d.shape(1, 4)
-    slope = d.value(d.broadcastable(shape), d.scale(1))
+    slopes = Draw("q8", d.int(0, 999)) if d.kind == "q16" else d
+    slope = slopes.value(d.broadcastable(shape), slopes.scale(1))
     return Case([d.value(shape), d.either(slope)], d.result())
 
 
@@ -413,7 +416,8 @@ def select(name, d):
     if name == "SELECT_V2":
         shapes = [d.broadcastable(shape) for _ in range(3)]
     a = d.value(shapes[1])
-    return Case([d.ints(0, 1, shapes[0], bool), a, d.value(shapes[2], a.scale)], d.like(a))
+    output = Spec(d.dtype, a.scale, np.broadcast_shapes(*shapes[name == "SELECT" :]))
+    return Case([d.ints(0, 1, shapes[0], bool), a, d.value(shapes[2], a.scale)], output)
 
 
 @cases("BUCKETIZE", "f32 f64 i32 i64")
@@ -485,8 +489,6 @@ def reduce(name, d):
     x = d.value(d.shape())
     output = d.result(20 if name == "SUM" else 4) if name in ("MEAN", "SUM") else d.like(x)
     table = options("Reducer", keepDims=d.flag())
-    if name == "SUM" and d.quantised:
-        return Case([x, some_axes(d, x.array.ndim)], output, table, 1, OPTIMISED)
     return Case([x, some_axes(d, x.array.ndim)], output, table)
 
 

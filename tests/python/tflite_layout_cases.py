@@ -139,6 +139,17 @@ def slice_bounds(d, columns):
     return [Value(np.array(column, np.int32), None, role) for column in columns]
 
 
+def numpy_index(bounds, masks):
+    def entry(bit, begin, end, step):
+        for kind, item in (("ellipsis", ...), ("newAxis", None), ("shrinkAxis", begin)):
+            if masks[f"{kind}Mask"] >> bit & 1:
+                return item
+        open_begin, open_end = (masks[mask] >> bit & 1 for mask in ("beginMask", "endMask"))
+        return slice(None if open_begin else begin, None if open_end else end, step)
+
+    return tuple(entry(bit, *bound) for bit, bound in enumerate(bounds))
+
+
 @cases("STRIDED_SLICE", PLAIN + " f32 f32 f32")
 def strided_slice(name, d):
     shape = [d.int(2, 6) for _ in range(d.int(1, 4))]
@@ -163,7 +174,11 @@ def strided_slice(name, d):
             masks[f"{kind}Mask"] |= 1 << bit
     x = d.value(shape)
     operands = [x, *slice_bounds(d, np.transpose(bounds))]
-    return Case(operands, d.like(x), options("StridedSlice", **masks))
+    case = Case(operands, d.like(x), options("StridedSlice", **masks))
+    # LiteRT mistakes an ellipsis that stands for no axes, or that comes with a new axis.
+    if masks["ellipsisMask"] and (masks["newAxisMask"] or len(entries) > len(shape)):
+        return case._replace(expected=np.asarray(x.array[numpy_index(bounds, masks)]))
+    return case
 
 
 @cases("STRIDED_SLICE", "f32")

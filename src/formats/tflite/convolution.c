@@ -28,17 +28,7 @@ static frl_layer *begin_product(frl_lite_call *call, product operands)
     frl_tensor *x = operands.x;
     frl_tensor *weights = frl_lite_weights_for(x, operands.weights);
     frl_tensor *bias = frl_lite_weights_for(x, operands.bias);
-    frl_layer *layer = frl_layer_begin(call->graph, operands.op, FRL_TENSORS(x, weights, bias));
-    if (!layer || !x || !weights)
-        return layer;
-    /* With uint8, and in BATCH_MATMUL, LiteRT multiplies the two inputs' scales in float. */
-    bool in_float = x->type == FRL_UINT8 || call->row->lower == frl_lite_batch_matmul;
-    if (in_float && frl_is_quantised(x) && weights->quantisation.count == 1 &&
-        frl_is_quantised(call->like)) {
-        float scale = frl_tensor_scale(x, 0) * frl_tensor_scale(weights, 0);
-        frl_lite_set_factor(layer, (double)scale / frl_tensor_scale(call->like, 0));
-    }
-    return layer;
+    return frl_layer_begin(call->graph, operands.op, FRL_TENSORS(x, weights, bias));
 }
 
 static frl_tensor *convolve(frl_lite_call *call, frl_tensor *filter, size_t axes)

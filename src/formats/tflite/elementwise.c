@@ -25,7 +25,8 @@ static frl_tensor *rectify(frl_lite_call *call, float min, float max)
                     !frl_same_quantisation(x, call->like);
     frl_layer *layer = frl_begin_on(rescales ? FRL_OP_RESCALE : FRL_OP_CLAMP, x);
     if (rescales)
-        frl_lite_set_factor(layer, frl_tensor_scale(x, 0) / frl_tensor_scale(call->like, 0));
+        frl_lite_set_factor(layer,
+                            (double)frl_tensor_scale(x, 0) / frl_tensor_scale(call->like, 0));
     frl_lite_set_bounds(layer, call->like, min, max);
     return frl_end_like(layer, call->like);
 }

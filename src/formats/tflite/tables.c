@@ -109,6 +109,10 @@ static void place_sigmoid_knots(table_maker *maker)
             (int32_t)lround(sigmoid_at_knot(i) + (sigmoid_at_knot(i + 0.5) - chord) / 2);
     }
     maker->knots[LAST_SIGMOID_KNOT] = UINT16_MAX;
+    /* A scale that is very near one of these powers of two is taken for it. */
+    for (int exponent = -12; exponent <= (maker->function == FRL_FN_TANH ? -11 : -12); exponent++)
+        if (fabsf(log2f(maker->in_scale) - (float)exponent) < 1e-3F)
+            maker->in_scale = ldexpf(1, exponent);
 }
 
 /* Counts x in 512ths of a knot, by a multiplier of 15 bits. tanh(x) is 2 sigmoid(2x) - 1. */
@@ -130,14 +134,14 @@ static int64_t sigmoid_entry(const table_maker *maker, int32_t x)
 
 static int64_t abs_entry(const table_maker *maker, int32_t x)
 {
-    return rescale(x < 0 ? -x : x, maker->in_scale / maker->out_scale);
+    return rescale(x < 0 ? -x : x, (double)maker->in_scale / maker->out_scale);
 }
 
 static int64_t leaky_entry(const table_maker *maker, int32_t x)
 {
     if (x >= 0)
-        return rescale(x, maker->in_scale / maker->out_scale);
-    int64_t y = rescale(x, maker->in_scale * fabsf(maker->alpha) / maker->out_scale);
+        return rescale(x, (double)maker->in_scale / maker->out_scale);
+    int64_t y = rescale(x, (double)maker->in_scale * fabsf(maker->alpha) / maker->out_scale);
     return maker->alpha < 0 ? -y : y;
 }
 
@@ -148,6 +152,12 @@ static int64_t rsqrt_entry(const table_maker *maker, int32_t x)
         return maker->most - maker->out_zero;
     double factor = 1.0 / (sqrtf(maker->in_scale) * maker->out_scale);
     return rescale(llround(0x1p20 / sqrt(x)), factor * 0x1p-20);
+}
+
+/* This one alone is truncated. */
+static int64_t sqrt_entry(const table_maker *maker, int32_t x)
+{
+    return nearest(truncf(sqrtf(maker->in_scale * (float)FRL_MAX(x, 0)) / maker->out_scale));
 }
 
 static int64_t saturate_16(int64_t value)
@@ -232,6 +242,7 @@ static table_entry *entry_for(frl_function function, bool wide)
         {FRL_FN_LOG, sampled_entry, interpolated_entry},
         {FRL_FN_GELU, sampled_entry, interpolated_entry},
         {FRL_FN_GELU_TANH, sampled_entry, interpolated_entry},
+        {FRL_FN_SQRT, sqrt_entry, sqrt_entry},
         {FRL_FN_RSQRT, rsqrt_entry, interpolated_entry},
         {FRL_FN_ABS, abs_entry, abs_entry},
         {FRL_FN_LEAKY_RELU, leaky_entry, leaky_entry},
