@@ -348,7 +348,11 @@ def arithmetic(name, d):
 @cases("DIV", "f32 i32 qu8 q8")
 def divide(name, d):
     table = options("Div", fusedActivationFunction=d.activation())
-    return Case(pair(d, positive=True), d.result(8), table, steps=int(d.quantised))
+    a, b = pair(d, positive=True)
+    if d.quantised:  # LiteRT shifts by more than 31 bits when the quotient is tiny
+        tiny = abs(a.array.astype(int) - a.scale.zero_point) < 8
+        a = a._replace(array=np.where(tiny, a.scale.zero_point - 8, a.array).astype(d.dtype))
+    return Case([a, b], d.result(8), table, steps=int(d.quantised))
 
 
 @cases("FLOOR_DIV", "f32 i8 i16 i32")
