@@ -66,7 +66,7 @@ static inline double frl_source_position(const frl_resampling *axis, int64_t ind
     case FRL_COORDINATES_HALF_PIXEL_OR_0:
         return axis->output > 1 ? centre - 0.5 : 0;
     case FRL_COORDINATES_HALF_PIXEL_CENTRED:
-        return centre - 0.5 + input / 2 * (1 - (double)axis->output / length);
+        return (i + 0.5 - (double)axis->output / 2) * input / length + (input - 1) / 2;
     case FRL_COORDINATES_ALIGN_CORNERS:
         return length > 1 ? i * span / (length - 1) : 0;
     case FRL_COORDINATES_REGION:

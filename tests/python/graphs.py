@@ -29,7 +29,7 @@ HEADERS = "".join(
 
 def enumeration(prefix):
     return {
-        name.lower(): int(value) for name, value in re.findall(rf"{prefix}(\w+) = (\d+)", HEADERS)
+        name.lower(): int(value) for name, value in re.findall(rf"{prefix}(\w+) =\s+(\d+)", HEADERS)
     }
 
 
