@@ -8,6 +8,7 @@
 
 #define MOST_PIECES 12
 #define LONGEST_ROUTE 64
+#define FURTHEST_READER 2
 #define ENTRIES 256
 
 typedef struct channel {
@@ -28,6 +29,11 @@ typedef struct router {
     size_t count;
     piece pieces[MOST_PIECES];
 } router;
+
+static int64_t channels_of(const frl_tensor *x)
+{
+    return x->dims[x->rank - 1];
+}
 
 /* Shell's sort, as qsort may allocate. */
 static void sort_by_index(channel *channels, size_t count)
@@ -123,7 +129,7 @@ static bool route(router *self, piece part, int steps_left)
     int64_t start = 0;
     for (size_t i = 0; i < layer->input_count; i++, part.channels += part.count) {
         part.source = frl_input(layer, i);
-        int64_t size = part.source->dims[part.source->rank - 1];
+        int64_t size = channels_of(part.source);
         part.count = 0;
         for (channel *at = part.channels; at < end && at->index < start + size; at++, part.count++)
             at->index -= start;
@@ -136,39 +142,60 @@ static bool route(router *self, piece part, int steps_left)
 
 static bool is_depthwise(const frl_layer *conv)
 {
-    int last = conv->outputs[0]->rank - 1;
     int64_t groups = frl_layer_int(conv, FRL_ATTR_GROUPS);
-    return groups > 1 && groups == frl_input(conv, 0)->dims[last] &&
-           groups == conv->outputs[0]->dims[last];
+    return groups > 1 && groups == channels_of(frl_input(conv, 0)) &&
+           groups == channels_of(conv->outputs[0]);
 }
 
-/* Whether only convolutions read `x`: dense ones, or depthwise ones that only dense ones read. */
-static bool has_any_order(const frl_tensor *x, bool may_pass)
+/* Whether dense convolutions alone read `x`, or do so beyond concats and depthwise ones. */
+static bool has_any_order(const frl_tensor *x, int steps_left)
 {
     FRL_EACH_USE (use, x) {
-        const frl_layer *conv = use->layer;
-        if (!frl_has_constant_weights(conv))
-            return false;
-        if (frl_layer_int(conv, FRL_ATTR_GROUPS) != 1 &&
-            !(may_pass && is_depthwise(conv) && has_any_order(conv->outputs[0], false)))
+        const frl_layer *reader = use->layer;
+        bool is_conv = frl_has_constant_weights(reader);
+        if (is_conv && frl_layer_int(reader, FRL_ATTR_GROUPS) == 1)
+            continue;
+        bool passes = is_conv ? is_depthwise(reader)
+                              : reader && x->use_count == 1 && joins_channels(reader) &&
+                                    channels_of(reader->outputs[0]) <= FRL_MOST_CHANNELS;
+        if (!passes || !steps_left || !has_any_order(reader->outputs[0], steps_left - 1))
             return false;
     }
     return true;
 }
 
-/* Channel i of `x` is about to be what was channel order[i]. */
-static void reorder_readers(frl_tensor *x, const int64_t *order)
+/* The order of a concat's channels, once those of its input `x` are in `order`. */
+static const int64_t *joined_order(const frl_layer *concat, const frl_tensor *x,
+                                   const int64_t *order)
 {
-    size_t count = (size_t)x->dims[x->rank - 1];
+    size_t count = (size_t)channels_of(concat->outputs[0]);
+    int64_t *joined = frl_graph_allocate(x->graph, count, sizeof *joined);
+    int64_t start = 0;
+    for (size_t i = 0; joined && i < concat->input_count; i++) {
+        const frl_tensor *part = frl_input(concat, i);
+        for (int64_t j = 0; j < channels_of(part); j++)
+            joined[start + j] = start + (part == x ? order[j] : j);
+        start += channels_of(part);
+    }
+    return joined;
+}
+
+/* Channel i of `x` is about to be what was channel order[i]. */
+static void reorder_readers(frl_tensor *x, const int64_t *order, const frl_layer *gather)
+{
+    size_t count = (size_t)channels_of(x);
     x->name = "";
-    FRL_EACH_USE (use, x) {
-        frl_layer *conv = use->layer;
-        frl_layer_inherit(conv, x->producer);
-        if (is_depthwise(conv)) {
-            frl_reorder_outputs(conv, order);
-            reorder_readers(conv->outputs[0], order);
+    for (const frl_use *use = order ? x->uses : NULL; use; use = use->next) {
+        frl_layer *reader = use->layer;
+        frl_layer_inherit(reader, gather);
+        if (reader->op == FRL_OP_CONCAT) {
+            reorder_readers(reader->outputs[0], joined_order(reader, x, order), gather);
+        } else if (is_depthwise(reader)) {
+            frl_reorder_outputs(reader, order);
+            reorder_readers(reader->outputs[0], order, gather);
         } else {
-            frl_use_set(&conv->inputs[1], frl_take(frl_input(conv, 1), x->rank - 1, count, order));
+            frl_use_set(&reader->inputs[1],
+                        frl_take(frl_input(reader, 1), x->rank - 1, count, order));
         }
     }
 }
@@ -217,11 +244,11 @@ bool frl_route_channels(frl_layer *layer)
         is_in_order &= order[i] == (int64_t)i;
     }
     bool is_same = self.pieces[0].source == frl_input(layer, 0) && !is_contiguous(&self.pieces[0]);
-    if (is_same || !(is_in_order || has_any_order(output, true)))
+    if (is_same || !(is_in_order || has_any_order(output, FURTHEST_READER)))
         return false;
 
     if (!is_in_order)
-        reorder_readers(output, order);
+        reorder_readers(output, order, layer);
     frl_tensor *parts[MOST_PIECES];
     for (size_t i = 0; i < self.count; i++)
         parts[i] = build_piece(&self.pieces[i], output, order);

@@ -60,7 +60,7 @@ bool frl_recognise_dilation(frl_layer *layer)
         return false;
 
     frl_edit_include(pack);
-    frl_edit_include(conv);
+    frl_edit_lead(conv);
     frl_tensor *x =
         frl_make_reshape(frl_input(pack, 0), FRL_INTS(blocks[2], blocks[3] * blocks[0],
                                                       blocks[4] * blocks[1], blocks[5]));

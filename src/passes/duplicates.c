@@ -4,11 +4,13 @@
 
 static uint64_t hash_of(const frl_layer *layer)
 {
-    uint64_t hash = frl_hash_attributes(layer->op, layer);
+    /* Weights tell such layers apart sooner than their long lists of multipliers do. */
+    bool has_weights = layer->op == FRL_OP_CONV || layer->op == FRL_OP_MATMUL;
+    uint64_t hash = has_weights ? layer->op : frl_hash_attributes(layer->op, layer);
     for (size_t i = 0; i < layer->input_count; i++) {
         const frl_tensor *input = frl_input(layer, i);
         if (input)
-            hash = frl_hash_word(hash, input->is_constant ? frl_tensor_key(input) : input->id);
+            hash = frl_hash_word(hash, input->is_constant ? input->key : input->id);
     }
     return frl_hash_encoding(hash, layer->outputs[0]);
 }

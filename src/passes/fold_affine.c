@@ -90,7 +90,7 @@ bool frl_fold_affine(frl_layer *layer)
     else if (function == FRL_FN_SUB)
         bias = frl_make_unary(FRL_FN_NEG, as_bias(producer, constant));
 
-    frl_edit_include(producer);
+    frl_edit_lead(producer);
     frl_layer *folded = frl_begin_weighted(producer, frl_input(producer, 0), weights, bias);
     if (producer->op != FRL_OP_NORMALISE)
         frl_copy_bounds(folded, layer);

@@ -83,7 +83,7 @@ bool frl_fold_crop(frl_layer *layer)
         if (pads[i] < 0 || pads[spatial + i] < 0)
             return false;
     }
-    frl_edit_include(conv);
+    frl_edit_lead(conv);
     frl_layer *folded = frl_begin_with(conv, frl_input(conv, 0));
     frl_layer_set_ints(folded, FRL_ATTR_PADS, 2 * (size_t)spatial, pads);
     return frl_replace(layer, frl_layer_end(folded));

@@ -3,7 +3,7 @@
 
 #include "passes/rewrite.h"
 
-#define DEEPEST_RECIPE 6
+#define DEEPEST_RECIPE 8
 
 /* The integers, without their scales, that a constant was dequantised from before it was transposed
  * or reshaped; or NULL. */
@@ -14,22 +14,24 @@ static frl_tensor *stored_weights(frl_graph *graph, const frl_tensor *constant, 
     if (!recipe || depth > DEEPEST_RECIPE)
         return NULL;
     const frl_tensor *operand = frl_input(recipe, 0);
-    frl_tensor *stored = NULL;
     if (recipe->op == FRL_OP_DEQUANTISE) {
         *scales = operand->quantisation;
-        stored = frl_make_bitcast(frl_constant_clone(graph, operand),
-                                  &(frl_tensor){.type = operand->type});
-    } else if (recipe->op == FRL_OP_TRANSPOSE) {
-        frl_permutation permutation = frl_permutation_of(recipe);
-        stored = frl_permute(stored_weights(graph, operand, depth + 1, scales), &permutation);
-        if (stored && scales->count > 1)
-            scales->axis = (int)frl_inverse(&permutation).axes[scales->axis];
+        return frl_make_bitcast(frl_constant_clone(graph, operand),
+                                &(frl_tensor){.type = operand->type});
     }
-    if (!stored || recipe->outputs[0]->type != constant->type)
+    bool moves = recipe->op == FRL_OP_RESHAPE || recipe->op == FRL_OP_TRANSPOSE;
+    frl_tensor *stored = moves ? stored_weights(graph, operand, depth + 1, scales) : NULL;
+    if (!stored)
         return NULL;
+    if (recipe->op == FRL_OP_RESHAPE) {
+        if (scales->count > 1)
+            scales->axis = frl_same_axis(stored, scales->axis, constant);
+        return scales->axis < 0 ? NULL : frl_reshape_as(stored, constant);
+    }
+    frl_permutation permutation = frl_permutation_of(recipe);
     if (scales->count > 1)
-        scales->axis = frl_same_axis(stored, scales->axis, constant);
-    return scales->axis < 0 ? NULL : frl_reshape_as(stored, constant);
+        scales->axis = (int)frl_inverse(&permutation).axes[scales->axis];
+    return frl_permute(stored, &permutation);
 }
 
 /* The 8-bit tensor that `x` is the value of, with one scale or with scales along `axis`; or NULL.
@@ -128,7 +130,7 @@ bool frl_fold_quantise(frl_layer *layer)
     if (!producer || frl_input(layer, 0)->type != FRL_FLOAT32 || !frl_is_byte_type(y->type) ||
         y->quantisation.count != 1 || frl_layer_int(layer, FRL_ATTR_TIES_AWAY))
         return false;
-    frl_edit_include(producer);
+    frl_edit_lead(producer);
     frl_op op = producer->op;
     frl_layer *folded = NULL;
     if (op == FRL_OP_CONV || op == FRL_OP_TRANSPOSE_CONV || op == FRL_OP_MATMUL)

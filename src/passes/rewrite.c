@@ -102,6 +102,13 @@ int frl_same_axis(const frl_tensor *from, int axis, const frl_tensor *to)
     return -1;
 }
 
+void frl_edit_lead(const frl_layer *layer)
+{
+    frl_origins others = layer->graph->origins;
+    layer->graph->origins = layer->origins;
+    frl_edit_include(&(frl_layer){.graph = layer->graph, .origins = others});
+}
+
 bool frl_replace(frl_layer *layer, frl_tensor *replacement)
 {
     frl_replace_uses(layer->outputs[0], replacement);

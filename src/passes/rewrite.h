@@ -69,6 +69,8 @@ int frl_same_axis(const frl_tensor *from, int axis, const frl_tensor *to);
 
 /* ---- Building (rewrite.c) ---- */
 
+/* As frl_edit_include, but new layers are also named after `layer`. */
+void frl_edit_lead(const frl_layer *layer);
 /* Makes `replacement` stand for the layer's output. Returns true. */
 bool frl_replace(frl_layer *layer, frl_tensor *replacement);
 /* Begins a layer like `like`, with `x` as its first input. */
