@@ -9,7 +9,8 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 @pytest.mark.full
-def test_pip_installs_a_package_that_stands_alone(tmp_path):
+def test_pip_installs_a_package_that_stands_alone(build_dir, tmp_path):
+    """A plug-in, built elsewhere, must bind to the wheel's copy of the library."""
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
 
     def run(*command):
@@ -20,11 +21,12 @@ def test_pip_installs_a_package_that_stands_alone(tmp_path):
     run(python, "-m", "pip", "install", ROOT)
     script = """if True:
         import sys, numpy, ferrule
-        net = ferrule.load(sys.argv[1])
+        net = ferrule.load(sys.argv[1], ["npu", "cpu", "ref"], options={"plugins": sys.argv[2]})
         print(net.run([numpy.zeros((1, 1, 8, 8), "float32")])["probabilities"].sum())
         print(*{line.split()[-1] for line in open("/proc/self/maps") if "libferrule" in line})
     """
-    total, library = run(python, "-c", script, ROOT / "demo" / "digits.onnx").split()
+    plugin = build_dir / "tests" / "plugins" / "npu.so"
+    total, library = run(python, "-c", script, ROOT / "demo" / "digits.onnx", plugin).split()
     assert float(total) == pytest.approx(1)
     package = Path(library).parent
     assert package.is_relative_to(tmp_path)

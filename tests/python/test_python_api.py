@@ -21,7 +21,8 @@ from numpy.testing import assert_array_equal
 from onnx import helper, numpy_helper
 
 import ferrule
-from corpus import inputs, model_path
+from corpus import model_path
+from test_tflite_control import add_to, handle, model_with_variable
 
 TYPES = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 TYPES += ["float16", "float32", "float64", "bool", ml_dtypes.bfloat16]
@@ -139,7 +140,7 @@ def test_options_take_pythons_values(tmp_path):
         ({"options": {"roundng": "fixed"}}, "rounding"),
         ({"options": {"rounding": None}}, "rounding.*None"),
         ({"options": {"rounding": "fixed\0x"}}, "NUL"),
-        ({"backends": ["cpo"]}, "cpu"),
+        ({"backends": ["reff"]}, "mean .ref"),
         ({"backends": []}, "backend"),
         ({"threads": -1}, "threads"),
     ],
@@ -160,6 +161,14 @@ def test_each_failure_to_load_has_its_code(tmp_path):
     node = helper.make_node("Unheard", ["x"], ["y"])
     with fails("unsupported", "Unheard"):
         ferrule.load(model([node], [tensor("x", [1])], [tensor("y", [1])]))
+
+
+def test_what_the_library_works_around_is_logged(build_dir, caplog):
+    options = {"plugins": build_dir / "tests" / "plugins" / "npu.so", "npu.fail": "open"}
+    assert_right(ferrule.load(two_by_two(), ["npu", "ref"], options=options).run([A, B]))
+    (record,) = caplog.records
+    assert (record.name, record.levelname) == ("ferrule", "WARNING")
+    assert "planted fault" in record.getMessage()
 
 
 def test_an_error_survives_pickling():
@@ -332,21 +341,25 @@ def test_many_threads_share_one_network():
         list(pool.map(work, range(8)))
 
 
-def test_state_belongs_to_the_runner_and_survives_release(corpus):
-    name = "lstm_mnist_f32.tflite"
-    net, digit = ferrule.load(model_path(corpus, name)), inputs(corpus, name)
+def test_state_belongs_to_the_runner_and_survives_release():
+    running_total = model_with_variable()
+    graph = running_total.main
+    graph.output(add_to(graph, handle(graph), graph.input(np.float32, [3])))
+    net = ferrule.load(running_total.build())
 
-    def step(runner):
-        return next(iter(runner.run(digit).values())).tobytes()
+    def total(runner, step):
+        return next(iter(runner.run([np.full(3, step, np.float32)]).values()))
 
-    first, second = step(net), step(net)
-    assert first != second
+    start = total(net, 0)
+    assert_array_equal(total(net, 1), start + 1)
+    with ThreadPoolExecutor(1) as pool:
+        assert_array_equal(pool.submit(total, net, 0).result(), start)
     runner = net.runner()
-    assert step(runner) == first
+    assert_array_equal(total(runner, 2), start + 2)
     runner.release()
-    assert step(runner) == second
+    assert_array_equal(total(runner, 0), start + 2)
     net.reset()
-    assert step(net) == first
+    assert_array_equal(total(net, 0), start)
 
 
 def test_cancel_ends_the_next_run_only(net):
@@ -385,7 +398,7 @@ def test_ctrl_c_stops_an_endless_loop(tmp_path):
     script = """if True:
         import os, signal, sys, threading, ferrule
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        net = ferrule.load(sys.argv[1])
+        net = ferrule.load(sys.argv[1], ["ref"])
         try:
             threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
             net.run([2**62])
