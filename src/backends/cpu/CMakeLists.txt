@@ -1,0 +1,24 @@
+file(GLOB cpu_sources CONFIGURE_DEPENDS *.c layers/*.c)
+target_sources(ferrule_static PRIVATE ${cpu_sources})
+target_compile_definitions(ferrule_static PRIVATE FRL_WITH_CPU)
+
+# Each level is the kernels compiled once more, with its own vector layer and flags.
+function(add_level name)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/levels/${name}.c)
+  target_sources(ferrule_static PRIVATE ${source})
+  # Vectors never cross a function's boundary, so GCC's notes on how they would are noise.
+  set_source_files_properties(${source} TARGET_DIRECTORY ferrule_static
+                              PROPERTIES COMPILE_OPTIONS "-Wno-psabi;${ARGN}")
+endfunction()
+
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" FERRULE_X86_64)
+check_symbol_exists(__aarch64__ "" FERRULE_AARCH64)
+
+add_level(portable)
+if(FERRULE_X86_64)
+  add_level(avx2 -mavx2 -mfma -mbmi2)
+  add_level(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mbmi2)
+elseif(FERRULE_AARCH64)
+  add_level(neon)
+endif()

@@ -1,0 +1,181 @@
+/* The cpu backend's entry points, and its table of operators. */
+#include <stdio.h>
+
+#include "depthwise.h"
+
+static const frl_cpu_op *const ops[] = {
+    [FRL_OP_CONV] = &frl_cpu_conv_op,
+    [FRL_OP_TRANSPOSE_CONV] = &frl_cpu_transpose_conv_op,
+    [FRL_OP_MATMUL] = &frl_cpu_matmul_op,
+    [FRL_OP_POOL] = &frl_cpu_pool_op,
+    [FRL_OP_RESIZE] = &frl_cpu_resize_op,
+    [FRL_OP_UNARY] = &frl_cpu_elementwise_op,
+    [FRL_OP_BINARY] = &frl_cpu_elementwise_op,
+    [FRL_OP_CLAMP] = &frl_cpu_elementwise_op,
+    [FRL_OP_CAST] = &frl_cpu_elementwise_op,
+    [FRL_OP_QUANTISE] = &frl_cpu_elementwise_op,
+    [FRL_OP_DEQUANTISE] = &frl_cpu_elementwise_op,
+    [FRL_OP_RESCALE] = &frl_cpu_elementwise_op,
+    [FRL_OP_TABLE] = &frl_cpu_elementwise_op,
+    [FRL_OP_REDUCE] = &frl_cpu_reduce_op,
+    [FRL_OP_ARG_REDUCE] = &frl_cpu_arg_reduce_op,
+    [FRL_OP_SOFTMAX] = &frl_cpu_softmax_op,
+    [FRL_OP_COPY] = &frl_cpu_move_op,
+    [FRL_OP_BITCAST] = &frl_cpu_move_op,
+    [FRL_OP_RESHAPE] = &frl_cpu_move_op,
+    [FRL_OP_TRANSPOSE] = &frl_cpu_move_op,
+    [FRL_OP_SLICE] = &frl_cpu_move_op,
+    [FRL_OP_CONCAT] = &frl_cpu_move_op,
+    [FRL_OP_PAD] = &frl_cpu_move_op,
+    [FRL_OP_BROADCAST] = &frl_cpu_move_op,
+    [FRL_OP_GATHER] = &frl_cpu_gather_op,
+    [FRL_OP_DETECT] = &frl_cpu_detect_op,
+};
+
+const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer)
+{
+    const size_t op = frl_layer_op(layer);
+    if (frl_cpu_is_depthwise(layer))
+        return &frl_cpu_depthwise_op;
+    if (frl_cpu_is_channel_slice(layer))
+        return &frl_cpu_gather_op;
+    return op < FRL_COUNT_OF(ops) ? ops[op] : NULL;
+}
+
+/* The member that does the main work: the last before the chain, or else the first. */
+static const frl_layer *main_layer(const frl_layer *whole)
+{
+    size_t index = frl_cpu_member_count(whole) - 1;
+    while (index && frl_cpu_is_elementwise(frl_cpu_member(whole, index)))
+        index--;
+    return frl_cpu_member(whole, index);
+}
+
+static frl_error *unknown_level(const char *name)
+{
+    frl_error *error =
+        frl_error_create(FRL_ERROR_OPTION, "cpu.isa is '%s', but this build has", name);
+    for (size_t i = 0; frl_cpu_level_at(i); i++)
+        error = frl_error_append(error, "%s %s", i ? "," : "", frl_cpu_level_at(i)->name);
+    return error;
+}
+
+static frl_error *choose_level(const char *name, size_t *level)
+{
+    const bool is_free = !name || !*name || !strcmp(name, "auto");
+    for (size_t i = 0; frl_cpu_level_at(i); i++) {
+        const frl_cpu_level *candidate = frl_cpu_level_at(i);
+        if (!is_free && strcmp(name, candidate->name) != 0)
+            continue;
+        if (candidate->is_present())
+            *level = i;
+        else if (!is_free)
+            return frl_error_create(FRL_ERROR_OPTION,
+                                    "cpu.isa is '%s', which this processor does not have", name);
+        if (!is_free)
+            return NULL;
+    }
+    return is_free ? NULL : unknown_level(name);
+}
+
+static frl_error *open_backend(frl_context *context, void **state)
+{
+    size_t level = 0;
+    FRL_TRY(choose_level(frl_context_option(context, "isa"), &level));
+    frl_cpu *cpu = frl_context_allocate(context, sizeof *cpu);
+    if (!cpu)
+        return frl_out_of_memory();
+    const char *optimise = frl_context_option(context, "optimise");
+    cpu->context = context;
+    cpu->pool = frl_context_pool(context);
+    cpu->threads = cpu->pool ? frl_pool_threads(cpu->pool) : 1;
+    cpu->fuses = !optimise || strcmp(optimise, "0") != 0;
+    frl_cpu_fill_kernels(&cpu->kernels, level);
+    frl_context_set_device(context, "%s", frl_cpu_level_at(level)->name);
+    *state = cpu;
+    return NULL;
+}
+
+static void close_backend(void *state)
+{
+    frl_cpu *cpu = state;
+    frl_context_release(cpu->context, cpu);
+}
+
+static bool supports(void *state, const frl_layer *layer, frl_reason *reason)
+{
+    const frl_cpu_op *op = frl_cpu_op_of(layer);
+    if (!op)
+        return frl_refuse(reason, "it has no kernel for %s", frl_op_name(frl_layer_op(layer)));
+    for (size_t i = 0; i < frl_layer_input_count(layer) && op != &frl_cpu_move_op; i++) {
+        const frl_tensor *input = frl_layer_input(layer, i);
+        if (input && !frl_tensor_count(input))
+            return frl_refuse(reason, "input %zu is empty", i);
+    }
+    return op->supports(state, layer, reason);
+}
+
+static void declare_needs(void *state, const frl_layer *layer, frl_needs *needs)
+{
+    const frl_cpu_op *op = frl_cpu_op_of(main_layer(layer));
+    for (size_t i = 0; i < frl_layer_input_count(layer) && !op->sets_layouts; i++)
+        if (frl_layer_input(layer, i))
+            frl_needs_layout(needs, frl_layer_input(layer, i), FRL_LAYOUT_ROWS);
+    if (!op->sets_layouts)
+        frl_needs_layout(needs, frl_layer_output(layer, 0), FRL_LAYOUT_ROWS);
+    if (op->takes_chain)
+        frl_cpu_chain_needs(layer, needs);
+    if (op->needs)
+        op->needs(layer, needs);
+}
+
+static frl_error *run_one(const frl_call *call)
+{
+    const frl_cpu_step *step = call->data;
+    return frl_cpu_run_segment((void *)step->cpu, &call, 1);
+}
+
+static frl_error *create(void *state, const frl_layer *layer, frl_workload *workload)
+{
+    const frl_cpu *cpu = state;
+    frl_cpu_build build = {cpu, workload, layer, main_layer(layer)};
+    const frl_cpu_op *op = frl_cpu_op_of(build.layer);
+    frl_cpu_step *step = build.step = frl_workload_allocate(workload, op->step_bytes);
+    if (!step)
+        return frl_out_of_memory();
+    step->cpu = cpu;
+    step->tasks = 1;
+    const char *kernel = frl_op_name(frl_layer_op(build.layer));
+    FRL_TRY(op->create(&build, &kernel));
+    step->is_shared &= step->tasks > 1;
+    size_t scratch = 0;
+    if (!frl_checked_mul(step->scratch_bytes, step->is_shared ? cpu->threads : 1, &scratch))
+        return frl_out_of_memory();
+    frl_workload_set_scratch(workload, scratch);
+
+    char name[64];
+    const frl_type type = frl_tensor_type(frl_layer_input(build.layer, 0));
+    (void)snprintf(name, sizeof name, "%s %s", kernel, frl_type_name(type));
+    frl_workload_set_run(workload, name, run_one, step);
+    return NULL;
+}
+
+extern const frl_backend frl_cpu_backend;
+const frl_backend frl_cpu_backend = {
+    .size = sizeof(frl_backend),
+    .abi_version = FRL_BACKEND_ABI,
+    .layer_version = 1,
+    .name = "cpu",
+    .alias = "CpuAcc",
+    .description = "vector kernels on all cores",
+    .option_keys = (const char *const[]){"isa", NULL},
+    .open = open_backend,
+    .close = close_backend,
+    .open_runner = frl_cpu_open_runner,
+    .close_runner = frl_cpu_close_runner,
+    .supports = supports,
+    .rewrite = frl_cpu_rewrite,
+    .needs = declare_needs,
+    .create = create,
+    .run_segment = frl_cpu_run_segment,
+};

@@ -1,0 +1,80 @@
+/* What every operator needs to make a workload: slots, scratch, and a share of the threads. */
+#include "base/memory.h"
+#include "cpu.h"
+
+enum {
+    /* Below this, handing work and its data to another core costs more than it saves. */
+    LEAST_SHARED_CYCLES = 8000,
+    LEAST_TASK_CYCLES = 4000,
+    /* Enough that a slow thread's work can be taken from it. */
+    TASKS_PER_THREAD = 4,
+};
+
+size_t frl_cpu_member_count(const frl_layer *whole)
+{
+    return frl_layer_op(whole) == FRL_OP_FUSED ? frl_layer_member_count(whole) : 1;
+}
+
+const frl_layer *frl_cpu_member(const frl_layer *whole, size_t index)
+{
+    return frl_layer_op(whole) == FRL_OP_FUSED ? frl_layer_member(whole, index) : whole;
+}
+
+size_t frl_cpu_slot(const frl_cpu_build *build, const frl_tensor *tensor)
+{
+    size_t slot = 0;
+    while (slot + 1 < frl_layer_input_count(build->whole) &&
+           frl_layer_input(build->whole, slot) != tensor)
+        slot++;
+    return slot;
+}
+
+size_t frl_cpu_reserve(frl_cpu_build *build, size_t bytes)
+{
+    const size_t offset = build->step->scratch_bytes;
+    size_t end = 0;
+    if (!frl_checked_add(offset, bytes, &end) || !frl_checked_add(end, FRL_CACHE_LINE - 1, &end))
+        end = SIZE_MAX;
+    build->step->scratch_bytes = end - end % FRL_CACHE_LINE;
+    return offset;
+}
+
+void *frl_cpu_allocate(frl_cpu_build *build, size_t count, size_t size)
+{
+    size_t bytes = 0;
+    if (!frl_checked_mul(FRL_MAX(count, 1), size, &bytes))
+        return NULL;
+    return frl_workload_allocate(build->workload, bytes);
+}
+
+size_t frl_cpu_plan_tasks(frl_cpu_build *build, double cycles)
+{
+    const size_t threads = build->cpu->threads;
+    build->step->cycles = cycles;
+    build->step->is_shared = threads > 1 && cycles >= LEAST_SHARED_CYCLES;
+    if (!build->step->is_shared)
+        return 1;
+    const size_t tasks =
+        (size_t)FRL_MIN(cycles / LEAST_TASK_CYCLES, (double)(threads * TASKS_PER_THREAD));
+    return tasks < threads ? tasks : tasks - tasks % threads;
+}
+
+size_t frl_cpu_block_size(const frl_cpu_build *build, size_t units, size_t blocks, size_t most,
+                          size_t multiple)
+{
+    const size_t needed = frl_divide_up(units, FRL_MAX(most, multiple));
+    if (needed > blocks)
+        blocks = frl_round_up(needed, build->step->is_shared ? build->cpu->threads : 1);
+    const size_t size = frl_round_up(frl_divide_up(units, blocks), multiple);
+    return FRL_MIN(size, units);
+}
+
+frl_cpu_split frl_cpu_split_evenly(frl_cpu_build *build, size_t units, double unit_cycles,
+                                   size_t unit_bytes)
+{
+    const size_t tasks = frl_cpu_plan_tasks(build, (double)units * unit_cycles);
+    const size_t most = unit_bytes ? FRL_CPU_BLOCK_BYTES / unit_bytes : units;
+    const frl_cpu_split split = {units, frl_cpu_block_size(build, units, tasks, most, 1)};
+    build->step->tasks = frl_cpu_span_count(split);
+    return split;
+}

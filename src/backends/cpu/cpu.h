@@ -1,0 +1,177 @@
+/* What the parts of the cpu backend share. docs/cpu.md gives the overview. */
+#ifndef FRL_CPU_CPU_H
+#define FRL_CPU_CPU_H
+
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "ferrule/backend.h"
+#include "kernels.h"
+
+enum {
+    /* What a block of work may touch and still leave the first cache some room. */
+    FRL_CPU_BLOCK_BYTES = 24 * 1024
+};
+
+/* The state for one network. */
+typedef struct frl_cpu {
+    frl_context *context;
+    frl_pool *pool;
+    size_t threads;
+    bool fuses;
+    frl_cpu_kernels kernels;
+} frl_cpu;
+
+/* ---- Steps and tasks ------------------------------------------------------------------------- */
+
+typedef struct frl_cpu_task {
+    const frl_call *call;
+    const frl_cpu_kernels *kernels;
+    size_t index;
+    char *scratch; /* this thread's own */
+} frl_cpu_task;
+
+/* The first member of every workload's data. Its tasks are independent of one another. */
+typedef struct frl_cpu_step {
+    const frl_cpu *cpu;
+    void (*run)(const void *step, const frl_cpu_task *task);
+    /* Optional: looks at the operands' values before the step's one task runs. */
+    frl_error *(*check)(const void *step, const frl_call *call);
+    size_t tasks;
+    double cycles; /* a rough estimate for the whole step on one thread */
+    bool is_shared;
+    size_t scratch_bytes; /* for each thread */
+} frl_cpu_step;
+
+frl_error *frl_cpu_open_runner(void *state, void **runner_state);
+void frl_cpu_close_runner(void *state, void *runner_state);
+frl_error *frl_cpu_run_segment(void *state, const frl_call *const *calls, size_t count);
+
+/* ---- Making a workload ----------------------------------------------------------------------- */
+
+typedef struct frl_cpu_build {
+    const frl_cpu *cpu;
+    frl_workload *workload;
+    const frl_layer *whole; /* the workload's layer, which may be fused */
+    const frl_layer *layer; /* the same, or else the member that does the main work */
+    frl_cpu_step *step;
+} frl_cpu_build;
+
+/* How the backend runs one operator. */
+typedef struct frl_cpu_op {
+    bool (*supports)(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason);
+    void (*needs)(const frl_layer *whole, frl_needs *needs); /* optional */
+    /* Fills in `build->step`, which is `step_bytes` of zeros, and names the kernel. */
+    frl_error *(*create)(frl_cpu_build *build, const char **kernel);
+    size_t step_bytes;
+    /* Whether elementwise layers can follow it as a chain. */
+    bool takes_chain;
+    /* Whether `needs` gives the layouts. Otherwise every operand is in FRL_LAYOUT_ROWS. */
+    bool sets_layouts;
+} frl_cpu_op;
+
+extern const frl_cpu_op frl_cpu_conv_op, frl_cpu_transpose_conv_op, frl_cpu_matmul_op,
+    frl_cpu_depthwise_op, frl_cpu_elementwise_op, frl_cpu_pool_op, frl_cpu_reduce_op,
+    frl_cpu_resize_op, frl_cpu_softmax_op, frl_cpu_arg_reduce_op, frl_cpu_detect_op,
+    frl_cpu_move_op, frl_cpu_gather_op;
+
+/* NULL for an operator that the backend does not have. */
+const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
+/* A slice with a step along the last axis and nothing else, which runs as a gather. */
+bool frl_cpu_is_channel_slice(const frl_layer *layer);
+frl_error *frl_cpu_rewrite(void *state, frl_part *part);
+
+/* A fused layer's members; any other layer is its own only member. */
+size_t frl_cpu_member_count(const frl_layer *whole);
+const frl_layer *frl_cpu_member(const frl_layer *whole, size_t index);
+
+/* Where a run finds this tensor among its inputs. */
+size_t frl_cpu_slot(const frl_cpu_build *build, const frl_tensor *tensor);
+/* An offset into each thread's scratch, aligned to a cache line. */
+size_t frl_cpu_reserve(frl_cpu_build *build, size_t bytes);
+/* A zeroed array that goes with the workload; NULL if there is no memory. */
+void *frl_cpu_allocate(frl_cpu_build *build, size_t count, size_t size);
+
+/* Notes the step's cost and whether threads will share it, and returns the number of tasks that
+ * would suit them. */
+size_t frl_cpu_plan_tasks(frl_cpu_build *build, double cycles);
+/* How many of `units` go in each block, so that there are about `blocks` blocks or more, evenly
+ * filled with a multiple of `multiple` and with no more than about `most`. */
+size_t frl_cpu_block_size(const frl_cpu_build *build, size_t units, size_t blocks, size_t most,
+                          size_t multiple);
+
+/* Units split into tasks of `size`. */
+typedef struct frl_cpu_split {
+    size_t units, size;
+} frl_cpu_split;
+
+typedef struct frl_cpu_span {
+    size_t first, count;
+} frl_cpu_span;
+
+/* Plans a step whose tasks are runs of equal units, each touching `unit_bytes`. */
+frl_cpu_split frl_cpu_split_evenly(frl_cpu_build *build, size_t units, double unit_cycles,
+                                   size_t unit_bytes);
+
+static inline frl_cpu_span frl_cpu_span_of(frl_cpu_split split, size_t index)
+{
+    const size_t first = index * split.size;
+    return (frl_cpu_span){first, FRL_MIN(split.size, split.units - first)};
+}
+
+static inline size_t frl_cpu_span_count(frl_cpu_split split)
+{
+    return frl_divide_up(split.units, split.size);
+}
+
+/* ---- Reading layers and tensors -------------------------------------------------------------- */
+
+static inline size_t frl_cpu_element_bytes(const frl_tensor *tensor)
+{
+    return frl_type_size(frl_tensor_type(tensor));
+}
+
+static inline bool frl_cpu_is_f32(const frl_tensor *tensor)
+{
+    return frl_tensor_type(tensor) == FRL_FLOAT32;
+}
+
+static inline bool frl_cpu_is_q8(const frl_tensor *tensor)
+{
+    return frl_tensor_type(tensor) == FRL_INT8 || frl_tensor_type(tensor) == FRL_UINT8;
+}
+
+/* Counts from the end if `axis` is negative. An axis that the tensor lacks has size 1. */
+size_t frl_cpu_dim(const frl_tensor *tensor, int axis);
+/* The product of the dimensions from `first` up to `end`. */
+size_t frl_cpu_extent(const frl_tensor *tensor, int first, int end);
+/* The bytes between the rows of a tensor in FRL_LAYOUT_ROWS. */
+size_t frl_cpu_row_stride(const frl_tensor *tensor);
+frl_cpu_element frl_cpu_element_of(const frl_tensor *tensor);
+frl_cpu_source frl_cpu_source_of(const frl_tensor *tensor);
+
+/* The layer's clamp, for float results. */
+float frl_cpu_least(const frl_layer *layer);
+float frl_cpu_most(const frl_layer *layer);
+/* The zero point and clamp of the layer's 8-bit result. */
+frl_cpu_range frl_cpu_range_of(const frl_layer *layer);
+
+typedef struct frl_cpu_scale {
+    float scale;
+    int32_t multiplier, shift;
+} frl_cpu_scale;
+
+/* One entry of the layer's rescale; a single one answers for every index. */
+frl_cpu_scale frl_cpu_scale_of(const frl_layer *layer, size_t index);
+/* Spatial axis `index` of a windowed layer with two of them. */
+frl_cpu_axis frl_cpu_axis_of(const frl_layer *layer, size_t index, size_t kernel);
+
+/* Each of these is true, or else gives its reason. */
+bool frl_cpu_check_type(const frl_tensor *tensor, frl_reason *reason);
+bool frl_cpu_check_same_type(const frl_layer *layer, frl_reason *reason);
+bool frl_cpu_check_rescale(const frl_layer *layer, frl_reason *reason);
+bool frl_cpu_check_window(const frl_layer *layer, frl_reason *reason);
+bool frl_cpu_refuse_function(const frl_layer *layer, frl_reason *reason);
+
+#endif

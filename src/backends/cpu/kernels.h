@@ -1,0 +1,282 @@
+/* The table of kernels, and what each is given.
+ *
+ * A kernel is pure: it allocates nothing, keeps nothing and knows no layer. It touches nothing
+ * outside its operands unless a comment says so. Strides and offsets are in bytes, and no count is
+ * 0. */
+#ifndef FRL_CPU_KERNELS_H
+#define FRL_CPU_KERNELS_H
+
+#include "ferrule/graph.h"
+
+enum {
+    FRL_CPU_MOST_LANES = 16,
+    FRL_CPU_MOST_PANEL_VECTORS = 4,
+    FRL_CPU_PICK_WINDOWS = 4,
+    FRL_CPU_LONGEST_RANKING = 1 << 23,
+    /* stage_q8 may write, and a product of bytes may read, this far past a row in scratch. */
+    FRL_CPU_STAGE_SLACK = 64,
+};
+
+typedef enum frl_cpu_element {
+    FRL_CPU_F32,
+    FRL_CPU_U8,
+    FRL_CPU_I8,
+    FRL_CPU_ELEMENTS
+} frl_cpu_element;
+
+/* How to read a byte of either signedness: its value less its zero point is (byte ^ flip) - zero.
+ */
+typedef struct frl_cpu_source {
+    int32_t flip, zero;
+} frl_cpu_source;
+
+/* The zero point and the bounds of a quantised result, as stored values. */
+typedef struct frl_cpu_range {
+    int32_t zero, least, most;
+} frl_cpu_range;
+
+/* Rows of elements. A stride of 0 repeats a row; an operand that `repeats` has one value a row. */
+typedef struct frl_cpu_rows {
+    size_t rows, columns;
+    const void *a, *b;
+    void *y;
+    size_t a_stride, b_stride, y_stride;
+    bool a_repeats, b_repeats;
+} frl_cpu_rows;
+
+/* ---- Products -------------------------------------------------------------------------------- */
+
+/* Where a product puts its rows. Integer sums are stored as they are, or under
+ * FRL_ROUNDING_FLOAT as bytes. */
+typedef struct frl_cpu_result {
+    void *y;
+    size_t stride;
+    float least, most;
+    frl_cpu_range range;
+    bool keep_sums;
+} frl_cpu_result;
+
+/* The left side of a matrix product: row r is the segments at base + rows[r] + segments[s]. */
+typedef struct frl_cpu_patches {
+    const void *base;
+    const size_t *rows;
+    const size_t *segments;
+    size_t segment_count, segment_bytes;
+} frl_cpu_patches;
+
+/* A panel is lines of one word for each of its columns, filled out to whole vectors: the header,
+ * then a line for each word of each segment. A word is one float, or `dot_depth` integers. */
+enum {
+    FRL_CPU_PANEL_BIAS,
+    FRL_CPU_PANEL_SCALE,
+    FRL_CPU_PANEL_CORRECTION, /* times the row's sum, for what the weights' zero point leaves out */
+    FRL_CPU_PANEL_FLOAT_HEADER = 1,
+    FRL_CPU_PANEL_INTEGER_HEADER = 3,
+};
+
+typedef struct frl_cpu_gemm {
+    size_t rows, columns;
+    frl_cpu_patches x;
+    const void *panel;
+    const int32_t *row_sums; /* NULL if every correction is 0 */
+    frl_cpu_result result;
+} frl_cpu_gemm;
+
+/* Sums to bytes, with a scale for each column. */
+typedef struct frl_cpu_sums {
+    size_t rows, columns;
+    const int32_t *x;
+    void *y;
+    size_t x_stride, y_stride;
+    frl_rounding rounding;
+    const float *scales;
+    const int32_t *multipliers, *shifts;
+    frl_cpu_range range;
+} frl_cpu_sums;
+
+/* One spatial axis of a windowed layer. `pad` is the leading padding. */
+typedef struct frl_cpu_axis {
+    size_t input, output, kernel, stride, dilation, pad;
+} frl_cpu_axis;
+
+/* A depthwise filter is lines of a float for each channel, filled out to the widest vector. */
+enum {
+    FRL_CPU_FILTER_START, /* the bias */
+    FRL_CPU_FILTER_SCALE,
+    FRL_CPU_FILTER_BIAS, /* as int32, in place of START when the sums are kept */
+    FRL_CPU_FILTER_TAPS,
+};
+
+/* Whole lines of one image. The result starts at `first_line`, and has a row for each pixel. */
+typedef struct frl_cpu_depthwise {
+    const void *x;
+    size_t line_stride, pixel_stride, channels;
+    frl_cpu_axis down, across;
+    size_t first_line, lines;
+    const float *filter;
+    size_t filter_stride; /* in floats */
+    int32_t zero;         /* what padding holds */
+    frl_cpu_result result;
+} frl_cpu_depthwise;
+
+/* By size and by stride across. Those with a stride take no dilation across. */
+typedef enum frl_cpu_window {
+    FRL_CPU_ANY_WINDOW,
+    FRL_CPU_3X3,
+    FRL_CPU_3X3_STRIDE_2,
+    FRL_CPU_5X5,
+    FRL_CPU_5X5_STRIDE_2,
+    FRL_CPU_WINDOWS
+} frl_cpu_window;
+
+/* ---- Elementwise functions ------------------------------------------------------------------- */
+
+/* The constants of one function. The result may lie exactly over an operand of its own size. */
+typedef struct frl_cpu_math {
+    float alpha, beta;
+    float least, most;
+    frl_cpu_source a, b;
+    frl_cpu_range range;
+    frl_rounding rounding;
+    float scales[3];
+    int32_t multipliers[3], shifts[3];
+    int32_t left_shift;
+    bool subtract;
+    const void *table; /* 256 entries, by the operand's byte read as unsigned */
+} frl_cpu_math;
+
+/* ---- Reductions ------------------------------------------------------------------------------ */
+
+/* Those of floats come first. */
+typedef enum frl_cpu_fold {
+    FRL_CPU_MAX_F32,
+    FRL_CPU_MIN_F32,
+    FRL_CPU_SUM_F32, /* times `scale` */
+    FRL_CPU_MAX_Q8,  /* of byte ^ flip, which `range` bounds too */
+    FRL_CPU_MEAN_Q8, /* (the sum of byte ^ flip, plus `offset`) / `divisor`, ties away from zero */
+    FRL_CPU_SUM_Q8,  /* that sum as int32 */
+    FRL_CPU_FOLDS
+} frl_cpu_fold;
+
+/* A run of output pixels, whose windows are alike and `pixel_step` apart. */
+typedef struct frl_cpu_pooling {
+    const void *x;
+    void *y;
+    size_t pixels, channels, pixel_step, y_stride;
+    size_t height, width, line_stride, tap_stride;
+    float scale, least, most;
+    int32_t flip, offset, divisor;
+    frl_cpu_range range;
+} frl_cpu_pooling;
+
+/* `count` series of `length` values: rows, or for a kernel that goes across, columns. */
+typedef struct frl_cpu_softmax {
+    const void *x;
+    void *y;
+    size_t count, length, x_stride, y_stride;
+    float beta;
+    bool logarithmic;
+} frl_cpu_softmax;
+
+/* Likewise, to find the place of the largest once `flip` is XORed into each value's bits. */
+typedef struct frl_cpu_ranking {
+    const void *x;
+    void *y; /* int64 if `is_wide`, or else int32 */
+    size_t count, length, stride;
+    int32_t flip;
+    bool last_wins, is_wide;
+} frl_cpu_ranking;
+
+/* ---- Resizing -------------------------------------------------------------------------------- */
+
+/* The two inputs that an output lies between, and the second's share: in 1024ths for blend_fixed.
+ */
+typedef struct frl_cpu_tap {
+    size_t first, second;
+    float share;
+    uint32_t run; /* how many taps from this one on have the same inputs */
+} frl_cpu_tap;
+
+/* One line of a bilinear resize. */
+typedef struct frl_cpu_blend {
+    const void *x;
+    void *y;
+    size_t pixels, channels, y_stride;
+    frl_cpu_tap down;
+    const frl_cpu_tap *across;
+    int32_t flip;
+} frl_cpu_blend;
+
+/* ---- Moving bytes ---------------------------------------------------------------------------- */
+
+/* Sixteen bytes of each output row, picked from windows of sixteen in the input row. An index of
+ * 128 picks nothing, and windows past `windows` have no other. */
+typedef struct frl_cpu_pick {
+    uint8_t index[FRL_CPU_PICK_WINDOWS][16];
+    uint32_t from[FRL_CPU_PICK_WINDOWS];
+    uint32_t to, windows;
+} frl_cpu_pick;
+
+/* ---- The table ------------------------------------------------------------------------------- */
+
+typedef void frl_cpu_gemm_fn(const frl_cpu_gemm *job);
+typedef void frl_cpu_depthwise_fn(const frl_cpu_depthwise *job);
+typedef void frl_cpu_softmax_fn(const frl_cpu_softmax *job);
+typedef void frl_cpu_rank_fn(const frl_cpu_ranking *job);
+typedef void frl_cpu_blend_fn(const frl_cpu_blend *job);
+typedef void frl_cpu_map_fn(const frl_cpu_rows *rows, const frl_cpu_math *math);
+
+typedef struct frl_cpu_kernels {
+    size_t lanes;
+    size_t panel_vectors; /* of the widest panel */
+    /* These three go by the panel's vectors, less one. */
+    size_t tile_rows[FRL_CPU_MOST_PANEL_VECTORS];
+    frl_cpu_gemm_fn *gemm_f32[FRL_CPU_MOST_PANEL_VECTORS];
+    frl_cpu_gemm_fn *gemm_q8[FRL_CPU_MOST_PANEL_VECTORS];
+    /* 4: unsigned bytes by signed ones, which need a correction. 2: int16 by int16. */
+    size_t dot_depth;
+    bool dot_planar; /* a vector has every lane's first weight, then every lane's second */
+    /* Turns bytes into what gemm_q8 takes. */
+    void (*stage_q8)(const frl_cpu_rows *rows, uint8_t flip);
+    void (*sum_rows_q8)(const frl_cpu_patches *x, size_t rows, int32_t *sums);
+    void (*rescale_sums)(const frl_cpu_sums *sums);
+
+    frl_cpu_depthwise_fn *depthwise[FRL_CPU_ELEMENTS][FRL_CPU_WINDOWS];
+    size_t least_sliding_channels; /* fewer take FRL_CPU_ANY_WINDOW */
+
+    frl_cpu_map_fn *function_f32[FRL_FN_LINEAR + 1]; /* by frl_function, where there is one */
+    frl_cpu_map_fn *clamp_f32;
+    frl_cpu_map_fn *add_q8_float, *add_q8_fixed, *mul_q8_float, *mul_q8_fixed;
+    frl_cpu_map_fn *quantise_even, *quantise_truncating, *dequantise, *integer_to_f32;
+    frl_cpu_map_fn *table_bytes, *table_words;
+
+    void (*pool[FRL_CPU_FOLDS])(const frl_cpu_pooling *job);
+    frl_cpu_softmax_fn *softmax_along, *softmax_across;
+    frl_cpu_rank_fn *rank_along_f32, *rank_along_q8, *rank_across_f32, *rank_across_q8;
+    frl_cpu_blend_fn *blend_f32, *blend_q8_float, *blend_q8_fixed;
+
+    /* For these, columns are bytes. gather_rows reads row r at a + offsets[r]. */
+    void (*gather_rows)(const frl_cpu_rows *rows, const size_t *offsets);
+    void (*copy_rows)(const frl_cpu_rows *rows);
+    void (*fill_rows)(const frl_cpu_rows *rows, uint64_t pattern);
+    void (*pick_rows)(const frl_cpu_rows *rows, const frl_cpu_pick *pieces, size_t count);
+} frl_cpu_kernels;
+
+typedef struct frl_cpu_level {
+    const char *name;
+    bool (*is_present)(void);
+    /* Overwrites the kernels that this level does better than those before it. */
+    void (*fill)(frl_cpu_kernels *kernels);
+} frl_cpu_level;
+
+/* The levels of this build, the plainest first; NULL past the last. */
+const frl_cpu_level *frl_cpu_level_at(size_t index);
+/* The processor must have that level. */
+void frl_cpu_fill_kernels(frl_cpu_kernels *kernels, size_t level);
+
+void frl_cpu_fill_portable(frl_cpu_kernels *kernels);
+void frl_cpu_fill_avx2(frl_cpu_kernels *kernels);
+void frl_cpu_fill_avx512(frl_cpu_kernels *kernels);
+void frl_cpu_fill_neon(frl_cpu_kernels *kernels);
+
+#endif

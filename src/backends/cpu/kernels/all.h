@@ -1,0 +1,28 @@
+/* Every kernel, for the vector layer that was included before this. */
+#ifndef FRL_CPU_KERNELS_ALL_H
+#define FRL_CPU_KERNELS_ALL_H
+
+#include "depthwise.h"
+#include "gemm.h"
+#include "map_float.h"
+#include "map_integer.h"
+#include "move.h"
+#include "pool.h"
+#include "rank.h"
+#include "resize.h"
+#include "softmax.h"
+
+static void fill_all(frl_cpu_kernels *kernels)
+{
+    fill_gemm(kernels);
+    fill_depthwise(kernels);
+    fill_map_float(kernels);
+    fill_map_integer(kernels);
+    fill_pool(kernels);
+    fill_softmax(kernels);
+    fill_rank(kernels);
+    fill_resize(kernels);
+    fill_move(kernels);
+}
+
+#endif

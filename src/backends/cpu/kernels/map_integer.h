@@ -1,0 +1,128 @@
+/* Elementwise functions that take or give bytes. */
+#ifndef FRL_CPU_KERNELS_MAP_INTEGER_H
+#define FRL_CPU_KERNELS_MAP_INTEGER_H
+
+#include "map.h"
+#include "narrow.h"
+
+/* The values less their zero point. */
+INLINE vi32 centred(const char *row, bool repeats, frl_cpu_source source, map_place place)
+{
+    const vi32 bytes = __builtin_expect(repeats, 0) ? splat_i32(*(const uint8_t *)row)
+                                                    : load_u8(row + place.at, place.count);
+    return (bytes ^ source.flip) - source.zero;
+}
+
+INLINE vi32 centred_a(map_place place, const frl_cpu_math *math)
+{
+    return centred(place.a, place.a_repeats, math->a, place);
+}
+
+INLINE vi32 centred_b(map_place place, const frl_cpu_math *math)
+{
+    return centred(place.b, place.b_repeats, math->b, place);
+}
+
+INLINE fixed_scale fixed_scale_at(const frl_cpu_math *math, size_t index)
+{
+    return fixed_scale_of(splat_i32(math->multipliers[index]), splat_i32(math->shifts[index]),
+                          math->rounding);
+}
+
+INLINE void put_float(map_place place, const frl_cpu_math *math, vf32 value)
+{
+    store_u8(place.y + place.at, narrow_float(value, math->range), place.count);
+}
+
+INLINE void put_fixed(map_place place, const frl_cpu_math *math, size_t index, vi32 value)
+{
+    const fixed_scale by = fixed_scale_at(math, index);
+    store_u8(place.y + place.at, narrow_integer(scale_fixed(value, &by), math->range), place.count);
+}
+
+INLINE vf32 float_sum(map_place place, const frl_cpu_math *math)
+{
+    const float b_scale = math->subtract ? -math->scales[1] : math->scales[1];
+    return to_f32(centred_a(place, math)) * math->scales[0] +
+           to_f32(centred_b(place, math)) * b_scale;
+}
+
+INLINE vi32 fixed_sum(map_place place, const frl_cpu_math *math)
+{
+    const fixed_scale a_scale = fixed_scale_at(math, 0);
+    const fixed_scale b_scale = fixed_scale_at(math, 1);
+    const vu32 left = (vu32)splat_i32(math->left_shift);
+    const vi32 a = scale_down((vi32)((vu32)centred_a(place, math) << left), &a_scale);
+    const vi32 b = scale_down((vi32)((vu32)centred_b(place, math) << left), &b_scale);
+    return math->subtract ? a - b : a + b;
+}
+
+INLINE vi32 product(map_place place, const frl_cpu_math *math)
+{
+    return truncate_to_i32(to_f32(centred_a(place, math)) * to_f32(centred_b(place, math)));
+}
+
+DEFINE_MAP(add_q8_float, put_float(place, &math, float_sum(place, &math)))
+DEFINE_MAP(add_q8_fixed, put_fixed(place, &math, 2, fixed_sum(place, &math)))
+DEFINE_MAP(mul_q8_float, put_float(place, &math, to_f32(product(place, &math)) * math.scales[0]))
+DEFINE_MAP(mul_q8_fixed, put_fixed(place, &math, 0, product(place, &math)))
+
+INLINE vf32 steps_of(map_place place, const frl_cpu_math *math)
+{
+    const vf32 steps = load_f32(place.a + place.at * 4, place.count) / math->scales[0];
+    return (vf32)((vi32)steps & ~is_nan(steps));
+}
+
+/* `alpha` is added away from zero before truncating: 0 for a cast, just under a half to round. */
+INLINE vf32 truncated(vf32 value, const frl_cpu_math *math)
+{
+    value = clamp_f32(value, -1024, 1024);
+    return to_f32(truncate_to_i32(value + with_sign_of(splat_f32(math->alpha), value)));
+}
+
+DEFINE_MAP(quantise_even, put_float(place, &math, steps_of(place, &math)))
+DEFINE_MAP(quantise_truncating, put_float(place, &math, truncated(steps_of(place, &math), &math)))
+DEFINE_MAP(dequantise,
+           store_f32(place.y + place.at * 4,
+                     to_f32(centred(place.a, false, math.a, place)) * math.scales[0], place.count))
+DEFINE_MAP(integer_to_f32,
+           store_f32(place.y + place.at * 4,
+                     to_f32(load_i32(place.a + place.at * 4, place.count)) * math.scales[0],
+                     place.count))
+
+#if HAS_LOOK_UP
+DEFINE_MAP_OF(VECTOR_BYTES, table_bytes,
+              store_bytes(place.y + place.at,
+                          look_up(math.table, load_bytes(place.a + place.at, place.count)),
+                          place.count))
+#else
+INLINE void look_up_few(map_place place, const uint8_t *table)
+{
+    UNROLL
+    for (size_t i = 0; i < 8; i++)
+        if (i < place.count)
+            place.y[place.at + i] = (char)table[(uint8_t)place.a[place.at + i]];
+}
+
+DEFINE_MAP_OF(8, table_bytes, look_up_few(place, math.table))
+#endif
+
+DEFINE_MAP_OF(1, table_words,
+              memcpy(place.y + place.at * 4,
+                     (const uint32_t *)math.table + (uint8_t)place.a[place.at], 4))
+
+static void fill_map_integer(frl_cpu_kernels *kernels)
+{
+    kernels->add_q8_float = add_q8_float;
+    kernels->add_q8_fixed = add_q8_fixed;
+    kernels->mul_q8_float = mul_q8_float;
+    kernels->mul_q8_fixed = mul_q8_fixed;
+    kernels->quantise_even = quantise_even;
+    kernels->quantise_truncating = quantise_truncating;
+    kernels->dequantise = dequantise;
+    kernels->integer_to_f32 = integer_to_f32;
+    kernels->table_bytes = table_bytes;
+    kernels->table_words = table_words;
+}
+
+#endif

@@ -1,0 +1,194 @@
+/* Combining the pixels of a window, channel by channel. */
+#ifndef FRL_CPU_KERNELS_POOL_H
+#define FRL_CPU_KERNELS_POOL_H
+
+#include <math.h>
+
+#include "narrow.h"
+
+enum {
+    FOLDS = 4, /* that run side by side, to hide one another's latency */
+    /* A long sum of floats is a sum of short ones, which loses far less. */
+    LONGEST_FOLD = 64,
+};
+
+INLINE vi32 fold_start(frl_cpu_fold fold)
+{
+    if (fold == FRL_CPU_MAX_F32 || fold == FRL_CPU_MIN_F32)
+        return (vi32)splat_f32(fold == FRL_CPU_MAX_F32 ? -INFINITY : INFINITY);
+    return splat_i32(0);
+}
+
+INLINE vi32 fold_load(frl_cpu_fold fold, const char *from, size_t count, int32_t flip)
+{
+    if (fold == FRL_CPU_MAX_Q8)
+        return (vi32)(load_bytes(from, count) ^ (uint8_t)flip);
+    if (fold == FRL_CPU_SUM_Q8 || fold == FRL_CPU_MEAN_Q8)
+        return load_u8(from, count) ^ flip;
+    return load_i32(from, count);
+}
+
+INLINE vi32 fold_in(frl_cpu_fold fold, vi32 so_far, vi32 value)
+{
+    switch (fold) {
+    case FRL_CPU_MAX_F32:
+        return (vi32)max_f32((vf32)so_far, (vf32)value);
+    case FRL_CPU_MIN_F32:
+        return (vi32)min_f32((vf32)so_far, (vf32)value);
+    case FRL_CPU_SUM_F32:
+        return (vi32)((vf32)so_far + (vf32)value);
+    case FRL_CPU_MAX_Q8:
+        return (vi32)max_bytes((vu8)so_far, (vu8)value);
+    default:
+        return so_far + value;
+    }
+}
+
+/* Ties go away from zero. The quotient in floats may be out by one. */
+INLINE vi32 divide_rounding(vi32 sum, int32_t divisor)
+{
+    const vi32 sign = sum >> 31;
+    const vi32 size = (sum ^ sign) - sign + divisor / 2;
+    vi32 quotient = truncate_to_i32(to_f32(size) * (1 / (float)divisor));
+    const vi32 rest = size - quotient * divisor;
+    quotient += (rest < 0) - (rest >= divisor);
+    return (quotient ^ sign) - sign;
+}
+
+INLINE void fold_store(const frl_cpu_pooling *job, frl_cpu_fold fold, char *y, size_t count,
+                       vi32 value)
+{
+    if (fold == FRL_CPU_MAX_Q8) {
+        vu8 bytes = max_bytes((vu8)value, splat_bytes((uint8_t)job->range.least));
+        bytes = min_bytes(bytes, splat_bytes((uint8_t)job->range.most));
+        store_bytes(y, bytes ^ (uint8_t)job->flip, count);
+    } else if (fold == FRL_CPU_MEAN_Q8) {
+        store_u8(y, narrow_integer(divide_rounding(value + job->offset, job->divisor), job->range),
+                 count);
+    } else if (fold == FRL_CPU_SUM_Q8) {
+        store_i32(y, value + job->offset, count);
+    } else {
+        const vf32 scaled = fold == FRL_CPU_SUM_F32 ? (vf32)value * job->scale : (vf32)value;
+        store_f32(y, clamp_f32(scaled, job->least, job->most), count);
+    }
+}
+
+/* The windows of FOLDS neighbouring pixels. */
+INLINE void fold_pixels(const frl_cpu_pooling *job, frl_cpu_fold fold, const char *x, char *y,
+                        size_t count)
+{
+    vi32 values[FOLDS];
+    UNROLL
+    for (size_t i = 0; i < FOLDS; i++)
+        values[i] = fold_start(fold);
+    for (size_t line = 0; line < job->height; line++, x += job->line_stride) {
+        const char *tap = x;
+        for (size_t column = 0; column < job->width; column++, tap += job->tap_stride) {
+            UNROLL
+            for (size_t i = 0; i < FOLDS; i++)
+                values[i] = fold_in(fold, values[i],
+                                    fold_load(fold, tap + i * job->pixel_step, count, job->flip));
+        }
+    }
+    UNROLL
+    for (size_t i = 0; i < FOLDS; i++)
+        fold_store(job, fold, y + i * job->y_stride, count, values[i]);
+}
+
+INLINE vi32 fold_run(const frl_cpu_pooling *job, frl_cpu_fold fold, const char *tap, size_t taps,
+                     size_t count)
+{
+    vi32 values[FOLDS];
+    UNROLL
+    for (size_t i = 0; i < FOLDS; i++)
+        values[i] = fold_start(fold);
+    for (; taps >= FOLDS; taps -= FOLDS) {
+        UNROLL
+        for (size_t i = 0; i < FOLDS; i++, tap += job->tap_stride)
+            values[i] = fold_in(fold, values[i], fold_load(fold, tap, count, job->flip));
+    }
+    for (; taps; taps--, tap += job->tap_stride)
+        values[0] = fold_in(fold, values[0], fold_load(fold, tap, count, job->flip));
+    return fold_in(fold, fold_in(fold, values[0], values[1]), fold_in(fold, values[2], values[3]));
+}
+
+INLINE void fold_pixel(const frl_cpu_pooling *job, frl_cpu_fold fold, const char *x, char *y,
+                       size_t count)
+{
+    const size_t longest = (size_t)FOLDS * LONGEST_FOLD;
+    vi32 value = fold_start(fold);
+    for (size_t line = 0; line < job->height; line++, x += job->line_stride)
+        for (size_t first = 0; first < job->width; first += longest)
+            value = fold_in(fold, value,
+                            fold_run(job, fold, x + first * job->tap_stride,
+                                     FRL_MIN(job->width - first, longest), count));
+    fold_store(job, fold, y, count, value);
+}
+
+INLINE void fold_channels(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t at, size_t count)
+{
+    const bool takes_bytes = fold >= FRL_CPU_MAX_Q8;
+    const char *x = (const char *)job->x + at * (takes_bytes ? 1 : 4);
+    char *y = (char *)job->y + at * (takes_bytes && fold != FRL_CPU_SUM_Q8 ? 1 : 4);
+    const bool is_small = job->height * job->width <= (size_t)FOLDS * LONGEST_FOLD;
+    size_t pixel = 0;
+    for (; is_small && pixel + FOLDS <= job->pixels; pixel += FOLDS)
+        fold_pixels(job, fold, x + pixel * job->pixel_step, y + pixel * job->y_stride, count);
+    for (; pixel < job->pixels; pixel++)
+        fold_pixel(job, fold, x + pixel * job->pixel_step, y + pixel * job->y_stride, count);
+}
+
+/* Along each row instead, to one value. */
+INLINE void fold_rows(const frl_cpu_pooling *job, frl_cpu_fold fold)
+{
+    frl_cpu_pooling along = *job;
+    along.tap_stride = VECTOR_BYTES;
+    const size_t whole = job->width / LANES;
+    const size_t tail = job->width % LANES;
+    for (size_t row = 0; row < job->pixels; row++) {
+        const char *x = (const char *)job->x + row * job->pixel_step;
+        vi32 value = fold_start(fold);
+        if (tail)
+            value = select_i32(lane_numbers() < (int32_t)tail,
+                               load_i32(x + whole * VECTOR_BYTES, tail), value);
+        for (size_t first = 0; first < whole; first += LONGEST_FOLD)
+            value = fold_in(fold, value,
+                            fold_run(&along, fold, x + first * VECTOR_BYTES,
+                                     FRL_MIN(whole - first, (size_t)LONGEST_FOLD), LANES));
+#define FOLD_IN(a, b) fold_in(fold, a, b)
+        ACROSS_LANES(value, FOLD_IN);
+#undef FOLD_IN
+        fold_store(job, fold, (char *)job->y + row * job->y_stride, 1, value);
+    }
+}
+
+#define DEFINE_POOL(name, fold)                                                               \
+    static void pool_##name(const frl_cpu_pooling *pooling)                                   \
+    {                                                                                         \
+        const frl_cpu_pooling job = *pooling;                                                 \
+        if ((fold) < FRL_CPU_MAX_Q8 && job.channels == 1 && job.height == 1 &&                \
+            job.tap_stride == sizeof(float) && job.width >= LANES)                            \
+            fold_rows(&job, fold);                                                            \
+        else                                                                                  \
+            EACH_VECTOR_OF((fold) == FRL_CPU_MAX_Q8 ? VECTOR_BYTES : LANES, job.channels, at, \
+                           count, fold_channels(&job, fold, at, count));                      \
+    }
+
+DEFINE_POOL(max_f32, FRL_CPU_MAX_F32)
+DEFINE_POOL(min_f32, FRL_CPU_MIN_F32)
+DEFINE_POOL(sum_f32, FRL_CPU_SUM_F32)
+DEFINE_POOL(max_q8, FRL_CPU_MAX_Q8)
+DEFINE_POOL(mean_q8, FRL_CPU_MEAN_Q8)
+DEFINE_POOL(sum_q8, FRL_CPU_SUM_Q8)
+
+static void fill_pool(frl_cpu_kernels *kernels)
+{
+    kernels->pool[FRL_CPU_MAX_F32] = pool_max_f32;
+    kernels->pool[FRL_CPU_MIN_F32] = pool_min_f32;
+    kernels->pool[FRL_CPU_SUM_F32] = pool_sum_f32;
+    kernels->pool[FRL_CPU_MAX_Q8] = pool_max_q8;
+    kernels->pool[FRL_CPU_MEAN_Q8] = pool_mean_q8;
+    kernels->pool[FRL_CPU_SUM_Q8] = pool_sum_q8;
+}
+
+#endif

@@ -1,0 +1,117 @@
+/* Convolution and transposed convolution, as products. */
+#include "backends/cpu/product.h"
+
+bool frl_cpu_conv_supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
+{
+    if (!frl_tensor_is_constant(frl_layer_input(layer, 1)))
+        return frl_refuse(reason, "the filter is not a constant");
+    return frl_cpu_check_window(layer, reason) && frl_cpu_check_weighted(layer, 0, reason);
+}
+
+static frl_error *create_conv(frl_cpu_build *build, const char **kernel)
+{
+    frl_cpu_product *product = (frl_cpu_product *)build->step;
+    const frl_tensor *x = frl_layer_input(build->layer, 0);
+    const frl_tensor *filter = frl_layer_input(build->layer, 1);
+    product->channels = frl_cpu_dim(filter, 3);
+    product->groups = frl_cpu_dim(x, 3) / product->channels;
+    product->columns = frl_cpu_dim(filter, 0) / product->groups;
+    product->down = frl_cpu_axis_of(build->layer, 0, frl_cpu_dim(filter, 1));
+    product->across = frl_cpu_axis_of(build->layer, 1, frl_cpu_dim(filter, 2));
+    product->matrix =
+        (frl_cpu_matrix){.column_step = frl_cpu_extent(filter, 1, 4), .depth_step = 1};
+    frl_cpu_product_take_images(product, x);
+    *kernel = frl_cpu_extent(filter, 1, 3) == 1 ? "pointwise" : "conv";
+    return frl_cpu_product_plan(build, product);
+}
+
+const frl_cpu_op frl_cpu_conv_op = {frl_cpu_conv_supports, frl_cpu_weighted_needs, create_conv,
+                                    sizeof(frl_cpu_product), true};
+
+/* A transposed convolution with stride s is a plain one with s times the output channels for each
+ * axis, whose results are then spread over s neighbours. */
+
+static bool supports_transposed(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
+{
+    if (!frl_cpu_conv_supports(cpu, layer, reason))
+        return false;
+    const frl_tensor *filter = frl_layer_input(layer, 1);
+    if (frl_cpu_dim(filter, 3) != frl_cpu_dim(frl_layer_input(layer, 0), 3))
+        return frl_refuse(reason, "it has no transposed convolution in groups");
+    for (size_t i = 0; i < 2; i++) {
+        const frl_cpu_axis axis = frl_cpu_axis_of(layer, i, frl_cpu_dim(filter, (int)i + 1));
+        if (axis.dilation > 1)
+            return frl_refuse(reason, "it has no transposed convolution with dilation");
+        if (axis.stride > 4 * axis.kernel)
+            return frl_refuse(reason, "a stride of %zu is too far beyond the kernel's size, %zu",
+                              axis.stride, axis.kernel);
+    }
+    return true;
+}
+
+static frl_cpu_axis plain_axis(frl_cpu_axis axis, frl_cpu_spread *spread)
+{
+    const size_t taps = frl_divide_up(axis.kernel, axis.stride);
+    *spread = (frl_cpu_spread){axis.stride, axis.pad % axis.stride, axis.output};
+    return (frl_cpu_axis){
+        .input = axis.input,
+        .output = frl_divide_up(axis.output + spread->crop, axis.stride),
+        .kernel = taps,
+        .stride = 1,
+        .dilation = 1,
+        .pad = taps - 1 - axis.pad / axis.stride, /* may wrap, for a crop */
+    };
+}
+
+static void rearrange(const frl_cpu_build *build, const frl_cpu_columns *columns, const void *from,
+                      void *to)
+{
+    const frl_cpu_product *product = (const frl_cpu_product *)build->step;
+    const frl_tensor *filter = frl_layer_input(build->layer, 1);
+    const size_t outputs = frl_cpu_dim(filter, 0);
+    const size_t height = frl_cpu_dim(filter, 1);
+    const size_t width = frl_cpu_dim(filter, 2);
+    const size_t bytes = product->channels * frl_cpu_element_bytes(filter);
+    const size_t down = product->spread_down.places;
+    const size_t across = product->spread_across.places;
+    char *next = to;
+    for (size_t column = 0; column < product->columns; column++) {
+        const size_t place = column / outputs;
+        for (size_t ty = product->down.kernel; ty--;) {
+            for (size_t tx = product->across.kernel; tx--; next += bytes) {
+                const size_t y = place / across + ty * down;
+                const size_t x = place % across + tx * across;
+                const size_t tap = (column % outputs * height + y) * width + x;
+                if (y < height && x < width)
+                    memcpy(next, (const char *)from + tap * bytes, bytes);
+                else
+                    memset(next, columns->zeros[column], bytes);
+            }
+        }
+    }
+}
+
+static frl_error *create_transposed(frl_cpu_build *build, const char **kernel)
+{
+    frl_cpu_product *product = (frl_cpu_product *)build->step;
+    const frl_tensor *filter = frl_layer_input(build->layer, 1);
+    product->down =
+        plain_axis(frl_cpu_axis_of(build->layer, 0, frl_cpu_dim(filter, 1)), &product->spread_down);
+    product->across = plain_axis(frl_cpu_axis_of(build->layer, 1, frl_cpu_dim(filter, 2)),
+                                 &product->spread_across);
+    product->spreads = true;
+    product->rearrange = rearrange;
+    product->groups = 1;
+    product->channels = frl_cpu_dim(filter, 3);
+    product->columns =
+        product->spread_down.places * product->spread_across.places * frl_cpu_dim(filter, 0);
+    product->matrix = (frl_cpu_matrix){.column_step = product->down.kernel *
+                                                      product->across.kernel * product->channels,
+                                       .depth_step = 1};
+    frl_cpu_product_take_images(product, frl_layer_input(build->layer, 0));
+    *kernel = "transposed conv";
+    return frl_cpu_product_plan(build, product);
+}
+
+const frl_cpu_op frl_cpu_transpose_conv_op = {supports_transposed, frl_cpu_weighted_needs,
+                                              create_transposed, sizeof(frl_cpu_product), true};

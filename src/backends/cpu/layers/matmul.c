@@ -1,0 +1,69 @@
+/* Matrix products. One constant matrix is packed once; any other is packed by the tasks. */
+#include "backends/cpu/product.h"
+
+static bool packs_once(const frl_layer *layer)
+{
+    const frl_tensor *a = frl_layer_input(layer, 0);
+    const frl_tensor *b = frl_layer_input(layer, 1);
+    const bool rows_are_even = !frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A) ||
+                               frl_cpu_extent(a, 0, frl_tensor_rank(a) - 2) == 1;
+    return frl_tensor_is_constant(b) && frl_cpu_extent(b, 0, frl_tensor_rank(b) - 2) == 1 &&
+           rows_are_even;
+}
+
+static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
+{
+    const int rank = frl_tensor_rank(frl_layer_input(layer, 1));
+    if (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A) && !frl_cpu_is_f32(frl_layer_input(layer, 0)))
+        return frl_refuse(reason, "it transposes the first matrix only in float32");
+    return frl_cpu_check_weighted(
+        layer, rank - (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B) ? 2 : 1), reason);
+}
+
+static void needs(const frl_layer *whole, frl_needs *needs)
+{
+    if (packs_once(frl_cpu_member(whole, 0)))
+        frl_cpu_weighted_needs(whole, needs);
+}
+
+static frl_error *describe_batches(frl_cpu_build *build, frl_cpu_product *product)
+{
+    frl_cpu_space *space = frl_cpu_allocate(build, 1, sizeof *space);
+    if (!space)
+        return frl_out_of_memory();
+    *space = frl_cpu_space_of(frl_layer_output(build->layer, 0));
+    frl_cpu_space_add(space, frl_layer_input(build->layer, 0));
+    frl_cpu_space_add(space, frl_layer_input(build->layer, 1));
+    product->batches = space;
+    product->images = frl_cpu_space_planes(space);
+    return NULL;
+}
+
+static frl_error *create(frl_cpu_build *build, const char **kernel)
+{
+    frl_cpu_product *product = (frl_cpu_product *)build->step;
+    const frl_tensor *a = frl_layer_input(build->layer, 0);
+    const frl_tensor *b = frl_layer_input(build->layer, 1);
+    const frl_tensor *y = frl_layer_output(build->layer, 0);
+    const bool transpose_a = frl_layer_int(build->layer, FRL_ATTR_TRANSPOSE_A);
+    const bool is_packed = packs_once(build->layer);
+    product->images = product->groups = 1;
+    product->channels = frl_cpu_dim(a, transpose_a ? -2 : -1);
+    product->columns = frl_cpu_dim(y, -1);
+    if (!is_packed)
+        FRL_TRY(describe_batches(build, product));
+    const size_t rows = frl_tensor_count(y) / product->columns / product->images;
+    product->down = (frl_cpu_axis){1, 1, 1, 1, 1, 0};
+    product->across = (frl_cpu_axis){rows, rows, 1, 1, 1, 0};
+    product->pixel_stride = transpose_a ? sizeof(float) : frl_cpu_row_stride(a);
+    product->channel_stride = transpose_a ? frl_cpu_row_stride(a) : 0;
+    const size_t b_row =
+        is_packed ? frl_cpu_dim(b, -1) : frl_cpu_row_stride(b) / frl_cpu_element_bytes(b);
+    product->matrix = frl_layer_int(build->layer, FRL_ATTR_TRANSPOSE_B)
+                          ? (frl_cpu_matrix){.column_step = b_row, .depth_step = 1}
+                          : (frl_cpu_matrix){.column_step = 1, .depth_step = b_row};
+    *kernel = is_packed ? "matmul" : "matmul with packing";
+    return frl_cpu_product_plan(build, product);
+}
+
+const frl_cpu_op frl_cpu_matmul_op = {supports, needs, create, sizeof(frl_cpu_product), true};

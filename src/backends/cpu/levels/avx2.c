@@ -1,0 +1,8 @@
+#include "backends/cpu/vector/avx2.h"
+
+#include "backends/cpu/kernels/all.h"
+
+void frl_cpu_fill_avx2(frl_cpu_kernels *kernels)
+{
+    fill_all(kernels);
+}

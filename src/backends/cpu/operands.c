@@ -1,0 +1,180 @@
+/* Layers and tensors, read in the terms that kernels use. */
+#include <math.h>
+
+#include "base/fixed_point.h"
+#include "base/types.h"
+#include "cpu.h"
+
+enum {
+    /* Of a window's stride, dilation and padding; this keeps their products well within range. */
+    MOST_WINDOW_STEP = 1 << 14
+};
+
+size_t frl_cpu_dim(const frl_tensor *tensor, int axis)
+{
+    const int rank = frl_tensor_rank(tensor);
+    const int index = axis < 0 ? axis + rank : axis;
+    return index >= 0 && index < rank ? (size_t)frl_tensor_dims(tensor)[index] : 1;
+}
+
+size_t frl_cpu_extent(const frl_tensor *tensor, int first, int end)
+{
+    size_t extent = 1;
+    for (int axis = first; axis < end; axis++)
+        extent *= frl_cpu_dim(tensor, axis);
+    return extent;
+}
+
+size_t frl_cpu_row_stride(const frl_tensor *tensor)
+{
+    for (int axis = frl_tensor_rank(tensor) - 2; axis >= 0; axis--)
+        if (frl_cpu_dim(tensor, axis) > 1)
+            return (size_t)frl_tensor_strides(tensor)[axis] * frl_cpu_element_bytes(tensor);
+    return frl_cpu_dim(tensor, -1) * frl_cpu_element_bytes(tensor);
+}
+
+frl_cpu_element frl_cpu_element_of(const frl_tensor *tensor)
+{
+    if (frl_cpu_is_f32(tensor))
+        return FRL_CPU_F32;
+    return frl_tensor_type(tensor) == FRL_UINT8 ? FRL_CPU_U8 : FRL_CPU_I8;
+}
+
+frl_cpu_source frl_cpu_source_of(const frl_tensor *tensor)
+{
+    const int32_t flip = frl_tensor_type(tensor) == FRL_INT8 ? 128 : 0;
+    return (frl_cpu_source){flip, frl_tensor_zero_point(tensor, 0) + flip};
+}
+
+static double bound(const frl_layer *layer, frl_attr attr, double otherwise)
+{
+    const double value = frl_layer_has(layer, attr) ? frl_layer_float(layer, attr) : otherwise;
+    return isnan(value) ? otherwise : value;
+}
+
+float frl_cpu_least(const frl_layer *layer)
+{
+    return (float)bound(layer, FRL_ATTR_MIN, -INFINITY);
+}
+
+float frl_cpu_most(const frl_layer *layer)
+{
+    return (float)bound(layer, FRL_ATTR_MAX, INFINITY);
+}
+
+frl_cpu_range frl_cpu_range_of(const frl_layer *layer)
+{
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    const double least = frl_tensor_type(y) == FRL_INT8 ? INT8_MIN : 0;
+    const double most = least + UINT8_MAX;
+    return (frl_cpu_range){
+        .zero = frl_tensor_zero_point(y, 0),
+        .least = (int32_t)fmin(fmax(ceil(bound(layer, FRL_ATTR_MIN, least)), least), most),
+        .most = (int32_t)fmax(fmin(floor(bound(layer, FRL_ATTR_MAX, most)), most), least),
+    };
+}
+
+static int64_t int_at(const frl_layer *layer, frl_attr attr, size_t index, int64_t otherwise)
+{
+    size_t count = 0;
+    const int64_t *values = frl_layer_ints(layer, attr, &count);
+    return count ? values[index < count ? index : 0] : otherwise;
+}
+
+frl_cpu_scale frl_cpu_scale_of(const frl_layer *layer, size_t index)
+{
+    size_t count = 0;
+    const double *scales = frl_layer_floats(layer, FRL_ATTR_SCALES, &count);
+    return (frl_cpu_scale){
+        .scale = count ? (float)scales[index < count ? index : 0] : 1,
+        .multiplier = (int32_t)int_at(layer, FRL_ATTR_MULTIPLIERS, index, 1 << 30),
+        .shift = (int32_t)int_at(layer, FRL_ATTR_SHIFTS, index, 30),
+    };
+}
+
+frl_cpu_axis frl_cpu_axis_of(const frl_layer *layer, size_t index, size_t kernel)
+{
+    return (frl_cpu_axis){
+        .input = frl_cpu_dim(frl_layer_input(layer, 0), (int)index + 1),
+        .output = frl_cpu_dim(frl_layer_output(layer, 0), (int)index + 1),
+        .kernel = kernel,
+        .stride = (size_t)int_at(layer, FRL_ATTR_STRIDES, index, 1),
+        .dilation = kernel > 1 ? (size_t)int_at(layer, FRL_ATTR_DILATIONS, index, 1) : 1,
+        .pad = (size_t)int_at(layer, FRL_ATTR_PADS, index, 0),
+    };
+}
+
+bool frl_cpu_check_type(const frl_tensor *tensor, frl_reason *reason)
+{
+    const frl_type type = frl_tensor_type(tensor);
+    if (!frl_cpu_is_f32(tensor) && !frl_cpu_is_q8(tensor))
+        return frl_refuse(reason, "it has kernels for float32, int8 and uint8, not %s",
+                          frl_type_name(type));
+    if (frl_tensor_scale_count(tensor) > 1)
+        return frl_refuse(reason, "only weights may have more than one scale");
+    const int32_t zero = frl_tensor_zero_point(tensor, 0);
+    if (frl_cpu_is_q8(tensor) && (zero < frl_type_min(type) || zero > frl_type_max(type)))
+        return frl_refuse(reason, "the zero point %d is no %s", (int)zero, frl_type_name(type));
+    return true;
+}
+
+bool frl_cpu_check_same_type(const frl_layer *layer, frl_reason *reason)
+{
+    const frl_tensor *x = frl_layer_input(layer, 0);
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    if (frl_tensor_type(x) != frl_tensor_type(y))
+        return frl_refuse(reason, "it does not take %s to %s in this layer",
+                          frl_type_name(frl_tensor_type(x)), frl_type_name(frl_tensor_type(y)));
+    return frl_cpu_check_type(x, reason) && frl_cpu_check_type(y, reason);
+}
+
+/* scale_fixed saturates early, which shows unless a large scale has most of its bits. */
+static bool suits_kernels(frl_cpu_scale by, frl_rounding rounding)
+{
+    if (rounding == FRL_ROUNDING_FLOAT)
+        return isfinite(by.scale);
+    if (by.shift < FRL_LEAST_SHIFT || by.shift > FRL_MOST_SHIFT || by.multiplier < 0)
+        return false;
+    return by.shift >= 31 || !by.multiplier || by.multiplier >= 1 << 12;
+}
+
+bool frl_cpu_check_rescale(const frl_layer *layer, frl_reason *reason)
+{
+    const frl_rounding rounding = (frl_rounding)frl_layer_int(layer, FRL_ATTR_ROUNDING);
+    size_t count = 0;
+    if (rounding == FRL_ROUNDING_FLOAT)
+        frl_layer_floats(layer, FRL_ATTR_SCALES, &count);
+    else
+        frl_layer_ints(layer, FRL_ATTR_MULTIPLIERS, &count);
+    if (!count)
+        return frl_refuse(reason, "its 8-bit kernels are for quantised values, and these are not");
+    for (size_t i = 0; i < count; i++)
+        if (!suits_kernels(frl_cpu_scale_of(layer, i), rounding))
+            return frl_refuse(reason, "scale %zu is negative, infinite or has too few bits", i);
+    return true;
+}
+
+bool frl_cpu_check_window(const frl_layer *layer, frl_reason *reason)
+{
+    static const frl_attr steps[] = {FRL_ATTR_STRIDES, FRL_ATTR_DILATIONS, FRL_ATTR_PADS};
+    if (frl_tensor_rank(frl_layer_input(layer, 0)) != 4)
+        return frl_refuse(reason, "it has kernels for two spatial axes, not %d",
+                          frl_tensor_rank(frl_layer_input(layer, 0)) - 2);
+    for (size_t a = 0; a < FRL_COUNT_OF(steps); a++) {
+        size_t count = 0;
+        const int64_t *values = frl_layer_ints(layer, steps[a], &count);
+        /* The output's size says all that the trailing padding does. */
+        for (size_t i = 0; i < FRL_MIN(count, 2); i++)
+            if (values[i] < 0 || values[i] > MOST_WINDOW_STEP)
+                return frl_refuse(reason, "it takes %s from 0 to %d, not %lld",
+                                  frl_attr_name(steps[a]), MOST_WINDOW_STEP, (long long)values[i]);
+    }
+    return true;
+}
+
+bool frl_cpu_refuse_function(const frl_layer *layer, frl_reason *reason)
+{
+    const char *name = frl_function_name((frl_function)frl_layer_int(layer, FRL_ATTR_FUNCTION));
+    return frl_refuse(reason, "it has no kernel for %s of %s", name ? name : "this function",
+                      frl_type_name(frl_tensor_type(frl_layer_input(layer, 0))));
+}

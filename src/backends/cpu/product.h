@@ -1,0 +1,61 @@
+/* The one engine behind convolutions, transposed convolutions and matrix products.
+ *
+ * Each is a window over images, whose patches are the rows of a matrix product; a plain product is
+ * a window of one pixel over an image of one line. A task takes a block of output pixels through
+ * some of the panels. It reads the input in place where it can. Otherwise it first stages what the
+ * block needs in scratch, once, with the padding filled in and bytes in the kernel's own form. */
+#ifndef FRL_CPU_PRODUCT_H
+#define FRL_CPU_PRODUCT_H
+
+#include "weights.h"
+
+/* One axis of a transposed convolution: place p of the product's pixel q is the output's pixel
+ * q * places + p - crop. */
+typedef struct frl_cpu_spread {
+    size_t places, crop, output;
+} frl_cpu_spread;
+
+typedef struct frl_cpu_product {
+    frl_cpu_step step;
+    frl_cpu_chain chain;
+
+    /* The operator describes these. Channels and columns are those of one group. */
+    size_t images, groups, channels, columns;
+    frl_cpu_axis down, across;
+    size_t pixel_stride, line_stride, image_stride;
+    size_t channel_stride; /* if channels are not neighbours, which only floats can take */
+    frl_cpu_matrix matrix;
+    /* For weights that each task packs for itself: images are planes of the input and of them. */
+    const frl_cpu_space *batches;
+    bool spreads;
+    frl_cpu_spread spread_down, spread_across;
+    /* Optional: writes the weights that `matrix` describes, from those of the layer. */
+    void (*rearrange)(const frl_cpu_build *build, const frl_cpu_columns *columns, const void *from,
+                      void *to);
+
+    /* frl_cpu_product_plan fills in the rest. */
+    size_t x_slot, weights_slot;
+    frl_cpu_element element;
+    frl_cpu_source source;
+    frl_cpu_finish finish;
+    const char *panels;
+    size_t panel_bytes, group_bytes;
+    frl_cpu_split panel_columns, task_panels, block_lines, block_pixels;
+    frl_cpu_patches patches;
+    bool is_staged, is_corrected;
+    size_t staged_pixel, staged_line;
+    size_t staged, row_sums, late_panel, unspread; /* in scratch */
+} frl_cpu_product;
+
+/* Describes the input of a layer whose window is already in `down` and `across`. */
+void frl_cpu_product_take_images(frl_cpu_product *product, const frl_tensor *x);
+frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product);
+void frl_cpu_product_run(const void *step, const frl_cpu_task *task);
+
+/* The input that `outputs` neighbours cover. */
+static inline size_t frl_cpu_reach(frl_cpu_axis axis, size_t outputs)
+{
+    return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+}
+
+#endif

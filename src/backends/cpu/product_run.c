@@ -1,0 +1,231 @@
+/* One task of a product. */
+#include "product.h"
+
+typedef struct product_block {
+    size_t image, group;
+    frl_cpu_span lines, pixels, panels;
+} product_block;
+
+static size_t take_digit(size_t *number, size_t base)
+{
+    if (base == 1)
+        return 0;
+    const size_t digit = *number % base;
+    *number /= base;
+    return digit;
+}
+
+static frl_cpu_span take_span(size_t *number, frl_cpu_split split)
+{
+    return frl_cpu_span_of(split, take_digit(number, frl_cpu_span_count(split)));
+}
+
+/* Panels vary slowest, so that a thread's share of the tasks is a share of the weights. */
+static product_block block_of(const frl_cpu_product *product, size_t index)
+{
+    product_block block;
+    block.group = take_digit(&index, product->groups);
+    block.pixels = take_span(&index, product->block_pixels);
+    block.lines = take_span(&index, product->block_lines);
+    block.image = take_digit(&index, product->images);
+    block.panels = frl_cpu_span_of(product->task_panels, index);
+    return block;
+}
+
+static ptrdiff_t batch_offset(const frl_cpu_product *product, size_t operand, size_t image)
+{
+    const frl_cpu_space *space = product->batches;
+    return frl_cpu_plane_offset(space->rank, space->dims, space->strides[operand], image);
+}
+
+/* What a block reads along one axis: padding, then input from `first` on, then padding. */
+typedef struct coverage {
+    size_t before, inside, after, first;
+} coverage;
+
+static coverage cover(frl_cpu_axis axis, frl_cpu_span outputs)
+{
+    const int64_t reach = (int64_t)frl_cpu_reach(axis, outputs.count);
+    const int64_t start = (ptrdiff_t)(outputs.first * axis.stride - axis.pad);
+    const int64_t before = frl_clamp(-start, 0, reach);
+    const int64_t end = frl_clamp((int64_t)axis.input - start, before, reach);
+    return (coverage){(size_t)before, (size_t)(end - before), (size_t)(reach - end),
+                      (size_t)(start + before)};
+}
+
+static void stage_rows(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_rows rows)
+{
+    if (product->element == FRL_CPU_F32)
+        task->kernels->copy_rows(&rows);
+    else
+        task->kernels->stage_q8(&rows, (uint8_t)product->source.flip);
+}
+
+static void stage_inside(const frl_cpu_product *product, const frl_cpu_task *task, const char *x,
+                         char *staged, coverage down, coverage across)
+{
+    const size_t pixel_bytes = product->channels * (product->element == FRL_CPU_F32 ? 4 : 1);
+    frl_cpu_rows rows = {
+        .rows = down.inside,
+        .columns = across.inside * pixel_bytes,
+        .a = x + down.first * product->line_stride + across.first * product->pixel_stride,
+        .y = staged + down.before * product->staged_line + across.before * product->staged_pixel,
+        .a_stride = product->line_stride,
+        .y_stride = product->staged_line,
+    };
+    if (product->pixel_stride == pixel_bytes) {
+        stage_rows(product, task, rows);
+        return;
+    }
+    for (size_t line = 0; line < down.inside; line++)
+        stage_rows(product, task,
+                   (frl_cpu_rows){.rows = across.inside,
+                                  .columns = pixel_bytes,
+                                  .a = (const char *)rows.a + line * rows.a_stride,
+                                  .y = (char *)rows.y + line * rows.y_stride,
+                                  .a_stride = product->pixel_stride,
+                                  .y_stride = product->staged_pixel});
+}
+
+static void stage_padding(const frl_cpu_product *product, const frl_cpu_task *task,
+                          frl_cpu_span lines, frl_cpu_span pixels)
+{
+    if (!lines.count || !pixels.count)
+        return;
+    const uint64_t ones = task->kernels->dot_depth == 4 ? 0x0101010101010101 : 0x0001000100010001;
+    const frl_cpu_rows rows = {
+        .rows = lines.count,
+        .columns = pixels.count * product->staged_pixel,
+        .y = task->scratch + product->staged + lines.first * product->staged_line +
+             pixels.first * product->staged_pixel,
+        .y_stride = product->staged_line,
+    };
+    task->kernels->fill_rows(
+        &rows, product->element == FRL_CPU_F32 ? 0 : ones * (uint64_t)product->source.zero);
+}
+
+/* Returns where the block's first patch starts. */
+static const char *read_input(const frl_cpu_product *product, const frl_cpu_task *task,
+                              const product_block *block)
+{
+    const char *x = task->call->inputs[product->x_slot];
+    x += product->batches ? batch_offset(product, 0, block->image)
+                          : (ptrdiff_t)(block->image * product->image_stride);
+    x += block->group * product->channels * (product->element == FRL_CPU_F32 ? 4 : 1);
+    if (!product->is_staged)
+        return x + block->lines.first * product->down.stride * product->line_stride +
+               block->pixels.first * product->across.stride * product->pixel_stride;
+
+    const coverage down = cover(product->down, block->lines);
+    const coverage across = cover(product->across, block->pixels);
+    const frl_cpu_span all = {0, across.before + across.inside + across.after};
+    const frl_cpu_span inside = {down.before, down.inside};
+    /* The padding comes last, since staging may write past the end of a row. */
+    if (down.inside && across.inside)
+        stage_inside(product, task, x, task->scratch + product->staged, down, across);
+    stage_padding(product, task, (frl_cpu_span){0, down.before}, all);
+    stage_padding(product, task, inside, (frl_cpu_span){0, across.before});
+    stage_padding(product, task, inside, (frl_cpu_span){all.count - across.after, across.after});
+    stage_padding(product, task, (frl_cpu_span){down.before + down.inside, down.after}, all);
+    return task->scratch + product->staged;
+}
+
+static const void *find_panel(const frl_cpu_product *product, const frl_cpu_task *task,
+                              const product_block *block, size_t panel)
+{
+    if (!product->batches)
+        return product->panels + block->group * product->group_bytes + panel * product->panel_bytes;
+    frl_cpu_matrix matrix = product->matrix;
+    matrix.data = (const char *)task->call->inputs[product->weights_slot] +
+                  batch_offset(product, 1, block->image);
+    void *packed = task->scratch + product->late_panel;
+    frl_cpu_pack_panel(task->kernels, &matrix, &product->finish.columns,
+                       frl_cpu_span_of(product->panel_columns, panel), packed);
+    return packed;
+}
+
+/* The output pixels that a span of the product's becomes. */
+static frl_cpu_span spread_span(frl_cpu_spread spread, frl_cpu_span span)
+{
+    const size_t first = FRL_MAX(span.first * spread.places, spread.crop) - spread.crop;
+    const size_t end = (span.first + span.count) * spread.places - spread.crop;
+    return (frl_cpu_span){first, FRL_MIN(end, spread.output) - first};
+}
+
+static void spread_block(const frl_cpu_product *product, const frl_cpu_task *task,
+                         const product_block *block)
+{
+    const frl_cpu_spread down = product->spread_down;
+    const frl_cpu_spread across = product->spread_across;
+    const frl_cpu_span lines = spread_span(down, block->lines);
+    const frl_cpu_span pixels = spread_span(across, block->pixels);
+    const size_t channels = product->columns / (down.places * across.places);
+    const size_t pixel_bytes = channels * product->chain.value_bytes;
+    const size_t row_bytes = product->columns * product->chain.value_bytes;
+    const frl_cpu_block output = {
+        {(block->image * down.output + lines.first) * across.output + pixels.first,
+         lines.count * pixels.count},
+        {0, channels}};
+    const frl_cpu_target target = frl_cpu_chain_target(&product->chain, task, output);
+    for (size_t line = 0; line < lines.count; line++) {
+        const size_t y = lines.first + line + down.crop - block->lines.first * down.places;
+        for (size_t pixel = 0; pixel < FRL_MIN(across.places, pixels.count); pixel++) {
+            const size_t x =
+                pixels.first + pixel + across.crop - block->pixels.first * across.places;
+            const size_t row = y / down.places * block->pixels.count + x / across.places;
+            const size_t place = y % down.places * across.places + x % across.places;
+            task->kernels->copy_rows(&(frl_cpu_rows){
+                .rows = frl_divide_up(pixels.count - pixel, across.places),
+                .columns = pixel_bytes,
+                .a = task->scratch + product->unspread + row * row_bytes + place * pixel_bytes,
+                .y = target.y + (line * pixels.count + pixel) * target.stride,
+                .a_stride = row_bytes,
+                .y_stride = across.places * target.stride,
+            });
+        }
+    }
+    frl_cpu_chain_finish(&product->chain, task, output);
+}
+
+static frl_cpu_target target_of(const frl_cpu_product *product, const frl_cpu_task *task,
+                                frl_cpu_block output)
+{
+    if (!product->spreads)
+        return frl_cpu_chain_target(&product->chain, task, output);
+    const size_t bytes = product->chain.value_bytes;
+    return (frl_cpu_target){task->scratch + product->unspread + output.columns.first * bytes,
+                            product->columns * bytes};
+}
+
+void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
+{
+    const frl_cpu_product *product = step;
+    const frl_cpu_kernels *kernels = task->kernels;
+    const product_block block = block_of(product, task->index);
+    frl_cpu_gemm_fn *const *gemms =
+        product->element == FRL_CPU_F32 ? kernels->gemm_f32 : kernels->gemm_q8;
+    frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count, .x = product->patches};
+    job.x.base = read_input(product, task, &block);
+    if (product->is_corrected) {
+        int32_t *sums = (int32_t *)(task->scratch + product->row_sums);
+        kernels->sum_rows_q8(&job.x, job.rows, sums);
+        job.row_sums = sums;
+    }
+    const size_t line = block.image * product->down.output + block.lines.first;
+    frl_cpu_block output = {{line * product->across.output + block.pixels.first, job.rows}};
+    for (size_t panel = block.panels.first; panel < block.panels.first + block.panels.count;
+         panel++) {
+        output.columns = frl_cpu_span_of(product->panel_columns, panel);
+        output.columns.first += block.group * product->columns;
+        const frl_cpu_target target = target_of(product, task, output);
+        job.columns = output.columns.count;
+        job.panel = find_panel(product, task, &block, panel);
+        job.result = frl_cpu_begin_block(&product->finish, task, target, job.columns);
+        gemms[(job.columns - 1) / kernels->lanes](&job);
+        frl_cpu_finish_block(&product->finish, task, target, job.rows, output.columns);
+        if (!product->spreads)
+            frl_cpu_chain_finish(&product->chain, task, output);
+    }
+    if (product->spreads)
+        spread_block(product, task, &block);
+}

@@ -1,0 +1,177 @@
+/* The vector layer for AVX2 with FMA. types.h lists what each function does. */
+#ifndef FRL_CPU_VECTOR_AVX2_H
+#define FRL_CPU_VECTOR_AVX2_H
+
+#include <immintrin.h>
+
+#define LANES 8
+#define CHEAP_TAILS 0
+#define HAS_LOOK_UP 0
+#define DOT_DEPTH 2
+#define DOT_PLANAR 0
+#define TILE_VECTORS 2
+#define TILE_ROWS(vectors) ((vectors) == 2 ? 6 : 8)
+
+#include "types.h"
+
+INLINE vi32 load_i32(const void *from, size_t count)
+{
+    if (__builtin_expect(count >= LANES, 1))
+        return (vi32)_mm256_loadu_si256(from);
+    const vi32 lanes = {0, 1, 2, 3, 4, 5, 6, 7};
+    return (vi32)_mm256_maskload_epi32(from, (__m256i)(lanes < (int32_t)count));
+}
+
+/* In pieces, because a masked store takes dozens of cycles on AMD's cores before Zen 4. */
+INLINE void store_i32(void *to, vi32 value, size_t count)
+{
+    if (__builtin_expect(count >= LANES, 1)) {
+        _mm256_storeu_si256(to, (__m256i)value);
+        return;
+    }
+    char *next = to;
+    __m128i rest = _mm256_castsi256_si128((__m256i)value);
+    if (count & 4) {
+        _mm_storeu_si128(to, rest);
+        rest = _mm256_extracti128_si256((__m256i)value, 1);
+        next += 16;
+    }
+    if (count & 2) {
+        memcpy(next, &rest, 8);
+        rest = _mm_unpackhi_epi64(rest, rest);
+        next += 8;
+    }
+    if (count & 1)
+        memcpy(next, &rest, 4);
+}
+
+INLINE __m128i load_lane_bytes(const void *from, size_t count)
+{
+    if (__builtin_expect(count >= LANES, 1))
+        return _mm_loadl_epi64(from);
+    return _mm_cvtsi64_si128((int64_t)load_few(from, count));
+}
+
+INLINE vi32 load_u8(const void *from, size_t count)
+{
+    return (vi32)_mm256_cvtepu8_epi32(load_lane_bytes(from, count));
+}
+
+INLINE vi32 load_i8(const void *from, size_t count)
+{
+    return (vi32)_mm256_cvtepi8_epi32(load_lane_bytes(from, count));
+}
+
+INLINE void store_u8(void *to, vi32 value, size_t count)
+{
+    const __m256i low_bytes = _mm256_shuffle_epi8((__m256i)value, _mm256_set1_epi32(0x0c080400));
+    const __m128i bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(low_bytes),
+                                             _mm256_extracti128_si256(low_bytes, 1));
+    if (__builtin_expect(count >= LANES, 1))
+        _mm_storel_epi64(to, bytes);
+    else
+        store_few(to, (uint64_t)_mm_cvtsi128_si64(bytes), count);
+}
+
+INLINE vu8 load_bytes(const void *from, size_t count)
+{
+    if (__builtin_expect(count >= VECTOR_BYTES, 1))
+        return (vu8)_mm256_loadu_si256(from);
+    sixteen_bytes high = {0};
+    if (count > 16)
+        high = load_sixteen((const char *)from + 16, count - 16);
+    return (vu8)_mm256_set_m128i((__m128i)high, (__m128i)load_sixteen(from, count));
+}
+
+INLINE void store_bytes(void *to, vu8 value, size_t count)
+{
+    if (__builtin_expect(count >= VECTOR_BYTES, 1)) {
+        _mm256_storeu_si256(to, (__m256i)value);
+        return;
+    }
+    store_sixteen(to, (sixteen_bytes)_mm256_castsi256_si128((__m256i)value), count);
+    if (count > 16)
+        store_sixteen((char *)to + 16, (sixteen_bytes)_mm256_extracti128_si256((__m256i)value, 1),
+                      count - 16);
+}
+
+INLINE vu8 max_bytes(vu8 a, vu8 b)
+{
+    return (vu8)_mm256_max_epu8((__m256i)a, (__m256i)b);
+}
+
+INLINE vu8 min_bytes(vu8 a, vu8 b)
+{
+    return (vu8)_mm256_min_epu8((__m256i)a, (__m256i)b);
+}
+
+INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vf32 at_least(vf32 value, vf32 bound)
+{
+    return _mm256_max_ps(bound, value);
+}
+
+INLINE vf32 at_most(vf32 value, vf32 bound)
+{
+    return _mm256_min_ps(bound, value);
+}
+
+INLINE vi32 max_i32(vi32 a, vi32 b)
+{
+    return (vi32)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
+INLINE vi32 min_i32(vi32 a, vi32 b)
+{
+    return (vi32)_mm256_min_epi32((__m256i)a, (__m256i)b);
+}
+
+INLINE vf32 square_root(vf32 value)
+{
+    return _mm256_sqrt_ps(value);
+}
+
+INLINE vi32 round_to_i32(vf32 value)
+{
+    return (vi32)_mm256_cvtps_epi32(value);
+}
+
+INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
+{
+    __m256i even = _mm256_mul_epi32((__m256i)a, (__m256i)b);
+    __m256i odd =
+        _mm256_mul_epi32(_mm256_srli_epi64((__m256i)a, 32), _mm256_srli_epi64((__m256i)b, 32));
+    even = _mm256_add_epi64(even, _mm256_blend_epi32((__m256i)nudge, _mm256_setzero_si256(), 0xaa));
+    odd = _mm256_add_epi64(odd, _mm256_srli_epi64((__m256i)nudge, 32));
+    return (vi32)_mm256_blend_epi32(_mm256_srli_epi64(even, 31), _mm256_add_epi64(odd, odd), 0xaa);
+}
+
+INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
+{
+    /* Written out, so that GCC does not start every product first and spill the accumulators. */
+    vi32 products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(sum), "=&x"(products)
+            : "x"(inputs), "x"(weights));
+    return sum;
+}
+
+INLINE vi32 exchange(vi32 value, int distance)
+{
+    if (distance == 1)
+        return (vi32)_mm256_shuffle_epi32((__m256i)value, 0xb1);
+    if (distance == 2)
+        return (vi32)_mm256_shuffle_epi32((__m256i)value, 0x4e);
+    return (vi32)_mm256_permute2x128_si256((__m256i)value, (__m256i)value, 1);
+}
+
+INLINE sixteen_bytes pick_bytes(sixteen_bytes from, sixteen_bytes index)
+{
+    return (sixteen_bytes)_mm_shuffle_epi8((__m128i)from, (__m128i)index);
+}
+
+#endif

@@ -1,0 +1,175 @@
+/* The vector layer for AVX-512 F, BW, DQ, VL and VNNI. types.h lists what each function does. */
+#ifndef FRL_CPU_VECTOR_AVX512_H
+#define FRL_CPU_VECTOR_AVX512_H
+
+#include <immintrin.h>
+
+#define LANES 16
+#define CHEAP_TAILS 1
+#define HAS_LOOK_UP 1
+#define DOT_DEPTH 4
+#define DOT_PLANAR 0
+#define TILE_VECTORS 4
+#define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
+
+#include "types.h"
+
+#define IS_WHOLE(count, whole) (__builtin_constant_p(count) && (count) >= (whole))
+
+INLINE __mmask16 first_lanes(size_t count)
+{
+    return (__mmask16)_bzhi_u32(0xffff, (unsigned)count);
+}
+
+INLINE vi32 load_i32(const void *from, size_t count)
+{
+    if (IS_WHOLE(count, LANES))
+        return (vi32)_mm512_loadu_si512(from);
+    return (vi32)_mm512_maskz_loadu_epi32(first_lanes(count), from);
+}
+
+INLINE void store_i32(void *to, vi32 value, size_t count)
+{
+    if (IS_WHOLE(count, LANES))
+        _mm512_storeu_si512(to, (__m512i)value);
+    else
+        _mm512_mask_storeu_epi32(to, first_lanes(count), (__m512i)value);
+}
+
+INLINE __m128i load_lane_bytes(const void *from, size_t count)
+{
+    if (IS_WHOLE(count, LANES))
+        return _mm_loadu_si128(from);
+    return _mm_maskz_loadu_epi8(first_lanes(count), from);
+}
+
+INLINE vi32 load_u8(const void *from, size_t count)
+{
+    return (vi32)_mm512_cvtepu8_epi32(load_lane_bytes(from, count));
+}
+
+INLINE vi32 load_i8(const void *from, size_t count)
+{
+    return (vi32)_mm512_cvtepi8_epi32(load_lane_bytes(from, count));
+}
+
+INLINE void store_u8(void *to, vi32 value, size_t count)
+{
+    const __m128i bytes = _mm512_cvtepi32_epi8((__m512i)value);
+    if (IS_WHOLE(count, LANES))
+        _mm_storeu_si128(to, bytes);
+    else
+        _mm_mask_storeu_epi8(to, first_lanes(count), bytes);
+}
+
+INLINE vu8 load_bytes(const void *from, size_t count)
+{
+    if (IS_WHOLE(count, VECTOR_BYTES))
+        return (vu8)_mm512_loadu_si512(from);
+    return (vu8)_mm512_maskz_loadu_epi8(_bzhi_u64(UINT64_MAX, (unsigned)count), from);
+}
+
+INLINE void store_bytes(void *to, vu8 value, size_t count)
+{
+    if (IS_WHOLE(count, VECTOR_BYTES))
+        _mm512_storeu_si512(to, (__m512i)value);
+    else
+        _mm512_mask_storeu_epi8(to, _bzhi_u64(UINT64_MAX, (unsigned)count), (__m512i)value);
+}
+
+INLINE vu8 max_bytes(vu8 a, vu8 b)
+{
+    return (vu8)_mm512_max_epu8((__m512i)a, (__m512i)b);
+}
+
+INLINE vu8 min_bytes(vu8 a, vu8 b)
+{
+    return (vu8)_mm512_min_epu8((__m512i)a, (__m512i)b);
+}
+
+INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE vf32 at_least(vf32 value, vf32 bound)
+{
+    return _mm512_max_ps(bound, value);
+}
+
+INLINE vf32 at_most(vf32 value, vf32 bound)
+{
+    return _mm512_min_ps(bound, value);
+}
+
+INLINE vi32 max_i32(vi32 a, vi32 b)
+{
+    return (vi32)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
+
+INLINE vi32 min_i32(vi32 a, vi32 b)
+{
+    return (vi32)_mm512_min_epi32((__m512i)a, (__m512i)b);
+}
+
+INLINE vf32 square_root(vf32 value)
+{
+    return _mm512_sqrt_ps(value);
+}
+
+INLINE vi32 round_to_i32(vf32 value)
+{
+    return (vi32)_mm512_cvtps_epi32(value);
+}
+
+INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
+{
+    __m512i even = _mm512_mul_epi32((__m512i)a, (__m512i)b);
+    __m512i odd =
+        _mm512_mul_epi32(_mm512_srli_epi64((__m512i)a, 32), _mm512_srli_epi64((__m512i)b, 32));
+    even = _mm512_add_epi64(even, _mm512_maskz_mov_epi32(0x5555, (__m512i)nudge));
+    odd = _mm512_add_epi64(odd, _mm512_srli_epi64((__m512i)nudge, 32));
+    return (vi32)_mm512_mask_blend_epi32(0xaaaa, _mm512_srli_epi64(even, 31),
+                                         _mm512_add_epi64(odd, odd));
+}
+
+INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
+{
+    /* With the intrinsic, GCC copies every accumulator to another register and back. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(inputs), "v"(weights));
+    return sum;
+}
+
+INLINE vi32 exchange(vi32 value, int distance)
+{
+    const vi32 lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (vi32)_mm512_permutexvar_epi32((__m512i)(lanes ^ distance), (__m512i)value);
+}
+
+/* For the low byte of each pair, in the same place. */
+INLINE __m512i look_up_low(const uint8_t *table, __m512i index)
+{
+    const __m512i pair = _mm512_srli_epi16(index, 1);
+    const __m512i low =
+        _mm512_permutex2var_epi16(_mm512_loadu_si512(table), pair, _mm512_loadu_si512(table + 64));
+    const __m512i high = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), pair,
+                                                   _mm512_loadu_si512(table + 192));
+    const __m512i both =
+        _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(128)), low, high);
+    return _mm512_mask_srli_epi16(both, _mm512_test_epi16_mask(index, _mm512_set1_epi16(1)), both,
+                                  8);
+}
+
+INLINE vu8 look_up(const uint8_t *table, vu8 index)
+{
+    const __m512i odd = look_up_low(table, _mm512_srli_epi16((__m512i)index, 8));
+    return (vu8)_mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa, look_up_low(table, (__m512i)index),
+                                       _mm512_slli_epi16(odd, 8));
+}
+
+INLINE sixteen_bytes pick_bytes(sixteen_bytes from, sixteen_bytes index)
+{
+    return (sixteen_bytes)_mm_shuffle_epi8((__m128i)from, (__m128i)index);
+}
+
+#endif

@@ -1,0 +1,32 @@
+/* The part of the vector layer that every level with four lanes has in common. */
+#ifndef FRL_CPU_VECTOR_SIXTEEN_BYTES_H
+#define FRL_CPU_VECTOR_SIXTEEN_BYTES_H
+
+#include "types.h"
+
+INLINE vi32 load_i32(const void *from, size_t count)
+{
+    return (vi32)load_sixteen(from, count * 4);
+}
+
+INLINE void store_i32(void *to, vi32 value, size_t count)
+{
+    store_sixteen(to, (sixteen_bytes)value, count * 4);
+}
+
+INLINE vu8 load_bytes(const void *from, size_t count)
+{
+    return load_sixteen(from, count);
+}
+
+INLINE void store_bytes(void *to, vu8 value, size_t count)
+{
+    store_sixteen(to, value, count);
+}
+
+INLINE vi32 exchange(vi32 value, int distance)
+{
+    return (vi32){value[distance], value[1 ^ distance], value[2 ^ distance], value[3 ^ distance]};
+}
+
+#endif

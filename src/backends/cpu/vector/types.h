@@ -1,0 +1,111 @@
+/* The vector types, which take C's own operators. A level's header defines LANES, includes this,
+ * and adds what the operators cannot say:
+ *
+ *   load_i32, store_i32     words; like every load and store they touch only the first `count`
+ *                           elements, from 1 to a whole vector, and a load zeroes the other lanes
+ *   load_u8, load_i8        one byte to a lane
+ *   store_u8                each lane's low byte
+ *   load_bytes, store_bytes, max_bytes, min_bytes
+ *                           a vector full of unsigned bytes
+ *   multiply_add            a * b + c, fused or not
+ *   at_least, at_most       a bound on floats, which keeps a NaN in the first operand
+ *   max_i32, min_i32, square_root
+ *   round_to_i32            ties to even, within +-2^22
+ *   multiply_high           (a * b + nudge) >> 31, in 64 bits; b >= 0, and nudge is 0 or 2^30
+ *   dot                     adds to each lane the products of its DOT_DEPTH inputs and weights
+ *   exchange                lane i takes lane i ^ distance
+ *   look_up                 a vector of bytes from a table of 256, if HAS_LOOK_UP
+ *   pick_bytes              from sixteen bytes by index, where 128 picks a zero
+ *
+ * It also says how large a tile its registers hold, and whether a partial vector is as cheap as a
+ * whole one (CHEAP_TAILS). */
+#ifndef FRL_CPU_VECTOR_TYPES_H
+#define FRL_CPU_VECTOR_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define VECTOR_BYTES ((size_t)LANES * 4)
+
+/* Instrumented code gains nothing from being spread out, and takes minutes to compile. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define INLINE static inline
+#define UNROLL
+#elif defined(__clang__)
+#define INLINE static inline __attribute__((always_inline, unused))
+#define UNROLL _Pragma("unroll")
+#else
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+#endif
+
+typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vi32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
+
+/* Up to eight bytes, the first in the lowest bits. */
+INLINE uint64_t load_few(const void *from, size_t count)
+{
+    const uint8_t *bytes = from;
+    uint64_t all = 0;
+    if (__builtin_expect(count >= 8, 1)) {
+        memcpy(&all, bytes, 8);
+        return all;
+    }
+    if (count >= 4) {
+        uint32_t first;
+        uint32_t last;
+        memcpy(&first, bytes, 4);
+        memcpy(&last, bytes + count - 4, 4);
+        return first | (uint64_t)last << (count - 4) * 8;
+    }
+    return bytes[0] | (uint32_t)bytes[count / 2] << count / 2 * 8 |
+           (uint32_t)bytes[count - 1] << (count - 1) * 8;
+}
+
+INLINE void store_few(void *to, uint64_t all, size_t count)
+{
+    uint8_t *bytes = to;
+    if (__builtin_expect(count >= 8, 1)) {
+        memcpy(bytes, &all, 8);
+    } else if (count >= 4) {
+        const uint32_t first = (uint32_t)all;
+        const uint32_t last = (uint32_t)(all >> (count - 4) * 8);
+        memcpy(bytes, &first, 4);
+        memcpy(bytes + count - 4, &last, 4);
+    } else {
+        bytes[0] = (uint8_t)all;
+        bytes[count / 2] = (uint8_t)(all >> count / 2 * 8);
+        bytes[count - 1] = (uint8_t)(all >> (count - 1) * 8);
+    }
+}
+
+typedef uint64_t two_halves __attribute__((vector_size(16)));
+
+INLINE sixteen_bytes load_sixteen(const void *from, size_t count)
+{
+    sixteen_bytes all;
+    if (__builtin_expect(count >= 16, 1)) {
+        memcpy(&all, from, 16);
+        return all;
+    }
+    const uint64_t high = count > 8 ? load_few((const char *)from + 8, count - 8) : 0;
+    return (sixteen_bytes)(two_halves){load_few(from, count), high};
+}
+
+INLINE void store_sixteen(void *to, sixteen_bytes all, size_t count)
+{
+    if (__builtin_expect(count >= 16, 1)) {
+        memcpy(to, &all, 16);
+        return;
+    }
+    store_few(to, ((two_halves)all)[0], count);
+    if (count > 8)
+        store_few((char *)to + 8, ((two_halves)all)[1], count - 8);
+}
+
+#endif

@@ -1,0 +1,256 @@
+/* Elementwise kernels. */
+#include "base/fixed_point.h"
+#include "harness.h"
+
+enum {
+    CLAMP = 0,
+    /* The kernels that take or give integers follow the functions of floats. */
+    ADD_FLOAT = FRL_FN_LINEAR + 1,
+    ADD_FIXED,
+    MUL_FLOAT,
+    MUL_FIXED,
+    QUANTISE_EVEN,
+    QUANTISE_AWAY,
+    TABLE_BYTES,
+    TABLE_WORDS,
+    DEQUANTISE,
+    INTEGER_TO_F32,
+};
+
+static double binary_value(int function, double a, double b)
+{
+    const double values[] = {
+        [FRL_FN_ADD] = a + b,
+        [FRL_FN_SUB] = a - b,
+        [FRL_FN_MUL] = a * b,
+        [FRL_FN_DIV] = a / b,
+        [FRL_FN_MIN] = isnan(a) || isnan(b) ? NAN : fmin(a, b),
+        [FRL_FN_MAX] = isnan(a) || isnan(b) ? NAN : fmax(a, b),
+        [FRL_FN_SQUARED_DIFFERENCE] = (a - b) * (a - b),
+        [FRL_FN_PRELU] = a < 0 ? a * b : a,
+    };
+    return values[function];
+}
+
+static double unary_value(int function, double x, const frl_cpu_math *math)
+{
+    const double inner = sqrt(2 / M_PI) * (x + 0.044715 * x * x * x);
+    const double values[] = {
+        [CLAMP] = clamped(x, math->least, math->most),
+        [FRL_FN_ABS] = fabs(x),
+        [FRL_FN_NEG] = -x,
+        [FRL_FN_FLOOR] = floor(x),
+        [FRL_FN_CEIL] = ceil(x),
+        [FRL_FN_ROUND] = nearbyint(x),
+        [FRL_FN_SQUARE] = x * x,
+        [FRL_FN_SQRT] = sqrt(x),
+        [FRL_FN_RSQRT] = 1 / sqrt(x),
+        [FRL_FN_RECIPROCAL] = 1 / x,
+        [FRL_FN_EXP] = exp(x),
+        [FRL_FN_LOG] = log(x),
+        [FRL_FN_TANH] = tanh(x),
+        [FRL_FN_ERF] = erf(x),
+        [FRL_FN_SIGMOID] = 1 / (1 + exp(-x)),
+        [FRL_FN_SILU] = x / (1 + exp(-x)),
+        [FRL_FN_GELU] = x / 2 * erfc(-x * M_SQRT1_2),
+        [FRL_FN_GELU_TANH] = x / 2 * (1 + tanh(inner)),
+        [FRL_FN_HARD_SWISH] = x * clamped(x / 6 + 0.5, 0, 1),
+        [FRL_FN_HARD_SIGMOID] = clamped(math->alpha * x + math->beta, 0, 1),
+        [FRL_FN_LEAKY_RELU] = x < 0 ? math->alpha * x : x,
+        [FRL_FN_ELU] = x < 0 ? math->alpha * expm1(x) : x,
+        [FRL_FN_LINEAR] = math->alpha * x + math->beta,
+    };
+    return values[function];
+}
+
+static bool is_binary(int kind)
+{
+    return (kind > CLAMP && kind < FRL_FN_ABS) || (kind >= ADD_FLOAT && kind <= MUL_FIXED);
+}
+
+static frl_cpu_scale scale_at(const frl_cpu_math *math, size_t index)
+{
+    return (frl_cpu_scale){math->scales[index], math->multipliers[index], math->shifts[index]};
+}
+
+static int64_t scaled_operand(const frl_cpu_math *math, size_t index, int64_t centred)
+{
+    const frl_multiplier by = {math->multipliers[index], math->shifts[index]};
+    return frl_rescale_fixed(centred * (1 << math->left_shift), by,
+                             math->rounding == FRL_ROUNDING_DOUBLE);
+}
+
+static uint8_t byte_result(int kind, const frl_cpu_math *math, const uint8_t *a, const uint8_t *b)
+{
+    if (kind == TABLE_BYTES)
+        return ((const uint8_t *)math->table)[*a];
+    if (kind == QUANTISE_EVEN || kind == QUANTISE_AWAY) {
+        const float steps = *(const float *)a / math->scales[0];
+        const float whole = kind == QUANTISE_EVEN ? nearbyintf(steps) : roundf(steps);
+        return saturated(isnan(whole) ? 0 : whole, math->range);
+    }
+    const int64_t x = (*a ^ math->a.flip) - math->a.zero;
+    const int64_t y = (*b ^ math->b.flip) - math->b.zero;
+    const int sign = math->subtract ? -1 : 1;
+    if (kind == ADD_FLOAT)
+        return saturated(
+            nearbyintf((float)x * math->scales[0] + (float)(sign * y) * math->scales[1]),
+            math->range);
+    if (kind == ADD_FIXED)
+        return rescaled(scaled_operand(math, 0, x) + sign * scaled_operand(math, 1, y),
+                        scale_at(math, 2), math->rounding, math->range);
+    return rescaled(x * y, scale_at(math, 0),
+                    kind == MUL_FLOAT ? FRL_ROUNDING_FLOAT : math->rounding, math->range);
+}
+
+static float float_result(int kind, const frl_cpu_math *math, const uint8_t *a, const uint8_t *b)
+{
+    if (kind == TABLE_WORDS)
+        return ((const float *)math->table)[*a];
+    if (kind == DEQUANTISE)
+        return (float)((*a ^ math->a.flip) - math->a.zero) * math->scales[0];
+    if (kind == INTEGER_TO_F32)
+        return (float)*(const int32_t *)a * math->scales[0];
+    if (is_binary(kind))
+        return clamped(binary_value(kind, *(const float *)a, *(const float *)b), math->least,
+                       math->most);
+    return (float)unary_value(kind, *(const float *)a, math);
+}
+
+static frl_cpu_math draw_math(trial *t)
+{
+    frl_cpu_math math = {
+        .alpha = t->variant == QUANTISE_AWAY ? nextafterf(0.5F, 0) : draw_float(t, 0.1F, 1),
+        .beta = draw_float(t, 0, 1),
+        .a = draw_source(t),
+        .b = draw_source(t),
+        .range = draw_range(t),
+        .rounding = draw_bool(t) ? FRL_ROUNDING_SINGLE : FRL_ROUNDING_DOUBLE,
+        .left_shift = (int32_t)draw_size(t, 0, 22, 20),
+        .subtract = draw_bool(t),
+        .table = t->variant == TABLE_WORDS ? (void *)new_floats(t, 256, true) : new_bytes(t, 256),
+    };
+    draw_bounds(t, &math.least, &math.most);
+    for (size_t i = 0; i < 3; i++) {
+        const int around = i == 2 ? math.left_shift - 3 : 0;
+        const frl_cpu_scale by = draw_scale(t, around, around + (t->variant < MUL_FLOAT ? 4 : 9));
+        math.scales[i] = by.scale;
+        math.multipliers[i] = by.multiplier;
+        math.shifts[i] = by.shift;
+    }
+    return math;
+}
+
+static frl_cpu_map_fn *kernel_of(const frl_cpu_kernels *kernels, int kind)
+{
+    frl_cpu_map_fn *const others[] = {
+        kernels->add_q8_float,   kernels->add_q8_fixed,  kernels->mul_q8_float,
+        kernels->mul_q8_fixed,   kernels->quantise_even, kernels->quantise_truncating,
+        kernels->table_bytes,    kernels->table_words,   kernels->dequantise,
+        kernels->integer_to_f32,
+    };
+    if (kind == CLAMP)
+        return kernels->clamp_f32;
+    return kind < ADD_FLOAT ? kernels->function_f32[kind] : others[kind - ADD_FLOAT];
+}
+
+static const uint8_t *draw_operand(trial *t, const frl_cpu_rows *rows, size_t size, bool repeats,
+                                   size_t *stride)
+{
+    const size_t columns = repeats ? 1 : rows->columns;
+    const size_t pitch = draw_size(t, 0, 3, 1) ? columns + draw_size(t, 0, 2, 0) : 0;
+    const size_t count = span_of(rows->rows, columns, pitch);
+    *stride = pitch * size;
+    return size == 4 ? (uint8_t *)new_floats(t, count, true) : new_bytes(t, count);
+}
+
+/* What lies near a zero of these functions comes from terms that cancel. */
+static double floor_of(int kind)
+{
+    const bool cancels = kind == FRL_FN_LINEAR || kind == FRL_FN_HARD_SIGMOID ||
+                         kind == FRL_FN_HARD_SWISH || kind == FRL_FN_GELU ||
+                         kind == FRL_FN_GELU_TANH;
+    return cancels ? 1 : 1e-30;
+}
+
+static void check_map(trial *t)
+{
+    const int kind = t->variant;
+    const bool takes_words = kind < ADD_FLOAT || kind == QUANTISE_EVEN || kind == QUANTISE_AWAY ||
+                             kind == INTEGER_TO_F32;
+    const size_t x_size = takes_words ? 4 : 1;
+    const size_t y_size = kind < ADD_FLOAT || kind >= TABLE_WORDS ? 4 : 1;
+    const frl_cpu_math math = draw_math(t);
+    frl_cpu_rows rows = {draw_size(t, 1, 3, 32),
+                         draw_size(t, 1, kind == TABLE_BYTES ? 150 : 40, 64)};
+    rows.a_repeats = is_binary(kind) && !draw_size(t, 0, 3, 1);
+    rows.b_repeats = is_binary(kind) && !draw_size(t, 0, 3, 1);
+    const uint8_t *a = rows.a = draw_operand(t, &rows, x_size, rows.a_repeats, &rows.a_stride);
+    const uint8_t *b = rows.b = draw_operand(t, &rows, x_size, rows.b_repeats, &rows.b_stride);
+    const size_t pitch = rows.columns + draw_size(t, 0, 2, 0);
+    const size_t outputs = span_of(rows.rows, rows.columns, pitch);
+    rows.y = new_output(t, outputs * y_size);
+    rows.y_stride = pitch * y_size;
+    void *expected = new_output(t, outputs * y_size);
+    for (size_t row = 0; row < rows.rows; row++) {
+        for (size_t column = 0; column < rows.columns; column++) {
+            const uint8_t *x = a + row * rows.a_stride + (rows.a_repeats ? 0 : column * x_size);
+            const uint8_t *y = b + row * rows.b_stride + (rows.b_repeats ? 0 : column * x_size);
+            if (y_size == 4)
+                ((float *)expected)[row * pitch + column] = float_result(kind, &math, x, y);
+            else
+                ((uint8_t *)expected)[row * pitch + column] = byte_result(kind, &math, x, y);
+        }
+    }
+    frl_cpu_map_fn *kernel = kernel_of(t->kernels, kind);
+    RUN(t, rows.rows * rows.columns, kernel(&rows, &math));
+    if (kind < ADD_FLOAT)
+        expect_floats(t, expected, rows.y, outputs, 2e-6, floor_of(kind));
+    else
+        expect_bytes(t, expected, rows.y, outputs * y_size);
+}
+
+const kernel_case map_cases[] = {
+    {"add_f32", check_map, FRL_FN_ADD},
+    {"sub_f32", check_map, FRL_FN_SUB},
+    {"mul_f32", check_map, FRL_FN_MUL},
+    {"div_f32", check_map, FRL_FN_DIV},
+    {"min_f32", check_map, FRL_FN_MIN},
+    {"max_f32", check_map, FRL_FN_MAX},
+    {"squared_difference_f32", check_map, FRL_FN_SQUARED_DIFFERENCE},
+    {"prelu_f32", check_map, FRL_FN_PRELU},
+    {"abs_f32", check_map, FRL_FN_ABS},
+    {"neg_f32", check_map, FRL_FN_NEG},
+    {"floor_f32", check_map, FRL_FN_FLOOR},
+    {"ceil_f32", check_map, FRL_FN_CEIL},
+    {"round_f32", check_map, FRL_FN_ROUND},
+    {"square_f32", check_map, FRL_FN_SQUARE},
+    {"sqrt_f32", check_map, FRL_FN_SQRT},
+    {"rsqrt_f32", check_map, FRL_FN_RSQRT},
+    {"reciprocal_f32", check_map, FRL_FN_RECIPROCAL},
+    {"exp_f32", check_map, FRL_FN_EXP},
+    {"log_f32", check_map, FRL_FN_LOG},
+    {"tanh_f32", check_map, FRL_FN_TANH},
+    {"erf_f32", check_map, FRL_FN_ERF},
+    {"sigmoid_f32", check_map, FRL_FN_SIGMOID},
+    {"silu_f32", check_map, FRL_FN_SILU},
+    {"gelu_f32", check_map, FRL_FN_GELU},
+    {"gelu_tanh_f32", check_map, FRL_FN_GELU_TANH},
+    {"hard_swish_f32", check_map, FRL_FN_HARD_SWISH},
+    {"hard_sigmoid_f32", check_map, FRL_FN_HARD_SIGMOID},
+    {"leaky_relu_f32", check_map, FRL_FN_LEAKY_RELU},
+    {"elu_f32", check_map, FRL_FN_ELU},
+    {"linear_f32", check_map, FRL_FN_LINEAR},
+    {"clamp_f32", check_map, CLAMP},
+    {"add_q8_float", check_map, ADD_FLOAT},
+    {"add_q8_fixed", check_map, ADD_FIXED},
+    {"mul_q8_float", check_map, MUL_FLOAT},
+    {"mul_q8_fixed", check_map, MUL_FIXED},
+    {"quantise_even", check_map, QUANTISE_EVEN},
+    {"quantise_truncating", check_map, QUANTISE_AWAY},
+    {"table_bytes", check_map, TABLE_BYTES},
+    {"table_words", check_map, TABLE_WORDS},
+    {"dequantise", check_map, DEQUANTISE},
+    {"integer_to_f32", check_map, INTEGER_TO_F32},
+    {NULL},
+};

@@ -1,0 +1,311 @@
+/* Matrix products, with their packing and staging, and depthwise convolutions. */
+#include "harness.h"
+
+static int32_t byte_value(uint8_t byte, int32_t flip)
+{
+    return (byte ^ flip) - flip;
+}
+
+/* Rows of `segments` pieces, `pitch` elements apart. */
+typedef struct product_shape {
+    size_t rows, columns, segments, length, pitch, y_pitch;
+} product_shape;
+
+static product_shape draw_product(trial *t, size_t vectors)
+{
+    const size_t lanes = t->kernels->lanes;
+    product_shape shape = {
+        .rows = draw_size(t, 1, 20, 48),
+        .columns = (vectors - 1) * lanes + draw_size(t, 1, lanes, lanes),
+        .segments = draw_size(t, 1, 3, 1),
+        .length = draw_size(t, 1, 70, 96),
+    };
+    shape.pitch = shape.length + draw_size(t, 0, 2, 0);
+    shape.y_pitch = shape.columns + draw_size(t, 0, 2, 0);
+    return shape;
+}
+
+static frl_cpu_gemm prepare_gemm(trial *t, product_shape shape, size_t element_bytes,
+                                 frl_cpu_matrix *matrix, const frl_cpu_columns *columns)
+{
+    const bool by_rows = draw_bool(t);
+    matrix->segments = shape.segments;
+    matrix->segment_length = shape.length;
+    matrix->column_step = by_rows ? 1 : shape.segments * shape.length;
+    matrix->depth_step = by_rows ? shape.columns : 1;
+    void *panel = new_output(t, frl_cpu_panel_bytes(t->kernels, matrix, shape.columns));
+    frl_cpu_pack_panel(t->kernels, matrix, columns, (frl_cpu_span){0, shape.columns}, panel);
+    size_t *rows = new_output(t, shape.rows * sizeof *rows);
+    size_t *segments = new_output(t, shape.segments * sizeof *segments);
+    for (size_t r = 0; r < shape.rows; r++)
+        rows[r] = r * shape.segments * shape.pitch * element_bytes;
+    for (size_t s = 0; s < shape.segments; s++)
+        segments[s] = s * shape.pitch * element_bytes;
+    const frl_cpu_patches patches = {NULL, rows, segments, shape.segments,
+                                     shape.length * element_bytes};
+    return (frl_cpu_gemm){shape.rows, shape.columns, patches, panel};
+}
+
+static size_t input_index(product_shape shape, size_t row, size_t k)
+{
+    return (row * shape.segments + k / shape.length) * shape.pitch + k % shape.length;
+}
+
+static void check_gemm_f32(trial *t)
+{
+    if ((size_t)t->variant > t->kernels->panel_vectors)
+        return;
+    const product_shape shape = draw_product(t, (size_t)t->variant);
+    const size_t depth = shape.segments * shape.length;
+    const size_t outputs = span_of(shape.rows, shape.columns, shape.y_pitch);
+    const float *x = new_floats(t, input_index(shape, shape.rows - 1, depth - 1) + 1, false);
+    const float *weights = new_floats(t, depth * shape.columns, false);
+    float *bias = new_floats(t, shape.columns, true);
+    frl_cpu_matrix matrix = {weights, FRL_CPU_F32};
+    frl_cpu_gemm job = prepare_gemm(t, shape, 4, &matrix, &(frl_cpu_columns){(int32_t *)bias});
+    job.x.base = x;
+    job.result = (frl_cpu_result){new_output(t, outputs * 4), shape.y_pitch * 4};
+    draw_bounds(t, &job.result.least, &job.result.most);
+    float *expected = new_output(t, outputs * 4);
+    for (size_t i = 0; i < shape.rows * shape.columns; i++) {
+        const size_t row = i / shape.columns;
+        const size_t column = i % shape.columns;
+        double sum = bias[column];
+        for (size_t k = 0; k < depth; k++)
+            sum += (double)x[input_index(shape, row, k)] *
+                   weights[column * matrix.column_step + k * matrix.depth_step];
+        expected[row * shape.y_pitch + column] = clamped(sum, job.result.least, job.result.most);
+    }
+    RUN(t, shape.rows * shape.columns * depth, t->kernels->gemm_f32[t->variant - 1](&job));
+    expect_floats(t, expected, job.result.y, outputs, 1e-5, 4);
+}
+
+static frl_cpu_columns draw_columns(trial *t, size_t count, int32_t flip, bool has_zeros)
+{
+    const frl_cpu_columns columns =
+        frl_cpu_columns_at(new_output(t, frl_cpu_columns_bytes(count)), count);
+    for (size_t c = 0; c < count; c++) {
+        frl_cpu_columns_set_scale(columns, c, draw_scale(t, 6, 16));
+        columns.bias[c] = (int32_t)draw(t, -20000, 20000);
+        columns.zeros[c] = (has_zeros ? draw_source(t).zero : 128) - flip;
+    }
+    return columns;
+}
+
+static void put_sum(const frl_cpu_result *result, void *expected, size_t index, int32_t sum,
+                    float scale)
+{
+    if (result->keep_sums)
+        ((int32_t *)expected)[index] = sum;
+    else
+        ((uint8_t *)expected)[index] =
+            rescaled(sum, (frl_cpu_scale){scale}, FRL_ROUNDING_FLOAT, result->range);
+}
+
+static void check_gemm_q8(trial *t)
+{
+    const frl_cpu_kernels *kernels = t->kernels;
+    if ((size_t)t->variant > kernels->panel_vectors)
+        return;
+    const product_shape shape = draw_product(t, (size_t)t->variant);
+    const size_t depth = shape.segments * shape.length;
+    const size_t inputs = input_index(shape, shape.rows - 1, depth - 1) + 1;
+    const size_t staged_bytes = 4 / kernels->dot_depth;
+    const frl_cpu_source source = draw_source(t);
+    const int32_t flip = draw_source(t).flip;
+    const bool has_zeros = draw_bool(t);
+    const uint8_t *x = new_bytes(t, inputs);
+    const uint8_t *weights = new_bytes(t, depth * shape.columns);
+    const frl_cpu_columns columns = draw_columns(t, shape.columns, flip, has_zeros);
+    frl_cpu_matrix matrix = {weights, flip ? FRL_CPU_I8 : FRL_CPU_U8, .input_zero = source.zero};
+    frl_cpu_gemm job = prepare_gemm(t, shape, staged_bytes, &matrix, &columns);
+    void *staged = new_output(t, inputs * staged_bytes + FRL_CPU_STAGE_SLACK);
+    kernels->stage_q8(&(frl_cpu_rows){shape.rows * shape.segments, shape.length, x, NULL, staged,
+                                      shape.pitch, 0, shape.pitch * staged_bytes},
+                      (uint8_t)source.flip);
+    job.x.base = staged;
+    if (has_zeros && kernels->dot_depth == 4) {
+        int32_t *sums = new_output(t, shape.rows * sizeof *sums);
+        kernels->sum_rows_q8(&job.x, shape.rows, sums);
+        job.row_sums = sums;
+    }
+    job.result = (frl_cpu_result){.range = draw_range(t), .keep_sums = draw_bool(t)};
+    const size_t size = job.result.keep_sums ? 4 : 1;
+    const size_t bytes = span_of(shape.rows, shape.columns, shape.y_pitch) * size;
+    job.result.y = new_output(t, bytes);
+    job.result.stride = shape.y_pitch * size;
+    void *expected = new_output(t, bytes);
+    for (size_t i = 0; i < shape.rows * shape.columns; i++) {
+        const size_t row = i / shape.columns;
+        const size_t column = i % shape.columns;
+        int32_t sum = columns.bias[column];
+        for (size_t k = 0; k < depth; k++) {
+            const uint8_t weight = weights[column * matrix.column_step + k * matrix.depth_step];
+            sum += ((x[input_index(shape, row, k)] ^ source.flip) - source.zero) *
+                   (byte_value(weight, flip) - columns.zeros[column]);
+        }
+        put_sum(&job.result, expected, row * shape.y_pitch + column, sum, columns.scales[column]);
+    }
+    RUN(t, shape.rows * shape.columns * depth, kernels->gemm_q8[t->variant - 1](&job));
+    expect_bytes(t, expected, job.result.y, bytes);
+}
+
+static void check_rescale_sums(trial *t)
+{
+    frl_cpu_sums job = {draw_size(t, 1, 9, 48), draw_size(t, 1, 40, 64),
+                        .rounding = (frl_rounding)t->variant, .range = draw_range(t)};
+    const frl_cpu_columns columns = draw_columns(t, job.columns, 0, false);
+    int32_t *x = new_output(t, job.rows * job.columns * sizeof *x);
+    job.x = x;
+    job.x_stride = job.columns * sizeof *x;
+    job.y_stride = job.columns + draw_size(t, 0, 2, 0);
+    const size_t bytes = span_of(job.rows, job.columns, job.y_stride);
+    job.y = new_output(t, bytes);
+    job.scales = columns.scales;
+    job.multipliers = columns.multipliers;
+    job.shifts = columns.shifts;
+    uint8_t *expected = new_output(t, bytes);
+    for (size_t column = 0; column < job.columns; column++) {
+        const frl_cpu_scale by = draw_scale(t, -29, draw_bool(t) ? 31 : 8);
+        frl_cpu_columns_set_scale(columns, column, by);
+        for (size_t row = 0; row < job.rows; row++) {
+            const int64_t most =
+                draw_bool(t) ? INT32_MAX : (int64_t)fmin(2 + 200 / by.scale, INT32_MAX);
+            const int32_t sum = x[row * job.columns + column] = (int32_t)draw(t, -most, most);
+            expected[row * job.y_stride + column] = rescaled(sum, by, job.rounding, job.range);
+        }
+    }
+    RUN(t, job.rows * job.columns, t->kernels->rescale_sums(&job));
+    expect_bytes(t, expected, job.y, bytes);
+}
+
+/* 0 leaves the kernel's size or the stride free. */
+static frl_cpu_axis draw_axis(trial *t, size_t kernel, size_t stride)
+{
+    frl_cpu_axis axis = {
+        .input = draw_size(t, 1, 9, 14),
+        .output = draw_size(t, 1, 7, stride == 2 ? 7 : 14),
+        .kernel = kernel ? kernel : draw_size(t, 1, 4, 3),
+        .stride = stride ? stride : draw_size(t, 1, 3, 1),
+    };
+    axis.dilation = stride == 2 ? 1 : draw_size(t, 1, 3, 1);
+    axis.pad = draw_size(t, 0, 6, axis.kernel / 2);
+    return axis;
+}
+
+static frl_cpu_depthwise draw_depthwise(trial *t, frl_cpu_element element, frl_cpu_window window)
+{
+    static const size_t shapes[FRL_CPU_WINDOWS][2] = {{0, 0}, {3, 1}, {3, 2}, {5, 1}, {5, 2}};
+    const bool is_float = element == FRL_CPU_F32;
+    const size_t least = window == FRL_CPU_ANY_WINDOW ? 1 : t->kernels->least_sliding_channels;
+    frl_cpu_depthwise job = {.channels = draw_size(t, least, 36, 32)};
+    job.down = draw_axis(t, shapes[window][0], 0);
+    job.across = draw_axis(t, shapes[window][0], shapes[window][1]);
+    job.first_line = draw_size(t, 0, job.down.output - 1, 0);
+    job.lines = job.down.output - job.first_line;
+    const size_t pitch = job.channels + draw_size(t, 0, 2, 0);
+    const size_t inputs = span_of(job.down.input * job.across.input, job.channels, pitch);
+    job.x = is_float ? (void *)new_floats(t, inputs, false) : new_bytes(t, inputs);
+    job.pixel_stride = pitch * (is_float ? 4 : 1);
+    job.line_stride = job.across.input * job.pixel_stride;
+    job.zero = is_float ? 0 : draw_source(t).zero - (element == FRL_CPU_I8 ? 128 : 0);
+    job.filter_stride = frl_round_up(job.channels, FRL_CPU_MOST_LANES);
+    const size_t count =
+        (FRL_CPU_FILTER_TAPS + job.down.kernel * job.across.kernel) * job.filter_stride;
+    float *filter = new_floats(t, count, false);
+    for (size_t i = 0; i < count && !is_float; i++) {
+        const int32_t whole = (int32_t)draw(t, -255, 255);
+        filter[i] = i / job.filter_stride == FRL_CPU_FILTER_SCALE ? draw_scale(t, 6, 12).scale
+                                                                  : (float)whole;
+        if (i / job.filter_stride == FRL_CPU_FILTER_BIAS)
+            memcpy(&filter[i], &whole, sizeof whole);
+    }
+    job.filter = filter;
+    job.result = (frl_cpu_result){.range = draw_range(t), .keep_sums = !is_float && draw_bool(t)};
+    draw_bounds(t, &job.result.least, &job.result.most);
+    return job;
+}
+
+static double depthwise_sum(const frl_cpu_depthwise *job, frl_cpu_element element, size_t pixel,
+                            size_t channel)
+{
+    const float *filter = job->filter + channel;
+    int32_t bias = 0;
+    memcpy(&bias, filter + FRL_CPU_FILTER_BIAS * job->filter_stride, sizeof bias);
+    double sum = job->result.keep_sums ? (double)bias : filter[FRL_CPU_FILTER_START];
+    for (size_t tap = 0; tap < job->down.kernel * job->across.kernel; tap++) {
+        const size_t y = (job->first_line + pixel / job->across.output) * job->down.stride +
+                         tap / job->across.kernel * job->down.dilation - job->down.pad;
+        const size_t x = pixel % job->across.output * job->across.stride +
+                         tap % job->across.kernel * job->across.dilation - job->across.pad;
+        double value = job->zero;
+        if (y < job->down.input && x < job->across.input) {
+            const uint8_t *from =
+                (const uint8_t *)job->x + y * job->line_stride + x * job->pixel_stride;
+            value = element == FRL_CPU_F32
+                        ? (double)((const float *)from)[channel]
+                        : byte_value(from[channel], element == FRL_CPU_I8 ? 128 : 0);
+        }
+        sum += value * filter[(FRL_CPU_FILTER_TAPS + tap) * job->filter_stride];
+    }
+    return sum;
+}
+
+static void check_depthwise(trial *t)
+{
+    const frl_cpu_element element = (frl_cpu_element)(t->variant / FRL_CPU_WINDOWS);
+    const frl_cpu_window window = (frl_cpu_window)(t->variant % FRL_CPU_WINDOWS);
+    frl_cpu_depthwise job = draw_depthwise(t, element, window);
+    const size_t size = element == FRL_CPU_F32 || job.result.keep_sums ? 4 : 1;
+    const size_t pixels = job.lines * job.across.output;
+    const size_t pitch = job.channels + draw_size(t, 0, 2, 0);
+    const size_t outputs = span_of(pixels, job.channels, pitch);
+    job.result.y = new_output(t, outputs * size);
+    job.result.stride = pitch * size;
+    void *expected = new_output(t, outputs * size);
+    for (size_t i = 0; i < pixels * job.channels; i++) {
+        const size_t channel = i % job.channels;
+        const size_t index = i / job.channels * pitch + channel;
+        const double sum = depthwise_sum(&job, element, i / job.channels, channel);
+        if (element == FRL_CPU_F32)
+            ((float *)expected)[index] = clamped(sum, job.result.least, job.result.most);
+        else
+            put_sum(&job.result, expected, index, (int32_t)sum,
+                    job.filter[FRL_CPU_FILTER_SCALE * job.filter_stride + channel]);
+    }
+    RUN(t, pixels * job.channels * job.down.kernel * job.across.kernel,
+        t->kernels->depthwise[element][window](&job));
+    if (element == FRL_CPU_F32)
+        expect_floats(t, expected, job.result.y, outputs, 1e-5, 1);
+    else
+        expect_bytes(t, expected, job.result.y, outputs * size);
+}
+
+#define DEPTHWISE(name, element, window)                                         \
+    {                                                                            \
+        "depthwise_" name, check_depthwise, (element)*FRL_CPU_WINDOWS + (window) \
+    }
+#define DEPTHWISE_OF(name, element)                            \
+    DEPTHWISE(name "_any", element, FRL_CPU_ANY_WINDOW),       \
+        DEPTHWISE(name "_3_1", element, FRL_CPU_3X3),          \
+        DEPTHWISE(name "_3_2", element, FRL_CPU_3X3_STRIDE_2), \
+        DEPTHWISE(name "_5_1", element, FRL_CPU_5X5),          \
+        DEPTHWISE(name "_5_2", element, FRL_CPU_5X5_STRIDE_2)
+
+const kernel_case product_cases[] = {
+    {"gemm_f32_1", check_gemm_f32, 1},
+    {"gemm_f32_2", check_gemm_f32, 2},
+    {"gemm_f32_3", check_gemm_f32, 3},
+    {"gemm_f32_4", check_gemm_f32, 4},
+    {"gemm_q8_1", check_gemm_q8, 1},
+    {"gemm_q8_2", check_gemm_q8, 2},
+    {"gemm_q8_3", check_gemm_q8, 3},
+    {"gemm_q8_4", check_gemm_q8, 4},
+    {"rescale_sums_float", check_rescale_sums, FRL_ROUNDING_FLOAT},
+    {"rescale_sums_single", check_rescale_sums, FRL_ROUNDING_SINGLE},
+    {"rescale_sums_double", check_rescale_sums, FRL_ROUNDING_DOUBLE},
+    DEPTHWISE_OF("f32", FRL_CPU_F32),
+    DEPTHWISE_OF("u8", FRL_CPU_U8),
+    DEPTHWISE_OF("i8", FRL_CPU_I8),
+    {NULL},
+};
