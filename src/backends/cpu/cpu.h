@@ -164,6 +164,9 @@ typedef struct frl_cpu_scale {
 
 /* One entry of the layer's rescale; a single one answers for every index. */
 frl_cpu_scale frl_cpu_scale_of(const frl_layer *layer, size_t index);
+/* The stored value for one exact integer. */
+int32_t frl_cpu_rescale_one(int64_t value, frl_cpu_scale by, frl_rounding rounding,
+                            frl_cpu_range range);
 /* Spatial axis `index` of a windowed layer with two of them. */
 frl_cpu_axis frl_cpu_axis_of(const frl_layer *layer, size_t index, size_t kernel);
 

@@ -92,6 +92,16 @@ frl_cpu_scale frl_cpu_scale_of(const frl_layer *layer, size_t index)
     };
 }
 
+int32_t frl_cpu_rescale_one(int64_t value, frl_cpu_scale by, frl_rounding rounding,
+                            frl_cpu_range range)
+{
+    const frl_multiplier fixed = {by.multiplier, by.shift};
+    const int64_t scaled = rounding == FRL_ROUNDING_FLOAT
+                               ? lrintf(fminf(fmaxf((float)value * by.scale, -1024), 1024))
+                               : frl_rescale_fixed(value, fixed, rounding == FRL_ROUNDING_DOUBLE);
+    return (int32_t)FRL_MIN(FRL_MAX(scaled + range.zero, range.least), range.most);
+}
+
 frl_cpu_axis frl_cpu_axis_of(const frl_layer *layer, size_t index, size_t kernel)
 {
     return (frl_cpu_axis){

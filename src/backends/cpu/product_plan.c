@@ -79,7 +79,7 @@ static frl_error *fill_weights(void *argument, void *memory)
     FRL_TRY(frl_cpu_columns_fill(build, columns, count,
                                  product->spreads ? frl_cpu_dim(weights, 0) : count));
     if (product->batches)
-        return frl_cpu_check_sums(&matrix, &columns, count);
+        return frl_cpu_fit_sums(build->layer, &matrix, &columns, count);
 
     FRL_TRY(frl_workload_constant(build->workload, weights, &matrix.data));
     void *rearranged = NULL;
@@ -91,7 +91,7 @@ static frl_error *fill_weights(void *argument, void *memory)
         product->rearrange(build, &columns, matrix.data, rearranged);
         matrix.data = rearranged;
     }
-    frl_error *error = frl_cpu_check_sums(&matrix, &columns, count);
+    frl_error *error = frl_cpu_fit_sums(build->layer, &matrix, &columns, count);
     if (!error)
         pack_panels(build, &matrix, &columns, (char *)memory + frl_cpu_columns_bytes(count));
     frl_context_release(build->cpu->context, rearranged);

@@ -60,18 +60,37 @@ static int64_t total_weight(const frl_cpu_matrix *matrix, int32_t zero, size_t c
     return total;
 }
 
-frl_error *frl_cpu_check_sums(const frl_cpu_matrix *matrix, const frl_cpu_columns *columns,
-                              size_t count)
+/* Whether a column's result is the same for both sums, and so for all between them. */
+static bool is_same_result(const frl_cpu_finish *finish, const frl_cpu_columns *columns,
+                           size_t column, int64_t a, int64_t b)
 {
+    const frl_cpu_scale by = {columns->scales[column], columns->multipliers[column],
+                              columns->shifts[column]};
+    return !finish->result.keep_sums && llabs(a) <= UINT32_MAX && llabs(b) <= UINT32_MAX &&
+           frl_cpu_rescale_one(a, by, finish->rounding, finish->result.range) ==
+               frl_cpu_rescale_one(b, by, finish->rounding, finish->result.range);
+}
+
+frl_error *frl_cpu_fit_sums(const frl_layer *layer, const frl_cpu_matrix *matrix,
+                            const frl_cpu_columns *columns, size_t count)
+{
+    const frl_cpu_finish finish = frl_cpu_finish_of(layer);
     const int64_t largest_input = FRL_MAX(matrix->input_zero, UINT8_MAX - matrix->input_zero);
     const int64_t worst = (int64_t)(matrix->segments * matrix->segment_length) * UINT8_MAX;
     for (size_t i = 0; i < count && matrix->element != FRL_CPU_F32; i++) {
-        const int64_t room = INT32_MAX - llabs(columns->bias[i]);
-        if (worst * largest_input <= room ||
-            (matrix->data && total_weight(matrix, columns->zeros[i], i) * largest_input <= room))
+        const int64_t bias = columns->bias[i];
+        int64_t swing = worst * largest_input;
+        if (swing + llabs(bias) > INT32_MAX && matrix->data)
+            swing = total_weight(matrix, columns->zeros[i], i) * largest_input;
+        if (swing + llabs(bias) <= INT32_MAX)
             continue;
-        return frl_error_create(FRL_ERROR_UNSUPPORTED,
-                                "the sums of output channel %zu may not fit in 32 bits", i);
+        const int64_t sign = bias < 0 ? -1 : 1;
+        const int64_t fitting = sign * (INT32_MAX - swing);
+        if (swing > INT32_MAX ||
+            !is_same_result(&finish, columns, i, fitting - sign * swing, bias + sign * swing))
+            return frl_error_create(FRL_ERROR_UNSUPPORTED,
+                                    "the sums of output channel %zu may not fit in 32 bits", i);
+        columns->bias[i] = (int32_t)fitting;
     }
     return NULL;
 }

@@ -33,10 +33,11 @@ size_t frl_cpu_panel_bytes(const frl_cpu_kernels *kernels, const frl_cpu_matrix 
                            size_t columns);
 void frl_cpu_pack_panel(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
                         const frl_cpu_columns *columns, frl_cpu_span span, void *panel);
-/* Fails if some input would take a column's sum beyond 32 bits. Without `matrix->data`, it assumes
- * the worst of the weights. */
-frl_error *frl_cpu_check_sums(const frl_cpu_matrix *matrix, const frl_cpu_columns *columns,
-                              size_t count);
+/* Sees that no input can take a column's sum beyond 32 bits, or fails. Converters give a dead
+ * channel a bias at the very limit, which this moves inwards if that changes no result. Without
+ * `matrix->data`, it assumes the worst of the weights. */
+frl_error *frl_cpu_fit_sums(const frl_layer *layer, const frl_cpu_matrix *matrix,
+                            const frl_cpu_columns *columns, size_t count);
 
 /* `axis` is that of the weights' output channels. */
 bool frl_cpu_check_weighted(const frl_layer *layer, int axis, frl_reason *reason);

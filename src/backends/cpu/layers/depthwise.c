@@ -72,7 +72,7 @@ static frl_error *fill_filter(void *argument, void *memory)
                              taps, frl_cpu_source_of(x).zero};
     FRL_TRY(frl_cpu_columns_fill(build, columns, channels, channels));
     FRL_TRY(frl_workload_constant(build->workload, filter, &matrix.data));
-    FRL_TRY(frl_cpu_check_sums(&matrix, &columns, channels));
+    FRL_TRY(frl_cpu_fit_sums(build->layer, &matrix, &columns, channels));
 
     filter_header *header = memory;
     float *lines = filter_lines(memory, channels);

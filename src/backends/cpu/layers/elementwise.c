@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "backends/cpu/chain.h"
-#include "base/fixed_point.h"
 #include "base/types.h"
 
 enum {
@@ -76,19 +75,13 @@ static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *rea
 }
 
 /* What a RESCALE, CLAMP or CAST makes of one stored value. */
-static int64_t convert(const frl_layer *layer, const frl_cpu_math *math, int64_t value)
+static int64_t convert(frl_op op, const frl_cpu_math *math, int64_t value)
 {
-    if (frl_layer_op(layer) == FRL_OP_CAST)
-        return value;
-    if (frl_layer_op(layer) == FRL_OP_RESCALE) {
-        const int64_t centred = value + math->a.flip - math->a.zero;
-        const frl_multiplier by = {math->multipliers[0], math->shifts[0]};
-        value = math->rounding == FRL_ROUNDING_FLOAT
-                    ? lrintf(fminf(fmaxf((float)centred * math->scales[0], -1024), 1024))
-                    : frl_rescale_fixed(centred, by, math->rounding == FRL_ROUNDING_DOUBLE);
-        value += math->range.zero;
-    }
-    return FRL_MIN(FRL_MAX(value, math->range.least), math->range.most);
+    const frl_cpu_scale by = {math->scales[0], math->multipliers[0], math->shifts[0]};
+    if (op == FRL_OP_RESCALE)
+        return frl_cpu_rescale_one(value + math->a.flip - math->a.zero, by, math->rounding,
+                                   math->range);
+    return op == FRL_OP_CAST ? value : FRL_MIN(FRL_MAX(value, math->range.least), math->range.most);
 }
 
 /* Any function of one byte is a table. */
@@ -108,7 +101,7 @@ static frl_error *make_table(frl_cpu_build *build, const frl_layer *layer, frl_c
             memcpy(table + (i ^ flip) * bytes, (const char *)given + i * bytes, bytes);
         else
             frl_store_int(table, frl_tensor_type(y), i ^ flip,
-                          convert(layer, &link->math, (int64_t)i - (int64_t)flip));
+                          convert(frl_layer_op(layer), &link->math, (int64_t)i - (int64_t)flip));
     }
     link->math.table = table;
     link->kernel = bytes == 1 ? build->cpu->kernels.table_bytes : build->cpu->kernels.table_words;
