@@ -1,0 +1,394 @@
+"""The cpu backend against ref on seeded layers, over types, roundings, levels and threads.
+
+Each case is a function that draws a small graph. Its inputs are often channels of a wider tensor
+and its output part of one, so that kernels meet strided rows, and elementwise layers often follow,
+so that they are fused. Integers must have ref's bits.
+"""
+
+import functools
+
+import numpy as np
+import pytest
+from corpus import relative_error
+from graphs import Error, Graph, Quantised
+
+FLOAT = np.float32
+BYTES = (np.int8, np.uint8)
+ROUNDINGS = ("float", "single", "double")
+CHANNELS = (1, 2, 3, 4, 7, 8, 16, 17, 24, 33, 58, 64, 72)
+FUNCTIONS = (
+    *("abs", "neg", "square", "exp", "tanh", "erf", "sigmoid", "silu", "gelu", "gelu_tanh"),
+    *("hard_swish", "hard_sigmoid", "leaky_relu", "elu", "linear"),
+)
+
+
+def identity_model():
+    graph = Graph()
+    return graph.finish(graph.layer("clamp", graph.input(np.ones(1, FLOAT)), min=0))
+
+
+@functools.cache
+def levels():
+    """Those that this build and this processor both have."""
+    found = []
+    for level in ("portable", "avx2", "avx512", "neon"):
+        try:
+            identity_model().runner("cpu", **{"cpu.isa": level})
+            found.append(level)
+        except Error as error:
+            if level == "portable" or "cpu.isa" not in str(error):
+                raise
+    return found
+
+
+class Case:
+    """A graph under construction, in one type."""
+
+    def __init__(self, seed):
+        self.random = np.random.default_rng(seed)
+        self.graph = Graph()
+        self.is_float = seed % 3 == 0
+        # Large enough that threads share the work.
+        self.is_large = seed % 4 == 1
+        self.dtype = FLOAT if self.is_float else self.pick(*BYTES)
+
+    def pick(self, *choices):
+        return choices[self.random.integers(len(choices))]
+
+    def between(self, least, most, count=None):
+        return self.random.integers(least, most + 1, count).tolist()
+
+    def encoding(self, scale=0.05, dtype=None):
+        """Keywords for a layer's output."""
+        if self.is_float:
+            return {}
+        dtype = dtype or self.dtype
+        zero_point = int(np.iinfo(dtype).min) + self.pick(0, 128, 255, *self.between(60, 200, 5))
+        factor = self.pick(1, self.random.uniform(0.5, 2))
+        return {"dtype": dtype, "scale": scale * factor, "zero_point": zero_point}
+
+    def values(self, shape, dtype=None):
+        if self.is_float:
+            return self.random.standard_normal(shape).astype(FLOAT)
+        limits = np.iinfo(dtype or self.dtype)
+        return self.random.integers(limits.min, limits.max + 1, shape).astype(limits.dtype)
+
+    def operand(self, shape, encoding=None):
+        encoding = encoding or self.encoding(dtype=None if self.is_float else self.dtype)
+        values = self.values(shape, encoding.get("dtype"))
+        if self.is_float:
+            return values
+        return Quantised(values, encoding["scale"], encoding["zero_point"])
+
+    def input(self, shape, encoding=None):
+        if not shape or self.pick(True, False):
+            return self.graph.input(self.operand(shape, encoding))
+        wider = self.graph.input(self.operand([*shape[:-1], shape[-1] + 3], encoding))
+        return self.graph.layer("slice", wider, axes=[-1], starts=[1], ends=[-2])
+
+    def image(self, channels):
+        sides = self.between(20, 50, 2) if self.is_large else self.between(1, 9, 2)
+        return [self.pick(1, 1, 2), *sides, channels]
+
+    def shape(self):
+        if self.is_large:
+            return self.image(self.pick(*CHANNELS))
+        return [*self.between(1, 5, self.between(0, 3)), self.pick(*CHANNELS)]
+
+    def clamp(self):
+        if self.pick(True, False):
+            return {}
+        return {"min": -0.5, "max": 2} if self.is_float else {"min": 3, "max": 120}
+
+    def rounding(self):
+        return {} if self.is_float else {"rounding": self.pick(*ROUNDINGS)}
+
+    def weights(self, shape, axis):
+        if self.is_float:
+            return self.values(shape)
+        dtype = self.pick(*BYTES)
+        count = self.pick(1, shape[axis])
+        middle = int(np.iinfo(dtype).min) + 128
+        zero_points = middle + self.pick(0, 1) * self.random.integers(-128, 128, count)
+        scales = self.random.uniform(0.005, 0.02, count)
+        return Quantised(self.values(shape, dtype), scales, zero_points, axis)
+
+    def weighted(self, op, x, weights, channels, depth, **settings):
+        bias = (
+            self.values(channels)
+            if self.is_float
+            else np.int32(self.between(-9999, 9999, channels))
+        )
+        bias = self.pick(None, bias, bias)
+        if not self.is_float and self.between(0, 7) == 0:
+            return self.graph.layer(op, x, weights, bias, dtype=np.int32, **settings), None
+        encoding = self.encoding(0.08 * depth**0.5, self.pick(*BYTES))
+        settings |= {**encoding, **self.clamp(), **self.rounding()}
+        return self.graph.layer(op, x, weights, bias, **settings), encoding
+
+    def follow(self, y, encoding, shape):
+        """Adds elementwise layers, and perhaps a concatenation. `shape` broadcasts to y's."""
+        for _ in range(self.pick(0, 0, 1, 2, 3) if encoding is not None else 0):
+            kind = self.pick("unary", "binary", "binary", "convert")
+            encoding = self.encoding(0.1, self.pick(*BYTES))
+            if kind == "unary":
+                function = self.pick(*(name for name in FUNCTIONS if name != "exp"))
+                y = self.graph.layer("unary", y, function=function, alpha=0.3, beta=0.1, **encoding)
+            elif kind == "binary":
+                other = self.pick(self.input, self.operand)(self.pick(shape, shape, shape[-1:], []))
+                y = self.binary(*self.pick((y, other), (other, y), (y, y)), encoding)
+            elif self.is_float:
+                y = self.graph.layer("clamp", y, min=-1, max=1)
+            else:
+                y = self.graph.layer("quantise", self.graph.layer("dequantise", y), **encoding)
+        if encoding is not None and self.pick(True, False):
+            y = self.graph.layer("concat", y, self.graph.layer("clamp", y, min=1), axis=-1)
+        return y
+
+    def binary(self, a, b, encoding):
+        functions = ("add", "sub", "mul", *(("min", "max", "prelu") if self.is_float else ()))
+        settings = {**encoding, **self.clamp(), **self.rounding()}
+        return self.graph.layer("binary", a, b, function=self.pick(*functions), **settings)
+
+    def window(self, image, kernel, most_pad):
+        """Settings that fit the image, and the output's two sizes."""
+        strides = self.pick([1, 1], [1, 1], [2, 2], self.between(1, 3, 2))
+        dilations = self.pick([1, 1], [1, 1], [2, 2], self.between(1, 3, 2))
+        pads = self.pick([0] * 4, [self.between(0, most_pad(size)) for size in kernel * 2])
+        sizes = []
+        for i in (0, 1):
+            reach = (kernel[i] - 1) * dilations[i] + 1
+            image[i + 1] = max(image[i + 1], reach)
+            sizes.append((image[i + 1] + pads[i] + pads[i + 2] - reach) // strides[i] + 1)
+        return {"strides": strides, "dilations": dilations, "pads": pads}, sizes
+
+
+def convolve(case, groups, channels, outputs, kernel):
+    image = case.image(groups * channels)
+    window, sizes = case.window(image, kernel, lambda size: size)
+    weights = case.weights([groups * outputs, *kernel, channels], 0)
+    depth = channels * kernel[0] * kernel[1]
+    y, encoding = case.weighted(
+        "conv", case.input(image), weights, groups * outputs, depth, **window
+    )
+    return y, encoding, [image[0], *sizes, groups * outputs]
+
+
+def conv(case):
+    kernel = case.pick([1, 1], [3, 3], case.between(1, 4, 2))
+    groups = case.pick(1, 1, 1, 2, 3)
+    channels = case.pick(*CHANNELS[: 6 if case.is_large else None])
+    return case.follow(*convolve(case, groups, channels, case.pick(*CHANNELS, 130), kernel))
+
+
+def depthwise(case):
+    kernel = case.pick([3, 3], [3, 3], [5, 5], case.between(1, 4, 2))
+    return case.follow(*convolve(case, case.pick(*CHANNELS), 1, case.pick(1, 1, 1, 2), kernel))
+
+
+def separable(case):
+    channels, outputs = case.pick(*CHANNELS), case.pick(*CHANNELS)
+    y, encoding, shape = convolve(case, channels, 1, 1, case.pick([3, 3], [3, 3], [5, 5]))
+    if encoding is None:
+        return y
+    weights = case.weights([outputs, 1, 1, channels], 0)
+    y, encoding = case.weighted("conv", y, weights, outputs, channels * 25)
+    return case.follow(y, encoding, [*shape[:3], outputs])
+
+
+def transpose_conv(case):
+    channels, outputs = case.pick(*CHANNELS[:7]), case.pick(*CHANNELS[:8])
+    kernel, strides = case.between(1, 4, 2), case.between(1, 3, 2)
+    image = np.maximum(case.image(channels), [1, 3, 3, 1]).tolist()
+    pads = [case.between(0, (size + 1) // 2 - 1 + (size > 2)) for size in kernel * 2]
+    extra = [case.between(0, stride - 1) for stride in strides]
+    weights = case.weights([outputs, *kernel, channels], 0)
+    settings = {"strides": strides, "pads": pads, "output_padding": extra}
+    y, encoding = case.weighted(
+        "transpose_conv", case.input(image), weights, outputs, 16, **settings
+    )
+    return case.follow(y, encoding, [outputs])
+
+
+def matmul(case):
+    rows = case.between(60, 130) if case.is_large else case.between(1, 14)
+    depth, columns = case.between(1, 150), case.pick(*CHANNELS, 200)
+    flip_a, flip_b = case.is_float and case.pick(False, True), case.pick(False, True)
+    batches = case.pick(([], []), ([2], []), ([3], [3]), ([2, 1], [3]), ([], [2]))
+    a = case.input([*batches[0], *((depth, rows) if flip_a else (rows, depth))])
+    shape = [*batches[1], *((columns, depth) if flip_b else (depth, columns))]
+    b = case.pick(case.weights(shape, len(shape) - 1 - flip_b), case.input(shape))
+    y, encoding = case.weighted(
+        "matmul", a, b, columns, depth, transpose_a=flip_a, transpose_b=flip_b
+    )
+    return case.follow(y, encoding, [*np.broadcast_shapes(*batches), rows, columns])
+
+
+def pool(case):
+    image, encoding = case.image(case.pick(*CHANNELS)), case.encoding()
+    kernel = case.pick([2, 2], [3, 3], case.between(1, 4, 2), image[1:3])
+    window, _ = case.window(image, kernel, lambda size: size - 1)
+    if case.pick(True, False) and window["strides"] == [2, 2] and min(kernel) > 2:
+        window |= {"ceil_mode": 1, "pads": [1] * 4}
+    settings = {
+        "function": case.pick("max", "mean"),
+        "count_padding": case.pick(0, 1),
+        **case.clamp(),
+    }
+    y = case.graph.layer(
+        "pool", case.input(image, encoding), window=kernel, **window, **settings, **encoding
+    )
+    return case.follow(y, encoding, image[-1:])
+
+
+def resize(case):
+    image, encoding = case.image(case.pick(*CHANNELS)), case.encoding()
+    sizes = case.pick([2 * image[1], 2 * image[2]], case.between(1, 40, 2))
+    settings = {
+        "interpolation": case.pick("nearest", "linear", "linear"),
+        "coordinates": case.pick("asymmetric", "half_pixel", "align_corners"),
+        "nearest": case.pick("floor", "half_up"),
+        **case.rounding(),
+    }
+    y = case.graph.layer(
+        "resize", case.input(image, encoding), axes=[1, 2], sizes=sizes, **settings, **encoding
+    )
+    return case.follow(y, encoding, [image[0], *sizes, image[3]])
+
+
+def elementwise(case):
+    shape, encoding = case.shape(), case.encoding(0.1, case.pick(*BYTES))
+    shapes = [[case.pick(size, size, 1) for size in shape] for _ in range(2)]
+    y = case.binary(case.input(shapes[0]), case.input(shapes[1][case.between(0, 1) :]), encoding)
+    return case.follow(y, encoding, shapes[0])
+
+
+def convert(case):
+    x, target = case.input(case.shape()), case.pick(*BYTES)
+    if case.is_float:
+        x = case.graph.layer("binary", x, FLOAT(64), function="mul")
+        encoding = {"dtype": target, "scale": case.pick(0.5, 0.7), "zero_point": 9}
+        op, settings = case.pick(
+            ("cast", {"dtype": target}), ("quantise", {"ties_away": case.pick(0, 1), **encoding})
+        )
+    else:
+        op, settings = case.pick(
+            ("cast", {"dtype": case.pick(FLOAT, np.int32, target)}),
+            ("dequantise", {}),
+            ("clamp", {"min": 2.5, "max": 99.5}),
+            ("rescale", {**case.encoding(dtype=target), **case.rounding(), **case.clamp()}),
+        )
+    return case.graph.layer(op, x, **settings)
+
+
+def reduce(case):
+    shape, encoding = case.shape(), case.encoding()
+    first = case.between(0, len(shape) - 1)
+    axes = list(range(first, case.between(first + 1, len(shape))))
+    function = case.pick("add", "mean", "max", "min")
+    x = case.input(shape, encoding)
+    if function in ("add", "mean"):
+        encoding = {**case.encoding(0.2), **case.rounding()}
+    return case.graph.layer(
+        "reduce", x, function=function, axes=axes, keep_dims=case.pick(0, 1), **encoding
+    )
+
+
+def arg_reduce(case):
+    shape = case.shape()
+    settings = {"reverse": case.pick(0, 1), "dtype": case.pick(np.int32, np.int64), "keep_dims": 1}
+    axis = case.pick(-1, case.between(0, len(shape) - 1))
+    return case.graph.layer(
+        "arg_reduce",
+        case.input(shape),
+        function=case.pick("arg_min", "arg_max"),
+        axis=axis,
+        **settings,
+    )
+
+
+def softmax(case):
+    shape = case.shape()
+    settings = {"axis": case.pick(-1, case.between(0, len(shape) - 1)), "beta": case.pick(1, 0.3)}
+    if case.is_float:
+        settings["logarithm"] = case.pick(0, 1)
+    else:
+        settings |= {"dtype": case.dtype, "scale": 1 / 256, "zero_point": np.iinfo(case.dtype).min}
+    y = case.graph.layer("softmax", case.input(shape), **settings)
+    return case.graph.layer("concat", y, case.graph.layer("clamp", y, min=0), axis=-1)
+
+
+def move(case):
+    shape, encoding = case.shape(), case.encoding()
+    rank, x = len(shape), case.input(shape, encoding)
+    axis = case.pick(rank - 1, case.between(0, rank - 1))
+    size = shape[axis]
+    shuffle = np.arange(size - size % 2).reshape(2, -1).T.ravel() if size > 1 else np.int64([0])
+    indices = case.pick(shuffle, np.int32(case.between(-size, size - 1, case.between(1, 40))))
+    other = case.input([*shape[:axis], case.between(1, 5), *shape[axis + 1 :]], encoding)
+    op, inputs, settings = case.pick(
+        ("transpose", [x], {"permutation": case.random.permutation(rank)}),
+        ("slice", [x], {"axes": [axis], "steps": [case.pick(2, 3, -1)]}),
+        ("concat", [x, other, x], {"axis": axis}),
+        ("pad", [x], {"pads": [case.pick(0, 0, 1, 5) for _ in range(2 * rank)]}),
+        ("broadcast", [x], {"shape": [2, *(size if size > 1 else 3 for size in shape)]}),
+        ("gather", [x, indices], {"axis": axis}),
+        ("gather", [x, case.graph.input(indices)], {"axis": axis}),
+        ("reshape", [x], {"shape": [-1]}),
+    )
+    return case.graph.layer(op, *inputs, **settings)
+
+
+def detect(case):
+    boxes, classes = case.between(1, 400), case.between(1, 30)
+    anchors = case.random.uniform(0.1, 0.9, (boxes, 4)).astype(FLOAT)
+    scores = case.input([2, boxes, classes + case.pick(0, 1)])
+    settings = {"factors": [10, 10, 5, 5], "count": case.between(1, 30), "classes": classes}
+    limits = {"overlap": case.pick(0.1, 0.6), "threshold": case.pick(None, 0, 2)}
+    return case.graph.layer(
+        "detect", case.input([2, boxes, case.pick(4, 6)]), scores, anchors, **settings, **limits
+    )
+
+
+CASES = [
+    conv,
+    depthwise,
+    separable,
+    transpose_conv,
+    matmul,
+    pool,
+    resize,
+    elementwise,
+    convert,
+    reduce,
+    arg_reduce,
+    softmax,
+    move,
+    detect,
+]
+
+
+def check_seed(draw, seed):
+    case = Case(seed)
+    made = draw(case)
+    model = case.graph.finish(*(made if isinstance(made, list) else [made]))
+    expected = model.runner("ref").run()
+    for level in levels():
+        threads = case.between(2, 3) if case.is_large else 1
+        where = f"seed {seed} on {level} with {threads} threads"
+        runner = model.runner("cpu", threads=threads, **{"cpu.isa": level})
+        for actual, wanted in zip(runner.run(), expected, strict=True):
+            if case.is_float and wanted.dtype == FLOAT and draw not in (move, detect):
+                assert actual.shape == wanted.shape, where
+                assert relative_error(actual, wanted) < 1e-4, where
+            else:
+                np.testing.assert_array_equal(actual, wanted, where, strict=True)
+
+
+@pytest.mark.parametrize("draw", CASES)
+@pytest.mark.parametrize(
+    "seeds", [range(40), pytest.param(range(40, 600), marks=pytest.mark.full)], ids=["few", "many"]
+)
+def test_cpu_agrees_with_ref(draw, seeds):
+    for seed in seeds:
+        check_seed(draw, seed)
