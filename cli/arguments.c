@@ -245,6 +245,16 @@ void arguments_free(arguments *parsed)
     free((void *)parsed->inputs.items);
 }
 
+const char *option_given(const arguments *parsed, const char *key)
+{
+    for (size_t i = parsed->options.count; i-- > 0;) {
+        const char *pair = parsed->options.items[i];
+        if (strncmp(pair, key, strlen(key)) == 0 && pair[strlen(key)] == '=')
+            return pair + strlen(key) + 1;
+    }
+    return NULL;
+}
+
 void print_flags(uint32_t groups)
 {
     for (const flag *row = flags; row < flags + COUNT_OF(flags); row++) {

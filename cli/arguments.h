@@ -58,6 +58,8 @@ typedef struct arguments {
 /* `argv[0]` is the command's name. Call `arguments_free` even if this fails. */
 frl_error *arguments_parse(uint32_t groups, int argc, char **argv, arguments *parsed);
 void arguments_free(arguments *parsed);
+/* The value that -O last gave the key, or NULL. */
+const char *option_given(const arguments *parsed, const char *key);
 /* Describes the flags of these groups, or with none those that every command takes. */
 void print_flags(uint32_t groups);
 

@@ -98,7 +98,7 @@ static void print_timings(const session *opened, const timings *times)
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
         print_line("  %-8s %s", percentiles[i].name,
                    time_phrase(percentile(times, percentiles[i].fraction)).text);
-    print_line("memory     %s of arena, %s of weights, %s resident at the peak",
+    print_line("memory     %s of arena, %s of prepared weights, %s resident at the peak",
                size_phrase(frl_runner_counter(opened->runner, "arena_bytes")).text,
                size_phrase(frl_runner_counter(opened->runner, "weight_bytes")).text,
                size_phrase(times->peak_bytes).text);

@@ -26,24 +26,24 @@ static frl_error *print_report(const session *opened)
     return error;
 }
 
-static bool has_open_input(const session *opened)
+/* A later stage is planned only once the values that it depends on are known. */
+static bool waits_for_values(const session *opened)
 {
-    for (size_t i = 0; i < opened->input_count; i++) {
-        if (frl_tensor_count(opened->inputs[i].tensor) == 0)
+    for (size_t i = 0; i < frl_network_output_count(opened->network); i++) {
+        if (frl_tensor_rank(frl_runner_output(opened->runner, i)) == FRL_OPEN)
             return true;
     }
-    return false;
+    return frl_runner_counter(opened->runner, "stages") > 1;
 }
 
 static frl_error *explain(session *opened)
 {
     TRY(session_bind(opened));
-    bool inputs_matter = has_open_input(opened) || opened->given->inputs.count > 0;
+    bool inputs_matter = session_chose_sizes(opened) || opened->given->inputs.count > 0;
     if (inputs_matter)
         session_tell_inputs(opened, true);
-    TRY(frl_runner_prepare(opened->runner));
-    /* A later stage is planned only once the values that it depends on are known. */
-    if (frl_runner_counter(opened->runner, "stages") > 1) {
+    TRY(session_plan(opened, frl_runner_prepare));
+    if (waits_for_values(opened)) {
         if (!inputs_matter)
             session_tell_inputs(opened, true);
         TRY(frl_runner_run(opened->runner));

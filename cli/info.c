@@ -5,17 +5,33 @@
 #include "session.h"
 #include "tensors.h"
 
-static void print_signature(const frl_model *model, size_t index)
+static size_t port_count(const session *opened, size_t signature, bool outputs)
 {
-    const frl_graph *graph = frl_model_graph(model, index);
-    if (frl_model_signature_count(model) > 1 || *frl_model_signature_name(model, index))
-        print_line("signature  '%s'", frl_model_signature_name(model, index));
-    for (size_t i = 0; i < frl_graph_input_count(graph); i++)
-        tensor_print("input", frl_graph_input(graph, i));
-    for (size_t i = 0; i < frl_graph_output_count(graph); i++)
-        tensor_print("output", frl_graph_output(graph, i));
-    if (frl_graph_state_count(graph) > 0)
-        print_line("state      %zu tensors, kept from run to run", frl_graph_state_count(graph));
+    const frl_graph *graph = frl_model_graph(opened->model, signature);
+    return outputs ? frl_graph_output_count(graph) : frl_graph_input_count(graph);
+}
+
+/* The network knows shapes that the file does not state. */
+static const frl_tensor *port(const session *opened, size_t signature, bool outputs, size_t index)
+{
+    if (opened->network && signature == session_signature(opened))
+        return (outputs ? frl_network_output : frl_network_input)(opened->network, index);
+    return (outputs ? frl_graph_output : frl_graph_input)(frl_model_graph(opened->model, signature),
+                                                          index);
+}
+
+static void print_signature(const session *opened, size_t signature)
+{
+    const frl_model *model = opened->model;
+    if (frl_model_signature_count(model) > 1 || *frl_model_signature_name(model, signature))
+        print_line("signature  '%s'", frl_model_signature_name(model, signature));
+    for (int outputs = 0; outputs < 2; outputs++) {
+        for (size_t i = 0; i < port_count(opened, signature, outputs); i++)
+            tensor_print(outputs ? "output" : "input", port(opened, signature, outputs, i));
+    }
+    size_t states = frl_graph_state_count(frl_model_graph(model, signature));
+    if (states > 0)
+        print_line("state      %zu tensors, kept from run to run", states);
 }
 
 static void print_info(const session *opened, const census *parts, const char *problem)
@@ -23,7 +39,7 @@ static void print_info(const session *opened, const census *parts, const char *p
     print_line("model      %s", opened->given->model);
     print_line("format     %s", frl_model_format(opened->model));
     for (size_t i = 0; i < frl_model_signature_count(opened->model); i++)
-        print_signature(opened->model, i);
+        print_signature(opened, i);
     print_line("weights    %s", size_phrase(parts->weight_bytes).text);
     print_line("operators  %zu", parts->total);
     for (size_t i = 0; i < parts->kinds; i++) {
@@ -43,23 +59,19 @@ static void print_info(const session *opened, const census *parts, const char *p
     }
 }
 
-static void write_tensors(json *out, const char *key, const frl_graph *graph, size_t count,
-                          const frl_tensor *(*get)(const frl_graph *graph, size_t index))
+static void write_interface(json *out, const session *opened, size_t signature)
 {
-    json_array(out, key);
-    for (size_t i = 0; i < count; i++) {
-        const frl_tensor *tensor = get(graph, i);
-        tensor_begin_json(out, tensor, frl_tensor_rank(tensor), frl_tensor_dims(tensor));
+    for (int outputs = 0; outputs < 2; outputs++) {
+        json_array(out, outputs ? "outputs" : "inputs");
+        for (size_t i = 0; i < port_count(opened, signature, outputs); i++) {
+            const frl_tensor *tensor = port(opened, signature, outputs, i);
+            tensor_begin_json(out, tensor, frl_tensor_rank(tensor), frl_tensor_dims(tensor));
+            json_end(out);
+        }
         json_end(out);
     }
-    json_end(out);
-}
-
-static void write_interface(json *out, const frl_graph *graph)
-{
-    write_tensors(out, "inputs", graph, frl_graph_input_count(graph), frl_graph_input);
-    write_tensors(out, "outputs", graph, frl_graph_output_count(graph), frl_graph_output);
-    json_integer(out, "state_count", (int64_t)frl_graph_state_count(graph));
+    json_integer(out, "state_count",
+                 (int64_t)frl_graph_state_count(frl_model_graph(opened->model, signature)));
 }
 
 static void write_operators(json *out, const census *parts)
@@ -87,12 +99,12 @@ static void write_info(const session *opened, const census *parts, const char *p
     json_object(&out, NULL);
     json_text(&out, "model", opened->given->model);
     json_text(&out, "format", frl_model_format(opened->model));
-    write_interface(&out, frl_model_graph(opened->model, 0));
+    write_interface(&out, opened, session_signature(opened));
     json_array(&out, "signatures");
     for (size_t i = 0; i < frl_model_signature_count(opened->model); i++) {
         json_object(&out, NULL);
         json_text(&out, "name", frl_model_signature_name(opened->model, i));
-        write_interface(&out, frl_model_graph(opened->model, i));
+        write_interface(&out, opened, i);
         json_end(&out);
     }
     json_end(&out);

@@ -18,6 +18,7 @@ typedef struct request {
 static frl_error *load_npy(const contents *file, input *target)
 {
     array *values = &target->values;
+    target->is_array = true;
     TRY(npy_read(file, values));
     append_text(&target->story, "%s", shape_phrase(values->type, values->rank, values->dims).text);
     return array_conform(values, target->tensor, &target->story);

@@ -8,6 +8,7 @@
 typedef struct input {
     const frl_tensor *tensor;
     const char *path; /* NULL if the values are random */
+    bool is_array;    /* the file states its own shape */
     array values;
     char *story; /* where the values came from, and what was done to them */
 } input;

@@ -10,7 +10,7 @@ static const char *split_index(const char *line, size_t *index)
     char *end = NULL;
     *index = strtoul(line, &end, 10);
     size_t gap = strspn(end, " \t:,;.)=");
-    bool decimal = gap == 1 && (*end == '.' || *end == ',') && isdigit((unsigned char)end[1]);
+    bool decimal = *end == '.' && isdigit((unsigned char)end[1]);
     return isdigit((unsigned char)*line) && gap > 0 && end[gap] && !decimal ? end + gap : NULL;
 }
 

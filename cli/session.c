@@ -46,10 +46,20 @@ frl_error *options_from_flags(const arguments *given, frl_options **options)
     return error;
 }
 
+size_t session_signature(const session *opened)
+{
+    const char *name = option_given(opened->given, "signature");
+    for (size_t i = 0; name && i < frl_model_signature_count(opened->model); i++) {
+        if (strcmp(frl_model_signature_name(opened->model, i), name) == 0)
+            return i;
+    }
+    return 0;
+}
+
 /* The name may be left out if the model has one input. */
 static frl_error *set_shape(session *opened, const char *word)
 {
-    const frl_graph *graph = frl_model_graph(opened->model, 0);
+    const frl_graph *graph = frl_model_graph(opened->model, session_signature(opened));
     const char *equals = strrchr(word, '=');
     if (!equals && frl_graph_input_count(graph) != 1)
         return bad_usage("%s: the model has %zu inputs, so --shape takes NAME=%s",
@@ -110,14 +120,32 @@ frl_error *session_bind(session *opened)
     return NULL;
 }
 
+bool session_chose_sizes(const session *opened)
+{
+    for (size_t i = 0; i < opened->input_count; i++) {
+        if (!opened->inputs[i].is_array && frl_tensor_count(opened->inputs[i].tensor) == 0)
+            return true;
+    }
+    return false;
+}
+
+frl_error *session_plan(session *opened, frl_error *(*plan)(frl_runner *runner))
+{
+    double start = now_ms();
+    frl_error *error = plan(opened->runner);
+    opened->prepare_ms += now_ms() - start;
+    if (frl_error_code(error) != FRL_ERROR_INPUT || !session_chose_sizes(opened))
+        return error;
+    frl_error *advised = bad_input("%s; choose other sizes with --shape", frl_error_message(error));
+    frl_error_free(error);
+    return advised;
+}
+
 frl_error *session_start(session *opened)
 {
     TRY(session_bind(opened));
     session_tell_inputs(opened, opened->given->json);
-    double start = now_ms();
-    TRY(frl_runner_acquire(opened->runner));
-    opened->prepare_ms += now_ms() - start;
-    return NULL;
+    return session_plan(opened, frl_runner_acquire);
 }
 
 frl_error *session_run(session *opened, double *milliseconds)

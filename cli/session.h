@@ -22,9 +22,15 @@ frl_error *options_from_flags(const arguments *given, frl_options **options);
 
 /* Opens the model, calls `work`, closes everything, and reports any error. */
 exit_status with_model(const arguments *given, frl_error *(*work)(session *opened));
+/* The index of the one that the options choose. */
+size_t session_signature(const session *opened);
 /* Creates the network and a runner, and binds the inputs. */
 frl_error *session_bind(session *opened);
-/* The same, and then tells of the inputs, plans, and takes the working memory. */
+/* Whether a picture or a random input decided a size that the model leaves open. */
+bool session_chose_sizes(const session *opened);
+/* Calls frl_runner_prepare or frl_runner_acquire. */
+frl_error *session_plan(session *opened, frl_error *(*plan)(frl_runner *runner));
+/* Binds, tells of the inputs, plans, and takes the working memory. */
 frl_error *session_start(session *opened);
 frl_error *session_run(session *opened, double *milliseconds);
 

@@ -20,8 +20,11 @@ typedef struct batch {
 
 static recipe draw(const batch *cases, size_t number)
 {
-    return recipe_draw(cases->counted->generator, cases->counted->type, cases->tested->given->seed,
-                       number);
+    const cell *counted = cases->counted;
+    recipe steps =
+        recipe_draw(counted->generator, counted->type, cases->tested->given->seed, number);
+    steps.halves = cases->tested->half_precision;
+    return steps;
 }
 
 static outcome case_job(const void *argument, size_t index)
@@ -127,6 +130,7 @@ static frl_error *check_one_case(report *found, const char *text)
 {
     recipe steps;
     TRY(recipe_parse(text, &steps));
+    steps.halves = found->tested.half_precision;
     outcome result = isolate_case(&found->tested, &steps);
     add_cell(found, steps.generator, steps.type)->counts[result.verdict]++;
     if (is_failure(result.verdict))
@@ -174,7 +178,9 @@ static frl_error *check(report *found)
 
 exit_status check_backend(const arguments *given, const frl_backend *backend)
 {
-    report found = {{given, backend, given->timeout > 0 ? given->timeout : DEFAULT_SECONDS}};
+    const char *precision = option_given(given, "precision");
+    report found = {{given, backend, precision && strcmp(precision, "fp16") == 0,
+                     given->timeout > 0 ? given->timeout : DEFAULT_SECONDS}};
     exit_status status = conclude(check(&found));
     if (status == STATUS_DONE && !report_show(&found))
         status = STATUS_DIFFERENT;

@@ -121,6 +121,11 @@ static array draw_values(maker *m, const operand *x)
         element_set(x->type, values.data, i,
                     is_float(x->type) ? draw_float(m, x, &m->values)
                                       : draw_integer(m, x, &m->values));
+    for (size_t i = 0; m->steps->halves && x->type == FRL_FLOAT32 && i < values.count; i++) {
+        uint16_t half = 0;
+        element_set(FRL_FLOAT16, &half, 0, element_get(x->type, values.data, i));
+        element_set(x->type, values.data, i, element_get(FRL_FLOAT16, &half, 0));
+    }
     return values;
 }
 

@@ -46,8 +46,7 @@ static frl_error *create_tested(trial *run, bool is_chain)
 static frl_error *run_reference(trial *run)
 {
     static const char *const plain[][2] = {
-        {"backends", "ref"}, {"threads", "1"},  {"optimise", "0"},
-        {"views", "0"},      {"in_place", "0"}, {"precision", "fp32"},
+        {"backends", "ref"}, {"threads", "1"}, {"optimise", "0"}, {"views", "0"}, {"in_place", "0"},
     };
     frl_options *options = NULL;
     frl_network *network = NULL;
@@ -105,15 +104,6 @@ static frl_error *run_guarded(trial *run, size_t which)
     return NULL;
 }
 
-static bool asks_half_precision(const arguments *given)
-{
-    for (size_t i = 0; i < given->options.count; i++) {
-        if (strcmp(given->options.items[i], "precision=fp16") == 0)
-            return true;
-    }
-    return false;
-}
-
 static frl_error *compare_with_reference(const trial *run)
 {
     for (size_t i = 0; i < run->output_count; i++) {
@@ -121,7 +111,7 @@ static frl_error *compare_with_reference(const trial *run)
         phrase shape = shape_phrase(frl_tensor_type(expected), frl_tensor_rank(expected),
                                     frl_tensor_dims(expected));
         TRY(frl_error_wrap(
-            compare_values(expected, run->outputs[i].data, asks_half_precision(run->tested->given)),
+            compare_values(expected, run->outputs[i].data, run->tested->half_precision),
             "output %zu, %s", i, shape.text));
     }
     return NULL;

@@ -9,6 +9,7 @@
 typedef struct subject {
     const arguments *given;
     const frl_backend *backend;
+    bool half_precision;
     double seconds; /* for each case */
 } subject;
 
