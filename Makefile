@@ -64,7 +64,8 @@ test-asan: asan
 # Python is not sanitised itself, so it preloads the runtime, and C++'s for the oracles' exceptions.
 test-python-asan: asan
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 $(call pytest,build/asan) $(ARGS)
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	$(call pytest,build/asan) --capture=sys $(ARGS)
 
 test-tsan:
 	@scripts/install-packages build test
