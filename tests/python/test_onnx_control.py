@@ -150,3 +150,24 @@ def test_a_function_that_calls_itself_is_an_error():
     b.functions = [function("Again", ["x"], [call])]
     with pytest.raises(ferrule.Error, match="nested more than 32 deep"):
         ferrule.load(b.bytes(b.node("local:Again", b.input(floats(1)))))
+
+
+@pytest.mark.full
+def test_functions_cannot_multiply_without_bound():
+    def call(level, source, result):
+        return helper.make_node(
+            f"Level{level}" if level else "Identity",
+            [source],
+            [result],
+            domain="local" if level else "",
+        )
+
+    b = Builder()
+    b.functions = [
+        function(
+            f"Level{level + 1}", ["x"], [call(level, "x", "half"), call(level, "half", "result")]
+        )
+        for level in range(30)
+    ]
+    with pytest.raises(ferrule.Error, match="more than 1000000 nodes"):
+        ferrule.load(b.bytes(b.node("local:Level30", b.input(floats(1)))))

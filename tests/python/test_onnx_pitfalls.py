@@ -207,7 +207,11 @@ def test_the_borders_of_a_quantised_transposed_convolution(agree):
 
 
 @pytest.mark.parametrize("operator", ["GlobalAveragePool", "ReduceMean"])
-def test_half_precision_sums(apply, operator):
+def test_half_precision_sums(apply, backends, operator):
+    b = Builder()
+    y = b.node(operator, b.input(np.full((1, 1, 64, 64), 20, np.float32)))
+    net = ferrule.load(b.bytes(y), backends=backends, options={"precision": "fp16"})
+    assert net.run(b.feeds)[y].item() == 20
     assert apply(operator, np.full((1, 1, 64, 64), 20, np.float16)).item() == 20
 
 

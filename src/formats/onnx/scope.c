@@ -5,6 +5,9 @@
 #include "formats/onnx/node.h"
 #include "graph/constant.h"
 
+/* With a function's nodes counted at each call, a short file can ask for any number. */
+#define MOST_NODES (FRL_MAX_LAYERS / 4)
+
 /* A node on its way to being lowered. */
 typedef struct onnx_pending {
     frl_proto message;
@@ -224,9 +227,9 @@ void frl_onnx_lower_nodes(onnx_scope *scope, frl_proto message, uint32_t field)
 {
     size_t count = frl_proto_count(message, field);
     scope->reader->node_count += count;
-    if (scope->reader->node_count > FRL_MAX_LAYERS) {
+    if (scope->reader->node_count > MOST_NODES) {
         frl_graph_fail(scope->graph, FRL_ERROR_LIMIT, "the model has more than %d nodes",
-                       FRL_MAX_LAYERS);
+                       MOST_NODES);
         return;
     }
     onnx_pending *nodes = frl_onnx_allocate(scope, count, sizeof *nodes);

@@ -164,9 +164,7 @@ static frl_tensor *close_loop(onnx_node *node, loop *within, frl_tensor *limit, 
     frl_tensor *next = shifted(within->counter, 1);
     frl_graph_add_output(scope->graph, "", goes_on(next, frl_onnx_capture(scope, limit), again));
     frl_graph_add_output(scope->graph, "", next);
-    /* The body carries every value, even if the node does not give them all out. */
-    size_t wanted = node->output_count;
-    pass_outputs(node, &within->body, FRL_MAX(wanted, within->carried_count));
+    pass_outputs(node, &within->body, node->output_count);
 
     frl_tensor *zero = frl_make_scalar(node->graph, FRL_INT64, 0);
     frl_tensor *head[] = {goes_on(zero, limit, first), zero};
@@ -191,48 +189,66 @@ frl_tensor *frl_onnx_loop(onnx_node *node)
     return close_loop(node, &state, limit, first, first ? again : NULL);
 }
 
-/* One item of a list of axes or directions, which defaults to zeros. */
-static int64_t item_of(onnx_node *node, const char *name, size_t index)
+/* A list of that many axes or directions, which default to zeros; or NULL. */
+static const int64_t *scan_list(onnx_node *node, const char *name, size_t needed)
 {
     size_t count;
     const int64_t *items = frl_onnx_ints(node, name, &count);
-    if (count && (index >= count || items[index] < -FRL_MAX_RANK || items[index] >= FRL_MAX_RANK)) {
-        frl_onnx_reject(node, "the attribute '%s' has no valid item %zu", name, index);
-        return 0;
+    if (!count)
+        return frl_onnx_allocate(node->scope, needed, sizeof *items);
+    for (size_t i = 0; i < needed; i++) {
+        if (i >= count || items[i] < -FRL_MAX_RANK || items[i] >= FRL_MAX_RANK) {
+            frl_onnx_reject(node, "the attribute '%s' has no valid item %zu", name, i);
+            return NULL;
+        }
     }
-    return count ? items[index] : 0;
+    return items;
+}
+
+/* Gives the body a slice of each of the last `count` inputs, and returns how many slices there are.
+ */
+static frl_tensor *define_slices(onnx_node *node, loop *within, size_t count)
+{
+    frl_tensor **wholes = node->inputs + within->carried_count;
+    const int64_t *axes = scan_list(node, "scan_input_axes", count);
+    const int64_t *backwards = scan_list(node, "scan_input_directions", count);
+    if (!axes || !backwards)
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (!wholes[i])
+            return frl_onnx_reject(node, "input %zu is missing", within->carried_count + i);
+        frl_tensor *whole = frl_onnx_capture(&within->body.scope, wholes[i]);
+        frl_tensor *index = within->counter;
+        if (backwards[i])
+            index = minus(scalar_like(index, -1), index);
+        define_input(node, &within->body, frl_make_gather(whole, index, axes[i]), false);
+    }
+    return as_scalar(dimension(wholes[0], axes[0]));
+}
+
+static void arrange_stacks(onnx_node *node, frl_tensor **stacks, size_t count)
+{
+    const int64_t *axes = scan_list(node, "scan_output_axes", count);
+    const int64_t *backwards = scan_list(node, "scan_output_directions", count);
+    for (size_t i = 0; axes && backwards && i < count; i++) {
+        frl_tensor *stack = backwards[i] ? frl_onnx_reverse(stacks[i], 0) : stacks[i];
+        stacks[i] = frl_onnx_move_first_axis(stack, axes[i]);
+    }
 }
 
 frl_tensor *frl_onnx_scan(onnx_node *node)
 {
     size_t scanned = (size_t)frl_onnx_size(node, "num_scan_inputs", 0, 1);
-    if (scanned > node->input_count)
-        return frl_onnx_reject(node, "it has fewer inputs than 'num_scan_inputs'");
     size_t carried = node->input_count - scanned;
+    if (scanned > node->input_count || carried > node->output_count)
+        return frl_onnx_reject(node, "its inputs and outputs do not suit 'num_scan_inputs'");
     loop state;
     if (!open_loop(node, &state, carried, node->inputs))
         return NULL;
     define_carried(node, &state);
-    for (size_t i = 0; i < scanned && !frl_graph_failed(node->graph); i++) {
-        if (!node->inputs[carried + i])
-            return frl_onnx_reject(node, "input %zu is missing", carried + i);
-        frl_tensor *whole = frl_onnx_capture(&state.body.scope, node->inputs[carried + i]);
-        frl_tensor *index = state.counter;
-        if (item_of(node, "scan_input_directions", i))
-            index = minus(scalar_like(index, -1), index);
-        int64_t axis = item_of(node, "scan_input_axes", i);
-        define_input(node, &state.body, frl_make_gather(whole, index, axis), false);
-    }
+    frl_tensor *length = define_slices(node, &state, scanned);
     lower_body(node, &state.body);
-
-    frl_tensor *length = dimension(node->inputs[carried], item_of(node, "scan_input_axes", 0));
-    close_loop(node, &state, as_scalar(length), NULL, NULL);
-    for (size_t i = carried; i < node->output_count && !frl_graph_failed(node->graph); i++) {
-        frl_tensor *stack = node->outputs[i];
-        if (item_of(node, "scan_output_directions", i - carried))
-            stack = frl_onnx_reverse(stack, 0);
-        node->outputs[i] =
-            frl_onnx_move_first_axis(stack, item_of(node, "scan_output_axes", i - carried));
-    }
+    close_loop(node, &state, length, NULL, NULL);
+    arrange_stacks(node, node->outputs + carried, node->output_count - carried);
     return node->outputs[0];
 }
