@@ -401,7 +401,7 @@ def compare(name, d):
 
 @cases("PRELU", REALS)
 def prelu(name, d):
-    shape = d.shape(1, 4)
+    shape = [*d.shape(0, 3), 20]
     slopes = Draw("q8", d.int(0, 999)) if d.kind == "q16" else d
     slope = slopes.value(d.broadcastable(shape), slopes.scale(1))
     return Case([d.value(shape), d.either(slope)], d.result())

@@ -124,14 +124,15 @@ frl_tensor *frl_lite_prelu(frl_lite_call *call)
 {
     if (!both_quantised(call) || !frl_is_quantised(call->like))
         return frl_lite_binary(call);
-    float in_scale = frl_tensor_scale(call->in[0], 0);
-    float out_scale = frl_tensor_scale(call->like, 0);
-    float slope_scale = frl_tensor_scale(call->in[1], 0);
-    frl_tensor *x = frl_lite_centre(call->in[0]);
-    frl_tensor *sloped = frl_make_binary(FRL_FN_MUL, x, frl_lite_centre(call->in[1]));
-    frl_tensor *above = frl_lite_scale(call->in[0], in_scale / out_scale, call->like);
-    frl_tensor *below = frl_lite_scale(sloped, in_scale * slope_scale / out_scale, call->like);
-    return frl_make_select(frl_make_binary_by(FRL_FN_LESS, x, 0), below, above);
+    frl_tensor *x = call->in[0];
+    double factor = (double)frl_tensor_scale(x, 0) / frl_tensor_scale(call->like, 0);
+    frl_tensor *above = frl_lite_scale(x, factor, call->like);
+    frl_layer *product = frl_layer_begin(call->graph, FRL_OP_BINARY, 2, call->in);
+    frl_layer_set_int(product, FRL_ATTR_FUNCTION, FRL_FN_MUL);
+    frl_lite_set_factor(product, factor * frl_tensor_scale(call->in[1], 0));
+    frl_tensor *below = frl_end_like(product, call->like);
+    frl_tensor *is_below = frl_make_binary(FRL_FN_LESS, x, frl_lite_zero(call->graph, x));
+    return frl_make_select(is_below, below, above);
 }
 
 static frl_tensor *choose(frl_lite_call *call, frl_tensor *condition)
