@@ -128,6 +128,21 @@ def test_everything_unsupported_is_listed_at_once():
         assert words in str(refusal.value)
 
 
+@pytest.mark.parametrize("in_branch", [False, True])
+def test_an_unsupported_operator_without_outputs_is_not_dropped(in_branch):
+    model = Model()
+    main, row = model.main, Spec(np.float32, None, [2])
+    graph = model.subgraph() if in_branch else main
+    x = graph.input(np.float32, [2])
+    graph.op("FlexAssert", [x], [])
+    graph.output(graph.op("TANH", [x], row))
+    if in_branch:
+        table = options("If", thenSubgraphIndex=1, elseSubgraphIndex=1)
+        main.output(main.op("IF", [main.input(bool, []), main.input(np.float32, [2])], row, table))
+    with pytest.raises(ferrule.Error, match="FlexAssert"):
+        ferrule.load(model.build())
+
+
 def test_an_option_that_is_not_read_is_not_ignored():
     x = np.ones((2, 2), np.float32)
     table = options("FullyConnected", quantSpec=np.ones(1, np.uint8))

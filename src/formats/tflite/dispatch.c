@@ -129,6 +129,20 @@ static void lower_by_row(frl_lite_call *call)
     conform_results(call);
 }
 
+/* An operator without outputs is there for its effects, and must not vanish as dead code. So its
+ * layer has one, which becomes a state. A body has no states, and its caller is refused instead. */
+static void end_and_keep_alive(frl_lite_call *call, frl_layer *layer, const char *name)
+{
+    if (call->graph != call->scope->context->root) {
+        frl_lite_refuse(call, "it cannot be left to a plug-in within a branch or loop");
+        return;
+    }
+    frl_tensor *state =
+        frl_graph_add_state(call->graph, name, frl_make_scalar(call->graph, FRL_BOOL, 0));
+    frl_tensor_set_shape(frl_layer_result(layer, 0), 0, NULL);
+    frl_graph_update_state(call->graph, state, frl_end_like(layer, state));
+}
+
 static void lower_as_custom(frl_lite_call *call, const char *name, const char *reason)
 {
     frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_CUSTOM, call->input_count, call->in);
@@ -138,6 +152,10 @@ static void lower_as_custom(frl_lite_call *call, const char *name, const char *r
                             call->record->custom_data);
     if (reason)
         frl_layer_set_bytes(layer, FRL_ATTR_REASON, strlen(reason), reason);
+    if (!call->output_count) {
+        end_and_keep_alive(call, layer, name);
+        return;
+    }
     frl_layer_set_output_count(layer, call->output_count);
     for (size_t i = 0; i < call->output_count; i++) {
         const frl_lite_tensor *output = frl_lite_output(call, i);
