@@ -111,6 +111,25 @@ static frl_layer *begin_arithmetic(const frl_layer *layer, const frl_tensor *y)
     return folded;
 }
 
+/* A quantised pool cannot change its scale, but a mean over the same axes can. */
+static frl_layer *begin_global_mean(const frl_layer *pool, const frl_tensor *y)
+{
+    size_t spatial;
+    const int64_t *window = frl_layer_ints(pool, FRL_ATTR_WINDOW, &spatial);
+    const int64_t *pads = frl_layer_ints(pool, FRL_ATTR_PADS, NULL);
+    frl_tensor *x = stored_operand(frl_input(pool, 0), -1);
+    bool is_global = x && x->type == y->type && frl_function_of(pool) == FRL_FN_MEAN &&
+                     !frl_is_clamped(pool) && frl_count_between(y, 1, y->rank - 1) == 1;
+    for (size_t i = 0; is_global && i < spatial; i++)
+        is_global = window[i] == x->dims[i + 1] && !pads[i] && !pads[spatial + i];
+    frl_layer *mean = is_global ? frl_begin_on(FRL_OP_REDUCE, x) : NULL;
+    frl_layer_set_int(mean, FRL_ATTR_FUNCTION, FRL_FN_MEAN);
+    frl_layer_set_ints(mean, FRL_ATTR_AXES, spatial, (int64_t[]){1, 2, 3});
+    frl_layer_set_int(mean, FRL_ATTR_KEEP_DIMS, 1);
+    frl_layer_set_int(mean, FRL_ATTR_ROUNDING, FRL_ROUNDING_FLOAT);
+    return mean;
+}
+
 /* Quantising never changes the order of two values, so it can be applied to a bound instead. */
 static void quantise_bound(frl_layer *folded, frl_attr bound, const frl_tensor *y)
 {
@@ -137,6 +156,8 @@ bool frl_fold_quantise(frl_layer *layer)
         folded = begin_product(producer, y);
     else if (op == FRL_OP_BINARY || op == FRL_OP_REDUCE)
         folded = begin_arithmetic(producer, y);
+    else if (op == FRL_OP_POOL)
+        folded = begin_global_mean(producer, y);
     if (!folded)
         return false;
     quantise_bound(folded, FRL_ATTR_MIN, y);

@@ -87,10 +87,5 @@ bool frl_drop_identity(frl_layer *layer)
     if (layer->op == FRL_OP_BITCAST && bitcast)
         return frl_replace(layer, frl_make_bitcast(frl_input(bitcast, 0), output));
     frl_tensor *x = unchanged_operand(layer);
-    if (!x || !frl_same_shape(x, output) || !frl_same_encoding(x, output))
-        return false;
-    /* Conversions that cancel end as a clamp that does nothing. */
-    if (layer->op == FRL_OP_CLAMP)
-        frl_layer_inherit(frl_feeder(x, 0), layer);
-    return frl_replace(layer, x);
+    return x && frl_same_shape(x, output) && frl_same_encoding(x, output) && frl_replace(layer, x);
 }

@@ -19,14 +19,14 @@ typedef struct member {
     struct member *last;   /* of the region, in its first member */
 } member;
 
-/* These know only the layers and tensors that there were at the start. */
 typedef struct regions {
+    frl_arena arena;
     size_t count;
-    member *members; /* in running order */
-    size_t layer_count;
+    member *members;    /* in running order */
+    size_t layer_count; /* at the start: later layers are in no region */
     member **by_layer;
-    size_t tensor_count;
-    member **readers;       /* by tensor: some member that reads it */
+    member **readers; /* by tensor: some member that reads it */
+    size_t seen_count;
     const member **seen_by; /* by tensor: the last region to count it as an input */
 } regions;
 
@@ -87,14 +87,14 @@ static void add_member(regions *all, frl_layer *layer, size_t permuted_inputs)
     }
 }
 
-static bool find_regions(regions *all, frl_graph *graph, frl_arena *arena)
+static bool find_regions(regions *all, frl_graph *graph)
 {
-    *all = (regions){.layer_count = graph->layer_count, .tensor_count = graph->tensor_count};
+    frl_arena *arena = &all->arena;
+    all->layer_count = graph->layer_count;
     all->members = frl_arena_allocate(arena, all->layer_count, sizeof(member));
     all->by_layer = (member **)frl_arena_allocate(arena, all->layer_count, sizeof(member *));
-    all->readers = (member **)frl_arena_allocate(arena, all->tensor_count, sizeof(member *));
-    all->seen_by = (const member **)frl_arena_allocate(arena, all->tensor_count, sizeof(member *));
-    if (!all->members || !all->by_layer || !all->readers || !all->seen_by)
+    all->readers = (member **)frl_arena_allocate(arena, graph->tensor_count, sizeof(member *));
+    if (!all->members || !all->by_layer || !all->readers)
         return frl_graph_fail_with(graph, frl_out_of_memory());
 
     FRL_EACH_LAYER (layer, graph) {
@@ -219,13 +219,22 @@ static double output_gain(const survey *self, const frl_layer *layer,
     return must_go_back ? gain - cost_of(&permuted, &back) : gain;
 }
 
+/* Permuting a region makes tensors that the next one reads. */
+static bool cover_tensors(regions *all, frl_graph *graph)
+{
+    if (all->seen_count >= graph->tensor_count)
+        return true;
+    all->seen_count = 2 * graph->tensor_count;
+    all->seen_by =
+        (const member **)frl_arena_allocate(&all->arena, all->seen_count, sizeof(member *));
+    return all->seen_by || frl_graph_fail_with(graph, frl_out_of_memory());
+}
+
 /* Whether `x` comes into the region, and has not been counted yet. */
 static bool is_new_input(const survey *self, const frl_tensor *x)
 {
     if (!x || x->is_constant || (x->rank == self->rank && is_inside(self, x->producer)))
         return false;
-    if (x->id >= self->all->tensor_count)
-        return true;
     bool is_new = self->all->seen_by[x->id] != self->region;
     self->all->seen_by[x->id] = self->region;
     return is_new;
@@ -298,13 +307,12 @@ bool frl_choose_layouts(frl_graph *graph)
 {
     if (frl_graph_failed(graph) || !has_transposes(graph))
         return false;
-    frl_arena arena = {.allocator = graph->builder->arena.allocator};
-    regions all;
+    regions all = {.arena.allocator = graph->builder->arena.allocator};
     bool changed = false;
-    size_t count = find_regions(&all, graph, &arena) ? all.count : 0;
+    size_t count = find_regions(&all, graph) ? all.count : 0;
     for (size_t i = 0; i < count && !frl_graph_failed(graph); i++) {
         const member *first = &all.members[i];
-        if (first->parent)
+        if (first->parent || !cover_tensors(&all, graph))
             continue;
         survey self = {.all = &all, .region = first, .rank = frl_working_rank(first->layer)};
         const candidate *best = best_candidate(&self);
@@ -312,7 +320,7 @@ bool frl_choose_layouts(frl_graph *graph)
             permute_member(at->layer, &best->permutation);
         changed |= best != NULL;
     }
-    frl_arena_free(&arena);
+    frl_arena_free(&all.arena);
     /* Members that read one tensor have each transposed it. */
     if (changed)
         frl_remove_duplicates(graph);

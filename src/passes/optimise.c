@@ -75,9 +75,8 @@ static bool rewrite_layer(frl_layer *layer, sweep kind)
 }
 
 /* Visits the layers in order, and after a rewrite the ones that it made. */
-static void run_sweep(frl_graph *graph, sweep kind)
+static void run_sweep(frl_graph *graph, sweep kind, size_t fuel)
 {
-    size_t fuel = (graph->layer_count + 8) * FUEL_PER_LAYER;
     for (frl_layer *layer = graph->first; layer && fuel && !frl_graph_failed(graph);) {
         frl_layer *next = layer->next;
         size_t first_new = graph->layer_count;
@@ -107,18 +106,19 @@ void frl_optimise(frl_graph *graph)
 {
     if (frl_graph_failed(graph))
         return;
+    size_t fuel = graph->layer_count * FUEL_PER_LAYER;
     frl_remove_dead(graph);
     frl_remove_duplicates(graph);
-    run_sweep(graph, TIDY);
-    run_sweep(graph, RECOGNISE);
+    run_sweep(graph, TIDY, fuel);
+    run_sweep(graph, RECOGNISE, fuel);
     frl_choose_layouts(graph);
-    run_sweep(graph, FOLD);
+    run_sweep(graph, FOLD, fuel);
     /* Regions that have just become neighbours may be better off together. */
     if (frl_choose_layouts(graph))
-        run_sweep(graph, FOLD);
+        run_sweep(graph, FOLD, fuel);
     if (has_op(graph, FRL_OP_GATHER))
-        run_sweep(graph, ROUTE);
-    run_sweep(graph, FINISH);
+        run_sweep(graph, ROUTE, fuel);
+    run_sweep(graph, FINISH, fuel);
     frl_remove_duplicates(graph);
     graph->cursor = NULL;
 }

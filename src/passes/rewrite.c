@@ -43,11 +43,12 @@ bool frl_keeps_encoding(const frl_layer *layer)
 
 bool frl_has_axis_scales(const frl_layer *layer)
 {
-    for (size_t i = 0; i < layer->input_count; i++) {
-        if (frl_input(layer, i) && frl_input(layer, i)->quantisation.count > 1)
+    /* Only a concat has more inputs, and they are encoded as its output is. */
+    for (size_t i = 0; i < 3; i++) {
+        if (frl_input(layer, i) && frl_is_per_axis(frl_input(layer, i)))
             return true;
     }
-    return layer->outputs[0]->quantisation.count > 1;
+    return frl_is_per_axis(layer->outputs[0]);
 }
 
 bool frl_is_byte_type(frl_type type)
