@@ -1,0 +1,175 @@
+"""Layers that fold into their neighbours, and work that is dead, duplicated or idle."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+import ferrule
+from plans import OPTIMISED, conv, planned
+from random_graphs import Model
+
+PRODUCERS = {
+    "conv": lambda m, x: conv(m, x, 4, 6, 3),
+    "depthwise": lambda m, x: m.Conv(m.Concat(x, x, axis=1), m.normal(6, 4, 3, 3), group=2),
+    "transpose_conv": lambda m, x: m.ConvTranspose(x, m.normal(4, 3, 2, 2), group=2),
+    "matmul": lambda m, x: m.MatMul(m.Reshape(x, [-1, 5]), m.normal(5, 6)),
+    "gemm": lambda m, x: m.Gemm(m.Reshape(x, [-1, 5]), m.normal(6, 5), m.normal(6), transB=1),
+}
+
+
+@pytest.mark.parametrize("producer", PRODUCERS)
+def test_batch_norm_arithmetic_and_clamps_fold(producer):
+    m = Model()
+    x = PRODUCERS[producer](m, m.random(2, 4, 5, 5))
+    x = m.BatchNormalization(x, m.normal(6), m.normal(6), m.normal(6), m.normal(6) ** 2)
+    shape = (6,) if producer in ("matmul", "gemm") else (6, 1, 1)
+    x = m.Div(m.Sub(m.Mul(0.7, x), m.normal(*shape)), m.normal(*shape))
+    plan = planned(m, m.Min(m.Relu(x), 3.0))
+    assert len([op for op in plan.ops if op not in ("transpose", "concat")]) == 1
+    assert plan.origins >= {node.name for node in m.nodes if node.op_type != "Reshape"}
+
+
+@pytest.mark.parametrize(
+    ("after", "op"),
+    [
+        (lambda m, x: m.Mul(m.Relu(x), m.normal(6, 1, 1)), "mul"),
+        (lambda m, x: m.Mul(x, m.normal(5)), "mul"),
+        (lambda m, x: m.Div(m.normal(6, 1, 1), x), "div"),
+        (lambda m, x: m.Mul(x, np.float32("inf")), "mul"),
+        (lambda m, x: m.Add(x, m.normal(3, 6, 1, 1)), "add"),
+    ],
+    ids=["after a clamp", "along a row", "as the divisor", "infinite", "broadcasting"],
+)
+def test_arithmetic_that_must_not_fold(after, op):
+    m = Model()
+    assert op in planned(m, after(m, conv(m, m.random(1, 4, 5, 5), 4, 6))).ops
+
+
+def test_an_output_that_is_also_read_keeps_its_negatives():
+    m = Model()
+    x = conv(m, m.random(1, 4, 5, 5), 4, 6)
+    ops = planned(m, x, m.Relu(x), m.Mul(x, 3.0)).ops
+    assert (ops.count("conv"), ops.count("clamp"), ops.count("mul")) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("bounds", [(0.0, 1.0), (-2.0, -1.0), (2.0, 3.0), (-5.0, 5.0)])
+def test_clamps_compose(bounds):
+    m = Model()
+    y = m.Clip(m.Clip(m.Add(m.random(50), m.random(50)), -0.5, 0.5), *bounds)
+    assert planned(m, y).ops == ["add"]
+
+
+def test_a_folded_layer_keeps_its_name_and_its_tensor_takes_the_last_one():
+    m = Model()
+    product = m.MatMul(m.random(2, 3), m.normal(3, 4))
+    relu = m.Relu(m.Add(product, m.normal(4)))
+    plan = planned(m, m.Tanh(relu))
+    assert plan.layers[0]["name"] == product
+    assert plan.outputs_of("matmul")[0]["name"] == relu
+
+
+SPATIAL = [0, 0, 1, 2, 0, 0, 0, 1]
+
+
+def mean_pool(m, x, **attributes):
+    return m.AveragePool(x, kernel_shape=[4, 4], strides=[2, 2], **attributes)
+
+
+@pytest.mark.parametrize(
+    ("pad", "reader", "folds"),
+    [
+        ([SPATIAL], lambda m, x: conv(m, x, 3, 2, 3, pads=[1, 0, 1, 1], strides=[2, 1]), True),
+        ([SPATIAL, 0.0], lambda m, x: conv(m, x, 3, 2), True),
+        ([SPATIAL], mean_pool, True),
+        ([SPATIAL], lambda m, x: mean_pool(m, x, pads=[1] * 4, count_include_pad=1), True),
+        ([SPATIAL], lambda m, x: mean_pool(m, x, pads=[1] * 4), False),
+        ([SPATIAL], lambda m, x: m.MaxPool(m.Neg(m.Abs(x)), kernel_shape=[3, 3]), False),
+        ([SPATIAL], lambda m, x: m.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2]), False),
+        ([SPATIAL, 1.0], lambda m, x: conv(m, x, 3, 2), False),
+        ([[0, 1, 1, 1, 0, 0, 1, 1]], lambda m, x: conv(m, x, 4, 2), False),
+    ],
+)
+def test_padding(pad, reader, folds):
+    m = Model()
+    y = reader(m, m.Pad(m.random(1, 3, 6, 6), *pad))
+    assert ("pad" not in planned(m, y).ops) == folds
+
+
+@pytest.mark.parametrize(("cut", "folds"), [(1, True), (2, False)])
+def test_a_crop_comes_off_the_padding(cut, folds):
+    m = Model()
+    x = conv(m, m.random(1, 3, 9, 9), 3, 2, 3, pads=[2] * 4, strides=[2, 1])
+    assert ("slice" not in planned(m, m.Slice(x, [cut, 0], [99, -2], [2, 3])).ops) == folds
+
+
+def test_space_to_batch_becomes_a_dilation():
+    m = Model()
+    x = m.Pad(m.random(2, 8, 9, 3), [0, 2, 3, 0, 0, 2, 3, 0])
+    x = m.Transpose(m.Reshape(x, [2, 6, 2, 5, 3, 3]), perm=[2, 4, 0, 1, 3, 5])
+    x = conv(m, m.Transpose(m.Reshape(x, [12, 6, 5, 3]), perm=[0, 3, 1, 2]), 3, 4, 3)
+    x = m.Reshape(m.Transpose(x, perm=[0, 2, 3, 1]), [2, 3, 2, 4, 3, 4])
+    y = m.Reshape(m.Transpose(x, perm=[2, 3, 0, 4, 1, 5]), [2, 8, 9, 4])
+    assert planned(m, m.Relu(y)).ops == ["conv"]
+
+
+def test_dead_and_duplicate_layers_go():
+    m = Model()
+    x = m.random(3, 4)
+    m.Exp(x)
+    same, again, other = (m.Sin(m.Add(x, constant)) for constant in (2.0, 2.0, 3.0))
+    plan = planned(m, m.Max(m.Sub(same, other), again))
+    assert sorted(plan.ops) == ["add", "add", "max", "sin", "sin", "sub"]
+    assert plan.origins >= {same, again}
+
+
+def test_duplicate_outputs_are_both_given():
+    m = Model()
+    x = m.random(3, 4)
+    assert planned(m, m.Sin(x), m.Sin(x), m.Mul(x, 1.0)).ops.count("sin") == 1
+
+
+def there_and_back(through, back=TensorProto.FLOAT):
+    return lambda m, x: m.Cast(m.Cast(x, to=through), to=back)
+
+
+@pytest.mark.parametrize(
+    ("layers", "dtype", "is_idle"),
+    [
+        (lambda m, x: m.Div(m.Sub(m.Add(0.0, m.Mul(x, [1.0])), 0.0), 1.0), np.float32, True),
+        (lambda m, x: m.Sub(0.0, x), np.float32, False),
+        (lambda m, x: m.Mul(x, np.ones((2, 1, 1))), np.float32, False),
+        (there_and_back(TensorProto.DOUBLE), np.float32, True),
+        (there_and_back(TensorProto.INT32), np.float32, False),
+        (there_and_back(TensorProto.INT64, TensorProto.INT32), np.int32, True),
+        (there_and_back(TensorProto.DOUBLE, TensorProto.INT32), np.int32, True),
+        (there_and_back(TensorProto.INT16, TensorProto.INT32), np.int32, False),
+    ],
+)
+def test_identities(layers, dtype, is_idle):
+    m = Model()
+    y = m.Neg(layers(m, m.random(3, 4, dtype=dtype)))
+    assert (planned(m, y).ops == ["neg"]) == is_idle
+
+
+def test_weights_are_not_packed_again_for_a_new_shape():
+    m = Model()
+    x = conv(m, m.random(1, 16, 5, 5), 16, 80, 3)
+    x = m.BatchNormalization(x, m.normal(80), m.normal(80), m.normal(80), m.normal(80) ** 2)
+    y = conv(m, m.Gather(m.Tanh(x), m.rng.permutation(80), axis=1), 80, 8)
+    net = ferrule.load(m.bytes(y), threads=1, options={"shape.x0": "1x16x?x?"})
+    net.run(m.feeds)
+    packed = net.counters()["weights_packed"]
+    net.run([m.normal(1, 16, 6, 5)])
+    assert (net.counters()["plans_built"], net.counters()["weights_packed"]) == (2, packed)
+
+
+@pytest.mark.parametrize("length", [2_000, pytest.param(100_000, marks=pytest.mark.full)])
+def test_a_very_long_chain(length):
+    m = Model()
+    x = m.random(2, 3, 4)
+    for _ in range(length // 5):
+        x = m.Transpose(m.Relu(m.Transpose(x, perm=[2, 0, 1])), perm=[1, 2, 0])
+        x = m.Reshape(m.Reshape(x, [6, 4]), [2, 3, 4])
+    net = ferrule.load(m.bytes(x), **OPTIMISED)
+    np.testing.assert_array_equal(net.run(m.feeds)[x], np.maximum(m.feeds["x0"], 0))
+    assert len(net.explain()["layers"]) < length / 20
