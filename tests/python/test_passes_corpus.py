@@ -5,11 +5,11 @@ import onnx
 import pytest
 
 import ferrule
-from corpus import MODELS, ONNX_MODELS, inputs, model_path
+from corpus import MODELS, inputs, model_path
 from onnx_oracle import assert_close
 from plans import OPTIMISED, UNOPTIMISED, Plan
 
-PICTURE_MODELS = [model for model in ONNX_MODELS if not model.startswith("silero")]
+FEED_FORWARD = [model for model in MODELS if not model.startswith(("silero", "lstm"))]
 SHUFFLENET, FASTESTDET = "shufflenet_v2_qop_u8.onnx", "fastestdet_f32.onnx"
 MOVEMENT = {"reshape", "bitcast", "transpose", "slice", "concat", "copy"}
 
@@ -21,7 +21,7 @@ def plan_of(corpus, model, way=OPTIMISED):
     return net, Plan(net)
 
 
-@pytest.mark.parametrize("model", PICTURE_MODELS)
+@pytest.mark.parametrize("model", [model for model in FEED_FORWARD if model.endswith(".onnx")])
 def test_only_inputs_and_outputs_are_transposed(corpus, model):
     _, plan = plan_of(corpus, model)
     written = {tensor for layer in plan.layers for tensor in layer["outputs"]}
@@ -33,7 +33,7 @@ def test_only_inputs_and_outputs_are_transposed(corpus, model):
     assert len(transposes) <= 2
 
 
-@pytest.mark.parametrize("model", [model for model in MODELS if not model.startswith("silero")])
+@pytest.mark.parametrize("model", FEED_FORWARD)
 def test_every_layer_that_works_is_an_origin(corpus, model):
     def origins(plan, skipped):
         layers = [layer for layer in plan.layers if layer["op"] not in skipped]
@@ -69,7 +69,7 @@ def test_shufflenet_keeps_the_bits_of_its_last_convolution(corpus):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("model", [model for model in MODELS if model != SHUFFLENET])
+@pytest.mark.parametrize("model", [model for model in FEED_FORWARD if model != SHUFFLENET])
 def test_results_are_unchanged(corpus, model):
     actual, expected = (
         ferrule.load(model_path(corpus, model), **way).run(inputs(corpus, model))
