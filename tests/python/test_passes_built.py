@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from corpus import relative_error
 from graphs import Graph, Quantised
 from plans import Plan
