@@ -25,7 +25,7 @@ export FERRULE_CORPUS
 endif
 
 python := $(abspath $(VENV))/bin/python
-configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2)
+configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING --no-warn-unused-cli $(2)
 compile = cmake --build $(1) --parallel $(JOBS)
 ctest = cd $(1) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 pytest = FERRULE_BUILD=$(1) PYTHONPATH=$(CURDIR)/$(1)/python $(python) -m pytest -q -n $(JOBS)
