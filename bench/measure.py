@@ -1,6 +1,7 @@
 """One model at one thread count: checks Ferrule's outputs against the peer's, and times both."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median, quantiles
@@ -9,12 +10,12 @@ import numpy as np
 
 import corpus
 import ferrule
+import tflite_oracle
 from bench.runtimes import Runtime, peers, with_ferrule
 from bench.timing import time_in_turns
 from corpus import Array
 
-# Runtimes round quantised layers differently, and the steps add up through a model: LiteRT's own
-# kernels differ from one another by 5%. The tests, not this, hold Ferrule to the bit.
+# Runtimes round quantised layers differently, and the steps add up through a model.
 _FLOAT_TOLERANCE = 1e-4
 _HYBRID_TOLERANCE = 0.02
 _QUANTISED_TOLERANCE = 0.05
@@ -71,10 +72,30 @@ def _difference(ours: Array, theirs: Array, tensor: ferrule.TensorInfo) -> float
     return corpus.relative_error(ours - zero_point, theirs - zero_point)
 
 
+def _distance(net: ferrule.Network, ours: Iterable[Array], theirs: Iterable[Array]) -> float:
+    return max(_difference(*row) for row in zip(ours, theirs, net.outputs, strict=True))
+
+
 def _error(net: ferrule.Network, ours: Runtime, peer: Runtime) -> float:
     ours.reset()
     peer.reset()
-    return max(_difference(*row) for row in zip(ours.run(), peer.run(), net.outputs, strict=True))
+    return _distance(net, ours.run(), peer.run())
+
+
+def _rounding_explains(error: float, net: ferrule.Network, path: Path, settings: Settings) -> bool:
+    """Where one step of rounding tips an arg max, LiteRT's own kernels differ by a third.
+
+    Ferrule must then be about as near as they are, and give what `ref` gives, which the tests hold
+    to LiteRT layer by layer.
+    """
+    if path.suffix != ".tflite" or path.name not in corpus.QUANTISED_MODELS:
+        return False
+    inputs = corpus.inputs(settings.corpus, path.name)
+    kernels = (tflite_oracle.REFERENCE, tflite_oracle.XNNPACK)
+    spread = _distance(net, *(tflite_oracle.run(path.read_bytes(), inputs, k) for k in kernels))
+    rounding = {key: value for key, value in settings.options.items() if key == "rounding"}
+    by_ref = ferrule.load(path, ["ref"], options=rounding).run(inputs).values()
+    return error <= 2 * spread and _distance(net, net.run(inputs).values(), by_ref) <= 1e-6
 
 
 def _profile(net: ferrule.Network, inputs: list[Array]) -> list[Step]:
@@ -98,7 +119,8 @@ def _fill(result: Result, settings: Settings) -> None:
     first_error = _error(net, ours, peer)
     turns = time_in_turns([runtime.run for runtime in (ours, peer, *beside)], settings.seconds)
     result.error = max(first_error, _error(net, ours, peer))
-    if result.error > (tolerance := _tolerance(result.model)):
+    tolerance = _tolerance(result.model)
+    if result.error > tolerance and not _rounding_explains(result.error, net, path, settings):
         result.problem = f"the outputs differ by {result.error:.2g}, which is over {tolerance:g}"
 
     result.ferrule_ms, result.peer_ms, *inexact = (1e3 * median(times) for times in turns)

@@ -9,6 +9,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import ferrule
 from corpus import QUANTISED_MODELS, Array
+from tflite_oracle import with_builtins
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,6 @@ def with_ferrule(net: ferrule.Network, inputs: Sequence[Array]) -> Runtime:
 
 def with_litert(path: Path, inputs: Sequence[Array], threads: int) -> Runtime:
     """At its defaults, which hand every operator that they can to XNNPACK."""
-    from tflite_oracle import with_builtins
-
     interpreter = Interpreter(model_content=with_builtins(path.read_bytes()), num_threads=threads)
     interpreter.allocate_tensors()
     input_indices = [tensor["index"] for tensor in interpreter.get_input_details()]
