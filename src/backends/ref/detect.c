@@ -100,7 +100,8 @@ static float real_of(const frl_array *array, frl_value value)
 {
     if (array->is_float)
         return (float)value.real;
-    return (float)(value.whole - array->zero_point) * frl_tensor_scale(array->tensor, 0);
+    double steps = frl_value_to_real(array, value) - (double)array->zero_point;
+    return (float)steps * frl_tensor_scale(array->tensor, 0);
 }
 
 static float real_at(const frl_array *array, int64_t at)
