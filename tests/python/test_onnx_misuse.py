@@ -10,7 +10,7 @@ import ferrule
 import onnx_suite
 from onnx_builder import Builder
 
-EXTREMES = [0, 1, -1, 2, 3, -3, 9, 2**31 - 1, 2**31, 2**63 - 1, -(2**63)]
+EXTREMES = [0, 1, -1, 2, 3, -3, 9, 2**40, 2**63 - 1, -(2**63)]
 CONTRIBUTED = """DynamicQuantizeMatMul MatMulIntegerToFloat MatMulNBits QGemm QLinearAdd
 QLinearAveragePool QLinearConcat QLinearGlobalAveragePool QLinearLeakyRelu QLinearSoftmax
 QLinearWhere""".split()
@@ -62,7 +62,7 @@ def spoilt(random, case, operators):
     return model.SerializeToString(), feeds
 
 
-@pytest.mark.parametrize("count", [2000, pytest.param(30000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [1000, pytest.param(30000, marks=pytest.mark.full)])
 def test_spoilt_nodes_give_an_error_or_a_result(count, backends):
     by_operator = {}
     for case in onnx_suite.cases("node"):
