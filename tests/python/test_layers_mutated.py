@@ -1,5 +1,5 @@
-"""Sound layers with their shapes, types and attributes disturbed. Each is refused in words, or gives
-one answer whether it is resolved once, resolved again in its resolved form, or folded."""
+"""Sound layers with their shapes, types and attributes disturbed. Each is refused in words, or
+gives one answer whether it is resolved once, resolved again in its resolved form, or folded."""
 
 import numpy as np
 import pytest
