@@ -5,10 +5,20 @@
 #define ENTRIES 256
 /* Of a chain, counting a shared layer each time that it is reached. */
 #define MOST_VISITS 32
+#define MOST_REPEATS 16
 
 static bool is_operand(const frl_layer *layer, size_t index)
 {
     return !frl_input(layer, index)->is_constant;
+}
+
+/* Exporters often spell out one value for each colour. */
+static bool is_one_value(frl_tensor *constant)
+{
+    size_t size = frl_type_size(constant->type);
+    size_t count = frl_tensor_count(constant);
+    const char *values = count && count <= MOST_REPEATS ? frl_constant_values(constant) : NULL;
+    return values && !memcmp(values, values + size, (count - 1) * size);
 }
 
 static bool can_tabulate(const frl_layer *layer)
@@ -18,9 +28,8 @@ static bool can_tabulate(const frl_layer *layer)
     if (layer->op == FRL_OP_TABLE)
         return !is_operand(layer, 1);
     for (size_t i = 0; i < layer->input_count; i++) {
-        const frl_tensor *input = frl_input(layer, i);
-        if (input->is_constant ? frl_tensor_count(input) != 1
-                               : !frl_same_shape(input, layer->outputs[0]))
+        frl_tensor *input = frl_input(layer, i);
+        if (input->is_constant ? !is_one_value(input) : !frl_same_shape(input, layer->outputs[0]))
             return false;
     }
     return true;
@@ -59,12 +68,17 @@ static int length_of(const frl_tensor *x, const frl_tensor *argument)
 /* What `x` is when `argument` is the constant `values`. */
 static frl_tensor *evaluate(frl_tensor *x, const frl_tensor *argument, frl_tensor *values)
 {
-    if (x == argument || x->is_constant)
-        return x == argument ? values : x;
+    if (x == argument)
+        return values;
+    if (x->is_constant)
+        return frl_make_slice(frl_make_reshape(x, FRL_INTS(-1)), 0, 0, 1);
     const frl_layer *layer = x->producer;
     frl_tensor *inputs[3] = {0};
-    for (size_t i = 0; i < layer->input_count; i++)
-        inputs[i] = evaluate(frl_input(layer, i), argument, values);
+    for (size_t i = 0; i < layer->input_count; i++) {
+        bool is_table = layer->op == FRL_OP_TABLE && i == 1;
+        inputs[i] =
+            is_table ? frl_input(layer, i) : evaluate(frl_input(layer, i), argument, values);
+    }
     frl_edit_include(layer);
     return frl_layer_end(frl_layer_begin_like(layer, layer->input_count, inputs));
 }
@@ -112,5 +126,5 @@ bool frl_tabulate(frl_layer *layer)
     }
     if (!entries || (layer->op == FRL_OP_TABLE && frl_input(layer, 0) == argument))
         return false;
-    return frl_replace(layer, frl_make_table(argument, frl_make_reshape(table, FRL_INTS(ENTRIES))));
+    return frl_replace(layer, frl_make_table(argument, table));
 }

@@ -122,6 +122,7 @@ def test_a_concat_of_other_scales_takes_tables(dtype):
     "chain",
     [
         lambda m, x: m.Sigmoid(x),
+        lambda m, x: m.Sub(x, [[0.3] * 4]),
         lambda m, x: m.Mul(x, m.Tanh(m.Softplus(x))),
         lambda m, x: m.Where(m.Less(x, 0.3), m.Div(x, 3.0), m.Floor(x)),
         lambda m, x: m.Sub(m.DequantizeLinear(m.QuantizeLinear(m.Exp(x), 0.1), 0.1), x),
@@ -129,7 +130,7 @@ def test_a_concat_of_other_scales_takes_tables(dtype):
 )
 def test_a_function_of_one_byte_is_a_table(dtype, chain):
     m = Model()
-    y = m.QuantizeLinear(chain(m, real_input(m, dtype, 2000)), *encoding(dtype, 0.0173))
+    y = m.QuantizeLinear(chain(m, real_input(m, dtype, 500, 4)), *encoding(dtype, 0.0173))
     plan = planned(m, y)
     assert plan.ops == ["table"]
     assert plan.origins == {node.name for node in m.nodes}
@@ -137,5 +138,5 @@ def test_a_function_of_one_byte_is_a_table(dtype, chain):
 
 def test_a_constant_for_each_element_is_no_table(dtype):
     m = Model()
-    y = m.Max(real_input(m, dtype, 5, 20), m.normal(20))
+    y = m.Max(real_input(m, dtype, 50, 3), [0.5, 0.5, 0.25])
     assert "table" not in planned(m, m.QuantizeLinear(y, *encoding(dtype, 0.0173))).ops
