@@ -47,7 +47,7 @@ frl_cpu_source draw_source(trial *t)
 frl_cpu_range draw_range(trial *t)
 {
     const frl_cpu_source stored = draw_source(t);
-    frl_cpu_range range = {stored.zero - stored.flip, -stored.flip, UINT8_MAX - stored.flip};
+    frl_cpu_range range = {stored.zero - stored.flip, -stored.flip, UINT8_MAX - stored.flip, stored.flip};
     if (draw_bool(t)) {
         range.least += (int32_t)draw(t, 0, 100);
         range.most -= (int32_t)draw(t, 0, 100);

@@ -209,16 +209,19 @@ static frl_cpu_depthwise draw_depthwise(trial *t, frl_cpu_element element, frl_c
     job.pixel_stride = pitch * (is_float ? 4 : 1);
     job.line_stride = job.across.input * job.pixel_stride;
     job.zero = is_float ? 0 : draw_source(t).zero - (element == FRL_CPU_I8 ? 128 : 0);
-    job.filter_stride = frl_round_up(job.channels, FRL_CPU_MOST_LANES);
+    job.padding = memset(new_output(t, job.line_stride), job.zero, job.line_stride);
+job.filter_stride = frl_round_up(job.channels, FRL_CPU_MOST_LANES);
     const size_t count =
         (FRL_CPU_FILTER_TAPS + job.down.kernel * job.across.kernel) * job.filter_stride;
     float *filter = new_floats(t, count, false);
-    for (size_t i = 0; i < count && !is_float; i++) {
-        const int32_t whole = (int32_t)draw(t, -255, 255);
-        filter[i] = i / job.filter_stride == FRL_CPU_FILTER_SCALE ? draw_scale(t, 6, 12).scale
-                                                                  : (float)whole;
-        if (i / job.filter_stride == FRL_CPU_FILTER_BIAS)
-            memcpy(&filter[i], &whole, sizeof whole);
+    job.weight_parts = draw_size(t, 1, 3, 1);
+    const int64_t parts = (int64_t)job.weight_parts;
+    for (size_t i = 0; i < count && !is_float; i++)
+        filter[i] = (float)frl_clamp(draw(t, -150 * parts, 150 * parts), FRL_MAX(-128 * parts, -255), FRL_MIN(127 * parts, 255));
+    for (size_t c = 0; c < job.channels && !is_float; c++) {
+        const int32_t bias = (int32_t)filter[FRL_CPU_FILTER_START * job.filter_stride + c];
+        memcpy(&filter[FRL_CPU_FILTER_BIAS * job.filter_stride + c], &bias, sizeof bias);
+        filter[FRL_CPU_FILTER_SCALE * job.filter_stride + c] = draw_scale(t, 6, 12).scale;
     }
     job.filter = filter;
     job.result = (frl_cpu_result){.range = draw_range(t), .keep_sums = !is_float && draw_bool(t)};

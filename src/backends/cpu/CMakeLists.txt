@@ -6,9 +6,10 @@ target_compile_definitions(ferrule_static PRIVATE FRL_WITH_CPU)
 function(add_level name)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/levels/${name}.c)
   target_sources(ferrule_static PRIVATE ${source})
-  # Vectors never cross a function's boundary, so GCC's notes on how they would are noise.
+  # Vectors never cross a function's boundary, so GCC's notes on how they would are noise. It moves
+  # a conversion to float out of a loop only if that cannot trap.
   set_source_files_properties(${source} TARGET_DIRECTORY ferrule_static
-                              PROPERTIES COMPILE_OPTIONS "-Wno-psabi;${ARGN}")
+                              PROPERTIES COMPILE_OPTIONS "-Wno-psabi;-fno-trapping-math;${ARGN}")
 endfunction()
 
 include(CheckSymbolExists)

@@ -1,5 +1,11 @@
 #include "chain.h"
 
+enum {
+    /* Rows of fewer vectors than this are worth joining, into rows of about that many. */
+    SHORT_ROW_VECTORS = 4,
+    JOINED_ROW_VECTORS = 16,
+};
+
 bool frl_cpu_is_elementwise(const frl_layer *layer)
 {
     return frl_cpu_op_of(layer) == &frl_cpu_elementwise_op;
@@ -100,6 +106,27 @@ static void settle_space(frl_cpu_chain *chain, frl_cpu_space *space,
     }
 }
 
+static frl_error *repeat_short_row(frl_cpu_build *build, const frl_cpu_chain *chain, frl_cpu_operand *operand)
+{
+    const frl_tensor *tensor = frl_layer_input(build->whole, operand->slot);
+    const size_t lanes = build->cpu->kernels.lanes;
+    const size_t columns = chain->dims[0];
+    if (!frl_tensor_is_constant(tensor) || frl_tensor_count(tensor) != columns || !operand->strides[0] ||
+        columns >= SHORT_ROW_VECTORS * lanes || chain->dims[1] < 4 * lanes)
+        return NULL;
+    const size_t bytes = columns * operand->element_bytes;
+    const void *row = NULL;
+    FRL_TRY(frl_workload_constant(build->workload, tensor, &row));
+    operand->copies = frl_round_up(frl_divide_up(JOINED_ROW_VECTORS * lanes, columns), lanes);
+    char *repeated = frl_cpu_allocate(build, operand->copies, bytes);
+    if (!repeated)
+        return frl_out_of_memory();
+    for (size_t i = 0; i < operand->copies; i++)
+        memcpy(repeated + i * bytes, row, bytes);
+    operand->repeated = repeated;
+    return NULL;
+}
+
 frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain)
 {
     const frl_layer *whole = build->whole;
@@ -135,6 +162,8 @@ frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain)
         }
     }
     settle_space(chain, &space, operands, start > 0);
+for (size_t i = 1; i < space.operands; i++)
+FRL_TRY(repeat_short_row(build, chain, operands[i]));
     return NULL;
 }
 
@@ -184,34 +213,50 @@ typedef struct chain_value {
     size_t bytes, buffer;
 } chain_value;
 
+/* Runs `copies` rows at a time as one, and then those that are left. */
+static void run_joined(const frl_cpu_link *link, frl_cpu_rows rows, size_t copies)
+{
+    const frl_cpu_rows one = rows;
+    rows.rows = one.rows / copies;
+    rows.columns *= copies;
+    rows.a_stride *= copies;
+    rows.b_stride *= copies;
+    rows.y_stride *= copies;
+    if (rows.rows)
+        link->kernel(&rows, &link->math);
+    rows.a = (const char *)rows.a + rows.rows * rows.a_stride;
+    rows.b = (const char *)rows.b + rows.rows * rows.b_stride;
+    rows.y = (char *)rows.y + rows.rows * rows.y_stride;
+    rows.columns = (one.rows - rows.rows * copies) * one.columns;
+    rows.rows = 1;
+    if (rows.columns)
+        link->kernel(&rows, &link->math);
+}
+
 static void run_link(const frl_cpu_chain *chain, const frl_cpu_link *link, const frl_cpu_task *task,
                      frl_cpu_block block, const chain_value *value, frl_cpu_target result)
 {
     const size_t columns = block.columns.count;
     frl_cpu_target places[2] = {value->place, value->place};
     bool repeats[2] = {false, false};
-    bool is_flat = result.stride == columns * link->result_bytes;
+    /* How many rows lie end to end in every operand. */
+    size_t joined = result.stride == columns * link->result_bytes ? block.rows.count : 1;
     for (size_t i = 0; i < link->arity; i++) {
         const frl_cpu_operand *operand = link->operands[i];
-        if (!operand)
-            continue;
-        places[i] = locate(chain, operand, task->call->inputs[operand->slot], block);
-        repeats[i] = !operand->strides[0];
-        is_flat &= places[i].stride == columns * (size_t)operand->strides[0];
+        if (operand && operand->repeated && columns == chain->dims[0]) {
+            places[i] = (frl_cpu_target){(char *)operand->repeated, 0};
+            joined = FRL_MIN(joined, operand->copies);
+        } else if (operand) {
+            places[i] = locate(chain, operand, task->call->inputs[operand->slot], block);
+            repeats[i] = !operand->strides[0];
+            joined = places[i].stride == columns * (size_t)operand->strides[0] ? joined : 1;
+        }
     }
-    const frl_cpu_rows rows = {
-        .rows = is_flat ? 1 : block.rows.count,
-        .columns = is_flat ? block.rows.count * columns : columns,
-        .a = places[0].y,
-        .b = places[link->arity - 1].y,
-        .y = result.y,
-        .a_stride = places[0].stride,
-        .b_stride = places[link->arity - 1].stride,
-        .y_stride = result.stride,
-        .a_repeats = repeats[0],
-        .b_repeats = repeats[1],
-    };
-    link->kernel(&rows, &link->math);
+    const frl_cpu_target last = places[link->arity - 1];
+    run_joined(link,
+               (frl_cpu_rows){block.rows.count, columns, places[0].y, last.y, result.y,
+                              places[0].stride, last.stride, result.stride, repeats[0], repeats[1]},
+               joined);
 }
 
 void frl_cpu_chain_finish(const frl_cpu_chain *chain, const frl_cpu_task *task, frl_cpu_block block)

@@ -14,6 +14,10 @@ typedef struct frl_cpu_operand {
     size_t slot;
     size_t element_bytes;
     ptrdiff_t strides[FRL_CPU_SPACE_RANK];
+/* For a constant that is one short row: `copies` of it, end to end, so that as many rows of the
+ * other operands can pass as one. */
+const void *repeated;
+size_t copies;
 } frl_cpu_operand;
 
 typedef struct frl_cpu_link {

@@ -33,6 +33,7 @@ typedef struct frl_cpu_source {
 /* The zero point and the bounds of a quantised result, as stored values. */
 typedef struct frl_cpu_range {
     int32_t zero, least, most;
+    int32_t flip; /* what makes a stored value unsigned, when it is added */
 } frl_cpu_range;
 
 /* Rows of elements. A stride of 0 repeats a row; an operand that `repeats` has one value a row. */
@@ -47,7 +48,7 @@ typedef struct frl_cpu_rows {
 /* ---- Products -------------------------------------------------------------------------------- */
 
 /* Where a product puts its rows. Integer sums are stored as they are, or under
- * FRL_ROUNDING_FLOAT as bytes. */
+ * FRL_ROUNDING_FLOAT, with scales between -1 and 1, as bytes. */
 typedef struct frl_cpu_result {
     void *y;
     size_t stride;
@@ -103,7 +104,7 @@ typedef struct frl_cpu_axis {
 enum {
     FRL_CPU_FILTER_START, /* the bias */
     FRL_CPU_FILTER_SCALE,
-    FRL_CPU_FILTER_BIAS, /* as int32, in place of START when the sums are kept */
+    FRL_CPU_FILTER_BIAS, /* the same as int32, which a kernel takes if the sums are kept, or if it likes */
     FRL_CPU_FILTER_TAPS,
 };
 
@@ -116,7 +117,9 @@ typedef struct frl_cpu_depthwise {
     const float *filter;
     size_t filter_stride; /* in floats */
     int32_t zero;         /* what padding holds */
-    frl_cpu_result result;
+const void *padding; /* a line of it, for the sliding kernels */
+    size_t weight_parts; /* how many signed bytes it takes to add up to any one weight */
+frl_cpu_result result;
 } frl_cpu_depthwise;
 
 /* By size and by stride across. Those with a stride take no dilation across. */

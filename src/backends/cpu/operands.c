@@ -69,6 +69,7 @@ frl_cpu_range frl_cpu_range_of(const frl_layer *layer)
     const double most = least + UINT8_MAX;
     return (frl_cpu_range){
         .zero = frl_tensor_zero_point(y, 0),
+.flip = (int32_t)-least,
         .least = (int32_t)fmin(fmax(ceil(bound(layer, FRL_ATTR_MIN, least)), least), most),
         .most = (int32_t)fmax(fmin(floor(bound(layer, FRL_ATTR_MAX, most)), most), least),
     };

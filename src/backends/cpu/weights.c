@@ -172,6 +172,16 @@ void frl_cpu_weighted_needs(const frl_layer *whole, frl_needs *needs)
     }
 }
 
+static bool has_large_scale(const frl_layer *layer)
+{
+    size_t count = 0;
+    const double *scales = frl_layer_floats(layer, FRL_ATTR_SCALES, &count);
+    for (size_t i = 0; i < count; i++)
+        if (fabsf((float)scales[i]) >= 1)
+            return true;
+    return false;
+}
+
 frl_cpu_finish frl_cpu_finish_of(const frl_layer *layer)
 {
     frl_cpu_finish finish = {
@@ -179,7 +189,7 @@ frl_cpu_finish frl_cpu_finish_of(const frl_layer *layer)
     if (frl_cpu_is_q8(frl_layer_output(layer, 0))) {
         finish.result.range = frl_cpu_range_of(layer);
         finish.rounding = (frl_rounding)frl_layer_int(layer, FRL_ATTR_ROUNDING);
-        finish.rescales = finish.rounding != FRL_ROUNDING_FLOAT;
+        finish.rescales = finish.rounding != FRL_ROUNDING_FLOAT || has_large_scale(layer);
     }
     finish.result.keep_sums = gives_sums(layer);
     return finish;

@@ -8,9 +8,11 @@ enum {
     MOST_SLIDING = 5
 };
 
+/* With `parts`, bytes are multiplied by `dot`, a whole column at a time, and each weight is the sum
+ * of that many signed bytes. */
 typedef struct sliding_shape {
     frl_cpu_element element;
-    size_t size, stride;
+    size_t size, stride, parts;
 } sliding_shape;
 
 /* One vector of channels, and what its outputs have in common. */
@@ -65,34 +67,70 @@ INLINE void store_channels(const frl_cpu_result *result, const channel_vector *c
                  count);
 }
 
+INLINE void store_whole(const frl_cpu_result *result, const channel_vector *channels, char *pixel, vi32 sum)
+{
+    if (__builtin_expect(result->keep_sums, 0))
+        store_i32(pixel + channels->first * 4, sum, channels->count);
+    else
+        store_u8(pixel + channels->first, narrow_float(to_f32(sum) * channels->scale, result->range), channels->count);
+}
+
 /* A window that slides along a line. Each column of input is loaded once, and added to the sums of
  * all the outputs that it is part of. */
 typedef struct slider {
     vf32 weights[MOST_SLIDING][MOST_SLIDING];
     vf32 sums[MOST_SLIDING];
     vf32 padding;
-    /* A line above or below the image stays on a vector of padding. */
+    /* The same, for a shape with parts. */
+    vi32 columns_of[2][MOST_SLIDING];
+    vi32 wholes[MOST_SLIDING];
+    vi32 whole_start, whole_padding;
     const char *lines[MOST_SLIDING];
-    size_t steps[MOST_SLIDING];
-    size_t column, column_step, columns;
+    /* Of the next column within each line. In the leading padding it has wrapped. */
+    size_t offset, step, end;
+size_t result_step;
 } slider;
+
+#if DOT_DEPTH == 4
+INLINE void feed_bytes(slider *window, sliding_shape shape, size_t count, size_t place)
+{
+    vi32 column = window->whole_padding;
+    if (__builtin_expect(window->offset < window->end, 1)) {
+        UNROLL
+        for (size_t k = 0; k < shape.size; k++) column = insert_bytes(column, k, window->lines[k] + window->offset, count);
+    }
+    window->offset += window->step;
+    if (shape.element == FRL_CPU_I8)
+        column = (vi32)((vu8)column ^ 128);
+    UNROLL
+    for (size_t part = 0; part < shape.parts; part++) {
+        UNROLL
+        for (size_t later = 0; later * shape.stride <= place; later++)
+            window->wholes[later] = dot(window->wholes[later], column,
+                                        window->columns_of[part][place - later * shape.stride]);
+    }
+}
+#endif
 
 /* `place` is the column's place in the window of the next output. */
 INLINE void feed_column(slider *window, sliding_shape shape, size_t count, size_t place)
 {
+#if DOT_DEPTH == 4
+    if (shape.parts) {
+        feed_bytes(window, shape, count, place);
+        return;
+    }
+#endif
     vf32 values[MOST_SLIDING];
-    if (__builtin_expect(window->column < window->columns, 1)) {
+    if (__builtin_expect(window->offset < window->end, 1)) {
         UNROLL
-        for (size_t k = 0; k < shape.size; k++) {
-            values[k] = load_element(shape.element, window->lines[k], count);
-            window->lines[k] += window->steps[k];
-        }
+        for (size_t k = 0; k < shape.size; k++) values[k] = load_element(shape.element, window->lines[k] + window->offset, count);
     } else {
         UNROLL
         for (size_t k = 0; k < shape.size; k++)
             values[k] = window->padding;
     }
-    window->column += window->column_step;
+    window->offset += window->step;
     UNROLL
     for (size_t k = 0; k < shape.size; k++) {
         UNROLL
@@ -102,67 +140,113 @@ INLINE void feed_column(slider *window, sliding_shape shape, size_t count, size_
     }
 }
 
-/* Outputs `phase`, `phase` + dilation and so on of one line, which share their columns. */
-INLINE void slide(const frl_cpu_depthwise *job, sliding_shape shape, slider *window,
-                  const channel_vector *channels, size_t line, size_t phase, const void *padding)
+/* `outputs` neighbours, or with dilation every so many, which is to say those that share columns. */
+INLINE void slide(const frl_cpu_result *result, sliding_shape shape, slider *window,
+                  const channel_vector *channels, char *pixel, size_t outputs)
 {
-    const frl_cpu_axis down = job->down;
-    const frl_cpu_axis across = job->across;
-    const frl_cpu_result result = job->result;
     const size_t live = frl_divide_up(shape.size, shape.stride);
-    size_t inside = window->column = phase - across.pad;
-    while ((ptrdiff_t)inside < 0)
-        inside += across.dilation;
-    const size_t offset = FRL_MIN(inside, across.input) * job->pixel_stride +
-                          channels->first * element_bytes(shape.element);
     UNROLL
-    for (size_t k = 0; k < shape.size; k++) {
-        const size_t y = (job->first_line + line) * down.stride + k * down.dilation - down.pad;
-        const bool within = y < down.input;
-        window->lines[k] = within ? (const char *)job->x + y * job->line_stride + offset : padding;
-        window->steps[k] = within ? job->pixel_stride * across.dilation : 0;
-        window->sums[k] = channels->start;
+    for (size_t later = 0; later < live; later++) {
+        window->sums[later] = channels->start;
+        window->wholes[later] = window->whole_start;
     }
     UNROLL
     for (size_t place = 0; place < shape.size - shape.stride; place++)
         feed_column(window, shape, channels->count, place);
-    char *pixel = (char *)result.y + (line * across.output + phase) * result.stride;
-    for (size_t x = phase; x < across.output; x += across.dilation) {
+    do {
         UNROLL
         for (size_t place = shape.size - shape.stride; place < shape.size; place++)
             feed_column(window, shape, channels->count, place);
-        store_channels(&result, channels, pixel, window->sums[0]);
-        pixel += across.dilation * result.stride;
+if (shape.parts)
+store_whole(result, channels, pixel, window->wholes[0]);
+else
+store_channels(result, channels, pixel, window->sums[0]);
+        pixel += window->result_step;
         UNROLL
-        for (size_t later = 0; later < live; later++)
-            window->sums[later] = later + 1 < live ? window->sums[later + 1] : channels->start;
+        for (size_t later = 0; later < live; later++) {
+window->sums[later] = later + 1 < live ? window->sums[later + 1] : channels->start;
+window->wholes[later] = later + 1 < live ? window->wholes[later + 1] : window->whole_start;
+}
+} while (--outputs);
+}
+
+/* Signed inputs are made unsigned, so the start takes 128 of each weight back. */
+INLINE void load_weights(const frl_cpu_depthwise *job, sliding_shape shape, slider *window,
+                         const channel_vector *channels)
+{
+    window->whole_start = channels->bias;
+    UNROLL
+    for (size_t x = 0; x < shape.size; x++) {
+        window->columns_of[0][x] = window->columns_of[1][x] = splat_i32(0);
+        UNROLL
+        for (size_t y = 0; y < shape.size; y++) {
+            window->weights[y][x] = filter_vector(job, FRL_CPU_FILTER_TAPS + y * shape.size + x, channels->first);
+            if (!shape.parts)
+                continue;
+            const vi32 weight = truncate_to_i32(window->weights[y][x]);
+            const vi32 half = shape.parts == 2 ? weight >> 1 : splat_i32(0);
+            window->columns_of[0][x] |= ((weight - half) & 255) << 8 * (int)y;
+            window->columns_of[1][x] |= (half & 255) << 8 * (int)y;
+            if (shape.element == FRL_CPU_I8)
+                window->whole_start = wrapping_add(window->whole_start, weight * -128);
+        }
     }
 }
 
-/* Where tails are dear, the last vector of channels overlaps the one before it. */
-INLINE void depthwise_sliding(const frl_cpu_depthwise *restrict job, sliding_shape shape)
+INLINE void find_lines(const frl_cpu_depthwise *job, sliding_shape shape, slider *window, size_t line, size_t first)
+{
+    size_t y = (job->first_line + line) * job->down.stride - job->down.pad;
+    UNROLL
+    for (size_t k = 0; k < shape.size; k++, y += job->down.dilation) {
+        const char *start = y < job->down.input ? (const char *)job->x + y * job->line_stride : job->padding;
+        window->lines[k] = start + first * element_bytes(shape.element);
+    }
+}
+
+INLINE void slide_channels(const frl_cpu_depthwise *job, sliding_shape shape, size_t first, size_t count)
 {
     const vu8 padding = splat_bytes(shape.element == FRL_CPU_F32 ? 0 : (uint8_t)job->zero);
+    const channel_vector channels = channel_vector_of(job, shape.element, first, count);
+    const frl_cpu_result result = job->result;
+    const size_t phases = shape.stride == 1 ? job->across.dilation : 1;
     slider window;
     window.padding = load_element(shape.element, &padding, LANES);
-    window.column_step = job->across.dilation;
-    window.columns = job->across.input;
-    const size_t phases = FRL_MIN(job->across.dilation, job->across.output);
-    for (size_t next = 0; next < job->channels; next += LANES) {
-        const size_t first = CHEAP_TAILS ? next : FRL_MIN(next, job->channels - LANES);
-        const size_t count = CHEAP_TAILS ? FRL_MIN(job->channels - next, (size_t)LANES) : LANES;
-        const channel_vector channels = channel_vector_of(job, shape.element, first, count);
-        UNROLL
-        for (size_t y = 0; y < shape.size; y++) {
-            UNROLL
-            for (size_t x = 0; x < shape.size; x++)
-                window.weights[y][x] =
-                    filter_vector(job, FRL_CPU_FILTER_TAPS + y * shape.size + x, first);
+    window.whole_padding = (vi32)padding;
+    window.step = phases * job->pixel_stride;
+    window.end = job->across.input * job->pixel_stride;
+    window.result_step = phases * result.stride;
+    load_weights(job, shape, &window, &channels);
+    for (size_t phase = 0; phase < FRL_MIN(phases, job->across.output); phase++) {
+        const size_t outputs = phases == 1 ? job->across.output : frl_divide_up(job->across.output - phase, phases);
+        for (size_t line = 0; line < job->lines; line++) {
+            find_lines(job, shape, &window, line, first);
+            window.offset = (phase - job->across.pad) * job->pixel_stride;
+            slide(&result, shape, &window, &channels,
+                  (char *)result.y + (line * job->across.output + phase) * result.stride, outputs);
         }
-        for (size_t line = 0; line < job->lines; line++)
-            for (size_t phase = 0; phase < phases; phase++)
-                slide(job, shape, &window, &channels, line, phase, &padding);
     }
+}
+
+/* The last vector of channels overlaps the one before it. */
+INLINE void depthwise_sliding(const frl_cpu_depthwise *restrict job, sliding_shape shape)
+{
+    if (CHEAP_TAILS && job->channels < LANES) {
+        slide_channels(job, shape, 0, job->channels);
+        return;
+    }
+    for (size_t first = 0; first < job->channels; first += LANES)
+        slide_channels(job, shape, FRL_MIN(first, job->channels - LANES), LANES);
+}
+
+INLINE void depthwise_square(const frl_cpu_depthwise *restrict job, sliding_shape shape)
+{
+    const bool has_dot = DOT_DEPTH == 4 && shape.element != FRL_CPU_F32 && shape.size <= DOT_DEPTH;
+    if (has_dot && job->weight_parts == 1)
+        depthwise_sliding(job, (sliding_shape){shape.element, shape.size, shape.stride, 1});
+    else if (has_dot && job->weight_parts == 2)
+        depthwise_sliding(job, (sliding_shape){shape.element, shape.size, shape.stride, 2});
+    else
+        depthwise_sliding(job, shape);
 }
 
 INLINE void depthwise_pixel(const frl_cpu_depthwise *job, const channel_vector *channels,
@@ -202,7 +286,7 @@ INLINE void depthwise_any(const frl_cpu_depthwise *restrict job, frl_cpu_element
 #define DEFINE_SLIDING(name, element, size, stride)                                         \
     static void depthwise_##name##_##size##_##stride(const frl_cpu_depthwise *restrict job) \
     {                                                                                       \
-        depthwise_sliding(job, (sliding_shape){element, size, stride});                     \
+        depthwise_square(job, (sliding_shape){element, size, stride});                     \
     }
 
 #define DEFINE_DEPTHWISE(name, element)                                 \

@@ -15,23 +15,30 @@ typedef struct tile_shape {
     size_t rows, vectors;
 } tile_shape;
 
-/* Floats are held as their bits, so that one loop serves both kinds. */
-typedef vi32 tile_sums[MOST_TILE_ROWS][TILE_VECTORS];
+/* A tile uses one of the two. */
+typedef struct tile_sums {
+    vf32 real[MOST_TILE_ROWS][TILE_VECTORS];
+    vi32 whole[MOST_TILE_ROWS][TILE_VECTORS];
+} tile_sums;
 
 INLINE vi32 panel_vector(const frl_cpu_gemm *job, tile_shape tile, size_t line, size_t vector)
 {
     return load_i32((const int32_t *)job->panel + (line * tile.vectors + vector) * LANES, LANES);
 }
 
-INLINE void start_tile(const frl_cpu_gemm *job, tile_shape tile, size_t first, tile_sums sums)
+INLINE void start_tile(const frl_cpu_gemm *job, tile_shape tile, size_t first, tile_sums *sums)
 {
     const bool corrected = DOT_DEPTH == 4 && tile.integer && job->row_sums;
     UNROLL
     for (size_t v = 0; v < tile.vectors; v++) {
         const vi32 bias = panel_vector(job, tile, FRL_CPU_PANEL_BIAS, v);
         UNROLL
-        for (size_t r = 0; r < tile.rows; r++)
-            sums[r][v] = bias;
+        for (size_t r = 0; r < tile.rows; r++) {
+            if (tile.integer)
+                sums->whole[r][v] = bias;
+            else
+                sums->real[r][v] = (vf32)bias;
+        }
     }
     if (!corrected)
         return;
@@ -41,14 +48,14 @@ INLINE void start_tile(const frl_cpu_gemm *job, tile_shape tile, size_t first, t
         UNROLL
         for (size_t v = 0; v < tile.vectors; v++) {
             const vu32 correction = (vu32)panel_vector(job, tile, FRL_CPU_PANEL_CORRECTION, v);
-            sums[r][v] = wrapping_add(sums[r][v], (vi32)(correction * row_sum));
+            sums->whole[r][v] = wrapping_add(sums->whole[r][v], (vi32)(correction * row_sum));
         }
     }
 }
 
 /* One word of each row by one line of the panel. */
 INLINE void multiply_line(tile_shape tile, const char *const *rows, size_t at, const int32_t *line,
-                          tile_sums sums)
+                          tile_sums *sums)
 {
     vi32 weights[TILE_VECTORS];
     UNROLL
@@ -61,15 +68,17 @@ INLINE void multiply_line(tile_shape tile, const char *const *rows, size_t at, c
         memcpy(&word, rows[r] + at, sizeof word);
         memcpy(&real, rows[r] + at, sizeof real);
         UNROLL
-        for (size_t v = 0; v < tile.vectors; v++)
-            sums[r][v] = tile.integer ? dot(sums[r][v], splat_i32(word), weights[v])
-                                      : (vi32)multiply_add(splat_f32(real), (vf32)weights[v],
-                                                           (vf32)sums[r][v]);
+        for (size_t v = 0; v < tile.vectors; v++) {
+            if (tile.integer)
+                sums->whole[r][v] = dot(sums->whole[r][v], splat_i32(word), weights[v]);
+            else
+                sums->real[r][v] = multiply_add(splat_f32(real), (vf32)weights[v], sums->real[r][v]);
+        }
     }
 }
 
 /* Rows past the last repeat it, and are not stored. */
-INLINE void multiply_tile(const frl_cpu_gemm *job, tile_shape tile, size_t first, tile_sums sums)
+INLINE void multiply_tile(const frl_cpu_gemm *job, tile_shape tile, size_t first, tile_sums *sums)
 {
     const char *rows[MOST_TILE_ROWS];
     UNROLL
@@ -90,22 +99,15 @@ INLINE void multiply_tile(const frl_cpu_gemm *job, tile_shape tile, size_t first
     } while (++segment != last);
 }
 
-typedef enum tile_store {
-    STORE_FLOATS,
-    STORE_SUMS,
-    STORE_BYTES
-} tile_store;
+INLINE size_t columns_in(const frl_cpu_gemm *job, tile_shape tile, size_t vector)
+{
+    return vector + 1 < tile.vectors ? LANES : job->columns - vector * LANES;
+}
 
-INLINE void store_tile(const frl_cpu_gemm *job, tile_shape tile, size_t first, tile_sums sums,
-                       tile_store kind)
+INLINE void store_words(const frl_cpu_gemm *job, tile_shape tile, size_t first, tile_sums *sums)
 {
     const frl_cpu_result result = job->result;
     const size_t rows = job->rows - first;
-    const size_t last_count = job->columns - (tile.vectors - 1) * LANES;
-    vf32 scales[TILE_VECTORS];
-    UNROLL
-    for (size_t v = 0; v < tile.vectors; v++)
-        scales[v] = (vf32)panel_vector(job, tile, tile.integer ? FRL_CPU_PANEL_SCALE : 0, v);
     char *y = (char *)result.y + first * result.stride;
     UNROLL
     for (size_t r = 0; r < tile.rows; r++) {
@@ -113,31 +115,80 @@ INLINE void store_tile(const frl_cpu_gemm *job, tile_shape tile, size_t first, t
             break;
         UNROLL
         for (size_t v = 0; v < tile.vectors; v++) {
-            const size_t count = v + 1 < tile.vectors ? LANES : last_count;
-            const vi32 sum = sums[r][v];
-            if (kind == STORE_FLOATS)
-                store_f32(y + v * VECTOR_BYTES, clamp_f32((vf32)sum, result.least, result.most),
-                          count);
-            else if (kind == STORE_SUMS)
-                store_i32(y + v * VECTOR_BYTES, sum, count);
-            else
-                store_u8(y + v * LANES, narrow_float(to_f32(sum) * scales[v], result.range), count);
+            const vi32 words = tile.integer ? sums->whole[r][v]
+                                            : (vi32)clamp_f32(sums->real[r][v], result.least, result.most);
+            store_i32(y + v * VECTOR_BYTES, words, columns_in(job, tile, v));
         }
         y += result.stride;
     }
 }
 
+/* Four vectors at a time: one row of a wide tile, or several of a narrow one. */
+INLINE void store_narrowed(const frl_cpu_gemm *job, tile_shape tile, size_t first, tile_sums *sums)
+{
+    const frl_cpu_result result = job->result;
+    const size_t rows = job->rows - first;
+    const size_t together = 4 / tile.vectors;
+    const int32_t flip = result.range.flip;
+    char *y = (char *)result.y + first * result.stride;
+    UNROLL
+    for (size_t top = 0; top < tile.rows; top += together) {
+        vi32 four[4];
+        UNROLL
+        for (size_t i = 0; i < 4; i++) {
+            const size_t r = FRL_MIN(top + i * together / 4, tile.rows - 1);
+            const size_t v = FRL_MIN(i % (4 / together), tile.vectors - 1);
+            const vf32 scale = (vf32)panel_vector(job, tile, FRL_CPU_PANEL_SCALE, v);
+            four[i] = round_to_i32(to_f32(sums->whole[r][v]) * scale);
+        }
+        vu8 bytes = pack_bytes(four, result.range.zero + flip);
+        bytes = max_bytes(bytes, splat_bytes((uint8_t)(result.range.least + flip)));
+        bytes = min_bytes(bytes, splat_bytes((uint8_t)(result.range.most + flip))) ^ (uint8_t)flip;
+        UNROLL
+        for (size_t part = 0; part < together; part++) {
+            if (top + part >= tile.rows || top + part >= rows)
+                return;
+            store_part(y, bytes, part, together, job->columns);
+            y += result.stride;
+        }
+    }
+}
+
+/* Hides the job's contents from the compiler, which would otherwise load what comes after the inner
+ * loop before it, and keep that in registers which the loop needs. */
+INLINE const frl_cpu_gemm *afresh(const frl_cpu_gemm *job)
+{
+    __asm__ volatile("" : "+r"(job));
+    return job;
+}
+
+/* Sends the sums through memory. Narrowing needs registers of its own, and where there are few GCC
+ * would otherwise make room by keeping some sums in memory all through the inner loop. */
+INLINE void park_sums(tile_shape tile, const tile_sums *sums, tile_sums *parked)
+{
+    UNROLL
+    for (size_t r = 0; r < tile.rows; r++) {
+        UNROLL
+        for (size_t v = 0; v < tile.vectors; v++)
+            parked->whole[r][v] = sums->whole[r][v];
+    }
+    __asm__("" : "+m"(parked->whole));
+}
+
 INLINE void run_tile(const frl_cpu_gemm *job, tile_shape tile, size_t first)
 {
     tile_sums sums;
-    start_tile(job, tile, first, sums);
-    multiply_tile(job, tile, first, sums);
-    if (!tile.integer)
-        store_tile(job, tile, first, sums, STORE_FLOATS);
-    else if (job->result.keep_sums)
-        store_tile(job, tile, first, sums, STORE_SUMS);
+    start_tile(job, tile, first, &sums);
+    multiply_tile(job, tile, first, &sums);
+    tile_sums parked;
+    const bool parks = tile.integer && TILE_VECTORS < 4;
+    if (parks)
+        park_sums(tile, &sums, &parked);
+    const frl_cpu_gemm ending = *afresh(job);
+    if (!tile.integer || ending.result.keep_sums)
+        store_words(&ending, tile, first, parks ? &parked : &sums);
     else
-        store_tile(job, tile, first, sums, STORE_BYTES);
+        store_narrowed(&ending, tile, first, parks ? &parked : &sums);
 }
 
 INLINE void gemm(const frl_cpu_gemm *restrict job, bool integer, size_t vectors)

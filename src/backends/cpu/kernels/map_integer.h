@@ -63,9 +63,44 @@ INLINE vi32 product(map_place place, const frl_cpu_math *math)
 }
 
 DEFINE_MAP(add_q8_float, put_float(place, &math, float_sum(place, &math)))
-DEFINE_MAP(add_q8_fixed, put_fixed(place, &math, 2, fixed_sum(place, &math)))
+
 DEFINE_MAP(mul_q8_float, put_float(place, &math, to_f32(product(place, &math)) * math.scales[0]))
 DEFINE_MAP(mul_q8_fixed, put_fixed(place, &math, 0, product(place, &math)))
+
+INLINE double real_scale(const frl_cpu_math *math, size_t index)
+{
+    return math->multipliers[index] / (double)(INT64_C(1) << math->shifts[index]);
+}
+
+/* The sum in floats is so near the exact one that both round alike, unless it is near a tie.
+ * `scales` are then the operands' whole scales, and `alpha` how far from a tie is safe. */
+INLINE void put_sum(map_place place, const frl_cpu_math *math)
+{
+    const frl_cpu_range range = math->range;
+    const vf32 sum = clamp_f32(float_sum(place, math), (float)(range.least - range.zero),
+                               (float)(range.most - range.zero));
+    const vi32 whole = round_to_i32(sum);
+    if (__builtin_expect(any_lane(absolute(sum - to_f32(whole)) >= math->alpha), 0))
+        put_fixed(place, math, 2, fixed_sum(place, math));
+    else
+        store_u8(place.y + place.at, whole + range.zero, place.count);
+}
+
+DEFINE_MAP(add_q8_checked, put_sum(place, &math))
+
+/* Each operand's rescale is out by at most 1, and the last by 2^(30 - shift) if it rounds twice. */
+static void add_q8_fixed(const frl_cpu_rows *rows, const frl_cpu_math *given)
+{
+    frl_cpu_math math = *given;
+    const double last = real_scale(&math, 2);
+    double error = 2 * last + 0x1p30 / (double)(INT64_C(1) << FRL_MAX(math.shifts[2], 32));
+    for (size_t i = 0; i < 2; i++) {
+        math.scales[i] = (float)(real_scale(&math, i) * (1 << math.left_shift) * last);
+        error += math.scales[i] * UINT8_MAX * 0x1p-22;
+    }
+    math.alpha = (float)(0.5 - 0x1p-20 - error);
+    add_q8_checked(rows, &math);
+}
 
 INLINE vf32 steps_of(map_place place, const frl_cpu_math *math)
 {

@@ -13,7 +13,8 @@ enum {
 };
 
 typedef struct filter_header {
-    bool bias_fits_float;
+    bool bias_fits_float; /* so that every partial sum that starts from it is exact */
+size_t weight_parts, stride;
 } filter_header;
 
 bool frl_cpu_is_depthwise(const frl_layer *layer)
@@ -36,12 +37,12 @@ static float *filter_lines(const void *memory, size_t channels)
     return (float *)((const char *)memory + HEADER_BYTES + frl_cpu_columns_bytes(channels));
 }
 
-/* Kernels multiply inputs with their zero point left in, so the bias takes that share out. Returns
- * whether every partial sum that starts from the bias is exact in a float. */
-static bool pack_integer_channel(const frl_cpu_matrix *matrix, const frl_cpu_columns *columns,
-                                 size_t channel, float *lines, size_t stride)
+/* Kernels multiply inputs with their zero point left in, so the bias takes that share out. */
+static void pack_integer_channel(const frl_cpu_matrix *matrix, const frl_cpu_columns *columns,
+                                 size_t channel, float *lines, filter_header *header)
 {
     const size_t taps = matrix->segment_length;
+const size_t stride = header->stride;
     const int32_t flip = matrix->element == FRL_CPU_I8 ? 128 : 0;
     const uint8_t *weights = (const uint8_t *)matrix->data + channel * taps;
     int64_t bias = columns->bias[channel];
@@ -51,12 +52,14 @@ static bool pack_integer_channel(const frl_cpu_matrix *matrix, const frl_cpu_col
         lines[(FRL_CPU_FILTER_TAPS + tap) * stride + channel] = (float)weight;
         bias -= weight * matrix->input_zero;
         largest += llabs(weight) * UINT8_MAX;
+const size_t parts = frl_divide_up((size_t)llabs(weight), weight < 0 ? -INT8_MIN : INT8_MAX);
+header->weight_parts = FRL_MAX(header->weight_parts, parts);
     }
     const uint32_t wrapped = (uint32_t)bias;
     lines[FRL_CPU_FILTER_START * stride + channel] = (float)bias;
     lines[FRL_CPU_FILTER_SCALE * stride + channel] = columns->scales[channel];
     memcpy(&lines[FRL_CPU_FILTER_BIAS * stride + channel], &wrapped, sizeof wrapped);
-    return largest + llabs(bias) <= EXACT_IN_FLOAT;
+    header->bias_fits_float &= largest + llabs(bias) <= EXACT_IN_FLOAT;
 }
 
 static frl_error *fill_filter(void *argument, void *memory)
@@ -76,11 +79,11 @@ static frl_error *fill_filter(void *argument, void *memory)
 
     filter_header *header = memory;
     float *lines = filter_lines(memory, channels);
-    header->bias_fits_float = true;
+    *header = (filter_header){true, 1, stride};
     if (matrix.element != FRL_CPU_F32) {
         matrix.input_zero = frl_tensor_zero_point(x, 0);
         for (size_t c = 0; c < channels; c++)
-            header->bias_fits_float &= pack_integer_channel(&matrix, &columns, c, lines, stride);
+            pack_integer_channel(&matrix, &columns, c, lines, header);
         return NULL;
     }
     memcpy(lines + FRL_CPU_FILTER_START * stride, columns.bias, channels * sizeof(float));
@@ -109,6 +112,7 @@ static frl_error *share_filter(const frl_cpu_build *build, frl_cpu_filtering *fi
     FRL_TRY(frl_workload_share(build->workload, &shared, &memory));
     const filter_header *header = memory;
     job->filter = filter_lines(memory, job->channels);
+job->weight_parts = header->weight_parts;
     filtering->finish.columns =
         frl_cpu_columns_at((const char *)memory + HEADER_BYTES, job->channels);
     filtering->finish.rescales |= !header->bias_fits_float && !filtering->finish.result.keep_sums;
@@ -157,7 +161,13 @@ frl_error *frl_cpu_filtering_create(const frl_cpu_build *build, frl_cpu_filterin
         (double)vectors * (2 + taps * (window == FRL_CPU_ANY_WINDOW ? 2 : 0.6));
     filtering->line_bytes = (job->across.input * job->down.stride + job->across.output) *
                             job->channels * frl_cpu_element_bytes(x);
-    return share_filter(build, filtering);
+    if (window != FRL_CPU_ANY_WINDOW) {
+void *padding = frl_workload_allocate(build->workload, job->line_stride);
+if (!padding)
+return frl_out_of_memory();
+job->padding = memset(padding, job->zero, job->line_stride);
+}
+return share_filter(build, filtering);
 }
 
 void frl_cpu_filtering_reserve(frl_cpu_build *build, frl_cpu_filtering *filtering, size_t lines)

@@ -115,7 +115,7 @@ static void choose_quantised_binary(const frl_cpu_kernels *kernels, const frl_la
     link->math.b = frl_cpu_source_of(frl_layer_input(layer, 1));
     link->math.subtract = function_of(layer) == FRL_FN_SUB;
     link->math.left_shift = (int32_t)frl_layer_int(layer, FRL_ATTR_LEFT_SHIFT);
-    link->cycles = is_float ? 4 : 12;
+    link->cycles = is_float ? 5 : 8;
     if (function_of(layer) == FRL_FN_MUL)
         link->kernel = is_float ? kernels->mul_q8_float : kernels->mul_q8_fixed;
     else

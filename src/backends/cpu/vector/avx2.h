@@ -105,6 +105,32 @@ INLINE vu8 min_bytes(vu8 a, vu8 b)
     return (vu8)_mm256_min_epu8((__m256i)a, (__m256i)b);
 }
 
+INLINE vu8 pack_bytes(const vi32 *four, int32_t zero)
+{
+    const __m256i offset = _mm256_set1_epi16((int16_t)zero);
+    const __m256i low = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)four[0], (__m256i)four[1]), offset);
+    const __m256i high = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)four[2], (__m256i)four[3]), offset);
+    const vi32 order = {0, 4, 1, 5, 2, 6, 3, 7};
+    return (vu8)_mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), (__m256i)order);
+}
+
+INLINE void store_part(void *to, vu8 value, size_t part, size_t parts, size_t count)
+{
+    const __m128i half = part * 2 < parts ? _mm256_castsi256_si128((__m256i)value)
+                                          : _mm256_extracti128_si256((__m256i)value, 1);
+    if (parts == 1)
+        store_bytes(to, value, count);
+    else if (parts == 2)
+        store_sixteen(to, (sixteen_bytes)half, count);
+    else
+        store_few(to, ((two_halves)half)[part % 2], count);
+}
+
+INLINE bool any_lane(vi32 mask)
+{
+    return _mm256_movemask_ps((__m256)mask);
+}
+
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)
 {
     return _mm256_fmadd_ps(a, b, c);
@@ -152,11 +178,9 @@ INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
 
 INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
 {
-    /* Written out, so that GCC does not start every product first and spill the accumulators. */
-    vi32 products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-            : "+x"(sum), "=&x"(products)
-            : "x"(inputs), "x"(weights));
+    sum = (vi32)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
+    /* Otherwise GCC starts every product first, and spills the accumulators. */
+    __asm__("" : "+x"(sum));
     return sum;
 }
 

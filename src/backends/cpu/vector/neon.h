@@ -42,6 +42,14 @@ INLINE vu8 min_bytes(vu8 a, vu8 b)
     return (vu8)vminq_u8((uint8x16_t)a, (uint8x16_t)b);
 }
 
+INLINE vu8 pack_bytes(const vi32 *four, int32_t zero)
+{
+    const int16x8_t offset = vdupq_n_s16((int16_t)zero);
+    const int16x8_t low = vqmovn_high_s32(vqmovn_s32((int32x4_t)four[0]), (int32x4_t)four[1]);
+    const int16x8_t high = vqmovn_high_s32(vqmovn_s32((int32x4_t)four[2]), (int32x4_t)four[3]);
+    return (vu8)vqmovun_high_s16(vqmovun_s16(vqaddq_s16(low, offset)), vqaddq_s16(high, offset));
+}
+
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)
 {
     return (vf32)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);

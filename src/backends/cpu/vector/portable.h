@@ -65,6 +65,17 @@ INLINE vi32 min_i32(vi32 a, vi32 b)
     return a ^ ((a ^ b) & (b < a));
 }
 
+INLINE vu8 pack_bytes(const vi32 *four, int32_t zero)
+{
+    vu8 bytes = {0};
+    UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        const vi32 value = min_i32(max_i32(four[i], (vi32){0} - zero), (vi32){0} + (255 - zero));
+        store_u8((uint8_t *)&bytes + i * LANES, value + zero, LANES);
+    }
+    return bytes;
+}
+
 INLINE vf32 square_root(vf32 value)
 {
     return (vf32){__builtin_sqrtf(value[0]), __builtin_sqrtf(value[1]), __builtin_sqrtf(value[2]),
@@ -74,6 +85,7 @@ INLINE vf32 square_root(vf32 value)
 /* Adding 1.5 * 2^23 leaves the rounded value in the low bits. */
 INLINE vi32 round_to_i32(vf32 value)
 {
+    value = at_most(at_least(value, (vf32){0} - 0x1p22F), (vf32){0} + 0x1p22F);
     return (vi32)((vu32)(value + 0x1.8p23F) - 0x4b400000);
 }
 

@@ -24,6 +24,19 @@ INLINE void store_bytes(void *to, vu8 value, size_t count)
     store_sixteen(to, value, count);
 }
 
+INLINE void store_part(void *to, vu8 value, size_t part, size_t parts, size_t count)
+{
+    if (parts == 1)
+        store_sixteen(to, value, count);
+    else
+        store_few(to, parts == 2 ? ((two_halves)value)[part] : ((vu32)value)[part], count);
+}
+
+INLINE bool any_lane(vi32 mask)
+{
+    return ((two_halves)mask)[0] | ((two_halves)mask)[1];
+}
+
 INLINE vi32 exchange(vi32 value, int distance)
 {
     return (vi32){value[distance], value[1 ^ distance], value[2 ^ distance], value[3 ^ distance]};

@@ -7,10 +7,13 @@
  *   store_u8                each lane's low byte
  *   load_bytes, store_bytes, max_bytes, min_bytes
  *                           a vector full of unsigned bytes
+ *   pack_bytes              four vectors plus a zero point, saturated to unsigned bytes, in order
+ *   store_part              the first `count` bytes of one of `parts` equal parts of a vector
+ *   any_lane                whether a comparison held anywhere
  *   multiply_add            a * b + c, fused or not
  *   at_least, at_most       a bound on floats, which keeps a NaN in the first operand
  *   max_i32, min_i32, square_root
- *   round_to_i32            ties to even, within +-2^22
+ *   round_to_i32            ties to even; from 2^22 up to 2^31 it may give 2^22
  *   multiply_high           (a * b + nudge) >> 31, in 64 bits; b >= 0, and nudge is 0 or 2^30
  *   dot                     adds to each lane the products of its DOT_DEPTH inputs and weights
  *   exchange                lane i takes lane i ^ distance
