@@ -9,7 +9,7 @@ import pytest
 import ferrule
 import tflite_layout_cases  # noqa: F401 (it registers its generators)
 import tflite_oracle as oracle
-from tflite_builder import OPERATOR_NAMES, single
+from tflite_builder import OPERATOR_NAMES, pack, single, unpack
 from tflite_cases import GENERATORS, Draw
 from tflite_checks import as_pairs, assert_matches
 
@@ -23,6 +23,14 @@ REFUSED = """
 """
 # Codes of the schema that LiteRT has no kernel for.
 NOT_OPERATORS = "CONCAT_EMBEDDINGS CALL CUSTOM DELEGATE PLACEHOLDER_FOR_GREATER_OP_CODES"
+
+
+def with_open_input(model):
+    table = unpack(model)
+    graph = table.subgraphs[0]
+    if graph.operators[0].inputs[0] in graph.inputs:
+        graph.tensors[0].shapeSignature = [-1] * len(graph.tensors[0].shape)
+    return pack(table)
 
 
 def dequantised(value):
@@ -40,9 +48,11 @@ def prepared(name, index, seed):
     case = generator(name, Draw(kind, [zlib.crc32(name.encode()), index, seed]))
     model, inputs = single(name, case.operands, case.outputs, case.table)
     runs = [[np.roll(x, run) if run else x for x in inputs] for run in range(case.runs)]
+    judged = model
+    if seed % 2:
+        model = with_open_input(model)
     if case.expected is not None:
         return case, model, runs, [[case.expected]]
-    judged = model
     if kind == "hybrid":  # LiteRT would round the inputs to 8 bits as well
         judged, _ = single(name, list(map(dequantised, case.operands)), case.outputs, case.table)
     return case, model, runs, oracle.run_many(judged, runs, case.kernels)

@@ -251,9 +251,10 @@ def resize(name, d):
 
 
 @cases("ABS", "f32 q8 q16 i32")
-@cases("NEG", "f32 i32 i64")
+@cases("NEG", "f32 f16 i32 i64")
 @cases("SIGN", "f32 f64 i32")
-@cases("SQUARE SIN COS FLOOR", "f32")
+@cases("SQUARE", "f32")
+@cases("SIN COS FLOOR", "f32 f16")
 @cases("EXP", "f32 q8 q16")
 @cases("HARD_SWISH", "f32 q8 qu8")
 @cases("RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1", "f32 q8 qu8")
@@ -298,7 +299,7 @@ def unit_scale(d, signed):
     return Scale(2**-7, least + 128) if signed else Scale(2**-8, least)
 
 
-@cases("LOGISTIC TANH", REALS)
+@cases("LOGISTIC TANH", REALS + " f16")
 def squash(name, d):
     output = Spec(d.dtype, unit_scale(d, name == "TANH"))
     return Case([d.value([*d.shape(), 20], d.scale(d.pick(2, 12)))], output)
@@ -339,13 +340,14 @@ def pair(d, positive=False, same_scale=False):
 
 
 @cases("ADD SUB MUL", REALS + " i32 i64")
+@cases("ADD MUL", "f16 i16")
 @cases("MUL", "c64")
 def arithmetic(name, d):
     activation = LINEAR if d.kind == "c64" else d.activation()
     return Case(pair(d), d.result(8), options(name.title(), fusedActivationFunction=activation))
 
 
-@cases("DIV", "f32 i32 qu8 q8")
+@cases("DIV", REALS + " i32")
 def divide(name, d):
     table = options("Div", fusedActivationFunction=d.activation())
     a, b = pair(d, positive=True)
@@ -373,7 +375,7 @@ def power(name, d):
     return Case([Value(np.asarray(abs(a.array))), b], d.result())
 
 
-@cases("MAXIMUM MINIMUM", REALS + " i32 i64")
+@cases("MAXIMUM MINIMUM", REALS + " f16 i32 i64")
 @cases("LOGICAL_AND LOGICAL_OR", "bool")
 @cases("BITWISE_XOR", "i8 u8 i16 u16 i32 u32")
 def same_scale_binary(name, d):
@@ -393,10 +395,13 @@ def squared_difference(name, d):
     return Case(pair(d), d.result(30))
 
 
-@cases("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", "f32 i32 i64 q8 qu8")
-@cases("EQUAL NOT_EQUAL", "bool q16")
+@cases("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", REALS + " f16 i32 i64")
+@cases("EQUAL NOT_EQUAL", "bool")
 def compare(name, d):
-    return Case(pair(d, same_scale=d.flag()), Spec(bool))
+    a, b = pair(d, same_scale=d.kind == "q16" or d.flag())
+    if d.quantised and d.flag():  # neighbouring values
+        b = Value(a.array ^ d.ints(0, 3, a.array.shape, d.dtype), a.scale)
+    return Case([a, b], Spec(bool))
 
 
 @cases("PRELU", REALS)
@@ -413,7 +418,7 @@ def add_n(name, d):
     return Case([d.value(shape) for _ in range(d.int(2, 5))], d.result())
 
 
-@cases("SELECT SELECT_V2", REALS + " i32 i64 bool")
+@cases("SELECT SELECT_V2", REALS + " f16 i32 i64 bool")
 def select(name, d):
     shape = d.shape()
     shapes = [d.pick(shape, shape[:1], []), shape, shape]

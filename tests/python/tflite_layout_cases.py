@@ -7,10 +7,10 @@ from tflite_cases import REALS, Case, cases
 from tflite_oracle import OPTIMISED
 
 NUMBERS = REALS + " i32 i64"
-PLAIN = NUMBERS + " bool"
+PLAIN = NUMBERS + " f16 bool"
 
 
-@cases("RESHAPE", PLAIN + " f16 c64")
+@cases("RESHAPE", PLAIN + " c64")
 def reshape(name, d):
     x = d.value(d.shape(0))
     shape = [int(size) for size in d.rng.permutation([*x.array.shape, 1])]
@@ -35,7 +35,7 @@ def expand_dims(name, d):
     return Case([x, d.parameter(d.axis(x.array.ndim + 1))], d.like(x))
 
 
-@cases("TRANSPOSE", PLAIN)
+@cases("TRANSPOSE", PLAIN + " c64")
 def transpose(name, d):
     x = d.value(d.shape(1, 5))
     order = d.rng.permutation(x.array.ndim) - x.array.ndim * d.ints(0, 1, x.array.ndim)
@@ -109,7 +109,7 @@ def split_v(name, d):
     return Case(operands, [d.like(x)] * len(sizes), options("SplitV", numSplits=len(sizes)))
 
 
-@cases("PAD PADV2", NUMBERS)
+@cases("PAD PADV2", NUMBERS + " f16")
 def pad(name, d):
     x = d.value(d.shape())
     operands = [x, d.parameter(d.ints(0, 2, [x.array.ndim, 2]), d.pick(np.int32, np.int64))]
@@ -125,7 +125,7 @@ def mirror_pad(name, d):
     return Case([x, d.parameter(pads)], d.like(x), options("MirrorPad", mode=mode))
 
 
-@cases("SLICE", PLAIN)
+@cases("SLICE", PLAIN + " c64")
 def slice_(name, d):
     x, index_type = d.value(d.shape(1, 5)), d.pick(np.int32, np.int64)
     starts = [d.int(0, size - 1) for size in x.array.shape]
@@ -313,7 +313,7 @@ def where(name, d):
     return Case([np.asarray(d.value(shape).array * d.ints(0, 1, shape), d.dtype)], Spec(np.int64))
 
 
-@cases("ONE_HOT", "f32 i32 i64 bool")
+@cases("ONE_HOT", "f32 q8 i32 i64 bool")
 def one_hot(name, d):
     indices = d.ints(-1, 5, d.shape(0, 3), d.pick(np.int32, np.int64))
     operands = [indices, d.parameter(d.int(1, 5)), d.either(d.value([])), d.either(d.value([]))]

@@ -97,13 +97,17 @@ static frl_tensor *widen(frl_tensor *x, int bits, double factor)
     return frl_lite_scale(shifted, factor, NULL);
 }
 
-/* Quantised values are compared as real ones with 8 bits after the point. */
+/* LiteRT compares quantised values as real ones with 8 bits after the point, except that it orders
+ * int16 exactly. */
 frl_tensor *frl_lite_compare(frl_lite_call *call)
 {
     frl_tensor *sides[] = {call->in[0], call->in[1]};
-    for (size_t i = 0; i < 2 && both_quantised(call); i++)
+    frl_function function = call->row->function;
+    bool is_exact = frl_type_size(sides[0]->type) > 1 && function != FRL_FN_EQUAL &&
+                    function != FRL_FN_NOT_EQUAL;
+    for (size_t i = 0; i < 2 && both_quantised(call) && !is_exact; i++)
         sides[i] = widen(sides[i], 8, frl_tensor_scale(sides[i], 0));
-    return frl_make_binary(call->row->function, sides[0], sides[1]);
+    return frl_make_binary(function, sides[0], sides[1]);
 }
 
 frl_tensor *frl_lite_squared_difference(frl_lite_call *call)

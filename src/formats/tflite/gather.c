@@ -80,7 +80,8 @@ frl_tensor *frl_lite_one_hot(frl_lite_call *call)
     if (axis >= 0)
         classes = frl_lite_along(classes, indices, axis);
     frl_tensor *hot = frl_make_binary(FRL_FN_EQUAL, frl_lite_unsqueeze(indices, axis), classes);
-    return frl_make_select(hot, frl_lite_scalar(call->in[2]), frl_lite_scalar(call->in[3]));
+    frl_tensor *on = frl_lite_scalar(frl_lite_plain(call->in[2]));
+    return frl_make_select(hot, on, frl_lite_scalar(frl_lite_plain(call->in[3])));
 }
 
 /* For each flag, how many before it are set. */
