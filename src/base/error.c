@@ -9,9 +9,10 @@
 struct frl_error {
     frl_code code;
     const char *message;
+    bool is_static; /* not told by its address, as a plug-in may have a copy of the library */
 };
 
-static const frl_error out_of_memory = {FRL_ERROR_MEMORY, "out of memory"};
+static const frl_error out_of_memory = {FRL_ERROR_MEMORY, "out of memory", true};
 
 frl_error *frl_out_of_memory(void)
 {
@@ -79,7 +80,7 @@ frl_error *frl_error_wrap(frl_error *error, const char *format, ...)
 
 frl_error *frl_error_append(frl_error *error, const char *format, ...)
 {
-    if (!error || error == &out_of_memory)
+    if (!error || error->is_static)
         return error;
     va_list arguments;
     va_start(arguments, format);
@@ -90,7 +91,7 @@ frl_error *frl_error_append(frl_error *error, const char *format, ...)
 
 frl_error *frl_error_recode(frl_error *error, frl_code from, frl_code to)
 {
-    if (error && error != &out_of_memory && error->code == from)
+    if (error && !error->is_static && error->code == from)
         error->code = to;
     return error;
 }
@@ -107,6 +108,6 @@ const char *frl_error_message(const frl_error *error)
 
 void frl_error_free(frl_error *error)
 {
-    if (error != &out_of_memory)
+    if (error && !error->is_static)
         free(error);
 }

@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 void check_ok(frl_error *error, const char *file, int line)
@@ -37,4 +38,70 @@ frl_options *options_from(const char *settings)
         assert_ok(frl_options_set(options, key, equals + 1));
     }
     return options;
+}
+
+static void *counted_allocate(void *user, size_t bytes, size_t alignment)
+{
+    ledger *counts = user;
+    void *memory = NULL;
+    if (++counts->allocations == counts->failing || posix_memalign(&memory, alignment, bytes))
+        return NULL;
+    counts->live++;
+    return memset(memory, 0xcd, bytes);
+}
+
+static void counted_release(void *user, void *memory)
+{
+    ((ledger *)user)->live--;
+    free(memory);
+}
+
+void count_allocations(frl_options *options, ledger *counts)
+{
+    frl_options_set_allocator(options, &(frl_allocator){sizeof(frl_allocator), counts,
+                                                        counted_allocate, counted_release});
+}
+
+frl_error *try_runner(frl_graph *graph, const frl_options *options, frl_runner **runner)
+{
+    frl_model *model = NULL;
+    frl_network *network = NULL;
+    *runner = NULL;
+    frl_error *error = frl_graph_finish(graph, &model);
+    error = error ? error : frl_network_create(model, options, &network);
+    error = error ? error : frl_runner_create(network, runner);
+    frl_model_free(model);
+    frl_network_free(network);
+    return error;
+}
+
+frl_runner *runner_for(frl_graph *graph, const char *settings)
+{
+    frl_options *options = options_from(settings);
+    frl_runner *runner = NULL;
+    assert_ok(try_runner(graph, options, &runner));
+    frl_options_free(options);
+    return runner;
+}
+
+static char report[1 << 16];
+
+static void keep_report(void *user, const char *text, size_t length)
+{
+    assert_true(length < sizeof report);
+    snprintf(report, sizeof report, "%.*s", (int)length, text);
+}
+
+const char *explanation(frl_runner *runner, frl_report_format format)
+{
+    assert_ok(frl_runner_explain(runner, format, keep_report, NULL));
+    return report;
+}
+
+size_t occurrences(const char *text, const char *words)
+{
+    size_t count = 0;
+    for (; (text = strstr(text, words)); text++)
+        count++;
+    return count;
 }

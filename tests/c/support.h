@@ -4,6 +4,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,5 +21,21 @@ void check_error(frl_error *error, frl_code code, const char *words, const char 
 
 /* Options from "key=value key=value". */
 frl_options *options_from(const char *settings);
+
+/* An allocator that counts, and fails the allocation numbered `failing`, from 1, if that is set. */
+typedef struct ledger {
+    atomic_size_t allocations;
+    atomic_size_t live;
+    size_t failing;
+} ledger;
+
+void count_allocations(frl_options *options, ledger *counts);
+
+/* Makes a runner, or only tries to. The runner alone then keeps its network and model alive. */
+frl_error *try_runner(frl_graph *graph, const frl_options *options, frl_runner **runner);
+frl_runner *runner_for(frl_graph *graph, const char *settings);
+/* The report on the last run, in a buffer that the next call reuses. */
+const char *explanation(frl_runner *runner, frl_report_format format);
+size_t occurrences(const char *text, const char *words);
 
 #endif

@@ -1,0 +1,179 @@
+/* Sharing a network, or a pool, between threads and across a fork. */
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "samples.h"
+
+enum {
+    CALLERS = 8,
+    SHAPES = 5,
+    TURNS = 15,
+    WIDTH = 96
+};
+
+#ifdef __SANITIZE_THREAD__
+/* ThreadSanitizer would otherwise stop a forked child that starts threads. */
+FRL_API const char *__tsan_default_options(void);
+const char *__tsan_default_options(void)
+{
+    return "die_after_fork=0";
+}
+#endif
+
+static int64_t height_of(size_t shape)
+{
+    return 1 + 16 * (int64_t)shape;
+}
+
+/* Fractions, so that any change in the order of a sum would show in the bits. */
+static frl_error *run_shape(frl_runner *runner, size_t shape, uint64_t *digest)
+{
+    static _Thread_local float x[(1 + 16 * SHAPES) * WIDTH * CHANNELS];
+    for (size_t i = 0; i < FRL_COUNT_OF(x); i++)
+        x[i] = 1 / (float)(1 + (i + shape) % 97);
+    FRL_TRY(frl_runner_bind_input(runner, 0, FRL_FLOAT32,
+                                  FRL_INTS(1, height_of(shape), WIDTH, CHANNELS), x));
+    FRL_TRY(frl_runner_run(runner));
+    const frl_tensor *y = frl_runner_output(runner, 0);
+    *digest = frl_hash_bytes(0, frl_tensor_data(y), frl_tensor_bytes(y));
+    return NULL;
+}
+
+typedef struct caller {
+    frl_runner *runner;
+    size_t index;
+    const uint64_t *expected;
+    frl_error *error;
+    pthread_t thread;
+} caller;
+
+static void *call_repeatedly(void *argument)
+{
+    caller *self = argument;
+    for (size_t turn = 0; turn < TURNS && !self->error; turn++) {
+        size_t shape = (self->index + turn * (1 + self->index % 3)) % SHAPES;
+        uint64_t digest = 0;
+        self->error = run_shape(self->runner, shape, &digest);
+        if (!self->error && digest != self->expected[shape])
+            self->error = frl_error_create(FRL_ERROR_ARGUMENT, "shape %zu has other bits", shape);
+    }
+    return NULL;
+}
+
+/* Runs the callers on the networks in turn, and checks them against one thread's results. */
+static void run_callers(size_t network_count, frl_network *const *networks)
+{
+    uint64_t expected[SHAPES];
+    frl_runner *alone = runner_for(residual(FRL_OPEN, WIDTH), "threads=1");
+    for (size_t shape = 0; shape < SHAPES; shape++)
+        assert_ok(run_shape(alone, shape, &expected[shape]));
+
+    caller callers[CALLERS];
+    for (size_t i = 0; i < CALLERS; i++) {
+        callers[i] = (caller){.index = i, .expected = expected};
+        assert_ok(frl_runner_create(networks[i % network_count], &callers[i].runner));
+        assert_int_equal(pthread_create(&callers[i].thread, NULL, call_repeatedly, &callers[i]), 0);
+    }
+    for (size_t i = 0; i < CALLERS; i++)
+        pthread_join(callers[i].thread, NULL);
+    for (size_t i = 0; i < CALLERS; i++) {
+        assert_ok(callers[i].error);
+        assert_true(frl_runner_counter(callers[i].runner, "plans_built") > SHAPES);
+        assert_int_not_equal(frl_runner_counter(alone, "weights_packed"), 0);
+        assert_int_equal(frl_runner_counter(callers[i].runner, "weights_packed"),
+                         frl_runner_counter(alone, "weights_packed"));
+        assert_int_equal(frl_runner_counter(callers[i].runner, "weight_bytes"),
+                         frl_runner_counter(alone, "weight_bytes"));
+        frl_runner_free(callers[i].runner);
+    }
+    frl_runner_free(alone);
+}
+
+static frl_network *new_network(const frl_options *options)
+{
+    frl_model *model = NULL;
+    frl_network *network = NULL;
+    assert_ok(frl_graph_finish(residual(FRL_OPEN, WIDTH), &model));
+    assert_ok(frl_network_create(model, options, &network));
+    frl_model_free(model);
+    return network;
+}
+
+static void eight_runners_share_a_network_and_one_copy_of_its_weights(void **state)
+{
+    frl_options *options = options_from("threads=2 plan_cache=2");
+    frl_network *network = new_network(options);
+    run_callers(1, &network);
+    frl_network_free(network);
+    frl_options_free(options);
+}
+
+static void networks_share_a_pool(void **state)
+{
+    frl_options *options = options_from("plan_cache=2");
+    frl_pool *pool = NULL;
+    assert_ok(frl_pool_create(3, &pool));
+    frl_options_set_pool(options, pool);
+    frl_pool_free(pool);
+    frl_network *networks[] = {new_network(options), new_network(options)};
+    frl_options_free(options);
+    run_callers(2, networks);
+    frl_network_free(networks[0]);
+    frl_network_free(networks[1]);
+}
+
+/* Thread 0 stays until a worker has joined it. */
+static void meet(void *met, size_t thread)
+{
+    if (thread)
+        atomic_store((atomic_bool *)met, true);
+    for (int waited = 0; waited < 10000 && !atomic_load((atomic_bool *)met); waited++)
+        usleep(1000);
+}
+
+static bool workers_come(frl_pool *pool)
+{
+    atomic_bool met = false;
+    frl_pool_run(pool, meet, &met);
+    return met;
+}
+
+static void a_forked_child_restarts_the_workers(void **state)
+{
+    frl_options *options = options_from("");
+    frl_pool *pool = NULL;
+    frl_runner *runner = NULL;
+    assert_ok(frl_pool_create(2, &pool));
+    frl_options_set_pool(options, pool);
+    assert_ok(try_runner(residual(FRL_OPEN, FRL_OPEN), options, &runner));
+    frl_options_free(options);
+    assert_ok(run_residual(runner, 128, 128));
+    assert_true(workers_come(pool));
+
+    pid_t child = fork();
+    if (child == 0) {
+        bool works =
+            !run_residual(runner, 128, 128) && !run_residual(runner, 100, 90) && workers_come(pool);
+        frl_runner_free(runner);
+        frl_pool_free(pool);
+        _exit(!works);
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    assert_ok(run_residual(runner, 128, 128));
+    frl_runner_free(runner);
+    frl_pool_free(pool);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_forked_child_restarts_the_workers),
+        cmocka_unit_test(eight_runners_share_a_network_and_one_copy_of_its_weights),
+        cmocka_unit_test(networks_share_a_pool),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
