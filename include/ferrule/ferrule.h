@@ -254,6 +254,8 @@ FRL_API size_t frl_runner_counter_count(const frl_runner *runner);
 FRL_API const char *frl_runner_counter_name(const frl_runner *runner, size_t index);
 /* 0 for a name that is not a counter's. */
 FRL_API uint64_t frl_runner_counter(const frl_runner *runner, const char *name);
+/* How many steps of the plans last run or prepared belong to the network's backend `index`. */
+FRL_API size_t frl_runner_backend_steps(const frl_runner *runner, size_t index);
 
 typedef struct frl_event {
     size_t size;

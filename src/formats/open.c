@@ -11,13 +11,8 @@ typedef struct format {
 
 /* ONNX has no identifier and is told by its look, so it comes last. */
 static const format formats[] = {
-#if __has_include("formats/tflite/reader.c")
     {"tflite", frl_is_tflite, frl_read_tflite},
-#endif
-#if __has_include("formats/onnx/reader.c")
     {"onnx", frl_is_onnx, frl_read_onnx},
-#endif
-    {NULL},
 };
 
 typedef struct mistake {
@@ -64,7 +59,8 @@ static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size
 {
     if (!size)
         return frl_error_create(FRL_ERROR_MODEL, "the file is empty");
-    for (const format *candidate = formats; candidate->name; candidate++) {
+    for (const format *candidate = formats; candidate < formats + FRL_COUNT_OF(formats);
+         candidate++) {
         if (!candidate->matches(bytes, size))
             continue;
         model->format = candidate->name;

@@ -114,7 +114,9 @@ bool frl_custom_resolve(frl_layer *layer)
         const frl_tensor *output = layer->outputs[i];
         if (!frl_tensor_has_shape(output) || output->type == FRL_TYPE_UNKNOWN)
             return frl_layer_unsupported(
-                layer, "neither the model nor a backend gives the type and shape of output %zu", i);
+                layer,
+                "neither the model nor a backend gives the type and shape of output %zu of '%s'", i,
+                frl_layer_bytes(layer, FRL_ATTR_NAME, NULL));
     }
     return true;
 }

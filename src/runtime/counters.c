@@ -75,3 +75,16 @@ uint64_t frl_runner_counter(const frl_runner *runner, const char *name)
     }
     return 0;
 }
+
+size_t frl_runner_backend_steps(const frl_runner *runner, size_t index)
+{
+    size_t steps = 0;
+    for (size_t i = 0; i < runner->network->stage_count; i++) {
+        const frl_plan *plan = frl_runner_last_plan(runner, i);
+        for (size_t j = 0; plan && j < plan->segment_count; j++) {
+            const frl_segment *segment = &plan->segments[j];
+            steps += segment->backend && segment->backend->index == index ? segment->count : 0;
+        }
+    }
+    return steps;
+}

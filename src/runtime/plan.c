@@ -133,10 +133,8 @@ static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_s
 
     specialise(plan, request);
     FRL_TRY(blame_inputs(plan->stage, request, frl_builder_take_error(builder)));
-#if __has_include("passes/optimise.c")
     if (frl_option_number(plan->network->options, "optimise"))
         frl_optimise(graph);
-#endif
     FRL_TRY(frl_builder_take_error(builder));
     frl_partition(plan, setbacks->bans);
     FRL_TRY(frl_builder_take_error(builder));

@@ -12,9 +12,7 @@ extern const frl_backend frl_cpu_backend;
 
 /* The only place where the runtime names the built-in backends. */
 static const frl_backend *const built_in[] = {
-#ifdef FRL_WITH_CPU
     &frl_cpu_backend,
-#endif
     &frl_ref_backend,
 };
 

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "runtime/plan.h"
 #include "samples.h"
 
 enum {
@@ -134,6 +135,20 @@ static void an_older_struct_loads_and_an_unfit_one_does_not(void **state)
         (const frl_buffer_kind *const[]){&(frl_buffer_kind){sizeof(frl_buffer_kind), "bare"}, NULL};
     assert_error(start(chain(0, NULL), &backend, "backends=mine", &runner), FRL_ERROR_BACKEND,
                  "buffer kind 'bare' has no `create`");
+}
+
+static void a_layer_later_than_the_backend_is_not_offered(void **state)
+{
+    frl_graph *graph = chain(FRL_INTS(FRL_FN_NEG));
+    const frl_layer *layer = frl_graph_first_layer(graph);
+    frl_context context = {.backend = plain()};
+    frl_reason reason;
+    context.backend.layer_version = frl_layer_version(layer);
+    assert_true(frl_offer(&context, layer, &reason));
+    context.backend.layer_version--;
+    assert_false(frl_offer(&context, layer, &reason));
+    assert_non_null(strstr(reason.text, "this one needs 1"));
+    frl_graph_free(graph);
 }
 
 /* ---- Parts ---- */
@@ -288,6 +303,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_backend_is_offered_the_parts_before_the_next_is_asked),
         cmocka_unit_test(an_older_struct_loads_and_an_unfit_one_does_not),
+        cmocka_unit_test(a_layer_later_than_the_backend_is_not_offered),
         cmocka_unit_test(parts_and_substitutions_never_form_a_cycle),
         cmocka_unit_test(a_layer_gets_the_padding_and_alignment_that_it_needs),
         cmocka_unit_test(the_host_imports_what_a_backend_exports),
