@@ -7,10 +7,11 @@
  *   rewrite    for each connected part of the layers that this backend took
  *   needs      for each layer, to learn what memory it can work on
  *   create     for each layer that is not just a view of another tensor
+ *   finish     once, with all of those workloads
  *
- * An error from `rewrite` or `create` hands those layers to the next backend, unless its code
- * blames the host's memory, the model, an input or an option. Several threads may plan at once and
- * run one workload at once, so what changes during a run belongs in the runner's state or in
+ * An error from `rewrite`, `create` or `finish` hands those layers to the next backend, unless its
+ * code blames the host's memory, the model, an input or an option. Several threads may plan at once
+ * and run one workload at once, so what changes during a run belongs in the runner's state or in
  * scratch. */
 #ifndef FERRULE_BACKEND_H
 #define FERRULE_BACKEND_H
@@ -177,6 +178,9 @@ struct frl_call {
 /* `kernel` names it in reports, and is copied. The layer lives as long as the workload does. */
 FRL_API void frl_workload_set_run(frl_workload *workload, const char *kernel, frl_run_fn *run,
                                   const void *data);
+FRL_API const void *frl_workload_data(const frl_workload *workload);
+/* Whether the model leaves shapes open, so that other plans may have this layer in other sizes. */
+FRL_API bool frl_workload_shapes_vary(const frl_workload *workload);
 FRL_API void frl_workload_set_scratch(frl_workload *workload, size_t bytes);
 /* Zeroed memory, aligned to 64 bytes, that goes with the workload; NULL if there is none. */
 FRL_API void *frl_workload_allocate(frl_workload *workload, size_t bytes);
@@ -190,8 +194,9 @@ FRL_API void frl_workload_set_attach(frl_workload *workload,
                                      frl_error *(*attach)(const frl_call *call, void **call_state),
                                      void (*detach)(void *call_state));
 
-/* A constant's values, packed and aligned, valid until `create` returns. Large constants that are
- * derived from the file's, such as transposed weights, are only computed when this asks for them.
+/* A constant's values, packed and aligned, valid until `create` or `finish` returns. Large
+ * constants that are derived from the file's, such as transposed weights, are only computed when
+ * this asks for them.
  */
 FRL_FALLIBLE frl_error *frl_workload_constant(frl_workload *workload, const frl_tensor *constant,
                                               const void **data);
@@ -268,6 +273,8 @@ typedef struct frl_backend {
     void (*needs)(void *state, const frl_layer *layer, frl_needs *needs);
     /* Never called for a layer whose outputs are all empty. */
     frl_error *(*create)(void *state, const frl_layer *layer, frl_workload *workload);
+    /* For work that is cheaper done together, such as compiling one program for all the kernels. */
+    frl_error *(*finish)(void *state, frl_workload *const *workloads, size_t count);
 
     /* Runs consecutive workloads of this backend, in order, and returns when all are done. The
      * default calls each one's `run`. */

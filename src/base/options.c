@@ -23,6 +23,7 @@ static const general_key general_keys[] = {
     {"backends", "cpu,ref"},
     {"plugins"},
     {"signature"},
+    {"cache_dir"},
     {"threads", "0", .most = FRL_MAX_THREADS},
     {"rounding", "float", {"float", "fixed"}},
     {"precision", "fp32", {"fp32", "fp16"}},

@@ -2,6 +2,7 @@
 #include "runtime/plan.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "graph/copy.h"
 #include "graph/edit.h"
@@ -76,18 +77,25 @@ static frl_error *add_bans(frl_setbacks *setbacks, const frl_layer *layer,
     return NULL;
 }
 
-static frl_error *handle_failure(frl_plan *plan, frl_setbacks *setbacks, const frl_layer *layer,
-                                 frl_error *error)
+/* Takes the error of a backend that failed on these layers. Returns one if they cannot fall back.
+ */
+static frl_error *fall_back(frl_plan *plan, frl_setbacks *setbacks, size_t count,
+                            frl_layer *const *layers, frl_error *error)
 {
-    const frl_context *backend = frl_task_of(layer)->backend;
+    const frl_context *backend = frl_task_of(layers[0])->backend;
     const char *name = backend->backend.name;
-    if (!frl_allows_fallback(error) || !layer->origins.count ||
-        backend->index + 1 == plan->network->backend_count)
-        return frl_layer_wrap_error(layer, frl_error_wrap(error, "backend '%s'", name));
-    frl_log(plan->network->options, FRL_LOG_WARNING,
-            "%s: backend '%s' failed, so it falls back: %s",
-            frl_layer_label_of(layer->origins).text, name, frl_error_message(error));
-    frl_error *own = add_bans(setbacks, layer, backend, error);
+    frl_layer_label label = frl_layer_label_of(layers[0]->origins);
+    if (count > 1)
+        snprintf(label.text, sizeof label.text, "%zu layers", count);
+    const frl_ban *earlier = setbacks->bans;
+    bool has_next = backend->index + 1 < plan->network->backend_count;
+    frl_error *own = NULL;
+    for (size_t i = 0; i < count && !own && has_next && frl_allows_fallback(error); i++)
+        own = add_bans(setbacks, layers[i], backend, error);
+    if (!own && setbacks->bans == earlier)
+        return frl_error_wrap(error, "%s: backend '%s'", label.text, name);
+    frl_log(plan->network->options, FRL_LOG_WARNING, "%s: falling back, as backend '%s' failed: %s",
+            label.text, name, frl_error_message(error));
     frl_error_free(error);
     return own;
 }
@@ -99,7 +107,8 @@ static frl_error *create_workloads(frl_plan *plan, frl_setbacks *setbacks)
         task->workload = frl_graph_allocate(plan->graph, 1, sizeof *task->workload);
         if (!task->workload)
             break;
-        *task->workload = (frl_workload){plan->network, &plan->builder.arena, task->backend};
+        *task->workload = (frl_workload){plan->network, &plan->builder.arena, task->backend,
+                                         plan->stage->shapes_vary};
         if (!frl_plan_defer(plan, destroy_workload, task->workload))
             break;
         if (task->role != FRL_ROLE_WORKLOAD)
@@ -107,9 +116,32 @@ static frl_error *create_workloads(frl_plan *plan, frl_setbacks *setbacks)
         frl_error *error = frl_workload_create(task->workload, &task->backend->backend,
                                                task->backend->state, layer);
         if (error)
-            FRL_TRY(handle_failure(plan, setbacks, layer, error));
+            FRL_TRY(fall_back(plan, setbacks, 1, &layer, error));
     }
     return frl_builder_take_error(&plan->builder);
+}
+
+static frl_error *finish_workloads(frl_plan *plan, frl_setbacks *setbacks,
+                                   const frl_context *backend)
+{
+    frl_graph *graph = plan->graph;
+    if (!backend->backend.finish)
+        return NULL;
+    frl_layer **layers = frl_graph_allocate(graph, graph->layer_count, sizeof(void *));
+    frl_workload **workloads = frl_graph_allocate(graph, graph->layer_count, sizeof(void *));
+    FRL_TRY(frl_builder_take_error(&plan->builder));
+    size_t count = 0;
+    FRL_EACH_LAYER (layer, graph) {
+        const frl_task *task = frl_task_of(layer);
+        if (task->backend != backend || task->role != FRL_ROLE_WORKLOAD)
+            continue;
+        layers[count] = layer;
+        workloads[count++] = task->workload;
+    }
+    frl_error *error = count ? backend->backend.finish(backend->state, workloads, count) : NULL;
+    for (size_t i = 0; i < count; i++)
+        frl_workload_drop_constants(workloads[i]);
+    return error ? fall_back(plan, setbacks, count, layers, error) : NULL;
 }
 
 static frl_error *check_limit(const frl_plan *plan)
@@ -145,6 +177,8 @@ static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_s
     frl_choose_views(plan);
     FRL_TRY(frl_builder_take_error(builder));
     FRL_TRY(create_workloads(plan, setbacks));
+    for (size_t i = 0; i < plan->network->backend_count && !setbacks->has_new; i++)
+        FRL_TRY(finish_workloads(plan, setbacks, plan->network->backends[i]));
     if (setbacks->has_new)
         return NULL;
 

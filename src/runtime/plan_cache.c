@@ -98,15 +98,6 @@ void frl_plan_cache_clear(frl_stage *stage)
     }
 }
 
-static bool is_fixed(const frl_stage *stage)
-{
-    for (size_t i = 0; i < stage->input_count; i++) {
-        if (stage->inputs[i].keyed || !frl_tensor_has_shape(stage->inputs[i].tensor))
-            return false;
-    }
-    return stage->kind == FRL_STAGE_LAYERS;
-}
-
 static frl_error *plan_fixed(frl_network *network, frl_stage *stage)
 {
     frl_arena *arena = &network->builder.arena;
@@ -136,7 +127,7 @@ frl_error *frl_plan_ahead(frl_network *network)
 {
     const frl_program *program = network->program;
     for (size_t i = 0; i < program->stage_count; i++) {
-        if (is_fixed(program->stages[i]))
+        if (program->stages[i]->kind == FRL_STAGE_LAYERS && !program->stages[i]->shapes_vary)
             FRL_TRY(plan_fixed(network, program->stages[i]));
     }
     return NULL;

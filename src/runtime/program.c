@@ -128,6 +128,7 @@ static void add_layers(const cutter *self, size_t time, size_t count, const frl_
                 notes->linked_to == stage)
                 continue;
             notes->linked_to = stage;
+            stage->shapes_vary |= notes->wanted_by == stage || !frl_tensor_has_shape(input);
             add_link(self, &stage->inputs, &stage->input_count,
                      (frl_link){input, value_of(self, input), notes->wanted_by == stage});
         }

@@ -35,6 +35,7 @@ typedef struct frl_stage {
     frl_link *outputs;
     size_t layer_count;
     const frl_layer **layers;
+    bool shapes_vary;       /* so that it may have more than one plan */
     frl_program *bodies[2]; /* BODY and ELSE */
 
     frl_plan *plans; /* the latest first, under the network's `cache_lock` */

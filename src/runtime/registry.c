@@ -9,11 +9,19 @@
 #include "base/pool.h"
 
 extern const frl_backend frl_cpu_backend;
+extern const frl_backend frl_opencl_backend;
+extern const frl_backend frl_tosa_backend;
 
 /* The only place where the runtime names the built-in backends. */
 static const frl_backend *const built_in[] = {
     &frl_cpu_backend,
     &frl_ref_backend,
+#ifdef FRL_WITH_OPENCL
+    &frl_opencl_backend,
+#endif
+#ifdef FRL_WITH_TOSA
+    &frl_tosa_backend,
+#endif
 };
 
 size_t frl_list_length(const void *list)

@@ -17,6 +17,16 @@ void frl_workload_set_run(frl_workload *workload, const char *kernel, frl_run_fn
     workload->data = data;
 }
 
+const void *frl_workload_data(const frl_workload *workload)
+{
+    return workload->data;
+}
+
+bool frl_workload_shapes_vary(const frl_workload *workload)
+{
+    return workload->shapes_vary;
+}
+
 void frl_workload_set_scratch(frl_workload *workload, size_t bytes)
 {
     workload->scratch = bytes;
@@ -97,13 +107,18 @@ frl_error *frl_workload_share(frl_workload *workload, const frl_shared *shared, 
     return NULL;
 }
 
+void frl_workload_drop_constants(frl_workload *workload)
+{
+    for (; workload->constants; workload->constants = workload->constants->next)
+        frl_release(workload->network->allocator, workload->constants->held);
+}
+
 frl_error *frl_workload_create(frl_workload *workload, const frl_backend *backend, void *state,
                                const frl_layer *layer)
 {
     workload->kernel = "";
     frl_error *error = backend->create(state, layer, workload);
-    for (; workload->constants; workload->constants = workload->constants->next)
-        frl_release(workload->network->allocator, workload->constants->held);
+    frl_workload_drop_constants(workload);
     if (!error && !workload->run && !backend->run_segment)
         return frl_error_create(FRL_ERROR_BACKEND, "`create` set no function to run");
     return error;

@@ -11,6 +11,7 @@ struct frl_workload {
     frl_network *network;
     frl_arena *arena;
     const frl_context *backend;
+    bool shapes_vary;
 
     const char *kernel;
     frl_run_fn *run;
@@ -28,6 +29,8 @@ struct frl_workload {
 /* Has the backend fill in the workload. It must be destroyed even if this fails. */
 frl_error *frl_workload_create(frl_workload *workload, const frl_backend *backend, void *state,
                                const frl_layer *layer);
+/* Frees the constants that were computed for it. */
+void frl_workload_drop_constants(frl_workload *workload);
 void frl_workload_destroy(frl_workload *workload);
 /* As frl_workload_share, under any owner's keys. */
 frl_error *frl_workload_hold(frl_workload *workload, const void *owner, const frl_shared *shared,

@@ -47,8 +47,9 @@ static void a_fault_in_any_call_is_reported_and_leaks_nothing(void **state)
         const char *call;
         bool falls_back;
     } faults[] = {
-        {"open", true}, {"rewrite", true}, {"create", true}, {"open_runner"}, {"allocate"}, {"map"},
-        {"unmap"},      {"import"},        {"synchronise"},  {"attach"},      {"run"},
+        {"open", true},  {"rewrite", true}, {"create", true}, {"finish", true},
+        {"open_runner"}, {"allocate"},      {"map"},          {"unmap"},
+        {"import"},      {"synchronise"},   {"attach"},       {"run"},
     };
     for (size_t i = 0; i < FRL_COUNT_OF(faults); i++) {
         char settings[512];

@@ -191,6 +191,11 @@ static frl_error *create(void *state, const frl_layer *layer, frl_workload *work
     return npu_fault(state, "create", layer);
 }
 
+static frl_error *finish(void *state, frl_workload *const *workloads, size_t count)
+{
+    return npu_fault(frl_workload_data(workloads[count - 1]), "finish", NULL);
+}
+
 static frl_error *submit(void *state, const frl_call *const *calls, size_t count)
 {
     frl_error *error = NULL;
@@ -219,6 +224,7 @@ static const frl_backend backend = {
     .rewrite = rewrite,
     .needs = needs,
     .create = create,
+    .finish = finish,
     .run_segment = submit,
 };
 
