@@ -1,0 +1,31 @@
+/* Files in `cache_dir`. Each is named by a kind and a key, and holds what can be made again, so one
+ * that is missing, damaged or of another release is simply not found. */
+#ifndef FRL_BASE_CACHE_FILE_H
+#define FRL_BASE_CACHE_FILE_H
+
+#include "base/mapped_file.h"
+#include "base/write_file.h"
+
+typedef struct frl_cache_name {
+    const char *folder;
+    const char *kind; /* a word, which becomes the file's extension */
+    uint64_t key;     /* a hash of all that the contents depend on */
+} frl_cache_name;
+
+typedef struct frl_cache_file {
+    const uint8_t *bytes; /* aligned to a cache line */
+    size_t size;
+    frl_mapped_file whole;
+} frl_cache_file;
+
+/* Maps the file and checks all of it. */
+bool frl_cache_open(frl_cache_name name, const frl_allocator *allocator, frl_cache_file *file);
+void frl_cache_close(frl_cache_file *file, const frl_allocator *allocator);
+/* Makes the folder if need be. Those who have the earlier file open keep its contents. */
+frl_error *frl_cache_write(frl_cache_name name, const frl_allocator *allocator, size_t count,
+                           const frl_piece *pieces);
+
+/* A hash of long data, at about the speed of memory. */
+uint64_t frl_checksum(const void *bytes, size_t size);
+
+#endif
