@@ -147,6 +147,12 @@ typedef enum frl_op {
     FRL_OP_CUSTOM = 55,
     /* NAME. What a backend put in place of several layers: see frl_part_substitute. */
     FRL_OP_FUSED = 56,
+
+    /* (queries [B, H, S, D], keys [B, G, T, D], values [B, G, T, E], mask?) -> [B, H, S, E].
+     * ALPHA, CAUSAL, DROP_NAN. softmax(alpha * queries * transposed keys + mask) * values, where
+     * head h reads head h / (H / G) of the keys and values, and the mask broadcasts to
+     * [B, H, S, T]. */
+    FRL_OP_ATTENTION = 57,
 } frl_op;
 
 /* Integers, unless a comment says otherwise. A scalar is a list of one. Unset, an attribute is
@@ -206,11 +212,13 @@ typedef enum frl_attr {
     FRL_ATTR_CLASSES = 52,
     FRL_ATTR_CLASSES_PER_BOX = 53, /* 1 */
     FRL_ATTR_COUNT_PER_CLASS = 54,
-    FRL_ATTR_BODY = 55,   /* graph */
-    FRL_ATTR_ELSE = 56,   /* graph */
-    FRL_ATTR_NAME = 57,   /* bytes */
-    FRL_ATTR_DATA = 58,   /* bytes */
-    FRL_ATTR_REASON = 59, /* bytes: why the reader could not lower the operator */
+    FRL_ATTR_BODY = 55,     /* graph */
+    FRL_ATTR_ELSE = 56,     /* graph */
+    FRL_ATTR_NAME = 57,     /* bytes */
+    FRL_ATTR_DATA = 58,     /* bytes */
+    FRL_ATTR_REASON = 59,   /* bytes: why the reader could not lower the operator */
+    FRL_ATTR_CAUSAL = 60,   /* of S queries and T keys, query s sees no key after s + T - S */
+    FRL_ATTR_DROP_NAN = 61, /* weights that are NaN, as when every key is hidden, count as 0 */
 } frl_attr;
 
 typedef enum frl_function {

@@ -163,6 +163,10 @@ static const frl_op_row ops[] = {
     [FRL_OP_CUSTOM] = {"custom", 1, 0, ANY, 0, TAKES(FRL_ATTR_NAME, FRL_ATTR_DATA, FRL_ATTR_REASON),
                        frl_custom_types, NULL, frl_custom_resolve},
     [FRL_OP_FUSED] = {"fused", 1, 0, ANY, 0, TAKES(FRL_ATTR_NAME)},
+    [FRL_OP_ATTENTION] = {"attention", 1, 3, 4, 1,
+                          TAKES(FRL_ATTR_ALPHA, FRL_ATTR_CAUSAL, FRL_ATTR_DROP_NAN),
+                          frl_float_types, frl_float_expand, frl_attention_resolve,
+                          frl_attention_decompose},
 };
 
 /* name, kind, whether it is a scalar, what it reads as when unset */
@@ -226,6 +230,8 @@ static const frl_attr_row attributes[] = {
     [FRL_ATTR_NAME] = {"name", FRL_KIND_BYTES},
     [FRL_ATTR_DATA] = {"data", FRL_KIND_BYTES},
     [FRL_ATTR_REASON] = {"reason", FRL_KIND_BYTES},
+    [FRL_ATTR_CAUSAL] = {"causal", FRL_KIND_INTS, true},
+    [FRL_ATTR_DROP_NAN] = {"drop_nan", FRL_KIND_INTS, true},
 };
 
 /* name, arity, the types that it is defined on, whether it gives bool */

@@ -112,6 +112,10 @@ SOUND = {
         {"interpolation": 2, "border": 1, "coordinates": 2, "channels_first": 0},
     ),
     "fourier": ([(3, 6, 2)], {"axis": 0, "reverse": 1}),
+    "attention": (
+        [(2, 4, 3, 5), (2, 2, 6, 5), (2, 2, 6, 7), (3, 6)],
+        {"alpha": 0.5, "causal": 1, "drop_nan": 1},
+    ),
     "einsum": ([(2, 3, 3), (3, 2)], {"name": ["ijj,ji->j", "...j,jk", "a...,...a->..."]}),
 }
 WHOLE = [0, 1, 2, 3, 4, 6, -1, -2, 62, 2**31 - 1, -(2**31) + 1, 2**40, 2**63 - 1, -(2**63)]

@@ -53,6 +53,7 @@ const generator generators[] = {
     {"detect", make_detect, F32, 1},
     {"grid_sample", make_grid_sample, FLOATS, 1},
     {"fourier", make_fourier, FLOATS, 1},
+    {"attention", make_attention, FLOATS, 2},
     {"fusion_chain", make_fusion_chain, REALS, 3, .is_chain = true},
     {"view_chain", make_view_chain, REALS, 3, .is_chain = true},
     {"in_place_chain", make_in_place_chain, REALS, 2, .is_chain = true},

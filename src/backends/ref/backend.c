@@ -41,6 +41,7 @@ static const frl_ref_kernel kernels[] = {
     [FRL_OP_DETECT] = {frl_ref_detect, frl_ref_detect_scratch},
     [FRL_OP_GRID_SAMPLE] = {frl_ref_grid_sample},
     [FRL_OP_FOURIER] = {frl_ref_fourier, frl_ref_fourier_scratch},
+    [FRL_OP_ATTENTION] = {frl_ref_attention, frl_ref_attention_scratch},
 };
 
 const frl_ref_kernel *frl_ref_kernel_of(frl_op op)

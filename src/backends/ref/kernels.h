@@ -41,6 +41,10 @@ frl_scratch_fn frl_ref_reduce_scratch, frl_ref_normalise_scratch;
 frl_run_fn frl_ref_softmax;
 frl_scratch_fn frl_ref_softmax_scratch;
 
+/* attention.c */
+frl_run_fn frl_ref_attention;
+frl_scratch_fn frl_ref_attention_scratch;
+
 /* ranking.c */
 frl_run_fn frl_ref_arg_reduce, frl_ref_top_k;
 frl_scratch_fn frl_ref_top_k_scratch;

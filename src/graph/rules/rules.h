@@ -63,6 +63,10 @@ frl_expansion frl_softmax_expand;
 frl_rule frl_normalise_types, frl_normalise_resolve, frl_batch_norm_types;
 frl_expansion frl_batch_norm_expand, frl_local_norm_expand;
 
+/* attention.c */
+frl_rule frl_attention_resolve;
+frl_expansion frl_attention_decompose;
+
 /* reshape.c */
 frl_rule frl_reshape_resolve, frl_transpose_resolve, frl_broadcast_resolve;
 frl_expansion frl_reshape_expand, frl_squeeze_expand, frl_unsqueeze_expand, frl_flatten_expand,
