@@ -218,6 +218,9 @@ typedef struct frl_shared {
     frl_error *(*fill)(void *argument, void *memory);
     void *argument;
     void (*destroy)(void *memory); /* optional; called after a `fill` that succeeded */
+    /* The bytes hold no address, need no `destroy` and never change, so `cache_dir` may keep them
+     * for another process with the same builds, model, options and device. */
+    bool persists;
 } frl_shared;
 
 /* Finds the entry in the network's store, or fills a new one. It lives as long as the workload. */
@@ -239,6 +242,8 @@ typedef enum frl_capability {
     FRL_CAN_STORE_FP16 = 1,
     /* Offer it FRL_OP_CUSTOM layers. */
     FRL_CAN_RUN_CUSTOM = 2,
+    /* Offer it a float16 or bfloat16 layer that it refuses as float32, between conversions. */
+    FRL_CAN_WIDEN_FLOATS = 4,
 } frl_capability;
 
 /* Lists end in NULL. The struct and all that it points to must outlive the networks that use it. */
