@@ -19,7 +19,7 @@ static const frl_op_row ops[] = {
     [FRL_OP_CONV] = {"conv", 1, 2, 3, 1,
                      TAKES(WINDOW_ATTRIBUTES, FRL_ATTR_GROUPS, CLAMP_ATTRIBUTES,
                            RESCALE_ATTRIBUTES),
-                     frl_conv_types, frl_conv_expand, frl_conv_resolve},
+                     frl_conv_types, frl_conv_expand, frl_conv_resolve, frl_conv_decompose},
     [FRL_OP_TRANSPOSE_CONV] = {"transpose_conv", 1, 2, 3, 1,
                                TAKES(WINDOW_ATTRIBUTES, FRL_ATTR_GROUPS, FRL_ATTR_OUTPUT_PADDING,
                                      FRL_ATTR_SIZES, CLAMP_ATTRIBUTES, RESCALE_ATTRIBUTES),

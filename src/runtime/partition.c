@@ -1,6 +1,6 @@
 /* Gives each layer to the first backend that takes it: in half precision if that is wanted, or as
- * it is, or as the parts that it decomposes into. Only if no backend takes all of those parts are
- * they shared among several. */
+ * it is, or widened to single precision, or as the parts that it decomposes into. Only if no
+ * backend takes all of those parts are they shared among several. */
 #include "graph/edit.h"
 #include "graph/ops.h"
 #include "runtime/plan.h"
@@ -70,9 +70,9 @@ static bool bid_in_half(const frl_bidder *bidder, frl_layer *layer)
     return variant != NULL;
 }
 
-static bool bid_for_parts(const frl_bidder *bidder, frl_layer *layer)
+static bool bid_for_parts(const frl_bidder *bidder, frl_layer *layer, frl_rewrite_fn *rewrite)
 {
-    frl_variant *variant = build_variant(layer, frl_op_row_of(layer->op)->decompose);
+    frl_variant *variant = build_variant(layer, rewrite);
     frl_reason ignored;
     for (size_t i = 0; variant && i < variant->count; i++) {
         if (!bid(bidder, variant->layers[i], &ignored))
@@ -87,10 +87,13 @@ static bool bid(const frl_bidder *bidder, frl_layer *layer, frl_reason *reason)
 {
     if (bid_in_half(bidder, layer))
         return true;
-    if (!offer(bidder, layer, reason))
-        return bid_for_parts(bidder, layer);
-    frl_task_of(layer)->backend = bidder->backend;
-    return true;
+    if (offer(bidder, layer, reason)) {
+        frl_task_of(layer)->backend = bidder->backend;
+        return true;
+    }
+    bool widens = bidder->backend->backend.capabilities & FRL_CAN_WIDEN_FLOATS;
+    return (widens && bid_for_parts(bidder, layer, frl_in_single_precision)) ||
+           bid_for_parts(bidder, layer, frl_op_row_of(layer->op)->decompose);
 }
 
 static void adopt_variant(frl_layer *layer)
@@ -98,8 +101,10 @@ static void adopt_variant(frl_layer *layer)
     const frl_variant *variant = frl_task_of(layer)->variant;
     if (!variant)
         return;
-    for (size_t i = 0; i < layer->output_count; i++)
+    for (size_t i = 0; i < layer->output_count; i++) {
         frl_replace_uses(layer->outputs[i], variant->results[i]);
+        frl_bypass_border(variant->results[i]);
+    }
     for (size_t i = 0; i < variant->count; i++)
         adopt_variant(variant->layers[i]);
 }

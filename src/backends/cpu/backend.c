@@ -78,6 +78,18 @@ static frl_error *choose_level(const char *name, size_t *level)
     return is_free ? NULL : unknown_level(name);
 }
 
+static bool ends_the_list(const char *list)
+{
+    size_t end = strlen(list);
+    while (end && strchr(", ", list[end - 1]))
+        end--;
+    size_t start = end;
+    while (start && !strchr(", ", list[start - 1]))
+        start--;
+    const char *name = end - start == strlen("cpu") ? "cpu" : "CpuAcc";
+    return end - start == strlen(name) && !strncmp(list + start, name, end - start);
+}
+
 static frl_error *open_backend(frl_context *context, void **state)
 {
     size_t level = 0;
@@ -90,6 +102,7 @@ static frl_error *open_backend(frl_context *context, void **state)
     cpu->pool = frl_context_pool(context);
     cpu->threads = cpu->pool ? frl_pool_threads(cpu->pool) : 1;
     cpu->fuses = !optimise || strcmp(optimise, "0") != 0;
+    cpu->is_last = ends_the_list(frl_context_option(context, "backends"));
     frl_cpu_fill_kernels(&cpu->kernels, level);
     frl_context_set_device(context, "%s", frl_cpu_level_at(level)->name);
     *state = cpu;
@@ -102,7 +115,7 @@ static void close_backend(void *state)
     frl_context_release(cpu->context, cpu);
 }
 
-static bool supports(void *state, const frl_layer *layer, frl_reason *reason)
+static bool has_fast_kernel(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
     const frl_cpu_op *op = frl_cpu_op_of(layer);
     if (!op)
@@ -112,12 +125,28 @@ static bool supports(void *state, const frl_layer *layer, frl_reason *reason)
         if (input && !frl_tensor_count(input))
             return frl_refuse(reason, "input %zu is empty", i);
     }
-    return op->supports(state, layer, reason);
+    return op->supports(cpu, layer, reason);
+}
+
+static bool supports(void *state, const frl_layer *layer, frl_reason *reason)
+{
+    return has_fast_kernel(state, layer, reason) || frl_cpu_plain_op.supports(state, layer, reason);
+}
+
+bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer)
+{
+    return !cpu->is_last || frl_layer_op(layer) == FRL_OP_FUSED ||
+           has_fast_kernel(cpu, layer, NULL);
+}
+
+static const frl_cpu_op *op_that_runs(const frl_cpu *cpu, const frl_layer *whole)
+{
+    return frl_cpu_is_fast(cpu, whole) ? frl_cpu_op_of(main_layer(whole)) : &frl_cpu_plain_op;
 }
 
 static void declare_needs(void *state, const frl_layer *layer, frl_needs *needs)
 {
-    const frl_cpu_op *op = frl_cpu_op_of(main_layer(layer));
+    const frl_cpu_op *op = op_that_runs(state, layer);
     for (size_t i = 0; i < frl_layer_input_count(layer) && !op->sets_layouts; i++)
         if (frl_layer_input(layer, i))
             frl_needs_layout(needs, frl_layer_input(layer, i), FRL_LAYOUT_ROWS);
@@ -139,7 +168,7 @@ static frl_error *create(void *state, const frl_layer *layer, frl_workload *work
 {
     const frl_cpu *cpu = state;
     frl_cpu_build build = {cpu, workload, layer, main_layer(layer)};
-    const frl_cpu_op *op = frl_cpu_op_of(build.layer);
+    const frl_cpu_op *op = op_that_runs(cpu, layer);
     frl_cpu_step *step = build.step = frl_workload_allocate(workload, op->step_bytes);
     if (!step)
         return frl_out_of_memory();
@@ -154,7 +183,8 @@ static frl_error *create(void *state, const frl_layer *layer, frl_workload *work
     frl_workload_set_scratch(workload, scratch);
 
     char name[64];
-    const frl_type type = frl_tensor_type(frl_layer_input(build.layer, 0));
+    const frl_tensor *x = frl_layer_input(build.layer, 0);
+    const frl_type type = frl_tensor_type(x ? x : frl_layer_output(layer, 0));
     (void)snprintf(name, sizeof name, "%s %s", kernel, frl_type_name(type));
     frl_workload_set_run(workload, name, run_one, step);
     return NULL;
@@ -168,6 +198,7 @@ const frl_backend frl_cpu_backend = {
     .name = "cpu",
     .alias = "CpuAcc",
     .description = "vector kernels on all cores",
+    .capabilities = FRL_CAN_WIDEN_FLOATS,
     .option_keys = (const char *const[]){"isa", NULL},
     .open = open_backend,
     .close = close_backend,

@@ -20,6 +20,7 @@ typedef struct frl_cpu {
     frl_pool *pool;
     size_t threads;
     bool fuses;
+    bool is_last; /* of the backends listed */
     frl_cpu_kernels kernels;
 } frl_cpu;
 
@@ -74,10 +75,13 @@ typedef struct frl_cpu_op {
 extern const frl_cpu_op frl_cpu_conv_op, frl_cpu_transpose_conv_op, frl_cpu_matmul_op,
     frl_cpu_depthwise_op, frl_cpu_elementwise_op, frl_cpu_pool_op, frl_cpu_reduce_op,
     frl_cpu_resize_op, frl_cpu_softmax_op, frl_cpu_arg_reduce_op, frl_cpu_detect_op,
-    frl_cpu_move_op, frl_cpu_gather_op;
+    frl_cpu_move_op, frl_cpu_gather_op, frl_cpu_plain_op;
 
 /* NULL for an operator that the backend does not have. */
 const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
+/* Whether that operator runs a layer which the backend has claimed. If not, frl_cpu_plain_op does,
+ * and the layer cannot be fused. */
+bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer);
 /* A slice with a step along the last axis and nothing else, which runs as a gather. */
 bool frl_cpu_is_channel_slice(const frl_layer *layer);
 frl_error *frl_cpu_rewrite(void *state, frl_part *part);

@@ -14,7 +14,7 @@ static const frl_layer *only_user(const frl_part *part, const frl_layer *layer)
     return frl_part_contains(part, user) ? user : NULL;
 }
 
-static frl_error *fuse_from(frl_part *part, const frl_layer *head)
+static frl_error *fuse_from(const frl_cpu *cpu, frl_part *part, const frl_layer *head)
 {
     const frl_layer *members[FRL_CPU_MOST_LINKS] = {head};
     const bool has_head = !frl_cpu_is_elementwise(head);
@@ -22,7 +22,8 @@ static frl_error *fuse_from(frl_part *part, const frl_layer *head)
     while (count < FRL_COUNT_OF(members)) {
         const frl_layer *last = members[count - 1];
         const frl_layer *next = only_user(part, last);
-        if (!next || !frl_cpu_chain_can_take(next, frl_layer_output(last, 0), has_head))
+        if (!next || !frl_cpu_is_fast(cpu, next) ||
+            !frl_cpu_chain_can_take(next, frl_layer_output(last, 0), has_head))
             break;
         members[count++] = next;
     }
@@ -38,8 +39,9 @@ frl_error *frl_cpu_rewrite(void *state, frl_part *part)
     const frl_cpu *cpu = state;
     for (size_t i = 0; i < frl_part_layer_count(part) && cpu->fuses; i++) {
         const frl_layer *layer = frl_part_layer(part, i);
-        if (frl_part_contains(part, layer) && frl_cpu_op_of(layer)->takes_chain)
-            FRL_TRY(fuse_from(part, layer));
+        if (frl_part_contains(part, layer) && frl_cpu_is_fast(cpu, layer) &&
+            frl_cpu_op_of(layer)->takes_chain)
+            FRL_TRY(fuse_from(cpu, part, layer));
     }
     return NULL;
 }

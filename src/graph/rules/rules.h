@@ -92,6 +92,9 @@ frl_rule frl_suppress_types, frl_suppress_resolve, frl_detect_types, frl_detect_
 frl_rule frl_einsum_types;
 frl_expansion frl_einsum_expand;
 
+/* volume.c */
+frl_expansion frl_conv_decompose;
+
 /* decompose.c */
 frl_expansion frl_unary_decompose, frl_binary_decompose, frl_softmax_decompose,
     frl_normalise_decompose;

@@ -1,0 +1,64 @@
+/* What no fast kernel takes, run on one thread by the code of `ref`. A backend that is listed after
+ * cpu may do better, so cpu offers these only when it is the last. */
+#include <stdio.h>
+
+#include "backends/cpu/cpu.h"
+#include "backends/ref/kernels.h"
+#include "base/types.h"
+
+static bool is_short_float(const frl_tensor *tensor)
+{
+    return tensor && frl_type_is_float(frl_tensor_type(tensor)) &&
+           frl_cpu_element_bytes(tensor) < sizeof(float);
+}
+
+/* The runtime offers these again in other terms, which the fast kernels may take. */
+static bool comes_again(const frl_layer *layer)
+{
+    const frl_op op = frl_layer_op(layer);
+    if (op == FRL_OP_NORMALISE || op > FRL_OP_FOURIER)
+        return true;
+    if (op == FRL_OP_CONV && frl_tensor_rank(frl_layer_input(layer, 0)) == 5)
+        return frl_tensor_count(frl_layer_input(layer, 0)) &&
+               frl_tensor_count(frl_layer_input(layer, 1));
+    for (size_t i = 0; i < frl_layer_input_count(layer); i++)
+        if (is_short_float(frl_layer_input(layer, i)))
+            return op != FRL_OP_CAST;
+    return op != FRL_OP_CAST && is_short_float(frl_layer_output(layer, 0));
+}
+
+static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
+{
+    return cpu->is_last && frl_ref_kernel_of(frl_layer_op(layer)) && !comes_again(layer);
+}
+
+static void needs(const frl_layer *layer, frl_needs *needs)
+{
+    frl_ref_backend.needs(NULL, layer, needs);
+}
+
+static frl_error *run(const void *step, const frl_call *call)
+{
+    return frl_ref_kernel_of(frl_layer_op(call->layer))->run(call);
+}
+
+static frl_error *create(frl_cpu_build *build, const char **kernel)
+{
+    const frl_op op = frl_layer_op(build->layer);
+    const frl_ref_kernel *plain = frl_ref_kernel_of(op);
+    const size_t size = sizeof "plain " + strlen(frl_op_name(op));
+    char *name = frl_cpu_allocate(build, size, 1);
+    if (!name)
+        return frl_out_of_memory();
+    (void)snprintf(name, size, "plain %s", frl_op_name(op));
+    *kernel = name;
+    frl_cpu_reserve(build, plain->scratch ? plain->scratch(build->layer) : 0);
+    /* These kernels may fail, as only a check can. */
+    build->step->check = run;
+    build->step->tasks = 0;
+    if (build->step->scratch_bytes > SIZE_MAX / 4)
+        return frl_error_create(FRL_ERROR_LIMIT, "its scratch is too large for this machine");
+    return NULL;
+}
+
+const frl_cpu_op frl_cpu_plain_op = {supports, needs, create, sizeof(frl_cpu_step), false, true};
