@@ -31,15 +31,17 @@ typedef struct frl_cpu_task {
     const frl_cpu_kernels *kernels;
     size_t index;
     char *scratch; /* this thread's own */
+    size_t round;
 } frl_cpu_task;
 
 /* The first member of every workload's data. Its tasks are independent of one another. */
 typedef struct frl_cpu_step {
     const frl_cpu *cpu;
     void (*run)(const void *step, const frl_cpu_task *task);
-    /* Optional: looks at the operands' values before the step's one task runs. */
+    /* Optional: looks at the operands' values. Other threads do not wait for it. */
     frl_error *(*check)(const void *step, const frl_call *call);
     size_t tasks;
+    size_t rounds; /* how often all the tasks run, each time after the last has ended; 0 means 1 */
     double cycles; /* a rough estimate for the whole step on one thread */
     bool is_shared;
     size_t scratch_bytes; /* for each thread */

@@ -59,14 +59,25 @@ static frl_cpu_task task_of(const frl_call *call, size_t thread)
     return (frl_cpu_task){call, &step->cpu->kernels, 0, scratch};
 }
 
-static frl_error *run_alone(const frl_call *call)
+static size_t rounds_of(const frl_cpu_step *step)
+{
+    return FRL_MAX(step->rounds, 1);
+}
+
+static frl_error *check(const frl_call *call)
 {
     const frl_cpu_step *step = call->data;
     frl_error *error = step->check ? step->check(step, call) : NULL;
-    if (error)
-        return frl_call_error(call, error);
-    for (frl_cpu_task task = task_of(call, 0); task.index < step->tasks; task.index++)
-        step->run(step, &task);
+    return error ? frl_call_error(call, error) : NULL;
+}
+
+static frl_error *run_alone(const frl_call *call)
+{
+    const frl_cpu_step *step = call->data;
+    FRL_TRY(check(call));
+    for (frl_cpu_task task = task_of(call, 0); task.round < rounds_of(step); task.round++)
+        for (task.index = 0; task.index < step->tasks; task.index++)
+            step->run(step, &task);
     return NULL;
 }
 
@@ -101,11 +112,10 @@ static size_t report(runner_state *state, size_t tasks)
     return atomic_fetch_add_explicit(&state->done.value, tasks, memory_order_release) + tasks;
 }
 
-static void run_shared(const segment *run, const frl_call *call, size_t start, size_t thread)
+static void run_shared(const segment *run, frl_cpu_task task, size_t start, size_t thread)
 {
-    const frl_cpu_step *step = call->data;
+    const frl_cpu_step *step = task.call->data;
     const size_t threads = run->cpu->threads;
-    frl_cpu_task task = task_of(call, thread);
     for (size_t turn = 0; turn < threads; turn++) {
         const size_t owner = (thread + turn) % threads;
         const size_t first = start + (size_t)((uint64_t)step->tasks * owner / threads);
@@ -126,10 +136,14 @@ static void help(const segment *run, size_t thread)
     size_t start = 0;
     for (size_t i = 0; i < run->shared_end; i++) {
         const frl_cpu_step *step = run->calls[i]->data;
-        const size_t end = start + (step->is_shared ? step->tasks : 1);
-        if (step->is_shared && await(run->state, start) < end)
-            run_shared(run, run->calls[i], start, thread);
-        start = end;
+        if (!step->is_shared) {
+            start++;
+            continue;
+        }
+        frl_cpu_task task = task_of(run->calls[i], thread);
+        for (; task.round < rounds_of(step); task.round++, start += step->tasks)
+            if (await(run->state, start) < start + step->tasks)
+                run_shared(run, task, start, thread);
     }
 }
 
@@ -145,13 +159,19 @@ static void lead(segment *run)
             unreported++;
             continue;
         }
+        run->error = check(run->calls[i]);
+        if (run->error)
+            break;
         if (unreported)
             report(run->state, unreported);
         start += unreported;
         unreported = 0;
-        run_shared(run, run->calls[i], start, 0);
-        start += step->tasks;
-        await(run->state, start);
+        frl_cpu_task task = task_of(run->calls[i], 0);
+        for (; task.round < rounds_of(step); task.round++) {
+            run_shared(run, task, start, 0);
+            start += step->tasks;
+            await(run->state, start);
+        }
     }
     if (run->error)
         report(run->state, ABANDONED);
