@@ -5,10 +5,10 @@
 
 #include "tensors.h"
 
-static void show_warning(void *user, frl_severity severity, const char *message)
+static void show_message(void *user, frl_severity severity, const char *message)
 {
-    if (severity >= FRL_LOG_WARNING)
-        note("warning: %s", message);
+    if (severity >= FRL_LOG_INFO)
+        note("%s%s", severity >= FRL_LOG_WARNING ? "warning: " : "", message);
 }
 
 static frl_error *set_pair(frl_options *options, const char *pair, char **plugins)
@@ -29,7 +29,7 @@ static frl_error *set_pair(frl_options *options, const char *pair, char **plugin
 frl_error *options_from_flags(const arguments *given, frl_options **options)
 {
     TRY(frl_options_create(options));
-    frl_options_set_logger(*options, show_warning, NULL);
+    frl_options_set_logger(*options, show_message, NULL);
     frl_error *error = NULL;
     char *plugins = NULL;
     for (size_t i = 0; !error && i < given->options.count; i++)

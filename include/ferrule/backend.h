@@ -45,6 +45,8 @@ FRL_FALLIBLE frl_error *frl_error_wrap(frl_error *error, const char *format, ...
 /* The value of one of the backend's own keys, given without its prefix, or of a general key such
  * as "precision". NULL if it is not set and has no default. */
 FRL_API const char *frl_context_option(const frl_context *context, const char *key);
+/* What frl_options_set_handle gave for one of its `handle_keys`, or NULL. */
+FRL_API void *frl_context_handle(const frl_context *context, const char *key);
 /* Zeroed and aligned to 64 bytes; NULL if there is no memory. */
 FRL_API void *frl_context_allocate(frl_context *context, size_t bytes);
 FRL_API void frl_context_release(frl_context *context, void *memory);
@@ -232,6 +234,8 @@ FRL_API void frl_call_count(const frl_call *call, size_t counter, uint64_t amoun
 FRL_API bool frl_call_is_observed(const frl_call *call);
 FRL_API void frl_call_event(const frl_call *call, const char *name, uint64_t start_ns,
                             uint64_t duration_ns);
+/* From any thread. Long work may ask now and then, and stop early with no error of its own. */
+FRL_API bool frl_call_is_cancelled(const frl_call *call);
 /* Says in an error which layer failed. The runtime does so for `run`, but cannot for a segment. */
 FRL_FALLIBLE frl_error *frl_call_error(const frl_call *call, frl_error *error);
 
@@ -258,6 +262,7 @@ typedef struct frl_backend {
     const char *description;
     uint32_t capabilities;            /* frl_capability */
     const char *const *option_keys;   /* "isa" makes "name.isa" an option */
+    const char *const *handle_keys;   /* likewise, for frl_options_set_handle */
     const char *const *counter_names; /* frl_call_count takes an index into this */
 
     const frl_buffer_kind *const *buffer_kinds; /* the kinds that it defines */

@@ -125,6 +125,8 @@ FRL_FALLIBLE frl_error *frl_options_create(frl_options **options);
 FRL_API void frl_options_free(frl_options *options);
 /* docs/options.md lists the keys. A backend's keys are checked when a network is created. */
 FRL_FALLIBLE frl_error *frl_options_set(frl_options *options, const char *key, const char *value);
+/* For a backend's key that takes one of the caller's objects, such as a device's queue. */
+FRL_FALLIBLE frl_error *frl_options_set_handle(frl_options *options, const char *key, void *handle);
 FRL_API void frl_options_set_allocator(frl_options *options, const frl_allocator *allocator);
 FRL_API void frl_options_set_logger(frl_options *options, frl_log_fn *log, void *user);
 /* Networks then share `pool`, whatever `threads` says. They and the options keep it alive. */

@@ -141,14 +141,11 @@ static frl_setting *find_setting(const frl_options *options, const char *key)
     return NULL;
 }
 
-frl_error *frl_options_set(frl_options *options, const char *key, const char *value)
+static frl_error *set(frl_options *options, const char *key, const char *value, void *handle)
 {
-    if (!key || !value)
-        return frl_error_create(FRL_ERROR_ARGUMENT, "an option needs a key and a value");
-    FRL_TRY(check_setting(key, value));
     frl_setting copy = {frl_arena_string(&options->arena, key),
-                        frl_arena_string(&options->arena, value)};
-    if (!copy.key || !copy.value)
+                        value ? frl_arena_string(&options->arena, value) : NULL, handle};
+    if (!copy.key || (value && !copy.value))
         return frl_out_of_memory();
 
     frl_setting *setting = find_setting(options, key);
@@ -162,6 +159,23 @@ frl_error *frl_options_set(frl_options *options, const char *key, const char *va
     }
     *setting = copy;
     return NULL;
+}
+
+frl_error *frl_options_set(frl_options *options, const char *key, const char *value)
+{
+    if (!key || !value)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "an option needs a key and a value");
+    FRL_TRY(check_setting(key, value));
+    return set(options, key, value, NULL);
+}
+
+frl_error *frl_options_set_handle(frl_options *options, const char *key, void *handle)
+{
+    if (!key)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "an option needs a key");
+    if (!strchr(key, '.') || !strncmp(key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)))
+        return frl_error_create(FRL_ERROR_OPTION, "'%s' is not an option that takes a handle", key);
+    return set(options, key, NULL, handle);
 }
 
 frl_error *frl_options_add_backend(frl_options *options, const frl_backend *backend)
@@ -197,8 +211,10 @@ static frl_error *copy_into(frl_options *copy, const frl_options *options)
     frl_options_set_logger(copy, options->log, options->log_user);
     frl_options_set_pool(copy, options->pool);
     frl_options_set_memory_strategy(copy, options->strategy, options->strategy_user);
-    for (size_t i = 0; i < options->setting_count; i++)
-        FRL_TRY(frl_options_set(copy, options->settings[i].key, options->settings[i].value));
+    for (size_t i = 0; i < options->setting_count; i++) {
+        const frl_setting *setting = &options->settings[i];
+        FRL_TRY(set(copy, setting->key, setting->value, setting->handle));
+    }
     for (size_t i = 0; i < options->backend_count; i++)
         FRL_TRY(frl_options_add_backend(copy, options->backends[i]));
     return NULL;
@@ -264,6 +280,12 @@ const char *frl_option(const frl_options *options, const char *key)
         return setting->value;
     const general_key *general = find_general_key(key);
     return general ? general->fallback : NULL;
+}
+
+void *frl_option_handle(const frl_options *options, const char *key)
+{
+    const frl_setting *setting = find_setting(options, key);
+    return setting ? setting->handle : NULL;
 }
 
 uint64_t frl_option_number(const frl_options *options, const char *key)

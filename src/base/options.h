@@ -8,7 +8,8 @@
 
 typedef struct frl_setting {
     const char *key;
-    const char *value;
+    const char *value; /* NULL for a handle */
+    void *handle;
 } frl_setting;
 
 struct frl_options {
@@ -34,6 +35,7 @@ frl_error *frl_options_copy(const frl_options *options, frl_options **copy);
 
 /* The value, else the default, else NULL. */
 const char *frl_option(const frl_options *options, const char *key);
+void *frl_option_handle(const frl_options *options, const char *key);
 /* For a general key that holds a number, a size or a flag; 0 if it is not set. */
 uint64_t frl_option_number(const frl_options *options, const char *key);
 bool frl_option_is(const frl_options *options, const char *key, const char *value);

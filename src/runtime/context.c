@@ -4,13 +4,30 @@
 
 #include "runtime/registry.h"
 
+typedef struct full_key {
+    char text[256];
+} full_key;
+
+static full_key key_of(const frl_context *context, const char *const *own_keys, const char *key)
+{
+    full_key full;
+    if (frl_list_has(own_keys, key))
+        snprintf(full.text, sizeof full.text, "%s.%s", context->backend.name, key);
+    else
+        snprintf(full.text, sizeof full.text, "%s", key);
+    return full;
+}
+
 const char *frl_context_option(const frl_context *context, const char *key)
 {
-    if (!frl_list_has(context->backend.option_keys, key))
-        return frl_option(context->registry->options, key);
-    char own_key[256];
-    snprintf(own_key, sizeof own_key, "%s.%s", context->backend.name, key);
-    return frl_option(context->registry->options, own_key);
+    return frl_option(context->registry->options,
+                      key_of(context, context->backend.option_keys, key).text);
+}
+
+void *frl_context_handle(const frl_context *context, const char *key)
+{
+    return frl_option_handle(context->registry->options,
+                             key_of(context, context->backend.handle_keys, key).text);
 }
 
 void *frl_context_allocate(frl_context *context, size_t bytes)

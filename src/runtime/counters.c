@@ -15,18 +15,6 @@ const frl_plan *frl_runner_last_plan(const frl_runner *runner, size_t stage)
     return state->instances && state->last_pass == runner->pass ? state->instances->plan : NULL;
 }
 
-static uint64_t held_bytes(const frl_runner *runner)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < runner->network->kinds.count; i++) {
-        for (size_t j = 0; j < runner->buffers[i].count; j++)
-            bytes += runner->buffers[i].items[j].bytes;
-    }
-    for (size_t i = 0; i < runner->network->value_count; i++)
-        bytes += runner->values[i].own.bytes;
-    return bytes;
-}
-
 void frl_read_counters(const frl_runner *runner, uint64_t values[FRL_COUNTER_COUNT])
 {
     const frl_network *network = runner->network;
@@ -41,7 +29,7 @@ void frl_read_counters(const frl_runner *runner, uint64_t values[FRL_COUNTER_COU
         values[FRL_COUNTER_BOUNDARY] += plan->boundary_bytes;
         values[FRL_COUNTER_STAGES]++;
     }
-    values[FRL_COUNTER_HELD] = held_bytes(runner);
+    values[FRL_COUNTER_HELD] = frl_runner_held_bytes(runner);
     values[FRL_COUNTER_WEIGHTS] = network->store.bytes;
     values[FRL_COUNTER_COPIED] = runner->copied_bytes;
     values[FRL_COUNTER_IO_COPIED] = runner->io_copied_bytes;

@@ -66,8 +66,8 @@ static frl_error *run_if(frl_runner *runner, frl_stage *stage)
 
 /* ---- Loops. What they carry and stack lives in their outputs. ---- */
 
-static frl_error *check_slice(const frl_runner *runner, const frl_tensor *stack,
-                              const frl_tensor *slice, int64_t turn, size_t *bytes)
+static frl_error *check_slice(const frl_tensor *stack, const frl_tensor *slice, int64_t turn,
+                              size_t *bytes)
 {
     int64_t dims[FRL_MAX_RANK + 1] = {turn + 1};
     memcpy(dims + 1, slice->dims, sizeof slice->dims);
@@ -76,9 +76,6 @@ static frl_error *check_slice(const frl_runner *runner, const frl_tensor *stack,
                  memcmp(stack->dims + 1, slice->dims, (size_t)slice->rank * sizeof *dims) != 0))
         return frl_error_create(FRL_ERROR_INPUT, "a slice of %s cannot be stacked onto %s",
                                 FRL_SHAPE_OF(slice), FRL_SHAPE_OF(stack));
-    uint64_t limit = runner->network->memory_limit;
-    if (limit && *bytes > limit)
-        return frl_error_create(FRL_ERROR_LIMIT, "it has stacked more than memory_limit");
     return NULL;
 }
 
@@ -86,7 +83,7 @@ static frl_error *push_slice(frl_runner *runner, frl_value *stack, const frl_ten
                              int64_t turn)
 {
     size_t bytes = 0;
-    FRL_TRY(check_slice(runner, &stack->tensor, slice, turn, &bytes));
+    FRL_TRY(check_slice(&stack->tensor, slice, turn, &bytes));
     size_t start = bytes - frl_tensor_bytes(slice);
     if (!stack->own.kind || bytes > stack->own.bytes)
         FRL_TRY(frl_value_reserve(runner, stack, bytes + start, start));

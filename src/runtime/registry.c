@@ -96,22 +96,34 @@ frl_error *frl_registry_add(frl_registry *registry, const frl_backend *backend, 
     return NULL;
 }
 
-static frl_error *check_key(const frl_registry *registry, const char *key)
+static bool find_key(const char *backend, const char *const *keys, frl_suggestion *suggestion)
 {
-    const char *dot = strchr(key, '.');
-    if (!dot || !strncmp(key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)))
+    for (size_t i = 0; i < frl_list_length(keys); i++) {
+        char known[256];
+        snprintf(known, sizeof known, "%s.%s", backend, keys[i]);
+        if (!strcmp(known, suggestion->wanted))
+            return true;
+        frl_suggestion_offer(suggestion, known);
+    }
+    return false;
+}
+
+static frl_error *check_key(const frl_registry *registry, const frl_setting *setting)
+{
+    const char *key = setting->key;
+    if (!strchr(key, '.') || !strncmp(key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)))
         return NULL;
     frl_suggestion suggestion = {.wanted = key};
     frl_suggest_option(&suggestion);
     for (size_t i = 0; i < registry->count; i++) {
         const frl_backend *backend = &registry->contexts[i]->backend;
-        for (size_t j = 0; j < frl_list_length(backend->option_keys); j++) {
-            char known[256];
-            snprintf(known, sizeof known, "%s.%s", backend->name, backend->option_keys[j]);
-            if (!strcmp(known, key))
-                return NULL;
-            frl_suggestion_offer(&suggestion, known);
-        }
+        bool takes_text = find_key(backend->name, backend->option_keys, &suggestion);
+        if (!takes_text && !find_key(backend->name, backend->handle_keys, &suggestion))
+            continue;
+        if (takes_text == (setting->value != NULL))
+            return NULL;
+        return frl_error_create(FRL_ERROR_OPTION, "option '%s' takes %s", key,
+                                takes_text ? "text, not a handle" : "a handle, not text");
     }
     return frl_suggestion_append(&suggestion,
                                  frl_error_create(FRL_ERROR_OPTION, "unknown option '%s'", key));
@@ -126,7 +138,7 @@ static frl_error *fill(frl_registry *registry)
     for (size_t i = 0; i < options->backend_count; i++)
         FRL_TRY(frl_registry_add(registry, options->backends[i], true));
     for (size_t i = 0; i < options->setting_count; i++)
-        FRL_TRY(check_key(registry, options->settings[i].key));
+        FRL_TRY(check_key(registry, &options->settings[i]));
     if (options->pool)
         return NULL;
     return frl_pool_new(&options->allocator, (size_t)frl_option_number(options, "threads"),

@@ -177,16 +177,38 @@ static frl_error *run(frl_runner *runner)
     return update_state(runner);
 }
 
-frl_error *frl_runner_run(frl_runner *runner)
-{
-    return frl_model_wrap_error(runner->network->model, run(runner));
-}
-
-static frl_error *prepare(frl_runner *runner, bool acquire)
+static frl_error *prepare(frl_runner *runner, bool takes_memory)
 {
     FRL_TRY(check_inputs(runner, false));
     runner->pass++;
-    return frl_execute_shapes(runner, runner->network->program, acquire);
+    return frl_execute_shapes(runner, runner->network->program, takes_memory);
+}
+
+static frl_error *acquire(frl_runner *runner)
+{
+    return prepare(runner, true);
+}
+
+/* What is still held for earlier shapes must not stand in the way of these. */
+static frl_error *within_limit(frl_runner *runner, frl_error *(*work)(frl_runner *))
+{
+    runner->limit = runner->network->memory_limit;
+    runner->met_limit = false;
+    if (runner->limit && frl_runner_held_bytes(runner) > runner->limit)
+        frl_runner_release(runner);
+    frl_error *error = work(runner);
+    if (runner->met_limit && runner->pass > 1) {
+        frl_error_free(error);
+        frl_runner_release(runner);
+        error = work(runner);
+    }
+    runner->limit = 0;
+    return frl_model_wrap_error(runner->network->model, error);
+}
+
+frl_error *frl_runner_run(frl_runner *runner)
+{
+    return within_limit(runner, run);
 }
 
 frl_error *frl_runner_prepare(frl_runner *runner)
@@ -196,7 +218,7 @@ frl_error *frl_runner_prepare(frl_runner *runner)
 
 frl_error *frl_runner_acquire(frl_runner *runner)
 {
-    return frl_model_wrap_error(runner->network->model, prepare(runner, true));
+    return within_limit(runner, acquire);
 }
 
 void frl_runner_cancel(frl_runner *runner)

@@ -78,6 +78,8 @@ struct frl_runner {
     frl_event_fn *observer;
     void *observer_user;
     uint64_t pass;
+    uint64_t limit; /* `memory_limit`, during a pass */
+    bool met_limit;
     uint64_t copied_bytes;
     uint64_t io_copied_bytes;
     uint64_t set_bytes; /* copied by frl_runner_set_input since the last run */
@@ -88,6 +90,7 @@ struct frl_runner {
 
 const frl_kind *frl_value_kind(const frl_runner *runner, const frl_value *value);
 void frl_value_set_shape(frl_value *value, int rank, const int64_t *dims);
+uint64_t frl_runner_held_bytes(const frl_runner *runner);
 /* Makes `memory` at least so large, keeping the first `keep` bytes if it is on the host. */
 frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_region *needed,
                            size_t keep);

@@ -24,6 +24,11 @@ bool frl_call_is_observed(const frl_call *call)
     return runner_of(call)->observer != NULL;
 }
 
+bool frl_call_is_cancelled(const frl_call *call)
+{
+    return atomic_load_explicit(&runner_of(call)->cancelled, memory_order_relaxed);
+}
+
 static void report(const frl_call *call, frl_event event)
 {
     const frl_runner *runner = runner_of(call);
@@ -73,12 +78,12 @@ static frl_error *run_calls(frl_runner *runner, const frl_context *backend,
                             const frl_call *const *calls, size_t count)
 {
     if (backend && backend->backend.run_segment) {
-        FRL_TRY(frl_runner_check_cancelled(runner));
-        return backend->backend.run_segment(backend->state, calls, count);
+        FRL_TRY(backend->backend.run_segment(backend->state, calls, count));
+        return frl_runner_check_cancelled(runner);
     }
     for (size_t i = 0; i < count; i++) {
-        FRL_TRY(frl_runner_check_cancelled(runner));
         FRL_TRY(frl_call_error(calls[i], backend ? calls[i]->run(calls[i]) : run_edge(calls[i])));
+        FRL_TRY(frl_runner_check_cancelled(runner));
     }
     return NULL;
 }

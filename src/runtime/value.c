@@ -1,3 +1,5 @@
+#include <inttypes.h>
+
 #include "runtime/runner.h"
 
 const frl_kind *frl_value_kind(const frl_runner *runner, const frl_value *value)
@@ -13,6 +15,30 @@ void frl_value_set_shape(frl_value *value, int rank, const int64_t *dims)
     frl_dense_strides(&value->tensor, 1, value->tensor.strides);
 }
 
+uint64_t frl_runner_held_bytes(const frl_runner *runner)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < runner->network->kinds.count; i++) {
+        for (size_t j = 0; j < runner->buffers[i].count; j++)
+            bytes += runner->buffers[i].items[j].bytes;
+    }
+    for (size_t i = 0; i < runner->network->value_count; i++)
+        bytes += runner->values[i].own.bytes;
+    return bytes;
+}
+
+static frl_error *check_limit(frl_runner *runner, size_t more)
+{
+    uint64_t limit = runner->limit;
+    uint64_t wanted = limit ? frl_runner_held_bytes(runner) + more : 0;
+    if (wanted <= limit)
+        return NULL;
+    runner->met_limit = true;
+    return frl_error_create(FRL_ERROR_LIMIT,
+                            "the runner needs %" PRIu64 " bytes, but memory_limit is %" PRIu64,
+                            wanted, limit);
+}
+
 frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_region *needed,
                            size_t keep)
 {
@@ -21,6 +47,7 @@ frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_reg
     if (memory->kind && memory->bytes >= needed->bytes && aligned)
         return NULL;
     size_t bytes = FRL_MAX(memory->bytes, needed->bytes);
+    FRL_TRY(check_limit(runner, bytes - memory->bytes));
     if (memory->kind)
         frl_runner_unbind(runner, false);
     if (!keep)

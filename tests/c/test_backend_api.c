@@ -298,6 +298,45 @@ static void the_host_imports_what_a_backend_exports(void **state)
     assert_int_equal(occurrences(report, "\"strategy\": \"copy\""), 2);
 }
 
+/* The handle is where the test keeps its runner. */
+static frl_error *cancel_itself(const frl_call *call)
+{
+    assert_false(frl_call_is_cancelled(call));
+    frl_runner_cancel(*(frl_runner **)frl_context_handle(call->data, "runner"));
+    assert_true(frl_call_is_cancelled(call));
+    return NULL;
+}
+
+static frl_error *create_cancelling(void *state, const frl_layer *layer, frl_workload *workload)
+{
+    frl_workload_set_run(workload, "cancelling", cancel_itself, state);
+    return NULL;
+}
+
+static void a_backend_is_given_handles_and_sees_cancellation(void **state)
+{
+    frl_backend backend = plain();
+    backend.handle_keys = (const char *const[]){"runner", NULL};
+    backend.create = create_cancelling;
+    frl_runner *runner = NULL;
+    frl_options *options = options_from("backends=mine");
+    assert_error(frl_options_set_handle(options, "threads", NULL), FRL_ERROR_OPTION, "a handle");
+    assert_ok(frl_options_add_backend(options, &backend));
+    assert_ok(frl_options_set(options, "mine.runner", "0x10"));
+    assert_error(try_runner(residual(1, 1), options, &runner), FRL_ERROR_OPTION, "not text");
+    assert_ok(frl_options_set_handle(options, "mine.runner", (void *)&runner));
+
+    frl_graph *graph = new_graph();
+    frl_tensor *x = frl_graph_add_input(graph, "x", FRL_FLOAT32, FRL_INTS(LENGTH));
+    frl_graph_add_output(graph, "y", frl_make_unary(FRL_FN_NEG, x));
+    assert_ok(try_runner(graph, options, &runner));
+    assert_ok(frl_runner_bind_input(runner, 0, FRL_FLOAT32, FRL_INTS(LENGTH), inputs));
+    assert_error(frl_runner_run(runner), FRL_ERROR_CANCELLED, "cancelled");
+    assert_error(frl_runner_run(runner), FRL_ERROR_CANCELLED, "cancelled");
+    frl_runner_free(runner);
+    frl_options_free(options);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -307,6 +346,7 @@ int main(void)
         cmocka_unit_test(parts_and_substitutions_never_form_a_cycle),
         cmocka_unit_test(a_layer_gets_the_padding_and_alignment_that_it_needs),
         cmocka_unit_test(the_host_imports_what_a_backend_exports),
+        cmocka_unit_test(a_backend_is_given_handles_and_sees_cancellation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

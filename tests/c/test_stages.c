@@ -100,7 +100,7 @@ static void a_branch_on_shapes_is_built_in_and_one_on_values_is_run(void **state
 }
 
 /* while (a < limit) { stack a; a, b = b, a + b; } */
-static frl_runner *fibonacci(void)
+static frl_runner *fibonacci(const char *settings)
 {
     frl_graph *graph = new_graph();
     frl_tensor *first = add_ints(graph, "first");
@@ -121,12 +121,12 @@ static frl_runner *fibonacci(void)
     frl_layer_set_output_count(loop, 3);
     frl_graph_add_output(graph, "a", frl_layer_end(loop));
     frl_graph_add_output(graph, "all", frl_layer_result(loop, 2));
-    return runner_for(graph, "memory_limit=1024M");
+    return runner_for(graph, settings);
 }
 
 static void a_loop_whose_shapes_stay_is_planned_once(void **state)
 {
-    frl_runner *runner = fibonacci();
+    frl_runner *runner = fibonacci("");
     give_ints(runner, 0, FRL_INTS(1));
     give_ints(runner, 1, FRL_INTS(20));
     assert_ok(frl_runner_run(runner));
@@ -149,13 +149,25 @@ static void *cancel_soon(void *runner)
 
 static void an_endless_loop_can_be_cancelled(void **state)
 {
-    frl_runner *runner = fibonacci();
+    frl_runner *runner = fibonacci("memory_limit=1024M");
     give_ints(runner, 0, FRL_INTS(0));
     give_ints(runner, 1, FRL_INTS(1));
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, cancel_soon, runner), 0);
     assert_error(frl_runner_run(runner), FRL_ERROR_CANCELLED, "cancelled");
     pthread_join(thread, NULL);
+    give_ints(runner, 0, FRL_INTS(1));
+    assert_ok(frl_runner_run(runner));
+    frl_runner_free(runner);
+}
+
+static void memory_limit_holds_for_all_stages_together(void **state)
+{
+    frl_runner *runner = fibonacci("memory_limit=4K");
+    give_ints(runner, 0, FRL_INTS(0));
+    give_ints(runner, 1, FRL_INTS(1));
+    assert_error(frl_runner_run(runner), FRL_ERROR_LIMIT, "memory_limit is 4096");
+    assert_in_range(frl_runner_counter(runner, "held_bytes"), 1024, 4096);
     give_ints(runner, 0, FRL_INTS(1));
     assert_ok(frl_runner_run(runner));
     frl_runner_free(runner);
@@ -193,6 +205,7 @@ int main(void)
         cmocka_unit_test(a_branch_on_shapes_is_built_in_and_one_on_values_is_run),
         cmocka_unit_test(a_loop_whose_shapes_stay_is_planned_once),
         cmocka_unit_test(an_endless_loop_can_be_cancelled),
+        cmocka_unit_test(memory_limit_holds_for_all_stages_together),
         cmocka_unit_test(state_lasts_until_it_is_reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -61,7 +61,7 @@ def test_a_model_split_with_cpu_gives_the_bits_of_ref(corpus, plugins, model, ro
 
 @pytest.mark.parametrize("call", ["rewrite", "create"])
 def test_a_part_that_fails_late_falls_back(corpus, plugins, caplog, call):
-    options = {"plugins": plugins / "npu.so", "npu.fail": call, "npu.fail_on": "block_5_"}
+    options = {"plugins": plugins / "npu.so", "npu.fail": call, "npu.fail_on": "expanded_conv_5/"}
     with caplog.at_level(logging.WARNING, "ferrule"):
         net, outputs = run(corpus, MOBILENET, ["npu", "cpu"], **options)
     assert_same_bits(outputs, run(corpus, MOBILENET, ["cpu"])[1])
