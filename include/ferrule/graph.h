@@ -153,6 +153,12 @@ typedef enum frl_op {
      * head h reads head h / (H / G) of the keys and values, and the mask broadcasts to
      * [B, H, S, T]. */
     FRL_OP_ATTENTION = 57,
+    /* (see frl_recurrent_input) -> every step's hidden state [T, B, P], the last one [B, P], and
+     * for an LSTM the last cell state [B, H]. CELL, REVERSE (from the last step to the first),
+     * ACTIVATIONS, FACTORS, LIMITS, EPSILON; and for an integer LSTM, rescale and ZERO_POINT. It
+     * runs one way, and a MATMUL before it takes the input's products for all the steps at once.
+     * Resolved, ACTIVATIONS, FACTORS and LIMITS are set, and no operand is empty. */
+    FRL_OP_RECURRENT = 58,
 } frl_op;
 
 /* Integers, unless a comment says otherwise. A scalar is a list of one. Unset, an attribute is
@@ -219,6 +225,11 @@ typedef enum frl_attr {
     FRL_ATTR_REASON = 59,   /* bytes: why the reader could not lower the operator */
     FRL_ATTR_CAUSAL = 60,   /* of S queries and T keys, query s sees no key after s + T - S */
     FRL_ATTR_DROP_NAN = 61, /* weights that are NaN, as when every key is hidden, count as 0 */
+    FRL_ATTR_CELL = 62,     /* frl_cell */
+    /* frl_activation: of the gates (SIGMOID), the candidate (TANH) and an LSTM's cell (TANH) */
+    FRL_ATTR_ACTIVATIONS = 63,
+    FRL_ATTR_LIMITS = 64, /* floats, infinity: on the sizes of sums, the cell and the projection */
+    FRL_ATTR_ZERO_POINT = 65,
 } frl_attr;
 
 typedef enum frl_function {
@@ -350,6 +361,47 @@ typedef enum frl_nearest {
     FRL_NEAREST_HALF_DOWN = 2,
     FRL_NEAREST_HALF_UP = 3,
 } frl_nearest;
+
+/* Each has G gates of H units, which lie one after another in the order that is given here. */
+typedef enum frl_cell {
+    FRL_CELL_PLAIN = 0, /* candidate */
+    /* update, reset, candidate. The reset gate multiplies the hidden state before its product. */
+    FRL_CELL_GRU = 1,
+    FRL_CELL_GRU_RESET_AFTER = 2, /* or it multiplies that product, and the bias */
+    FRL_CELL_LSTM = 3,            /* input, output, forget, candidate */
+    FRL_CELL_LSTM_NO_INPUT = 4,   /* output, forget, candidate. The input gate is 1 - forget. */
+    FRL_CELL_LSTM_NO_FORGET = 5,  /* input, output, candidate. The forget gate is 1 - input. */
+} frl_cell;
+
+/* For T steps of B sequences. The hidden state's size P is H, unless there is a projection. The
+ * first three are required, and so is an LSTM's cell. The last four are only for an LSTM. */
+typedef enum frl_recurrent_input {
+    FRL_RECURRENT_X = 0,               /* [T, B, G * H], the input times its weights */
+    FRL_RECURRENT_WEIGHTS = 1,         /* [G * H, P] */
+    FRL_RECURRENT_HIDDEN = 2,          /* [B, P], before the first step */
+    FRL_RECURRENT_CELL = 3,            /* [B, H], likewise */
+    FRL_RECURRENT_BIAS = 4,            /* [G * H] */
+    FRL_RECURRENT_LENGTHS = 5,         /* int32 [B]. Later steps give 0, and leave the state. */
+    FRL_RECURRENT_PEEPHOLES = 6,       /* [(G - 1) * H], for all but the candidate */
+    FRL_RECURRENT_NORM = 7,            /* [G * H], the scales of layer normalisation */
+    FRL_RECURRENT_PROJECTION = 8,      /* [P, H] */
+    FRL_RECURRENT_PROJECTION_BIAS = 9, /* [P] */
+} frl_recurrent_input;
+
+/* FACTORS holds an alpha and a beta for each of a recurrent layer's three. */
+typedef enum frl_activation {
+    FRL_ACTIVATION_SIGMOID = 1,
+    FRL_ACTIVATION_TANH = 2,
+    FRL_ACTIVATION_CLAMP = 3,        /* x, held within alpha and beta */
+    FRL_ACTIVATION_LINEAR = 4,       /* alpha * x + beta */
+    FRL_ACTIVATION_HARD_SIGMOID = 5, /* that, held within 0 and 1 */
+    FRL_ACTIVATION_SCALED_TANH = 6,  /* alpha * tanh(beta * x) */
+    FRL_ACTIVATION_LEAKY_RELU = 7,   /* alpha * x below 0 */
+    FRL_ACTIVATION_THRESHOLD = 8,    /* x above alpha, and otherwise 0 */
+    FRL_ACTIVATION_ELU = 9,          /* alpha * (exp(x) - 1) below 0 */
+    FRL_ACTIVATION_SOFTSIGN = 10,    /* x / (1 + |x|) */
+    FRL_ACTIVATION_SOFTPLUS = 11,
+} frl_activation;
 
 /* Lower-case names, such as "conv"; NULL for a value that this library does not have. */
 FRL_API const char *frl_op_name(frl_op op);

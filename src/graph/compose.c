@@ -1,5 +1,7 @@
 #include "graph/compose.h"
 
+#include "base/fixed_lstm.h"
+
 frl_tensor *frl_make_scalar(frl_graph *graph, frl_type type, double value)
 {
     void *memory = frl_graph_allocate(graph, 1, sizeof(double));
@@ -12,6 +14,18 @@ frl_tensor *frl_make_scalar(frl_graph *graph, frl_type type, double value)
 frl_tensor *frl_make_ints(frl_graph *graph, size_t count, const int64_t *values)
 {
     return frl_graph_add_constant(graph, FRL_INT64, 1, &(int64_t){(int64_t)count}, values);
+}
+
+frl_tensor *frl_make_fixed_curve(frl_graph *graph, frl_function function, int bits)
+{
+    int16_t *table = frl_graph_allocate(graph, FRL_CURVE_ENTRIES, sizeof *table);
+    if (!table)
+        return NULL;
+    if (function == FRL_FN_SIGMOID)
+        frl_tabulate_fixed_sigmoid(table);
+    else
+        frl_tabulate_fixed_tanh(table, bits);
+    return frl_graph_add_constant(graph, FRL_INT16, 1, &(int64_t){FRL_CURVE_ENTRIES}, table);
 }
 
 /* Begins a layer in the innermost graph of its inputs: the others can only be constants. */

@@ -12,6 +12,8 @@
 frl_tensor *frl_make_scalar(frl_graph *graph, frl_type type, double value);
 /* An int64 constant of rank 1. */
 frl_tensor *frl_make_ints(frl_graph *graph, size_t count, const int64_t *values);
+/* For a TABLE layer: an integer LSTM's SIGMOID or TANH, of an int16 with `bits` of fraction. */
+frl_tensor *frl_make_fixed_curve(frl_graph *graph, frl_function function, int bits);
 
 /* Begins a layer with one input, in that input's graph. */
 frl_layer *frl_begin_on(frl_op op, frl_tensor *x);

@@ -167,6 +167,12 @@ static const frl_op_row ops[] = {
                           TAKES(FRL_ATTR_ALPHA, FRL_ATTR_CAUSAL, FRL_ATTR_DROP_NAN),
                           frl_float_types, frl_float_expand, frl_attention_resolve,
                           frl_attention_decompose},
+    [FRL_OP_RECURRENT] = {"recurrent", 1, 3, FRL_RECURRENT_PROJECTION_BIAS + 1, 0,
+                          TAKES(FRL_ATTR_CELL, FRL_ATTR_REVERSE, FRL_ATTR_ACTIVATIONS,
+                                FRL_ATTR_FACTORS, FRL_ATTR_LIMITS, FRL_ATTR_EPSILON,
+                                FRL_ATTR_ZERO_POINT, RESCALE_ATTRIBUTES),
+                          frl_recurrent_types, frl_recurrent_expand, frl_recurrent_resolve,
+                          frl_recurrent_decompose},
 };
 
 /* name, kind, whether it is a scalar, what it reads as when unset */
@@ -232,6 +238,10 @@ static const frl_attr_row attributes[] = {
     [FRL_ATTR_REASON] = {"reason", FRL_KIND_BYTES},
     [FRL_ATTR_CAUSAL] = {"causal", FRL_KIND_INTS, true},
     [FRL_ATTR_DROP_NAN] = {"drop_nan", FRL_KIND_INTS, true},
+    [FRL_ATTR_CELL] = {"cell", FRL_KIND_INTS, true},
+    [FRL_ATTR_ACTIVATIONS] = {"activations", FRL_KIND_INTS},
+    [FRL_ATTR_LIMITS] = {"limits", FRL_KIND_FLOATS},
+    [FRL_ATTR_ZERO_POINT] = {"zero_point", FRL_KIND_INTS, true},
 };
 
 /* name, arity, the types that it is defined on, whether it gives bool */

@@ -28,6 +28,7 @@ void make_softmax(maker *m);
 void make_normalise(maker *m);
 void make_top_k(maker *m);
 void make_fourier(maker *m);
+void make_recurrent(maker *m);
 void make_attention(maker *m);
 
 void make_copy(maker *m);

@@ -54,6 +54,7 @@ const generator generators[] = {
     {"grid_sample", make_grid_sample, FLOATS, 1},
     {"fourier", make_fourier, FLOATS, 1},
     {"attention", make_attention, FLOATS, 2},
+    {"recurrent", make_recurrent, FLOATS | 1 << FRL_INT8, 3},
     {"fusion_chain", make_fusion_chain, REALS, 3, .is_chain = true},
     {"view_chain", make_view_chain, REALS, 3, .is_chain = true},
     {"in_place_chain", make_in_place_chain, REALS, 2, .is_chain = true},

@@ -42,6 +42,7 @@ static const frl_ref_kernel kernels[] = {
     [FRL_OP_GRID_SAMPLE] = {frl_ref_grid_sample},
     [FRL_OP_FOURIER] = {frl_ref_fourier, frl_ref_fourier_scratch},
     [FRL_OP_ATTENTION] = {frl_ref_attention, frl_ref_attention_scratch},
+    [FRL_OP_RECURRENT] = {frl_ref_recurrent, frl_ref_recurrent_scratch},
 };
 
 const frl_ref_kernel *frl_ref_kernel_of(frl_op op)

@@ -61,6 +61,10 @@ frl_run_fn frl_ref_gather, frl_ref_index_nd, frl_ref_index_elements, frl_ref_iot
 frl_run_fn frl_ref_suppress, frl_ref_detect;
 frl_scratch_fn frl_ref_suppress_scratch, frl_ref_detect_scratch;
 
+/* recurrent.c */
+frl_run_fn frl_ref_recurrent;
+frl_scratch_fn frl_ref_recurrent_scratch;
+
 /* fourier.c */
 frl_run_fn frl_ref_fourier;
 frl_scratch_fn frl_ref_fourier_scratch;

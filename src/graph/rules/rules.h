@@ -95,6 +95,10 @@ frl_expansion frl_einsum_expand;
 /* volume.c */
 frl_expansion frl_conv_decompose;
 
+/* recurrent.c, unroll.c */
+frl_rule frl_recurrent_types, frl_recurrent_resolve;
+frl_expansion frl_recurrent_expand, frl_recurrent_decompose;
+
 /* decompose.c */
 frl_expansion frl_unary_decompose, frl_binary_decompose, frl_softmax_decompose,
     frl_normalise_decompose;
