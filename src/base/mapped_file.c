@@ -84,3 +84,9 @@ void frl_unmap_file(frl_mapped_file *file, const frl_allocator *allocator)
         munmap((void *)file->bytes, file->size);
     *file = (frl_mapped_file){0};
 }
+
+void frl_release_pages(const frl_mapped_file *file)
+{
+    if (file->bytes && !file->copied)
+        madvise((void *)file->bytes, file->size, MADV_DONTNEED);
+}

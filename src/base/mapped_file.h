@@ -13,5 +13,7 @@ typedef struct frl_mapped_file {
 /* The error gives the cause, and leaves naming the file to the caller. */
 frl_error *frl_map_file(const char *path, const frl_allocator *allocator, frl_mapped_file *file);
 void frl_unmap_file(frl_mapped_file *file, const frl_allocator *allocator);
+/* Gives the file's pages back to the system. They return when they are next read. */
+void frl_release_pages(const frl_mapped_file *file);
 
 #endif

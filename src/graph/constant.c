@@ -1,6 +1,8 @@
 #include "graph/constant.h"
 
+#include "base/cache_file.h"
 #include "base/hash.h"
+#include "graph/model.h"
 
 enum {
     /* Up to this size a constant is computed or copied at once, and known by its values. */
@@ -39,6 +41,17 @@ frl_tensor *frl_graph_add_constant(frl_graph *graph, frl_type type, int rank, co
     return frl_graph_failed(graph) ? NULL : constant;
 }
 
+/* The same in every process: by their place in the model's files, or else by their values. */
+static uint64_t key_of_borrowed(const frl_model *model, const void *data, size_t bytes)
+{
+    for (size_t i = 0; model && i < model->file_count; i++) {
+        uintptr_t offset = (uintptr_t)data - (uintptr_t)model->files[i].bytes;
+        if (offset < model->files[i].size)
+            return frl_hash_word(frl_hash_word(frl_hash_word(0, bytes), i), offset);
+    }
+    return frl_checksum(data, bytes);
+}
+
 frl_tensor *frl_graph_borrow_constant(frl_graph *graph, frl_type type, int rank,
                                       const int64_t *dims, const void *data)
 {
@@ -51,7 +64,7 @@ frl_tensor *frl_graph_borrow_constant(frl_graph *graph, frl_type type, int rank,
         return constant->data ? constant : NULL;
     }
     constant->is_constant = true;
-    constant->key = frl_hash_word(bytes, (uintptr_t)data);
+    constant->key = key_of_borrowed(graph->builder->model, data, bytes);
     if ((uintptr_t)data % frl_type_size(type))
         constant->unaligned = data;
     else

@@ -87,6 +87,7 @@ static frl_error *prepare_model(frl_network *network)
 {
     FRL_TRY(frl_simplify(network));
     FRL_TRY(frl_program_create(network));
+    frl_weight_cache_open(&network->store.cache, network);
     return frl_plan_ahead(network);
 }
 
@@ -100,7 +101,7 @@ static frl_error *prepare(frl_network *network)
     network->builder =
         (frl_builder){.arena.allocator = network->allocator, .resolver = &network->resolver};
     pthread_mutex_init(&network->cache_lock, NULL);
-    frl_store_init(&network->store, network->allocator);
+    frl_store_init(&network->store, network->allocator, network->model);
     FRL_TRY(open_backends(network));
     return frl_model_wrap_error(network->model, prepare_model(network));
 }

@@ -202,6 +202,15 @@ static frl_plan *new_plan(frl_network *network, const frl_stage *stage)
     return plan;
 }
 
+static void settle_store(frl_network *network)
+{
+    frl_error *error = frl_store_settle(&network->store);
+    if (error)
+        frl_log(network->options, FRL_LOG_WARNING, "the packed weights are not kept: %s",
+                frl_error_message(error));
+    frl_error_free(error);
+}
+
 frl_error *frl_plan_build(frl_network *network, const frl_stage *stage,
                           const frl_plan_request *request, frl_plan **plan)
 {
@@ -221,8 +230,10 @@ frl_error *frl_plan_build(frl_network *network, const frl_stage *stage,
     if (error) {
         frl_plan_release(*plan);
         *plan = NULL;
+        return error;
     }
-    return error;
+    settle_store(network);
+    return NULL;
 }
 
 void frl_plan_release(frl_plan *plan)

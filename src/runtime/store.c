@@ -3,6 +3,12 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "graph/model.h"
+
+enum {
+    /* Of packed weights, after which the model's own copy of them is given back. */
+    RELEASE_BYTES = 512 * 1024
+};
 
 struct frl_store_entry {
     frl_store_entry *next;
@@ -11,14 +17,16 @@ struct frl_store_entry {
     size_t holders;
     void *memory;
     size_t bytes;
+    uint64_t cache_id; /* 0 unless it persists */
+    bool is_mapped;    /* from the cache */
     void (*destroy)(void *memory);
     size_t key_bytes;
     char key[];
 };
 
-void frl_store_init(frl_store *store, const frl_allocator *allocator)
+void frl_store_init(frl_store *store, const frl_allocator *allocator, const frl_model *model)
 {
-    *store = (frl_store){.allocator = allocator};
+    *store = (frl_store){.allocator = allocator, .model = model};
     pthread_mutex_init(&store->lock, NULL);
 }
 
@@ -27,6 +35,7 @@ void frl_store_free(frl_store *store)
     if (!store->allocator)
         return;
     frl_release(store->allocator, (void *)store->buckets);
+    frl_weight_cache_close(&store->cache, store->allocator);
     pthread_mutex_destroy(&store->lock);
 }
 
@@ -66,12 +75,39 @@ static frl_error *make_room(frl_store *store)
 
 static void free_entry(frl_store *store, frl_store_entry *entry)
 {
-    frl_release(store->allocator, entry->memory);
+    if (!entry->is_mapped)
+        frl_release(store->allocator, entry->memory);
     frl_release(store->allocator, entry);
 }
 
-static frl_error *find_or_fill(frl_store *store, const void *owner, const frl_shared *shared,
-                               frl_store_entry **found)
+static void release_model_pages(frl_store *store)
+{
+    for (size_t i = 0; i < store->model->file_count; i++)
+        frl_release_pages(&store->model->files[i]);
+    store->recently_filled = 0;
+}
+
+static frl_error *map_or_fill(frl_store *store, const frl_shared *shared, frl_store_entry *entry)
+{
+    if (entry->cache_id)
+        entry->memory = (void *)frl_weight_cache_find(&store->cache, entry->cache_id, entry->bytes);
+    entry->is_mapped = entry->memory != NULL;
+    if (entry->is_mapped)
+        return NULL;
+    entry->memory = frl_allocate(store->allocator, entry->bytes);
+    if (!entry->memory)
+        return frl_out_of_memory();
+    FRL_TRY(shared->fill(shared->argument, entry->memory));
+    store->fills++;
+    store->has_unsaved |= entry->cache_id != 0;
+    store->recently_filled += entry->bytes;
+    if (store->recently_filled >= RELEASE_BYTES)
+        release_model_pages(store);
+    return NULL;
+}
+
+static frl_error *find_or_fill(frl_store *store, const void *owner, const char *name,
+                               const frl_shared *shared, frl_store_entry **found)
 {
     FRL_TRY(make_room(store));
     uint64_t hash = frl_hash_bytes(0, shared->key, shared->key_bytes);
@@ -90,13 +126,13 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const frl_sh
     *entry = (frl_store_entry){.hash = hash,
                                .owner = owner,
                                .holders = 1,
-                               .memory = frl_allocate(store->allocator, shared->bytes),
                                .bytes = shared->bytes,
                                .destroy = shared->destroy,
                                .key_bytes = shared->key_bytes};
     memcpy(entry->key, shared->key, shared->key_bytes);
-    frl_error *error =
-        entry->memory ? shared->fill(shared->argument, entry->memory) : frl_out_of_memory();
+    if (shared->persists && !shared->destroy && store->cache.name.folder)
+        entry->cache_id = frl_hash_bytes(hash, name, strlen(name));
+    frl_error *error = map_or_fill(store, shared, entry);
     if (error) {
         free_entry(store, entry);
         return error;
@@ -104,17 +140,44 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const frl_sh
     link_entry(store, entry);
     store->count++;
     store->bytes += entry->bytes;
-    store->fills++;
     *found = entry;
     return NULL;
 }
 
 /* The lock is held while an entry is filled: a second thread wants to wait, not to pack it too. */
-frl_error *frl_store_hold(frl_store *store, const void *owner, const frl_shared *shared,
-                          frl_store_entry **entry)
+frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
+                          const frl_shared *shared, frl_store_entry **entry)
 {
     pthread_mutex_lock(&store->lock);
-    frl_error *error = find_or_fill(store, owner, shared, entry);
+    frl_error *error = find_or_fill(store, owner, name, shared, entry);
+    pthread_mutex_unlock(&store->lock);
+    return error;
+}
+
+static frl_error *save(const frl_store *store)
+{
+    frl_packed *added = frl_allocate(store->allocator, store->count * sizeof *added);
+    if (!added)
+        return frl_out_of_memory();
+    size_t count = 0;
+    for (size_t i = 0; i < store->bucket_count; i++) {
+        for (const frl_store_entry *entry = store->buckets[i]; entry; entry = entry->next) {
+            if (entry->cache_id && !entry->is_mapped)
+                added[count++] = (frl_packed){entry->cache_id, {entry->memory, entry->bytes}};
+        }
+    }
+    frl_error *error = frl_weight_cache_write(&store->cache, store->allocator, count, added);
+    frl_release(store->allocator, added);
+    return error;
+}
+
+frl_error *frl_store_settle(frl_store *store)
+{
+    pthread_mutex_lock(&store->lock);
+    if (store->recently_filled)
+        release_model_pages(store);
+    frl_error *error = store->has_unsaved ? save(store) : NULL;
+    store->has_unsaved = false;
     pthread_mutex_unlock(&store->lock);
     return error;
 }

@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "ferrule/backend.h"
+#include "runtime/weight_cache.h"
 
 typedef struct frl_store_entry frl_store_entry;
 
@@ -20,15 +21,23 @@ typedef struct frl_store {
     size_t count;
     atomic_size_t bytes;
     atomic_size_t fills;
+
+    const frl_model *model;
+    size_t recently_filled; /* bytes, since the model's pages were last given back */
+    frl_weight_cache cache;
+    bool has_unsaved;
 } frl_store;
 
-void frl_store_init(frl_store *store, const frl_allocator *allocator);
+void frl_store_init(frl_store *store, const frl_allocator *allocator, const frl_model *model);
 /* Every entry must have been let go. */
 void frl_store_free(frl_store *store);
 
-/* Keys of different owners never match. */
-frl_error *frl_store_hold(frl_store *store, const void *owner, const frl_shared *shared,
-                          frl_store_entry **entry);
+/* Keys of different owners never match. An entry that persists needs its owner's name. */
+frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
+                          const frl_shared *shared, frl_store_entry **entry);
+/* After a plan is built: gives back the pages that packing read, and brings the cache up to date.
+ * An error is the cache's, and harms nothing else. */
+frl_error *frl_store_settle(frl_store *store);
 void *frl_store_memory(const frl_store_entry *entry);
 /* Counts memory that the entry holds elsewhere, such as on a device, in place of its own. */
 void frl_store_set_bytes(frl_store *store, frl_store_entry *entry, size_t bytes);

@@ -122,6 +122,7 @@ static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
         .key_bytes = sizeof key,
         .bytes = frl_cpu_columns_bytes(count) + panel_bytes,
         .fill = fill_weights,
+        .persists = true,
         .argument = build,
     };
     const void *memory = NULL;

@@ -106,6 +106,7 @@ static frl_error *share_filter(const frl_cpu_build *build, frl_cpu_filtering *fi
         .bytes = HEADER_BYTES + frl_cpu_columns_bytes(job->channels) +
                  lines * job->filter_stride * sizeof(float),
         .fill = fill_filter,
+        .persists = true,
         .argument = (void *)build,
     };
     const void *memory = NULL;
