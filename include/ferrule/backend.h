@@ -248,6 +248,8 @@ typedef enum frl_capability {
     FRL_CAN_RUN_CUSTOM = 2,
     /* Offer it a float16 or bfloat16 layer that it refuses as float32, between conversions. */
     FRL_CAN_WIDEN_FLOATS = 4,
+    /* Listing it makes `rounding=fixed` the default. */
+    FRL_PREFERS_FIXED_ROUNDING = 8,
 } frl_capability;
 
 /* Lists end in NULL. The struct and all that it points to must outlive the networks that use it. */

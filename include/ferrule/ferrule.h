@@ -219,6 +219,10 @@ FRL_FALLIBLE frl_error *frl_runner_prepare(frl_runner *runner);
 FRL_FALLIBLE frl_error *frl_runner_acquire(frl_runner *runner);
 /* Gives back the working memory and the outputs. Inputs, bindings and state stay. */
 FRL_API void frl_runner_release(frl_runner *runner);
+/* Has runs work in the caller's memory, aligned to 64 bytes, and fail if they need more. The
+ * counter "arena_bytes" says how much. It holds nothing from run to run, so runners that never run
+ * at once may share it. NULL returns to the runner's own. */
+FRL_FALLIBLE frl_error *frl_runner_bind_arena(frl_runner *runner, void *memory, size_t bytes);
 
 /* ---- Memory that is not a plain pointer ------------------------------------------------------ */
 

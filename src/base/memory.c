@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/checked.h"
 
@@ -10,16 +11,24 @@ enum {
     SMALLEST_CHUNK = 4096,
     LARGEST_CHUNK = 64 * 1024, /* below the size at which malloc maps fresh pages each time */
     FIRST_CAPACITY = 4,
+    HUGE_PAGE = 2 << 20,
 };
 
 struct frl_arena_chunk {
     _Alignas(ARENA_ALIGNMENT) frl_arena_chunk *next;
 };
 
+/* Huge pages save page faults while weights are packed, and TLB misses later. Asking only for those
+ * that a block fills costs no memory. */
 static void *system_allocate(void *user, size_t bytes, size_t alignment)
 {
     void *memory = NULL;
-    return posix_memalign(&memory, FRL_MAX(alignment, sizeof(void *)), bytes) ? NULL : memory;
+    size_t huge_bytes = bytes - bytes % HUGE_PAGE;
+    if (posix_memalign(&memory, FRL_MAX(alignment, huge_bytes ? HUGE_PAGE : sizeof(void *)), bytes))
+        return NULL;
+    if (huge_bytes)
+        madvise(memory, huge_bytes, MADV_HUGEPAGE);
+    return memory;
 }
 
 static void system_release(void *user, void *memory)

@@ -169,6 +169,11 @@ frl_error *frl_options_set(frl_options *options, const char *key, const char *va
     return set(options, key, value, NULL);
 }
 
+frl_error *frl_options_set_default(frl_options *options, const char *key, const char *value)
+{
+    return find_setting(options, key) ? NULL : set(options, key, value, NULL);
+}
+
 frl_error *frl_options_set_handle(frl_options *options, const char *key, void *handle)
 {
     if (!key)

@@ -33,6 +33,9 @@ frl_allocator frl_options_allocator(const frl_options *options);
 /* Copies `options`, or the defaults, into that allocator's memory. */
 frl_error *frl_options_copy(const frl_options *options, frl_options **copy);
 
+/* Leaves a key that is set as it is. */
+frl_error *frl_options_set_default(frl_options *options, const char *key, const char *value);
+
 /* The value, else the default, else NULL. */
 const char *frl_option(const frl_options *options, const char *key);
 void *frl_option_handle(const frl_options *options, const char *key);

@@ -167,6 +167,17 @@ static frl_error *run_strategy(const frl_options *options, frl_arena *arena,
     return frl_check_placement(arena, request);
 }
 
+/* Each is filled out so that they could lie end to end, as they do in an arena that is lent. */
+static void count_buffers(frl_plan *plan, size_t first_region)
+{
+    for (size_t i = first_region; i < plan->region_count; i++) {
+        frl_region *region = &plan->regions[i];
+        if (i + 1 < plan->region_count)
+            region->bytes = frl_round_up(region->bytes, region[1].alignment);
+        plan->arena_bytes += region->bytes;
+    }
+}
+
 static frl_error *place_kind(frl_plan *plan, const frl_kind *kind, frl_arena *arena)
 {
     frl_memory_request request = {0};
@@ -176,6 +187,7 @@ static frl_error *place_kind(frl_plan *plan, const frl_kind *kind, frl_arena *ar
     FRL_TRY(frl_error_wrap(run_strategy(plan->network->options, arena, &request),
                            "the memory strategy, on '%s' memory", kind->is.name));
 
+    size_t first_region = plan->region_count;
     size_t *regions = frl_arena_allocate(arena, request.count, sizeof *regions);
     for (size_t i = 0, row = 0; regions && i < plan->block_count; i++) {
         frl_block *block = plan->blocks[i];
@@ -188,11 +200,10 @@ static frl_error *place_kind(frl_plan *plan, const frl_kind *kind, frl_arena *ar
         block->region = regions[buffer];
         block->offset = request.offsets[row++];
         frl_region *region = &plan->regions[block->region];
-        size_t bytes = FRL_MAX(region->bytes, block->offset + block->bytes);
-        plan->arena_bytes += bytes - region->bytes;
-        region->bytes = bytes;
+        region->bytes = FRL_MAX(region->bytes, block->offset + block->bytes);
         region->alignment = FRL_MAX(region->alignment, block->alignment);
     }
+    count_buffers(plan, first_region);
     return regions ? NULL : frl_out_of_memory();
 }
 

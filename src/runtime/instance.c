@@ -183,12 +183,28 @@ static frl_error *reserve_buffer(frl_runner *runner, const frl_region *region)
     return frl_runner_grow(runner, &list->items[region->index], region, 0);
 }
 
+static bool is_lent(const frl_runner *runner, const frl_region *region)
+{
+    return runner->lent && region->origin == FRL_REGION_BUFFER && frl_kind_is_host(region->kind);
+}
+
+/* Takes the region's bytes from the caller's arena, after those that are `used`. */
+static size_t borrow(const frl_runner *runner, const frl_region *region, size_t *used)
+{
+    size_t start = *used + -((uintptr_t)runner->lent + *used) % region->alignment;
+    *used = start + region->bytes;
+    return start;
+}
+
 frl_error *frl_instance_reserve(frl_runner *runner, const frl_instance *instance)
 {
     const frl_plan *plan = instance->plan;
+    size_t borrowed = 0;
     for (size_t i = 0; i < plan->region_count; i++) {
         const frl_region *region = &plan->regions[i];
-        if (region->origin == FRL_REGION_BUFFER)
+        if (is_lent(runner, region))
+            borrow(runner, region, &borrowed);
+        else if (region->origin == FRL_REGION_BUFFER)
             FRL_TRY(reserve_buffer(runner, region));
         if (region->origin != FRL_REGION_PORT)
             continue;
@@ -198,6 +214,10 @@ frl_error *frl_instance_reserve(frl_runner *runner, const frl_instance *instance
         if (frl_port_is_staged(region, value))
             FRL_TRY(frl_value_reserve(runner, value, region->bytes, 0));
     }
+    if (borrowed > runner->lent_bytes)
+        return frl_error_create(FRL_ERROR_LIMIT,
+                                "a run needs an arena of %zu bytes, but %zu are bound", borrowed,
+                                runner->lent_bytes);
     return NULL;
 }
 
@@ -233,11 +253,14 @@ static frl_error *bind_import(frl_runner *runner, frl_instance *instance, size_t
 static frl_error *bind_regions(frl_runner *runner, frl_instance *instance)
 {
     const frl_plan *plan = instance->plan;
+    size_t borrowed = 0;
     for (size_t i = 0; i < plan->region_count; i++) {
         const frl_region *region = &plan->regions[i];
         void *handle = region->handle;
         if (region->origin == FRL_REGION_PORT)
             handle = port_handle(region, frl_port_value(runner, plan->stage, region->index));
+        else if (is_lent(runner, region))
+            handle = runner->lent + borrow(runner, region, &borrowed);
         else if (region->origin == FRL_REGION_BUFFER)
             handle = runner->buffers[region->kind->index].items[region->index].handle;
         if (region->origin == FRL_REGION_IMPORT)

@@ -54,6 +54,10 @@ static frl_error *open_backends(frl_network *network)
     if (!indices || !network->backends)
         return frl_out_of_memory();
     FRL_TRY(find_backends(network, indices, &count));
+    for (size_t i = 0; i < count; i++) {
+        if (registry->contexts[indices[i]]->backend.capabilities & FRL_PREFERS_FIXED_ROUNDING)
+            FRL_TRY(frl_options_set_default(registry->options, "rounding", "fixed"));
+    }
 
     for (size_t i = 0; i < count; i++) {
         frl_error *error = frl_registry_open(registry, indices[i], NULL, NULL);
@@ -95,14 +99,14 @@ static frl_error *prepare(frl_network *network)
 {
     network->memory_limit = frl_option_number(network->options, "memory_limit");
     network->cache_size = (size_t)frl_option_number(network->options, "plan_cache");
-    network->resolver =
-        (frl_resolver){network, frl_option_is(network->options, "rounding", "fixed"),
-                       frl_evaluate_layer, infer_custom};
     network->builder =
         (frl_builder){.arena.allocator = network->allocator, .resolver = &network->resolver};
     pthread_mutex_init(&network->cache_lock, NULL);
     frl_store_init(&network->store, network->allocator, network->model);
     FRL_TRY(open_backends(network));
+    network->resolver =
+        (frl_resolver){network, frl_option_is(network->options, "rounding", "fixed"),
+                       frl_evaluate_layer, infer_custom};
     return frl_model_wrap_error(network->model, prepare_model(network));
 }
 

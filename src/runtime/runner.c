@@ -104,6 +104,20 @@ void frl_runner_release(frl_runner *runner)
     }
 }
 
+frl_error *frl_runner_bind_arena(frl_runner *runner, void *memory, size_t bytes)
+{
+    if ((uintptr_t)memory % FRL_CACHE_LINE)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "an arena must be aligned to %d bytes",
+                                FRL_CACHE_LINE);
+    if (runner->network->kinds.count > 1)
+        frl_runner_unbind(runner, false);
+    for (size_t i = 0; memory && i < runner->buffers[0].count; i++)
+        frl_memory_destroy(&runner->buffers[0].items[i]);
+    runner->lent = memory;
+    runner->lent_bytes = bytes;
+    return NULL;
+}
+
 void frl_runner_free(frl_runner *runner)
 {
     if (!runner)

@@ -65,6 +65,8 @@ struct frl_runner {
     frl_value *values;
     frl_stage_state *stages;
     frl_buffer_list *buffers; /* for each kind; all plans work in the same ones */
+    char *lent;               /* the caller's memory, in place of the host's buffers */
+    size_t lent_bytes;
     bool has_tables;
     size_t opened_count;
     void **backend_states;

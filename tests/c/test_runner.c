@@ -252,6 +252,33 @@ static void sizes_come_before_memory_which_can_be_given_back(void **state)
     frl_runner_free(runner);
 }
 
+static void runs_work_in_an_arena_that_the_caller_lends(void **state)
+{
+    static const char *const settings[] = {"backends=ref", "backends=ref memory_strategy=buffers"};
+    static _Alignas(64) char arenas[2][4 * BYTES];
+    for (size_t i = 0; i < FRL_COUNT_OF(settings); i++) {
+        ledger counts = {0};
+        frl_runner *runner = counted_runner(residual(FRL_OPEN, FRL_OPEN), settings[i], &counts);
+        assert_ok(run_residual(runner, 3, 1));
+        size_t needed = (size_t)frl_runner_counter(runner, "arena_bytes");
+        size_t allocations = counts.allocations;
+        assert_error(frl_runner_bind_arena(runner, arenas[0] + 8, needed), FRL_ERROR_ARGUMENT,
+                     "aligned");
+        for (size_t turn = 0; turn < 2; turn++) {
+            memset(arenas, 0, sizeof arenas);
+            assert_ok(frl_runner_bind_arena(runner, arenas[turn], needed));
+            assert_ok(run_residual(runner, 3, 1));
+            assert_memory_not_equal(arenas[turn], arenas[!turn], needed);
+            assert_memory_equal(arenas[turn] + needed, arenas[!turn], sizeof *arenas - needed);
+        }
+        assert_int_equal(counts.allocations, allocations);
+        assert_error(run_residual(runner, SIDE, SIDE), FRL_ERROR_LIMIT, "needs an arena of");
+        assert_ok(frl_runner_bind_arena(runner, NULL, 0));
+        assert_ok(run_residual(runner, SIDE, SIDE));
+        frl_runner_free(runner);
+    }
+}
+
 static void memory_limit_refuses_before_allocating(void **state)
 {
     frl_runner *runner = runner_for(residual(FRL_OPEN, FRL_OPEN), "memory_limit=256K");
@@ -341,6 +368,7 @@ int main(void)
         cmocka_unit_test(memory_at_an_odd_address_is_copied),
         cmocka_unit_test(outputs_may_be_inputs_constants_or_each_other),
         cmocka_unit_test(sizes_come_before_memory_which_can_be_given_back),
+        cmocka_unit_test(runs_work_in_an_arena_that_the_caller_lends),
         cmocka_unit_test(memory_limit_refuses_before_allocating),
         cmocka_unit_test(a_callers_strategy_is_used_and_checked),
         cmocka_unit_test(options_are_checked_and_the_nearest_suggested),
