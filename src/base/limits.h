@@ -7,6 +7,10 @@
 
 /* Of one tensor. No product of some of its dimensions exceeds this either, even if another is 0. */
 #define FRL_MAX_TENSOR_BYTES ((uint64_t)(SIZE_MAX > UINT32_MAX ? UINT64_C(1) << 36 : 1 << 30))
+/* Of a constant that is computed from others, unless it is at most so many times the size of one
+ * that is stored. `memory_limit` lowers it. */
+#define FRL_MAX_FOLDED_BYTES ((uint64_t)1 << 30)
+#define FRL_MAX_FOLDED_GROWTH 16
 /* Of branches, loops and functions within one another. */
 #define FRL_MAX_NESTING 32
 /* Of one graph, after its layers have been expanded. */

@@ -2,6 +2,7 @@
 
 #include "base/cache_file.h"
 #include "base/hash.h"
+#include "base/limits.h"
 #include "graph/model.h"
 
 enum {
@@ -25,6 +26,7 @@ static frl_tensor *begin_constant(frl_graph *graph, frl_type type, int rank, con
     frl_tensor_set_shape(constant, rank, dims);
     if (frl_graph_failed(graph))
         return NULL;
+    constant->source_bytes = frl_tensor_bytes(constant);
     if (frl_type_size(type) && frl_tensor_has_shape(constant) &&
         (data || !frl_tensor_count(constant)))
         return constant;
@@ -79,6 +81,7 @@ static void share_values(frl_tensor *tensor, const frl_tensor *constant)
     tensor->unaligned = constant->unaligned;
     tensor->recipe = constant->recipe;
     tensor->recipe_size = constant->recipe_size;
+    tensor->source_bytes = constant->source_bytes;
     tensor->key = constant->key;
 }
 
@@ -194,8 +197,33 @@ static bool fold_now(frl_layer *layer)
     return true;
 }
 
+/* A few bytes of a file can describe a huge constant, which would be computed while it loads. */
+static bool check_growth(frl_layer *layer)
+{
+    uint64_t limit = layer->graph->builder->resolver->memory_limit;
+    limit = limit ? FRL_MIN(limit, FRL_MAX_FOLDED_BYTES) : FRL_MAX_FOLDED_BYTES;
+    size_t source = 0;
+    FRL_EACH_OPERAND (use, layer)
+        source = FRL_MAX(source, use->tensor->source_bytes);
+    for (size_t i = 0; i < layer->output_count; i++) {
+        size_t bytes = frl_tensor_bytes(layer->outputs[i]);
+        layer->outputs[i]->source_bytes = source;
+        if (bytes > limit && bytes / FRL_MAX_FOLDED_GROWTH > source)
+            return frl_graph_fail_with(
+                layer->graph,
+                frl_layer_wrap_error(
+                    layer,
+                    frl_error_create(FRL_ERROR_LIMIT,
+                                     "it makes a constant of %zu bytes, and the limit is %zu",
+                                     bytes, (size_t)limit)));
+    }
+    return true;
+}
+
 bool frl_fold_layer(frl_layer *layer)
 {
+    if (!check_growth(layer))
+        return false;
     frl_tensor *output = layer->outputs[0];
     if (relabels(layer))
         share_values(output, frl_input(layer, 0));

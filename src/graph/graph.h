@@ -50,8 +50,9 @@ struct frl_tensor {
     const void *data;
     const void *unaligned;
     const frl_layer *recipe; /* the layer that was folded, also if `data` is there */
-    size_t recipe_size; /* the layers that it takes to compute it */
-    uint64_t key;       /* stands for the values */
+    size_t recipe_size;      /* the layers that it takes to compute it */
+    size_t source_bytes;     /* of the largest stored constant that it is derived from */
+    uint64_t key;            /* stands for the values */
 
     void *annotation; /* the planner's */
 };
@@ -122,6 +123,7 @@ typedef struct frl_resolver {
                            void *const *outputs);
     /* Lets the backends give a custom layer's outputs their shapes. */
     void (*infer)(void *user, frl_layer *layer);
+    uint64_t memory_limit; /* the option; 0 if there is none */
 } frl_resolver;
 
 /* The memory and the first error of some graphs. Start one as `{.arena.allocator = ...}`. */

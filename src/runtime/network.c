@@ -106,7 +106,7 @@ static frl_error *prepare(frl_network *network)
     FRL_TRY(open_backends(network));
     network->resolver =
         (frl_resolver){network, frl_option_is(network->options, "rounding", "fixed"),
-                       frl_evaluate_layer, infer_custom};
+                       frl_evaluate_layer, infer_custom, network->memory_limit};
     return frl_model_wrap_error(network->model, prepare_model(network));
 }
 

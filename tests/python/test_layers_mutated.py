@@ -176,8 +176,6 @@ def random_layer(rng, op):
             )
         elif rng.random() < 0.75:
             settings[name] = value
-    if op == "iota" and "count" in settings:  # a constant is not held to `memory_limit`
-        settings["count"] = np.where(np.equal(settings["count"], 2**31 - 1), 999, settings["count"])
     if op in ("cast", "quantise") or rng.random() < 0.3:
         settings["dtype"] = pick(rng, [dtype, *COMMON_TYPES])
         encoding = random_encoding(rng, settings["dtype"], ())
