@@ -4,21 +4,10 @@
 
 #define MOST_ROWS (1 << 18)
 
-static bool swaps_last_two(const frl_layer *transpose)
-{
-    frl_permutation permutation = frl_permutation_of(transpose);
-    int rank = permutation.rank;
-    for (int i = 0; i < rank - 2; i++) {
-        if (permutation.axes[i] != i)
-            return false;
-    }
-    return permutation.axes[rank - 1] == rank - 2;
-}
-
 static bool fold_into_flag(frl_layer *layer, size_t side)
 {
     const frl_layer *transpose = frl_feeder(frl_input(layer, side), FRL_OP_TRANSPOSE);
-    if (!transpose || !frl_keeps_encoding(transpose) || !swaps_last_two(transpose))
+    if (!transpose || !frl_keeps_encoding(transpose) || !frl_swaps_last_two(transpose))
         return false;
     frl_tensor *operands[] = {frl_input(layer, 0), frl_input(layer, 1)};
     operands[side] = frl_input(transpose, 0);

@@ -38,6 +38,8 @@ static const struct {
     {frl_recognise_gated, OP(BINARY), RECOGNISE},
     {frl_recognise_hard_sigmoid, OP(BINARY) | OP(CLAMP), RECOGNISE},
     {frl_recognise_normalisation, OP(BINARY), RECOGNISE},
+    {frl_recognise_attention, OP(MATMUL), RECOGNISE},
+    {frl_sink_broadcast, ARITHMETIC | OP(CAST) | OP(SELECT), TIDY},
     {frl_sink_reshape, ARITHMETIC | OP(TABLE) | OP(BITCAST), TIDY | FOLD},
     {frl_fold_affine, OP(BINARY), FOLD},
     {frl_divide_by_multiplying, OP(BINARY), FINISH},
@@ -50,6 +52,7 @@ static const struct {
     {frl_route_channels, OP(GATHER), ROUTE},
     {frl_order_for_readers, OP(CONV), FINISH},
     {frl_fold_matmul_operands, OP(MATMUL), FINISH},
+    {frl_merge_products, OP(MATMUL), FINISH},
     {frl_transpose_as_reshape, OP(TRANSPOSE), FINISH},
 };
 

@@ -82,6 +82,20 @@ frl_tensor *frl_split_operands(const frl_layer *layer, frl_tensor **constant)
     return (*constant)->is_constant ? frl_input(layer, !side) : NULL;
 }
 
+frl_tensor *frl_scaled_operand(const frl_layer *layer, double *factor)
+{
+    frl_tensor *constant;
+    frl_tensor *x = layer->op == FRL_OP_BINARY ? frl_split_operands(layer, &constant) : NULL;
+    if (!x || x->type != FRL_FLOAT32 || !frl_same_encoding(x, constant) ||
+        !frl_same_encoding(x, layer->outputs[0]) || !frl_same_shape(x, layer->outputs[0]) ||
+        frl_is_clamped(layer) || !frl_constant_scalar(constant, factor))
+        return NULL;
+    if (frl_function_of(layer) == FRL_FN_MUL)
+        return x;
+    *factor = 1 / *factor;
+    return frl_function_of(layer) == FRL_FN_DIV && x == frl_input(layer, 0) ? x : NULL;
+}
+
 bool frl_varies_along(const frl_tensor *constant, const frl_tensor *shape, int axis)
 {
     int missing = shape->rank - constant->rank;

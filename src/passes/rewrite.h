@@ -17,6 +17,9 @@ frl_rewrite frl_divide_by_multiplying;
 frl_rewrite frl_recognise_gated; /* activations.c */
 frl_rewrite frl_recognise_hard_sigmoid;
 frl_rewrite frl_recognise_normalisation; /* normalisations.c */
+frl_rewrite frl_recognise_attention;     /* attention.c */
+frl_rewrite frl_merge_products;          /* merge_products.c */
+frl_rewrite frl_sink_broadcast;          /* broadcasts.c */
 frl_rewrite frl_merge_transposes;        /* transposes.c */
 frl_rewrite frl_merge_across_reshape;
 frl_rewrite frl_transpose_as_reshape;
@@ -61,6 +64,8 @@ bool frl_is_byte_type(frl_type type);
 bool frl_is_elementwise(const frl_layer *layer);
 /* If one operand of a binary layer is constant, gives it, and returns the other. */
 frl_tensor *frl_split_operands(const frl_layer *layer, frl_tensor **constant);
+/* If the layer only multiplies or divides a float32 tensor by a scalar, that tensor. */
+frl_tensor *frl_scaled_operand(const frl_layer *layer, double *factor);
 /* Whether the constant is one value, or one for each index along `axis` of `shape`. */
 bool frl_varies_along(const frl_tensor *constant, const frl_tensor *shape, int axis);
 
@@ -99,6 +104,7 @@ frl_permutation frl_inverse(const frl_permutation *permutation);
 frl_permutation frl_compose(const frl_permutation *first, const frl_permutation *second);
 /* False if it only moves axes of size 1. */
 bool frl_reorders(const frl_permutation *permutation, const int64_t *dims);
+bool frl_swaps_last_two(const frl_layer *transpose);
 /* A transpose, merged with the one that made `x`, and left out if nothing then moves. */
 frl_tensor *frl_permute(frl_tensor *x, const frl_permutation *permutation);
 

@@ -41,6 +41,17 @@ bool frl_reorders(const frl_permutation *permutation, const int64_t *dims)
     return false;
 }
 
+bool frl_swaps_last_two(const frl_layer *transpose)
+{
+    frl_permutation permutation = frl_permutation_of(transpose);
+    int rank = permutation.rank;
+    for (int i = 0; i < rank - 2; i++) {
+        if (permutation.axes[i] != i)
+            return false;
+    }
+    return permutation.axes[rank - 1] == rank - 2;
+}
+
 static bool is_identity(const frl_permutation *permutation)
 {
     for (int i = 0; i < permutation->rank; i++) {

@@ -1,9 +1,9 @@
 #include "passes/walk.h"
 
+#include "graph/compose.h"
 #include "graph/constant.h"
 
-/* Adds an innermost loop, joined to the last if the two run on. */
-static bool append(frl_walk *walk, frl_loop loop)
+bool frl_walk_append(frl_walk *walk, frl_loop loop)
 {
     if (loop.size == 1)
         return true;
@@ -17,10 +17,20 @@ static bool append(frl_walk *walk, frl_loop loop)
     return true;
 }
 
+static bool append_all(frl_walk *walk, const frl_walk *inner)
+{
+    walk->offset += inner->offset;
+    for (int i = 0; i < inner->count; i++) {
+        if (!frl_walk_append(walk, inner->loops[i]))
+            return false;
+    }
+    return true;
+}
+
 frl_walk frl_walk_of(const frl_tensor *source)
 {
     frl_walk walk = {0};
-    append(&walk, (frl_loop){(int64_t)frl_tensor_count(source), 1});
+    frl_walk_append(&walk, (frl_loop){(int64_t)frl_tensor_count(source), 1});
     return walk;
 }
 
@@ -39,7 +49,7 @@ bool frl_walk_split(const frl_walk *walk, const frl_tensor *shape, frl_walk *axe
                 return false;
             left /= size;
             loop.size /= size;
-            if (!append(&axes[axis], (frl_loop){size, loop.stride * loop.size}))
+            if (!frl_walk_append(&axes[axis], (frl_loop){size, loop.stride * loop.size}))
                 return false;
         }
     }
@@ -91,11 +101,28 @@ static bool narrow_axes(frl_walk *axes, const frl_layer *layer)
     return true;
 }
 
+bool frl_walk_repeat(frl_walk *walk, const frl_tensor *from, const frl_tensor *to)
+{
+    frl_walk axes[FRL_MAX_RANK];
+    if (!frl_walk_split(walk, from, axes))
+        return false;
+    walk->count = 0;
+    for (int i = 0; i < to->rank; i++) {
+        const int axis = i - (to->rank - from->rank);
+        const frl_walk repeat = {.count = 1, .loops = {{to->dims[i], 0}}};
+        if (!append_all(walk, axis >= 0 && from->dims[axis] > 1 ? &axes[axis] : &repeat))
+            return false;
+    }
+    return true;
+}
+
 bool frl_walk_follow(frl_walk *walk, const frl_layer *layer)
 {
     if (layer->op == FRL_OP_RESHAPE)
         return true;
     const frl_tensor *x = frl_input(layer, 0);
+    if (layer->op == FRL_OP_BROADCAST)
+        return frl_walk_repeat(walk, x, layer->outputs[0]);
     bool is_transpose = layer->op == FRL_OP_TRANSPOSE;
     frl_walk axes[FRL_MAX_RANK];
     if (!frl_walk_split(walk, x, axes) || (!is_transpose && !narrow_axes(axes, layer)))
@@ -104,12 +131,63 @@ bool frl_walk_follow(frl_walk *walk, const frl_layer *layer)
     const int64_t *order = frl_layer_ints(layer, FRL_ATTR_PERMUTATION, NULL);
     walk->count = 0;
     for (int i = 0; i < x->rank; i++) {
-        const frl_walk *axis = &axes[is_transpose ? order[i] : i];
-        walk->offset += axis->offset;
-        for (int j = 0; j < axis->count; j++) {
-            if (!append(walk, axis->loops[j]))
-                return false;
-        }
+        if (!append_all(walk, &axes[is_transpose ? order[i] : i]))
+            return false;
     }
     return true;
+}
+
+/* Puts the longer strides first. Axes of size 1 stay where they are. */
+static void order_axes(const frl_walk *axes, frl_excerpt *excerpt)
+{
+    int places[FRL_MAX_RANK];
+    int count = 0;
+    for (int i = 0; i < excerpt->rank; i++) {
+        excerpt->sizes[i] = axes[i].count ? axes[i].loops[0].size : 1;
+        excerpt->permutation[i] = i;
+        if (axes[i].count)
+            places[count++] = i;
+    }
+    for (int i = 0; i < count; i++) {
+        const int64_t stride = axes[places[i]].loops[0].stride;
+        int before = 0;
+        for (int j = 0; j < count; j++) {
+            const int64_t other = axes[places[j]].loops[0].stride;
+            before += other > stride || (other == stride && j < i);
+        }
+        excerpt->permutation[places[i]] = places[before];
+    }
+}
+
+bool frl_excerpt_of(const frl_tensor *source, int64_t offset, int rank, const frl_walk *axes,
+                    frl_excerpt *excerpt)
+{
+    *excerpt = (frl_excerpt){.rank = rank};
+    order_axes(axes, excerpt);
+    int64_t outer = (int64_t)frl_tensor_count(source);
+    for (int place = 0; place < rank; place++) {
+        int axis = 0;
+        while (excerpt->permutation[axis] != place)
+            axis++;
+        const int64_t stride = axes[axis].count ? axes[axis].loops[0].stride : outer;
+        if (axes[axis].count > 1 || stride <= 0 || outer % stride)
+            return false;
+        excerpt->dims[place] = outer / stride;
+        excerpt->starts[place] = offset / stride;
+        excerpt->ends[place] = excerpt->starts[place] + excerpt->sizes[axis];
+        if (excerpt->ends[place] > excerpt->dims[place])
+            return false;
+        offset %= stride;
+        outer = stride;
+    }
+    return outer == 1;
+}
+
+frl_tensor *frl_make_excerpt(frl_tensor *source, const frl_excerpt *excerpt)
+{
+    const size_t rank = (size_t)excerpt->rank;
+    frl_layer *slice = frl_begin_on(FRL_OP_SLICE, frl_make_reshape(source, rank, excerpt->dims));
+    frl_layer_set_ints(slice, FRL_ATTR_STARTS, rank, excerpt->starts);
+    frl_layer_set_ints(slice, FRL_ATTR_ENDS, rank, excerpt->ends);
+    return frl_make_transpose(frl_layer_end(slice), rank, excerpt->permutation);
 }

@@ -20,12 +20,32 @@ typedef struct frl_walk {
 } frl_walk;
 
 frl_walk frl_walk_of(const frl_tensor *source);
-/* Follows a RESHAPE, TRANSPOSE, SLICE or GATHER. False if no loops can say what it does. */
+/* Adds an innermost loop, joined to the last if the two run on. */
+bool frl_walk_append(frl_walk *walk, frl_loop loop);
+/* Follows a broadcast from one shape to another, whose repeats are loops of stride 0. */
+bool frl_walk_repeat(frl_walk *walk, const frl_tensor *from, const frl_tensor *to);
+/* Follows a RESHAPE, TRANSPOSE, SLICE, GATHER or BROADCAST. False if no loops can say what it does.
+ */
 bool frl_walk_follow(frl_walk *walk, const frl_layer *layer);
 /* Cuts the loops into one walk for each axis of `shape`, with no offsets. False if one straddles
  * two axes unevenly. */
 bool frl_walk_split(const frl_walk *walk, const frl_tensor *shape, frl_walk *axes);
 /* The offset in the source of the element visited at that step. */
 int64_t frl_walk_offset(const frl_walk *walk, int64_t step);
+
+/* A reshape, a slice and a transpose, in that order, which can all be views of their source. */
+typedef struct frl_excerpt {
+    int rank;
+    int64_t dims[FRL_MAX_RANK];
+    int64_t starts[FRL_MAX_RANK];
+    int64_t ends[FRL_MAX_RANK];
+    int64_t permutation[FRL_MAX_RANK];
+    int64_t sizes[FRL_MAX_RANK]; /* of the result */
+} frl_excerpt;
+
+/* The excerpt whose axes take those walks from `offset` on. False if there is none. */
+bool frl_excerpt_of(const frl_tensor *source, int64_t offset, int rank, const frl_walk *axes,
+                    frl_excerpt *excerpt);
+frl_tensor *frl_make_excerpt(frl_tensor *source, const frl_excerpt *excerpt);
 
 #endif

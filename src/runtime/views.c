@@ -1,8 +1,10 @@
-/* A reshape, a slice or a concatenation costs nothing if its tensors can lie in one another.
+/* A reshape, a slice, a concatenation or a transpose of whole rows costs nothing if its tensors can
+ * lie in one another.
  *
- * Going backwards, inputs are placed within outputs: the pieces of a concatenation, and what is
- * reshaped into such a piece or into an output. Going forwards, the remaining reshapes and slices
- * place their outputs within their inputs. */
+ * Going backwards, inputs are placed within outputs: the pieces of a concatenation, what is
+ * reshaped into such a piece or into an output, and what can be computed already transposed. Going
+ * forwards, the remaining reshapes, slices and transposes place their outputs within their inputs.
+ */
 #include "graph/edit.h"
 #include "runtime/plan.h"
 
@@ -160,6 +162,24 @@ static bool try_sliced(const frl_layer *slice)
     return try_view(output, &view, slice);
 }
 
+/* One that moves the last axis is left to its own kernel, which is made for that. */
+static bool try_transposed(const frl_layer *transpose, bool backwards)
+{
+    frl_tensor *input = frl_input(transpose, 0);
+    frl_tensor *output = transpose->outputs[0];
+    const int64_t *permutation = frl_layer_ints(transpose, FRL_ATTR_PERMUTATION, NULL);
+    if (!output->rank || permutation[output->rank - 1] != output->rank - 1)
+        return false;
+    frl_view view = {backwards ? output : input};
+    for (int axis = 0; axis < output->rank; axis++) {
+        if (backwards)
+            view.strides[permutation[axis]] = output->strides[axis];
+        else
+            view.strides[axis] = input->strides[permutation[axis]];
+    }
+    return try_view(backwards ? input : output, &view, transpose);
+}
+
 /* Where the piece of a concatenation lies that starts at `start` along its axis. */
 static frl_view piece_of(const frl_layer *concat, int64_t start)
 {
@@ -229,8 +249,17 @@ static bool relabels(const frl_layer *layer)
     return layer->op == FRL_OP_RESHAPE || layer->op == FRL_OP_BITCAST;
 }
 
+/* Whether the tensor's producer could not itself be a view. */
+static bool is_computed(const frl_tensor *tensor)
+{
+    const frl_layer *layer = tensor->producer;
+    return layer && !relabels(layer) && layer->op != FRL_OP_SLICE && layer->op != FRL_OP_CONCAT;
+}
+
 static bool place_backwards(frl_layer *layer)
 {
+    if (layer->op == FRL_OP_TRANSPOSE)
+        return is_computed(frl_input(layer, 0)) && try_transposed(layer, true);
     if (layer->op == FRL_OP_CONCAT)
         return try_concatenated(layer);
     return relabels(layer) && !is_free(layer->outputs[0]) &&
@@ -239,6 +268,8 @@ static bool place_backwards(frl_layer *layer)
 
 static bool place_forwards(frl_layer *layer)
 {
+    if (layer->op == FRL_OP_TRANSPOSE)
+        return try_transposed(layer, false);
     if (layer->op == FRL_OP_SLICE)
         return try_sliced(layer);
     return relabels(layer) && try_reshaped(layer->outputs[0], frl_input(layer, 0), layer);

@@ -190,6 +190,59 @@ typedef struct frl_cpu_ranking {
     bool last_wins, is_wide;
 } frl_cpu_ranking;
 
+/* A scale or a bias, for rows that are `stride` apart. One that `repeats` has one value a row. */
+typedef struct frl_cpu_weighting {
+    const char *values;
+    size_t stride;
+    bool repeats;
+} frl_cpu_weighting;
+
+enum {
+    FRL_CPU_NORMALISED_COLUMNS = 256
+};
+
+/* Series as for a softmax; across, at most FRL_CPU_NORMALISED_COLUMNS. `y` may be `x`. */
+typedef struct frl_cpu_normalising {
+    const char *x;
+    char *y;
+    size_t count, length, x_stride, y_stride;
+    frl_cpu_weighting scale, bias;
+    frl_function function;
+    float epsilon;
+} frl_cpu_normalising;
+
+/* ---- Attention ------------------------------------------------------------------------------- */
+
+enum {
+    /* So few queries are taken one by one, and may find their keys in place. */
+    FRL_CPU_FEW_QUERIES = 2
+};
+
+typedef struct frl_cpu_query {
+    const char *query;
+    const float *mask; /* for all the keys, or NULL */
+    char *y;
+    size_t reach;         /* it sees no key from this one on */
+    float largest, total; /* of its scores and weights so far; the first starts as -FLT_MAX */
+} frl_cpu_query;
+
+/* The `count` keys from `first` on. Blocks come in order, and a query's result is stored by the one
+ * in which its tile's reach ends. A panel is lines of `head_panel` floats. */
+typedef struct frl_cpu_attending {
+    frl_cpu_query *queries;
+    size_t rows, first, count;
+    size_t depth, width;       /* of a key, and of a value */
+    size_t query_step, y_step; /* between elements */
+    const char *keys;          /* rows of floats, or if `key_stride` is 0 as pack_keys leaves them */
+    size_t key_stride;
+    const char *values; /* whole panels, with a line for each key */
+    size_t value_stride, value_panel_stride;
+    float scale;
+    bool drops_nan;
+    /* Both in whole tiles and panels: one tile by `count`, and all the queries by `width`. */
+    float *scores, *sums;
+} frl_cpu_attending;
+
 /* ---- Resizing -------------------------------------------------------------------------------- */
 
 /* The two inputs that an output lies between, and the second's share: in 1024ths for blend_fixed.
@@ -255,6 +308,12 @@ typedef struct frl_cpu_kernels {
 
     void (*pool[FRL_CPU_FOLDS])(const frl_cpu_pooling *job);
     frl_cpu_softmax_fn *softmax_along, *softmax_across;
+    void (*normalise_along)(const frl_cpu_normalising *job);
+    void (*normalise_across)(const frl_cpu_normalising *job);
+    size_t head_panel, query_tile;
+    /* Rows of floats to panels with a line for each of their columns. */
+    void (*pack_keys)(const frl_cpu_rows *rows);
+    void (*attend)(const frl_cpu_attending *job);
     frl_cpu_rank_fn *rank_along_f32, *rank_along_q8, *rank_across_f32, *rank_across_q8;
     frl_cpu_blend_fn *blend_f32, *blend_q8_float, *blend_q8_fixed;
 

@@ -2,11 +2,13 @@
 #ifndef FRL_CPU_KERNELS_ALL_H
 #define FRL_CPU_KERNELS_ALL_H
 
+#include "attention.h"
 #include "depthwise.h"
 #include "gemm.h"
 #include "map_float.h"
 #include "map_integer.h"
 #include "move.h"
+#include "normalise.h"
 #include "pool.h"
 #include "rank.h"
 #include "resize.h"
@@ -20,6 +22,8 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_map_integer(kernels);
     fill_pool(kernels);
     fill_softmax(kernels);
+    fill_normalise(kernels);
+    fill_attention(kernels);
     fill_rank(kernels);
     fill_resize(kernels);
     fill_move(kernels);

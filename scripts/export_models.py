@@ -1,0 +1,103 @@
+"""Fetches published transformers by name, and exports them to ONNX as their users would.
+
+    python scripts/export_models.py FOLDER NAME...
+
+Each becomes FOLDER/NAME/model.onnx. This runs in an environment of its own, which has
+scripts/requirements-export.txt; tests/python/exports.py makes that and calls this.
+"""
+
+import argparse
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+
+Maker = Callable[[Path], None]
+
+
+def download(repository: str, file: str, path: Path) -> None:
+    shutil.copyfile(hf_hub_download(repository, file), path)
+
+
+class FirstOutput(torch.nn.Module):  # type: ignore[misc]
+    """A model as a function of positional tensors."""
+
+    def __init__(self, model: Any, names: list[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.names = names
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
+
+
+def export(model: Any, inputs: dict[str, Any], path: Path, open_axes: int, **how: Any) -> None:
+    """The first `open_axes` axes of each input stay open."""
+    names = list(inputs)
+    axes = dict(enumerate(["batch", "length"][:open_axes]))
+    if how["dynamo"]:
+        dynamic = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+        how |= {"dynamic_shapes": (tuple(dynamic for _ in names),), "verbose": False}
+    else:
+        how |= {"dynamic_axes": dict.fromkeys(names, axes)}
+    module = FirstOutput(model, names).eval()
+    with torch.no_grad():
+        torch.onnx.export(
+            module, tuple(inputs.values()), path, input_names=names, output_names=["y"], **how
+        )
+
+
+def vit(path: Path) -> None:
+    model = transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    export(model, {"pixel_values": torch.zeros(2, 3, 224, 224)}, path, 1, dynamo=True)
+
+
+def whisper_encoder(path: Path) -> None:
+    model = transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
+    inputs = {"input_features": torch.zeros(1, 80, 3000)}
+    export(model, inputs, path, 1, dynamo=False, opset_version=14)
+
+
+def with_optimum(name: str, task: str, path: Path) -> None:
+    from optimum.exporters.onnx import main_export
+
+    main_export(name, path.parent, task=task, do_validation=False)
+
+
+MAKERS: dict[str, Maker] = {
+    "minilm": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_quantised": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "vit": vit,
+    "whisper_encoder": whisper_encoder,
+    "distilgpt2": partial(with_optimum, "distilbert/distilgpt2", "text-generation-with-past"),
+}
+
+
+def make(folder: Path, name: str) -> None:
+    """A model's folder appears whole or not at all."""
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        work = Path(temporary, name)
+        work.mkdir()
+        MAKERS[name](work / "model.onnx")
+        work.rename(folder / name)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Fetches and exports published transformers.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="+", choices=MAKERS)
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    for name in arguments.names:
+        if not (arguments.folder / name).exists():
+            make(arguments.folder, name)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,265 @@
+/* Attention of some queries to one block of keys. A tile of queries is scored, weighed and summed
+ * while its scores are in the first cache, and the softmax runs on from block to block. */
+#ifndef FRL_CPU_KERNELS_ATTENTION_H
+#define FRL_CPU_KERNELS_ATTENTION_H
+
+#include "backends/cpu/vector/functions.h"
+
+/* Heads are often only 32 wide, so a panel is no wider. */
+#define HEAD_VECTORS (LANES == 4 ? TILE_VECTORS : 2)
+
+enum {
+    HEAD_PANEL = HEAD_VECTORS * LANES,
+    QUERY_TILE = TILE_ROWS(HEAD_VECTORS),
+};
+
+/* Rows of `depth` floats that are `step` bytes apart, and a panel with as many lines. */
+typedef struct head_product {
+    const char *rows[QUERY_TILE];
+    size_t step, depth;
+    const char *panel;
+    size_t line_bytes;
+} head_product;
+
+INLINE void multiply_panel(const head_product *product, size_t rows, vf32 sums[][HEAD_VECTORS])
+{
+    const char *line = product->panel;
+    const size_t end = product->depth * product->step;
+#pragma GCC unroll 2
+    for (size_t at = 0; at != end; at += product->step, line += product->line_bytes) {
+        vf32 right[HEAD_VECTORS];
+        UNROLL
+        for (size_t v = 0; v < HEAD_VECTORS; v++)
+            right[v] = load_f32(line + v * VECTOR_BYTES, LANES);
+        UNROLL
+        for (size_t r = 0; r < rows; r++) {
+            const vf32 left = splat_f32(*(const float *)(product->rows[r] + at));
+            UNROLL
+            for (size_t v = 0; v < HEAD_VECTORS; v++)
+                sums[r][v] = multiply_add(left, right[v], sums[r][v]);
+        }
+    }
+}
+
+/* Multiplies into `rows` rows at `y`. If they are to be `kept`, the product is added to them. */
+INLINE void run_panel(const head_product *product, size_t rows, float *y, size_t pitch, bool kept)
+{
+    vf32 sums[QUERY_TILE][HEAD_VECTORS];
+    UNROLL
+    for (size_t r = 0; r < rows; r++) {
+        UNROLL
+        for (size_t v = 0; v < HEAD_VECTORS; v++)
+            sums[r][v] = kept ? load_f32(y + r * pitch + v * LANES, LANES) : splat_f32(0);
+    }
+    multiply_panel(product, rows, sums);
+    UNROLL
+    for (size_t r = 0; r < rows; r++) {
+        UNROLL
+        for (size_t v = 0; v < HEAD_VECTORS; v++)
+            store_f32(y + r * pitch + v * LANES, sums[r][v], LANES);
+    }
+}
+
+INLINE void transpose_square(vi32 *square)
+{
+    UNROLL
+    for (int halvings = 1; LANES >> halvings; halvings++) {
+        const int distance = LANES >> halvings;
+        const vi32 is_low = (lane_numbers() & distance) == 0;
+        UNROLL
+        for (int i = 0; i < LANES; i++) {
+            if (i & distance)
+                continue;
+            const vi32 swapped = (exchange(square[i], distance) ^ square[i + distance]) & is_low;
+            square[i + distance] ^= swapped;
+            square[i] ^= exchange(swapped, distance);
+        }
+    }
+}
+
+/* A vector's worth of keys from `first` on. Those past the end repeat the last. */
+INLINE void find_keys(const char *keys, size_t stride, size_t first, size_t end, const char **rows)
+{
+    UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        rows[i] = keys + FRL_MIN(first + i, end - 1) * stride;
+}
+
+INLINE void pack_square(const char *const *keys, size_t at, size_t count, float *lines)
+{
+    vi32 square[LANES];
+    UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        square[i] = load_i32(keys[i] + at * 4, count);
+    transpose_square(square);
+    UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        if (i < count)
+            store_i32(lines + (at + i) * HEAD_PANEL, square[i], LANES);
+}
+
+static void pack_keys(const frl_cpu_rows *rows)
+{
+    const frl_cpu_rows job = *rows;
+    for (size_t first = 0; first < frl_round_up(job.rows, HEAD_PANEL); first += LANES) {
+        const size_t column = first % HEAD_PANEL;
+        float *lines = (float *)job.y + (first - column) * job.columns + column;
+        const char *keys[LANES];
+        find_keys(job.a, job.a_stride, first, job.rows, keys);
+        EACH_VECTOR(job.columns, at, count, pack_square(keys, at, count, lines));
+    }
+}
+
+INLINE void add_products(const char *query, const char *const *keys, size_t at, size_t count,
+                         vi32 *sums)
+{
+    const vf32 left = load_f32(query + at * 4, count);
+    UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        sums[i] = (vi32)multiply_add(left, load_f32(keys[i] + at * 4, count), (vf32)sums[i]);
+}
+
+static void score_in_place(const frl_cpu_attending *job, const char *query, size_t end)
+{
+    for (size_t first = 0; first < end; first += LANES) {
+        const char *keys[LANES];
+        vi32 sums[LANES] = {{0}};
+        find_keys(job->keys, job->key_stride, first, end, keys);
+        EACH_VECTOR(job->depth, at, count, add_products(query, keys, at, count, sums));
+        transpose_square(sums);
+        vf32 scores = (vf32)sums[0];
+        UNROLL
+        for (size_t i = 1; i < LANES; i++)
+            scores += (vf32)sums[i];
+        store_f32(job->scores + first, scores, LANES);
+    }
+}
+
+/* e^x for x <= 0, as 2^n * 2^r. Where that would be subnormal, the power of two is 0. */
+INLINE vf32 weight_of(vf32 x)
+{
+    static const float fit[] = {1.32647140e-3F, 9.67151438e-3F, 5.55073379e-2F,
+                                2.40222421e-1F, 6.93146978e-1F, 1};
+    const float shifter = 0x1.8p23F + 127;
+    const vf32 power = at_least(x * 1.44269504F, splat_f32(-127));
+    const vf32 biased = power + shifter;
+    return polynomial(power - (biased - shifter), FRL_COUNT_OF(fit), fit) *
+           (vf32)((vu32)biased << 23);
+}
+
+INLINE vf32 finish_scores(float *scores, const float *mask, size_t at, size_t count, float scale)
+{
+    vf32 logits = multiply_add(load_f32(scores + at, LANES), splat_f32(scale),
+                               mask ? load_f32(mask + at, count) : splat_f32(0));
+    if (!__builtin_constant_p(count) || count != LANES)
+        logits = select_f32(lane_numbers() < (int32_t)count, logits, splat_f32(-INFINITY));
+    store_f32(scores + at, logits, LANES);
+    return logits;
+}
+
+/* Turns a query's scores into weights, of which there are `end` in its tile, and scales its sums
+ * to the largest score so far. A NaN need not be the largest: it gets into the total. */
+static void weigh_scores(const frl_cpu_attending *job, frl_cpu_query *query, float *scores,
+                         float *sums, size_t end)
+{
+    const size_t seen = FRL_MIN(FRL_MAX(query->reach, job->first) - job->first, end);
+    const float *mask = query->mask ? query->mask + job->first : NULL;
+    const float scale = job->scale;
+    vf32 most = splat_f32(query->largest);
+    EACH_VECTOR(seen, at, count,
+                most = at_least(finish_scores(scores, mask, at, count, scale), most));
+    ACROSS_LANES(most, at_least);
+    vf32 total = splat_f32(0);
+    size_t at = 0;
+    for (; at < seen; at += LANES) {
+        const vf32 weights = weight_of(load_f32(scores + at, LANES) - most);
+        store_f32(scores + at, weights, LANES);
+        total += weights;
+    }
+    for (; at < end; at += LANES)
+        store_f32(scores + at, splat_f32(0), LANES);
+    ACROSS_LANES(total, add_f32);
+    if (job->first) {
+        const vf32 fade = weight_of(query->largest - most);
+        total += query->total * fade;
+        for (size_t i = 0; i < job->width; i += LANES)
+            store_f32(sums + i, load_f32(sums + i, LANES) * fade, LANES);
+    }
+    query->largest = most[0];
+    query->total = total[0];
+}
+
+static void store_result(const frl_cpu_attending *job, const frl_cpu_query *query,
+                         const float *sums)
+{
+    const vi32 kept = splat_i32(job->drops_nan && !(query->total > 0) ? 0 : -1);
+    const float share = 1 / query->total;
+    if (job->y_step == sizeof(float)) {
+        EACH_VECTOR(
+            job->width, at, count,
+            store_i32(query->y + at * 4, (vi32)(load_f32(sums + at, LANES) * share) & kept, count));
+        return;
+    }
+    for (size_t i = 0; i < job->width; i++)
+        *(float *)(query->y + i * job->y_step) = kept[0] ? sums[i] * share : 0;
+}
+
+/* A tile of `rows`, of which `count` are there. The others repeat the last, and are not stored. */
+INLINE void attend_tile(const frl_cpu_attending *job, size_t first, size_t count, size_t rows)
+{
+    frl_cpu_query *queries = job->queries + first;
+    const size_t pitch = frl_round_up(job->count, HEAD_PANEL);
+    const size_t sums_pitch = frl_round_up(job->width, HEAD_PANEL);
+    float *sums = job->sums + first * sums_pitch;
+    size_t reach = 0;
+    for (size_t r = 0; r < count; r++)
+        reach = FRL_MAX(reach, queries[r].reach);
+    if (job->first && reach <= job->first)
+        return;
+    const size_t end = FRL_MIN(reach - job->first, job->count);
+
+    head_product product = {.step = job->query_step, .depth = job->depth};
+    product.line_bytes = HEAD_PANEL * sizeof(float);
+    UNROLL
+    for (size_t r = 0; r < rows; r++)
+        product.rows[r] = queries[FRL_MIN(r, count - 1)].query;
+    if (rows == 1 && job->key_stride)
+        score_in_place(job, queries->query, end);
+    for (size_t key = 0; key < end && !job->key_stride; key += HEAD_PANEL) {
+        product.panel = job->keys + key * job->depth * sizeof(float);
+        run_panel(&product, rows, job->scores + key, pitch, false);
+    }
+    for (size_t r = 0; r < count; r++)
+        weigh_scores(job, &queries[r], job->scores + r * pitch, sums + r * sums_pitch, end);
+
+    product = (head_product){.step = sizeof(float), .depth = end, .line_bytes = job->value_stride};
+    UNROLL
+    for (size_t r = 0; r < rows; r++)
+        product.rows[r] = (const char *)(job->scores + FRL_MIN(r, count - 1) * pitch);
+    for (size_t column = 0; column < job->width; column += HEAD_PANEL) {
+        product.panel = job->values + column / HEAD_PANEL * job->value_panel_stride;
+        run_panel(&product, rows, sums + column, sums_pitch, job->first != 0);
+    }
+    for (size_t r = 0; r < count && reach <= job->first + job->count; r++)
+        store_result(job, &queries[r], sums + r * sums_pitch);
+}
+
+static void attend(const frl_cpu_attending *attending)
+{
+    const frl_cpu_attending job = *attending;
+    size_t first = 0;
+    for (; first + FRL_CPU_FEW_QUERIES < job.rows; first += QUERY_TILE)
+        attend_tile(&job, first, FRL_MIN(job.rows - first, (size_t)QUERY_TILE), QUERY_TILE);
+    for (; first < job.rows; first++)
+        attend_tile(&job, first, 1, 1);
+}
+
+static void fill_attention(frl_cpu_kernels *kernels)
+{
+    kernels->head_panel = HEAD_PANEL;
+    kernels->query_tile = QUERY_TILE;
+    kernels->pack_keys = pack_keys;
+    kernels->attend = attend;
+}
+
+#endif

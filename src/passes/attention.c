@@ -1,0 +1,270 @@
+/* Attention that was exported in pieces: a product, scales and masks, a softmax, and a product. */
+#include <float.h>
+#include <math.h>
+
+#include "passes/heads.h"
+
+#define MOST_STEPS 12
+/* A score that is replaced by less than this is as good as hidden. It has to be far less if there
+ * are other masks, which might hide the remaining keys more deeply. */
+#define HIDING_SCORE (-1e8)
+#define LOWEST_SCORE (-1e30)
+
+/* A layer between the two products. */
+typedef struct score_step {
+    const frl_layer *layer;
+    size_t side;  /* the input that the scores are */
+    double scale; /* what later layers multiply them by */
+    bool flipped; /* queries run along their last axis */
+} score_step;
+
+/* The steps go backwards, and the last is the product of queries and keys. */
+typedef struct score_path {
+    size_t count;
+    score_step steps[MOST_STEPS];
+    bool has_softmax;
+    bool drops_nan;
+} score_path;
+
+static bool is_plain(const frl_layer *layer)
+{
+    return layer && layer->outputs[0]->type == FRL_FLOAT32 && layer->outputs[0]->rank >= 2 &&
+           (layer->op == FRL_OP_CLAMP || !frl_is_clamped(layer));
+}
+
+static bool is_plain_product(const frl_layer *layer)
+{
+    return layer->op == FRL_OP_MATMUL && is_plain(layer) && !frl_input(layer, 2) &&
+           frl_input(layer, 0)->type == FRL_FLOAT32 && frl_input(layer, 1)->type == FRL_FLOAT32;
+}
+
+static bool same_matrices(const frl_tensor *a, const frl_tensor *b)
+{
+    return a->rank >= 2 && a->type == b->type && frl_tensor_count(a) == frl_tensor_count(b) &&
+           a->dims[a->rank - 1] == b->dims[b->rank - 1] &&
+           a->dims[a->rank - 2] == b->dims[b->rank - 2];
+}
+
+/* where(is_nan(x), 0, x), if nothing else reads x. */
+static bool zeroes_nans(const frl_layer *select)
+{
+    const frl_layer *test = frl_sole_feeder(frl_input(select, 0), FRL_OP_UNARY);
+    const frl_tensor *x = frl_input(select, 2);
+    double value;
+    return test && frl_function_of(test) == FRL_FN_IS_NAN && frl_input(test, 0) == x &&
+           x->use_count == 2 && frl_constant_scalar(frl_input(select, 1), &value) && value == 0;
+}
+
+/* Whether the layer hands on the scores that are its input `step->side`. Gives what they are there.
+ */
+static bool passes_scores(score_path *path, score_step *step)
+{
+    const frl_layer *layer = step->layer;
+    const frl_tensor *x = frl_input(layer, step->side);
+    double value;
+    if (layer->op == FRL_OP_TRANSPOSE) {
+        step->flipped = !step->flipped;
+        return frl_swaps_last_two(layer) && frl_keeps_encoding(layer);
+    }
+    if (!same_matrices(x, layer->outputs[0]))
+        return false;
+    if (!path->has_softmax && layer->op == FRL_OP_SOFTMAX) {
+        step->scale = frl_layer_float(layer, FRL_ATTR_BETA);
+        path->has_softmax = true;
+        return step->scale > 0 && !frl_layer_int(layer, FRL_ATTR_LOGARITHM) &&
+               frl_layer_int(layer, FRL_ATTR_AXIS) == x->rank - 1 - step->flipped;
+    }
+    if (layer->op == FRL_OP_RESHAPE)
+        return true;
+    if (!path->has_softmax) {
+        path->drops_nan = true;
+        return layer->op == FRL_OP_SELECT && step->side == 2 && zeroes_nans(layer);
+    }
+    if (layer->op == FRL_OP_CLAMP)
+        return frl_layer_float(layer, FRL_ATTR_MIN) < LOWEST_SCORE &&
+               frl_layer_float(layer, FRL_ATTR_MAX) == INFINITY;
+    if (layer->op == FRL_OP_SELECT)
+        return step->side && frl_constant_scalar(frl_input(layer, 3 - step->side), &value) &&
+               value * step->scale < HIDING_SCORE;
+    if (frl_scaled_operand(layer, &value) == x) {
+        step->scale *= value;
+        return value > 0;
+    }
+    return layer->op == FRL_OP_BINARY && frl_function_of(layer) == FRL_FN_ADD;
+}
+
+/* Extends the path from `x` back to the first product, or leaves it as it was. */
+static bool trace(score_path *path, const frl_tensor *x, score_step step)
+{
+    const frl_layer *later = path->count ? path->steps[path->count - 1].layer : NULL;
+    bool is_tested = later && later->op == FRL_OP_SELECT && !path->has_softmax;
+    step.layer = is_tested ? frl_feeder(x, 0) : frl_sole_feeder(x, 0);
+    if (!is_plain(step.layer) || path->count == MOST_STEPS)
+        return false;
+    if (step.layer->op == FRL_OP_MATMUL) {
+        path->steps[path->count] = step;
+        bool ends = path->has_softmax && is_plain_product(step.layer);
+        path->count += ends;
+        return ends;
+    }
+    for (step.side = 0; step.side < FRL_MIN(step.layer->input_count, 3); step.side++) {
+        score_path longer = *path;
+        score_step earlier = longer.steps[longer.count++] = step;
+        const frl_tensor *scores = frl_input(step.layer, step.side);
+        if (scores && passes_scores(&longer, &earlier) && trace(&longer, scores, earlier)) {
+            *path = longer;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* ---- Masks ---- */
+
+static bool is_masking(const score_path *path, size_t index)
+{
+    const frl_layer *layer = path->steps[index].layer;
+    if (layer->op == FRL_OP_SELECT)
+        return !zeroes_nans(layer);
+    return layer->op == FRL_OP_BINARY && frl_function_of(layer) == FRL_FN_ADD;
+}
+
+static double filling_of(const score_step *step)
+{
+    double value = 0;
+    frl_constant_scalar(frl_input(step->layer, 3 - step->side), &value);
+    return value * step->scale;
+}
+
+static bool masks_can_be_added(const score_path *path)
+{
+    size_t masks = 0;
+    bool is_shallow = false;
+    for (size_t i = 0; i < path->count; i++) {
+        const score_step *step = &path->steps[i];
+        masks += is_masking(path, i);
+        is_shallow |= is_masking(path, i) && step->layer->op == FRL_OP_SELECT &&
+                      filling_of(step) > LOWEST_SCORE;
+    }
+    return masks <= 1 || !is_shallow;
+}
+
+/* Without the broadcast that only repeats its rows. */
+static frl_tensor *unrepeated(frl_tensor *mask, bool flipped)
+{
+    const frl_layer *broadcast = flipped ? NULL : frl_feeder(mask, FRL_OP_BROADCAST);
+    frl_tensor *source = broadcast ? frl_input(broadcast, 0) : NULL;
+    bool keeps_keys =
+        source && source->rank && source->dims[source->rank - 1] == mask->dims[mask->rank - 1];
+    return keeps_keys ? source : mask;
+}
+
+/* What the step adds to the scores, as they are when they reach the softmax. */
+static frl_tensor *addend_of(const score_step *step)
+{
+    const frl_layer *layer = step->layer;
+    if (layer->op == FRL_OP_BINARY) {
+        frl_tensor *mask = unrepeated(frl_input(layer, !step->side), step->flipped);
+        return step->scale == 1 ? mask : frl_make_binary_by(FRL_FN_MUL, mask, step->scale);
+    }
+    /* So low a value swallows the score, as replacing it did. */
+    double filling = FRL_MIN(filling_of(step), 2 * LOWEST_SCORE);
+    frl_tensor *choices[3];
+    choices[step->side] = frl_make_scalar(layer->graph, FRL_FLOAT32, 0);
+    choices[3 - step->side] = frl_make_scalar(layer->graph, FRL_FLOAT32, filling);
+    return frl_make_select(unrepeated(frl_input(layer, 0), step->flipped), choices[1], choices[2]);
+}
+
+/* A mask for the step's scores, as one for [batches, heads, queries, keys]. */
+static frl_tensor *fit_mask(frl_tensor *mask, const score_step *step, frl_batching batching)
+{
+    if (!mask)
+        return NULL;
+    const frl_tensor *scores = step->layer->outputs[0];
+    const int rank = scores->rank;
+    frl_dims shape = frl_dims_of(scores);
+    for (int back = 1; back <= rank; back++)
+        shape.dims[rank - back] = back <= mask->rank ? mask->dims[mask->rank - back] : 1;
+    int64_t fitted[] = {1, 1, shape.dims[rank - 2], shape.dims[rank - 1]};
+    if (rank == 4 && scores->dims[0] == batching.batches) {
+        memcpy(fitted, shape.dims, sizeof fitted);
+    } else if ((int64_t)frl_tensor_count(mask) > fitted[2] * fitted[3]) {
+        memcpy(shape.dims, scores->dims, (size_t)(rank - 2) * sizeof *shape.dims);
+        mask = frl_make_with(FRL_OP_BROADCAST, mask, FRL_ATTR_SHAPE, (size_t)rank, shape.dims);
+        fitted[0] = batching.batches;
+        fitted[1] = batching.heads;
+    }
+    mask = frl_make_reshape(mask, FRL_COUNT_OF(fitted), fitted);
+    return step->flipped ? frl_make_transpose(mask, FRL_INTS(0, 1, 3, 2)) : mask;
+}
+
+static frl_tensor *make_mask(const score_path *path, frl_batching batching)
+{
+    frl_tensor *mask = NULL;
+    for (size_t i = path->count; i-- > 0;) {
+        const score_step *step = &path->steps[i];
+        if (mask && step->layer->op == FRL_OP_CLAMP)
+            mask = frl_make_clamp(mask, frl_layer_float(step->layer, FRL_ATTR_MIN) * step->scale,
+                                  INFINITY);
+        if (!is_masking(path, i))
+            continue;
+        frl_tensor *addend = fit_mask(addend_of(step), step, batching);
+        mask = mask ? frl_make_binary(FRL_FN_ADD, mask, addend) : addend;
+    }
+    return mask;
+}
+
+/* ---- The whole ---- */
+
+static bool is_transposed(const frl_layer *product, size_t side)
+{
+    return frl_layer_int(product, side ? FRL_ATTR_TRANSPOSE_B : FRL_ATTR_TRANSPOSE_A);
+}
+
+/* An operand of the first product, which sums along the depth; or the values. */
+static frl_head_operand operand_of(const frl_layer *product, size_t side, bool sums_depth)
+{
+    bool sums_columns = is_transposed(product, side) == side;
+    return (frl_head_operand){product, frl_input(product, side), sums_columns != sums_depth,
+                              sums_depth};
+}
+
+static bool recognise(frl_layer *layer, size_t side)
+{
+    score_path path = {0};
+    const frl_tensor *weights = frl_input(layer, side);
+    const frl_tensor *output = layer->outputs[0];
+    score_step last = {.scale = 1, .flipped = is_transposed(layer, side) != side};
+    if (!trace(&path, weights, last) || !masks_can_be_added(&path) ||
+        frl_count_between(weights, 0, weights->rank - 2) !=
+            frl_count_between(output, 0, output->rank - 2))
+        return false;
+
+    const score_step *first = &path.steps[path.count - 1];
+    const frl_head_operand operands[] = {operand_of(first->layer, first->flipped, true),
+                                         operand_of(first->layer, !first->flipped, true),
+                                         operand_of(layer, !side, false)};
+    frl_heads heads;
+    if (!frl_find_heads(operands, &heads) || !isnormal((float)(first->scale * heads.scale)))
+        return false;
+    frl_tensor *inputs[4];
+    frl_make_heads(&heads, inputs);
+    for (size_t i = path.count; i-- > 0;)
+        frl_edit_include(path.steps[i].layer);
+    inputs[3] = make_mask(&path, heads.batching);
+
+    frl_layer *attention = frl_layer_begin(layer->graph, FRL_OP_ATTENTION, 4, inputs);
+    frl_layer_set_float(attention, FRL_ATTR_ALPHA, first->scale * heads.scale);
+    if (path.drops_nan)
+        frl_layer_set_int(attention, FRL_ATTR_DROP_NAN, true);
+    frl_tensor *y = frl_layer_end(attention);
+    frl_edit_at(layer);
+    if (side)
+        y = frl_make_transpose(y, FRL_INTS(0, 1, 3, 2));
+    return frl_replace(layer, frl_reshape_as(y, output));
+}
+
+bool frl_recognise_attention(frl_layer *layer)
+{
+    return is_plain_product(layer) && (recognise(layer, 0) || recognise(layer, 1));
+}
