@@ -23,7 +23,7 @@ static inline frl_multiplier frl_multiplier_of(double scale)
     if (!(scale < 0x1p30))
         return (frl_multiplier){INT32_MAX, FRL_LEAST_SHIFT};
     int exponent = 0;
-    int64_t multiplier = scale > 0 ? llround(ldexp(frexp(scale, &exponent), 31)) : 0;
+    int64_t multiplier = scale > 0 ? (int64_t)(frexp(scale, &exponent) * 0x1p31 + 0.5) : 0;
     if (multiplier > INT32_MAX) {
         multiplier /= 2;
         exponent++;

@@ -12,8 +12,18 @@ enum {
     VTABLE_HEADER = 4
 };
 
+static inline uint64_t little_word(const uint8_t *bytes)
+{
+    return bytes[0] | (uint32_t)bytes[1] << 8 | (uint32_t)bytes[2] << 16 | (uint32_t)bytes[3] << 24;
+}
+
 uint64_t frl_little_unsigned(const uint8_t *bytes, size_t width)
 {
+    /* The usual widths are each one load. */
+    if (width == 4)
+        return little_word(bytes);
+    if (width == 8)
+        return little_word(bytes) | little_word(bytes + 4) << 32;
     uint64_t value = 0;
     for (size_t i = 0; i < width; i++)
         value |= (uint64_t)bytes[i] << (8 * i);

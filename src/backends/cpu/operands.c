@@ -140,27 +140,25 @@ bool frl_cpu_check_same_type(const frl_layer *layer, frl_reason *reason)
 }
 
 /* scale_fixed saturates early, which shows unless a large scale has most of its bits. */
-static bool suits_kernels(frl_cpu_scale by, frl_rounding rounding)
+static bool suits_kernels(int64_t multiplier, int64_t shift)
 {
-    if (rounding == FRL_ROUNDING_FLOAT)
-        return isfinite(by.scale);
-    if (by.shift < FRL_LEAST_SHIFT || by.shift > FRL_MOST_SHIFT || by.multiplier < 0)
+    if (shift < FRL_LEAST_SHIFT || shift > FRL_MOST_SHIFT || multiplier < 0)
         return false;
-    return by.shift >= 31 || !by.multiplier || by.multiplier >= 1 << 12;
+    return shift >= 31 || !multiplier || multiplier >= 1 << 12;
 }
 
 bool frl_cpu_check_rescale(const frl_layer *layer, frl_reason *reason)
 {
     const frl_rounding rounding = (frl_rounding)frl_layer_int(layer, FRL_ATTR_ROUNDING);
     size_t count = 0;
-    if (rounding == FRL_ROUNDING_FLOAT)
-        frl_layer_floats(layer, FRL_ATTR_SCALES, &count);
-    else
-        frl_layer_ints(layer, FRL_ATTR_MULTIPLIERS, &count);
+    const int64_t *multipliers = frl_layer_ints(layer, FRL_ATTR_MULTIPLIERS, &count);
+    const int64_t *shifts = frl_layer_ints(layer, FRL_ATTR_SHIFTS, NULL);
+    const double *scales =
+        rounding == FRL_ROUNDING_FLOAT ? frl_layer_floats(layer, FRL_ATTR_SCALES, &count) : NULL;
     if (!count)
         return frl_refuse(reason, "its 8-bit kernels are for quantised values, and these are not");
     for (size_t i = 0; i < count; i++)
-        if (!suits_kernels(frl_cpu_scale_of(layer, i), rounding))
+        if (scales ? !isfinite((float)scales[i]) : !suits_kernels(multipliers[i], shifts[i]))
             return frl_refuse(reason, "scale %zu is negative, infinite or has too few bits", i);
     return true;
 }

@@ -61,13 +61,19 @@ frl_error *frl_ref_gather(const frl_call *call)
     int64_t rows_in_batch = frl_array_span(&job.x, batch_axes, axis);
     int64_t picks = frl_array_span(&job.indices, batch_axes, job.indices.rank);
     int64_t block = frl_array_span(&job.x, axis + 1, job.x.rank);
-    for (int64_t row = 0; row < rows; row++) {
+    int64_t size = job.x.dims[axis];
+    /* Single elements go a column at a time, only for speed. */
+    int64_t together = block == 1 ? rows_in_batch : 1;
+    for (int64_t row = 0; row < rows; row += together) {
         int64_t first = row / rows_in_batch * picks;
         for (int64_t i = 0; i < picks; i++) {
             int64_t index;
             FRL_TRY(read_index(&job, first + i, axis, &index));
-            transfer(&job, (row * picks + i) * block, (row * job.x.dims[axis] + index) * block,
-                     block);
+            if (block == 1)
+                frl_array_copy(&job.y, row * picks + i, picks, &job.x, row * size + index, size,
+                               together);
+            else
+                transfer(&job, (row * picks + i) * block, (row * size + index) * block, block);
         }
     }
     return NULL;

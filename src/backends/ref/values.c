@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/half.h"
+
 frl_array frl_array_of(const frl_tensor *tensor, void *data)
 {
     if (!tensor)
@@ -54,6 +56,9 @@ void frl_array_load(const frl_array *array, int64_t at, int64_t step, int64_t co
     } else if (type == FRL_UINT8) {
         for (int64_t i = 0; i < count; i++)
             values[i].whole = ((const uint8_t *)data)[at + i * step];
+    } else if (type == FRL_FLOAT16) {
+        for (int64_t i = 0; i < count; i++)
+            values[i].real = frl_half_to_float(((const uint16_t *)data)[at + i * step]);
     } else if (array->is_float) {
         for (int64_t i = 0; i < count; i++)
             values[i].real = frl_load_float(data, type, (size_t)(at + i * step));

@@ -151,13 +151,13 @@ static bool write_lists(frl_layer *layer, const frl_rescaling *rescaling, const 
         return false;
     for (size_t i = 0; i < count; i++) {
         frl_ratio ratio = ratio_for(layer, rescaling, given, i);
-        scales[i] = fminf(ratio.scale, FLT_MAX);
+        scales[i] = FRL_MIN(ratio.scale, FLT_MAX);
         fixed[i] = ratio.fixed.multiplier;
         fixed[count + i] = ratio.fixed.shift;
     }
-    frl_layer_set_floats(layer, FRL_ATTR_SCALES, count, scales);
-    frl_layer_set_ints(layer, FRL_ATTR_MULTIPLIERS, count, fixed);
-    frl_layer_set_ints(layer, FRL_ATTR_SHIFTS, count, fixed + count);
+    frl_layer_put_attribute(layer, &(frl_attribute){FRL_ATTR_SCALES, count, scales});
+    frl_layer_put_attribute(layer, &(frl_attribute){FRL_ATTR_MULTIPLIERS, count, fixed});
+    frl_layer_put_attribute(layer, &(frl_attribute){FRL_ATTR_SHIFTS, count, fixed + count});
     return true;
 }
 
