@@ -12,9 +12,8 @@ from tflite_builder import name_of, pack, unpack
 from tflite_checks import assert_matches, run
 
 HYBRID = "kws_dscnn_hybrid.tflite"
-RECURRENT = "lstm_mnist_f32.tflite"
 QUANTISED = [name for name in TFLITE_MODELS if name in QUANTISED_MODELS]
-FLOAT = [name for name in TFLITE_MODELS if name not in [*QUANTISED, HYBRID, RECURRENT]]
+FLOAT = [name for name in TFLITE_MODELS if name not in [*QUANTISED, HYBRID]]
 SMALL = ("mobilenet_v1_025", "kws", "blazeface", "selfie")
 
 

@@ -9,6 +9,7 @@ import pytest
 import ferrule
 import tflite_layout_cases  # noqa: F401 (it registers its generators)
 import tflite_oracle as oracle
+import tflite_recurrent_cases  # noqa: F401 (likewise)
 from tflite_builder import OPERATOR_NAMES, pack, single, unpack
 from tflite_cases import GENERATORS, Draw
 from tflite_checks import as_pairs, assert_matches
@@ -16,8 +17,6 @@ from tflite_checks import as_pairs, assert_matches
 # Tested in test_tflite_control.py and test_tflite_weights.py, as they need more than one operator.
 TESTED_IN_MODELS = "IF WHILE CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE DENSIFY"
 REFUSED = """
-    LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM
-    UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN
     HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE LSH_PROJECTION SKIP_GRAM
     RANDOM_UNIFORM RANDOM_STANDARD_NORMAL MULTINOMIAL
 """
@@ -46,7 +45,7 @@ def prepared(name, index, seed):
     """A case, its model, the inputs of each of its runs, and LiteRT's outputs."""
     kind, generator = GENERATORS[name][index]
     case = generator(name, Draw(kind, [zlib.crc32(name.encode()), index, seed]))
-    model, inputs = single(name, case.operands, case.outputs, case.table)
+    model, inputs = single(name, case.operands, case.outputs, case.table, case.intermediates)
     runs = [[np.roll(x, run) if run else x for x in inputs] for run in range(case.runs)]
     judged = model
     if seed % 2:
@@ -87,4 +86,4 @@ def test_all_but_the_refused_operators_are_tested():
     classic -= set(NOT_OPERATORS.split())
     tested = classic & {*GENERATORS, *TESTED_IN_MODELS.split()}
     assert classic - tested == set(REFUSED.split())
-    assert (len(tested), len(classic)) == (145, 159)
+    assert (len(tested), len(classic)) == (150, 159)

@@ -116,7 +116,7 @@ class Graph:
     def output(self, *tensors):
         self.table.outputs.extend(tensors)
 
-    def op(self, name, inputs, outputs, table=None):
+    def op(self, name, inputs, outputs, table=None, intermediates=()):
         """Gives a tensor for a Spec, and a list for a list. A name that is not built in is custom,
         and its `table` is bytes."""
         specs = [outputs] if isinstance(outputs, Spec) else outputs
@@ -124,6 +124,10 @@ class Graph:
         operator = schema.OperatorT(
             opcodeIndex=self.model.code(name), inputs=list(inputs), outputs=results
         )
+        if intermediates:
+            operator.intermediates = [
+                self.tensor(spec.dtype, [0], spec.scale) for spec in intermediates
+            ]
         kind = type(table).__name__.removesuffix("T")
         if isinstance(table, bytes):
             operator.customOptions = np.frombuffer(table, np.uint8)
@@ -199,11 +203,11 @@ def name_of(table, operator):
     return code.customCode.decode() if is_custom else OPERATOR_NAMES[number]
 
 
-def single(name, operands, outputs, table=None):
+def single(name, operands, outputs, table=None, intermediates=()):
     """A model of one operator, and its inputs. An operand is a Value, an array or None."""
     model = Model()
     specs = [outputs] if isinstance(outputs, Spec) else outputs
     tensors = [model.main.operand(operand) for operand in operands]
-    model.main.output(*model.main.op(name, tensors, specs, table))
+    model.main.output(*model.main.op(name, tensors, specs, table, intermediates))
     values = [v if isinstance(v, Value) else Value(v) for v in operands if v is not None]
     return model.build(), [value.array for value in values if value.role == "input"]

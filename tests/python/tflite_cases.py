@@ -1,7 +1,7 @@
 """Seeded one-operator models: the machinery, and the operators that compute.
 
 A generator takes an operator's name and a Draw, and gives a Case. tflite_layout_cases.py has the
-operators that move values.
+operators that move values, and tflite_recurrent_cases.py those that have a state.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flatbuffers import flexbuffers
 
-from tflite_builder import LINEAR, RELU, SAME, VALID, Scale, Spec, Value, constant, options
+from tflite_builder import LINEAR, SAME, VALID, Scale, Spec, Value, constant, options
 from tflite_oracle import OPTIMISED, REFERENCE
 
 # A "q" marks integers that have a scale.
@@ -43,6 +43,7 @@ class Case(NamedTuple):
     kernels: str = REFERENCE
     runs: int = 1
     expected: Any = None  # by NumPy, where LiteRT is wrong
+    intermediates: tuple = ()
 
 
 def cases(names, kinds):
@@ -549,39 +550,6 @@ def rfft2d(name, d):
 @cases("REAL IMAG COMPLEX_ABS", "c64")
 def complex_part(name, d):
     return Case([d.value(d.shape())], Spec(np.float32))
-
-
-def state(shape, dtype=np.float32, scale=None):
-    return Value(np.zeros(shape, dtype), scale, "variable")
-
-
-@cases("RNN", "f32 hybrid")
-def rnn(name, d):
-    batch, depth, units = d.int(1, 3), d.int(4, 9), d.int(2, 9)
-    x = d.value([batch, depth])
-    weights, bias = d.weights(x, [units, depth], 0, per_axis=False)
-    recurrent, _ = d.weights(x, [units, units], 0, per_axis=False)
-    table = options("RNN", fusedActivationFunction=d.int(0, 4))
-    return Case([x, weights, recurrent, bias, state([batch, units])], d.result(), table, runs=3)
-
-
-@cases("SVDF", "f32 q8")
-def svdf(name, d):
-    batch, depth, units, rank, memory = d.int(1, 3), d.int(1, 9), *d.ints(1, 4, 3)
-    filters = units * rank
-    x = d.value([batch, depth])
-    features, _ = d.weights(x, [filters, depth], 0, per_axis=False)
-    if d.quantised:
-        time = constant(d.ints(-3000, 3000, [filters, memory], np.int16), Scale(2e-4))
-        bias = constant(d.ints(-99999, 99999, units), Scale(2e-7))
-        history = state([batch, filters * memory], np.int16, Scale(1e-3))
-    else:
-        time, bias = constant(d.floats([filters, memory])), constant(d.floats(units))
-        history = state([batch, filters * memory])
-    activation = RELU if d.quantised else d.int(0, 4)
-    table = options("SVDF", rank=int(rank), fusedActivationFunction=activation)
-    operands = [x, features, time, d.pick(bias, None), history]
-    return Case(operands, d.result(), table, runs=5)
 
 
 @cases("NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5", "f32")

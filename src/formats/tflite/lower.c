@@ -37,6 +37,12 @@ const frl_lite_tensor *frl_lite_output(const frl_lite_call *call, size_t index)
     return &call->scope->subgraph->tensors[call->record->outputs.values[index]];
 }
 
+const frl_lite_tensor *frl_lite_intermediate(const frl_lite_call *call, size_t index)
+{
+    const frl_lite_ints list = call->record->intermediates;
+    return index < list.count ? &call->scope->subgraph->tensors[list.values[index]] : NULL;
+}
+
 void *frl_lite_scratch(frl_lite_context *context, size_t count, size_t size)
 {
     if (!frl_checked_sub(*context->budget, count, context->budget)) {

@@ -57,7 +57,14 @@ frl_lite_lowering frl_lite_scatter_nd, frl_lite_sparse_to_dense, frl_lite_dynami
 frl_lite_lowering frl_lite_rfft2d, frl_lite_real, frl_lite_imag, frl_lite_complex_abs;
 
 /* recurrent.c */
-frl_lite_lowering frl_lite_rnn, frl_lite_svdf;
+frl_lite_lowering frl_lite_rnn, frl_lite_sequence_rnn, frl_lite_bidirectional_rnn, frl_lite_lstm,
+    frl_lite_sequence_lstm, frl_lite_bidirectional_lstm;
+
+/* basic_lstm.c */
+frl_lite_lowering frl_lite_basic_lstm;
+
+/* svdf.c */
+frl_lite_lowering frl_lite_svdf;
 
 /* detection.c */
 frl_lite_lowering frl_lite_non_max_suppression, frl_lite_detection_post_process;
