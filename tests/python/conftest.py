@@ -4,11 +4,28 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-BACKEND_LISTS = [["ref"], ["cpu", "ref"]]
+BACKEND_LISTS = ["ref", "cpu,ref"]
+# The test_*_pitfalls.py files also run on these. One may be a pytest.param, to give it marks.
+PITFALL_LISTS = [
+    "cpu",
+]
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+    parser.addoption(
+        "--backends",
+        action="append",
+        metavar="LIST",
+        help="run the tests that take a list of backends on this one, not on the usual ones",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "backends" in metafunc.fixturenames:
+        more = PITFALL_LISTS if metafunc.module.__name__.endswith("_pitfalls") else []
+        lists = metafunc.config.getoption("--backends") or BACKEND_LISTS + more
+        metafunc.parametrize("backends", lists, indirect=True, scope="session")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -30,10 +47,10 @@ def corpus():
     return path
 
 
-@pytest.fixture(scope="session", params=BACKEND_LISTS, ids=",".join)
+@pytest.fixture(scope="session")
 def backends(request):
     """Each list of backends on which every model must give the right answer."""
-    return request.param
+    return request.param.split(",")
 
 
 @pytest.fixture(scope="session")
