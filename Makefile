@@ -7,8 +7,10 @@
 #   make lint        everything, or FILES="files and folders"
 #   make bench       beside LiteRT and ONNX Runtime; ARGS=--help lists the flags
 #   make install     under PREFIX
+#   make aarch64     cross-builds in build/aarch64; `make armhf` does so for 32-bit Arm
 #
 # FERRULE_CORPUS names the folder of published models that the benchmark and some tests need.
+# CMAKE_ARGS reaches CMake, as in CMAKE_ARGS="-DFERRULE_BACKENDS=cpu -DFERRULE_FORMATS=tflite".
 
 VENV ?= .venv
 PREFIX ?= /usr/local
@@ -32,16 +34,25 @@ pytest = FERRULE_BUILD=$(1) PYTHONPATH=$(CURDIR)/$(1)/python $(python) -m pytest
 testing := -DFERRULE_TESTS=ON -DFERRULE_WERROR=ON
 with_python := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE=$(python)
 sanitised := -DFERRULE_SANITIZE=address,undefined
-arm64_root := $(CURDIR)/build/aarch64/root
 arm64_tests := tests/python/test_aarch64.py
+
+triplet_aarch64 := aarch64-linux-gnu
+triplet_armhf := arm-linux-gnueabihf
+define configure_cross
+@scripts/install-packages build $(1)
+@scripts/unpack-target-libraries $(triplet_$(1)) build/$(1)/root
+$(call configure,build/$(1),$(2) -DCMAKE_TOOLCHAIN_FILE=cmake/$(triplet_$(1)).cmake \
+    -DCMAKE_FIND_ROOT_PATH="$(CURDIR)/build/$(1)/root")
+endef
 
 .NOTPARALLEL:
 .PHONY: all demo install test test-full test-asan test-python-asan test-tsan test-aarch64 lint \
-        bench clean configure-native configure-aarch64 native aarch64 asan
+        bench clean configure-native configure-aarch64 configure-armhf native aarch64 armhf \
+        aarch64-tests armhf-tests asan
 
 all:
 	@scripts/install-packages build
-	$(call configure,build,-DFERRULE_TESTS=OFF -DFERRULE_PYTHON=OFF)
+	$(call configure,build,-DFERRULE_TESTS=OFF -DFERRULE_PYTHON=OFF $(CMAKE_ARGS))
 	$(call compile,build)
 
 demo: all
@@ -73,7 +84,7 @@ test-tsan:
 	$(call compile,build/tsan)
 	$(call ctest,build/tsan)
 
-test-aarch64: aarch64 native
+test-aarch64: aarch64-tests native
 	$(call ctest,build/aarch64)
 	$(call pytest,build) --full $(arm64_tests)
 
@@ -92,18 +103,18 @@ configure-native:
 	@scripts/make-venv "$(VENV)"
 	$(call configure,build,$(testing) $(with_python))
 
-configure-aarch64:
-	@scripts/install-packages build aarch64
-	@scripts/unpack-arm64-cmocka "$(arm64_root)"
-	$(call configure,build/aarch64,$(testing) -DFERRULE_CLI=ON \
-	    -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64-linux-gnu.cmake -DCMAKE_FIND_ROOT_PATH="$(arm64_root)" \
-	    -DCMAKE_C_FLAGS="-isystem $(arm64_root)/usr/include")
+configure-aarch64 configure-armhf: configure-%:
+	$(call configure_cross,$*,$(testing))
 
 native: configure-native
 	$(call compile,build)
 
-aarch64: configure-aarch64
-	$(call compile,build/aarch64)
+aarch64 armhf:
+	$(call configure_cross,$@,-DFERRULE_TESTS=OFF $(CMAKE_ARGS))
+	$(call compile,build/$@)
+
+aarch64-tests armhf-tests: %-tests: configure-%
+	$(call compile,build/$*)
 
 asan: configure-native
 	$(call configure,build/asan,$(testing) $(with_python) $(sanitised))

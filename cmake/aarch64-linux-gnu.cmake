@@ -1,12 +1,5 @@
-# Cross-compiles with Debian's or Ubuntu's gcc-aarch64-linux-gnu, and runs the tests under qemu-user.
-# Libraries for the target, such as cmocka, are found under CMAKE_FIND_ROOT_PATH.
-set(CMAKE_SYSTEM_NAME Linux)
+# 64-bit Arm.
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
-set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu)
-
-list(APPEND CMAKE_FIND_ROOT_PATH /usr/aarch64-linux-gnu)
-set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
-set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
-set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
-set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
+set(triplet aarch64-linux-gnu)
+include(${CMAKE_CURRENT_LIST_DIR}/cross-linux.cmake)

@@ -20,7 +20,7 @@ typedef struct general_key {
 } general_key;
 
 static const general_key general_keys[] = {
-    {"backends", "cpu,ref"},
+    {"backends", FRL_DEFAULT_BACKENDS},
     {"plugins"},
     {"signature"},
     {"cache_dir"},

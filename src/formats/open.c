@@ -11,8 +11,13 @@ typedef struct format {
 
 /* ONNX has no identifier and is told by its look, so it comes last. */
 static const format formats[] = {
+#ifdef FRL_READS_TFLITE
     {"tflite", frl_is_tflite, frl_read_tflite},
+#endif
+#ifdef FRL_READS_ONNX
     {"onnx", frl_is_onnx, frl_read_onnx},
+#endif
+    {NULL},
 };
 
 typedef struct mistake {
@@ -59,8 +64,7 @@ static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size
 {
     if (!size)
         return frl_error_create(FRL_ERROR_MODEL, "the file is empty");
-    for (const format *candidate = formats; candidate < formats + FRL_COUNT_OF(formats);
-         candidate++) {
+    for (const format *candidate = formats; candidate->name; candidate++) {
         if (!candidate->matches(bytes, size))
             continue;
         model->format = candidate->name;
@@ -70,8 +74,9 @@ static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size
                                 FRL_ERROR_MODEL);
     }
     FRL_TRY(explain_mistake(bytes, size));
-    return frl_error_create(FRL_ERROR_MODEL, "this is neither a TFLite nor an ONNX model%s",
-                            size < 8 ? ", or it is truncated" : "");
+    return frl_error_create(FRL_ERROR_MODEL,
+                            "this is in none of the formats that this build reads (%s)%s",
+                            FRL_FORMAT_NAMES, size < 8 ? ", or it is truncated" : "");
 }
 
 static frl_error *conclude(frl_model **model, frl_error *error)

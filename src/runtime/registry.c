@@ -14,8 +14,12 @@ extern const frl_backend frl_tosa_backend;
 
 /* The only place where the runtime names the built-in backends. */
 static const frl_backend *const built_in[] = {
+#ifdef FRL_WITH_CPU
     &frl_cpu_backend,
+#endif
+#ifdef FRL_WITH_REF
     &frl_ref_backend,
+#endif
 #ifdef FRL_WITH_OPENCL
     &frl_opencl_backend,
 #endif

@@ -1,6 +1,5 @@
 file(GLOB cpu_sources CONFIGURE_DEPENDS *.c layers/*.c)
 target_sources(ferrule_static PRIVATE ${cpu_sources})
-target_compile_definitions(ferrule_static PRIVATE FRL_WITH_CPU)
 
 # Each level is the kernels compiled once more, with its own vector layer and flags.
 function(add_level name)
