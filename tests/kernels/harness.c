@@ -47,7 +47,8 @@ frl_cpu_source draw_source(trial *t)
 frl_cpu_range draw_range(trial *t)
 {
     const frl_cpu_source stored = draw_source(t);
-    frl_cpu_range range = {stored.zero - stored.flip, -stored.flip, UINT8_MAX - stored.flip, stored.flip};
+    frl_cpu_range range = {stored.zero - stored.flip, -stored.flip, UINT8_MAX - stored.flip,
+                           stored.flip};
     if (draw_bool(t)) {
         range.least += (int32_t)draw(t, 0, 100);
         range.most -= (int32_t)draw(t, 0, 100);
@@ -200,7 +201,8 @@ static bool run_case(const settings *given, const frl_cpu_kernels *kernels, cons
 
 static size_t run_level(const settings *given, size_t level)
 {
-    const kernel_case *const lists[] = {product_cases, map_cases, reduction_cases, move_cases};
+    const kernel_case *const lists[] = {product_cases, attention_cases, map_cases, reduction_cases,
+                                        move_cases};
     const char *name = frl_cpu_level_at(level)->name;
     frl_cpu_kernels kernels;
     frl_cpu_fill_kernels(&kernels, level);

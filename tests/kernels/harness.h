@@ -38,7 +38,8 @@ typedef struct kernel_case {
 } kernel_case;
 
 /* Each list ends in a case without a name. */
-extern const kernel_case product_cases[], map_cases[], reduction_cases[], move_cases[];
+extern const kernel_case product_cases[], attention_cases[], map_cases[], reduction_cases[],
+    move_cases[];
 
 /* From `least` to `most`, inclusive. */
 int64_t draw(trial *t, int64_t least, int64_t most);

@@ -18,13 +18,9 @@ REFUSED = {
     "node": {
         "ai_onnx_ml_*": 4,
         "det_*": 2,
-        "gru_*": 4,
         "image_decoder_*": 9,
-        "lstm_*": 4,
-        "rnn_*": 1,
         "roialign_mode_max": 1,
         "scan_sum": 1,
-        "simple_rnn_*": 3,
         "tfidfvectorizer_*": 7,
     },
     "simple": {},

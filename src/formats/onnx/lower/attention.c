@@ -45,13 +45,14 @@ static frl_tensor *merge_heads(frl_tensor *y, frl_tensor *like, int64_t heads)
     return reshape_to(y, JOIN(dimensions(like, 0, -1), width));
 }
 
-/* Multiplies each head of `a` by the head of `b` that its group shares. */
+/* Multiplies each head of `a` by the head of `b` that its group shares. The repeats go again when
+ * the pieces become one attention layer. */
 static frl_tensor *grouped_product(frl_tensor *a, frl_tensor *b, bool transpose_b)
 {
-    frl_tensor *rows = quotient(size_of(dimensions(a, 1, 3)), dimension(b, 1));
-    frl_tensor *stacked = reshape_to(a, JOIN(dimensions(b, 0, 2), rows, dimension(a, 3)));
-    frl_tensor *y = frl_make_matmul(stacked, b, transpose_b);
-    return reshape_to(y, JOIN(dimensions(a, 0, 3), dimension(y, 3)));
+    frl_tensor *group = quotient(dimension(a, 1), dimension(b, 1));
+    frl_tensor *repeated = broadcast_to(unsqueeze(b, 2), JOIN(group, LIST(graph_of(a), 1, 1)));
+    repeated = reshape_to(repeated, JOIN(dimension(b, 0), dimension(a, 1), dimensions(b, 2, 4)));
+    return frl_make_matmul(a, repeated, transpose_b);
 }
 
 static frl_tensor *hide(frl_tensor *bias, const frl_tensor *scores, frl_tensor *hidden)

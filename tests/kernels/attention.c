@@ -1,0 +1,192 @@
+/* Attention and normalisation. */
+#include <float.h>
+
+#include "harness.h"
+
+enum {
+    ALONG,
+    ACROSS,
+    PACKED = ALONG,
+    IN_PLACE,
+    MOST_KEYS = 160,
+};
+
+/* ---- Normalisation ---- */
+
+static frl_cpu_weighting draw_weighting(trial *t, size_t rows, size_t columns)
+{
+    const bool repeats = draw_size(t, 0, 1, 0);
+    const size_t width = repeats ? 1 : columns;
+    const size_t stride = draw_size(t, 0, 1, 0) * width;
+    return (frl_cpu_weighting){(char *)new_floats(t, span_of(rows, width, stride), false),
+                               stride * sizeof(float), repeats};
+}
+
+static double weighting_at(frl_cpu_weighting weights, size_t row, size_t column)
+{
+    return ((const float *)(weights.values + row * weights.stride))[weights.repeats ? 0 : column];
+}
+
+static void normalise_series(const frl_cpu_normalising *job, bool across, size_t series, float *y)
+{
+    const size_t pitch = job->x_stride / sizeof(float);
+    const float *x = (const float *)job->x + series * (across ? 1 : pitch);
+    const size_t step = across ? pitch : 1;
+    double mean = 0;
+    double squares = 0;
+    for (size_t i = 0; i < job->length && job->function == FRL_FN_STANDARDISE; i++)
+        mean += x[i * step] / (double)job->length;
+    for (size_t i = 0; i < job->length; i++)
+        squares += (x[i * step] - mean) * (x[i * step] - mean);
+    const double spread = job->function == FRL_FN_L2 ? fmax(squares, job->epsilon)
+                                                     : squares / (double)job->length + job->epsilon;
+    for (size_t i = 0; i < job->length; i++) {
+        const size_t row = across ? i : series;
+        const size_t column = across ? series : i;
+        y[row * job->y_stride / sizeof *y + column] =
+            (float)((x[i * step] - mean) / sqrt(spread) * weighting_at(job->scale, row, column) +
+                    weighting_at(job->bias, row, column));
+    }
+}
+
+static void check_normalise(trial *t)
+{
+    static const frl_function functions[] = {FRL_FN_STANDARDISE, FRL_FN_RMS, FRL_FN_L2};
+    const bool across = t->variant == ACROSS;
+    const size_t rows = draw_size(t, 1, across ? 70 : 4, 32);
+    const size_t columns = draw_size(t, 1, FRL_CPU_NORMALISED_COLUMNS, 256);
+    const size_t x_pitch = columns + draw_size(t, 0, 3, 0);
+    const size_t y_pitch = columns + draw_size(t, 0, 3, 0);
+    const size_t floats = span_of(rows, columns, y_pitch);
+    frl_cpu_normalising job = {.count = across ? columns : rows,
+                               .length = across ? rows : columns,
+                               .x_stride = x_pitch * sizeof(float),
+                               .y_stride = y_pitch * sizeof(float),
+                               .y = new_output(t, floats * sizeof(float))};
+    job.x = (char *)new_floats(t, span_of(rows, columns, x_pitch), false);
+    job.scale = draw_weighting(t, rows, columns);
+    job.bias = draw_weighting(t, rows, columns);
+    job.function = functions[draw_size(t, 0, 2, 0)];
+    job.epsilon = draw_float(t, 0.01F, 2);
+    float *expected = new_output(t, floats * sizeof(float));
+    for (size_t series = 0; series < job.count; series++)
+        normalise_series(&job, across, series, expected);
+    RUN(t, rows * columns,
+        (across ? t->kernels->normalise_across : t->kernels->normalise_along)(&job));
+    expect_floats(t, expected, (float *)job.y, floats, 1e-5, 1);
+}
+
+/* ---- Attention ---- */
+
+typedef struct head {
+    size_t length;
+    const float *keys, *values; /* the rows of the second are whole panels */
+    size_t value_pitch;
+    frl_cpu_query *queries; /* as they start */
+} head;
+
+static void attend_plainly(const frl_cpu_attending *job, const head *h, const frl_cpu_query *query,
+                           float *y)
+{
+    double weights[MOST_KEYS];
+    double total = 0;
+    for (size_t key = 0; key < query->reach; key++) {
+        double score = 0;
+        for (size_t i = 0; i < job->depth; i++)
+            score += (double)*(const float *)(query->query + i * job->query_step) *
+                     h->keys[key * job->depth + i];
+        total += weights[key] = exp(score * job->scale + (query->mask ? query->mask[key] : 0));
+    }
+    for (size_t i = 0; i < job->width; i++) {
+        double sum = 0;
+        for (size_t key = 0; key < query->reach; key++)
+            sum += weights[key] * h->values[key * h->value_pitch + i];
+        y[i * job->y_step / sizeof *y] = total > 0        ? (float)(sum / total)
+                                         : job->drops_nan ? 0
+                                                          : NAN;
+    }
+}
+
+static const float *draw_masks(trial *t, size_t count)
+{
+    if (draw_bool(t))
+        return NULL;
+    float *masks = new_floats(t, count, false);
+    for (size_t i = 0; i < count; i++)
+        masks[i] = draw(t, 0, 3) ? masks[i] : -INFINITY;
+    return masks;
+}
+
+static void draw_queries(trial *t, const frl_cpu_attending *job, head *h, char *y)
+{
+    const size_t bytes = job->depth * job->query_step;
+    const char *queries = (char *)new_floats(t, job->rows * bytes / sizeof(float), false);
+    const float *masks = draw_masks(t, job->rows * h->length);
+    h->queries = new_output(t, job->rows * sizeof *h->queries);
+    for (size_t row = 0; row < job->rows; row++)
+        h->queries[row] = (frl_cpu_query){.query = queries + row * bytes,
+                                          .mask = masks ? masks + row * h->length : NULL,
+                                          .y = y + row * job->width * job->y_step,
+                                          .reach = draw_size(t, 0, h->length, h->length),
+                                          .largest = -FLT_MAX};
+}
+
+static void attend_in_blocks(const trial *t, frl_cpu_attending job, const head *h, float *packed)
+{
+    const size_t block = job.count;
+    memcpy(job.queries, h->queries, job.rows * sizeof *job.queries);
+    for (; job.first < h->length; job.first += block) {
+        const float *keys = h->keys + job.first * job.depth;
+        job.count = FRL_MIN(block, h->length - job.first);
+        job.values = (const char *)(h->values + job.first * h->value_pitch);
+        job.keys = (const char *)(job.key_stride ? keys : packed);
+        if (!job.key_stride)
+            t->kernels->pack_keys(&(frl_cpu_rows){job.count, job.depth, .a = keys, .y = packed,
+                                                  .a_stride = job.depth * sizeof *keys});
+        t->kernels->attend(&job);
+    }
+}
+
+static void check_attend(trial *t)
+{
+    const size_t panel = t->kernels->head_panel;
+    const size_t tile = t->kernels->query_tile;
+    const bool in_place = t->variant == IN_PLACE;
+    frl_cpu_attending job = {.value_panel_stride = panel * sizeof(float)};
+    job.rows =
+        in_place ? draw_size(t, 1, FRL_CPU_FEW_QUERIES, 1) : draw_size(t, 1, 2 * tile + 3, 128);
+    job.count = frl_round_up(draw_size(t, 1, 70, 128), panel);
+    job.depth = draw_size(t, 1, 40, 64);
+    job.width = draw_size(t, 1, 40, 64);
+    job.query_step = (in_place ? 1 : draw_size(t, 1, 2, 1)) * sizeof(float);
+    job.y_step = draw_size(t, 1, 2, 1) * sizeof(float);
+    job.key_stride = in_place ? job.depth * sizeof(float) : 0;
+    job.scale = draw_float(t, 0.01F, 0.2F);
+    job.drops_nan = draw_bool(t);
+
+    head h = {draw_size(t, 1, MOST_KEYS, 128), .value_pitch = frl_round_up(job.width, panel)};
+    h.keys = new_floats(t, h.length * job.depth, false);
+    h.values = new_floats(t, h.length * h.value_pitch, false);
+    job.value_stride = h.value_pitch * sizeof(float);
+    job.queries = new_output(t, job.rows * sizeof *job.queries);
+    job.scores = new_output(t, tile * job.count * sizeof(float));
+    job.sums = new_output(t, frl_round_up(job.rows, tile) * job.value_stride);
+    float *packed = new_output(t, job.count * job.depth * sizeof(float));
+
+    const size_t row_floats = job.width * job.y_step / sizeof(float);
+    float *y = new_output(t, job.rows * row_floats * sizeof *y);
+    float *expected = new_output(t, job.rows * row_floats * sizeof *y);
+    draw_queries(t, &job, &h, (char *)y);
+    for (size_t row = 0; row < job.rows; row++)
+        attend_plainly(&job, &h, &h.queries[row], expected + row * row_floats);
+    RUN(t, job.rows * h.length * (job.depth + job.width), attend_in_blocks(t, job, &h, packed));
+    expect_floats(t, expected, y, job.rows * row_floats, 2e-5, 1);
+}
+
+const kernel_case attention_cases[] = {
+    {"normalise_along", check_normalise, ALONG},
+    {"normalise_across", check_normalise, ACROSS},
+    {"attend", check_attend, PACKED},
+    {"attend_in_place", check_attend, IN_PLACE},
+    {NULL},
+};
