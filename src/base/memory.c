@@ -76,8 +76,8 @@ static void *take(frl_arena *arena, size_t bytes)
     if (bytes > SIZE_MAX / 2)
         return NULL;
     bytes = frl_round_up(bytes ? bytes : 1, ARENA_ALIGNMENT);
-#ifdef __SANITIZE_ADDRESS__
-    return add_chunk(arena, bytes); /* so that an overrun is seen */
+#ifdef FRL_SEPARATE_ALLOCATIONS
+    return add_chunk(arena, bytes); /* so that a test sees an overrun, and can fail each one */
 #endif
     if (bytes > arena->left) {
         size_t chunk_bytes = FRL_MIN(FRL_MAX(arena->total, SMALLEST_CHUNK), LARGEST_CHUNK);

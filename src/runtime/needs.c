@@ -6,12 +6,28 @@ struct frl_needs {
     frl_operand_needs *operands;
 };
 
+/* Where to look for an input from `start` on: its uses say so sooner if the layer has thousands. */
+static size_t skip_to_input(const frl_layer *layer, const frl_tensor *input, size_t start)
+{
+    if (start + input->use_count >= layer->input_count)
+        return start;
+    size_t found = layer->input_count;
+    for (const frl_use *use = input->uses; use; use = use->next) {
+        if (use->layer == layer && use >= layer->inputs + start)
+            found = FRL_MIN(found, (size_t)(use - layer->inputs));
+    }
+    return found;
+}
+
 /* A tensor may be several operands. Visits each in turn, starting from `*index`. */
 static frl_operand_needs *next_match(const frl_needs *needs, const frl_tensor *operand,
                                      size_t *index)
 {
     const frl_layer *layer = needs->layer;
-    while (operand && *index < layer->input_count + layer->output_count) {
+    if (!operand)
+        return NULL;
+    *index = skip_to_input(layer, operand, *index);
+    while (*index < layer->input_count + layer->output_count) {
         if (frl_operand_at(layer, (*index)++) == operand)
             return &needs->operands[*index - 1];
     }

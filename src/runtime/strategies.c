@@ -1,15 +1,10 @@
 #include "runtime/strategies.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/checked.h"
 #include "base/error.h"
-
-typedef struct ranked {
-    uint64_t rank;
-    size_t block;
-} ranked;
+#include "runtime/lifetimes.h"
 
 /* Finds, among the blocks that have been placed, those alive with a given one, in about linear time
  * overall: the steps are cut into spans, each of which lists its blocks. */
@@ -20,17 +15,9 @@ typedef struct placer {
     size_t *span_starts;
     size_t *span_counts;
     size_t *members;
-    ranked *order;
-    ranked *neighbours; /* ranked by offset */
+    frl_ranked *order;
+    frl_ranked *neighbours; /* ranked by offset */
 } placer;
-
-static size_t count_steps(const frl_memory_request *request)
-{
-    size_t steps = 1;
-    for (size_t i = 0; i < request->count; i++)
-        steps = FRL_MAX(steps, request->last[i] + 1);
-    return steps;
-}
 
 static bool start_placer(placer *self, frl_arena *arena, const frl_memory_request *request)
 {
@@ -39,11 +26,11 @@ static bool start_placer(placer *self, frl_arena *arena, const frl_memory_reques
     for (size_t i = 0; i < count; i++)
         lifetimes += request->last[i] - request->first[i];
     *self = (placer){request, 8 + (size_t)(lifetimes / (8 * count + 1))};
-    self->span_count = frl_divide_up(count_steps(request), self->span_steps);
+    self->span_count = frl_divide_up(frl_count_steps(request), self->span_steps);
     self->span_starts = frl_arena_allocate(arena, self->span_count + 1, sizeof(size_t));
     self->span_counts = frl_arena_allocate(arena, self->span_count, sizeof(size_t));
-    self->order = frl_arena_allocate(arena, count, sizeof(ranked));
-    self->neighbours = frl_arena_allocate(arena, count, sizeof(ranked));
+    self->order = frl_arena_allocate(arena, count, sizeof(frl_ranked));
+    self->neighbours = frl_arena_allocate(arena, count, sizeof(frl_ranked));
     if (!self->span_starts || !self->span_counts || !self->order || !self->neighbours)
         return false;
 
@@ -72,20 +59,11 @@ static size_t meet_neighbours(placer *self, size_t block)
             size_t meeting = FRL_MAX(first, request->first[other]);
             if (meeting <= FRL_MIN(last, request->last[other]) &&
                 meeting >= span * self->span_steps)
-                self->neighbours[count++] = (ranked){request->offsets[other], other};
+                self->neighbours[count++] = (frl_ranked){request->offsets[other], 0, other};
         }
         members[self->span_counts[span]++] = block;
     }
     return count;
-}
-
-static int compare_ranks(const void *left, const void *right)
-{
-    const ranked *a = left;
-    const ranked *b = right;
-    if (a->rank != b->rank)
-        return a->rank < b->rank ? -1 : 1;
-    return (a->block > b->block) - (a->block < b->block);
 }
 
 typedef enum frl_ordering {
@@ -103,9 +81,9 @@ static void sort_blocks(placer *self, frl_ordering ordering)
         uint64_t bytes = request->bytes[i];
         uint64_t steps = request->last[i] - request->first[i] + 1;
         const uint64_t ranks[] = {~bytes, ~(bytes * steps), ~steps, request->first[i]};
-        self->order[i] = (ranked){ranks[ordering], i};
+        self->order[i] = (frl_ranked){ranks[ordering], 0, i};
     }
-    qsort(self->order, request->count, sizeof(ranked), compare_ranks);
+    frl_sort_ranked(self->order, request->count);
 }
 
 /* The start of the tightest gap between its neighbours that holds the block, or else their end. */
@@ -113,7 +91,7 @@ static size_t find_gap(placer *self, size_t block)
 {
     const frl_memory_request *request = self->request;
     size_t count = meet_neighbours(self, block);
-    qsort(self->neighbours, count, sizeof(ranked), compare_ranks);
+    frl_sort_ranked(self->neighbours, count);
     size_t best = SIZE_MAX;
     size_t tightest = SIZE_MAX;
     size_t start = 0;
@@ -144,10 +122,54 @@ static size_t place_in_order(placer *self)
             highest = i;
         }
     }
-    ranked culprit = self->order[highest];
-    memmove(self->order + 1, self->order, highest * sizeof(ranked));
+    frl_ranked culprit = self->order[highest];
+    memmove(self->order + 1, self->order, highest * sizeof(frl_ranked));
     self->order[0] = culprit;
     return size;
+}
+
+/* Meeting every neighbour takes quadratic time where thousands of blocks are alive together. */
+static frl_error *find_crowding(frl_arena *arena, const frl_memory_request *request, bool *crowded)
+{
+    enum {
+        MOST_NEIGHBOURS = 256
+    };
+    const size_t *alive = frl_weigh_steps(arena, request, NULL);
+    if (!alive)
+        return frl_out_of_memory();
+    uint64_t meetings = 0;
+    for (size_t i = 0; i < request->count; i++)
+        meetings += alive[request->first[i]];
+    *crowded = meetings > (uint64_t)MOST_NEIGHBOURS * request->count;
+    return NULL;
+}
+
+/* For a crowd: a block takes over the place of an earlier one of its size, or gets a new one. */
+static frl_error *place_by_size(frl_arena *arena, const frl_memory_request *request, bool apart)
+{
+    size_t count = request->count;
+    const frl_ranked *beginnings = frl_rank_blocks(arena, count, request->bytes, request->first);
+    const frl_ranked *endings = frl_rank_blocks(arena, count, request->bytes, request->last);
+    if (!beginnings || !endings)
+        return frl_out_of_memory();
+    size_t alignment = 1;
+    for (size_t i = 0; i < count; i++)
+        alignment = FRL_MAX(alignment, request->alignments[i]);
+
+    size_t *places = apart ? request->buffers : request->offsets;
+    size_t end = 0;
+    for (size_t i = 0, ended = 0; i < count; i++) {
+        size_t block = beginnings[i].block;
+        ended = endings[ended].rank == beginnings[i].rank ? ended : i;
+        request->buffers[block] = request->offsets[block] = 0;
+        if (request->last[endings[ended].block] < request->first[block]) {
+            places[block] = places[endings[ended++].block];
+        } else {
+            places[block] = end;
+            end += apart ? 1 : frl_round_up(request->bytes[block], alignment);
+        }
+    }
+    return NULL;
 }
 
 /* Largest first usually meets the lower bound at once. If it does not, a few more orders are tried.
@@ -159,6 +181,11 @@ frl_error *frl_place_at_offsets(void *arena, const frl_memory_request *request)
         SLACK_DIVISOR = 100,
         SLACK_BYTES = 256
     };
+    bool crowded = false;
+    FRL_TRY(find_crowding(arena, request, &crowded));
+    if (crowded)
+        return place_by_size(arena, request, false);
+
     size_t bound = 0;
     placer self;
     size_t *best = frl_arena_allocate(arena, request->count, sizeof *best);
@@ -185,6 +212,11 @@ frl_error *frl_place_at_offsets(void *arena, const frl_memory_request *request)
 /* Largest first, so that a buffer is the size of its first block and later buffers are smaller. */
 frl_error *frl_place_in_buffers(void *arena, const frl_memory_request *request)
 {
+    bool crowded = false;
+    FRL_TRY(find_crowding(arena, request, &crowded));
+    if (crowded)
+        return place_by_size(arena, request, true);
+
     placer self;
     size_t *taken_at = frl_arena_allocate(arena, request->count, sizeof *taken_at);
     if (!taken_at || !start_placer(&self, arena, request))
@@ -200,57 +232,6 @@ frl_error *frl_place_in_buffers(void *arena, const frl_memory_request *request)
             free_end--;
         request->buffers[block] = free_end ? free_end - 1 : buffer_count++;
         request->offsets[block] = 0;
-    }
-    return NULL;
-}
-
-static frl_error *check_block(placer *self, size_t block)
-{
-    const frl_memory_request *request = self->request;
-    size_t offset = request->offsets[block];
-    size_t end = 0;
-    if (request->buffers[block] >= request->count || (offset && !request->offsets_allowed) ||
-        offset % request->alignments[block] ||
-        !frl_checked_add(offset, request->bytes[block], &end))
-        return frl_error_create(FRL_ERROR_BACKEND,
-                                "block %zu, aligned to %zu, cannot be at offset %zu of buffer %zu",
-                                block, request->alignments[block], offset, request->buffers[block]);
-    for (size_t i = meet_neighbours(self, block); i-- > 0;) {
-        size_t other = self->neighbours[i].block;
-        if (request->buffers[other] == request->buffers[block] &&
-            FRL_MAX(offset, request->offsets[other]) <
-                FRL_MIN(end, request->offsets[other] + request->bytes[other]))
-            return frl_error_create(
-                FRL_ERROR_BACKEND, "blocks %zu and %zu overlap, and both are alive at step %zu",
-                other, block, FRL_MAX(request->first[other], request->first[block]));
-    }
-    return NULL;
-}
-
-frl_error *frl_check_placement(frl_arena *arena, const frl_memory_request *request)
-{
-    placer self;
-    if (!start_placer(&self, arena, request))
-        return frl_out_of_memory();
-    for (size_t block = 0; block < request->count; block++)
-        FRL_TRY(check_block(&self, block));
-    return NULL;
-}
-
-frl_error *frl_lower_bound(frl_arena *arena, const frl_memory_request *request, size_t *bytes)
-{
-    size_t steps = count_steps(request);
-    size_t *changes = frl_arena_allocate(arena, steps + 1, sizeof *changes);
-    if (!changes)
-        return frl_out_of_memory();
-    for (size_t i = 0; i < request->count; i++) {
-        changes[request->first[i]] += request->bytes[i];
-        changes[request->last[i] + 1] -= request->bytes[i];
-    }
-    *bytes = 0;
-    for (size_t step = 0, alive = 0; step < steps; step++) {
-        alive += changes[step];
-        *bytes = FRL_MAX(*bytes, alive);
     }
     return NULL;
 }

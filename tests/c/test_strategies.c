@@ -1,10 +1,12 @@
 /* Placing blocks, on seeded random lifetimes, checked pair by pair. */
 #include "base/checked.h"
+#include "runtime/lifetimes.h"
 #include "runtime/strategies.h"
 #include "support.h"
 
 enum {
-    MOST = 120
+    USUAL = 120,
+    MOST = 1500
 };
 
 typedef struct blocks {
@@ -24,12 +26,13 @@ static size_t below(uint64_t *seed, size_t limit)
 
 static frl_memory_request draw(blocks *all, uint64_t seed)
 {
-    size_t count = 1 + below(&seed, MOST);
+    bool crowd = seed % 100 < 2;
+    size_t count = crowd ? MOST : 1 + below(&seed, USUAL);
     for (size_t i = 0; i < count; i++) {
-        all->bytes[i] = below(&seed, 10) ? below(&seed, 100000) : 0;
+        all->bytes[i] = below(&seed, 10) ? below(&seed, crowd ? 20 : 100000) : 0;
         all->alignments[i] = (size_t)8 << below(&seed, 6);
         all->first[i] = below(&seed, count);
-        all->last[i] = all->first[i] + below(&seed, below(&seed, 8) ? 3 : count);
+        all->last[i] = all->first[i] + below(&seed, !crowd && below(&seed, 8) ? 3 : count);
     }
     return (frl_memory_request){sizeof(frl_memory_request),
                                 count,
@@ -100,10 +103,27 @@ static void strategies_never_collide_and_the_validator_sees_all_that_do(void **s
     assert_in_range(collisions, 100, 399);
 }
 
+static void a_crowd_of_one_size_takes_no_more_places_than_are_alive(void **state)
+{
+    frl_allocator allocator = frl_system_allocator();
+    frl_arena arena = {.allocator = &allocator};
+    blocks all = {0};
+    frl_memory_request request = draw(&all, 0);
+    for (size_t i = 0; i < request.count; i++)
+        all.bytes[i] = 256;
+    assert_ok(frl_place_at_offsets(&arena, &request));
+    size_t size = 0;
+    for (size_t i = 0; i < request.count; i++)
+        size = FRL_MAX(size, all.offsets[i] + all.bytes[i]);
+    assert_int_equal(size, most_alive(&all, request.count));
+    frl_arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(strategies_never_collide_and_the_validator_sees_all_that_do),
+        cmocka_unit_test(a_crowd_of_one_size_takes_no_more_places_than_are_alive),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
