@@ -93,7 +93,7 @@ typedef struct flag {
 
 static const flag flags[] = {
     {"input", 'i', "[NAME=]FILE", TAKES_INPUTS, store_another, FIELD(inputs),
-     "a .npy, JPEG or PNG file; an input not given is random"},
+     ".npy, JPEG, PNG, WAV, text or raw; if not given, random"},
     {"mean", 0, "M[,M,M]", TAKES_INPUTS, store_channels, FIELD(mean),
      "subtract this from a picture's pixels, which are 0..255"},
     {"std", 0, "S[,S,S]", TAKES_INPUTS, store_divisors, FIELD(deviation), "then divide by this"},

@@ -77,3 +77,55 @@ frl_error *array_conform(array *values, const frl_tensor *tensor, char **story)
     }
     return NULL;
 }
+
+/* Whether a table has the rows and columns of a matrix the wrong way round. */
+static bool is_transposed(const array *table, const frl_tensor *tensor)
+{
+    int rank = frl_tensor_rank(tensor);
+    const int64_t *dims = frl_tensor_dims(tensor);
+    return table->rank == 2 && rank >= 2 && table->dims[0] != table->dims[1] &&
+           dims[rank - 2] == table->dims[1] && dims[rank - 1] == table->dims[0];
+}
+
+/* A table's columns go to an open last axis, and the last open axis that is left takes the rest. */
+static bool fill_open_axes(const array *values, int rank, int64_t *dims)
+{
+    if (values->rank == 2 && rank >= 2 && dims[rank - 1] == FRL_OPEN && dims[rank - 2] != 1)
+        dims[rank - 1] = values->dims[1];
+    size_t rest = values->count;
+    for (int axis = 0; axis < rank; axis++) {
+        if (dims[axis] == 0 || (dims[axis] > 0 && rest % (size_t)dims[axis] != 0))
+            return false;
+        rest /= dims[axis] > 0 ? (size_t)dims[axis] : 1;
+    }
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        if (dims[axis] == FRL_OPEN) {
+            dims[axis] = (int64_t)rest;
+            rest = 1;
+        }
+    }
+    return rest == 1;
+}
+
+frl_error *array_shape_like(array *values, const frl_tensor *tensor)
+{
+    int rank = frl_tensor_rank(tensor);
+    if (rank == FRL_OPEN)
+        return NULL;
+    const char *name = frl_tensor_name(tensor);
+    phrase wanted = shape_phrase(frl_tensor_type(tensor), rank, frl_tensor_dims(tensor));
+    if (is_transposed(values, tensor))
+        return bad_input("the table has %d rows of %d, but input '%s' is %s; transpose it",
+                         (int)values->dims[0], (int)values->dims[1], name, wanted.text);
+    int64_t dims[FRL_MAX_RANK] = {0};
+    memcpy(dims, frl_tensor_dims(tensor), (size_t)rank * sizeof *dims);
+    if (!fill_open_axes(values, rank, dims))
+        return frl_tensor_count(tensor) > 0
+                   ? bad_input("there are %zu values, but input '%s' is %s, which takes %zu",
+                               values->count, name, wanted.text, frl_tensor_count(tensor))
+                   : bad_input("there are %zu values, which cannot fill input '%s', %s",
+                               values->count, name, wanted.text);
+    values->rank = rank;
+    memcpy(values->dims, dims, sizeof dims);
+    return NULL;
+}

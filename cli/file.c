@@ -29,9 +29,15 @@ frl_error *file_read(const char *path, contents *file)
     return !error && file->size == 0 ? bad_input("the file is empty") : error;
 }
 
+bool has_at(const contents *file, size_t offset, const char *magic)
+{
+    return file->size >= offset + strlen(magic) &&
+           memcmp(file->bytes + offset, magic, strlen(magic)) == 0;
+}
+
 bool starts_with(const contents *file, const char *magic)
 {
-    return file->size >= strlen(magic) && memcmp(file->bytes, magic, strlen(magic)) == 0;
+    return has_at(file, 0, magic);
 }
 
 frl_error *make_folder(const char *path)

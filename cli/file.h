@@ -11,6 +11,7 @@ typedef struct contents {
 
 /* Reads pipes too. */
 frl_error *file_read(const char *path, contents *file);
+bool has_at(const contents *file, size_t offset, const char *magic);
 bool starts_with(const contents *file, const char *magic);
 
 /* Makes the folder and its parents. */

@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include "npy.h"
+#include "numbers.h"
 #include "picture/picture.h"
 #include "random.h"
+#include "sound.h"
+#include "text.h"
 
 typedef struct request {
     const arguments *given;
@@ -24,23 +27,111 @@ static frl_error *load_npy(const contents *file, input *target)
     return array_conform(values, target->tensor, &target->story);
 }
 
-static frl_error *load_contents(request *wanted, const contents *file, input *target)
+static frl_error *load_text(const contents *file, input *target)
 {
-    if (starts_with(file, NPY_MAGIC))
-        return load_npy(file, target);
-    if (starts_with(file, "PK\3\4"))
-        return bad_input("this is a zip archive, such as a .npz; give each array as a .npy file");
-    if (!starts_with(file, PNG_MAGIC) && !starts_with(file, JPEG_MAGIC))
-        return bad_input("this is not a .npy, JPEG or PNG file");
+    const frl_tensor *tensor = target->tensor;
+    target->is_array = true;
+    frl_error *error = numbers_read(file, frl_tensor_type(tensor), frl_tensor_count(tensor),
+                                    &target->values, &target->story);
+    return error ? error : array_shape_like(&target->values, tensor);
+}
+
+static frl_error *load_raw(const contents *file, input *target)
+{
+    array *values = &target->values;
+    frl_type type = frl_tensor_type(target->tensor);
+    size_t size = frl_type_size(type);
+    *values = (array){type, 1, {(int64_t)(file->size / size)}};
+    TRY(array_measure(values));
+    frl_error *misfit = array_shape_like(values, target->tensor);
+    frl_error_free(misfit);
+    if (misfit || file->size % size)
+        return bad_input(
+            "this is not a .npy, JPEG, PNG, WAV or text file, and its %zu bytes are "
+            "not the raw values of input '%s', which is %s",
+            file->size, frl_tensor_name(target->tensor),
+            shape_phrase(type, frl_tensor_rank(target->tensor), frl_tensor_dims(target->tensor))
+                .text);
+    TRY(array_allocate(values));
+    memcpy(values->data, file->bytes, file->size);
+    for (size_t i = 0; type == FRL_BOOL && i < values->count; i++)
+        integer_set(type, values->data, i, file->bytes[i] != 0);
+    target->is_array = true;
+    append_text(&target->story, "%zu bytes, taken as raw %s", file->size, frl_type_name(type));
+    return NULL;
+}
+
+static frl_error *load_sound(const request *wanted, const contents *file, input *target)
+{
+    sound recording;
+    frl_error *error = wav_read(file, &recording);
+    if (!error)
+        error = sound_to_input(&recording, target->tensor, 0, &target->values, &target->story);
+    free(recording.samples);
+    return error;
+}
+
+static frl_error *load_picture(request *wanted, const contents *file, input *target)
+{
     picture image = {0};
-    frl_error *error = starts_with(file, PNG_MAGIC) ? picture_decode_png(file, &image)
-                                                    : picture_decode_jpeg(file, &image);
+    frl_error *error = picture_decode(file, &image);
     if (!error)
         error = picture_to_input(&image, target->tensor, wanted->channels_first, wanted->given,
                                  &target->values, &target->story);
     free(image.samples);
     wanted->saw_picture = true;
     return error;
+}
+
+static frl_error *refuse_known_kinds(const contents *file)
+{
+    static const char convert_picture[] = "save it as JPEG or PNG";
+    static const char convert_sound[] = "save it as WAV";
+    static const struct {
+        size_t offset;
+        const char *magic;
+        const char *what;
+        const char *advice;
+    } kinds[] = {
+        {0, "PK\3\4", "a zip archive, such as a .npz", "give each array as a .npy file"},
+        {0, "\x1f\x8b\x08", "compressed with gzip", "unpack it first"},
+        {0, "version https://git-lfs", "a Git LFS pointer", "`git lfs pull` fetches the file"},
+        {0, "GIF8", "a GIF picture", convert_picture},
+        {0, "II*", "a TIFF picture", convert_picture},
+        {8, "WEBP", "a WebP picture", convert_picture},
+        {4, "ftyp", "a HEIC, AVIF or MP4 file", "save it as JPEG, PNG or WAV"},
+        {0, "fLaC", "a FLAC recording", convert_sound},
+        {0, "OggS", "an Ogg recording", convert_sound},
+        {0, "ID3", "an MP3 recording", convert_sound},
+    };
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (has_at(file, kinds[i].offset, kinds[i].magic))
+            return bad_input("this is %s; %s", kinds[i].what, kinds[i].advice);
+    }
+    bool bitmap =
+        starts_with(file, "BM") && file->size > 14 && !memcmp(file->bytes + 6, &(int){0}, 4);
+    return bitmap ? bad_input("this is a BMP picture; %s", convert_picture) : NULL;
+}
+
+/* Raw values have no signature, and may by chance begin as any other kind of file does. */
+static bool is_named_raw(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    return extension && strcasecmp(extension, ".raw") == 0;
+}
+
+static frl_error *load_contents(request *wanted, const contents *file, input *target)
+{
+    if (starts_with(file, NPY_MAGIC))
+        return load_npy(file, target);
+    if (is_named_raw(target->path))
+        return load_raw(file, target);
+    if (is_picture(file))
+        return load_picture(wanted, file, target);
+    if (is_wav(file))
+        return load_sound(wanted, file, target);
+    TRY(refuse_known_kinds(file));
+    return is_plain_text(file) ? load_text(file, target) : load_raw(file, target);
 }
 
 static frl_error *load_file(request *wanted, input *target)

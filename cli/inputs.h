@@ -19,5 +19,7 @@ frl_error *inputs_load(const arguments *given, const frl_model *model, const frl
 /* Makes the array suit the tensor where that loses nothing or was plainly meant, and adds what it
  * did to `story`. The runner checks the shape. */
 frl_error *array_conform(array *values, const frl_tensor *tensor, char **story);
+/* Gives a list or a table of values the tensor's shape, and works out what that leaves open. */
+frl_error *array_shape_like(array *values, const frl_tensor *tensor);
 
 #endif

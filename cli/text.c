@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "file.h"
-
 #define UTF8_MARK "\xef\xbb\xbf"
 
 static char *put_character(char *out, uint32_t code)
@@ -82,21 +80,44 @@ static void split_lines(text_lines *file)
         file->count--;
 }
 
+frl_error *text_decode(const contents *raw, text_lines *file)
+{
+    *file = (text_lines){.text = allocate(raw->size + 1, 2)};
+    const char *end = to_utf8(raw, file->text);
+    if (end != file->text + strlen(file->text))
+        return bad_input("this is not text in UTF-8, UTF-16 or Latin-1");
+    split_lines(file);
+    return file->count > 0 ? NULL : bad_input("the file has only blank lines");
+}
+
 frl_error *text_read(const char *path, text_lines *file)
 {
     *file = (text_lines){0};
     contents raw;
     frl_error *error = file_read(path, &raw);
-    if (!error) {
-        file->text = allocate(raw.size + 1, 2);
-        const char *end = to_utf8(&raw, file->text);
-        if (end != file->text + strlen(file->text))
-            error = bad_input("this is not text in UTF-8, UTF-16 or Latin-1");
-    }
+    if (!error)
+        error = text_decode(&raw, file);
     free(raw.bytes);
-    TRY(error);
-    split_lines(file);
-    return file->count > 0 ? NULL : bad_input("the file has only blank lines");
+    return error;
+}
+
+bool is_plain_text(const contents *raw)
+{
+    text_lines file;
+    frl_error *error = text_decode(raw, &file);
+    size_t plain = 0;
+    size_t foreign = 0;
+    bool controls = false;
+    for (size_t i = 0; i < file.count; i++) {
+        for (const uint8_t *next = (const uint8_t *)file.lines[i]; *next; next++) {
+            controls |= *next < ' ' && *next != '\t';
+            plain += *next < 0x7f;
+            foreign += *next >= 0xc0;
+        }
+    }
+    frl_error_free(error);
+    text_free(&file);
+    return !error && !controls && plain > foreign;
 }
 
 void text_free(text_lines *file)

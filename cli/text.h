@@ -2,7 +2,7 @@
 #ifndef CLI_TEXT_H
 #define CLI_TEXT_H
 
-#include "common.h"
+#include "file.h"
 
 typedef struct text_lines {
     char *text;
@@ -12,7 +12,11 @@ typedef struct text_lines {
 
 /* Takes UTF-8 or UTF-16, with or without a byte-order mark, or else Latin-1; and lines that end in
  * LF, CRLF or CR. Call `text_free` also after an error. */
+frl_error *text_decode(const contents *raw, text_lines *file);
 frl_error *text_read(const char *path, text_lines *file);
 void text_free(text_lines *file);
+
+/* Whether it is mostly ASCII with no control characters, in any of those encodings. */
+bool is_plain_text(const contents *raw);
 
 #endif

@@ -8,6 +8,16 @@ enum {
     TIFF_ENTRY_BYTES = 12,
 };
 
+bool is_picture(const contents *file)
+{
+    return starts_with(file, PNG_MAGIC) || starts_with(file, JPEG_MAGIC);
+}
+
+frl_error *picture_decode(const contents *file, picture *image)
+{
+    return (starts_with(file, PNG_MAGIC) ? picture_decode_png : picture_decode_jpeg)(file, image);
+}
+
 frl_error *picture_allocate(picture *image)
 {
     if (image->width > MOST_PIXELS / image->height)

@@ -19,6 +19,8 @@ typedef struct picture {
     uint8_t *samples;    /* the owner frees them, also after an error */
 } picture;
 
+bool is_picture(const contents *file);
+frl_error *picture_decode(const contents *file, picture *image);
 frl_error *picture_decode_png(const contents *file, picture *image);
 frl_error *picture_decode_jpeg(const contents *file, picture *image);
 /* For the decoders, once they have set the sizes. */

@@ -100,7 +100,7 @@ def test_only_a_missing_batch_axis_is_forgiven(cli):
         (lambda data: data.replace(b"4), }" + b" " * 19, b"9" * 20 + b"), }"), "too large"),
         (lambda data: data[:6] + b"\4" + data[7:], "version 4"),
         (lambda data: b"PK\3\4" + data, ".npz"),
-        (lambda data: b"1, 2, 3\n", "not a .npy, JPEG or PNG"),
+        (lambda data: data[1:], "not a .npy, JPEG, PNG, WAV or text file"),
     ],
 )
 def test_damaged_files(cli, damage, message):

@@ -1,0 +1,229 @@
+#include "numbers.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "text.h"
+
+#define UNICODE_MINUS "\xe2\x88\x92"
+#define NO_BREAK_SPACE "\xc2\xa0"
+
+typedef struct field {
+    char text[400]; /* as C would spell it; room for the greatest double, written out */
+    const char *start;
+    int length;
+    bool follows_gap; /* an empty cell comes before it */
+} field;
+
+/* One reading of the text. Without `values` it only counts, and checks that all are numbers. */
+typedef struct reading {
+    const text_lines *file;
+    bool decimal_commas;
+    array *values;
+    size_t count;
+    size_t rows;
+    size_t columns; /* 0 if the rows differ */
+    size_t header_lines;
+    bool saw_decimal_comma;
+} reading;
+
+static bool ends_cell(const reading *state, char letter)
+{
+    return letter == ';' || letter == '\t' || (letter == ',' && !state->decimal_commas);
+}
+
+static size_t filler_length(const char *text)
+{
+    if (strncmp(text, NO_BREAK_SPACE, 2) == 0)
+        return 2;
+    return *text && strchr(" []{}()'", *text);
+}
+
+static void respell(field *next)
+{
+    size_t length = 0;
+    for (int i = 0; i < next->length && length + 1 < sizeof next->text; i++) {
+        char letter = next->start[i];
+        if (strncmp(next->start + i, UNICODE_MINUS, 3) == 0) {
+            letter = '-';
+            i += 2;
+        }
+        if (letter != ' ' || (length > 0 && i + 1 < next->length))
+            next->text[length++] = (char)(letter == ',' ? '.' : letter);
+    }
+    next->text[length + 1 < sizeof next->text ? length : 0] = '\0';
+}
+
+/* Takes the next field off the line. Within quotes, a comma is always a decimal one. */
+static bool next_field(const reading *state, const char **line, bool first, field *next)
+{
+    const char *at = *line;
+    size_t cells = first;
+    while (filler_length(at) || ends_cell(state, *at) || strncmp(at, "\"\"", 2) == 0) {
+        cells += ends_cell(state, *at) && *at != '\t';
+        cells += at[0] == '\t' && at[1] == '\t';
+        at += *at == '"' ? 2 : filler_length(at) + ends_cell(state, *at);
+    }
+    if (!*at || *at == '#')
+        return false;
+    bool quoted = *at == '"';
+    const char *end = next->start = at + quoted;
+    while (*end && (quoted ? *end != '"' : !filler_length(end) && !ends_cell(state, *end)))
+        end++;
+    next->length = (int)fmin((double)(end - next->start), sizeof next->text);
+    next->follows_gap = cells > 1 && !first;
+    *line = end + (quoted && *end);
+    respell(next);
+    return true;
+}
+
+static bool parse_real(const char *text, double *value)
+{
+    char *end = NULL;
+    *value = strtod(text, &end);
+    if (strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0) {
+        *value = tolower((unsigned char)*text) == 't';
+        return true;
+    }
+    return end != text && !*end;
+}
+
+/* Returns NULL, or what is wrong with the number. */
+static const char *store(array *values, size_t index, const char *text, double real)
+{
+    frl_type type = values->type;
+    element_set(type, values->data, index, real);
+    double stored = element_get(type, values->data, index);
+    if (is_float(type))
+        return isinf(stored) && !strpbrk(text, "iI") ? "is too large for" : NULL;
+
+    char *end = NULL;
+    errno = 0;
+    int64_t whole = is_signed(type) ? strtoll(text, &end, 10) : (int64_t)strtoull(text, &end, 10);
+    if (frl_type_size(type) == sizeof whole && !*end && !errno && (real >= 0 || is_signed(type))) {
+        integer_set(type, values->data, index, whole);
+        return NULL;
+    }
+    if (real != floor(real))
+        return "is not a whole number, so it cannot be";
+    return stored == real && fabs(real) <= 0x1p53 ? NULL : "is outside the range of";
+}
+
+/* A line before the values that starts with a word, and is not mostly numbers. */
+static bool is_header(const reading *state, const char *line)
+{
+    field next;
+    double value = 0;
+    size_t words = 0;
+    size_t numbers = 0;
+    while (next_field(state, &line, words == 0, &next)) {
+        bool is_number = parse_real(next.text, &value);
+        if (words == 0 &&
+            (is_number || isdigit((unsigned char)next.text[strspn(next.text, "+-.")])))
+            return false;
+        words += !is_number;
+        numbers += is_number;
+    }
+    return words > 0 && numbers <= words;
+}
+
+static frl_error *read_row(reading *state, const char *line)
+{
+    size_t before = state->count;
+    for (field next; next_field(state, &line, state->count == before, &next); state->count++) {
+        double real = 0;
+        if (next.follows_gap)
+            return bad_input("there is an empty cell before '%.*s'", next.length, next.start);
+        if (!parse_real(next.text, &real))
+            return bad_input("'%.*s' is not a number%s", next.length, next.start,
+                             strchr(next.text, '.') != strrchr(next.text, '.')
+                                 ? "; write it without thousands separators"
+                                 : "");
+        state->saw_decimal_comma |= memchr(next.start, ',', (size_t)next.length) != NULL;
+        const char *fault =
+            state->values ? store(state->values, state->count, next.text, real) : NULL;
+        if (fault)
+            return bad_input("'%.*s' %s %s", next.length, next.start, fault,
+                             frl_type_name(state->values->type));
+    }
+    size_t length = state->count - before;
+    if (length > 0)
+        state->columns = state->rows++ == 0 || length == state->columns ? length : 0;
+    return NULL;
+}
+
+static frl_error *read_all(reading *state)
+{
+    for (size_t i = 0; i < state->file->count; i++) {
+        if (state->rows == 0 && is_header(state, state->file->lines[i]))
+            state->header_lines++;
+        else
+            TRY(frl_error_wrap(read_row(state, state->file->lines[i]), "line %zu", i + 1));
+    }
+    return state->count > 0 ? NULL : bad_input("this is text, but it has no line of numbers");
+}
+
+/* Whether one line has both commas and a semicolon or tab, as only decimal commas explain. */
+static bool has_other_separator(const text_lines *file)
+{
+    for (size_t i = file->count; i-- > 0;) {
+        const char *line = file->lines[i];
+        const char *comma = strchr(line, ',');
+        if (comma && comma > line && isdigit((unsigned char)comma[-1]) &&
+            isdigit((unsigned char)comma[1]))
+            return strpbrk(line, ";\t") != NULL;
+    }
+    return false;
+}
+
+static frl_error *choose_reading(const text_lines *file, size_t expected, reading *chosen)
+{
+    *chosen = (reading){file, has_other_separator(file)};
+    TRY(read_all(chosen));
+    reading other = {file, true};
+    frl_error *error = read_all(&other);
+    frl_error_free(error);
+    if (error || other.count == chosen->count)
+        return NULL;
+    if (expected == 0)
+        return bad_input(
+            "its commas could be decimal, which gives %zu values, or separators, which "
+            "gives %zu; say which with --shape, or write points and spaces",
+            other.count, chosen->count);
+    if (other.count == expected)
+        *chosen = other;
+    return NULL;
+}
+
+static frl_error *read_lines(const text_lines *file, size_t expected, array *values, char **story)
+{
+    reading plan;
+    TRY(choose_reading(file, expected, &plan));
+    values->rank = plan.rows > 1 && plan.columns > 1 ? 2 : 1;
+    values->dims[0] = (int64_t)(values->rank == 2 ? plan.rows : plan.count);
+    values->dims[1] = (int64_t)plan.columns;
+    TRY(array_allocate(values));
+    TRY(read_all(&(reading){file, plan.decimal_commas, values}));
+    append_text(story, "text, %zu values", plan.count);
+    if (plan.saw_decimal_comma)
+        append_text(story, " with decimal commas");
+    if (plan.header_lines > 0)
+        append_text(story, ", after %zu line%s of header", plan.header_lines,
+                    plan.header_lines == 1 ? "" : "s");
+    return NULL;
+}
+
+frl_error *numbers_read(const contents *file, frl_type type, size_t expected, array *values,
+                        char **story)
+{
+    *values = (array){.type = type};
+    text_lines lines;
+    frl_error *error = text_decode(file, &lines);
+    if (!error)
+        error = read_lines(&lines, expected, values, story);
+    text_free(&lines);
+    return error;
+}

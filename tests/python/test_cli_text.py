@@ -1,0 +1,92 @@
+"""Tensors as text and as raw bytes, the way people and their programs write them."""
+
+import io
+
+import numpy as np
+import pytest
+
+TABLE = np.array([[1.5, -2.25, 3], [0.5, 1000, -0.125]], np.float32)
+
+
+def _savetxt(**settings):
+    stream = io.BytesIO()
+    np.savetxt(stream, TABLE, **settings)
+    return stream.getvalue()
+
+
+FORMS = {
+    "spaces": b"1.5 -2.25 3 0.5 1000 -0.125",
+    "one to a line": b"1.5\n-2.25\n3\n.5\n1e3\n-0.125\n\n\n",
+    "savetxt": _savetxt(header="made by a script, 2 rows"),
+    "commas and CRLF": b"1.5, -2.25, +3,\r\n0.5,1000,-0.125,\r\n,,,\r\n",
+    "title and header": b"Batch 7\n\na,b,c\n1.5,-2.25,3\n0.5,1000,-0.125\n",
+    "tabs": b"1.5\t-2.25\t3\n0.5\t1000\t-0.125",
+    "semicolons and decimal commas": b"sep=;\nx;y;z\n1,5;-2,25;3\n0,5;1000;-0,125\n",
+    "quoted decimal commas": b'"1,5","-2,25","3"\n"0,5","1000","-0,125"\n',
+    "decimal commas that the count settles": b"1,5\n-2,25\n3\n0,5\n1000\n-0,125\n",
+    "a Python list": str(TABLE.tolist()).encode(),
+    "a printed array": str(TABLE).encode(),
+    "UTF-16": "1.5\t\u22122.25\t3\r\n0.5\t1000\t\u22120.125\r\n".encode("utf-16"),
+    "a BOM": "1.5;-2.25;3\n0.5;1000;-0.125".encode("utf-8-sig"),
+    "raw": TABLE.tobytes(),
+}
+
+
+def _run(cli, dtype, shape, content, name="données 1.txt"):
+    (cli.folder / name).write_bytes(content)
+    return cli.output(cli.echo(dtype, shape), "-i", name)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_table(cli, form):
+    values, printed = _run(cli, np.float32, [1, 2, 3], FORMS[form])
+    np.testing.assert_array_equal(values, TABLE[None], strict=True)
+    assert ("decimal commas" in printed) == ("decimal commas" in form)
+
+
+@pytest.mark.parametrize(
+    ("declared", "form", "shape"),
+    [
+        (["n", "m"], "tabs", (2, 3)),
+        (["n", "m"], "spaces", (1, 6)),
+        (["n", 3], "one to a line", (2, 3)),
+        ([1, "n", 2], "raw", (1, 3, 2)),
+    ],
+)
+def test_open_axes_follow_from_the_file(cli, declared, form, shape):
+    values, _ = _run(cli, np.float32, declared, FORMS[form])
+    np.testing.assert_array_equal(values, TABLE.reshape(shape), strict=True)
+
+
+def test_integers_are_exact(cli):
+    values, _ = _run(cli, np.int64, [4], b"9007199254740993 -9223372036854775808 1.0e2 True")
+    assert values.tolist() == [2**53 + 1, -(2**63), 100, 1]
+
+
+def test_the_name_says_when_raw_bytes_look_like_text(cli):
+    values, _ = _run(cli, np.uint8, [3], b"1 2", "x.raw")
+    assert values.tolist() == list(b"1 2")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "content", "message"),
+    [
+        (np.float32, [4], b"1 2\n3 four", "line 2: 'four' is not a number"),
+        (np.float32, ["n"], b"1x 2\n3 4", "line 1: '1x' is not a number"),
+        (np.float32, [3], b"1,,2,3", "an empty cell before '2'"),
+        (np.float32, [2], b"1.234,5;2", "without thousands separators"),
+        (np.float32, ["n"], b"1,5\n2,5", "could be decimal, which gives 2 values"),
+        (np.float32, [4], b"1 2 3", "there are 3 values, but input 'x' is float32 [4]"),
+        (np.float32, [3, 2], FORMS["tabs"], "transpose it"),
+        (np.float32, [1], b"1e39", "'1e39' is too large for float32"),
+        (np.uint8, [2], b"1 256", "'256' is outside the range of uint8"),
+        (np.uint64, [1], b"-1", "'-1' is outside the range of uint64"),
+        (np.int32, [2], b"1 2.5", "'2.5' is not a whole number"),
+        (np.float32, [2], b"only words\n", "no line of numbers"),
+        (np.float32, [5], TABLE.tobytes(), "its 24 bytes are not the raw values of input 'x'"),
+        (np.uint8, ["n"], b"GIF89a\1\0\1\0", "a GIF picture; save it as JPEG or PNG"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(cli, dtype, shape, content, message):
+    (cli.folder / "x").write_bytes(content)
+    assert message in cli.error("run", cli.echo(dtype, shape), "-i", "x")
