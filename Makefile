@@ -76,7 +76,7 @@ test-asan: asan
 test-python-asan: asan
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	$(call pytest,build/asan) --capture=sys $(ARGS)
+	$(call pytest,build/asan) --capture=sys -m "not unsanitised" $(ARGS)
 
 test-tsan:
 	@scripts/install-packages build test

@@ -11,7 +11,8 @@
 
 static frl_error *system_error(const char *action)
 {
-    return frl_error_create(FRL_ERROR_IO, "cannot %s the file: %s", action, strerror(errno));
+    return frl_error_create(errno == ENOMEM ? FRL_ERROR_MEMORY : FRL_ERROR_IO,
+                            "cannot %s the file: %s", action, strerror(errno));
 }
 
 static frl_error *read_stream(int fd, const frl_allocator *allocator, frl_mapped_file *file)

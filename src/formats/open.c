@@ -1,6 +1,4 @@
 /* Opening a model: telling its format from its bytes, or saying what the file is instead. */
-#include <string.h>
-
 #include "formats/formats.h"
 
 typedef struct format {
@@ -20,46 +18,6 @@ static const format formats[] = {
     {NULL},
 };
 
-typedef struct mistake {
-    const char *start;
-    const char *what;
-} mistake;
-
-static const mistake mistakes[] = {
-    {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model itself"},
-    {"<!DOCTYPE", "a web page; download the raw file instead"},
-    {"<!doctype", "a web page; download the raw file instead"},
-    {"<html", "a web page; download the raw file instead"},
-    {"PK\3\4", "a zip archive, as PyTorch and Keras files are; unpack it, or export the model"},
-    {"\x89HDF", "an HDF5 file, as Keras writes; export the model to TFLite or ONNX"},
-    {"\x80\x02", "a Python pickle, as PyTorch writes; export the model to ONNX"},
-    {"\x1f\x8b", "compressed with gzip; unpack it first"},
-    {"\xfd"
-     "7zXZ",
-     "compressed with xz; unpack it first"},
-    {"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
-    {"BZh", "compressed with bzip2; unpack it first"},
-    {"GGUF", "a GGUF file, which holds weights but no graph"},
-    {"\x89PNG", "a picture"},
-    {"\xff\xd8\xff", "a picture"},
-    {"\x93NUMPY", "a NumPy array"},
-};
-
-static frl_error *explain_mistake(const uint8_t *bytes, size_t size)
-{
-    while (size > 1 && (*bytes == '\n' || *bytes == '\r' || *bytes == ' ')) {
-        bytes++;
-        size--;
-    }
-    for (size_t i = 0; i < FRL_COUNT_OF(mistakes); i++) {
-        size_t length = strlen(mistakes[i].start);
-        if (size >= length && !memcmp(bytes, mistakes[i].start, length))
-            return frl_error_create(FRL_ERROR_MODEL, "this is not a model but %s",
-                                    mistakes[i].what);
-    }
-    return NULL;
-}
-
 static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size)
 {
     if (!size)
@@ -73,7 +31,9 @@ static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size
         return frl_error_recode(error ? error : frl_model_seal(model), FRL_ERROR_ARGUMENT,
                                 FRL_ERROR_MODEL);
     }
-    FRL_TRY(explain_mistake(bytes, size));
+    const char *mistake = frl_mistaken_for_model(bytes, size);
+    if (mistake)
+        return frl_error_create(FRL_ERROR_MODEL, "this is not a model but %s", mistake);
     return frl_error_create(FRL_ERROR_MODEL,
                             "this is in none of the formats that this build reads (%s)%s",
                             FRL_FORMAT_NAMES, size < 8 ? ", or it is truncated" : "");
