@@ -13,25 +13,23 @@ static int32_t times(int32_t a, int32_t b)
 /* exp(x), for x from -1/4 up to 0: four terms of its series about -1/8. */
 static int32_t exp_near_zero(int32_t x)
 {
-    const int32_t at_middle = 28918;
-    const int32_t third = 10923;
+    const int32_t at_middle = FRL_EXP_OF_MINUS_EIGHTH;
     const int32_t d = x + (1 << 12);
     const int32_t square = times(d, d);
     const int32_t high = (int32_t)frl_shift_rounding(times(square, square), 2) + times(square, d);
-    const int32_t series = d + (int32_t)frl_shift_rounding(times(high, third) + square, 1);
+    const int32_t series = d + (int32_t)frl_shift_rounding(times(high, FRL_THIRD) + square, 1);
     return FRL_MIN(at_middle + times(at_middle, series), INT16_MAX);
 }
 
 /* exp(-size / 2^bits), for a size above 0. Whole quarters are taken off, a factor for each bit. */
 static int32_t decay(int32_t size, int bits)
 {
-    static const int16_t factors[] = {25520, 19875, 12055, 4435, 600, 11}; /* exp(-2^i / 4) */
     const int32_t quarters = (size - 1) >> (bits - 2);
-    if (quarters >> FRL_COUNT_OF(factors))
+    if (quarters >> FRL_COUNT_OF(frl_decay_factors))
         return 0;
     int32_t result = exp_near_zero(((quarters << (bits - 2)) - size) * (1 << (15 - bits)));
-    for (size_t i = 0; i < FRL_COUNT_OF(factors); i++)
-        result = quarters >> i & 1 ? times(result, factors[i]) : result;
+    for (size_t i = 0; i < FRL_COUNT_OF(frl_decay_factors); i++)
+        result = quarters >> i & 1 ? times(result, frl_decay_factors[i]) : result;
     return result;
 }
 
@@ -39,7 +37,7 @@ static int32_t decay(int32_t size, int bits)
 static int32_t two_over_one_plus(int32_t x)
 {
     const int32_t half = (x + (1 << 15)) >> 1;
-    int32_t estimate = 23130 + times(half, -15420);
+    int32_t estimate = FRL_RECIPROCAL_START + times(half, FRL_RECIPROCAL_SLOPE);
     for (int step = 0; step < 3; step++)
         estimate += 4 * times(estimate, (1 << 13) - times(half, estimate));
     return estimate;

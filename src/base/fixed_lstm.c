@@ -46,7 +46,8 @@ static frl_multiplier inverse_root(int64_t variance)
     return (frl_multiplier){(int32_t)root, 31 + shift};
 }
 
-static void standardise(const frl_fixed_lstm *lstm, int gate, int16_t *values)
+void frl_fixed_standardise(const frl_fixed_lstm *lstm, int gate, const int16_t *norm,
+                           const int32_t *bias, int32_t *values)
 {
     const int64_t units = (int64_t)lstm->units;
     const int64_t one = 1 << NORM_BITS;
@@ -60,54 +61,42 @@ static void standardise(const frl_fixed_lstm *lstm, int gate, int16_t *values)
     const int64_t variance = (squares * (one * one / units) - mean * mean) / (one * one);
     const frl_multiplier by = inverse_root(variance < 1 ? lstm->least_variance[gate] : variance);
     for (int64_t i = 0, at = gate * units; i < units; i++, at++) {
-        const int64_t scaled = rescale(values[i] * one - mean, by) * lstm->norm[at] +
-                               (lstm->bias ? lstm->bias[at] : 0);
+        const int64_t scaled =
+            rescale(values[i] * one - mean, by) * norm[at] + (bias ? bias[at] : 0);
         values[i] = saturate(
             rescale(frl_shift_rounding(scaled, NORM_BITS), lstm->by[FRL_SCALE_NORM + gate]));
     }
 }
 
-static void apply_curve(const frl_fixed_lstm *lstm, int curve, const int16_t *from, int16_t *to)
-{
-    const int16_t *table = lstm->tables[curve];
-    const int bits = curve == FRL_ACTIVATE_CELL ? lstm->cell_bits : FRL_GATE_BITS;
-    for (size_t i = 0; i < lstm->units; i++) {
-        if (table)
-            to[i] = table[from[i] - INT16_MIN];
-        else if (curve == FRL_ACTIVATE_GATES)
-            to[i] = frl_fixed_sigmoid(from[i]);
-        else
-            to[i] = frl_fixed_tanh(from[i], bits);
-    }
-}
-
 /* Returns the gate's values, or NULL if the cell has no such gate. */
-static int16_t *open_gate(const frl_fixed_lstm *lstm, const frl_fixed_step *step, int gate)
+static int32_t *open_gate(const frl_fixed_lstm *lstm, const frl_fixed_step *step, int gate)
 {
     if (gate == FRL_NO_GATE)
         return NULL;
     const size_t first = (size_t)gate * lstm->units;
     const bool is_candidate = gate == lstm->gates.candidate;
     const frl_multiplier *by = lstm->by + gate;
-    int16_t *values = step->work + first;
+    int32_t *values = step->work + first;
     for (size_t i = 0; i < lstm->units; i++)
         values[i] = saturate(saturate(rescale(step->inputs[first + i], by[FRL_SCALE_INPUT])) +
                              rescale(step->sums[first + i], by[FRL_SCALE_RECURRENT]));
-    for (size_t i = 0; lstm->peepholes && !is_candidate && i < lstm->units; i++)
+    for (size_t i = 0; step->peepholes && !is_candidate && i < lstm->units; i++)
         values[i] =
-            saturate(values[i] + rescale((int64_t)lstm->peepholes[first + i] * step->cell[i],
+            saturate(values[i] + rescale((int64_t)step->peepholes[first + i] * step->cell[i],
                                          by[FRL_SCALE_PEEPHOLE]));
-    if (lstm->norm)
-        standardise(lstm, gate, values);
-    apply_curve(lstm, is_candidate ? FRL_ACTIVATE_CANDIDATE : FRL_ACTIVATE_GATES, values, values);
+    if (step->norm)
+        frl_fixed_standardise(lstm, gate, step->norm, step->bias, values);
+    for (size_t i = 0; i < lstm->units; i++)
+        values[i] =
+            is_candidate ? frl_fixed_tanh(values[i], FRL_GATE_BITS) : frl_fixed_sigmoid(values[i]);
     return values;
 }
 
 void frl_fixed_lstm_step(const frl_fixed_lstm *lstm, const frl_fixed_step *step)
 {
-    const int16_t *input = open_gate(lstm, step, lstm->gates.input);
-    const int16_t *forget = open_gate(lstm, step, lstm->gates.forget);
-    int16_t *candidate = open_gate(lstm, step, lstm->gates.candidate);
+    const int32_t *input = open_gate(lstm, step, lstm->gates.input);
+    const int32_t *forget = open_gate(lstm, step, lstm->gates.forget);
+    int32_t *candidate = open_gate(lstm, step, lstm->gates.candidate);
     if (!candidate || (!input && !forget))
         return;
     for (size_t i = 0; i < lstm->units; i++) {
@@ -119,9 +108,10 @@ void frl_fixed_lstm_step(const frl_fixed_lstm *lstm, const frl_fixed_step *step)
         step->cell[i] = (int16_t)frl_clamp(cell, lstm->cell_least, lstm->cell_most);
     }
 
-    const int16_t *output = open_gate(lstm, step, lstm->gates.output);
-    int16_t *squashed = candidate;
-    apply_curve(lstm, FRL_ACTIVATE_CELL, step->cell, squashed);
+    const int32_t *output = open_gate(lstm, step, lstm->gates.output);
+    int32_t *squashed = candidate;
+    for (size_t i = 0; i < lstm->units; i++)
+        squashed[i] = frl_fixed_tanh(step->cell[i], lstm->cell_bits);
     for (size_t i = 0; output && i < lstm->units; i++) {
         const int64_t product =
             rescale((int64_t)output[i] * squashed[i], lstm->by[FRL_SCALE_PRODUCT]);
@@ -129,12 +119,12 @@ void frl_fixed_lstm_step(const frl_fixed_lstm *lstm, const frl_fixed_step *step)
     }
 }
 
-void frl_fixed_lstm_project(const frl_fixed_lstm *lstm, const int32_t *sums, size_t count,
-                            int8_t *hidden)
+void frl_fixed_lstm_project(const frl_fixed_lstm *lstm, const int32_t *sums, const int32_t *bias,
+                            size_t count, int8_t *hidden)
 {
     for (size_t i = 0; i < count; i++) {
-        const int64_t bias = lstm->projection_bias ? lstm->projection_bias[i] : 0;
-        const int64_t value = rescale(sums[i] + bias, lstm->by[FRL_SCALE_PROJECTION]);
+        const int64_t value =
+            rescale((int64_t)sums[i] + (bias ? bias[i] : 0), lstm->by[FRL_SCALE_PROJECTION]);
         hidden[i] =
             (int8_t)frl_clamp(value + lstm->hidden_zero, lstm->hidden_least, lstm->hidden_most);
     }

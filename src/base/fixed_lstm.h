@@ -13,6 +13,16 @@ enum {
     FRL_CURVE_ENTRIES = 1 << 16
 };
 
+/* The curves' constants. The last two have 13 bits of fraction, and the others 15. */
+enum {
+    FRL_EXP_OF_MINUS_EIGHTH = 28918,
+    FRL_THIRD = 10923,
+    FRL_RECIPROCAL_START = 23130,  /* 48 / 17 */
+    FRL_RECIPROCAL_SLOPE = -15420, /* -32 / 17 */
+};
+
+static const int16_t frl_decay_factors[] = {25520, 19875, 12055, 4435, 600, 11}; /* exp(-2^i / 4) */
+
 /* Each takes an int16: the first with FRL_GATE_BITS of fraction, the second with 9 to 15. */
 int16_t frl_fixed_sigmoid(int32_t x);
 int16_t frl_fixed_tanh(int32_t x, int bits);
@@ -29,24 +39,24 @@ typedef struct frl_fixed_lstm {
     int32_t cell_least, cell_most;
     int32_t product_zero;
     int32_t hidden_zero, hidden_least, hidden_most;
-
-    /* Each of these may be NULL. */
-    const int32_t *bias, *projection_bias;
-    const int16_t *peepholes, *norm;
-    const int16_t *tables[FRL_ACTIVATION_COUNT]; /* of the curves, to save computing them */
 } frl_fixed_lstm;
 
 /* One step of one sequence. All but the last two have an entry for each unit of each gate. */
 typedef struct frl_fixed_step {
     const int32_t *inputs, *sums; /* the exact products of the input, and of the hidden state */
-    int16_t *work;
+    const int32_t *bias;          /* these three may be NULL */
+    const int16_t *peepholes, *norm;
+    int32_t *work;
     int16_t *cell;
     int8_t *product; /* the output gate times the cell's tanh */
 } frl_fixed_step;
 
 void frl_fixed_lstm_step(const frl_fixed_lstm *lstm, const frl_fixed_step *step);
-/* Takes the exact sums of the projection to the hidden state. */
-void frl_fixed_lstm_project(const frl_fixed_lstm *lstm, const int32_t *sums, size_t count,
-                            int8_t *hidden);
+/* Normalises one gate's sums in place. `norm` and `bias`, which may be NULL, cover every gate. */
+void frl_fixed_standardise(const frl_fixed_lstm *lstm, int gate, const int16_t *norm,
+                           const int32_t *bias, int32_t *values);
+/* Takes the exact sums of the projection to the hidden state. `bias` may be NULL. */
+void frl_fixed_lstm_project(const frl_fixed_lstm *lstm, const int32_t *sums, const int32_t *bias,
+                            size_t count, int8_t *hidden);
 
 #endif

@@ -6,6 +6,7 @@
 #ifndef FRL_CPU_KERNELS_H
 #define FRL_CPU_KERNELS_H
 
+#include "backends/recurrence.h"
 #include "ferrule/graph.h"
 
 enum {
@@ -233,7 +234,7 @@ typedef struct frl_cpu_attending {
     size_t rows, first, count;
     size_t depth, width;       /* of a key, and of a value */
     size_t query_step, y_step; /* between elements */
-    const char *keys;          /* rows of floats, or if `key_stride` is 0 as pack_keys leaves them */
+    const char *keys; /* rows of floats, or if `key_stride` is 0 as pack_keys leaves them */
     size_t key_stride;
     const char *values; /* whole panels, with a line for each key */
     size_t value_stride, value_panel_stride;
@@ -242,6 +243,25 @@ typedef struct frl_cpu_attending {
     /* Both in whole tiles and panels: one tile by `count`, and all the queries by `width`. */
     float *scores, *sums;
 } frl_cpu_attending;
+
+/* ---- Recurrence ------------------------------------------------------------------------------ */
+
+/* `count` units of one sequence in one step: all of them, if there is a norm. `first` is a multiple
+ * of the lanes. The pointers are to whole rows, of the layer's own types. */
+typedef struct frl_cpu_cell {
+    const frl_recurrence *layer;
+    const frl_fixed_lstm *fixed; /* for integers */
+    size_t first, count;
+    const void *x, *hidden;
+    const void *bias, *peepholes, *norm; /* each may be NULL */
+    void *cell;
+    /* These two are filled out to whole vectors. The first has the hidden state's products, with
+     * `gate_stride` words from gate to gate, and is used up. */
+    void *sums, *result;
+    size_t gate_stride;
+} frl_cpu_cell;
+
+typedef void frl_cpu_cell_fn(const frl_cpu_cell *job);
 
 /* ---- Resizing -------------------------------------------------------------------------------- */
 
@@ -314,6 +334,9 @@ typedef struct frl_cpu_kernels {
     /* Rows of floats to panels with a line for each of their columns. */
     void (*pack_keys)(const frl_cpu_rows *rows);
     void (*attend)(const frl_cpu_attending *job);
+    /* The first two give the next hidden state, short of a projection. The last gives what the
+     * candidate's weights multiply in FRL_CELL_GRU. */
+    frl_cpu_cell_fn *step_cell_f32, *step_cell_q8, *reset_cell_f32;
     frl_cpu_rank_fn *rank_along_f32, *rank_along_q8, *rank_across_f32, *rank_across_q8;
     frl_cpu_blend_fn *blend_f32, *blend_q8_float, *blend_q8_fixed;
 

@@ -244,17 +244,20 @@ static const void *values_of(const frl_call *call, frl_recurrent_input input)
 
 static void run_integers(const frl_call *call, const frl_recurrence *layer)
 {
-    frl_fixed_lstm lstm = frl_fixed_lstm_of(call->layer);
-    lstm.bias = values_of(call, FRL_RECURRENT_BIAS);
-    lstm.peepholes = values_of(call, FRL_RECURRENT_PEEPHOLES);
-    lstm.norm = values_of(call, FRL_RECURRENT_NORM);
-    lstm.projection_bias = values_of(call, FRL_RECURRENT_PROJECTION_BIAS);
+    const frl_fixed_lstm lstm = frl_fixed_lstm_of(call->layer);
+    const int32_t *projection_bias = values_of(call, FRL_RECURRENT_PROJECTION_BIAS);
     frl_array weights = frl_call_input(call, FRL_RECURRENT_WEIGHTS);
     frl_array projection = frl_call_input(call, FRL_RECURRENT_PROJECTION);
     size_t depth = (size_t)layer->gates.count * layer->units;
     int32_t *sums = call->scratch;
-    int16_t *work = (int16_t *)(sums + FRL_MAX(depth, layer->width));
-    int8_t *product = (int8_t *)(work + depth);
+    frl_fixed_step step = {
+        .sums = sums,
+        .bias = values_of(call, FRL_RECURRENT_BIAS),
+        .peepholes = values_of(call, FRL_RECURRENT_PEEPHOLES),
+        .norm = values_of(call, FRL_RECURRENT_NORM),
+        .work = sums + FRL_MAX(depth, layer->width),
+    };
+    int8_t *product = (int8_t *)(step.work + depth);
 
     memcpy(call->outputs[1], call->inputs[FRL_RECURRENT_HIDDEN], layer->batch * layer->width);
     memcpy(call->outputs[2], call->inputs[FRL_RECURRENT_CELL],
@@ -262,15 +265,15 @@ static void run_integers(const frl_call *call, const frl_recurrence *layer)
     for (size_t done = 0; done < layer->steps; done++) {
         for (size_t item = 0; item < layer->batch; item++) {
             size_t row = frl_recurrence_time(layer, done) * layer->batch + item;
-            const int32_t *x = (const int32_t *)call->inputs[FRL_RECURRENT_X] + row * depth;
             int8_t *hidden = (int8_t *)call->outputs[1] + item * layer->width;
-            int16_t *cell = (int16_t *)call->outputs[2] + item * layer->units;
+            step.inputs = (const int32_t *)call->inputs[FRL_RECURRENT_X] + row * depth;
+            step.product = projection.tensor ? product : hidden;
+            step.cell = (int16_t *)call->outputs[2] + item * layer->units;
             multiply_bytes(&weights, hidden, lstm.hidden_zero, sums);
-            frl_fixed_lstm_step(&lstm, &(frl_fixed_step){x, sums, work, cell,
-                                                         projection.tensor ? product : hidden});
+            frl_fixed_lstm_step(&lstm, &step);
             if (projection.tensor) {
                 multiply_bytes(&projection, product, lstm.product_zero, sums);
-                frl_fixed_lstm_project(&lstm, sums, layer->width, hidden);
+                frl_fixed_lstm_project(&lstm, sums, projection_bias, layer->width, hidden);
             }
             memcpy((int8_t *)call->outputs[0] + row * layer->width, hidden, layer->width);
         }

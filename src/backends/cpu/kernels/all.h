@@ -11,6 +11,7 @@
 #include "normalise.h"
 #include "pool.h"
 #include "rank.h"
+#include "recurrent_integer.h"
 #include "resize.h"
 #include "softmax.h"
 
@@ -24,6 +25,8 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_softmax(kernels);
     fill_normalise(kernels);
     fill_attention(kernels);
+    fill_recurrent(kernels);
+    fill_recurrent_integer(kernels);
     fill_rank(kernels);
     fill_resize(kernels);
     fill_move(kernels);
