@@ -11,9 +11,13 @@ enum {
     FLEX_INT = 1,
     FLEX_UNSIGNED = 2,
     FLEX_FLOAT = 3,
+    FLEX_STRING = 5,
     FLEX_INDIRECT_INT = 6,
     FLEX_INDIRECT_FLOAT = 8,
     FLEX_MAP = 9,
+    FLEX_LIST = 10,
+    FLEX_INT_LIST = 11,
+    FLEX_FLOAT_LIST = 13,
     FLEX_BOOL = 26,
 };
 
@@ -58,16 +62,37 @@ bool frl_flex_open(const uint8_t *bytes, size_t size, frl_flex_map *map)
     return true;
 }
 
-static bool number_at(const frl_flex_map *map, size_t index, double *value)
+/* A value as it lies in a map or a list. */
+typedef struct slot {
+    size_t position, width;
+    uint8_t packed;
+} slot;
+
+static bool find(const frl_flex_map *map, const char *key, slot *found)
 {
+    size_t size = strlen(key) + 1;
     size_t width = map->value_width;
-    size_t position = map->values + index * width;
-    uint8_t packed = map->bytes[map->values + map->count * width + index];
-    int type = packed >> 2;
+    for (size_t i = 0; i < map->count; i++) {
+        size_t name = 0;
+        if (follow(map->bytes, map->keys + i * map->key_width, map->key_width, &name) &&
+            size <= map->size - name && memcmp(map->bytes + name, key, size) == 0) {
+            *found = (slot){map->values + i * width, width,
+                            map->bytes[map->values + map->count * width + i]};
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool number_at(const frl_flex_map *map, slot at, double *value)
+{
+    size_t width = at.width;
+    size_t position = at.position;
+    int type = at.packed >> 2;
     if (type >= FLEX_INDIRECT_INT && type <= FLEX_INDIRECT_FLOAT) {
         if (!follow(map->bytes, position, width, &position))
             return false;
-        width = target_width(packed);
+        width = target_width(at.packed);
         type += FLEX_INT - FLEX_INDIRECT_INT;
     }
     if (width > map->size - position)
@@ -89,12 +114,45 @@ static bool number_at(const frl_flex_map *map, size_t index, double *value)
 
 bool frl_flex_number(const frl_flex_map *map, const char *key, double *value)
 {
-    size_t size = strlen(key) + 1;
-    for (size_t i = 0; i < map->count; i++) {
-        size_t name = 0;
-        if (follow(map->bytes, map->keys + i * map->key_width, map->key_width, &name) &&
-            size <= map->size - name && memcmp(map->bytes + name, key, size) == 0)
-            return number_at(map, i, value);
+    slot at;
+    return find(map, key, &at) && number_at(map, at, value);
+}
+
+/* Where a string or a list starts, if it has `count` items. */
+static bool items_of(const frl_flex_map *map, slot at, size_t count, size_t *first)
+{
+    size_t width = target_width(at.packed);
+    return follow(map->bytes, at.position, at.width, first) && *first >= width &&
+           frl_little_unsigned(map->bytes + *first - width, width) == count;
+}
+
+bool frl_flex_numbers(const frl_flex_map *map, const char *key, size_t count, double *values)
+{
+    slot at;
+    size_t first = 0;
+    if (!find(map, key, &at) || !items_of(map, at, count, &first))
+        return false;
+    int type = at.packed >> 2;
+    size_t width = target_width(at.packed);
+    /* A list of no one type is followed by a type for each item. */
+    if (type < FLEX_LIST || type > FLEX_FLOAT_LIST ||
+        count > (map->size - first) / (width + (type == FLEX_LIST)))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t packed = type == FLEX_LIST ? map->bytes[first + count * width + i]
+                                           : (uint8_t)((type - FLEX_INT_LIST + FLEX_INT) << 2);
+        if (!number_at(map, (slot){first + i * width, width, packed}, &values[i]))
+            return false;
     }
-    return false;
+    return true;
+}
+
+bool frl_flex_says(const frl_flex_map *map, const char *key, const char *text)
+{
+    slot at;
+    size_t first = 0;
+    size_t length = strlen(text);
+    return find(map, key, &at) && at.packed >> 2 == FLEX_STRING &&
+           items_of(map, at, length, &first) && length <= map->size - first &&
+           memcmp(map->bytes + first, text, length) == 0;
 }

@@ -1,4 +1,4 @@
-/* Reads the numbers in a FlexBuffer whose root is a map, at any address, checking every offset. */
+/* Reads a FlexBuffer whose root is a map, at any address, checking every offset. */
 #ifndef FRL_FORMATS_FLEXBUFFER_H
 #define FRL_FORMATS_FLEXBUFFER_H
 
@@ -20,5 +20,9 @@ typedef struct frl_flex_map {
 bool frl_flex_open(const uint8_t *bytes, size_t size, frl_flex_map *map);
 /* False if the key is missing, or its value is not an integer, a float or a bool. */
 bool frl_flex_number(const frl_flex_map *map, const char *key, double *value);
+/* Likewise for a list of exactly `count` numbers. */
+bool frl_flex_numbers(const frl_flex_map *map, const char *key, size_t count, double *values);
+/* Whether the key's value is that string. */
+bool frl_flex_says(const frl_flex_map *map, const char *key, const char *text);
 
 #endif

@@ -7,8 +7,9 @@ import pytest
 
 import ferrule
 import tflite_layout_cases  # noqa: F401 (it registers its generators)
+import tflite_recurrent_cases  # noqa: F401 (likewise)
 from tflite_builder import RELU6, SAME, Model, Scale, Spec, constant, options, single
-from tflite_cases import GENERATORS, Draw
+from tflite_cases import GENERATORS, Draw, flex_options
 from tflite_checks import as_pairs
 
 FLOAT = Spec(np.float32)
@@ -68,7 +69,7 @@ def test_changed_bytes_in_any_operator_give_an_error_or_a_result(backends, name)
     rng, outcomes = np.random.default_rng(2), set()
     for seed, (kind, generator) in enumerate(GENERATORS[name]):
         case = generator(name, Draw(kind, seed))
-        data, inputs = single(name, case.operands, case.outputs, case.table)
+        data, inputs = single(name, case.operands, case.outputs, case.table, case.intermediates)
         for _ in range(600 // len(GENERATORS[name])):
             outcomes.add(runs(damaged(data, rng), [as_pairs(x) for x in inputs], backends))
     assert outcomes == {False, True}
@@ -148,4 +149,24 @@ def test_an_option_that_is_not_read_is_not_ignored():
     table = options("FullyConnected", quantSpec=np.ones(1, np.uint8))
     model, _ = single("FULLY_CONNECTED", [x, constant(x)], Spec(np.float32, None, [2, 2]), table)
     with pytest.raises(ferrule.Error, match="options that are newer"):
+        ferrule.load(model)
+
+
+VOLUME = {"padding": "SAME", "data_format": "NDHWC", "ksize": [1] * 5, "strides": [1] * 5}
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "message"),
+    [
+        ("MaxPool3D", VOLUME | {"data_format": "NCDHW"}, "only the data format NDHWC"),
+        ("MaxPool3D", VOLUME | {"padding": "EXPLICIT"}, "neither SAME nor VALID"),
+        ("MaxPool3D", VOLUME | {"ksize": [1, 2, 2]}, "'ksize' is not a list of five sizes"),
+        ("MaxPool3D", VOLUME | {"strides": [1, 1, 1, 1, 2]}, "only along depth, height and"),
+        ("AudioSpectrogram", {"window_size": 8}, "'stride' is missing"),
+        ("AudioSpectrogram", {"window_size": 8, "stride": 0}, "'stride' is 0"),
+    ],
+)
+def test_a_custom_operators_bad_option_is_named(name, fields, message):
+    model, _ = single(name, [np.ones([2] * 5, np.float32)], FLOAT, flex_options(**fields))
+    with pytest.raises(ferrule.Error, match=message):
         ferrule.load(model)

@@ -4,6 +4,8 @@ A generator takes an operator's name and a Draw, and gives a Case. tflite_layout
 operators that move values, and tflite_recurrent_cases.py those that have a state.
 """
 
+import array
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -241,6 +243,35 @@ def pool(name, d):
     x = d.value([d.int(1, 2), d.int(4, 9), d.int(4, 9), d.int(1, 19)])
     size = {"filterHeight": d.int(1, 4), "filterWidth": d.int(1, 4)}
     return Case([x], d.like(x), options("Pool2D", **size, **d.window(dilated=False)))
+
+
+def flex_options(**fields):
+    return bytes(flexbuffers.Dumps(fields))
+
+
+def pooled_volume(x, window, strides, padding, reduce):
+    runs = []
+    for size, taps, stride in zip(x.shape[1:4], window, strides, strict=True):
+        count = -(-(size if padding == "SAME" else size - taps + 1) // stride)
+        before = max((count - 1) * stride + taps - size, 0) // 2
+        starts = np.arange(count) * stride - before
+        runs.append([slice(max(start, 0), start + taps) for start in starts])
+    values = [reduce(x[:, *place].astype(float), (1, 2, 3)) for place in itertools.product(*runs)]
+    y = np.stack(values, 1).reshape(len(x), *map(len, runs), -1)
+    return (y if x.dtype.kind == "f" else np.trunc(y + np.sign(y) / 2)).astype(x.dtype)
+
+
+@cases("AveragePool3D MaxPool3D", "f32 q8 q16")
+def pool_3d(name, d):
+    """LiteRT's wheel leaves these out."""
+    x, padding = d.value([d.int(1, 2), *d.ints(3, 6, 3), d.int(1, 9)]), d.pick("SAME", "VALID")
+    window, strides = d.ints(1, 3, 3).tolist(), d.ints(1, 3, 3).tolist()
+    as_list = d.pick(list, lambda values: array.array("i", values))  # of any types, or of one
+    sizes = {"ksize": as_list([1, *window, 1]), "strides": as_list([1, *strides, 1])}
+    reduce = np.max if name == "MaxPool3D" else np.mean
+    table = flex_options(data_format="NDHWC", padding=padding, **sizes)
+    expected = pooled_volume(x.array, window, strides, padding, reduce)
+    return Case([x], d.like(x), table, expected=expected)
 
 
 @cases("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", REALS)
@@ -547,6 +578,25 @@ def rfft2d(name, d):
     return Case([x, lengths], Spec(np.complex64))
 
 
+@cases("AudioSpectrogram", "f32")
+def spectrogram(name, d):
+    window = d.pick(d.int(2, 70), 32)
+    table = flex_options(window_size=window, stride=d.int(1, 40), magnitude_squared=d.flag())
+    return Case([d.value([d.int(window - 1, 300), d.int(1, 3)])], d.result(), table)
+
+
+@cases("Mfcc", "f32")
+def mfcc(name, d):
+    power = d.value([d.int(1, 2), d.int(1, 9), d.pick(33, 129, 257)], positive=True)
+    table = flex_options(
+        lower_frequency_limit=d.pick(0, 20, 312.5),
+        upper_frequency_limit=d.pick(3000, 3999.0),
+        filterbank_channel_count=d.int(13, 40),
+        dct_coefficient_count=d.int(1, 13),
+    )
+    return Case([power, d.parameter([d.pick(8000, 16000)])], d.result(), table)
+
+
 @cases("REAL IMAG COMPLEX_ABS", "c64")
 def complex_part(name, d):
     return Case([d.value(d.shape())], Spec(np.float32))
@@ -588,4 +638,4 @@ def detection_post_process(name, d):
     if d.quantised:
         stored = constant(np.round(anchors * 255), Scale(1 / 255), np.uint8)
     operands = [d.value([1, count, 4]), scores, stored]
-    return Case(operands, [Spec(np.float32)] * 4, bytes(flexbuffers.Dumps(fields)))
+    return Case(operands, [Spec(np.float32)] * 4, flex_options(**fields))

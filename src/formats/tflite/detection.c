@@ -1,5 +1,4 @@
 /* Non-maximum suppression, and an SSD's post-processing. */
-#include "formats/flexbuffer.h"
 #include "formats/tflite/lowerings.h"
 #include "formats/tflite/parts.h"
 
@@ -33,50 +32,36 @@ frl_tensor *frl_lite_non_max_suppression(frl_lite_call *call)
     return frl_make_cast(pad_to(chosen, call->in[2]), FRL_INT32);
 }
 
-static double required_option(frl_lite_call *call, const frl_flex_map *map, const char *key)
-{
-    double value = 0;
-    if (!frl_flex_number(map, key, &value))
-        frl_lite_fail(call, "its option '%s' is missing", key);
-    return value;
-}
-
-static void set_count(frl_lite_call *call, frl_layer *layer, frl_attr attr, double count)
-{
-    if (count >= 0 && count <= INT32_MAX)
-        frl_layer_set_int(layer, attr, (int64_t)count);
-    else
-        frl_lite_fail(call, "its options give a count of %g", count);
-}
-
 frl_tensor *frl_lite_detection_post_process(frl_lite_call *call)
 {
     static const char *const factor_keys[] = {"y_scale", "x_scale", "h_scale", "w_scale"};
-    frl_flex_map map;
-    if (!frl_flex_open(call->record->custom_data, call->record->custom_size, &map))
-        return frl_lite_fail(call, "its options are not a FlexBuffer map");
+    const frl_flex_map map = frl_lite_custom_options(call);
     double factors[FRL_COUNT_OF(factor_keys)];
     for (size_t i = 0; i < FRL_COUNT_OF(factors); i++)
-        factors[i] = required_option(call, &map, factor_keys[i]);
+        factors[i] = frl_lite_number_option(call, &map, factor_keys[i]);
     double within_classes = 0;
-    double per_class = 100;
+    double per_class = 0;
     (void)frl_flex_number(&map, "use_regular_nms", &within_classes);
-    (void)frl_flex_number(&map, "detections_per_class", &per_class);
+    const char *limit_key = "detections_per_class";
+    bool is_limited = frl_flex_number(&map, limit_key, &per_class);
 
     frl_tensor *inputs[3];
     for (size_t i = 0; i < FRL_COUNT_OF(inputs); i++)
         inputs[i] = frl_make_dequantise(call->in[i]);
     frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_DETECT, FRL_COUNT_OF(inputs), inputs);
     frl_layer_set_floats(layer, FRL_ATTR_FACTORS, FRL_COUNT_OF(factors), factors);
-    frl_layer_set_float(layer, FRL_ATTR_OVERLAP, required_option(call, &map, "nms_iou_threshold"));
+    frl_layer_set_float(layer, FRL_ATTR_OVERLAP,
+                        frl_lite_number_option(call, &map, "nms_iou_threshold"));
     frl_layer_set_float(layer, FRL_ATTR_THRESHOLD,
-                        required_option(call, &map, "nms_score_threshold"));
-    set_count(call, layer, FRL_ATTR_CLASSES, required_option(call, &map, "num_classes"));
-    set_count(call, layer, FRL_ATTR_COUNT, required_option(call, &map, "max_detections"));
-    set_count(call, layer, FRL_ATTR_CLASSES_PER_BOX,
-              required_option(call, &map, "max_classes_per_detection"));
+                        frl_lite_number_option(call, &map, "nms_score_threshold"));
+    frl_layer_set_int(layer, FRL_ATTR_CLASSES, frl_lite_count_option(call, &map, "num_classes", 0));
+    frl_layer_set_int(layer, FRL_ATTR_COUNT,
+                      frl_lite_count_option(call, &map, "max_detections", 0));
+    frl_layer_set_int(layer, FRL_ATTR_CLASSES_PER_BOX,
+                      frl_lite_count_option(call, &map, "max_classes_per_detection", 0));
     if (within_classes != 0)
-        set_count(call, layer, FRL_ATTR_COUNT_PER_CLASS, per_class);
+        frl_layer_set_int(layer, FRL_ATTR_COUNT_PER_CLASS,
+                          is_limited ? frl_lite_count_option(call, &map, limit_key, 0) : 100);
     (void)frl_layer_end(layer);
     for (size_t i = 0; i < call->output_count; i++)
         call->results[i] = frl_layer_result(layer, i);

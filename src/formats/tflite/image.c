@@ -17,6 +17,41 @@ frl_tensor *frl_lite_pool(frl_lite_call *call)
     return frl_lite_finish(call, frl_lite_begin_pool(call, x, call->row->function));
 }
 
+/* TensorFlow lists a size for the batch and the channels too. */
+static void set_volume_sizes(frl_lite_call *call, frl_layer *layer, frl_attr attr,
+                             const frl_flex_map *map, const char *key)
+{
+    double listed[5] = {0};
+    int64_t sizes[3] = {0};
+    bool is_sound = frl_flex_numbers(map, key, FRL_COUNT_OF(listed), listed);
+    for (size_t i = 0; i < FRL_COUNT_OF(sizes) && is_sound; i++) {
+        is_sound = listed[i + 1] >= 1 && listed[i + 1] <= INT32_MAX;
+        sizes[i] = is_sound ? (int64_t)listed[i + 1] : 0;
+    }
+    if (!is_sound)
+        frl_lite_fail(call, "its option '%s' is not a list of five sizes", key);
+    else if (listed[0] != 1 || listed[4] != 1)
+        frl_lite_refuse(call, "'%s' is implemented only along depth, height and width", key);
+    frl_layer_set_ints(layer, attr, FRL_COUNT_OF(sizes), sizes);
+}
+
+frl_tensor *frl_lite_pool_3d(frl_lite_call *call)
+{
+    const frl_flex_map map = frl_lite_custom_options(call);
+    bool is_same = frl_flex_says(&map, "padding", "SAME");
+    if (!is_same && !frl_flex_says(&map, "padding", "VALID"))
+        return frl_lite_refuse(call, "its padding is neither SAME nor VALID");
+    if (!frl_flex_says(&map, "data_format", "NDHWC"))
+        return frl_lite_refuse(call, "only the data format NDHWC is implemented");
+    frl_layer *layer = frl_begin_on(FRL_OP_POOL, frl_lite_as_output(call, call->in[0]));
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, call->row->function);
+    if (is_same)
+        frl_layer_set_int(layer, FRL_ATTR_PADDING, FRL_PADDING_SAME);
+    set_volume_sizes(call, layer, FRL_ATTR_WINDOW, &map, "ksize");
+    set_volume_sizes(call, layer, FRL_ATTR_STRIDES, &map, "strides");
+    return frl_layer_end(layer);
+}
+
 static frl_layer *begin_resize(frl_lite_call *call, frl_interpolation interpolation,
                                frl_coordinates half_pixel)
 {

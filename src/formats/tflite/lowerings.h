@@ -12,9 +12,9 @@ frl_lite_lowering frl_lite_conv_2d, frl_lite_depthwise_conv_2d, frl_lite_conv_3d
 void frl_lite_set_window(frl_lite_call *call, frl_layer *layer, size_t axes);
 
 /* image.c */
-frl_lite_lowering frl_lite_pool, frl_lite_resize_bilinear, frl_lite_resize_nearest,
-    frl_lite_depth_to_space, frl_lite_space_to_depth, frl_lite_batch_to_space,
-    frl_lite_space_to_batch;
+frl_lite_lowering frl_lite_pool, frl_lite_pool_3d, frl_lite_resize_bilinear,
+    frl_lite_resize_nearest, frl_lite_depth_to_space, frl_lite_space_to_depth,
+    frl_lite_batch_to_space, frl_lite_space_to_batch;
 frl_layer *frl_lite_begin_pool(frl_lite_call *call, frl_tensor *x, frl_function function);
 
 /* elementwise.c */
@@ -54,7 +54,8 @@ frl_lite_lowering frl_lite_scatter_nd, frl_lite_sparse_to_dense, frl_lite_dynami
     frl_lite_segment_sum, frl_lite_embedding_lookup_sparse;
 
 /* signal.c */
-frl_lite_lowering frl_lite_rfft2d, frl_lite_real, frl_lite_imag, frl_lite_complex_abs;
+frl_lite_lowering frl_lite_rfft2d, frl_lite_real, frl_lite_imag, frl_lite_complex_abs,
+    frl_lite_spectrogram, frl_lite_mfcc;
 
 /* recurrent.c */
 frl_lite_lowering frl_lite_rnn, frl_lite_sequence_rnn, frl_lite_bidirectional_rnn, frl_lite_lstm,

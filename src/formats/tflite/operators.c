@@ -251,6 +251,10 @@ static const frl_lite_row custom[] = {
     {"Convolution2DTransposeBias", frl_lite_transpose_conv_bias, FLOATS, 3, 3},
     {"MaxPoolingWithArgmax2D", frl_lite_max_pool_with_argmax, FLOATS, 1, 1, .extra_outputs = 1},
     {"MaxUnpooling2D", frl_lite_max_unpool, FLOATS, 2, 2},
+    {"AveragePool3D", frl_lite_pool_3d, REALS, 1, 1, FRL_FN_MEAN},
+    {"MaxPool3D", frl_lite_pool_3d, REALS, 1, 1, FRL_FN_MAX},
+    {"AudioSpectrogram", frl_lite_spectrogram, FLOATS, 1, 1},
+    {"Mfcc", frl_lite_mfcc, FLOATS, 2, 2},
 };
 
 const frl_lite_row *frl_lite_row_of(const frl_lite_operator *record)

@@ -122,3 +122,29 @@ frl_tensor *frl_lite_complex(frl_tensor *real, frl_tensor *imaginary)
     frl_tensor *parts[] = {frl_lite_unsqueeze(real, -1), frl_lite_unsqueeze(imaginary, -1)};
     return frl_make_concat(-1, FRL_COUNT_OF(parts), parts);
 }
+
+frl_flex_map frl_lite_custom_options(frl_lite_call *call)
+{
+    frl_flex_map map = {0};
+    if (!frl_flex_open(call->record->custom_data, call->record->custom_size, &map))
+        frl_lite_fail(call, "its options are not a FlexBuffer map");
+    return map;
+}
+
+double frl_lite_number_option(frl_lite_call *call, const frl_flex_map *map, const char *key)
+{
+    double value = 0;
+    if (!frl_flex_number(map, key, &value))
+        frl_lite_fail(call, "its option '%s' is missing", key);
+    return value;
+}
+
+int64_t frl_lite_count_option(frl_lite_call *call, const frl_flex_map *map, const char *key,
+                              int64_t least)
+{
+    double count = frl_lite_number_option(call, map, key);
+    if (count >= (double)least && count <= INT32_MAX)
+        return (int64_t)count;
+    frl_lite_fail(call, "its option '%s' is %g", key, count);
+    return least;
+}

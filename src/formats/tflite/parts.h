@@ -3,6 +3,7 @@
 #ifndef FRL_FORMATS_TFLITE_PARTS_H
 #define FRL_FORMATS_TFLITE_PARTS_H
 
+#include "formats/flexbuffer.h"
 #include "formats/tflite/operators.h"
 
 /* ---- Shapes and indices, which are int64 (parts.c) ---- */
@@ -38,6 +39,15 @@ frl_tensor *frl_lite_pad_axes(frl_tensor *x, size_t count, const int64_t *axes, 
 /* Part 0 is the real one. */
 frl_tensor *frl_lite_part(frl_tensor *x, int part);
 frl_tensor *frl_lite_complex(frl_tensor *real, frl_tensor *imaginary);
+
+/* ---- A custom operator's options, in a FlexBuffer (parts.c). What is amiss fails the call. ----
+ */
+
+frl_flex_map frl_lite_custom_options(frl_lite_call *call);
+double frl_lite_number_option(frl_lite_call *call, const frl_flex_map *map, const char *key);
+/* From `least`, which is also the result of a failure, to INT32_MAX. */
+int64_t frl_lite_count_option(frl_lite_call *call, const frl_flex_map *map, const char *key,
+                              int64_t least);
 
 /* ---- Quantised values and activations (arithmetic.c) ---- */
 

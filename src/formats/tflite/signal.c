@@ -1,4 +1,6 @@
-/* The Fourier transform, and the operators that take its complex results apart. */
+/* The Fourier transform, what takes its complex results apart, and the features of speech. */
+#include <math.h>
+
 #include "formats/tflite/lowerings.h"
 #include "formats/tflite/parts.h"
 
@@ -39,8 +41,122 @@ frl_tensor *frl_lite_imag(frl_lite_call *call)
     return frl_lite_part(call->in[0], 1);
 }
 
+static frl_tensor *power_of(frl_tensor *pairs)
+{
+    frl_tensor *squares = frl_make_unary(FRL_FN_SQUARE, pairs);
+    return frl_make_reduce(FRL_FN_ADD, squares, FRL_INTS(-1), false);
+}
+
 frl_tensor *frl_lite_complex_abs(frl_lite_call *call)
 {
-    frl_tensor *squares = frl_make_unary(FRL_FN_SQUARE, call->in[0]);
-    return frl_make_unary(FRL_FN_SQRT, frl_make_reduce(FRL_FN_ADD, squares, FRL_INTS(-1), false));
+    return frl_make_unary(FRL_FN_SQRT, power_of(call->in[0]));
+}
+
+/* ---- Features of speech. Windows and filters are worked out in double, and fold. ---- */
+
+static frl_tensor *line(frl_tensor *x, double slope, double offset)
+{
+    return frl_make_binary_by(FRL_FN_ADD, frl_make_binary_by(FRL_FN_MUL, x, slope), offset);
+}
+
+static frl_tensor *counting(frl_lite_call *call, int64_t count, frl_type type)
+{
+    return frl_make_cast(frl_lite_iota(frl_make_ints(call->graph, 1, &count)), type);
+}
+
+static frl_tensor *times_real(frl_tensor *x, frl_tensor *factors)
+{
+    return x ? frl_make_binary(FRL_FN_MUL, x, frl_make_cast(factors, x->type)) : NULL;
+}
+
+/* From [channels, samples] to [channels, frames, window]. The sound is cut into hops of a stride,
+ * so that a frame is a few whole rows. */
+static frl_tensor *frames_of(frl_lite_call *call, frl_tensor *sound, int64_t window, int64_t stride)
+{
+    const int64_t hops = (window + stride - 1) / stride;
+    frl_tensor *samples = frl_lite_dim(sound, 1);
+    frl_tensor *reach = frl_make_binary_by(FRL_FN_ADD, samples, (double)(stride - window));
+    frl_tensor *frames =
+        frl_make_binary_by(FRL_FN_MAX, frl_make_binary_by(FRL_FN_DIV, reach, (double)stride), 0);
+    frl_tensor *length = line(frames, (double)stride, (double)(hops * stride));
+    frl_tensor *missing = frl_make_binary(FRL_FN_SUB, length, samples);
+    sound = frl_lite_pad_axes(sound, FRL_INTS(1), frl_lite_join(frl_lite_all(missing, 0), missing));
+
+    frl_tensor *channels = frl_lite_dim(sound, 0);
+    frl_tensor *in_hops = frl_lite_join(channels, frl_make_ints(call->graph, FRL_INTS(-1, stride)));
+    frl_tensor *places = frl_make_binary(FRL_FN_ADD, frl_lite_unsqueeze(frl_lite_iota(frames), 1),
+                                         counting(call, hops, FRL_INT64));
+    frl_tensor *rows = frl_make_gather(frl_lite_reshape_to(sound, in_hops), places, 1);
+    frl_tensor *shape[] = {channels, frames, frl_make_ints(call->graph, FRL_INTS(hops * stride))};
+    rows = frl_lite_reshape_to(rows, frl_make_concat(0, FRL_COUNT_OF(shape), shape));
+    return frl_make_slice(rows, 2, 0, window);
+}
+
+/* Each frame gets a periodic Hann window, and zeros up to a power of two. */
+frl_tensor *frl_lite_spectrogram(frl_lite_call *call)
+{
+    const frl_flex_map map = frl_lite_custom_options(call);
+    const int64_t window = frl_lite_count_option(call, &map, "window_size", 2);
+    const int64_t stride = frl_lite_count_option(call, &map, "stride", 1);
+    double is_squared = 0;
+    (void)frl_flex_number(&map, "magnitude_squared", &is_squared);
+    int64_t length = 2;
+    while (length < window)
+        length *= 2;
+
+    frl_tensor *angles = line(counting(call, window, FRL_FLOAT64), 2 * M_PI / (double)window, 0);
+    frl_tensor *x =
+        frames_of(call, frl_make_transpose(call->in[0], FRL_INTS(1, 0)), window, stride);
+    x = times_real(x, line(frl_make_unary(FRL_FN_COS, angles), -0.5, 0.5));
+    frl_tensor *pads = frl_make_ints(call->graph, FRL_INTS(0, 0, length - window, 1));
+    x = frl_lite_pad_axes(frl_lite_unsqueeze(x, -1), FRL_INTS(2, 3), pads);
+    frl_tensor *power = power_of(frl_make_slice(transform(x, 2), 2, 0, length / 2 + 1));
+    return is_squared != 0 ? power : frl_make_unary(FRL_FN_SQRT, power);
+}
+
+/* The mel scale is the logarithm of 1 + hertz / this. */
+#define MEL_CORNER 700.0
+
+/* [bins, bands]: triangles with corners evenly spaced in pitch. A bin counts only if all of it lies
+ * above the lowest frequency. */
+static frl_tensor *mel_filters(frl_lite_call *call, const frl_flex_map *map, int64_t bands)
+{
+    const double lowest = (double)frl_lite_count_option(call, map, "lower_frequency_limit", 0);
+    const double highest =
+        (double)frl_lite_count_option(call, map, "upper_frequency_limit", (int64_t)lowest + 1);
+    frl_tensor *count = frl_lite_dim(call->in[0], 2);
+    frl_tensor *rate = frl_make_cast(frl_lite_scalar(call->in[1]), FRL_FLOAT64);
+    frl_tensor *width =
+        frl_make_binary(FRL_FN_DIV, rate, line(frl_make_cast(count, FRL_FLOAT64), 2, -2));
+    frl_tensor *bins = frl_lite_unsqueeze(frl_make_cast(frl_lite_iota(count), FRL_FLOAT64), 1);
+    frl_tensor *hertz = frl_make_binary(FRL_FN_MUL, bins, width);
+    frl_tensor *pitches = frl_make_unary(FRL_FN_LOG, line(hertz, 1 / MEL_CORNER, 1));
+
+    const double start = log1p(lowest / MEL_CORNER);
+    const double spacing = (log1p(highest / MEL_CORNER) - start) / (double)(bands + 1);
+    frl_tensor *offsets =
+        frl_make_binary(FRL_FN_SUB, line(pitches, 1 / spacing, -start / spacing - 1),
+                        counting(call, bands, FRL_FLOAT64));
+    frl_tensor *heights = frl_make_clamp(line(frl_make_unary(FRL_FN_ABS, offsets), -1, 1), 0, 1);
+    frl_tensor *bottoms = frl_make_binary(FRL_FN_MUL, line(bins, 1, -0.5), width);
+    return times_real(heights, frl_make_binary_by(FRL_FN_GREATER, bottoms, lowest));
+}
+
+/* The cosine transform of the logarithms of the bands' magnitudes. */
+frl_tensor *frl_lite_mfcc(frl_lite_call *call)
+{
+    const frl_flex_map map = frl_lite_custom_options(call);
+    const int64_t kept = frl_lite_count_option(call, &map, "dct_coefficient_count", 1);
+    const int64_t bands = frl_lite_count_option(call, &map, "filterbank_channel_count", kept);
+    const frl_type type = call->in[0]->type;
+    frl_tensor *filters = frl_make_cast(mel_filters(call, &map, bands), type);
+    frl_tensor *sums = frl_make_matmul(frl_make_unary(FRL_FN_SQRT, call->in[0]), filters, false);
+    frl_tensor *levels = frl_make_unary(FRL_FN_LOG, frl_make_clamp(sums, 1e-12, INFINITY));
+
+    const double turn = M_PI / (double)bands;
+    frl_tensor *places = frl_lite_unsqueeze(counting(call, bands, FRL_FLOAT64), 1);
+    frl_tensor *angles =
+        times_real(line(places, turn, turn / 2), counting(call, kept, FRL_FLOAT64));
+    frl_tensor *cosines = line(frl_make_unary(FRL_FN_COS, angles), sqrt(2 / (double)bands), 0);
+    return frl_make_matmul(levels, frl_make_cast(cosines, type), false);
 }
