@@ -21,6 +21,7 @@ from layer_oracles import (
 )
 
 PAGE = (ROOT / "docs/armnn-layers.md").read_text()
+OWN_SETTINGS = ATTRIBUTES.keys() - {"zero_point"}  # Graph.layer gives that to the output
 RNG = np.random.default_rng(0)
 X, Y = floats(RNG, 2, 3, 4), floats(RNG, 3, 1)
 IMAGE, VOLUME, BIAS = floats(RNG, 4, 4, 6, 8), floats(RNG, 1, 4, 5, 6, 3), floats(RNG, 16)
@@ -51,7 +52,7 @@ class Recorder(Graph):
         return to_first(image) if self.first else image
 
     def layer(self, op, *inputs, **settings):
-        self.used |= {op.upper()} | {name.upper() for name in settings if name in ATTRIBUTES}
+        self.used |= {op.upper()} | {name.upper() for name in settings if name in OWN_SETTINGS}
         choices = settings.keys() & {"function", "border", "interpolation"}
         self.used |= {settings[name].upper() for name in choices}
         if isinstance(inputs[0], np.ndarray | Quantised) and op != "broadcast":

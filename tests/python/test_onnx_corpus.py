@@ -7,16 +7,15 @@ from onnx import helper
 
 import ferrule
 import onnx_oracle
-from corpus import PHOTOS, inputs, model_path
+from corpus import ONNX_MODELS, PHOTOS, inputs, model_path, samples
 from onnx_builder import element_type
 
 SHUFFLENET = "shufflenet_v2_qop_u8.onnx"
+SILERO = "silero_vad_f32.onnx"
 YUNET = "yunet_dynamic_f32.onnx"
 
 
-@pytest.mark.parametrize(
-    "name", ["mnist_f32.onnx", "fastestdet_f32.onnx", "ultraface_rfb_f32.onnx"]
-)
+@pytest.mark.parametrize("name", [name for name in ONNX_MODELS if name != SHUFFLENET])
 def test_float_model_matches(corpus, backends, name):
     onnx_oracle.assert_agrees(model_path(corpus, name), inputs(corpus, name), backends)
 
@@ -28,6 +27,29 @@ def test_one_network_runs_yunet_at_three_sizes(corpus, backends):
     for size, batch in [((160, 160), 1), ((96, 224), 1), ((64, 32), 2)]:
         pictures = [np.repeat(inputs(corpus, YUNET, size=size)[0], batch, axis=0)]
         onnx_oracle.assert_close(net.run(pictures), onnx_oracle.run(path, pictures))
+
+
+def speech_probabilities(run, sound, rate):
+    """One for each 32 ms. A chunk starts with the end of the last, and takes the state from it."""
+    fresh, kept = rate * 32 // 1000, rate * 4 // 1000
+    padded = np.pad(sound, [(0, 0), (kept, 0)])
+    state, found = np.zeros((2, len(sound), 128), np.float32), []
+    for start in range(0, sound.shape[1] - fresh + 1, fresh):
+        chunk = padded[:, start : start + kept + fresh].copy()
+        probability, state = run({"input": chunk, "state": state, "sr": np.array(rate, np.int64)})
+        found.append(probability)
+    return np.concatenate(found, 1)
+
+
+@pytest.mark.parametrize("names", ["yes", "silence", "yes silence"])
+def test_silero_streams_recordings(corpus, backends, names):
+    path = model_path(corpus, SILERO)
+    net, oracle = ferrule.load(path, backends=backends), onnx_oracle.session(path)
+    sound = np.stack([samples(corpus, f"{name}.wav") for name in names.split()])
+    actual = speech_probabilities(lambda feeds: net.run(feeds).values(), sound, 16000)
+    expected = speech_probabilities(lambda feeds: oracle.run(None, feeds), sound, 16000)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+    assert (actual.max(1) > 0.5).tolist() == [name == "yes" for name in names.split()]
 
 
 @pytest.mark.parametrize("photo", list(PHOTOS)[:3])

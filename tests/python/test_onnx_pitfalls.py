@@ -1,8 +1,6 @@
 """Faults that other runtimes have had, each with its neighbours, on every backend."""
 
-import ctypes
 import itertools
-import mmap
 
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ import pytest
 import ferrule
 import onnx_oracle
 from onnx_builder import Builder, floats, int64s
+from placed import at_each_offset, before_a_guard_page, run_in_place
 
 
 def values(*shape):
@@ -227,34 +226,23 @@ def test_integer_sums_do_not_saturate(apply, pair, depth):
     assert apply("ConvInteger", a.reshape(1, -1, 1, 1), b.reshape(1, -1, 1, 1)).item() == expected
 
 
-def before_a_guard_page(data):
-    """A copy of the bytes, after which nothing can be read."""
-    size = -(-len(data) // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(memory.ctypes.data + size)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    memory[size - len(data) : size] = np.frombuffer(data, np.uint8)
-    return memory[size - len(data) : size]
-
-
 @pytest.mark.parametrize("operator", ["Softmax", "Sigmoid", "Transpose", "GlobalAveragePool"])
 def test_nothing_is_read_past_the_end(backends, operator):
     x = values(1, 64, 64, 3)
     b = Builder()
     model = b.bytes(b.node(operator, b.input(x)))
-    net = ferrule.load(before_a_guard_page(model).data, backends=backends)
-    guarded = before_a_guard_page(x.tobytes()).view(np.float32).reshape(x.shape)
-    onnx_oracle.assert_close(net.run([guarded]), onnx_oracle.run(model, [x]))
+    actual = ferrule.load(model, backends=backends).run([before_a_guard_page(x)])
+    onnx_oracle.assert_close(actual, onnx_oracle.run(model, [x]))
 
 
 def test_a_model_at_any_address(backends):
     b = Builder()
     y = b.node("Conv", b.input(values(1, 3, 5, 5)), values(4, 3, 3, 3), values(4))
     model = b.bytes(b.node("Mul", b.node("Reshape", y, int64s(4, 9)), values(9)))
-    expected = onnx_oracle.run(model, b.feeds)
-    for offset in range(8):
-        moved = memoryview(bytes(offset) + model)[offset:]
-        onnx_oracle.assert_close(ferrule.load(moved, backends=backends).run(b.feeds), expected)
+    ((name, expected),) = onnx_oracle.run(model, b.feeds).items()
+    for moved in at_each_offset(model):
+        actual = run_in_place(moved, list(b.feeds.values()), expected, backends)
+        onnx_oracle.assert_close({name: actual}, {name: expected})
 
 
 @pytest.mark.parametrize("operator", ["ReduceMax", "ReduceMin", "Max", "Min"])

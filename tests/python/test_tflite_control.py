@@ -1,5 +1,7 @@
 """TFLite's branches, loops, variables, composites and signatures."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -155,6 +157,54 @@ def test_a_loop_changes_a_variable_that_it_is_passed(backends):
     main.output(counted_loop(main, count, carried, step)[1])
     main.output(main.op("READ_VARIABLE", [handle(main)], FLOAT))
     assert_runs_match(model, [[np.array(n, np.int32), ROWS[n]] for n in (2, 0, 3)], backends)
+
+
+def cancelled_soon(runner, inputs):
+    timer = threading.Timer(0.02, runner.cancel)
+    timer.start()
+    with pytest.raises(ferrule.Error) as stop:
+        runner.run(inputs)
+    timer.join()
+    return stop.value.code == "cancelled"
+
+
+@pytest.mark.parametrize("fed", [True, False], ids=["on an input", "on constants alone"])
+def test_an_endless_loop_can_be_cancelled(backends, fed):
+    model = Model()
+    main, condition, body = model.main, model.subgraph(), model.subgraph()
+    condition.input(np.float32, [3])
+    condition.output(condition.constant(np.array(True)))
+    body.output(body.op("NEG", [body.input(np.float32, [3])], FLOAT))
+    table = options("While", condSubgraphIndex=condition.index, bodySubgraphIndex=body.index)
+    x = main.input(np.float32, [3]) if fed else main.constant(ROWS[0])
+    main.output(main.op("WHILE", [x], FLOAT, table))
+    runner = ferrule.load(model.build(), backends=backends).runner()
+    assert cancelled_soon(runner, [ROWS[0]] * fed)
+
+
+def test_a_cancelled_or_failed_run_leaves_the_state_as_it_was(backends):
+    model = model_with_variable()
+    main = model.main
+    count, x, place = (
+        main.input(np.int32, []),
+        main.input(np.float32, [3]),
+        main.input(np.int32, []),
+    )
+    add_to(main, handle(main), x)
+
+    def step(body, value):
+        add_to(body, handle(body), value)
+        return [value]
+
+    counted_loop(main, count, [(x, Spec(np.float32, None, [3]))], step)
+    total = main.op("READ_VARIABLE", [handle(main)], FLOAT)
+    main.output(main.op("GATHER", [total, place], FLOAT))
+    runner = ferrule.load(model.build(), backends=backends).runner()
+    runner.run([1, ROWS[0], 0])
+    assert cancelled_soon(runner, [2**31 - 1, ROWS[1], 0])
+    with pytest.raises(ferrule.Error, match="index"):
+        runner.run([1, ROWS[1], 3])
+    assert_matches(*runner.run([0, ROWS[2], 1]).values(), (ROWS[3] + 2 * ROWS[0] + ROWS[2])[1])
 
 
 def test_a_variable_tensor_works_inside_a_loop(backends):

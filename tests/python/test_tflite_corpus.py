@@ -7,7 +7,15 @@ import pytest
 
 import ferrule
 import tflite_oracle as oracle
-from corpus import PHOTOS, QUANTISED_MODELS, TFLITE_MODELS, inputs, model_path, relative_error
+from corpus import (
+    MODELS,
+    PHOTOS,
+    QUANTISED_MODELS,
+    TFLITE_MODELS,
+    inputs,
+    model_path,
+    relative_error,
+)
 from tflite_builder import name_of, pack, unpack
 from tflite_checks import assert_matches, run
 
@@ -31,12 +39,36 @@ def traced(corpus, name):
     return unpack(model), oracle.every_tensor(model, inputs(corpus, name))
 
 
+def test_every_model_of_the_corpus_is_listed(corpus):
+    assert sorted(path.name for path in (corpus / "models").iterdir()) == sorted(MODELS)
+
+
 @pytest.mark.parametrize("name", FLOAT)
 def test_float_models_match(corpus, backends, name):
     path, arrays = model_path(corpus, name), inputs(corpus, name)
     expected = oracle.run(oracle.with_builtins(path.read_bytes()), arrays)
     for actual, wanted in zip(run(path, arrays, backends), expected, strict=True):
         assert_matches(actual, wanted)
+
+
+def test_the_lstm_keeps_its_state_in_each_runner_until_reset(corpus, backends):
+    name = "lstm_mnist_f32.tflite"
+    path, (digit,) = model_path(corpus, name), inputs(corpus, name)
+    blank = np.zeros_like(digit)
+    runs = [[digit], [blank], [digit.mT.copy()]]
+    expected = oracle.run_many(path.read_bytes(), runs)
+    assert expected[0][0].argmax() == 7
+    network = ferrule.load(path, backends=backends)
+    first, second = network.runner(), network.runner()
+    for _ in range(2):
+        for arrays, (wanted,) in zip(runs, expected, strict=True):
+            assert_matches(*first.run(arrays).values(), wanted)
+            first.release()
+        first.reset()
+    first.run([digit])
+    (fresh,) = oracle.run(path.read_bytes(), [blank])
+    assert relative_error(fresh, expected[1][0]) > 1e-3
+    assert_matches(*second.run([blank]).values(), fresh)
 
 
 def test_hybrid_model_is_within_two_per_cent(corpus, backends):

@@ -22,6 +22,20 @@ REFUSED = """
 """
 # Codes of the schema that LiteRT has no kernel for.
 NOT_OPERATORS = "CONCAT_EMBEDDINGS CALL CUSTOM DELEGATE PLACEHOLDER_FOR_GREATER_OP_CODES"
+# What Arm NN's parser or delegate reads, by their manuals.
+READ_BY_ARM_NN = """
+    ABS ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND BROADCAST_TO CAST CEIL
+    CONCATENATION CONV_2D CONV_3D DEPTHWISE_CONV_2D DEPTH_TO_SPACE DEQUANTIZE DIV ELU EQUAL EXP
+    EXPAND_DIMS FILL FLOOR FLOOR_DIV FULLY_CONNECTED GATHER GATHER_ND GELU GREATER GREATER_EQUAL
+    HARD_SWISH L2_NORMALIZATION L2_POOL_2D LEAKY_RELU LESS LESS_EQUAL LOCAL_RESPONSE_NORMALIZATION
+    LOG LOGICAL_AND LOGICAL_NOT LOGICAL_OR LOGISTIC LOG_SOFTMAX LSTM MAXIMUM MAX_POOL_2D MEAN
+    MINIMUM MIRROR_PAD MUL NEG NOT_EQUAL PACK PAD PADV2 POW PRELU QUANTIZE RANK REDUCE_MAX
+    REDUCE_MIN REDUCE_PROD RELU RELU6 RELU_N1_TO_1 RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
+    REVERSE_V2 RSQRT SCATTER_ND SHAPE SIN SLICE SOFTMAX SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT
+    SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE SQUEEZE STRIDED_SLICE SUB SUM TANH TILE TRANSPOSE
+    TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK
+    TFLite_Detection_PostProcess AveragePool3D MaxPool3D
+"""
 
 
 def with_open_input(model):
@@ -79,6 +93,21 @@ def test_operator_matches_litert(name, backends):
 @pytest.mark.parametrize("name", sorted(GENERATORS))
 def test_operator_matches_litert_at_length(name, backends):
     check(name, backends, range(3, 40))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if "LSTM" in name else pytest.mark.full)
+        for name in sorted(GENERATORS)
+    ],
+)
+def test_operator_matches_litert_on_cpu_alone(name):
+    check(name, ["cpu"], range(6))
+
+
+def test_every_operator_of_arm_nn_is_tested():
+    assert set(READ_BY_ARM_NN.split()) <= set(GENERATORS)
 
 
 def test_all_but_the_refused_operators_are_tested():

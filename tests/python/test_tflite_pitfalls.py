@@ -1,13 +1,13 @@
 """Faults that users of other runtimes have met, as TFLite models, each with its whole kind."""
 
-import ctypes
 import itertools
-import mmap
 
 import numpy as np
 import pytest
 
 import ferrule
+import tflite_oracle as oracle
+from placed import at_each_offset, before_a_guard_page, run_in_place
 from tflite_builder import SAME, VALID, Model, Scale, Spec, Value, constant, options, single
 from tflite_cases import Draw
 from tflite_checks import assert_like_litert, assert_matches, run
@@ -257,10 +257,10 @@ def test_a_transposed_convolutions_borders(backends, kind):
         x = d.value([1, 4, 4, 8])
         weights, bias = d.weights(x, [4, taps, taps, 8], 0)
         operands = [ints([1, size, size, 4]), weights, x, bias]
-        assert_like_litert(
-            *single("TRANSPOSE_CONV", operands, d.result(8), window("TransposeConv", SAME, 2)),
-            backends,
-        )
+        table = window("TransposeConv", SAME, 2)
+        model, inputs = single("TRANSPOSE_CONV", operands, d.result(8), table)
+        (expected,), data = oracle.run(model, inputs), np.frombuffer(model, np.uint8)
+        assert_matches(run_in_place(data, inputs, expected, backends, rounding="fixed"), expected)
 
 
 def test_half_precision_sums(backends):
@@ -281,16 +281,6 @@ def test_int8_products_do_not_saturate(backends, rounding):
     weights = constant(np.full((1, 4), 127, np.int8), Scale(1.0))
     output = Spec(np.int8, Scale(129540 / 100))
     assert result_of(backends, "FULLY_CONNECTED", [x, weights], output, rounding=rounding) == 100
-
-
-def before_a_guard_page(array):
-    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(memory.ctypes.data + size)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    placed = memory[size - array.nbytes : size].view(array.dtype).reshape(array.shape)
-    placed[...] = array
-    return placed
 
 
 @pytest.mark.parametrize("kind", ["f32", "q8"])
@@ -323,9 +313,8 @@ def test_weights_at_any_address(backends, kind):
     model.main.output(results[-1])
     data = model.build()
     (expected,) = run(data, [x.array], backends)
-    for offset in (1, 2, 3, 4):
-        shifted = memoryview(bytes(offset) + data)[offset:]
-        np.testing.assert_array_equal(run(shifted, [x.array], backends)[0], expected)
+    for moved in at_each_offset(data):
+        np.testing.assert_array_equal(run_in_place(moved, [x.array], expected, backends), expected)
 
 
 @pytest.mark.parametrize("name", ["REDUCE_MAX", "REDUCE_MIN"])
