@@ -1,4 +1,5 @@
 /* Matrix products, with their packing and staging, and depthwise convolutions. */
+#include "backends/cpu/depthwise.h"
 #include "harness.h"
 
 static int32_t byte_value(uint8_t byte, int32_t flip)
@@ -51,6 +52,23 @@ static size_t input_index(product_shape shape, size_t row, size_t k)
     return (row * shape.segments + k / shape.length) * shape.pitch + k % shape.length;
 }
 
+static void draw_activation(trial *t, frl_cpu_result *result, size_t columns)
+{
+    const size_t kind = draw_size(t, 0, 3, 0);
+    result->slopes = kind == 1 ? new_floats(t, columns + FRL_CPU_MOST_LANES, false) : NULL;
+    result->hard_swish = kind == 2;
+    draw_bounds(t, &result->least, &result->most);
+}
+
+static float activated(const frl_cpu_result *result, double sum, size_t column)
+{
+    if (result->slopes && sum < 0)
+        sum *= result->slopes[column];
+    if (result->hard_swish)
+        sum *= clamped(sum / 6 + 0.5, 0, 1);
+    return clamped(sum, result->least, result->most);
+}
+
 static void check_gemm_f32(trial *t)
 {
     if ((size_t)t->variant > t->kernels->panel_vectors)
@@ -65,7 +83,10 @@ static void check_gemm_f32(trial *t)
     frl_cpu_gemm job = prepare_gemm(t, shape, 4, &matrix, &(frl_cpu_columns){(int32_t *)bias});
     job.x.base = x;
     job.result = (frl_cpu_result){new_output(t, outputs * 4), shape.y_pitch * 4};
-    draw_bounds(t, &job.result.least, &job.result.most);
+    draw_activation(t, &job.result, shape.columns);
+    const float *addend = !t->is_timed && draw_bool(t) ? new_floats(t, outputs, false) : NULL;
+    job.result.addend = addend;
+    job.result.addend_stride = job.result.stride;
     float *expected = new_output(t, outputs * 4);
     for (size_t i = 0; i < shape.rows * shape.columns; i++) {
         const size_t row = i / shape.columns;
@@ -74,7 +95,8 @@ static void check_gemm_f32(trial *t)
         for (size_t k = 0; k < depth; k++)
             sum += (double)x[input_index(shape, row, k)] *
                    weights[column * matrix.column_step + k * matrix.depth_step];
-        expected[row * shape.y_pitch + column] = clamped(sum, job.result.least, job.result.most);
+        const size_t index = row * shape.y_pitch + column;
+        expected[index] = activated(&job.result, sum + (addend ? addend[index] : 0), column);
     }
     RUN(t, shape.rows * shape.columns * depth, t->kernels->gemm_f32[t->variant - 1](&job));
     expect_floats(t, expected, job.result.y, outputs, 1e-5, 4);
@@ -183,8 +205,8 @@ static void check_rescale_sums(trial *t)
 static frl_cpu_axis draw_axis(trial *t, size_t kernel, size_t stride)
 {
     frl_cpu_axis axis = {
-        .input = draw_size(t, 1, 9, 14),
-        .output = draw_size(t, 1, 7, stride == 2 ? 7 : 14),
+        .input = draw_size(t, 1, 13, 14),
+        .output = draw_size(t, 1, 11, stride == 2 ? 7 : 14),
         .kernel = kernel ? kernel : draw_size(t, 1, 4, 3),
         .stride = stride ? stride : draw_size(t, 1, 3, 1),
     };
@@ -193,63 +215,100 @@ static frl_cpu_axis draw_axis(trial *t, size_t kernel, size_t stride)
     return axis;
 }
 
-static frl_cpu_depthwise draw_depthwise(trial *t, frl_cpu_element element, frl_cpu_window window)
+typedef struct depthwise_case {
+    frl_cpu_depthwise job;
+    frl_cpu_element element;
+    frl_cpu_source source;
+    frl_cpu_matrix weights;
+    frl_cpu_columns columns;
+} depthwise_case;
+
+static frl_cpu_depthwise draw_window(trial *t, frl_cpu_window window)
 {
-    static const size_t shapes[FRL_CPU_WINDOWS][2] = {{0, 0}, {3, 1}, {3, 2}, {5, 1}, {5, 2}};
-    const bool is_float = element == FRL_CPU_F32;
-    const size_t least = window == FRL_CPU_ANY_WINDOW ? 1 : t->kernels->least_sliding_channels;
-    frl_cpu_depthwise job = {.channels = draw_size(t, least, 36, 32)};
-    job.down = draw_axis(t, shapes[window][0], 0);
+    static const size_t shapes[FRL_CPU_WINDOWS][2] = {{0, 0}, {0, 0}, {3, 1},
+                                                      {3, 2}, {5, 1}, {5, 2}};
+    const size_t lanes = t->kernels->lanes;
+    frl_cpu_depthwise job = {.channels = window == FRL_CPU_FEW_CHANNELS
+                                             ? draw_size(t, 1, lanes - 1, lanes / 2)
+                                             : draw_size(t, lanes, 36, 32)};
+    job.down = draw_axis(t, t->is_timed ? shapes[window][0] : 0, 0);
     job.across = draw_axis(t, shapes[window][0], shapes[window][1]);
     job.first_line = draw_size(t, 0, job.down.output - 1, 0);
     job.lines = job.down.output - job.first_line;
-    const size_t pitch = job.channels + draw_size(t, 0, 2, 0);
-    const size_t inputs = span_of(job.down.input * job.across.input, job.channels, pitch);
-    job.x = is_float ? (void *)new_floats(t, inputs, false) : new_bytes(t, inputs);
-    job.pixel_stride = pitch * (is_float ? 4 : 1);
-    job.line_stride = job.across.input * job.pixel_stride;
-    job.zero = is_float ? 0 : draw_source(t).zero - (element == FRL_CPU_I8 ? 128 : 0);
-    job.padding = memset(new_output(t, job.line_stride), job.zero, job.line_stride);
-job.filter_stride = frl_round_up(job.channels, FRL_CPU_MOST_LANES);
-    const size_t count =
-        (FRL_CPU_FILTER_TAPS + job.down.kernel * job.across.kernel) * job.filter_stride;
-    float *filter = new_floats(t, count, false);
-    job.weight_parts = draw_size(t, 1, 3, 1);
-    const int64_t parts = (int64_t)job.weight_parts;
-    for (size_t i = 0; i < count && !is_float; i++)
-        filter[i] = (float)frl_clamp(draw(t, -150 * parts, 150 * parts), FRL_MAX(-128 * parts, -255), FRL_MIN(127 * parts, 255));
-    for (size_t c = 0; c < job.channels && !is_float; c++) {
-        const int32_t bias = (int32_t)filter[FRL_CPU_FILTER_START * job.filter_stride + c];
-        memcpy(&filter[FRL_CPU_FILTER_BIAS * job.filter_stride + c], &bias, sizeof bias);
-        filter[FRL_CPU_FILTER_SCALE * job.filter_stride + c] = draw_scale(t, 6, 12).scale;
-    }
-    job.filter = filter;
-    job.result = (frl_cpu_result){.range = draw_range(t), .keep_sums = !is_float && draw_bool(t)};
-    draw_bounds(t, &job.result.least, &job.result.most);
     return job;
 }
 
-static double depthwise_sum(const frl_cpu_depthwise *job, frl_cpu_element element, size_t pixel,
-                            size_t channel)
+static void draw_filter(trial *t, depthwise_case *made)
 {
-    const float *filter = job->filter + channel;
-    int32_t bias = 0;
-    memcpy(&bias, filter + FRL_CPU_FILTER_BIAS * job->filter_stride, sizeof bias);
-    double sum = job->result.keep_sums ? (double)bias : filter[FRL_CPU_FILTER_START];
+    frl_cpu_depthwise *job = &made->job;
+    const size_t taps = job->down.kernel * job->across.kernel;
+    const int32_t flip = draw_source(t).flip;
+    made->weights = (frl_cpu_matrix){
+        .column_step = taps, .segments = job->down.kernel, .segment_length = job->across.kernel};
+    if (made->element == FRL_CPU_F32) {
+        made->weights.data = new_floats(t, taps * job->channels, false);
+        made->columns.bias = (int32_t *)new_floats(t, job->channels, false);
+    } else {
+        made->weights.element = flip ? FRL_CPU_I8 : FRL_CPU_U8;
+        made->weights.data = new_bytes(t, taps * job->channels);
+        made->columns = draw_columns(t, job->channels, flip,
+                                     t->is_timed ? made->element == FRL_CPU_U8 : draw_bool(t));
+    }
+    const size_t bytes = frl_cpu_filter_bytes(t->kernels, taps, job->channels);
+    float *filter = memset(new_output(t, bytes), 0, bytes);
+    job->filter = filter;
+    job->in_bytes = frl_cpu_pack_filter(t->kernels, &made->weights, made->source, &made->columns,
+                                        job->channels, filter)
+                        .in_bytes;
+}
+
+static depthwise_case draw_depthwise(trial *t, frl_cpu_element element, frl_cpu_window window)
+{
+    const bool is_float = element == FRL_CPU_F32;
+    depthwise_case made = {draw_window(t, window), element};
+    frl_cpu_depthwise *job = &made.job;
+    const size_t pitch = job->channels + draw_size(t, 0, 2, 0);
+    const size_t inputs = span_of(job->down.input * job->across.input, job->channels, pitch);
+    job->x = is_float ? (void *)new_floats(t, inputs, false) : new_bytes(t, inputs);
+    job->pixel_stride = pitch * (is_float ? 4 : 1);
+    job->line_stride = job->across.input * job->pixel_stride;
+    if (!is_float)
+        made.source = (frl_cpu_source){element == FRL_CPU_I8 ? 128 : 0, draw_source(t).zero};
+    const size_t padding = job->line_stride + FRL_CPU_MOST_LANES;
+    job->padding = memset(new_output(t, padding), made.source.zero ^ made.source.flip, padding);
+    draw_filter(t, &made);
+    job->result = (frl_cpu_result){.range = draw_range(t),
+                                   .keep_sums = !is_float && !t->is_timed && draw_bool(t)};
+    draw_activation(t, &job->result, job->channels);
+    return made;
+}
+
+static double depthwise_term(const depthwise_case *made, const uint8_t *pixel, size_t channel,
+                             size_t tap)
+{
+    const size_t index = channel * made->weights.column_step + tap;
+    if (made->element == FRL_CPU_F32)
+        return (double)((const float *)pixel)[channel] * ((const float *)made->weights.data)[index];
+    const int32_t weight = byte_value(((const uint8_t *)made->weights.data)[index],
+                                      made->weights.element == FRL_CPU_I8 ? 128 : 0);
+    return ((pixel[channel] ^ made->source.flip) - made->source.zero) *
+           (weight - made->columns.zeros[channel]);
+}
+
+static double depthwise_sum(const depthwise_case *made, size_t pixel, size_t channel)
+{
+    const frl_cpu_depthwise *job = &made->job;
+    double sum = made->element == FRL_CPU_F32 ? (double)((const float *)made->columns.bias)[channel]
+                                              : made->columns.bias[channel];
     for (size_t tap = 0; tap < job->down.kernel * job->across.kernel; tap++) {
         const size_t y = (job->first_line + pixel / job->across.output) * job->down.stride +
                          tap / job->across.kernel * job->down.dilation - job->down.pad;
         const size_t x = pixel % job->across.output * job->across.stride +
                          tap % job->across.kernel * job->across.dilation - job->across.pad;
-        double value = job->zero;
-        if (y < job->down.input && x < job->across.input) {
-            const uint8_t *from =
-                (const uint8_t *)job->x + y * job->line_stride + x * job->pixel_stride;
-            value = element == FRL_CPU_F32
-                        ? (double)((const float *)from)[channel]
-                        : byte_value(from[channel], element == FRL_CPU_I8 ? 128 : 0);
-        }
-        sum += value * filter[(FRL_CPU_FILTER_TAPS + tap) * job->filter_stride];
+        if (y < job->down.input && x < job->across.input)
+            sum += depthwise_term(
+                made, (const uint8_t *)job->x + y * job->line_stride + x * job->pixel_stride,
+                channel, tap);
     }
     return sum;
 }
@@ -258,7 +317,8 @@ static void check_depthwise(trial *t)
 {
     const frl_cpu_element element = (frl_cpu_element)(t->variant / FRL_CPU_WINDOWS);
     const frl_cpu_window window = (frl_cpu_window)(t->variant % FRL_CPU_WINDOWS);
-    frl_cpu_depthwise job = draw_depthwise(t, element, window);
+    const depthwise_case made = draw_depthwise(t, element, window);
+    frl_cpu_depthwise job = made.job;
     const size_t size = element == FRL_CPU_F32 || job.result.keep_sums ? 4 : 1;
     const size_t pixels = job.lines * job.across.output;
     const size_t pitch = job.channels + draw_size(t, 0, 2, 0);
@@ -269,12 +329,11 @@ static void check_depthwise(trial *t)
     for (size_t i = 0; i < pixels * job.channels; i++) {
         const size_t channel = i % job.channels;
         const size_t index = i / job.channels * pitch + channel;
-        const double sum = depthwise_sum(&job, element, i / job.channels, channel);
+        const double sum = depthwise_sum(&made, i / job.channels, channel);
         if (element == FRL_CPU_F32)
-            ((float *)expected)[index] = clamped(sum, job.result.least, job.result.most);
+            ((float *)expected)[index] = activated(&job.result, sum, channel);
         else
-            put_sum(&job.result, expected, index, (int32_t)sum,
-                    job.filter[FRL_CPU_FILTER_SCALE * job.filter_stride + channel]);
+            put_sum(&job.result, expected, index, (int32_t)sum, made.columns.scales[channel]);
     }
     RUN(t, pixels * job.channels * job.down.kernel * job.across.kernel,
         t->kernels->depthwise[element][window](&job));
@@ -288,12 +347,13 @@ static void check_depthwise(trial *t)
     {                                                                            \
         "depthwise_" name, check_depthwise, (element)*FRL_CPU_WINDOWS + (window) \
     }
-#define DEPTHWISE_OF(name, element)                            \
-    DEPTHWISE(name "_any", element, FRL_CPU_ANY_WINDOW),       \
-        DEPTHWISE(name "_3_1", element, FRL_CPU_3X3),          \
-        DEPTHWISE(name "_3_2", element, FRL_CPU_3X3_STRIDE_2), \
-        DEPTHWISE(name "_5_1", element, FRL_CPU_5X5),          \
-        DEPTHWISE(name "_5_2", element, FRL_CPU_5X5_STRIDE_2)
+#define DEPTHWISE_OF(name, element)                               \
+    DEPTHWISE(name "_few", element, FRL_CPU_FEW_CHANNELS),        \
+        DEPTHWISE(name "_any", element, FRL_CPU_ANY_WINDOW),      \
+        DEPTHWISE(name "_3_1", element, FRL_CPU_3_WIDE),          \
+        DEPTHWISE(name "_3_2", element, FRL_CPU_3_WIDE_STRIDE_2), \
+        DEPTHWISE(name "_5_1", element, FRL_CPU_5_WIDE),          \
+        DEPTHWISE(name "_5_2", element, FRL_CPU_5_WIDE_STRIDE_2)
 
 const kernel_case product_cases[] = {
     {"gemm_f32_1", check_gemm_f32, 1},

@@ -9,6 +9,7 @@ import functools
 
 import numpy as np
 import pytest
+
 from corpus import relative_error
 from graphs import Error, Graph, Quantised
 
@@ -150,9 +151,10 @@ class Case:
         settings = {**encoding, **self.clamp(), **self.rounding()}
         return self.graph.layer("binary", a, b, function=self.pick(*functions), **settings)
 
-    def window(self, image, kernel, most_pad):
+    def window(self, image, kernel, most_pad, keeps_size=False):
         """Settings that fit the image, and the output's two sizes."""
         strides = self.pick([1, 1], [1, 1], [2, 2], self.between(1, 3, 2))
+        strides = [1, 1] if keeps_size else strides
         dilations = self.pick([1, 1], [1, 1], [2, 2], self.between(1, 3, 2))
         pads = self.pick([0] * 4, [self.between(0, most_pad(size)) for size in kernel * 2])
         sizes = []
@@ -194,6 +196,44 @@ def separable(case):
     weights = case.weights([outputs, 1, 1, channels], 0)
     y, encoding = case.weighted("conv", y, weights, outputs, channels * 25)
     return case.follow(y, encoding, [*shape[:3], outputs])
+
+
+def winograd(case):
+    """3x3 with enough channels and pixels for each size of tile."""
+    channels, outputs = case.pick(16, 17, 24, 40), case.pick(16, 24, 33, 72)
+    image, pads = [case.pick(1, 2), *case.between(4, 19, 2), channels], case.between(0, 2, 4)
+    weights = case.weights([outputs, 3, 3, channels], 0)
+    y, encoding = case.weighted(
+        "conv", case.input(image), weights, outputs, channels * 9, pads=pads
+    )
+    sizes = [image[i + 1] + pads[i] + pads[i + 2] - 2 for i in (0, 1)]
+    return case.follow(y, encoding, [image[0], *sizes, outputs])
+
+
+def pipeline(case):
+    """Windowed layers in a row, with so much between them that it goes through in bands."""
+    case.is_large = True
+    shape = [case.pick(1, 1, 2), *case.between(*((60, 80) if case.is_float else (120, 140)), 2), 3]
+    y = case.input(shape)
+    for kind in ("conv", *case.random.permutation(["depthwise", "pointwise", "pool"])):
+        kernel = [1, 1] if kind == "pointwise" else case.between(1, 3, 2)
+        window, shape[1:3] = case.window(
+            shape, kernel, lambda size: size - 1, case.between(0, 2) > 0
+        )
+        if kind == "pool":
+            y = case.graph.layer("pool", y, window=kernel, function="max", **window)
+            continue
+        inputs = 1 if kind == "depthwise" else shape[3]
+        shape[3] = shape[3] if kind == "depthwise" else case.pick(24, 33)
+        weights, depth = (
+            case.weights([shape[3], *kernel, inputs], 0),
+            inputs * kernel[0] * kernel[1],
+        )
+        encoding = case.encoding(0.08 * depth**0.5)
+        y = case.graph.layer("conv", y, weights, **window, **encoding, **case.rounding())
+        if case.pick(True, False):
+            y = case.binary(y, case.input(case.pick(shape, shape[3:])), case.encoding(0.1))
+    return y
 
 
 def transpose_conv(case):
@@ -354,6 +394,7 @@ CASES = [
     conv,
     depthwise,
     separable,
+    winograd,
     transpose_conv,
     matmul,
     pool,
@@ -392,3 +433,11 @@ def check_seed(draw, seed):
 def test_cpu_agrees_with_ref(draw, seeds):
     for seed in seeds:
         check_seed(draw, seed)
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(6), pytest.param(range(6, 90), marks=pytest.mark.full)], ids=["few", "many"]
+)
+def test_pipelines_agree_with_ref(seeds):
+    for seed in seeds:
+        check_seed(pipeline, seed)

@@ -144,6 +144,8 @@ bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer)
 
 static const frl_cpu_op *op_that_runs(const frl_cpu *cpu, const frl_layer *whole)
 {
+    if (frl_layer_op(whole) == FRL_OP_FUSED && frl_layer_compiled(whole))
+        return frl_layer_compiled(whole);
     return frl_cpu_is_fast(cpu, whole) ? frl_cpu_op_of(main_layer(whole)) : &frl_cpu_plain_op;
 }
 
@@ -171,15 +173,9 @@ static frl_error *create(void *state, const frl_layer *layer, frl_workload *work
 {
     const frl_cpu *cpu = state;
     frl_cpu_build build = {cpu, workload, layer, main_layer(layer)};
-    const frl_cpu_op *op = op_that_runs(cpu, layer);
-    frl_cpu_step *step = build.step = frl_workload_allocate(workload, op->step_bytes);
-    if (!step)
-        return frl_out_of_memory();
-    step->cpu = cpu;
-    step->tasks = 1;
-    const char *kernel = frl_op_name(frl_layer_op(build.layer));
-    FRL_TRY(op->create(&build, &kernel));
-    step->is_shared &= step->tasks > 1;
+    const char *kernel = NULL;
+    FRL_TRY(frl_cpu_create_step(&build, op_that_runs(cpu, layer), &kernel));
+    frl_cpu_step *step = build.step;
     size_t scratch = 0;
     if (!frl_checked_mul(step->scratch_bytes, step->is_shared ? cpu->threads : 1, &scratch))
         return frl_out_of_memory();

@@ -15,6 +15,7 @@ frl_error *frl_cpu_bands_create(frl_cpu_build *build, frl_cpu_bands *bands, doub
     const size_t lines = frl_cpu_block_size(build, height, frl_divide_up(tasks, images),
                                             FRL_CPU_BLOCK_BYTES / line_bytes, 1);
     bands->lines = (frl_cpu_split){height, lines};
+    build->step->most_lines = lines;
     build->step->tasks = images * frl_cpu_span_count(bands->lines);
     frl_cpu_chain_reserve(build, &bands->chain, lines * line_elements);
     return NULL;
@@ -22,9 +23,12 @@ frl_error *frl_cpu_bands_create(frl_cpu_build *build, frl_cpu_bands *bands, doub
 
 frl_cpu_band frl_cpu_band_of(const frl_cpu_bands *bands, const frl_cpu_task *task)
 {
-    const size_t per_image = frl_cpu_span_count(bands->lines);
-    frl_cpu_band band = {task->index / per_image,
-                         frl_cpu_span_of(bands->lines, task->index % per_image)};
+    frl_cpu_band band = {task->image, task->lines};
+    if (!task->lines.count) {
+        const size_t per_image = frl_cpu_span_count(bands->lines);
+        band.image = task->index / per_image;
+        band.lines = frl_cpu_span_of(bands->lines, task->index % per_image);
+    }
     const size_t line = band.image * bands->lines.units + band.lines.first;
     band.block = (frl_cpu_block){{line * bands->width, band.lines.count * bands->width},
                                  {0, bands->channels}};

@@ -20,13 +20,28 @@ const frl_layer *frl_cpu_member(const frl_layer *whole, size_t index)
     return frl_layer_op(whole) == FRL_OP_FUSED ? frl_layer_member(whole, index) : whole;
 }
 
+frl_error *frl_cpu_create_step(frl_cpu_build *build, const frl_cpu_op *op, const char **kernel)
+{
+    frl_cpu_step *step = build->step = frl_workload_allocate(build->workload, op->step_bytes);
+    if (!step)
+        return frl_out_of_memory();
+    step->cpu = build->cpu;
+    step->tasks = 1;
+    *kernel = frl_op_name(frl_layer_op(build->layer));
+    FRL_TRY(op->create(build, kernel));
+    step->is_shared &= step->tasks > 1;
+    return NULL;
+}
+
 size_t frl_cpu_slot(const frl_cpu_build *build, const frl_tensor *tensor)
 {
+    if (build->is_stage && tensor == frl_layer_input(build->layer, 0))
+        return 0;
     size_t slot = 0;
     while (slot + 1 < frl_layer_input_count(build->whole) &&
            frl_layer_input(build->whole, slot) != tensor)
         slot++;
-    return slot;
+    return slot + build->is_stage;
 }
 
 size_t frl_cpu_reserve(frl_cpu_build *build, size_t bytes)
@@ -51,7 +66,7 @@ size_t frl_cpu_plan_tasks(frl_cpu_build *build, double cycles)
 {
     const size_t threads = build->cpu->threads;
     build->step->cycles = cycles;
-    build->step->is_shared = threads > 1 && cycles >= LEAST_SHARED_CYCLES;
+    build->step->is_shared = threads > 1 && !build->is_stage && cycles >= LEAST_SHARED_CYCLES;
     if (!build->step->is_shared)
         return 1;
     const size_t tasks =

@@ -50,6 +50,20 @@ static size_t chain_start(const frl_layer *whole)
     return start;
 }
 
+/* The members of the chain that follows `build->layer`, or begins with it. */
+static frl_cpu_span chain_members(const frl_cpu_build *build)
+{
+    size_t start = 0;
+    while (frl_cpu_member(build->whole, start) != build->layer)
+        start++;
+    start += !frl_cpu_is_elementwise(build->layer);
+    size_t end = start;
+    while (end < frl_cpu_member_count(build->whole) &&
+           frl_cpu_is_elementwise(frl_cpu_member(build->whole, end)))
+        end++;
+    return (frl_cpu_span){start, end - start};
+}
+
 /* The value that comes down to the member at `index`; NULL for the very first. */
 static const frl_tensor *value_at(const frl_layer *whole, size_t index)
 {
@@ -106,13 +120,13 @@ static void settle_space(frl_cpu_chain *chain, frl_cpu_space *space,
     }
 }
 
-static frl_error *repeat_short_row(frl_cpu_build *build, const frl_cpu_chain *chain, frl_cpu_operand *operand)
+static frl_error *repeat_short_row(frl_cpu_build *build, const frl_cpu_chain *chain,
+                                   const frl_tensor *tensor, frl_cpu_operand *operand)
 {
-    const frl_tensor *tensor = frl_layer_input(build->whole, operand->slot);
     const size_t lanes = build->cpu->kernels.lanes;
     const size_t columns = chain->dims[0];
-    if (!frl_tensor_is_constant(tensor) || frl_tensor_count(tensor) != columns || !operand->strides[0] ||
-        columns >= SHORT_ROW_VECTORS * lanes || chain->dims[1] < 4 * lanes)
+    if (!frl_tensor_is_constant(tensor) || frl_tensor_count(tensor) != columns ||
+        !operand->strides[0] || columns >= SHORT_ROW_VECTORS * lanes || chain->dims[1] < 4 * lanes)
         return NULL;
     const size_t bytes = columns * operand->element_bytes;
     const void *row = NULL;
@@ -130,14 +144,16 @@ static frl_error *repeat_short_row(frl_cpu_build *build, const frl_cpu_chain *ch
 frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain)
 {
     const frl_layer *whole = build->whole;
-    const frl_tensor *y = frl_layer_output(whole, 0);
-    const size_t start = chain_start(whole);
+    const frl_cpu_span members = chain_members(build);
+    const size_t start = members.first;
+    const frl_tensor *y = value_at(whole, start + members.count);
     frl_cpu_space space = frl_cpu_space_of(y);
+    const frl_tensor *tensors[FRL_CPU_SPACE_OPERANDS];
     frl_cpu_operand *operands[FRL_CPU_SPACE_OPERANDS];
     operands[frl_cpu_space_add(&space, y)] = &chain->output;
     chain->output.element_bytes = frl_cpu_element_bytes(y);
     chain->value_bytes = chain->widest = start ? frl_cpu_element_bytes(value_at(whole, start)) : 1;
-    chain->link_count = frl_cpu_member_count(whole) - start;
+    chain->link_count = members.count;
     frl_cpu_operand *spare = NULL;
     if (chain->link_count) {
         chain->links = frl_cpu_allocate(build, chain->link_count, sizeof *chain->links);
@@ -149,6 +165,7 @@ frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain)
         const frl_layer *member = frl_cpu_member(whole, start + l);
         frl_cpu_link *link = &chain->links[l];
         FRL_TRY(frl_cpu_link_create(build, member, link));
+        link->layer = member;
         link->arity = arity(member);
         link->result_bytes = frl_cpu_element_bytes(frl_layer_output(member, 0));
         chain->widest = FRL_MAX(chain->widest, link->result_bytes);
@@ -158,12 +175,13 @@ frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain)
             if (x == value_at(whole, start + l))
                 continue;
             *spare = (frl_cpu_operand){frl_cpu_slot(build, x), frl_cpu_element_bytes(x)};
+            tensors[space.operands] = x;
             link->operands[i] = operands[frl_cpu_space_add(&space, x)] = spare++;
         }
     }
     settle_space(chain, &space, operands, start > 0);
-for (size_t i = 1; i < space.operands; i++)
-FRL_TRY(repeat_short_row(build, chain, operands[i]));
+    for (size_t i = 1; i < space.operands; i++)
+        FRL_TRY(repeat_short_row(build, chain, tensors[i], operands[i]));
     return NULL;
 }
 
@@ -205,6 +223,19 @@ frl_cpu_target frl_cpu_chain_target(const frl_cpu_chain *chain, const frl_cpu_ta
     if (!chain->link_count)
         return locate(chain, &chain->output, task->call->outputs[0], block);
     return buffer_of(chain, task, 0, block.columns.count * chain->value_bytes);
+}
+
+void frl_cpu_aim_absorbed(const frl_cpu_chain *chain, const frl_cpu_task *task, frl_cpu_block block,
+                          frl_cpu_result *result)
+{
+    if (result->slopes)
+        result->slopes += block.columns.first;
+    if (!chain->addend)
+        return;
+    const frl_cpu_target addend =
+        locate(chain, chain->addend, task->call->inputs[chain->addend->slot], block);
+    result->addend = addend.y;
+    result->addend_stride = addend.stride;
 }
 
 /* What has come down the chain so far. */
@@ -261,10 +292,17 @@ static void run_link(const frl_cpu_chain *chain, const frl_cpu_link *link, const
 
 void frl_cpu_chain_finish(const frl_cpu_chain *chain, const frl_cpu_task *task, frl_cpu_block block)
 {
+    if (chain->link_count)
+        frl_cpu_chain_finish_from(chain, task, block,
+                                  task->scratch ? frl_cpu_chain_target(chain, task, block)
+                                                : (frl_cpu_target){0});
+}
+
+void frl_cpu_chain_finish_from(const frl_cpu_chain *chain, const frl_cpu_task *task,
+                               frl_cpu_block block, frl_cpu_target from)
+{
     const size_t columns = block.columns.count;
-    chain_value value = {.bytes = chain->value_bytes};
-    if (chain->link_count && task->scratch)
-        value.place = buffer_of(chain, task, 0, columns * value.bytes);
+    chain_value value = {from, chain->value_bytes};
     for (size_t l = 0; l < chain->link_count; l++) {
         const frl_cpu_link *link = &chain->links[l];
         chain_value next = {.bytes = link->result_bytes};

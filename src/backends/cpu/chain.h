@@ -14,13 +14,14 @@ typedef struct frl_cpu_operand {
     size_t slot;
     size_t element_bytes;
     ptrdiff_t strides[FRL_CPU_SPACE_RANK];
-/* For a constant that is one short row: `copies` of it, end to end, so that as many rows of the
- * other operands can pass as one. */
-const void *repeated;
-size_t copies;
+    /* For a constant that is one short row: `copies` of it, end to end, so that as many rows of the
+     * other operands can pass as one. */
+    const void *repeated;
+    size_t copies;
 } frl_cpu_operand;
 
 typedef struct frl_cpu_link {
+    const frl_layer *layer;
     frl_cpu_map_fn *kernel;
     frl_cpu_math math;
     double cycles; /* for a vector */
@@ -39,6 +40,7 @@ typedef struct frl_cpu_chain {
     size_t widest;      /* of any element on the way */
     double cycles;      /* for an element */
     size_t buffers[2];
+    const frl_cpu_operand *addend; /* of a link that the head has absorbed */
 } frl_cpu_chain;
 
 /* A rectangle of the output. Only a workload that is all chain has more than one plane. */
@@ -69,6 +71,19 @@ frl_cpu_target frl_cpu_chain_target(const frl_cpu_chain *chain, const frl_cpu_ta
                                     frl_cpu_block block);
 void frl_cpu_chain_finish(const frl_cpu_chain *chain, const frl_cpu_task *task,
                           frl_cpu_block block);
+
+/* The same, for a block that the head has put at `value`. */
+void frl_cpu_chain_finish_from(const frl_cpu_chain *chain, const frl_cpu_task *task,
+                               frl_cpu_block block, frl_cpu_target value);
+
+/* Each moves the chain's first link into the head's result, if a kernel can do it there. */
+void frl_cpu_absorb_addend(const frl_cpu_build *build, frl_cpu_chain *chain,
+                           frl_cpu_result *result);
+frl_error *frl_cpu_absorb_activation(frl_cpu_build *build, frl_cpu_chain *chain,
+                                     frl_cpu_result *result);
+/* Points what was absorbed at one block's part of it. */
+void frl_cpu_aim_absorbed(const frl_cpu_chain *chain, const frl_cpu_task *task, frl_cpu_block block,
+                          frl_cpu_result *result);
 
 /* Chooses the kernel and constants for one elementwise layer. */
 frl_error *frl_cpu_link_create(frl_cpu_build *build, const frl_layer *layer, frl_cpu_link *link);

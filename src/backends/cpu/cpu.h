@@ -26,12 +26,19 @@ typedef struct frl_cpu {
 
 /* ---- Steps and tasks ------------------------------------------------------------------------- */
 
+typedef struct frl_cpu_span {
+    size_t first, count;
+} frl_cpu_span;
+
 typedef struct frl_cpu_task {
     const frl_call *call;
     const frl_cpu_kernels *kernels;
     size_t index;
     char *scratch; /* this thread's own */
     size_t round;
+    /* A stage of a pipeline is told which lines to make, in place of an index. */
+    size_t image;
+    frl_cpu_span lines;
 } frl_cpu_task;
 
 /* The first member of every workload's data. Its tasks are independent of one another. */
@@ -45,6 +52,7 @@ typedef struct frl_cpu_step {
     double cycles; /* a rough estimate for the whole step on one thread */
     bool is_shared;
     size_t scratch_bytes; /* for each thread */
+    size_t most_lines;    /* that a task can make, if it is a stage */
 } frl_cpu_step;
 
 frl_error *frl_cpu_open_runner(void *state, void **runner_state);
@@ -59,6 +67,7 @@ typedef struct frl_cpu_build {
     const frl_layer *whole; /* the workload's layer, which may be fused */
     const frl_layer *layer; /* the same, or else the member that does the main work */
     frl_cpu_step *step;
+    bool is_stage; /* of a pipeline, which puts the input of `layer` in front of those of `whole` */
 } frl_cpu_build;
 
 /* How the backend runs one operator. */
@@ -93,6 +102,8 @@ frl_error *frl_cpu_rewrite(void *state, frl_part *part);
 size_t frl_cpu_member_count(const frl_layer *whole);
 const frl_layer *frl_cpu_member(const frl_layer *whole, size_t index);
 
+/* Allocates `build->step`, and has the operator fill it in. */
+frl_error *frl_cpu_create_step(frl_cpu_build *build, const frl_cpu_op *op, const char **kernel);
 /* Where a run finds this tensor among its inputs. */
 size_t frl_cpu_slot(const frl_cpu_build *build, const frl_tensor *tensor);
 /* An offset into each thread's scratch, aligned to a cache line. */
@@ -112,10 +123,6 @@ size_t frl_cpu_block_size(const frl_cpu_build *build, size_t units, size_t block
 typedef struct frl_cpu_split {
     size_t units, size;
 } frl_cpu_split;
-
-typedef struct frl_cpu_span {
-    size_t first, count;
-} frl_cpu_span;
 
 /* Plans a step whose tasks are runs of equal units, each touching `unit_bytes`. */
 frl_cpu_split frl_cpu_split_evenly(frl_cpu_build *build, size_t units, double unit_cycles,
@@ -153,6 +160,8 @@ static inline bool frl_cpu_is_q8(const frl_tensor *tensor)
 size_t frl_cpu_dim(const frl_tensor *tensor, int axis);
 /* The product of the dimensions from `first` up to `end`. */
 size_t frl_cpu_extent(const frl_tensor *tensor, int first, int end);
+/* In bytes. A tensor that lies inside a fused layer counts as dense. */
+size_t frl_cpu_stride(const frl_tensor *tensor, int axis);
 /* The bytes between the rows of a tensor in FRL_LAYOUT_ROWS. */
 size_t frl_cpu_row_stride(const frl_tensor *tensor);
 frl_cpu_element frl_cpu_element_of(const frl_tensor *tensor);

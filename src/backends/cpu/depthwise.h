@@ -1,26 +1,28 @@
-/* Depthwise convolution with one output for each channel, by itself or in front of a product. */
+/* Depthwise convolution with one output for each channel. */
 #ifndef FRL_CPU_DEPTHWISE_H
 #define FRL_CPU_DEPTHWISE_H
 
 #include "weights.h"
 
-typedef struct frl_cpu_filtering {
-    frl_cpu_depthwise_fn *kernel;
-    const char *kernel_name;
-    frl_cpu_depthwise job;
-    frl_cpu_finish finish;
-    size_t x_slot;
-    /* For one line of output. */
-    double line_cycles;
-    size_t line_bytes;
-} frl_cpu_filtering;
+enum {
+    /* Floats hold every whole number up to this. */
+    FRL_CPU_EXACT_IN_FLOAT = 1 << 24
+};
+
+typedef struct frl_cpu_filter_form {
+    bool in_bytes;
+    bool must_keep_sums; /* as a sum in floats that started from the bias would not be exact */
+} frl_cpu_filter_form;
 
 /* Whether the convolution is one that the depthwise kernels take. */
 bool frl_cpu_is_depthwise(const frl_layer *layer);
-frl_error *frl_cpu_filtering_create(const frl_cpu_build *build, frl_cpu_filtering *filtering);
-/* Takes scratch for runs of up to this many lines. */
-void frl_cpu_filtering_reserve(frl_cpu_build *build, frl_cpu_filtering *filtering, size_t lines);
-void frl_cpu_filter_lines(const frl_cpu_filtering *filtering, const frl_cpu_task *task,
-                          size_t image, frl_cpu_span lines, frl_cpu_target target);
+
+size_t frl_cpu_filter_bytes(const frl_cpu_kernels *kernels, size_t taps, size_t channels);
+/* The matrix has a dense column for each channel, and a segment for each line of the window.
+ * `filter` starts as zeros. */
+frl_cpu_filter_form frl_cpu_pack_filter(const frl_cpu_kernels *kernels,
+                                        const frl_cpu_matrix *matrix, frl_cpu_source source,
+                                        const frl_cpu_columns *columns, size_t channels,
+                                        float *filter);
 
 #endif

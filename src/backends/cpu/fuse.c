@@ -1,37 +1,69 @@
-/* Joins each layer with the elementwise layers that follow it. */
+/* Joins each layer with the elementwise layers that follow it, and those into pipelines. */
 #include <stdio.h>
 
 #include "chain.h"
+#include "pipeline.h"
 
-/* The one layer that uses the result, perhaps twice; or NULL. */
-static const frl_layer *only_user(const frl_part *part, const frl_layer *layer)
+typedef struct fusion {
+    const frl_cpu *cpu;
+    frl_part *part;
+    const frl_layer *members[FRL_CPU_MOST_PIPED_LAYERS];
+    const frl_layer *heads[FRL_CPU_MOST_STAGES];
+    size_t member_count, head_count;
+} fusion;
+
+/* The one layer that uses the last member's result, perhaps twice; or NULL. */
+static const frl_layer *only_user(const fusion *fused)
 {
-    const frl_tensor *y = frl_layer_output(layer, 0);
+    const frl_tensor *y = frl_layer_output(fused->members[fused->member_count - 1], 0);
     const size_t uses = frl_tensor_use_count(y);
     const frl_layer *user = uses ? frl_tensor_user(y, 0) : NULL;
     if (!user || uses > 2 || frl_tensor_user(y, uses - 1) != user)
         return NULL;
-    return frl_part_contains(part, user) ? user : NULL;
+    return frl_part_contains(fused->part, user) && frl_cpu_is_fast(fused->cpu, user) ? user : NULL;
+}
+
+static void add_with_chain(fusion *fused, const frl_layer *head)
+{
+    const size_t end = FRL_MIN(fused->member_count + FRL_CPU_MOST_LINKS, FRL_CPU_MOST_PIPED_LAYERS);
+    fused->heads[fused->head_count++] = fused->members[fused->member_count++] = head;
+    while (fused->member_count < end) {
+        const frl_tensor *value = frl_layer_output(fused->members[fused->member_count - 1], 0);
+        const frl_layer *next = only_user(fused);
+        if (!next || !frl_cpu_chain_can_take(next, value, !frl_cpu_is_elementwise(head)))
+            break;
+        fused->members[fused->member_count++] = next;
+    }
+}
+
+static bool add_stage(fusion *fused)
+{
+    const frl_layer *next = only_user(fused);
+    if (!next || fused->head_count == FRL_CPU_MOST_STAGES ||
+        fused->member_count + FRL_CPU_MOST_LINKS > FRL_CPU_MOST_PIPED_LAYERS ||
+        !frl_cpu_can_pipe(fused->cpu, fused->heads[0]) || !frl_cpu_can_pipe(fused->cpu, next))
+        return false;
+    fused->heads[fused->head_count] = next;
+    if (!frl_cpu_pipeline_pays(fused->cpu, fused->heads, fused->head_count + 1))
+        return false;
+    add_with_chain(fused, next);
+    return true;
 }
 
 static frl_error *fuse_from(const frl_cpu *cpu, frl_part *part, const frl_layer *head)
 {
-    const frl_layer *members[FRL_CPU_MOST_LINKS] = {head};
-    const bool has_head = !frl_cpu_is_elementwise(head);
-    size_t count = 1;
-    while (count < FRL_COUNT_OF(members)) {
-        const frl_layer *last = members[count - 1];
-        const frl_layer *next = only_user(part, last);
-        if (!next || !frl_cpu_is_fast(cpu, next) ||
-            !frl_cpu_chain_can_take(next, frl_layer_output(last, 0), has_head))
-            break;
-        members[count++] = next;
-    }
-    if (count == 1)
+    fusion fused = {cpu, part};
+    add_with_chain(&fused, head);
+    while (add_stage(&fused))
+        ;
+    if (fused.member_count == 1)
         return NULL;
+    const bool is_pipeline = fused.head_count > 1;
     char name[64];
-    (void)snprintf(name, sizeof name, "%s chain", frl_op_name(frl_layer_op(head)));
-    return frl_part_substitute(part, name, count, members, NULL, NULL);
+    (void)snprintf(name, sizeof name, "%s %s", frl_op_name(frl_layer_op(head)),
+                   is_pipeline ? "pipeline" : "chain");
+    return frl_part_substitute(part, name, fused.member_count, fused.members,
+                               is_pipeline ? (void *)&frl_cpu_pipeline_op : NULL, NULL);
 }
 
 frl_error *frl_cpu_rewrite(void *state, frl_part *part)

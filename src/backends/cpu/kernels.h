@@ -56,6 +56,12 @@ typedef struct frl_cpu_result {
     float least, most;
     frl_cpu_range range;
     bool keep_sums;
+    /* Floats go through these before the clamp, each if it is set. An addend may lie exactly under
+     * the result; depthwise kernels take none. */
+    const void *addend;
+    size_t addend_stride;
+    const float *slopes; /* of each column below zero, with a vector to spare */
+    bool hard_swish;
 } frl_cpu_result;
 
 /* The left side of a matrix product: row r is the segments at base + rows[r] + segments[s]. */
@@ -76,12 +82,16 @@ enum {
     FRL_CPU_PANEL_INTEGER_HEADER = 3,
 };
 
+/* The columns may run through several panels, one after another, of the kernel's own width. */
 typedef struct frl_cpu_gemm {
     size_t rows, columns;
     frl_cpu_patches x;
     const void *panel;
     const int32_t *row_sums; /* NULL if every correction is 0 */
     frl_cpu_result result;
+    /* What is to be brought into the cache meanwhile: the next job's panels. */
+    const void *ahead;
+    size_t ahead_bytes;
 } frl_cpu_gemm;
 
 /* Sums to bytes, with a scale for each column. */
@@ -101,12 +111,54 @@ typedef struct frl_cpu_axis {
     size_t input, output, kernel, stride, dilation, pad;
 } frl_cpu_axis;
 
-/* A depthwise filter is lines of a float for each channel, filled out to the widest vector. */
+/* ---- Winograd's convolution ------------------------------------------------------------------ */
+
+/* By the side of a tile of output. A tile of input is two pixels wider, and becomes as many
+ * positions as it has pixels. */
+typedef enum frl_cpu_winograd {
+    FRL_CPU_WINOGRAD_2_F32,
+    FRL_CPU_WINOGRAD_4_F32,
+    FRL_CPU_WINOGRAD_2_Q8, /* in int16, and exact while four times each sum fits in 32 bits */
+    FRL_CPU_WINOGRADS
+} frl_cpu_winograd;
+
+/* One tile of input, with at least a vector of floats, or of int16, in each pixel. */
+typedef struct frl_cpu_input_tile {
+    const char *const *pixels;
+    size_t channels;
+    frl_cpu_source source;
+    void *y;
+    size_t position_stride;
+} frl_cpu_input_tile;
+
+/* One tile of output, or its top left. Sums and bias are filled out to whole vectors. The result
+ * has `line_rows` rows for each line, and integers stay sums. */
+typedef struct frl_cpu_output_tile {
+    const void *sums;
+    size_t position_stride;
+    const int32_t *bias;
+    size_t lines, pixels, columns, line_rows;
+    frl_cpu_result result;
+} frl_cpu_output_tile;
+
+typedef struct frl_cpu_transforms {
+    /* From nine rows of whole vectors, one for each tap, to a row for each position. */
+    void (*filter)(const frl_cpu_rows *rows);
+    void (*input)(const frl_cpu_input_tile *tile);
+    void (*output)(const frl_cpu_output_tile *tile);
+} frl_cpu_transforms;
+
+/* ---- Depthwise convolution ------------------------------------------------------------------- */
+
+/* A filter has these lines, of one vector each, for each vector of channels; the last vector
+ * overlaps the one before it, if there is one. A tap is a float, or if the filter is `in_bytes`
+ * the signed bytes of FRL_CPU_FILTER_DEPTH lines of the window. */
 enum {
-    FRL_CPU_FILTER_START, /* the bias */
+    FRL_CPU_FILTER_START, /* the bias as a float, for results that are not sums */
     FRL_CPU_FILTER_SCALE,
-    FRL_CPU_FILTER_BIAS, /* the same as int32, which a kernel takes if the sums are kept, or if it likes */
+    FRL_CPU_FILTER_BIAS, /* the same as int32 */
     FRL_CPU_FILTER_TAPS,
+    FRL_CPU_FILTER_DEPTH = 3,
 };
 
 /* Whole lines of one image. The result starts at `first_line`, and has a row for each pixel. */
@@ -116,20 +168,19 @@ typedef struct frl_cpu_depthwise {
     frl_cpu_axis down, across;
     size_t first_line, lines;
     const float *filter;
-    size_t filter_stride; /* in floats */
-    int32_t zero;         /* what padding holds */
-const void *padding; /* a line of it, for the sliding kernels */
-    size_t weight_parts; /* how many signed bytes it takes to add up to any one weight */
-frl_cpu_result result;
+    bool in_bytes;       /* only where `dot_depth` is 4 */
+    const void *padding; /* a line of it, and at least a vector */
+    frl_cpu_result result;
 } frl_cpu_depthwise;
 
-/* By size and by stride across. Those with a stride take no dilation across. */
+/* By the window's width and its stride across. Those with a stride take no dilation across. */
 typedef enum frl_cpu_window {
+    FRL_CPU_FEW_CHANNELS, /* any window, and the only kernel for less than a vector of them */
     FRL_CPU_ANY_WINDOW,
-    FRL_CPU_3X3,
-    FRL_CPU_3X3_STRIDE_2,
-    FRL_CPU_5X5,
-    FRL_CPU_5X5_STRIDE_2,
+    FRL_CPU_3_WIDE,
+    FRL_CPU_3_WIDE_STRIDE_2,
+    FRL_CPU_5_WIDE,
+    FRL_CPU_5_WIDE_STRIDE_2,
     FRL_CPU_WINDOWS
 } frl_cpu_window;
 
@@ -317,8 +368,8 @@ typedef struct frl_cpu_kernels {
     void (*sum_rows_q8)(const frl_cpu_patches *x, size_t rows, int32_t *sums);
     void (*rescale_sums)(const frl_cpu_sums *sums);
 
+    frl_cpu_transforms winograd[FRL_CPU_WINOGRADS]; /* zeros for one that the level lacks */
     frl_cpu_depthwise_fn *depthwise[FRL_CPU_ELEMENTS][FRL_CPU_WINDOWS];
-    size_t least_sliding_channels; /* fewer take FRL_CPU_ANY_WINDOW */
 
     frl_cpu_map_fn *function_f32[FRL_FN_LINEAR + 1]; /* by frl_function, where there is one */
     frl_cpu_map_fn *clamp_f32;

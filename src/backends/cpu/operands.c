@@ -25,11 +25,18 @@ size_t frl_cpu_extent(const frl_tensor *tensor, int first, int end)
     return extent;
 }
 
+size_t frl_cpu_stride(const frl_tensor *tensor, int axis)
+{
+    const size_t stride = (size_t)frl_tensor_strides(tensor)[axis];
+    return (stride ? stride : frl_cpu_extent(tensor, axis + 1, frl_tensor_rank(tensor))) *
+           frl_cpu_element_bytes(tensor);
+}
+
 size_t frl_cpu_row_stride(const frl_tensor *tensor)
 {
     for (int axis = frl_tensor_rank(tensor) - 2; axis >= 0; axis--)
         if (frl_cpu_dim(tensor, axis) > 1)
-            return (size_t)frl_tensor_strides(tensor)[axis] * frl_cpu_element_bytes(tensor);
+            return frl_cpu_stride(tensor, axis);
     return frl_cpu_dim(tensor, -1) * frl_cpu_element_bytes(tensor);
 }
 
@@ -69,7 +76,7 @@ frl_cpu_range frl_cpu_range_of(const frl_layer *layer)
     const double most = least + UINT8_MAX;
     return (frl_cpu_range){
         .zero = frl_tensor_zero_point(y, 0),
-.flip = (int32_t)-least,
+        .flip = (int32_t)-least,
         .least = (int32_t)fmin(fmax(ceil(bound(layer, FRL_ATTR_MIN, least)), least), most),
         .most = (int32_t)fmax(fmin(floor(bound(layer, FRL_ATTR_MAX, most)), most), least),
     };

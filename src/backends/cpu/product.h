@@ -41,6 +41,7 @@ typedef struct frl_cpu_product {
     const char *panels;
     size_t panel_bytes, group_bytes;
     frl_cpu_split panel_columns, task_panels, block_lines, block_pixels;
+    size_t panels_at_once; /* which each tile of rows goes through before the next */
     frl_cpu_patches patches;
     bool is_staged, is_corrected;
     size_t staged_pixel, staged_line;
@@ -48,14 +49,8 @@ typedef struct frl_cpu_product {
 } frl_cpu_product;
 
 /* Describes the input of a layer whose window is already in `down` and `across`. */
-void frl_cpu_product_take_images(frl_cpu_product *product, const frl_tensor *x);
+void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *product);
 frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product);
 void frl_cpu_product_run(const void *step, const frl_cpu_task *task);
-
-/* The input that `outputs` neighbours cover. */
-static inline size_t frl_cpu_reach(frl_cpu_axis axis, size_t outputs)
-{
-    return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-}
 
 #endif

@@ -16,23 +16,20 @@ static bool is_integer(const frl_cpu_product *product)
     return product->element != FRL_CPU_F32;
 }
 
-static bool is_padded(frl_cpu_axis axis)
-{
-    return axis.pad || frl_cpu_reach(axis, axis.output) > axis.input;
-}
-
 static bool is_pointwise(frl_cpu_axis axis)
 {
     return axis.kernel == 1 && axis.stride == 1 && !axis.pad && axis.input == axis.output;
 }
 
-void frl_cpu_product_take_images(frl_cpu_product *product, const frl_tensor *x)
+void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *product)
 {
+    const frl_tensor *x = frl_layer_input(build->layer, 0);
     product->images = frl_cpu_dim(x, 0);
     product->pixel_stride = frl_cpu_row_stride(x);
     product->line_stride = product->across.input * product->pixel_stride;
     product->image_stride = product->down.input * product->line_stride;
-    if (product->spreads || !is_pointwise(product->down) || !is_pointwise(product->across))
+    if (build->is_stage || product->spreads || !is_pointwise(product->down) ||
+        !is_pointwise(product->across))
         return;
     product->across.input = product->across.output *= product->images * product->down.input;
     product->images = product->down.input = product->down.output = 1;
@@ -51,6 +48,13 @@ static void choose_panels(const frl_cpu_kernels *kernels, frl_cpu_product *produ
     product->panel_bytes = frl_cpu_panel_bytes(kernels, &product->matrix, width);
     product->group_bytes = product->columns / width * product->panel_bytes +
                            frl_cpu_panel_bytes(kernels, &product->matrix, last);
+    product->panels_at_once =
+        product->batches ? 1 : FRL_MAX(FEW_WEIGHT_BYTES / product->panel_bytes, 1);
+}
+
+static size_t columns_at_once(const frl_cpu_product *product)
+{
+    return FRL_MIN(product->panels_at_once * product->panel_columns.size, product->columns);
 }
 
 static void pack_panels(const frl_cpu_build *build, const frl_cpu_matrix *matrix,
@@ -152,7 +156,7 @@ static size_t staged_element_bytes(const frl_cpu_kernels *kernels, const frl_cpu
 
 static bool needs_staging(const frl_cpu_kernels *kernels, const frl_cpu_product *product)
 {
-    if (is_padded(product->down) || is_padded(product->across))
+    if (frl_cpu_is_padded(product->down) || frl_cpu_is_padded(product->across))
         return true;
     return is_integer(product) &&
            (product->element != FRL_CPU_U8 || kernels->dot_depth != 4 || product->channels % 4 ||
@@ -204,20 +208,21 @@ static void choose_blocks(frl_cpu_build *build, frl_cpu_product *product)
     const size_t tile = kernels->tile_rows[product->panel_columns.size / kernels->lanes - 1];
     const bool has_few_weights = product->group_bytes <= FEW_WEIGHT_BYTES && !product->batches;
     const size_t row_bytes = product->staged_pixel * product->across.stride * product->down.stride +
-                             product->panel_columns.size * product->chain.widest;
+                             columns_at_once(product) * product->chain.widest;
     const size_t most =
         FRL_MAX((has_few_weights ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES) / row_bytes,
                 LEAST_BLOCK_TILES * tile);
     const size_t width = product->across.output;
     const size_t height = product->down.output;
     /* A block's pixels must be consecutive rows of the output: whole lines, or part of one. */
-    const bool whole_lines =
-        (height >= blocks && height > 1 && width <= 4 * most) || product->spread_down.places > 1;
+    const bool whole_lines = (height >= blocks && height > 1 && width <= 4 * most) ||
+                             build->is_stage || product->spread_down.places > 1;
     const size_t line_blocks = frl_divide_up(blocks, height);
     product->block_lines = (frl_cpu_split){
         height, whole_lines ? frl_cpu_block_size(build, height, blocks, most / width, 1) : 1};
     product->block_pixels = (frl_cpu_split){
         width, whole_lines ? width : frl_cpu_block_size(build, width, line_blocks, most, tile)};
+    build->step->most_lines = product->block_lines.size;
     build->step->tasks = others * frl_cpu_span_count(product->block_lines) *
                          frl_cpu_span_count(product->block_pixels);
 }
@@ -258,7 +263,7 @@ static frl_error *make_patches(frl_cpu_build *build, frl_cpu_product *product)
 static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_product *product)
 {
     const size_t rows = product->block_lines.size * product->block_pixels.size;
-    const size_t width = FRL_MIN(product->panel_columns.size, product->columns);
+    const size_t width = columns_at_once(product);
     if (product->is_staged) {
         const size_t lines = frl_cpu_reach(product->down, product->block_lines.size);
         const size_t pixels = frl_cpu_reach(product->across, product->block_pixels.size);
@@ -306,6 +311,10 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
     choose_panels(kernels, product);
     FRL_TRY(share_weights(build, product));
     FRL_TRY(frl_cpu_chain_create(build, &product->chain));
+    if (!product->spreads) {
+        frl_cpu_absorb_addend(build, &product->chain, &product->finish.result);
+        FRL_TRY(frl_cpu_absorb_activation(build, &product->chain, &product->finish.result));
+    }
     choose_blocks(build, product);
     FRL_TRY(reserve_scratch(build, product));
     return make_patches(build, product);

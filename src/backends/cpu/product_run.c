@@ -21,8 +21,15 @@ static frl_cpu_span take_span(size_t *number, frl_cpu_split split)
 }
 
 /* Panels vary slowest, so that a thread's share of the tasks is a share of the weights. */
-static product_block block_of(const frl_cpu_product *product, size_t index)
+static product_block block_of(const frl_cpu_product *product, const frl_cpu_task *task)
 {
+    if (task->lines.count)
+        return (product_block){task->image,
+                               0,
+                               task->lines,
+                               {0, product->across.output},
+                               {0, product->task_panels.units}};
+    size_t index = task->index;
     product_block block;
     block.group = take_digit(&index, product->groups);
     block.pixels = take_span(&index, product->block_pixels);
@@ -38,21 +45,6 @@ static ptrdiff_t batch_offset(const frl_cpu_product *product, size_t operand, si
     return frl_cpu_plane_offset(space->rank, space->dims, space->strides[operand], image);
 }
 
-/* What a block reads along one axis: padding, then input from `first` on, then padding. */
-typedef struct coverage {
-    size_t before, inside, after, first;
-} coverage;
-
-static coverage cover(frl_cpu_axis axis, frl_cpu_span outputs)
-{
-    const int64_t reach = (int64_t)frl_cpu_reach(axis, outputs.count);
-    const int64_t start = (ptrdiff_t)(outputs.first * axis.stride - axis.pad);
-    const int64_t before = frl_clamp(-start, 0, reach);
-    const int64_t end = frl_clamp((int64_t)axis.input - start, before, reach);
-    return (coverage){(size_t)before, (size_t)(end - before), (size_t)(reach - end),
-                      (size_t)(start + before)};
-}
-
 static void stage_rows(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_rows rows)
 {
     if (product->element == FRL_CPU_F32)
@@ -62,7 +54,7 @@ static void stage_rows(const frl_cpu_product *product, const frl_cpu_task *task,
 }
 
 static void stage_inside(const frl_cpu_product *product, const frl_cpu_task *task, const char *x,
-                         char *staged, coverage down, coverage across)
+                         char *staged, frl_cpu_coverage down, frl_cpu_coverage across)
 {
     const size_t pixel_bytes = product->channels * (product->element == FRL_CPU_F32 ? 4 : 1);
     frl_cpu_rows rows = {
@@ -116,8 +108,8 @@ static const char *read_input(const frl_cpu_product *product, const frl_cpu_task
         return x + block->lines.first * product->down.stride * product->line_stride +
                block->pixels.first * product->across.stride * product->pixel_stride;
 
-    const coverage down = cover(product->down, block->lines);
-    const coverage across = cover(product->across, block->pixels);
+    const frl_cpu_coverage down = frl_cpu_cover(product->down, block->lines);
+    const frl_cpu_coverage across = frl_cpu_cover(product->across, block->pixels);
     const frl_cpu_span all = {0, across.before + across.inside + across.after};
     const frl_cpu_span inside = {down.before, down.inside};
     /* The padding comes last, since staging may write past the end of a row. */
@@ -197,11 +189,23 @@ static frl_cpu_target target_of(const frl_cpu_product *product, const frl_cpu_ta
                             product->columns * bytes};
 }
 
+/* The columns of some panels from `first` on, all of which one kernel can take. */
+static frl_cpu_span next_columns(const frl_cpu_product *product, size_t lanes, size_t first,
+                                 size_t end)
+{
+    const size_t width = product->panel_columns.size;
+    const size_t start = first * width;
+    const size_t whole = FRL_MIN(end - first, product->panels_at_once) * width;
+    const size_t count = FRL_MIN(whole, product->columns - start);
+    const bool ends_narrow = count > width && whole - count >= lanes;
+    return (frl_cpu_span){start, ends_narrow ? whole - width : count};
+}
+
 void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
 {
     const frl_cpu_product *product = step;
     const frl_cpu_kernels *kernels = task->kernels;
-    const product_block block = block_of(product, task->index);
+    const product_block block = block_of(product, task);
     frl_cpu_gemm_fn *const *gemms =
         product->element == FRL_CPU_F32 ? kernels->gemm_f32 : kernels->gemm_q8;
     frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count, .x = product->patches};
@@ -213,15 +217,21 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
     }
     const size_t line = block.image * product->down.output + block.lines.first;
     frl_cpu_block output = {{line * product->across.output + block.pixels.first, job.rows}};
-    for (size_t panel = block.panels.first; panel < block.panels.first + block.panels.count;
-         panel++) {
-        output.columns = frl_cpu_span_of(product->panel_columns, panel);
+    const size_t width = product->panel_columns.size;
+    const size_t end = block.panels.first + block.panels.count;
+    for (size_t panel = block.panels.first; panel < end;) {
+        output.columns = next_columns(product, kernels->lanes, panel, end);
         output.columns.first += block.group * product->columns;
         const frl_cpu_target target = target_of(product, task, output);
+        const size_t panels = frl_divide_up(output.columns.count, width);
         job.columns = output.columns.count;
         job.panel = find_panel(product, task, &block, panel);
+        panel += panels;
+        job.ahead = (const char *)job.panel + panels * product->panel_bytes;
+        job.ahead_bytes = panel < end && !product->batches ? panels * product->panel_bytes : 0;
         job.result = frl_cpu_begin_block(&product->finish, task, target, job.columns);
-        gemms[(job.columns - 1) / kernels->lanes](&job);
+        frl_cpu_aim_absorbed(&product->chain, task, output, &job.result);
+        gemms[(FRL_MIN(job.columns, width) - 1) / kernels->lanes](&job);
         frl_cpu_finish_block(&product->finish, task, target, job.rows, output.columns);
         if (!product->spreads)
             frl_cpu_chain_finish(&product->chain, task, output);

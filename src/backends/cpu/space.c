@@ -11,11 +11,10 @@ frl_cpu_space frl_cpu_space_of(const frl_tensor *tensor)
 size_t frl_cpu_space_add(frl_cpu_space *space, const frl_tensor *tensor)
 {
     const int rank = frl_tensor_rank(tensor);
-    const ptrdiff_t bytes = (ptrdiff_t)frl_cpu_element_bytes(tensor);
     ptrdiff_t *strides = space->strides[space->operands];
     for (int axis = 0; axis < rank; axis++)
         if (frl_cpu_dim(tensor, axis) > 1)
-            strides[rank - 1 - axis] = (ptrdiff_t)frl_tensor_strides(tensor)[axis] * bytes;
+            strides[rank - 1 - axis] = (ptrdiff_t)frl_cpu_stride(tensor, axis);
     return space->operands++;
 }
 

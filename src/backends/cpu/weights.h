@@ -2,6 +2,7 @@
 #ifndef FRL_CPU_WEIGHTS_H
 #define FRL_CPU_WEIGHTS_H
 
+#include "axis.h"
 #include "chain.h"
 
 /* Arrays with an entry for each column of the result. They lie at the start of the packed weights.

@@ -14,10 +14,12 @@
 #include "recurrent_integer.h"
 #include "resize.h"
 #include "softmax.h"
+#include "winograd.h"
 
 static void fill_all(frl_cpu_kernels *kernels)
 {
     fill_gemm(kernels);
+    fill_winograd(kernels);
     fill_depthwise(kernels);
     fill_map_float(kernels);
     fill_map_integer(kernels);

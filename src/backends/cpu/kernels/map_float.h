@@ -12,16 +12,6 @@ INLINE vf32 float_operand(const char *row, bool repeats, map_place place)
     return load_f32(row + place.at * 4, place.count);
 }
 
-INLINE vf32 leak(vf32 x, vf32 slope)
-{
-    return select_f32(x < 0, x * slope, x);
-}
-
-INLINE vf32 hard_sigmoid(vf32 x, float slope, float offset)
-{
-    return clamp_f32(multiply_add(x, splat_f32(slope), splat_f32(offset)), 0, 1);
-}
-
 /* The function, the kernel's name, and its value for x. */
 #define UNARY_FUNCTIONS(X)                                                                     \
     X(ABS, abs, absolute(x))                                                                   \
@@ -41,7 +31,7 @@ INLINE vf32 hard_sigmoid(vf32 x, float slope, float offset)
     X(SILU, silu, x / (1 + exponential(-x)))                                                   \
     X(GELU, gelu, gelu(x))                                                                     \
     X(GELU_TANH, gelu_tanh, x / (1 + exponential(x * (-1.59576912F - 0.0713548163F * x * x)))) \
-    X(HARD_SWISH, hard_swish, (x * hard_sigmoid(x, 1 / 6.F, 0.5F)))                            \
+    X(HARD_SWISH, hard_swish, hard_swish(x))                                                   \
     X(HARD_SIGMOID, hard_sigmoid, hard_sigmoid(x, math.alpha, math.beta))                      \
     X(LEAKY_RELU, leaky_relu, leak(x, splat_f32(math.alpha)))                                  \
     X(ELU, elu, select_f32(x < 0, math.alpha * exponential_less_one(x), x))                    \

@@ -1,5 +1,6 @@
 /* Convolution and transposed convolution, as products. */
 #include "backends/cpu/product.h"
+#include "backends/cpu/winograd.h"
 
 bool frl_cpu_conv_supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
@@ -10,6 +11,10 @@ bool frl_cpu_conv_supports(const frl_cpu *cpu, const frl_layer *layer, frl_reaso
 
 static frl_error *create_conv(frl_cpu_build *build, const char **kernel)
 {
+    const frl_cpu_winograd kind = frl_cpu_choose_winograd(
+        build->cpu, build->layer, frl_workload_shapes_vary(build->workload));
+    if (kind != FRL_CPU_WINOGRADS && !build->is_stage)
+        return frl_cpu_tiling_plan(build, kind, kernel);
     frl_cpu_product *product = (frl_cpu_product *)build->step;
     const frl_tensor *x = frl_layer_input(build->layer, 0);
     const frl_tensor *filter = frl_layer_input(build->layer, 1);
@@ -20,13 +25,13 @@ static frl_error *create_conv(frl_cpu_build *build, const char **kernel)
     product->across = frl_cpu_axis_of(build->layer, 1, frl_cpu_dim(filter, 2));
     product->matrix =
         (frl_cpu_matrix){.column_step = frl_cpu_extent(filter, 1, 4), .depth_step = 1};
-    frl_cpu_product_take_images(product, x);
+    frl_cpu_product_take_images(build, product);
     *kernel = frl_cpu_extent(filter, 1, 3) == 1 ? "pointwise" : "conv";
     return frl_cpu_product_plan(build, product);
 }
 
 const frl_cpu_op frl_cpu_conv_op = {frl_cpu_conv_supports, frl_cpu_weighted_needs, create_conv,
-                                    sizeof(frl_cpu_product), true};
+                                    FRL_MAX(sizeof(frl_cpu_product), sizeof(frl_cpu_tiling)), true};
 
 /* A transposed convolution with stride s is a plain one with s times the output channels for each
  * axis, whose results are then spread over s neighbours. */
@@ -108,7 +113,7 @@ static frl_error *create_transposed(frl_cpu_build *build, const char **kernel)
     product->matrix = (frl_cpu_matrix){.column_step = product->down.kernel *
                                                       product->across.kernel * product->channels,
                                        .depth_step = 1};
-    frl_cpu_product_take_images(product, frl_layer_input(build->layer, 0));
+    frl_cpu_product_take_images(build, product);
     *kernel = "transposed conv";
     return frl_cpu_product_plan(build, product);
 }

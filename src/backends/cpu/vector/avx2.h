@@ -62,6 +62,11 @@ INLINE vi32 load_i8(const void *from, size_t count)
     return (vi32)_mm256_cvtepi8_epi32(load_lane_bytes(from, count));
 }
 
+INLINE vu16 load_halves(const void *from, size_t count)
+{
+    return (vu16)_mm256_cvtepu8_epi16((__m128i)load_sixteen(from, count));
+}
+
 INLINE void store_u8(void *to, vi32 value, size_t count)
 {
     const __m256i low_bytes = _mm256_shuffle_epi8((__m256i)value, _mm256_set1_epi32(0x0c080400));
@@ -108,8 +113,10 @@ INLINE vu8 min_bytes(vu8 a, vu8 b)
 INLINE vu8 pack_bytes(const vi32 *four, int32_t zero)
 {
     const __m256i offset = _mm256_set1_epi16((int16_t)zero);
-    const __m256i low = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)four[0], (__m256i)four[1]), offset);
-    const __m256i high = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)four[2], (__m256i)four[3]), offset);
+    const __m256i low =
+        _mm256_adds_epi16(_mm256_packs_epi32((__m256i)four[0], (__m256i)four[1]), offset);
+    const __m256i high =
+        _mm256_adds_epi16(_mm256_packs_epi32((__m256i)four[2], (__m256i)four[3]), offset);
     const vi32 order = {0, 4, 1, 5, 2, 6, 3, 7};
     return (vu8)_mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), (__m256i)order);
 }
@@ -134,6 +141,12 @@ INLINE bool any_lane(vi32 mask)
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)
 {
     return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vf32 in_order(vf32 value)
+{
+    __asm__ volatile("" : "+x"(value));
+    return value;
 }
 
 INLINE vf32 at_least(vf32 value, vf32 bound)
@@ -178,9 +191,10 @@ INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
 
 INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
 {
-    sum = (vi32)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
+    sum =
+        (vi32)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
     /* Otherwise GCC starts every product first, and spills the accumulators. */
-    __asm__("" : "+x"(sum));
+    __asm__ volatile("" : "+x"(sum));
     return sum;
 }
 

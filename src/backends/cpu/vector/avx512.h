@@ -90,8 +90,10 @@ INLINE vu8 min_bytes(vu8 a, vu8 b)
 INLINE vu8 pack_bytes(const vi32 *four, int32_t zero)
 {
     const __m512i offset = _mm512_set1_epi16((int16_t)zero);
-    const __m512i low = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)four[0], (__m512i)four[1]), offset);
-    const __m512i high = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)four[2], (__m512i)four[3]), offset);
+    const __m512i low =
+        _mm512_adds_epi16(_mm512_packs_epi32((__m512i)four[0], (__m512i)four[1]), offset);
+    const __m512i high =
+        _mm512_adds_epi16(_mm512_packs_epi32((__m512i)four[2], (__m512i)four[3]), offset);
     const vi32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     return (vu8)_mm512_permutexvar_epi32((__m512i)order, _mm512_packus_epi16(low, high));
 }
@@ -103,10 +105,13 @@ INLINE void store_part(void *to, vu8 value, size_t part, size_t parts, size_t co
         store_bytes(to, value, count);
     } else if (parts == 2) {
         _mm256_mask_storeu_epi8(to, _bzhi_u32(UINT32_MAX, (unsigned)count),
-                                part ? _mm512_extracti64x4_epi64(all, 1) : _mm512_castsi512_si256(all));
+                                part ? _mm512_extracti64x4_epi64(all, 1)
+                                     : _mm512_castsi512_si256(all));
     } else {
-        const __m128i odd = part & 2 ? _mm512_extracti32x4_epi32(all, 3) : _mm512_extracti32x4_epi32(all, 1);
-        const __m128i even = part & 2 ? _mm512_extracti32x4_epi32(all, 2) : _mm512_castsi512_si128(all);
+        const __m128i odd =
+            part & 2 ? _mm512_extracti32x4_epi32(all, 3) : _mm512_extracti32x4_epi32(all, 1);
+        const __m128i even =
+            part & 2 ? _mm512_extracti32x4_epi32(all, 2) : _mm512_castsi512_si128(all);
         _mm_mask_storeu_epi8(to, first_lanes(count), part & 1 ? odd : even);
     }
 }
@@ -123,13 +128,18 @@ INLINE vi32 insert_bytes(vi32 into, size_t place, const void *from, size_t count
     const __m512i bytes = _mm512_broadcast_i32x4(load_lane_bytes(from, count));
     if (!place)
         return (vi32)_mm512_shuffle_epi8(bytes, (__m512i)(lanes * 0x01010101));
-    return (vi32)_mm512_mask_shuffle_epi8((__m512i)into, UINT64_C(0x1111111111111111) << place, bytes,
-                                          (__m512i)(lanes * 0x01010101));
+    return (vi32)_mm512_mask_shuffle_epi8((__m512i)into, UINT64_C(0x1111111111111111) << place,
+                                          bytes, (__m512i)(lanes * 0x01010101));
 }
 
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)
 {
     return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE vf32 in_order(vf32 value)
+{
+    return value;
 }
 
 INLINE vf32 at_least(vf32 value, vf32 bound)

@@ -56,6 +56,21 @@ INLINE vf32 logarithm(vf32 x)
     return select_f32(x < 0, splat_f32(NAN), y);
 }
 
+INLINE vf32 leak(vf32 x, vf32 slope)
+{
+    return select_f32(x < 0, x * slope, x);
+}
+
+INLINE vf32 hard_sigmoid(vf32 x, float slope, float offset)
+{
+    return clamp_f32(multiply_add(x, splat_f32(slope), splat_f32(offset)), 0, 1);
+}
+
+INLINE vf32 hard_swish(vf32 x)
+{
+    return x * hard_sigmoid(x, 1 / 6.F, 0.5F);
+}
+
 INLINE vf32 sigmoid(vf32 x)
 {
     return 1 / (1 + exponential(-x));

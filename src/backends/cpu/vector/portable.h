@@ -100,7 +100,7 @@ INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
 /* In floats, which hold these products exactly and which more processors can multiply. */
 INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
 {
-    const vf32 first = __builtin_convertvector(inputs & 0xffff, vf32) *
+    const vf32 first = __builtin_convertvector((vi32)((vu32)inputs << 16) >> 16, vf32) *
                        __builtin_convertvector((vi32)((vu32)weights << 16) >> 16, vf32);
     const vf32 second =
         __builtin_convertvector(inputs >> 16, vf32) * __builtin_convertvector(weights >> 16, vf32);

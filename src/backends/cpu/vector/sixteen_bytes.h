@@ -14,6 +14,17 @@ INLINE void store_i32(void *to, vi32 value, size_t count)
     store_sixteen(to, (sixteen_bytes)value, count * 4);
 }
 
+INLINE vu16 load_halves(const void *from, size_t count)
+{
+    typedef uint8_t eight_bytes __attribute__((vector_size(8)));
+    return __builtin_convertvector((eight_bytes)load_few(from, count), vu16);
+}
+
+INLINE vf32 in_order(vf32 value)
+{
+    return value;
+}
+
 INLINE vu8 load_bytes(const void *from, size_t count)
 {
     return load_sixteen(from, count);

@@ -4,6 +4,8 @@
  *   load_i32, store_i32     words; like every load and store they touch only the first `count`
  *                           elements, from 1 to a whole vector, and a load zeroes the other lanes
  *   load_u8, load_i8        one byte to a lane
+ *   load_halves             one byte to each half of a lane, unsigned; if DOT_DEPTH is 2
+ *   in_order                its operand, but no sooner or later than the code has it
  *   store_u8                each lane's low byte
  *   load_bytes, store_bytes, max_bytes, min_bytes
  *                           a vector full of unsigned bytes
@@ -41,12 +43,13 @@
 #define UNROLL _Pragma("unroll")
 #else
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 #endif
 
 typedef float vf32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vi32 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vu32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t vu8 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
 

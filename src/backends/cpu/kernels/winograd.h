@@ -1,0 +1,257 @@
+/* The transforms of Winograd's convolution with a 3x3 filter. Each is one transform of a line of
+ * vectors, down every column and then along every row.
+ *
+ * Tiles of 2 interpolate at 0, 1, -1 and infinity, with the filter doubled so that it stays whole.
+ * Tiles of 4 do so at 0, at plus and minus the roots of 1/2 and of 2, and at infinity, which lose a
+ * few times less to rounding than whole numbers would. */
+#ifndef FRL_CPU_KERNELS_WINOGRAD_H
+#define FRL_CPU_KERNELS_WINOGRAD_H
+
+#include "finish.h"
+
+enum {
+    FILTER_SIDE = 3,
+    MOST_SIDE = 6
+};
+
+#define NEAR_ROOT 0.707106781F
+#define FAR_ROOT 1.41421356F
+
+/* What the lanes of a vector hold. All of them pass as floats. */
+typedef enum number_kind {
+    FLOATS,
+    HALVES,
+    WORDS
+} number_kind;
+
+INLINE size_t output_side(frl_cpu_winograd kind)
+{
+    return kind == FRL_CPU_WINOGRAD_4_F32 ? 4 : 2;
+}
+
+INLINE vf32 plus(number_kind kind, vf32 a, vf32 b)
+{
+    if (kind == FLOATS)
+        return a + b;
+    return kind == HALVES ? (vf32)((vu16)a + (vu16)b) : (vf32)((vu32)a + (vu32)b);
+}
+
+INLINE vf32 minus(number_kind kind, vf32 a, vf32 b)
+{
+    if (kind == FLOATS)
+        return a - b;
+    return kind == HALVES ? (vf32)((vu16)a - (vu16)b) : (vf32)((vu32)a - (vu32)b);
+}
+
+INLINE vf32 plus_times(vf32 sum, float factor, vf32 value)
+{
+    return multiply_add(value, splat_f32(factor), sum);
+}
+
+INLINE void transform_taps(frl_cpu_winograd kind, const vf32 *g, vf32 *u)
+{
+    if (kind == FRL_CPU_WINOGRAD_4_F32) {
+        const vf32 near = plus_times(g[0], 0.5F, g[2]);
+        const vf32 far = plus_times(g[0], 2, g[2]);
+        u[0] = g[0];
+        u[1] = plus_times(near, NEAR_ROOT, g[1]) * (-2 / 3.F);
+        u[2] = plus_times(near, -NEAR_ROOT, g[1]) * (-2 / 3.F);
+        u[3] = plus_times(far, FAR_ROOT, g[1]) * (1 / 6.F);
+        u[4] = plus_times(far, -FAR_ROOT, g[1]) * (1 / 6.F);
+        u[5] = g[2];
+        return;
+    }
+    const number_kind numbers = kind == FRL_CPU_WINOGRAD_2_Q8 ? HALVES : FLOATS;
+    u[0] = plus(numbers, g[0], g[0]);
+    u[1] = plus(numbers, plus(numbers, g[0], g[2]), g[1]);
+    u[2] = minus(numbers, plus(numbers, g[0], g[2]), g[1]);
+    u[3] = plus(numbers, g[2], g[2]);
+}
+
+INLINE void transform_pixels(frl_cpu_winograd kind, const vf32 *d, vf32 *v)
+{
+    if (kind == FRL_CPU_WINOGRAD_4_F32) {
+        const vf32 near_even = d[4] - d[2] - d[2];
+        const vf32 near_odd = d[3] - d[1] - d[1];
+        const vf32 far_even = plus_times(d[4], -0.5F, d[2]);
+        const vf32 far_odd = plus_times(d[3], -0.5F, d[1]);
+        v[0] = plus_times(d[0] + d[4], -2.5F, d[2]);
+        v[1] = plus_times(near_even, NEAR_ROOT, near_odd);
+        v[2] = plus_times(near_even, -NEAR_ROOT, near_odd);
+        v[3] = plus_times(far_even, FAR_ROOT, far_odd);
+        v[4] = plus_times(far_even, -FAR_ROOT, far_odd);
+        v[5] = plus_times(d[1] + d[5], -2.5F, d[3]);
+        return;
+    }
+    const number_kind numbers = kind == FRL_CPU_WINOGRAD_2_Q8 ? HALVES : FLOATS;
+    v[0] = minus(numbers, d[0], d[2]);
+    v[1] = plus(numbers, d[1], d[2]);
+    v[2] = minus(numbers, d[2], d[1]);
+    v[3] = minus(numbers, d[1], d[3]);
+}
+
+INLINE void transform_sums(frl_cpu_winograd kind, const vf32 *m, vf32 *y)
+{
+    if (kind == FRL_CPU_WINOGRAD_4_F32) {
+        const vf32 near_even = m[1] + m[2];
+        const vf32 near_odd = (m[1] - m[2]) * NEAR_ROOT;
+        const vf32 far_even = m[3] + m[4];
+        const vf32 far_odd = m[3] - m[4];
+        y[0] = m[0] + near_even + far_even;
+        y[1] = plus_times(near_odd, FAR_ROOT, far_odd);
+        y[2] = plus_times(far_even + far_even, 0.5F, near_even);
+        y[3] = plus_times(plus_times(m[5], 0.5F, near_odd), 2 * FAR_ROOT, far_odd);
+        return;
+    }
+    const number_kind numbers = kind == FRL_CPU_WINOGRAD_2_Q8 ? WORDS : FLOATS;
+    y[0] = plus(numbers, plus(numbers, m[0], m[1]), m[2]);
+    y[1] = minus(numbers, minus(numbers, m[1], m[2]), m[3]);
+}
+
+INLINE void store_positions(char *y, size_t stride, const vf32 *values, size_t count)
+{
+    UNROLL
+    for (size_t i = 0; i < count; i++, y += stride)
+        store_f32(y, values[i], LANES);
+}
+
+INLINE void transform_filter(const frl_cpu_rows *rows, frl_cpu_winograd kind)
+{
+    const frl_cpu_rows job = *rows;
+    const size_t side = output_side(kind) + 2;
+    for (size_t at = 0; at < job.columns; at += VECTOR_BYTES) {
+        vf32 columns[FILTER_SIDE][MOST_SIDE];
+        UNROLL
+        for (size_t x = 0; x < FILTER_SIDE; x++) {
+            vf32 taps[FILTER_SIDE];
+            UNROLL
+            for (size_t y = 0; y < FILTER_SIDE; y++)
+                taps[y] = load_f32((const char *)job.a + (y * FILTER_SIDE + x) * job.a_stride + at,
+                                   LANES);
+            transform_taps(kind, taps, columns[x]);
+        }
+        for (size_t y = 0; y < side; y++) {
+            vf32 line[MOST_SIDE];
+            transform_taps(kind, (vf32[]){columns[0][y], columns[1][y], columns[2][y]}, line);
+            store_positions((char *)job.y + y * side * job.y_stride + at, job.y_stride, line, side);
+        }
+    }
+}
+
+INLINE vf32 load_pixel(const frl_cpu_input_tile *tile, frl_cpu_winograd kind, size_t index,
+                       size_t at)
+{
+#if DOT_DEPTH == 2
+    if (kind == FRL_CPU_WINOGRAD_2_Q8) {
+        const vu16 bytes = load_halves(tile->pixels[index] + at, 2 * (size_t)LANES);
+        return (vf32)((bytes ^ (uint16_t)tile->source.flip) - (uint16_t)tile->source.zero);
+    }
+#endif
+    return load_f32(tile->pixels[index] + at * 4, LANES);
+}
+
+/* The last vector of channels overlaps the one before it. */
+INLINE void transform_input(const frl_cpu_input_tile *given, frl_cpu_winograd kind)
+{
+    const frl_cpu_input_tile tile = *given;
+    const size_t side = output_side(kind) + 2;
+    const size_t bytes = kind == FRL_CPU_WINOGRAD_2_Q8 ? 2 : 4;
+    const size_t width = VECTOR_BYTES / bytes;
+    for (size_t first = 0; first < tile.channels; first += width) {
+        const size_t at = FRL_MIN(first, tile.channels - width);
+        vf32 columns[MOST_SIDE][MOST_SIDE];
+        vf32 line[MOST_SIDE];
+        for (size_t x = 0; x < side; x++) {
+            UNROLL
+            for (size_t y = 0; y < side; y++)
+                line[y] = load_pixel(&tile, kind, y * side + x, at);
+            transform_pixels(kind, line, columns[x]);
+        }
+        for (size_t y = 0; y < side; y++) {
+            vf32 positions[MOST_SIDE];
+            UNROLL
+            for (size_t x = 0; x < side; x++)
+                line[x] = columns[x][y];
+            transform_pixels(kind, line, positions);
+            store_positions((char *)tile.y + y * side * tile.position_stride + at * bytes,
+                            tile.position_stride, positions, side);
+        }
+    }
+}
+
+INLINE void finish_line(const frl_cpu_output_tile *tile, frl_cpu_winograd kind, result_tile place,
+                        vf32 *sums)
+{
+    const vi32 bias = load_i32(tile->bias + place.column, LANES);
+    if (kind == FRL_CPU_WINOGRAD_2_Q8) {
+        const vi32 words[] = {wrapping_add((vi32)sums[0] >> 2, bias),
+                              wrapping_add((vi32)sums[1] >> 2, bias)};
+        store_words(&tile->result, place, words);
+        return;
+    }
+    UNROLL
+    for (size_t x = 0; x < place.rows; x++)
+        sums[x] = plus_times((vf32)bias, kind == FRL_CPU_WINOGRAD_2_F32 ? 0.25F : 1, sums[x]);
+    add_addend(&tile->result, place, sums);
+    store_activated(&tile->result, place, sums);
+}
+
+INLINE void transform_vector(const frl_cpu_output_tile *tile, frl_cpu_winograd kind, size_t at,
+                             size_t count)
+{
+    const size_t side = output_side(kind) + 2;
+    const char *sums = (const char *)tile->sums + at * 4;
+    vf32 lines[MOST_SIDE][MOST_SIDE];
+    vf32 line[MOST_SIDE];
+    for (size_t x = 0; x < side; x++, sums += tile->position_stride) {
+        UNROLL
+        for (size_t y = 0; y < side; y++)
+            line[y] = load_f32(sums + y * side * tile->position_stride, LANES);
+        transform_sums(kind, line, lines[x]);
+    }
+    for (size_t y = 0; y < tile->lines; y++) {
+        vf32 outputs[MOST_SIDE];
+        UNROLL
+        for (size_t x = 0; x < side; x++)
+            line[x] = lines[x][y];
+        transform_sums(kind, line, outputs);
+        const result_tile place = {output_side(kind), 1,    y * tile->line_rows, 1, at,
+                                   tile->pixels,      count};
+        finish_line(tile, kind, place, outputs);
+    }
+}
+
+#define DEFINE_WINOGRAD(name, kind)                                                     \
+    static void winograd_filter_##name(const frl_cpu_rows *rows)                        \
+    {                                                                                   \
+        transform_filter(rows, kind);                                                   \
+    }                                                                                   \
+    static void winograd_input_##name(const frl_cpu_input_tile *tile)                   \
+    {                                                                                   \
+        transform_input(tile, kind);                                                    \
+    }                                                                                   \
+    static void winograd_output_##name(const frl_cpu_output_tile *restrict tile)        \
+    {                                                                                   \
+        EACH_VECTOR(tile->columns, at, count, transform_vector(tile, kind, at, count)); \
+    }                                                                                   \
+    static const frl_cpu_transforms winograd_##name = {                                 \
+        winograd_filter_##name, winograd_input_##name, winograd_output_##name};
+
+DEFINE_WINOGRAD(2_f32, FRL_CPU_WINOGRAD_2_F32)
+DEFINE_WINOGRAD(4_f32, FRL_CPU_WINOGRAD_4_F32)
+#if DOT_DEPTH == 2
+DEFINE_WINOGRAD(2_q8, FRL_CPU_WINOGRAD_2_Q8)
+#endif
+
+static void fill_winograd(frl_cpu_kernels *kernels)
+{
+    kernels->winograd[FRL_CPU_WINOGRAD_2_F32] = winograd_2_f32;
+    kernels->winograd[FRL_CPU_WINOGRAD_4_F32] = winograd_4_f32;
+#if DOT_DEPTH == 2
+    kernels->winograd[FRL_CPU_WINOGRAD_2_Q8] = winograd_2_q8;
+#else
+    kernels->winograd[FRL_CPU_WINOGRAD_2_Q8] = (frl_cpu_transforms){0};
+#endif
+}
+
+#endif

@@ -1,0 +1,48 @@
+/* 3x3 convolution by Winograd's method, which trades most of the multiplications for additions.
+ *
+ * A task transforms a block of tiles of input, multiplies each position by that position's weights
+ * for one slab of output channels at a time, and transforms the sums back. */
+#ifndef FRL_CPU_WINOGRAD_H
+#define FRL_CPU_WINOGRAD_H
+
+#include "weights.h"
+
+enum {
+    /* A whole number of panels on every level. */
+    FRL_CPU_SLAB_COLUMNS = 64
+};
+
+typedef struct frl_cpu_tiling {
+    frl_cpu_step step;
+    frl_cpu_chain chain;
+    frl_cpu_finish finish;
+    frl_cpu_winograd kind;
+    size_t side, positions; /* of a tile of output, and of one of input */
+    size_t x_slot, pixel_stride, channels;
+    frl_cpu_source source;
+    frl_cpu_axis down, across;
+    size_t tiles_down, tiles_across;
+    const char *padding; /* a pixel of it */
+
+    /* For each slab, each position's panels. */
+    const char *weights;
+    frl_cpu_matrix matrix; /* of one position */
+    size_t panel_columns;
+
+    frl_cpu_split slab_columns, task_slabs, block_tiles;
+    frl_cpu_patches patches;
+    /* In scratch: each position's inputs and sums, and lines on their way to the chain. */
+    size_t inputs, input_stride, sums, sums_stride, lines;
+} frl_cpu_tiling;
+
+/* The quickest kind for a convolution, or FRL_CPU_WINOGRADS if a plain product is quicker. Where
+ * shapes vary the image's size has no say, so that all plans share one form of the weights. */
+frl_cpu_winograd frl_cpu_choose_winograd(const frl_cpu *cpu, const frl_layer *layer,
+                                         bool shapes_vary);
+frl_error *frl_cpu_tiling_plan(frl_cpu_build *build, frl_cpu_winograd kind, const char **kernel);
+void frl_cpu_tiling_run(const void *step, const frl_cpu_task *task);
+
+/* The bytes of one position's panels for this many columns. */
+size_t frl_cpu_position_bytes(const frl_cpu_tiling *tiling, size_t columns);
+
+#endif
