@@ -6,6 +6,7 @@
 #   make test-full   also the long tests, the sanitisers, and AArch64 under qemu
 #   make lint        everything, or FILES="files and folders"
 #   make bench       beside LiteRT and ONNX Runtime; ARGS=--help lists the flags
+#   make fuzz        each parser, under libFuzzer, for about an hour; ARGS=--help lists the flags
 #   make install     under PREFIX
 #   make aarch64     cross-builds in build/aarch64; `make armhf` does so for 32-bit Arm
 #
@@ -33,6 +34,7 @@ ctest = cd $(1) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 pytest = FERRULE_BUILD=$(1) PYTHONPATH=$(CURDIR)/$(1)/python $(python) -m pytest -q -n $(JOBS)
 testing := -DFERRULE_TESTS=ON -DFERRULE_WERROR=ON
 with_python := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE=$(python)
+comma := ,
 sanitised := -DFERRULE_SANITIZE=address,undefined
 arm64_tests := tests/python/test_aarch64.py
 
@@ -48,7 +50,7 @@ endef
 .NOTPARALLEL:
 .PHONY: all demo install test test-full test-asan test-python-asan test-tsan test-aarch64 lint \
         bench clean configure-native configure-aarch64 configure-armhf native aarch64 armhf \
-        aarch64-tests armhf-tests asan
+        aarch64-tests armhf-tests asan fuzzers test-fuzz fuzz
 
 all:
 	@scripts/install-packages build
@@ -63,7 +65,7 @@ install: all
 
 test: native
 	$(call ctest,build)
-	$(call pytest,build) $(ARGS)
+	$(call pytest,build) --seeds=build/seeds $(ARGS)
 
 test-full: native test-asan test-tsan test-aarch64 test-python-asan
 	$(call ctest,build)
@@ -87,6 +89,21 @@ test-tsan:
 test-aarch64: aarch64-tests native
 	$(call ctest,build/aarch64)
 	$(call pytest,build) --full $(arm64_tests)
+
+# The seeds are the small files that the tests make.
+build/seeds:
+	$(MAKE) test ARGS=
+
+fuzzers:
+	@scripts/install-packages build test fuzz
+	CC=clang $(call configure,build/fuzz,$(testing) $(sanitised)$(comma)fuzzer-no-link)
+	$(call compile,build/fuzz) --target fuzzers
+
+test-fuzz: fuzzers build/seeds
+	$(python) scripts/fuzz.py --quick
+
+fuzz: fuzzers build/seeds
+	$(python) scripts/fuzz.py $(ARGS)
 
 lint: configure-native configure-aarch64
 	@scripts/install-packages lint

@@ -12,6 +12,7 @@ PITFALL_LISTS = [
 
 
 def pytest_addoption(parser):
+    parser.addoption("--seeds", type=Path, help="keep the small files that the tests make here")
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
     parser.addoption(
         "--backends",
@@ -19,6 +20,13 @@ def pytest_addoption(parser):
         metavar="LIST",
         help="run the tests that take a list of backends on this one, not on the usual ones",
     )
+
+
+def pytest_configure(config):
+    if folder := config.getoption("--seeds"):
+        from seeds import Keeper
+
+        config.pluginmanager.register(Keeper(folder.resolve()))
 
 
 def pytest_generate_tests(metafunc):

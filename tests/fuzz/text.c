@@ -1,0 +1,41 @@
+/* Text, as the command reads it for a tensor and for labels. A hash chooses the type and count. */
+#include "../../cli/classes.h"
+#include "../../cli/numbers.h"
+#include "base/hash.h"
+#include "fuzz.h"
+
+static void read_numbers(const contents *file, uint64_t seed)
+{
+    frl_type type = (frl_type)(FRL_FLOAT32 + draw(&seed, FRL_BOOL));
+    array values = {0};
+    char *story = NULL;
+    if (succeeds(numbers_read(file, type, draw(&seed, 8), &values, &story)))
+        require(values.type == type && values.count <= file->size, "the values were in the file");
+    free(values.data);
+    free(story);
+}
+
+static void read_labels(const contents *file, size_t classes)
+{
+    text_lines lines = {0};
+    const char **names = NULL;
+    if (succeeds(text_decode(file, &lines)))
+        names = labels_for_classes(&lines, "labels", classes);
+    for (size_t i = 0; names && i < classes; i++) {
+        for (const char *rest = names[i]; rest && *rest; rest += utf8_length(rest))
+            require(utf8_length(rest), "a label is UTF-8");
+    }
+    free((void *)names);
+    text_free(&lines);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    contents file = as_contents(bytes, size);
+    uint64_t seed = frl_hash_bytes(0, bytes, size);
+    is_plain_text(&file);
+    read_numbers(&file, seed);
+    read_labels(&file, 1 + draw(&seed, 12));
+    free(file.bytes);
+    return 0;
+}

@@ -1,0 +1,20 @@
+/* Recordings, as the command reads them. */
+#include <math.h>
+
+#include "../../cli/sound.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    contents file = as_contents(bytes, size);
+    sound recording = {0};
+    if (is_wav(&file) && succeeds(wav_read(&file, &recording))) {
+        size_t count = recording.frames * recording.channels;
+        require(count <= size, "the samples were in the file");
+        for (size_t i = 0; i < count; i++)
+            require(fabs(recording.samples[i]) <= 1 || recording.is_float, "integers are scaled");
+    }
+    free(recording.samples);
+    free(file.bytes);
+    return 0;
+}
