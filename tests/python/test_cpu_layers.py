@@ -281,6 +281,34 @@ def pool(case):
     return case.follow(y, encoding, image[-1:])
 
 
+def int16(case):
+    """A convolution or a matrix product, and perhaps a pool."""
+    case.is_float, case.dtype = False, np.int16
+    groups = case.pick(1, 1, 2, case.pick(*CHANNELS))
+    channels, outputs = (1, 1) if groups > 2 else (case.pick(*CHANNELS[:9]), case.pick(*CHANNELS))
+    image, kernel = case.image(groups * channels), case.pick([1, 1], case.between(1, 3, 2))
+    op, axis, shape = "conv", 0, [groups * outputs, *kernel, channels]
+    settings, sizes = case.window(image, kernel, lambda size: size)
+    if not case.between(0, 2):
+        op, axis, sizes = "matmul", case.pick(0, 1), image[1:3]
+        shape, settings = [outputs, image[3]][:: 1 - 2 * axis], {"transpose_b": 1 - axis}
+    count = shape[axis]
+    scales = case.random.uniform(0.005, 0.02, case.pick(1, count))
+    weights = Quantised(case.values(shape, np.int8), scales, np.zeros(scales.size, int), axis)
+    bias = case.pick(None, np.int32, np.int64, np.int64)
+    most = 2**34 if bias is np.int64 and case.pick(0, 1) else 2**20
+    bias = bias and bias(case.between(-most, most, count))
+    scale = 0.001 * max((np.prod(shape) / count) ** 0.5, most / 2**22)
+    encoding = {"dtype": np.int16, "scale": scale, "zero_point": 0}
+    settings |= encoding | case.rounding() | case.pick({}, {"min": 0, "max": 20000})
+    y = case.graph.layer(
+        op, case.input(image, encoding | {"scale": 0.001}), weights, bias, **settings
+    )
+    window = [case.between(1, size) for size in sizes]
+    function = case.pick("max", "mean")
+    return [y, case.graph.layer("pool", y, window=window, function=function, **encoding)]
+
+
 def resize(case):
     image, encoding = case.image(case.pick(*CHANNELS)), case.encoding()
     sizes = case.pick([2 * image[1], 2 * image[2]], case.between(1, 40, 2))
@@ -366,11 +394,13 @@ def move(case):
     shuffle = np.arange(size - size % 2).reshape(2, -1).T.ravel() if size > 1 else np.int64([0])
     indices = case.pick(shuffle, np.int32(case.between(-size, size - 1, case.between(1, 40))))
     other = case.input([*shape[:axis], case.between(1, 5), *shape[axis + 1 :]], encoding)
+    border = case.pick("reflect", "symmetric", "edge", "wrap")
     op, inputs, settings = case.pick(
         ("transpose", [x], {"permutation": case.random.permutation(rank)}),
         ("slice", [x], {"axes": [axis], "steps": [case.pick(2, 3, -1)]}),
         ("concat", [x, other, x], {"axis": axis}),
         ("pad", [x], {"pads": [case.pick(0, 0, 1, 5) for _ in range(2 * rank)]}),
+        ("pad", [x], {"pads": [case.pick(0, 0, 1, 2) for _ in range(2 * rank)], "border": border}),
         ("broadcast", [x], {"shape": [2, *(size if size > 1 else 3 for size in shape)]}),
         ("gather", [x, indices], {"axis": axis}),
         ("gather", [x, case.graph.input(indices)], {"axis": axis}),
@@ -398,6 +428,7 @@ CASES = [
     transpose_conv,
     matmul,
     pool,
+    int16,
     resize,
     elementwise,
     convert,

@@ -87,7 +87,7 @@ extern const frl_cpu_op frl_cpu_conv_op, frl_cpu_transpose_conv_op, frl_cpu_matm
     frl_cpu_depthwise_op, frl_cpu_elementwise_op, frl_cpu_pool_op, frl_cpu_reduce_op,
     frl_cpu_resize_op, frl_cpu_softmax_op, frl_cpu_arg_reduce_op, frl_cpu_detect_op,
     frl_cpu_move_op, frl_cpu_gather_op, frl_cpu_plain_op, frl_cpu_attention_op,
-    frl_cpu_normalise_op, frl_cpu_recurrent_op;
+    frl_cpu_normalise_op, frl_cpu_recurrent_op, frl_cpu_int16_op;
 
 /* NULL for an operator that the backend does not have. */
 const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
@@ -96,6 +96,7 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
 bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer);
 /* A slice with a step along the last axis and nothing else, which runs as a gather. */
 bool frl_cpu_is_channel_slice(const frl_layer *layer);
+bool frl_cpu_is_int16_product(const frl_layer *layer);
 frl_error *frl_cpu_rewrite(void *state, frl_part *part);
 
 /* A fused layer's members; any other layer is its own only member. */
@@ -170,7 +171,7 @@ frl_cpu_source frl_cpu_source_of(const frl_tensor *tensor);
 /* The layer's clamp, for float results. */
 float frl_cpu_least(const frl_layer *layer);
 float frl_cpu_most(const frl_layer *layer);
-/* The zero point and clamp of the layer's 8-bit result. */
+/* The zero point and clamp of the layer's 8-bit or int16 result. */
 frl_cpu_range frl_cpu_range_of(const frl_layer *layer);
 
 typedef struct frl_cpu_scale {

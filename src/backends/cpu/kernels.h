@@ -13,6 +13,7 @@ enum {
     FRL_CPU_MOST_LANES = 16,
     FRL_CPU_MOST_PANEL_VECTORS = 4,
     FRL_CPU_PICK_WINDOWS = 4,
+    FRL_CPU_PICKS_NOTHING = 128,
     FRL_CPU_LONGEST_RANKING = 1 << 23,
     /* stage_q8 may write, and a product of bytes may read, this far past a row in scratch. */
     FRL_CPU_STAGE_SLACK = 64,
@@ -184,6 +185,15 @@ typedef enum frl_cpu_window {
     FRL_CPU_WINDOWS
 } frl_cpu_window;
 
+/* ---- 16-bit values --------------------------------------------------------------------------- */
+
+/* Sums to int16. Each is low + 256 * high + bias, in 64 bits. */
+typedef struct frl_cpu_long_sums {
+    frl_cpu_sums low;
+    const int32_t *high; /* with the same stride, or NULL */
+    const int64_t *bias;
+} frl_cpu_long_sums;
+
 /* ---- Elementwise functions ------------------------------------------------------------------- */
 
 /* The constants of one function. The result may lie exactly over an operand of its own size. */
@@ -210,6 +220,8 @@ typedef enum frl_cpu_fold {
     FRL_CPU_MAX_Q8,  /* of byte ^ flip, which `range` bounds too */
     FRL_CPU_MEAN_Q8, /* (the sum of byte ^ flip, plus `offset`) / `divisor`, ties away from zero */
     FRL_CPU_SUM_Q8,  /* that sum as int32 */
+    FRL_CPU_MAX_I16,
+    FRL_CPU_MEAN_I16, /* as of bytes, with no flip */
     FRL_CPU_FOLDS
 } frl_cpu_fold;
 
@@ -336,8 +348,8 @@ typedef struct frl_cpu_blend {
 
 /* ---- Moving bytes ---------------------------------------------------------------------------- */
 
-/* Sixteen bytes of each output row, picked from windows of sixteen in the input row. An index of
- * 128 picks nothing, and windows past `windows` have no other. */
+/* Sixteen bytes of each output row, picked from windows of sixteen in the input row. Windows past
+ * `windows` have no index but FRL_CPU_PICKS_NOTHING. */
 typedef struct frl_cpu_pick {
     uint8_t index[FRL_CPU_PICK_WINDOWS][16];
     uint32_t from[FRL_CPU_PICK_WINDOWS];
@@ -370,6 +382,10 @@ typedef struct frl_cpu_kernels {
 
     frl_cpu_transforms winograd[FRL_CPU_WINOGRADS]; /* zeros for one that the level lacks */
     frl_cpu_depthwise_fn *depthwise[FRL_CPU_ELEMENTS][FRL_CPU_WINDOWS];
+
+    /* Sums `taps` runs of int16 in each row of `a`, each times its own run of int32 in `b`. */
+    void (*weigh_i16)(const frl_cpu_rows *rows, size_t taps);
+    void (*rescale_long_sums)(const frl_cpu_long_sums *sums);
 
     frl_cpu_map_fn *function_f32[FRL_FN_LINEAR + 1]; /* by frl_function, where there is one */
     frl_cpu_map_fn *clamp_f32;

@@ -72,8 +72,9 @@ float frl_cpu_most(const frl_layer *layer)
 frl_cpu_range frl_cpu_range_of(const frl_layer *layer)
 {
     const frl_tensor *y = frl_layer_output(layer, 0);
-    const double least = frl_tensor_type(y) == FRL_INT8 ? INT8_MIN : 0;
-    const double most = least + UINT8_MAX;
+    const bool is_int16 = frl_tensor_type(y) == FRL_INT16;
+    const double least = is_int16 ? INT16_MIN : frl_tensor_type(y) == FRL_INT8 ? INT8_MIN : 0;
+    const double most = is_int16 ? INT16_MAX : least + UINT8_MAX;
     return (frl_cpu_range){
         .zero = frl_tensor_zero_point(y, 0),
         .flip = (int32_t)-least,

@@ -5,6 +5,7 @@
 #include "attention.h"
 #include "depthwise.h"
 #include "gemm.h"
+#include "int16.h"
 #include "map_float.h"
 #include "map_integer.h"
 #include "move.h"
@@ -21,6 +22,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_gemm(kernels);
     fill_winograd(kernels);
     fill_depthwise(kernels);
+    fill_int16(kernels);
     fill_map_float(kernels);
     fill_map_integer(kernels);
     fill_pool(kernels);

@@ -6,7 +6,11 @@
 #include "backends/cpu/vector/functions.h"
 
 /* Heads are often only 32 wide, so a panel is no wider. */
-#define HEAD_VECTORS (LANES == 4 ? TILE_VECTORS : 2)
+#if LANES == 4
+#define HEAD_VECTORS TILE_VECTORS
+#else
+#define HEAD_VECTORS 2
+#endif
 
 enum {
     HEAD_PANEL = HEAD_VECTORS * LANES,

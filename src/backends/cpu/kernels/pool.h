@@ -16,7 +16,7 @@ INLINE vi32 fold_start(frl_cpu_fold fold)
 {
     if (fold == FRL_CPU_MAX_F32 || fold == FRL_CPU_MIN_F32)
         return (vi32)splat_f32(fold == FRL_CPU_MAX_F32 ? -INFINITY : INFINITY);
-    return splat_i32(0);
+    return splat_i32(fold == FRL_CPU_MAX_I16 ? INT16_MIN : 0);
 }
 
 INLINE vi32 fold_load(frl_cpu_fold fold, const char *from, size_t count, int32_t flip)
@@ -25,7 +25,7 @@ INLINE vi32 fold_load(frl_cpu_fold fold, const char *from, size_t count, int32_t
         return (vi32)(load_bytes(from, count) ^ (uint8_t)flip);
     if (fold == FRL_CPU_SUM_Q8 || fold == FRL_CPU_MEAN_Q8)
         return load_u8(from, count) ^ flip;
-    return load_i32(from, count);
+    return fold >= FRL_CPU_MAX_I16 ? load_i16(from, count) : load_i32(from, count);
 }
 
 INLINE vi32 fold_in(frl_cpu_fold fold, vi32 so_far, vi32 value)
@@ -39,6 +39,8 @@ INLINE vi32 fold_in(frl_cpu_fold fold, vi32 so_far, vi32 value)
         return (vi32)((vf32)so_far + (vf32)value);
     case FRL_CPU_MAX_Q8:
         return (vi32)max_bytes((vu8)so_far, (vu8)value);
+    case FRL_CPU_MAX_I16:
+        return max_i32(so_far, value);
     default:
         return so_far + value;
     }
@@ -67,6 +69,10 @@ INLINE void fold_store(const frl_cpu_pooling *job, frl_cpu_fold fold, char *y, s
                  count);
     } else if (fold == FRL_CPU_SUM_Q8) {
         store_i32(y, value + job->offset, count);
+    } else if (fold >= FRL_CPU_MAX_I16) {
+        if (fold == FRL_CPU_MEAN_I16)
+            value = divide_rounding(value + job->offset, job->divisor);
+        store_i16(y, narrow_integer(value, job->range), count);
     } else {
         const vf32 scaled = fold == FRL_CPU_SUM_F32 ? (vf32)value * job->scale : (vf32)value;
         store_f32(y, clamp_f32(scaled, job->least, job->most), count);
@@ -127,9 +133,9 @@ INLINE void fold_pixel(const frl_cpu_pooling *job, frl_cpu_fold fold, const char
 
 INLINE void fold_channels(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t at, size_t count)
 {
-    const bool takes_bytes = fold >= FRL_CPU_MAX_Q8;
-    const char *x = (const char *)job->x + at * (takes_bytes ? 1 : 4);
-    char *y = (char *)job->y + at * (takes_bytes && fold != FRL_CPU_SUM_Q8 ? 1 : 4);
+    const size_t bytes = fold >= FRL_CPU_MAX_I16 ? 2 : fold >= FRL_CPU_MAX_Q8 ? 1 : 4;
+    const char *x = (const char *)job->x + at * bytes;
+    char *y = (char *)job->y + at * (fold == FRL_CPU_SUM_Q8 ? 4 : bytes);
     const bool is_small = job->height * job->width <= (size_t)FOLDS * LONGEST_FOLD;
     size_t pixel = 0;
     for (; is_small && pixel + FOLDS <= job->pixels; pixel += FOLDS)
@@ -180,6 +186,8 @@ DEFINE_POOL(sum_f32, FRL_CPU_SUM_F32)
 DEFINE_POOL(max_q8, FRL_CPU_MAX_Q8)
 DEFINE_POOL(mean_q8, FRL_CPU_MEAN_Q8)
 DEFINE_POOL(sum_q8, FRL_CPU_SUM_Q8)
+DEFINE_POOL(max_i16, FRL_CPU_MAX_I16)
+DEFINE_POOL(mean_i16, FRL_CPU_MEAN_I16)
 
 static void fill_pool(frl_cpu_kernels *kernels)
 {
@@ -189,6 +197,8 @@ static void fill_pool(frl_cpu_kernels *kernels)
     kernels->pool[FRL_CPU_MAX_Q8] = pool_max_q8;
     kernels->pool[FRL_CPU_MEAN_Q8] = pool_mean_q8;
     kernels->pool[FRL_CPU_SUM_Q8] = pool_sum_q8;
+    kernels->pool[FRL_CPU_MAX_I16] = pool_max_i16;
+    kernels->pool[FRL_CPU_MEAN_I16] = pool_mean_i16;
 }
 
 #endif

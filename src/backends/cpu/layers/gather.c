@@ -4,7 +4,6 @@
 
 enum {
     PIECE = 16,
-    PICKS_NOTHING = 128,
     /* Of a row whose choice is worked out beforehand. */
     MOST_PICKED_BYTES = 1 << 16,
 };
@@ -148,7 +147,7 @@ static bool plan_piece(const gather_step *self, frl_cpu_pick *piece)
         const size_t byte = piece->to + i;
         sources[i] = self->offsets[byte / self->item_bytes] + byte % self->item_bytes;
     }
-    memset(piece->index, PICKS_NOTHING, sizeof piece->index);
+    memset(piece->index, FRL_CPU_PICKS_NOTHING, sizeof piece->index);
     for (size_t left = PIECE; left; piece->windows++) {
         if (piece->windows == FRL_CPU_PICK_WINDOWS)
             return false;

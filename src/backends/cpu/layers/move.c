@@ -253,14 +253,88 @@ static void plan_pad(frl_cpu_build *build, const frl_tensor *x, const frl_tensor
         add_transfer(build, part, space_between(build, x, x));
 }
 
+/* The leading border of an axis, the input, or the trailing border, as a run of the input. */
+typedef struct input_run {
+    int64_t first, step, count;
+} input_run;
+
+static input_run run_of(const frl_layer *pad, int axis, int third)
+{
+    const frl_tensor *x = frl_layer_input(pad, 0);
+    const int64_t size = frl_tensor_dims(x)[axis];
+    if (third == 1)
+        return (input_run){0, 1, size};
+    const int64_t *pads = frl_layer_ints(pad, FRL_ATTR_PADS, NULL);
+    const int64_t count = pads[third ? frl_tensor_rank(x) + axis : axis];
+    switch (frl_layer_int(pad, FRL_ATTR_BORDER)) {
+    case FRL_BORDER_REFLECT:
+        return (input_run){third ? size - 2 : count, -1, count};
+    case FRL_BORDER_SYMMETRIC:
+        return (input_run){third ? size - 1 : count - 1, -1, count};
+    case FRL_BORDER_WRAP:
+        return (input_run){third ? 0 : size - count, 1, count};
+    default:
+        return (input_run){third ? size - 1 : 0, 0, count};
+    }
+}
+
+/* One transfer for each choice of a run along every axis from this one on. */
+static void plan_borders(frl_cpu_build *build, int axis, transfer part, const frl_cpu_space *space)
+{
+    const int inward = frl_tensor_rank(frl_layer_input(build->layer, 0)) - 1 - axis;
+    if (inward < 0) {
+        add_transfer(build, part, *space);
+        return;
+    }
+    for (int third = 0; third < 3; third++) {
+        const input_run taken = run_of(build->layer, axis, third);
+        frl_cpu_space narrowed = *space;
+        transfer moved = part;
+        narrowed.dims[inward] = (size_t)taken.count;
+        narrowed.strides[FROM][inward] *= (ptrdiff_t)taken.step;
+        moved.offsets[FROM] += (ptrdiff_t)taken.first * space->strides[FROM][inward];
+        if (taken.count)
+            plan_borders(build, axis + 1, moved, &narrowed);
+        part.offsets[TO] += (ptrdiff_t)taken.count * space->strides[TO][inward];
+    }
+}
+
+static bool pads_with_input(const frl_layer *layer)
+{
+    return frl_layer_op(layer) == FRL_OP_PAD &&
+           frl_layer_int(layer, FRL_ATTR_BORDER) != FRL_BORDER_CONSTANT;
+}
+
+/* 0 if a border is so wide that it repeats. */
+static size_t count_runs(const frl_layer *pad)
+{
+    const frl_tensor *x = frl_layer_input(pad, 0);
+    size_t all = 1;
+    for (int axis = 0; axis < frl_tensor_rank(x); axis++) {
+        size_t runs = 0;
+        for (int third = 0; third < 3; third++) {
+            const input_run taken = run_of(pad, axis, third);
+            const int64_t last = taken.first + (taken.count - 1) * taken.step;
+            if (taken.count && (FRL_MIN(taken.first, last) < 0 ||
+                                FRL_MAX(taken.first, last) >= frl_tensor_dims(x)[axis]))
+                return 0;
+            runs += taken.count > 0;
+        }
+        all *= runs;
+    }
+    return all;
+}
+
 static frl_error *create(frl_cpu_build *build, const char **kernel)
 {
     move_step *self = (move_step *)build->step;
     const frl_op op = frl_layer_op(build->layer);
     const frl_tensor *x = frl_layer_input(build->layer, 0);
     const frl_tensor *y = frl_layer_output(build->layer, 0);
-    const size_t most =
-        op == FRL_OP_PAD ? 2 * (size_t)frl_tensor_rank(y) + 1 : frl_layer_input_count(build->layer);
+    const size_t most = pads_with_input(build->layer) ? count_runs(build->layer)
+                        : op == FRL_OP_PAD            ? 2 * (size_t)frl_tensor_rank(y) + 1
+                                                      : frl_layer_input_count(build->layer);
+    const frl_cpu_space whole = space_between(build, y, x);
     self->transfers = frl_cpu_allocate(build, most, sizeof(transfer));
     if (!self->transfers)
         return frl_out_of_memory();
@@ -272,10 +346,12 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
         plan_slice(build, x, y);
     else if (op == FRL_OP_CONCAT)
         plan_concat(build, y);
+    else if (pads_with_input(build->layer))
+        plan_borders(build, 0, (transfer){0}, &whole);
     else if (op == FRL_OP_PAD)
         plan_pad(build, x, y);
     else
-        add_transfer(build, (transfer){0}, space_between(build, y, x));
+        add_transfer(build, (transfer){0}, whole);
     self->step.run = run;
     self->step.tasks = frl_cpu_plan_tasks(build, self->step.cycles);
     return NULL;
@@ -285,8 +361,8 @@ static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *rea
 {
     if (frl_layer_op(layer) != FRL_OP_PAD)
         return true;
-    if (frl_layer_int(layer, FRL_ATTR_BORDER) != FRL_BORDER_CONSTANT)
-        return frl_refuse(reason, "it pads only with a constant");
+    if (pads_with_input(layer) && !count_runs(layer))
+        return frl_refuse(reason, "a border is wider than the input");
     return frl_tensor_scale_count(frl_layer_output(layer, 0)) <= 1 ||
            frl_refuse(reason, "it does not pad a tensor with more than one scale");
 }

@@ -5,6 +5,7 @@
 enum {
     /* Of a window of bytes, so that its sum fits in 32 bits. */
     MOST_SUMMED_BYTES = 1 << 22,
+    MOST_SUMMED_INT16 = 1 << 14,
 };
 
 static frl_function function_of(const frl_layer *layer)
@@ -27,6 +28,8 @@ static frl_cpu_fold describe_fold(const frl_layer *layer, frl_cpu_pooling *job)
     const frl_cpu_range range = frl_cpu_range_of(layer);
     job->flip = frl_cpu_source_of(x).flip;
     job->range = (frl_cpu_range){0, range.least, range.most};
+    if (frl_tensor_type(x) == FRL_INT16)
+        return function == FRL_FN_MAX ? FRL_CPU_MAX_I16 : FRL_CPU_MEAN_I16;
     if (function != FRL_FN_MAX && function != FRL_FN_MIN)
         return frl_layer_op(layer) == FRL_OP_POOL ? FRL_CPU_MEAN_Q8 : FRL_CPU_SUM_Q8;
     job->range = (frl_cpu_range){0, range.least + job->flip, range.most + job->flip};
@@ -68,17 +71,27 @@ static bool always_meets_input(frl_cpu_axis axis)
            last < axis.input + axis.pad && axis.dilation <= axis.input;
 }
 
+static bool is_symmetric_int16(const frl_tensor *tensor)
+{
+    return frl_tensor_type(tensor) == FRL_INT16 && frl_tensor_scale_count(tensor) == 1 &&
+           !frl_tensor_zero_point(tensor, 0);
+}
+
 static bool supports_pool(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
     const frl_function function = function_of(layer);
     const bool is_float = frl_cpu_is_f32(frl_layer_input(layer, 0));
     if (function != FRL_FN_MAX && function != FRL_FN_MEAN && (function != FRL_FN_ADD || !is_float))
         return frl_cpu_refuse_function(layer, reason);
-    if (!frl_cpu_check_same_type(layer, reason) || !frl_cpu_check_window(layer, reason))
+    const bool is_int16 = is_symmetric_int16(frl_layer_input(layer, 0)) &&
+                          is_symmetric_int16(frl_layer_output(layer, 0));
+    if ((!is_int16 && !frl_cpu_check_same_type(layer, reason)) ||
+        !frl_cpu_check_window(layer, reason))
         return false;
     const frl_cpu_axis down = window_axis(layer, 0);
     const frl_cpu_axis across = window_axis(layer, 1);
-    if ((double)down.kernel * (double)across.kernel > (is_float ? INT32_MAX : MOST_SUMMED_BYTES))
+    const int most = is_float ? INT32_MAX : is_int16 ? MOST_SUMMED_INT16 : MOST_SUMMED_BYTES;
+    if ((double)down.kernel * (double)across.kernel > most)
         return frl_refuse(reason, "a window of %zux%zu is too large", down.kernel, across.kernel);
     return (always_meets_input(down) && always_meets_input(across)) ||
            frl_refuse(reason, "a window may lie wholly in the padding");

@@ -30,6 +30,21 @@ INLINE void store_f32(void *to, vf32 value, size_t count)
     store_i32(to, (vi32)value, count);
 }
 
+typedef int16_t narrow_lanes __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+INLINE vi32 load_i16(const void *from, size_t count)
+{
+    narrow_lanes values = {0};
+    memcpy(&values, from, 2 * count);
+    return __builtin_convertvector(values, vi32);
+}
+
+INLINE void store_i16(void *to, vi32 value, size_t count)
+{
+    const narrow_lanes values = __builtin_convertvector(value, narrow_lanes);
+    memcpy(to, &values, 2 * count);
+}
+
 INLINE vi32 lane_numbers(void)
 {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

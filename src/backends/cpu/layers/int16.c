@@ -1,0 +1,351 @@
+/* Convolutions and matrix products of int16 by int8, whose sums take more than 32 bits.
+ *
+ * A task copies some patches to scratch. Their low bytes and their high bytes then go through the
+ * 8-bit kernels as separate rows, and the two sums are joined in 64 bits. A depthwise window is
+ * short enough for one sum. */
+#include "backends/cpu/weights.h"
+#include "base/types.h"
+
+enum {
+    MOST_DEPTH = 1 << 16,
+    MOST_DEPTHWISE_TAPS = 256,
+    LEAST_BLOCK_ROWS = 12,
+    PIECE = 16,
+};
+
+typedef struct int16_step {
+    frl_cpu_step step;
+    /* A plain product is a window of one pixel. Channels and columns are those of one group. */
+    frl_cpu_axis down, across;
+    size_t groups, channels, columns;
+    bool is_depthwise;
+    frl_cpu_matrix matrix;
+    size_t pixel_stride, y_stride;
+    frl_cpu_split rows, panel_columns;
+    frl_rounding rounding;
+    frl_cpu_range range;
+    /* The shared weights, in this order. */
+    frl_cpu_columns scales;
+    int64_t *bias;
+    char *weights;
+    size_t group_bytes;
+    /* Rows of low bytes and of high bytes take turns. */
+    frl_cpu_patches byte_rows;
+    frl_cpu_pick halves[2];
+    size_t pitch;                        /* of a patch, in elements */
+    size_t patches, bytes, staged, sums; /* in scratch */
+} int16_step;
+
+bool frl_cpu_is_int16_product(const frl_layer *layer)
+{
+    return (frl_layer_op(layer) == FRL_OP_CONV || frl_layer_op(layer) == FRL_OP_MATMUL) &&
+           frl_tensor_type(frl_layer_input(layer, 0)) == FRL_INT16;
+}
+
+/* ---- Running --------------------------------------------------------------------------------- */
+
+static void copy_patch(const int16_step *self, const char *x, size_t row, char *patch)
+{
+    const frl_cpu_axis down = self->down;
+    const frl_cpu_axis across = self->across;
+    const size_t bytes = self->channels * sizeof(int16_t);
+    const size_t line = row / across.output;
+    const size_t top = line % down.output * down.stride - down.pad;
+    const size_t left = row % across.output * across.stride - across.pad;
+    x += line / down.output * down.input * across.input * self->pixel_stride;
+    for (size_t ky = 0, y = top; ky < down.kernel; ky++, y += down.dilation) {
+        for (size_t kx = 0; kx < across.kernel; kx++, patch += bytes) {
+            const size_t pixel = left + kx * across.dilation;
+            if (y < down.input && pixel < across.input)
+                memcpy(patch, x + (y * across.input + pixel) * self->pixel_stride, bytes);
+            else
+                memset(patch, 0, bytes);
+        }
+    }
+}
+
+static void rescale(const int16_step *self, const frl_cpu_task *task, frl_cpu_span rows,
+                    frl_cpu_span columns)
+{
+    const int32_t *sums = (const int32_t *)(task->scratch + self->sums);
+    task->kernels->rescale_long_sums(&(frl_cpu_long_sums){
+        .low = {.rows = rows.count,
+                .columns = columns.count,
+                .x = sums,
+                .y = (char *)task->call->outputs[0] + rows.first * self->y_stride +
+                     columns.first * sizeof(int16_t),
+                .x_stride = (self->is_depthwise ? 1 : 2) * columns.count * sizeof *sums,
+                .y_stride = self->y_stride,
+                .rounding = self->rounding,
+                .scales = self->scales.scales + columns.first,
+                .multipliers = self->scales.multipliers + columns.first,
+                .shifts = self->scales.shifts + columns.first,
+                .range = self->range},
+        .high = self->is_depthwise ? NULL : sums + columns.count,
+        .bias = self->bias + columns.first,
+    });
+}
+
+/* High bytes are made unsigned, which the bias allows for. */
+static void stage_patches(const int16_step *self, const frl_cpu_task *task, size_t count)
+{
+    const size_t pieces = count * self->pitch / PIECE;
+    const size_t staged_pitch = self->byte_rows.rows[1];
+    char *bytes = task->scratch + self->bytes;
+    for (size_t half = 0; half < 2; half++) {
+        const frl_cpu_rows picked = {pieces, .a = task->scratch + self->patches, .y = bytes,
+                                     .a_stride = PIECE * sizeof(int16_t), .y_stride = PIECE};
+        const frl_cpu_rows staged = {count,
+                                     self->pitch,
+                                     bytes,
+                                     .y = task->scratch + self->staged + half * staged_pitch,
+                                     .a_stride = self->pitch,
+                                     .y_stride = 2 * staged_pitch};
+        task->kernels->pick_rows(&picked, &self->halves[half], 1);
+        task->kernels->stage_q8(&staged, half ? 128 : 0);
+    }
+}
+
+static void multiply(const int16_step *self, const frl_cpu_task *task, frl_cpu_span rows,
+                     size_t group)
+{
+    frl_cpu_gemm job = {.rows = 2 * rows.count, .x = self->byte_rows};
+    const char *panel = self->weights + group * self->group_bytes;
+    stage_patches(self, task, rows.count);
+    job.x.base = task->scratch + self->staged;
+    for (size_t i = 0; i < frl_cpu_span_count(self->panel_columns); i++) {
+        frl_cpu_span columns = frl_cpu_span_of(self->panel_columns, i);
+        columns.first += group * self->columns;
+        job.columns = columns.count;
+        job.panel = panel;
+        job.result = (frl_cpu_result){task->scratch + self->sums, columns.count * sizeof(int32_t),
+                                      .keep_sums = true};
+        task->kernels->gemm_q8[(columns.count - 1) / task->kernels->lanes](&job);
+        rescale(self, task, rows, columns);
+        panel += frl_cpu_panel_bytes(task->kernels, &self->matrix, columns.count);
+    }
+}
+
+static void run(const void *step, const frl_cpu_task *task)
+{
+    const int16_step *self = step;
+    const frl_cpu_span rows = frl_cpu_span_of(self->rows, task->index / self->groups);
+    const size_t group = task->index % self->groups;
+    const size_t patch_bytes = self->pitch * sizeof(int16_t);
+    const char *x = (const char *)task->call->inputs[0] + group * self->channels * sizeof(int16_t);
+    char *patches = task->scratch + self->patches;
+    for (size_t row = 0; row < rows.count; row++)
+        copy_patch(self, x, rows.first + row, patches + row * patch_bytes);
+    if (!self->is_depthwise) {
+        multiply(self, task, rows, group);
+        return;
+    }
+    const frl_cpu_rows job = {rows.count,
+                              self->columns,
+                              patches,
+                              self->weights,
+                              task->scratch + self->sums,
+                              patch_bytes,
+                              .y_stride = self->columns * sizeof(int32_t)};
+    task->kernels->weigh_i16(&job, self->matrix.segment_length);
+    rescale(self, task, rows, (frl_cpu_span){0, self->columns});
+}
+
+/* ---- Weights --------------------------------------------------------------------------------- */
+
+static void find_weights(int16_step *self, const void *memory)
+{
+    const size_t count = self->groups * self->columns;
+    self->scales = frl_cpu_columns_at(memory, count);
+    self->bias = (int64_t *)((const char *)memory + frl_cpu_columns_bytes(count));
+    self->weights = (char *)(self->bias + frl_round_up(count, FRL_CPU_MOST_LANES));
+}
+
+static void pack_panels(const frl_cpu_kernels *kernels, const int16_step *self,
+                        const frl_cpu_matrix *matrix)
+{
+    char *panel = self->weights;
+    for (size_t group = 0; group < self->groups; group++) {
+        for (size_t i = 0; i < frl_cpu_span_count(self->panel_columns); i++) {
+            frl_cpu_span span = frl_cpu_span_of(self->panel_columns, i);
+            span.first += group * self->columns;
+            frl_cpu_pack_panel(kernels, matrix, &self->scales, span, panel);
+            panel += frl_cpu_panel_bytes(kernels, matrix, span.count);
+        }
+    }
+}
+
+static frl_error *fill_weights(void *argument, void *memory)
+{
+    const frl_cpu_build *build = argument;
+    int16_step *self = (int16_step *)build->step;
+    const frl_tensor *bias = frl_layer_input(build->layer, 2);
+    const void *biases = NULL;
+    frl_cpu_matrix matrix = self->matrix;
+    FRL_TRY(frl_workload_constant(build->workload, frl_layer_input(build->layer, 1), &matrix.data));
+    if (bias)
+        FRL_TRY(frl_workload_constant(build->workload, bias, &biases));
+    find_weights(self, memory);
+    for (size_t column = 0; column < self->groups * self->columns; column++) {
+        const int8_t *weights = (const int8_t *)matrix.data + column * matrix.column_step;
+        int64_t total = 0;
+        for (size_t k = 0; k < matrix.segment_length; k++) {
+            if (self->is_depthwise)
+                ((int32_t *)self->weights)[k * self->columns + column] = (int32_t)weights[k];
+            else
+                total += weights[k * matrix.depth_step];
+        }
+        const int64_t given =
+            bias ? frl_load_int(biases, frl_tensor_type(bias), column % frl_tensor_count(bias)) : 0;
+        self->bias[column] = (int64_t)((uint64_t)given + (uint64_t)(total * INT16_MIN));
+        frl_cpu_columns_set_scale(self->scales, column, frl_cpu_scale_of(build->layer, column));
+    }
+    if (!self->is_depthwise)
+        pack_panels(&build->cpu->kernels, self, &matrix);
+    return NULL;
+}
+
+static frl_error *share_weights(frl_cpu_build *build, int16_step *self)
+{
+    const frl_cpu_kernels *kernels = &build->cpu->kernels;
+    const size_t count = self->groups * self->columns;
+    const uint64_t key[] = {frl_layer_key(build->layer), self->groups, self->matrix.column_step};
+    self->panel_columns = (frl_cpu_split){self->columns, kernels->panel_vectors * kernels->lanes};
+    self->group_bytes = self->is_depthwise
+                            ? self->matrix.segment_length * count * sizeof(int32_t)
+                            : frl_cpu_panel_bytes(kernels, &self->matrix, self->columns);
+    const frl_shared shared = {
+        .size = sizeof shared,
+        .key = key,
+        .key_bytes = sizeof key,
+        .bytes = frl_cpu_columns_bytes(count) +
+                 frl_round_up(count, FRL_CPU_MOST_LANES) * sizeof *self->bias +
+                 self->groups * self->group_bytes,
+        .fill = fill_weights,
+        .argument = build,
+        .persists = true,
+    };
+    const void *memory = NULL;
+    FRL_TRY(frl_workload_share(build->workload, &shared, &memory));
+    find_weights(self, memory);
+    return NULL;
+}
+
+/* ---- Planning -------------------------------------------------------------------------------- */
+
+static bool has_channels_first(const frl_layer *layer)
+{
+    return frl_layer_op(layer) == FRL_OP_CONV || frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B);
+}
+
+static bool is_symmetric(const frl_tensor *tensor)
+{
+    for (size_t i = 0; i < frl_tensor_scale_count(tensor); i++)
+        if (frl_tensor_zero_point(tensor, i))
+            return false;
+    return true;
+}
+
+static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
+{
+    const frl_tensor *x = frl_layer_input(layer, 0);
+    const frl_tensor *weights = frl_layer_input(layer, 1);
+    const frl_tensor *bias = frl_layer_input(layer, 2);
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    const bool is_conv = frl_layer_op(layer) == FRL_OP_CONV;
+    const int axis = !has_channels_first(layer);
+    if (frl_tensor_type(weights) != FRL_INT8 || frl_tensor_type(y) != FRL_INT16 ||
+        !is_symmetric(x) || !is_symmetric(weights) || !is_symmetric(y))
+        return frl_refuse(reason, "it multiplies int16 only by int8, into int16, all symmetric");
+    if (!frl_tensor_is_constant(weights) || (bias && !frl_tensor_is_constant(bias)))
+        return frl_refuse(reason, "the weights or the bias are not constants");
+    if (!is_conv && (frl_tensor_rank(weights) != 2 || frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A)))
+        return frl_refuse(reason, "it multiplies int16 only by one matrix, untransposed");
+    if (frl_tensor_scale_count(weights) > 1 && frl_tensor_scale_axis(weights) != axis)
+        return frl_refuse(reason, "the weights' scales do not run along the output channels");
+    if (frl_tensor_count(weights) / frl_cpu_dim(weights, axis) > MOST_DEPTH)
+        return frl_refuse(reason, "the sums of bytes may not fit in 32 bits");
+    return (!is_conv || frl_cpu_check_window(layer, reason)) &&
+           frl_cpu_check_rescale(layer, reason);
+}
+
+static void describe(const frl_layer *layer, int16_step *self)
+{
+    const frl_tensor *x = frl_layer_input(layer, 0);
+    const frl_tensor *weights = frl_layer_input(layer, 1);
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    const bool is_conv = frl_layer_op(layer) == FRL_OP_CONV;
+    const size_t columns = frl_cpu_dim(y, -1);
+    const size_t depth = frl_tensor_count(weights) / columns;
+    const frl_cpu_axis single = {1, 1, 1, 1, 1, 0};
+    self->down = is_conv ? frl_cpu_axis_of(layer, 0, frl_cpu_dim(weights, 1)) : single;
+    self->across = is_conv ? frl_cpu_axis_of(layer, 1, frl_cpu_dim(weights, 2)) : single;
+    self->channels = is_conv ? frl_cpu_dim(weights, 3) : depth;
+    self->is_depthwise = is_conv && self->channels == 1 && columns == frl_cpu_dim(x, -1) &&
+                         depth <= MOST_DEPTHWISE_TAPS;
+    self->channels = self->is_depthwise ? columns : self->channels;
+    self->groups = frl_cpu_dim(x, -1) / self->channels;
+    self->columns = columns / self->groups;
+    self->matrix = (frl_cpu_matrix){
+        .element = FRL_CPU_I8,
+        .column_step = has_channels_first(layer) ? depth : 1,
+        .depth_step = has_channels_first(layer) ? 1 : columns,
+        .segments = 1,
+        .segment_length = depth,
+    };
+    self->pixel_stride = frl_cpu_row_stride(x);
+    self->y_stride = frl_cpu_row_stride(y);
+    self->rows.units = frl_tensor_count(y) / columns;
+    self->rounding = (frl_rounding)frl_layer_int(layer, FRL_ATTR_ROUNDING);
+    self->range = frl_cpu_range_of(layer);
+    /* In whole vectors, so that staging a row leaves the next alone. */
+    self->pitch = self->is_depthwise ? depth * columns : frl_round_up(depth, FRL_CPU_STAGE_SLACK);
+}
+
+static frl_error *plan_byte_rows(frl_cpu_build *build, int16_step *self)
+{
+    const size_t element_bytes = 4 / build->cpu->kernels.dot_depth;
+    const size_t count = 2 * self->rows.size;
+    size_t *rows = frl_cpu_allocate(build, count, sizeof *rows);
+    if (!rows)
+        return frl_out_of_memory();
+    for (size_t row = 0; row < count; row++)
+        rows[row] = row * self->pitch * element_bytes;
+    self->byte_rows =
+        (frl_cpu_patches){NULL, rows, rows, 1, self->matrix.segment_length * element_bytes};
+    self->bytes = frl_cpu_reserve(build, self->rows.size * self->pitch);
+    self->staged =
+        frl_cpu_reserve(build, count * self->pitch * element_bytes + FRL_CPU_STAGE_SLACK);
+    for (size_t half = 0; half < 2; half++) {
+        frl_cpu_pick *pick = &self->halves[half];
+        *pick = (frl_cpu_pick){.from = {0, PIECE}, .windows = 2};
+        memset(pick->index, FRL_CPU_PICKS_NOTHING, sizeof pick->index);
+        for (size_t i = 0; i < PIECE; i++)
+            pick->index[2 * i / PIECE][i] = (uint8_t)((2 * i + half) % PIECE);
+    }
+    return NULL;
+}
+
+static frl_error *create(frl_cpu_build *build, const char **kernel)
+{
+    int16_step *self = (int16_step *)build->step;
+    describe(build->layer, self);
+    FRL_TRY(share_weights(build, self));
+    const size_t rows = self->rows.units;
+    const double vectors = (double)self->group_bytes / (double)(build->cpu->kernels.lanes * 4);
+    const double row_cycles = 1.5 * vectors + (double)self->columns;
+    const size_t tasks = frl_cpu_plan_tasks(build, (double)(rows * self->groups) * row_cycles);
+    const size_t most = FRL_MAX(FRL_CPU_BLOCK_BYTES / (4 * self->pitch), LEAST_BLOCK_ROWS);
+    self->rows.size = frl_cpu_block_size(build, rows, frl_divide_up(tasks, self->groups), most, 1);
+    self->step.tasks = self->groups * frl_cpu_span_count(self->rows);
+    self->step.run = run;
+    const size_t row_sums = self->is_depthwise ? self->columns : 2 * self->panel_columns.size;
+    self->patches = frl_cpu_reserve(build, self->rows.size * self->pitch * sizeof(int16_t));
+    self->sums = frl_cpu_reserve(build, self->rows.size * row_sums * sizeof(int32_t));
+    if (!self->is_depthwise)
+        return plan_byte_rows(build, self);
+    *kernel = "depthwise";
+    return NULL;
+}
+
+const frl_cpu_op frl_cpu_int16_op = {supports, frl_cpu_weighted_needs, create, sizeof(int16_step)};
