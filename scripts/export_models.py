@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -70,12 +71,41 @@ def with_optimum(name: str, task: str, path: Path) -> None:
     main_export(name, path.parent, task=task, do_validation=False)
 
 
+def small(family: str, attention: str, exporter: str, path: Path) -> None:
+    """One block with seeded weights, which shows how an exporter spells that family."""
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 99, "hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 4}
+    config = transformers.AutoConfig.for_model(family, use_cache=False, **sizes, **FAMILIES[family])
+    model = transformers.AutoModel.from_config(config, attn_implementation=attention)
+    for parameter in model.parameters():
+        parameter.data += torch.randn_like(parameter) / 8
+    mask = torch.ones(2, 9, dtype=torch.int64).tril(6)
+    inputs = {"input_ids": mask + 1, "attention_mask": mask}
+    export(model.encoder if family == "t5" else model, inputs, path, 2, **EXPORTERS[exporter])
+
+
+FAMILIES: dict[str, dict[str, int]] = {
+    "bert": {"intermediate_size": 96},
+    "distilbert": {"hidden_dim": 96},
+    "gpt2": {},
+    "llama": {"intermediate_size": 96, "num_key_value_heads": 2},
+    "t5": {"d_ff": 96, "d_kv": 16},
+}
+EXPORTERS: dict[str, dict[str, Any]] = {
+    "script": {"dynamo": False, "opset_version": 14},
+    "dynamo": {"dynamo": True},
+    "dynamo23": {"dynamo": True, "opset_version": 23},
+}
 MAKERS: dict[str, Maker] = {
     "minilm": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_quantised": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "vit": vit,
     "whisper_encoder": whisper_encoder,
     "distilgpt2": partial(with_optimum, "distilbert/distilgpt2", "text-generation-with-past"),
+    **{
+        "_".join(form): partial(small, *form)
+        for form in product(FAMILIES, ["eager", "sdpa"], EXPORTERS)
+    },
 }
 
 

@@ -4,6 +4,7 @@ import fcntl
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 Feeds = dict[str, NDArray[Any]]
 
-_ROOT = Path(__file__).resolve().parents[2]
+_SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ferrule")
 _FOLDER = Path(os.environ.get("FERRULE_MODELS") or _CACHE / "models")
 _VENV = Path(os.environ.get("FERRULE_EXPORT_VENV") or _CACHE / "export-venv")
@@ -21,21 +22,33 @@ _VENV = Path(os.environ.get("FERRULE_EXPORT_VENV") or _CACHE / "export-venv")
 PROMPT = [464, 2068, 7586, 21831, 18045, 625, 262]
 
 
+def _make(files: Sequence[Path], venv: Path, requirements: str, *command: str | Path) -> None:
+    """Unless the files are there, runs a script in an environment of its own."""
+    if all(file.exists() for file in files):
+        return
+    _FOLDER.mkdir(parents=True, exist_ok=True)
+    environment = {k: v for k, v in os.environ.items() if k != "LD_PRELOAD"}
+    run = partial(subprocess.run, check=True, env=environment, stdout=2)
+    with (_FOLDER / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not all(file.exists() for file in files):
+            run([_SCRIPTS / "make-venv", venv, _SCRIPTS / requirements])
+            run([venv / "bin/python", *command])
+
+
 def paths(names: Sequence[str]) -> list[Path]:
     """Of models that scripts/export_models.py knows. The first call installs PyTorch."""
     models = [_FOLDER / name / "model.onnx" for name in names]
-    if not all(model.exists() for model in models):
-        _FOLDER.mkdir(parents=True, exist_ok=True)
-        scripts = _ROOT / "scripts"
-        with (_FOLDER / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            environment = {k: v for k, v in os.environ.items() if k != "LD_PRELOAD"}
-            for command in (
-                [scripts / "make-venv", _VENV, scripts / "requirements-export.txt"],
-                [_VENV / "bin/python", scripts / "export_models.py", _FOLDER, *names],
-            ):
-                subprocess.run(list(map(str, command)), check=True, env=environment, stdout=2)
+    _make(models, _VENV, "requirements-export.txt", _SCRIPTS / "export_models.py", _FOLDER, *names)
     return models
+
+
+def onnx_cases(after: int) -> Path:
+    """A folder of the newest onnx package's node cases for the opsets after that one."""
+    folder = _FOLDER / f"onnx_cases_after_{after}"
+    command = _SCRIPTS / "export_onnx_cases.py", folder, str(after)
+    _make([folder], _CACHE / "onnx-venv", "requirements-newest-onnx.txt", *command)
+    return folder
 
 
 def path(name: str) -> Path:
@@ -50,6 +63,24 @@ def sentences(lengths: Sequence[int], vocabulary: int = 30522) -> Feeds:
         "attention_mask": (np.arange(shape[1]) < np.array(lengths)[:, None]).astype(np.int64),
         "token_type_ids": np.zeros(shape, np.int64),
     }
+
+
+def pictures(batch: int) -> Feeds:
+    return {"pixel_values": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), "f")}
+
+
+def spectrograms(batch: int) -> Feeds:
+    return {"input_features": np.random.default_rng(0).standard_normal((batch, 80, 3000), "f")}
+
+
+def many_shapes() -> NDArray[np.int64]:
+    """A thousand different pairs of a batch and a length, in a seeded order."""
+    pairs = [(batch, length) for batch in range(1, 200) for length in range(1, 200)]
+    return np.random.default_rng(0).permutation(sorted(pairs, key=np.prod)[:1000])
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def generate(run: Callable[[Feeds], Sequence[NDArray[Any]]], count: int) -> Iterator[int]:

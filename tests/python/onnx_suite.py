@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, defs, numpy_helper
+
+import exports
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 
@@ -68,8 +70,12 @@ def _is_ordinary(case):
 
 @functools.cache
 def cases(suite):
-    """Those on ordinary number tensors, of "node", "simple", "pytorch-converted" and so on."""
-    folders = sorted(file.parent for file in (DATA / suite).glob("*/model.onnx"))
+    """Those on ordinary number tensors, of "node", "simple", "pytorch-converted" and so on.
+
+    "later" has the node cases of the opsets that came after the installed package.
+    """
+    root = exports.onnx_cases(defs.onnx_opset_version()) if suite == "later" else DATA / suite
+    folders = sorted(file.parent for file in root.glob("*/model.onnx"))
     found = (
         Case(folder.name.removeprefix("test_"), onnx.load(folder / "model.onnx"), folder)
         for folder in folders

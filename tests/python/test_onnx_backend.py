@@ -26,7 +26,16 @@ REFUSED = {
     "simple": {},
     "pytorch-converted": {"PReLU_*": 6},
     "pytorch-operator": {},
+    "later": {
+        "dequantizepacked_*": 5,
+        "linear_attention_*": 25,
+        "logcumsumexp_*": 8,
+        "pack_*": 6,
+        "scatter*_mean*": 4,
+        "unpack_*": 6,
+    },
 }
+SUITES = [pytest.param(name, marks=[pytest.mark.full] * (name == "later")) for name in REFUSED]
 
 
 def _saturated_product(a, a_scale, a_zero, b, b_scale, b_zero, scale, zero):
@@ -57,7 +66,7 @@ def passing(suite):
     return len(cases) - sum(REFUSED[suite].values())
 
 
-@pytest.mark.parametrize("suite", REFUSED)
+@pytest.mark.parametrize("suite", SUITES)
 def test_each_case_passes_or_is_refused(suite, backends):
     refused, wrong = Counter(), []
     for case in onnx_suite.cases(suite):
@@ -97,7 +106,7 @@ def _passes_in_onnx_runtime(case):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("suite", REFUSED)
+@pytest.mark.parametrize("suite", SUITES)
 def test_count_beside_onnx_runtime(suite):
     """Prints the figures of docs/onnx.md."""
     cases = onnx_suite.cases(suite)

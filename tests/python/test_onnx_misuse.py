@@ -1,6 +1,8 @@
 """Well-formed files whose nodes are wrong: each gives an error or a result, and never a crash."""
 
 import copy
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +13,8 @@ import onnx_suite
 from onnx_builder import Builder
 
 EXTREMES = [0, 1, -1, 2, 3, -3, 9, 2**40, 2**63 - 1, -(2**63)]
-CONTRIBUTED = """DynamicQuantizeMatMul MatMulIntegerToFloat MatMulNBits QGemm QLinearAdd
-QLinearAveragePool QLinearConcat QLinearGlobalAveragePool QLinearLeakyRelu QLinearSoftmax
-QLinearWhere""".split()
+OPERATORS = Path(__file__).parents[2] / "src/formats/onnx/operators.c"
+CONTRIBUTED = re.findall(r'"(com\.microsoft:\w+)"', OPERATORS.read_text())
 
 
 def pick(random, items):
@@ -24,8 +25,7 @@ def spoil(random, node, names, operators):
     """Changes one thing about a node."""
     kind = random.integers(6)
     if kind == 0:
-        node.op_type = pick(random, operators)
-        node.domain = "com.microsoft" if node.op_type in CONTRIBUTED else ""
+        node.domain, _, node.op_type = pick(random, operators).rpartition(":")
     elif kind == 1 and node.input:
         node.input[random.integers(len(node.input))] = pick(random, ["", *names])
     elif kind == 2:
@@ -68,7 +68,7 @@ def test_spoilt_nodes_give_an_error_or_a_result(count, backends):
     for case in onnx_suite.cases("node"):
         if "expanded" not in case.name:
             by_operator.setdefault(case.model.graph.node[-1].op_type, []).append(case)
-    families, operators = list(by_operator.values()), [*by_operator, *CONTRIBUTED * 3]
+    families, operators = list(by_operator.values()), [*by_operator, *CONTRIBUTED * 2]
     random = np.random.default_rng(count)
     ran = 0
     for _ in range(count):

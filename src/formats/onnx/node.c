@@ -84,8 +84,9 @@ static void find_inputs(onnx_node *node, bool takes_nibbles)
     for (size_t i = 0; !builder->error && frl_proto_next(&rest, ONNX_NODE_INPUT, &name); i++) {
         const onnx_value *value = name.size ? frl_onnx_find(node->scope, name) : NULL;
         node->inputs[i] = value ? value->tensor : NULL;
-        if (value && value->is_nibbles && !takes_nibbles)
-            frl_onnx_refuse(node, "four-bit types are implemented only in DequantizeLinear");
+        node->has_nibbles |= value && value->is_nibbles;
+        if (node->has_nibbles && !takes_nibbles)
+            frl_onnx_refuse(node, "four-bit types are implemented only as weights to dequantise");
         if (frl_error_code(builder->error) == FRL_ERROR_UNSUPPORTED) {
             frl_error_free(refusal);
             refusal = frl_builder_take_error(builder);
@@ -266,7 +267,8 @@ void frl_onnx_lower_node(onnx_scope *scope, frl_proto message, size_t index)
         return;
     const onnx_operator *row = frl_onnx_operator_named(node.operator_name);
     const onnx_function *function = row ? NULL : function_of(&node);
-    find_inputs(&node, row && row->lower == frl_onnx_dequantise_linear);
+    find_inputs(&node, row && (row->lower == frl_onnx_dequantise_linear ||
+                               row->lower == frl_onnx_gather_blocks));
 
     const frl_layer *last = node.graph->last;
     size_t nodes_before = scope->reader->node_count;

@@ -32,16 +32,27 @@ const onnx_operator *frl_onnx_operator_named(const char *name);
 
 /* attention.c */
 onnx_lowering frl_onnx_attention, frl_onnx_rotary_embedding, frl_onnx_tensor_scatter;
+/* One over the root of the heads' depth, as a float64 scalar. */
+frl_tensor *frl_onnx_usual_scale(frl_tensor *queries);
+
+/* blocks.c */
+onnx_lowering frl_onnx_gather_blocks, frl_onnx_matmul_bnb4, frl_onnx_matmul_n_bits;
 
 /* control.c */
 onnx_lowering frl_onnx_if, frl_onnx_loop, frl_onnx_scan;
 
 /* elementwise.c */
 onnx_lowering frl_onnx_binary, frl_onnx_bit_cast, frl_onnx_bit_shift, frl_onnx_cast,
-    frl_onnx_cast_like, frl_onnx_celu, frl_onnx_clip, frl_onnx_gelu, frl_onnx_hard_sigmoid,
-    frl_onnx_is_inf, frl_onnx_leaky, frl_onnx_mean, frl_onnx_mish, frl_onnx_mod, frl_onnx_pow,
-    frl_onnx_relu, frl_onnx_selu, frl_onnx_shrink, frl_onnx_softsign, frl_onnx_swish,
-    frl_onnx_thresholded_relu, frl_onnx_unary, frl_onnx_variadic, frl_onnx_where;
+    frl_onnx_cast_like, frl_onnx_celu, frl_onnx_clip, frl_onnx_expm1, frl_onnx_geglu, frl_onnx_gelu,
+    frl_onnx_hard_sigmoid, frl_onnx_is_inf, frl_onnx_leaky, frl_onnx_log1p, frl_onnx_mean,
+    frl_onnx_mish, frl_onnx_mod, frl_onnx_pow, frl_onnx_relu, frl_onnx_selu, frl_onnx_shrink,
+    frl_onnx_softsign, frl_onnx_swiglu, frl_onnx_swish, frl_onnx_thresholded_relu, frl_onnx_unary,
+    frl_onnx_variadic, frl_onnx_where;
+
+/* fused.c */
+onnx_lowering frl_onnx_biased_gelu, frl_onnx_embed_norm, frl_onnx_fused_matmul,
+    frl_onnx_projected_attention, frl_onnx_quantised_attention, frl_onnx_quantised_embed_norm,
+    frl_onnx_skip_norm;
 
 /* generate.c */
 onnx_lowering frl_onnx_constant, frl_onnx_constant_of_shape, frl_onnx_eye_like, frl_onnx_one_hot,
@@ -55,7 +66,7 @@ onnx_lowering frl_onnx_gather, frl_onnx_gather_nd, frl_onnx_reverse_sequence, fr
 onnx_lowering frl_onnx_cross_entropy_loss, frl_onnx_likelihood_loss;
 
 /* matrix.c */
-onnx_lowering frl_onnx_einsum, frl_onnx_gemm, frl_onnx_matmul;
+onnx_lowering frl_onnx_einsum, frl_onnx_gemm, frl_onnx_grouped_matmul, frl_onnx_matmul;
 /* Begins a MATMUL with the node's transA and transB. */
 frl_layer *frl_onnx_begin_gemm(onnx_node *node, frl_tensor *a, frl_tensor *b, frl_tensor *bias);
 /* Whether `c` is known to be one value for each column of the node's product with `b`. */
@@ -83,7 +94,7 @@ onnx_lowering frl_onnx_qgemm, frl_onnx_qlinear_binary, frl_onnx_qlinear_concat,
 
 /* integer.c */
 onnx_lowering frl_onnx_conv_integer, frl_onnx_dynamic_matmul, frl_onnx_matmul_integer,
-    frl_onnx_matmul_integer_to_float, frl_onnx_matmul_n_bits;
+    frl_onnx_matmul_integer_to_float;
 
 /* quantise.c */
 onnx_lowering frl_onnx_dequantise_linear, frl_onnx_dynamic_quantise, frl_onnx_quantise_linear;
@@ -120,8 +131,8 @@ enum {
 onnx_lowering frl_onnx_cosine_window, frl_onnx_dft, frl_onnx_mel_matrix, frl_onnx_stft;
 
 /* window.c */
-onnx_lowering frl_onnx_col2im, frl_onnx_conv, frl_onnx_conv_transpose, frl_onnx_global_pool,
-    frl_onnx_max_unpool, frl_onnx_pool;
+onnx_lowering frl_onnx_causal_conv, frl_onnx_col2im, frl_onnx_conv, frl_onnx_conv_transpose,
+    frl_onnx_global_pool, frl_onnx_max_unpool, frl_onnx_pool;
 /* Begins a CONV with the node's attributes, less its padding if that has been `applied`. */
 frl_layer *frl_onnx_begin_conv(onnx_node *node, frl_tensor *x, frl_tensor *filter, frl_tensor *bias,
                                bool applied);

@@ -82,13 +82,17 @@ static frl_tensor *mask_bias(onnx_node *node, frl_tensor *scores)
     return bias;
 }
 
+frl_tensor *frl_onnx_usual_scale(frl_tensor *queries)
+{
+    return frl_make_unary(FRL_FN_RSQRT,
+                          frl_make_cast(as_scalar(dimension(queries, 3)), FRL_FLOAT64));
+}
+
 static frl_tensor *attention_weights(onnx_node *node, frl_tensor *queries, frl_tensor *keys)
 {
-    frl_tensor *scale = scalar_like(queries, frl_onnx_float(node, "scale", 1));
-    if (!frl_onnx_has(node, "scale")) {
-        frl_tensor *width = frl_make_cast(as_scalar(dimension(queries, 3)), FRL_FLOAT64);
-        scale = cast_like(frl_make_unary(FRL_FN_RSQRT, width), queries);
-    }
+    frl_tensor *scale = frl_onnx_has(node, "scale")
+                            ? scalar_like(queries, frl_onnx_float(node, "scale", 1))
+                            : cast_like(frl_onnx_usual_scale(queries), queries);
     /* The node can also give the scores as they are at any of these four steps. */
     frl_tensor *steps[4];
     steps[0] = product(grouped_product(queries, keys, true), scale);

@@ -83,6 +83,22 @@ frl_tensor *frl_onnx_is_inf(onnx_node *node)
     return frl_make_binary_by(FRL_FN_EQUAL, x, positive ? INFINITY : -INFINITY);
 }
 
+/* These two keep their digits near 0, as tanh and its inverse do. */
+frl_tensor *frl_onnx_expm1(onnx_node *node)
+{
+    frl_tensor *x = node->inputs[0];
+    return product(shifted(frl_make_unary(FRL_FN_EXP, x), 1),
+                   frl_make_unary(FRL_FN_TANH, scaled(x, 0.5)));
+}
+
+frl_tensor *frl_onnx_log1p(onnx_node *node)
+{
+    frl_tensor *x = node->inputs[0];
+    return frl_make_select(frl_make_binary_by(FRL_FN_LESS, frl_make_unary(FRL_FN_ABS, x), 0.5),
+                           scaled(frl_make_unary(FRL_FN_ATANH, quotient(x, shifted(x, 2))), 2),
+                           frl_make_unary(FRL_FN_LOG, shifted(x, 1)));
+}
+
 /* ---- Activations ---- */
 
 static frl_layer *begin_activation(frl_function function, frl_tensor *x, double alpha)
@@ -156,13 +172,25 @@ frl_tensor *frl_onnx_gelu(onnx_node *node)
     return frl_onnx_unary(node);
 }
 
+frl_tensor *frl_onnx_geglu(onnx_node *node)
+{
+    frl_tensor *value = node->inputs[1];
+    return product(frl_onnx_gelu(node), value);
+}
+
+/* The variant tells whether it stands in for a GELU. */
 frl_tensor *frl_onnx_swish(onnx_node *node)
 {
     frl_tensor *x = node->inputs[0];
-    float alpha = frl_onnx_float(node, "alpha", 1);
+    float alpha = frl_onnx_float(node, "alpha", node->variant ? 1.702F : 1);
     if (alpha == 1)
         return frl_make_unary(FRL_FN_SILU, x);
     return product(x, frl_make_unary(FRL_FN_SIGMOID, scaled(x, alpha)));
+}
+
+frl_tensor *frl_onnx_swiglu(onnx_node *node)
+{
+    return product(frl_onnx_swish(node), node->inputs[1]);
 }
 
 frl_tensor *frl_onnx_mish(onnx_node *node)

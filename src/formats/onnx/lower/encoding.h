@@ -34,6 +34,9 @@ typedef struct onnx_operand {
 /* These give exact int32 sums. The convolution is the node's. */
 frl_tensor *frl_onnx_integer_conv(onnx_node *node, onnx_operand x, onnx_operand filter);
 frl_tensor *frl_onnx_integer_matmul(onnx_node *node, onnx_operand a, onnx_operand b);
+/* `bias` may be NULL. */
+frl_tensor *frl_onnx_sums_to_float(frl_tensor *sums, frl_tensor *a_scale, frl_tensor *b_scale,
+                                   frl_tensor *bias);
 /* Makes a list with a value for each row of a matrix into a column. Other ranks are left alone. */
 frl_tensor *frl_onnx_per_row(frl_tensor *values);
 

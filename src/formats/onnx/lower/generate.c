@@ -53,13 +53,17 @@ frl_tensor *frl_onnx_size_of(onnx_node *node)
 
 frl_tensor *frl_onnx_range(onnx_node *node)
 {
-    frl_tensor *start = as_scalar(node->inputs[0]);
-    frl_tensor *limit = as_scalar(node->inputs[1]);
-    frl_tensor *step = as_scalar(node->inputs[2]);
+    frl_type type = node->inputs[0]->type;
+    frl_type stash = frl_onnx_type(node, "stash_type", FRL_FLOAT32);
+    if (type != FRL_FLOAT16 && type != FRL_BFLOAT16)
+        stash = type;
+    frl_tensor *start = frl_make_cast(as_scalar(node->inputs[0]), stash);
+    frl_tensor *limit = frl_make_cast(as_scalar(node->inputs[1]), stash);
+    frl_tensor *step = frl_make_cast(as_scalar(node->inputs[2]), stash);
     frl_tensor *span = frl_make_cast(minus(limit, start), FRL_FLOAT64);
     frl_tensor *count = frl_make_unary(FRL_FN_CEIL, quotient(span, cast_like(step, span)));
     count = frl_make_cast(frl_make_clamp(count, 0, INFINITY), FRL_INT64);
-    return plus(product(cast_like(iota(count), start), step), start);
+    return frl_make_cast(plus(product(cast_like(iota(count), start), step), start), type);
 }
 
 frl_tensor *frl_onnx_eye_like(onnx_node *node)

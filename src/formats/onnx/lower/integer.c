@@ -1,4 +1,4 @@
-/* Exact integer products, and the dynamic and weight-only quantisation that rests on them. */
+/* Exact integer products, and the dynamic quantisation that rests on them. */
 #include "formats/onnx/algebra.h"
 #include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
@@ -120,8 +120,8 @@ frl_tensor *frl_onnx_matmul_integer(onnx_node *node)
                                    (onnx_operand){inputs[1], inputs[3]});
 }
 
-static frl_tensor *to_float(frl_tensor *sums, frl_tensor *a_scale, frl_tensor *b_scale,
-                            frl_tensor *bias)
+frl_tensor *frl_onnx_sums_to_float(frl_tensor *sums, frl_tensor *a_scale, frl_tensor *b_scale,
+                                   frl_tensor *bias)
 {
     frl_tensor *scale =
         product(frl_make_cast(a_scale, FRL_FLOAT32), frl_make_cast(b_scale, FRL_FLOAT32));
@@ -134,7 +134,7 @@ frl_tensor *frl_onnx_matmul_integer_to_float(onnx_node *node)
     frl_tensor **inputs = node->inputs;
     frl_tensor *sums = frl_onnx_integer_matmul(node, (onnx_operand){inputs[0], inputs[4]},
                                                (onnx_operand){inputs[1], inputs[5]});
-    return to_float(sums, inputs[2], inputs[3], inputs[6]);
+    return frl_onnx_sums_to_float(sums, inputs[2], inputs[3], inputs[6]);
 }
 
 frl_tensor *frl_onnx_dynamic_matmul(onnx_node *node)
@@ -146,43 +146,5 @@ frl_tensor *frl_onnx_dynamic_matmul(onnx_node *node)
     frl_tensor *a = frl_onnx_dynamic_quantise(&quantiser);
     frl_tensor *sums = frl_onnx_integer_matmul(node, (onnx_operand){a, encoding[2]},
                                                (onnx_operand){inputs[1], inputs[3]});
-    return to_float(sums, encoding[1], inputs[2], inputs[4]);
-}
-
-/* The first `count` fields of `bits` bits in each of `rows` rows of bytes, low bits first. */
-static frl_tensor *unpack(frl_tensor *bytes, int64_t bits, int64_t rows, int64_t count)
-{
-    static const uint8_t shifts[][4] = {[2] = {0, 2, 4, 6}, [4] = {0, 4}, [8] = {0}};
-    int64_t fields = 8 / bits;
-    frl_tensor *by = frl_graph_add_constant(bytes->graph, FRL_UINT8, 1, &fields, shifts[bits]);
-    frl_tensor *values =
-        frl_make_binary(FRL_FN_SHIFT_RIGHT, frl_make_reshape(bytes, FRL_INTS(-1, 1)), by);
-    values = frl_make_binary_by(FRL_FN_AND, values, (1 << bits) - 1);
-    return frl_make_slice(frl_make_reshape(values, FRL_INTS(rows, -1)), 1, 0, count);
-}
-
-/* The weights are expanded to floats, once. */
-frl_tensor *frl_onnx_matmul_n_bits(onnx_node *node)
-{
-    frl_tensor **inputs = node->inputs;
-    int64_t depth = frl_onnx_size(node, "K", 0, 1);
-    int64_t columns = frl_onnx_size(node, "N", 0, 1);
-    int64_t block = frl_onnx_size(node, "block_size", 0, 1);
-    int64_t bits = frl_onnx_int(node, "bits", 4);
-    /* This allows a less exact product, and does not ask for one. */
-    frl_onnx_has(node, "accuracy_level");
-    if ((bits != 2 && bits != 4 && bits != 8) || inputs[4])
-        return frl_onnx_refuse(node, "only 2, 4 and 8 bits are implemented, without group indices");
-
-    int64_t blocks = (depth + block - 1) / block;
-    frl_tensor *zeros = inputs[3] ? inputs[3] : scalar_like(inputs[0], 1 << (bits - 1));
-    if (type_of(zeros) == FRL_UINT8)
-        zeros = cast_like(unpack(zeros, bits, columns, blocks), inputs[0]);
-    frl_tensor *weights = cast_like(unpack(inputs[1], bits, columns, blocks * block), inputs[0]);
-    weights = minus(frl_make_reshape(weights, FRL_INTS(-1, block)),
-                    frl_make_reshape(zeros, FRL_INTS(-1, 1)));
-    weights = product(weights, frl_make_reshape(inputs[2], FRL_INTS(-1, 1)));
-    weights = frl_make_slice(frl_make_reshape(weights, FRL_INTS(columns, -1)), 1, 0, depth);
-    frl_tensor *y = frl_make_matmul(inputs[0], weights, true);
-    return inputs[5] ? plus(y, inputs[5]) : y;
+    return frl_onnx_sums_to_float(sums, encoding[1], inputs[2], inputs[4]);
 }

@@ -39,6 +39,16 @@ frl_tensor *frl_onnx_gemm(onnx_node *node)
     return c ? plus(y, scaled(c, beta)) : y;
 }
 
+/* Each row, times each of the matrices that its indices choose. */
+frl_tensor *frl_onnx_grouped_matmul(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    frl_tensor *rows = frl_make_with(FRL_OP_UNSQUEEZE, inputs[0], FRL_ATTR_AXES, FRL_INTS(1, 2));
+    frl_tensor *matrices = frl_make_gather(inputs[1], inputs[2], 0);
+    frl_tensor *y = squeeze(frl_make_matmul(rows, matrices, frl_onnx_int(node, "transB", 0)), 2);
+    return inputs[3] ? plus(y, frl_make_gather(inputs[3], inputs[2], 0)) : y;
+}
+
 frl_tensor *frl_onnx_einsum(onnx_node *node)
 {
     frl_onnx_require(node, "equation");

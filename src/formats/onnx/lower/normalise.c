@@ -119,13 +119,17 @@ frl_tensor *frl_onnx_group_norm(onnx_node *node)
 
 frl_tensor *frl_onnx_mean_variance_norm(onnx_node *node)
 {
-    frl_layer *layer = frl_begin_on(FRL_OP_NORMALISE, node->inputs[0]);
-    frl_tensor *axes = frl_onnx_list(node, "axes");
-    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, FRL_FN_STANDARDISE);
-    frl_layer_bind(layer, FRL_ATTR_AXES, axes ? axes : LIST(node->graph, 0, 2, 3));
-    /* The operator adds 1e-9 to the deviation, and the layer adds this to the variance. */
-    frl_layer_set_float(layer, FRL_ATTR_EPSILON, 1e-18);
-    return frl_layer_end(layer);
+    /* This adds its epsilon to the deviation, where NORMALISE adds one to the variance. */
+    frl_type type = node->inputs[0]->type;
+    frl_tensor *x = frl_make_cast(node->inputs[0], type == FRL_FLOAT64 ? type : FRL_FLOAT32);
+    frl_tensor *axes =
+        frl_onnx_has(node, "axes") ? frl_onnx_list(node, "axes") : LIST(node->graph, 0, 2, 3);
+    x = minus(x, frl_onnx_reduce_over(FRL_FN_MEAN, x, axes, true));
+    frl_tensor *variance =
+        frl_onnx_reduce_over(FRL_FN_MEAN, frl_make_unary(FRL_FN_SQUARE, x), axes, true);
+    frl_tensor *deviation =
+        shifted(frl_make_unary(FRL_FN_SQRT, variance), frl_onnx_float(node, "epsilon", 1e-9F));
+    return frl_make_cast(quotient(x, deviation), type);
 }
 
 frl_tensor *frl_onnx_lp_norm(onnx_node *node)

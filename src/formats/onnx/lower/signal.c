@@ -98,7 +98,12 @@ frl_tensor *frl_onnx_cosine_window(onnx_node *node)
         [ONNX_HAMMING] = {25.0 / 46, -21.0 / 46, 0},
         [ONNX_BLACKMAN] = {0.42, -0.5, 0.08},
     };
-    const double *term = terms[node->variant];
+    double term[3];
+    memcpy(term, terms[node->variant], sizeof term);
+    if (node->variant == ONNX_HAMMING && node->opset >= 29) {
+        term[0] = frl_onnx_float(node, "alpha", 0.54F);
+        term[1] = -frl_onnx_float(node, "beta", 0.46F);
+    }
     frl_tensor *size = node->inputs[0];
     frl_tensor *period = shifted(as_double(size), frl_onnx_int(node, "periodic", 1) ? 0 : -1);
     frl_tensor *angles = quotient(scaled(as_double(iota(size)), 2 * M_PI), period);

@@ -221,3 +221,25 @@ frl_tensor *frl_onnx_max_unpool(onnx_node *node)
     frl_tensor *pads = JOIN(minus(shape, shape), minus(node->inputs[2], shape));
     return frl_make_bound(FRL_OP_PAD, y, FRL_ATTR_PADS, pads);
 }
+
+/* A depthwise convolution over the input and what came before it, the end of which it hands on. */
+frl_tensor *frl_onnx_causal_conv(onnx_node *node)
+{
+    static const onnx_choice activations[] = {
+        {"none", false}, {"silu", true}, {"swish", true}, {0}};
+    frl_tensor **inputs = node->inputs;
+    int64_t dilation = frl_onnx_size(node, "dilation", 1, 1);
+    frl_tensor *history = scaled(shifted(dimension(inputs[1], 2), -1), (double)dilation);
+    frl_tensor *past = inputs[3]
+                           ? inputs[3]
+                           : filled(inputs[0]->type, 0, JOIN(dimensions(inputs[0], 0, 2), history));
+    frl_tensor *whole = frl_make_concat(2, FRL_TENSORS(past, inputs[0]));
+    node->outputs[1] = frl_onnx_cut(whole, 2, dimension(inputs[0], 2), NULL);
+
+    frl_layer *layer =
+        frl_layer_begin(node->graph, FRL_OP_CONV, FRL_TENSORS(whole, inputs[1], inputs[2]));
+    frl_layer_set_int(layer, FRL_ATTR_CHANNELS_FIRST, true);
+    frl_layer_set_int(layer, FRL_ATTR_DILATIONS, dilation);
+    frl_tensor *y = frl_layer_end(layer);
+    return frl_onnx_choose(node, "activation", activations) ? frl_make_unary(FRL_FN_SILU, y) : y;
+}

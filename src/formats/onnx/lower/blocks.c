@@ -1,0 +1,116 @@
+/* Weights of a few bits, with a scale for each block of them. */
+#include "formats/onnx/algebra.h"
+#include "formats/onnx/lower/encoding.h"
+#include "formats/onnx/operators.h"
+
+/* The first `count` fields of `bits` bits in each of `rows` rows of bytes, low bits first. */
+static frl_tensor *unpack(frl_tensor *bytes, int64_t bits, int64_t rows, int64_t count)
+{
+    static const uint8_t shifts[][4] = {[2] = {0, 2, 4, 6}, [4] = {0, 4}, [8] = {0}};
+    int64_t fields = 8 / bits;
+    frl_tensor *by = frl_graph_add_constant(graph_of(bytes), FRL_UINT8, 1, &fields, shifts[bits]);
+    frl_tensor *values =
+        frl_make_binary(FRL_FN_SHIFT_RIGHT, frl_make_reshape(bytes, FRL_INTS(-1, 1)), by);
+    values = frl_make_binary_by(FRL_FN_AND, values, (1 << bits) - 1);
+    return frl_make_slice(frl_make_reshape(values, FRL_INTS(rows, -1)), 1, 0, count);
+}
+
+/* The weights are expanded to floats, once. */
+frl_tensor *frl_onnx_matmul_n_bits(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    int64_t depth = frl_onnx_size(node, "K", 0, 1);
+    int64_t columns = frl_onnx_size(node, "N", 0, 1);
+    int64_t block = frl_onnx_size(node, "block_size", 0, 1);
+    int64_t bits = frl_onnx_int(node, "bits", 4);
+    /* This allows a less exact product, and does not ask for one. */
+    frl_onnx_has(node, "accuracy_level");
+    if ((bits != 2 && bits != 4 && bits != 8) || inputs[4])
+        return frl_onnx_refuse(node, "only 2, 4 and 8 bits are implemented, without group indices");
+
+    int64_t blocks = (depth + block - 1) / block;
+    frl_tensor *zeros = inputs[3] ? inputs[3] : scalar_like(inputs[0], 1 << (bits - 1));
+    if (type_of(zeros) == FRL_UINT8)
+        zeros = cast_like(unpack(zeros, bits, columns, blocks), inputs[0]);
+    frl_tensor *weights = cast_like(unpack(inputs[1], bits, columns, blocks * block), inputs[0]);
+    weights = minus(frl_make_reshape(weights, FRL_INTS(-1, block)),
+                    frl_make_reshape(zeros, FRL_INTS(-1, 1)));
+    weights = product(weights, frl_make_reshape(inputs[2], FRL_INTS(-1, 1)));
+    weights = frl_make_slice(frl_make_reshape(weights, FRL_INTS(columns, -1)), 1, 0, depth);
+    frl_tensor *y = frl_make_matmul(inputs[0], weights, true);
+    return inputs[5] ? plus(y, inputs[5]) : y;
+}
+
+/* The sixteen values of the FP4 type, and the quantiles of the NF4 type. */
+static const float four_bit_values[][16] = {
+    {0, 1.F / 192, 2.F / 3, 1, 1.F / 3, 0.5F, 1.F / 6, 0.25F, -0.F, -1.F / 192, -2.F / 3, -1,
+     -1.F / 3, -0.5F, -1.F / 6, -0.25F},
+    {-1, -0.6961928F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+     0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1},
+};
+
+/* Likewise. Here the high half of a byte comes first, and a block may span rows. */
+frl_tensor *frl_onnx_matmul_bnb4(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    int64_t depth = frl_onnx_size(node, "K", 0, 1);
+    int64_t columns = frl_onnx_size(node, "N", 0, 1);
+    int64_t block = frl_onnx_size(node, "block_size", 0, 1);
+    int64_t kind = frl_onnx_size(node, "quant_type", -1, 0);
+    if (kind > 1 || frl_onnx_int(node, "training_mode", 0))
+        return frl_onnx_refuse(node, "only FP4 and NF4 are implemented, and no training mode");
+
+    frl_tensor *codes = frl_onnx_reverse(unpack(inputs[1], 4, (depth * columns + 1) / 2, 2), 1);
+    frl_tensor *values =
+        frl_graph_add_constant(node->graph, FRL_FLOAT32, FRL_INTS(16), four_bit_values[kind == 1]);
+    frl_tensor *weights = frl_make_gather(values, frl_make_cast(flat(codes), FRL_INT32), 0);
+    weights = frl_onnx_fit(weights, 0, scaled(dimension(inputs[2], 0), (double)block), 0);
+    weights = product(frl_make_reshape(cast_like(weights, inputs[0]), FRL_INTS(-1, block)),
+                      unsqueeze(inputs[2], 1));
+    weights = frl_make_slice(flat(weights), 0, 0, depth * columns);
+    return frl_make_matmul(inputs[0], frl_make_reshape(weights, FRL_INTS(columns, depth)),
+                           frl_onnx_int(node, "transB", 1));
+}
+
+/* Unpacks along the last axis, and keeps `count` values of each row. */
+static frl_tensor *unpack_rows(frl_tensor *bytes, int64_t bits, frl_tensor *count)
+{
+    frl_tensor *values = unpack(bytes, bits, 1, ONNX_END);
+    values = reshape_to(
+        values, JOIN(dimensions(bytes, 0, -1), scaled(dimension(bytes, -1), 8. / (double)bits)));
+    return frl_onnx_cut(values, -1, NULL, count);
+}
+
+/* Only the rows that are asked for are expanded. */
+frl_tensor *frl_onnx_gather_blocks(onnx_node *node)
+{
+    frl_tensor *table = node->inputs[0];
+    frl_tensor *indices = node->inputs[1];
+    frl_tensor *zeros = node->inputs[3];
+    int64_t bits = frl_onnx_int(node, "bits", 4);
+    int64_t along = frl_onnx_axis(node, "gather_axis", 0);
+    onnx_encoding encoding = {table->type, node->inputs[2], zeros,
+                              frl_onnx_axis(node, "quantize_axis", 1),
+                              frl_onnx_size(node, "block_size", 128, 1)};
+    if (!table->is_constant || (bits != 2 && bits != 4 && bits != 8))
+        return frl_onnx_refuse(node, "only constants of 2, 4 and 8 bits are implemented");
+    along -= along >= 0 ? table->rank : 0;
+    encoding.axis -= encoding.axis >= 0 ? table->rank : 0;
+    if (!node->has_nibbles && (encoding.axis != -1 || along == -1))
+        return frl_onnx_refuse(node,
+                               "packed bytes are implemented only in blocks along their rows");
+    if (encoding.axis <= along) {
+        frl_tensor *whole = cast_like(frl_onnx_dequantise(node, table, encoding), encoding.scale);
+        return frl_make_gather(whole, indices, along);
+    }
+
+    frl_tensor *rows = frl_make_gather(table, indices, along);
+    encoding.scale = frl_make_gather(encoding.scale, indices, along);
+    encoding.zero = zeros ? frl_make_gather(zeros, indices, along) : NULL;
+    if (!node->has_nibbles) {
+        rows = unpack_rows(rows, bits, NULL);
+        encoding.zero = zeros ? unpack_rows(encoding.zero, bits, dimension(encoding.scale, -1))
+                              : scalar_like(table, 1 << (bits - 1));
+    }
+    return cast_like(frl_onnx_dequantise(node, rows, encoding), encoding.scale);
+}

@@ -1,0 +1,175 @@
+/* The parts of transformers that ONNX Runtime's optimiser fuses, and its quantiser then rewrites.
+ */
+#include "formats/onnx/algebra.h"
+#include "formats/onnx/lower/encoding.h"
+#include "formats/onnx/operators.h"
+
+static frl_tensor *plus_any(frl_tensor *x, frl_tensor *addend)
+{
+    return addend ? plus(x, addend) : x;
+}
+
+frl_tensor *frl_onnx_biased_gelu(onnx_node *node)
+{
+    return frl_make_unary((frl_function)node->variant, plus_any(node->inputs[0], node->inputs[1]));
+}
+
+frl_tensor *frl_onnx_fused_matmul(onnx_node *node)
+{
+    if (frl_onnx_int(node, "transBatchA", 0) || frl_onnx_int(node, "transBatchB", 0))
+        return frl_onnx_refuse(node, "transposed batches are not implemented");
+    return frl_onnx_gemm(node);
+}
+
+/* ---- Normalisation ---- */
+
+static frl_tensor *normalise_rows(onnx_node *node, frl_tensor *x, frl_tensor *scale,
+                                  frl_tensor *bias)
+{
+    frl_layer *layer = frl_layer_begin(node->graph, FRL_OP_NORMALISE, FRL_TENSORS(x, scale, bias));
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, node->variant);
+    frl_layer_set_int(layer, FRL_ATTR_AXIS, -1);
+    frl_layer_set_float(layer, FRL_ATTR_EPSILON, frl_onnx_float(node, "epsilon", 1e-12F));
+    return frl_layer_end(layer);
+}
+
+frl_tensor *frl_onnx_skip_norm(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    bool has_beta = node->variant == FRL_FN_STANDARDISE;
+    frl_tensor *sum = node->outputs[3] = plus(plus_any(inputs[0], inputs[3 + has_beta]), inputs[1]);
+    return normalise_rows(node, sum, inputs[2], has_beta ? inputs[3] : NULL);
+}
+
+enum {
+    TOKENS,
+    SEGMENTS,
+    TOKEN_TABLE,
+    POSITION_TABLE,
+    SEGMENT_TABLE,
+    GAMMA,
+    BETA,
+    EMBEDDING_MASK,
+    POSITIONS,
+    /* The quantised operator has these in place of the positions, one for each of five weights. */
+    SCALES = POSITIONS,
+    ZERO_POINTS = SCALES + 5,
+    QUANTISED_INPUTS = ZERO_POINTS + 5,
+};
+
+/* Those rows of one of the five weights, or all of it, as real numbers. */
+static frl_tensor *look_up(onnx_node *node, size_t input, frl_tensor *rows)
+{
+    frl_tensor *weights = node->inputs[input];
+    if (!weights)
+        return frl_onnx_reject(node, "input %zu is missing", input);
+    frl_tensor *found = rows ? frl_make_gather(weights, rows, 0) : weights;
+    if (node->input_count < QUANTISED_INPUTS)
+        return found;
+    onnx_encoding encoding = {weights->type, node->inputs[SCALES + input - TOKEN_TABLE],
+                              node->inputs[ZERO_POINTS + input - TOKEN_TABLE], -1};
+    return encoding.scale ? frl_onnx_dequantise(node, found, encoding)
+                          : frl_onnx_reject(node, "input %zu has no scale", input);
+}
+
+frl_tensor *frl_onnx_embed_norm(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    frl_tensor *tokens = inputs[TOKENS];
+    frl_tensor *positions = node->input_count < QUANTISED_INPUTS ? inputs[POSITIONS] : NULL;
+    frl_tensor *sum =
+        plus(look_up(node, TOKEN_TABLE, tokens),
+             look_up(node, POSITION_TABLE, positions ? positions : iota(dimension(tokens, 1))));
+    if (inputs[SEGMENTS])
+        sum = plus(sum, look_up(node, SEGMENT_TABLE, inputs[SEGMENTS]));
+    node->outputs[2] = sum;
+
+    /* This only says whether the next output is there. */
+    frl_onnx_has(node, "mask_index_type");
+    frl_tensor *mask = inputs[EMBEDDING_MASK] ? inputs[EMBEDDING_MASK] : scaled(tokens, 0);
+    frl_tensor *shown = frl_make_cast(frl_make_binary_by(FRL_FN_EQUAL, mask, 1), FRL_INT32);
+    node->outputs[1] = frl_make_reduce(FRL_FN_ADD, shown, FRL_INTS(1), false);
+    return normalise_rows(node, sum, look_up(node, GAMMA, NULL), look_up(node, BETA, NULL));
+}
+
+frl_tensor *frl_onnx_quantised_embed_norm(onnx_node *node)
+{
+    if (node->input_count < QUANTISED_INPUTS)
+        return frl_onnx_reject(node, "input %zu is missing", node->input_count);
+    return frl_onnx_embed_norm(node);
+}
+
+/* ---- Attention ---- */
+
+/* What a mask adds to the scores. It has a length for each sentence [B], or a flag for each key [B,
+ * T], or for each query and key [B, S, T]. A flag acts as a length that takes in all the keys. */
+static frl_tensor *mask_bias(onnx_node *node, frl_tensor *mask, frl_tensor *keys)
+{
+    float hidden = frl_onnx_float(node, "mask_filter_value", -10000);
+    if (!mask)
+        return NULL;
+    frl_tensor *flags = size_of(frl_make_slice(dimensions(mask, 1, ONNX_END), 0, -1, ONNX_END));
+    frl_tensor *shape =
+        JOIN(dimension(keys, 0), LIST(node->graph, 1), size_of(dimensions(mask, 1, -1)), flags);
+    frl_tensor *lengths = product(reshape_to(cast_like(mask, flags), shape), flags);
+    return frl_make_select(frl_make_binary(FRL_FN_LESS, iota(dimension(keys, 2)), lengths),
+                           scalar_like(keys, 0), scalar_like(keys, hidden));
+}
+
+/* Queries, keys and values as [B, H, S, D], from their columns in the projection. */
+static void split_projection(onnx_node *node, frl_tensor *projection, frl_tensor **parts)
+{
+    frl_tensor *heads = JOIN(dimensions(projection, 0, 2),
+                             LIST(node->graph, frl_onnx_size(node, "num_heads", 0, 1), -1));
+    frl_layer *split = frl_begin_on(FRL_OP_SPLIT, projection);
+    frl_onnx_pass_ints(node, "qkv_hidden_sizes", split, FRL_ATTR_SIZES);
+    frl_layer_set_output_count(split, 3);
+    frl_layer_end(split);
+    for (size_t i = 0; i < 3; i++)
+        parts[i] =
+            frl_make_transpose(reshape_to(frl_layer_result(split, i), heads), FRL_INTS(0, 2, 1, 3));
+}
+
+/* `mask`, `past` and `bias` may be NULL. */
+static frl_tensor *attend(onnx_node *node, frl_tensor *projection, frl_tensor *mask,
+                          frl_tensor *past, frl_tensor *bias)
+{
+    if (frl_onnx_int(node, "do_rotary", 0) || frl_onnx_int(node, "past_present_share_buffer", 0))
+        return frl_onnx_refuse(node, "rotation and a shared past are not implemented");
+    frl_tensor *operands[4];
+    split_projection(node, projection, operands);
+    for (int64_t i = 0; past && i < 2; i++) {
+        frl_tensor *earlier = squeeze(frl_make_slice(past, 0, i, i + 1), 0);
+        operands[1 + i] = frl_make_concat(2, FRL_TENSORS(earlier, operands[1 + i]));
+    }
+    if (frl_onnx_wants(node, 1))
+        node->outputs[1] = JOIN(unsqueeze(operands[1], 0), unsqueeze(operands[2], 0));
+    mask = mask_bias(node, mask, operands[1]);
+    operands[3] = mask ? plus_any(mask, bias) : bias;
+
+    float scale = frl_onnx_float(node, "scale", 0);
+    frl_tensor *alpha = scale ? scalar_like(projection, scale) : frl_onnx_usual_scale(operands[0]);
+    frl_layer *layer = frl_layer_begin(node->graph, FRL_OP_ATTENTION, 4, operands);
+    frl_layer_bind(layer, FRL_ATTR_ALPHA, alpha);
+    frl_onnx_pass_flag(node, "unidirectional", false, layer, FRL_ATTR_CAUSAL);
+    frl_tensor *y = frl_make_transpose(frl_layer_end(layer), FRL_INTS(0, 2, 1, 3));
+    return reshape_to(y, JOIN(dimensions(y, 0, 2), size_of(dimensions(y, 2, 4))));
+}
+
+frl_tensor *frl_onnx_projected_attention(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    if (inputs[6])
+        return frl_onnx_refuse(node, "a shared past is not implemented");
+    return attend(node, plus_any(frl_onnx_matmul(node), inputs[2]), inputs[3], inputs[4],
+                  inputs[5]);
+}
+
+frl_tensor *frl_onnx_quantised_attention(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    frl_tensor *sums = frl_onnx_integer_matmul(node, (onnx_operand){inputs[0], inputs[6]},
+                                               (onnx_operand){inputs[1], inputs[7]});
+    return attend(node, frl_onnx_sums_to_float(sums, inputs[3], inputs[4], inputs[2]), inputs[5],
+                  inputs[8], NULL);
+}
