@@ -176,6 +176,45 @@ bool frl_constant_scalar(frl_tensor *tensor, double *value)
     return data != NULL;
 }
 
+/* The first of the rows that a layer takes, if they are whole and in order. Otherwise negative. */
+static int64_t first_row(const frl_layer *layer)
+{
+    if (layer->op == FRL_OP_SLICE) {
+        const frl_tensor *x = frl_input(layer, 0);
+        const int64_t *steps = frl_layer_ints(layer, FRL_ATTR_STEPS, NULL);
+        for (int i = 0; i < x->rank; i++) {
+            if (steps[i] != 1 || (i && layer->outputs[0]->dims[i] != x->dims[i]))
+                return -1;
+        }
+        return x->rank ? frl_layer_ints(layer, FRL_ATTR_STARTS, NULL)[0] : -1;
+    }
+    if (layer->op != FRL_OP_GATHER || frl_layer_int(layer, FRL_ATTR_AXIS))
+        return -1;
+    frl_tensor *indices = frl_input(layer, 1);
+    const void *values = frl_tensor_count(indices) ? frl_constant_values(indices) : NULL;
+    const int64_t first = values ? frl_load_int(values, indices->type, 0) : -1;
+    for (size_t i = 0; first >= 0 && i < frl_tensor_count(indices); i++) {
+        const int64_t row = frl_load_int(values, indices->type, i);
+        if (row < first || row >= frl_input(layer, 0)->dims[0] || row - first != (int64_t)i)
+            return -1;
+    }
+    return first;
+}
+
+const frl_tensor *frl_constant_table(const frl_tensor *constant, size_t *offset)
+{
+    const frl_layer *recipe = constant->recipe;
+    while (recipe && relabels(recipe))
+        recipe = frl_input(recipe, 0)->recipe;
+    /* Finding the rows may compute the indices, which changes their graph. */
+    const int64_t first = recipe && recipe->graph == constant->graph ? first_row(recipe) : -1;
+    const frl_tensor *table = first >= 0 ? frl_input(recipe, 0) : NULL;
+    if (!table || (!table->data && !table->unaligned) || !frl_tensor_count(table))
+        return NULL;
+    *offset = frl_tensor_bytes(table) / (size_t)table->dims[0] * (size_t)first;
+    return table;
+}
+
 static bool fold_now(frl_layer *layer)
 {
     frl_graph *graph = layer->graph;

@@ -19,5 +19,8 @@ frl_error *frl_constant_read(const frl_tensor *constant, const frl_resolver *res
 const void *frl_constant_values(frl_tensor *constant);
 /* Whether this is a constant with one element, and if so its stored value. */
 bool frl_constant_scalar(frl_tensor *tensor, double *value);
+/* If the constant is neighbouring rows of a stored one, as the embeddings of a sentence's positions
+ * are, gives that one and the offset of those rows in bytes. Otherwise NULL. */
+const frl_tensor *frl_constant_table(const frl_tensor *constant, size_t *offset);
 
 #endif

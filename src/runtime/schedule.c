@@ -2,8 +2,14 @@
 #include "graph/constant.h"
 #include "runtime/plan.h"
 
+enum {
+    /* A table that the file misaligns is worth copying whole, for its rows, up to this size. */
+    LARGEST_COPIED_TABLE = 16 << 20
+};
+
 typedef struct frl_upload {
     frl_network *network;
+    const frl_placement *placement;
     const frl_tensor *constant;
     size_t bytes;
 } frl_upload;
@@ -33,7 +39,7 @@ static frl_error *write_constant(const frl_upload *upload, const frl_memory *mem
 static frl_error *fill_upload(void *argument, void *memory)
 {
     const frl_upload *upload = argument;
-    const frl_placement *placement = frl_placement_of(upload->constant);
+    const frl_placement *placement = upload->placement;
     FRL_TRY(frl_memory_create(placement->kind, upload->bytes, placement->alignment, memory));
     frl_error *error = write_constant(upload, memory);
     if (error)
@@ -47,15 +53,15 @@ static void destroy_upload(void *memory)
 }
 
 /* A constant is read where it lies if it can be. Otherwise all plans share one copy of it. */
-static frl_error *find_constant(frl_workload *reader, const frl_tensor *constant, void **handle)
+static frl_error *place_constant(frl_workload *reader, const frl_placement *placement,
+                                 const frl_tensor *constant, void **handle)
 {
-    const frl_placement *placement = frl_placement_of(constant);
     *handle = (void *)constant->data;
     if (*handle && frl_kind_is_host(placement->kind) && !placement->padding &&
         (uintptr_t)*handle % FRL_MAX(placement->alignment, 1) == 0)
         return NULL;
 
-    frl_upload upload = {reader->network, constant,
+    frl_upload upload = {reader->network, placement, constant,
                          frl_kind_bytes(placement->kind, constant) + placement->padding};
     const uint64_t key[] = {frl_tensor_key(constant), upload.bytes, placement->alignment};
     frl_shared shared = {sizeof shared, key,     sizeof key,    sizeof(frl_memory),
@@ -64,6 +70,22 @@ static frl_error *find_constant(frl_workload *reader, const frl_tensor *constant
     FRL_TRY(frl_workload_hold(reader, placement->kind, &shared, &entry));
     frl_store_set_bytes(&reader->network->store, entry, upload.bytes);
     *handle = ((const frl_memory *)frl_store_memory(entry))->handle;
+    return NULL;
+}
+
+/* Plans for different shapes take different rows of a table, and can all read them in the table. */
+static frl_error *find_constant(frl_workload *reader, const frl_tensor *constant, void **handle)
+{
+    const frl_placement *placement = frl_placement_of(constant);
+    const bool may_share = reader->shapes_vary && !constant->data &&
+                           frl_kind_is_host(placement->kind) && !placement->padding &&
+                           placement->alignment <= frl_type_size(constant->type);
+    size_t offset = 0;
+    const frl_tensor *table = may_share ? frl_constant_table(constant, &offset) : NULL;
+    if (!table || (!table->data && frl_tensor_bytes(table) > LARGEST_COPIED_TABLE))
+        return place_constant(reader, placement, constant, handle);
+    FRL_TRY(place_constant(reader, placement, table, handle));
+    *handle = (char *)*handle + offset;
     return NULL;
 }
 

@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto
 
 import ferrule
+from onnx_builder import Builder, int64s
 from plans import OPTIMISED, conv, planned
 from random_graphs import Model
 
@@ -161,6 +162,30 @@ def test_weights_are_not_packed_again_for_a_new_shape():
     packed = net.counters()["weights_packed"]
     net.run([m.normal(1, 16, 6, 5)])
     assert (net.counters()["plans_built"], net.counters()["weights_packed"]) == (2, packed)
+
+
+@pytest.mark.parametrize("misalignment", range(4))
+@pytest.mark.parametrize("form", ["slice", "gather"])
+def test_every_length_reads_its_positions_in_one_table(backends, form, misalignment):
+    b = Builder(open_shapes=True)
+    table = np.arange(40 * 72, dtype=np.float32).reshape(40, 72)
+    x = b.input(table)
+    end = b.node("Add", b.node("Shape", x, end=1), int64s(2))
+    if form == "slice":
+        rows = b.node("Slice", table, int64s(2), end)
+    else:
+        places = b.node("Range", np.int64(2), b.node("Squeeze", end), np.int64(1))
+        rows = b.node("Gather", table, places)
+    model = b.model(b.node("Add", x, rows))
+    model.producer_name = "x" * (1 + misalignment)
+    net, packed = ferrule.load(model.SerializeToString(), backends), set()
+    for length in 3, 38, 17:
+        (y,) = net.run([table[:length]]).values()
+        np.testing.assert_array_equal(y, table[:length] + table[2 : 2 + length])
+        packed.add(net.counters()["weights_packed"])
+    assert len(packed) == 1
+    with pytest.raises(ferrule.Error):
+        net.run([table[:39]])
 
 
 @pytest.mark.parametrize("length", [2_000, pytest.param(100_000, marks=pytest.mark.full)])
