@@ -11,6 +11,8 @@
  * that is stored. `memory_limit` lowers it. */
 #define FRL_MAX_FOLDED_BYTES ((uint64_t)1 << 30)
 #define FRL_MAX_FOLDED_GROWTH 16
+/* Of a tensor that a file only describes: a variable's zeros, or a sparse one's. */
+#define FRL_MAX_FILLED_BYTES (1 << 28)
 /* Of branches, loops and functions within one another. */
 #define FRL_MAX_NESTING 32
 /* Of one graph, after its layers have been expanded. */

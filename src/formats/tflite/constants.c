@@ -5,18 +5,16 @@
 #include "formats/tflite/scope.h"
 
 enum {
-    /* Of a tensor that the file only describes: a variable's zeros, or a sparse one's. */
-    MOST_FILLED_BYTES = 1 << 28,
     MOST_LEVELS = 2 * FRL_MAX_RANK,
 };
 
 static uint8_t *allocate_filled(frl_graph *graph, const frl_lite_tensor *tensor)
 {
     size_t bytes = frl_tensor_bytes(&tensor->declared);
-    if (bytes <= MOST_FILLED_BYTES)
+    if (bytes <= FRL_MAX_FILLED_BYTES)
         return frl_graph_allocate(graph, bytes, 1);
     frl_graph_fail(graph, FRL_ERROR_LIMIT, "tensor '%s' has %zu bytes to fill, and the limit is %d",
-                   tensor->declared.name, bytes, MOST_FILLED_BYTES);
+                   tensor->declared.name, bytes, FRL_MAX_FILLED_BYTES);
     return NULL;
 }
 
