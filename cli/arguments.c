@@ -100,6 +100,7 @@ static const flag flags[] = {
     {"bgr", 0, NULL, TAKES_INPUTS, store_switch, FIELD(bgr), "give a picture as blue, green, red"},
     {"output", 'o', "DIR", TAKES_RESULTS, store_text, FIELD(output),
      "write output_0.npy, output_1.npy, ... there"},
+    {"output", 'o', "FILE", TAKES_FILE, store_text, FIELD(output), "the file to write"},
     {"labels", 0, "FILE", TAKES_RESULTS, store_text, FIELD(labels), "the classes, one to a line"},
     {"top", 0, "K", TAKES_RESULTS, store_count, FIELD(top), "show the K best classes (5)"},
     {"runs", 0, "N", TAKES_DURATION, store_count, FIELD(runs), "stop after N timed runs"},

@@ -11,6 +11,7 @@ typedef enum flag_group {
     TAKES_RESULTS = 4,
     TAKES_DURATION = 8,
     TAKES_CHECK = 16,
+    TAKES_FILE = 32,
 } flag_group;
 
 typedef struct text_list {

@@ -70,7 +70,10 @@ ranking rank_classes(const session *opened, const text_lines *labels)
     if (classes < frl_tensor_count(output))
         note("only the first row of output '%s' is ranked", frl_tensor_name(output));
 
-    const char **names = labels->count ? labels_for_classes(labels, given->labels, classes) : NULL;
+    const char **names =
+        labels->count
+            ? labels_for_classes(labels, given->labels ? given->labels : given->model, classes)
+            : NULL;
     result.best = allocate(classes, sizeof *result.best);
     for (size_t i = 0; i < classes; i++)
         result.best[i] = (scored_class){i, tensor_value(output, i), names ? names[i] : NULL};

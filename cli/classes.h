@@ -21,6 +21,9 @@ typedef struct ranking {
  * and must outlive the result. Free `best`. */
 ranking rank_classes(const session *opened, const text_lines *labels);
 
+/* From --labels, or else the model's metadata, or else none. Call `text_free` also after an error.
+ */
+frl_error *labels_load(const session *opened, text_lines *labels);
 /* One name, or NULL, for each class. Says on stderr if the file does not suit the count. */
 const char **labels_for_classes(const text_lines *labels, const char *path, size_t classes);
 

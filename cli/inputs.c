@@ -1,6 +1,7 @@
 #include "inputs.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,10 +11,12 @@
 #include "picture/picture.h"
 #include "random.h"
 #include "sound.h"
+#include "tensors.h"
 #include "text.h"
 
 typedef struct request {
     const arguments *given;
+    const frl_graph *graph;
     bool channels_first;
     bool saw_picture;
 } request;
@@ -61,12 +64,45 @@ static frl_error *load_raw(const contents *file, input *target)
     return NULL;
 }
 
+/* Gives no values unless they are one or three finite numbers, which is all that flags can give. */
+static channel_values stated_values(const request *wanted, const input *target, const char *key)
+{
+    const frl_tensor *stated = frl_graph_input_metadata(wanted->graph, target->index, key);
+    size_t count = stated ? frl_tensor_count(stated) : 0;
+    channel_values values = {count == 1 || count == 3 ? count : 0};
+    for (size_t i = 0; i < values.count; i++) {
+        values.values[i] = tensor_value(stated, i);
+        if (!isfinite(values.values[i]))
+            return (channel_values){0};
+    }
+    return values;
+}
+
+/* A uint8 input takes pixels as they are, as its stated normalisation and scale cancel. */
+static arguments with_stated_normalisation(const request *wanted, input *target)
+{
+    arguments flags = *wanted->given;
+    frl_type type = frl_tensor_type(target->tensor);
+    if (flags.mean.count || flags.deviation.count || type == FRL_UINT8 ||
+        !(is_float(type) || frl_tensor_scale_count(target->tensor)))
+        return flags;
+    flags.mean = stated_values(wanted, target, FRL_METADATA_MEAN);
+    flags.deviation = stated_values(wanted, target, FRL_METADATA_DEVIATION);
+    for (size_t i = 0; i < flags.deviation.count; i++) {
+        if (flags.deviation.values[i] == 0)
+            return *wanted->given;
+    }
+    return flags;
+}
+
 static frl_error *load_sound(const request *wanted, const contents *file, input *target)
 {
+    double rate = stated_values(wanted, target, FRL_METADATA_SAMPLE_RATE).values[0];
     sound recording;
     frl_error *error = wav_read(file, &recording);
     if (!error)
-        error = sound_to_input(&recording, target->tensor, 0, &target->values, &target->story);
+        error = sound_to_input(&recording, target->tensor, (uint32_t)fmin(fabs(rate), UINT32_MAX),
+                               &target->values, &target->story);
     free(recording.samples);
     return error;
 }
@@ -74,10 +110,14 @@ static frl_error *load_sound(const request *wanted, const contents *file, input 
 static frl_error *load_picture(request *wanted, const contents *file, input *target)
 {
     picture image = {0};
+    arguments flags = with_stated_normalisation(wanted, target);
     frl_error *error = picture_decode(file, &image);
     if (!error)
-        error = picture_to_input(&image, target->tensor, wanted->channels_first, wanted->given,
+        error = picture_to_input(&image, target->tensor, wanted->channels_first, &flags,
                                  &target->values, &target->story);
+    if (flags.mean.count + flags.deviation.count >
+        wanted->given->mean.count + wanted->given->deviation.count)
+        append_text(&target->story, ", as the model's metadata asks");
     free(image.samples);
     wanted->saw_picture = true;
     return error;
@@ -177,6 +217,26 @@ static frl_error *make_random(uint64_t seed, size_t index, input *target)
     return NULL;
 }
 
+static frl_error *take_example(const frl_tensor *example, input *target)
+{
+    array *values = &target->values;
+    *values = (array){frl_tensor_type(example), frl_tensor_rank(example)};
+    memcpy(values->dims, frl_tensor_dims(example), (size_t)values->rank * sizeof(int64_t));
+    TRY(array_allocate(values));
+    memcpy(values->data, frl_tensor_data(example), array_bytes(values));
+    target->is_array = true;
+    target->story = format_text("not given, so the values saved with the model");
+    return NULL;
+}
+
+static frl_error *make_up(const request *wanted, input *target)
+{
+    const frl_tensor *example =
+        frl_graph_input_metadata(wanted->graph, target->index, FRL_METADATA_EXAMPLE);
+    return example ? take_example(example, target)
+                   : make_random(wanted->given->seed, target->index, target);
+}
+
 /* Both names and paths may hold '=', so the inputs' names decide where to split. */
 static input *find_named(const char *word, input *inputs, size_t count)
 {
@@ -227,21 +287,21 @@ static frl_error *assign_files(const arguments *given, const frl_network *networ
     return NULL;
 }
 
-frl_error *inputs_load(const arguments *given, const frl_model *model, const frl_network *network,
-                       input *inputs)
+frl_error *inputs_load(const arguments *given, const frl_model *model, const frl_graph *graph,
+                       const frl_network *network, input *inputs)
 {
     size_t count = frl_network_input_count(network);
     for (size_t i = 0; i < count; i++)
-        inputs[i].tensor = frl_network_input(network, i);
+        inputs[i] = (input){frl_network_input(network, i), i};
     TRY(assign_files(given, network, inputs));
 
-    request wanted = {given, strcmp(frl_model_format(model), "onnx") == 0};
+    request wanted = {given, graph, strcmp(frl_model_format(model), "onnx") == 0};
     for (size_t i = 0; i < count; i++) {
         if (inputs[i].path)
             TRY(load_file(&wanted, &inputs[i]));
         else
-            TRY(frl_error_wrap(make_random(given->seed, i, &inputs[i]), "%s: input '%s'",
-                               given->model, frl_tensor_name(inputs[i].tensor)));
+            TRY(frl_error_wrap(make_up(&wanted, &inputs[i]), "%s: input '%s'", given->model,
+                               frl_tensor_name(inputs[i].tensor)));
     }
     if (!wanted.saw_picture && (given->mean.count || given->deviation.count || given->bgr))
         note("--mean, --std and --bgr apply to pictures, and no input is one");

@@ -1,4 +1,4 @@
-/* The values that a command gives a model: from files, or else random. */
+/* The values that a command gives a model: from files, or else its own example, or else random. */
 #ifndef CLI_INPUTS_H
 #define CLI_INPUTS_H
 
@@ -7,15 +7,16 @@
 
 typedef struct input {
     const frl_tensor *tensor;
-    const char *path; /* NULL if the values are random */
-    bool is_array;    /* the file states its own shape */
+    size_t index;
+    const char *path; /* NULL if the values are random, or the model's own example */
+    bool is_array;    /* the values came with their shape */
     array values;
     char *story; /* where the values came from, and what was done to them */
 } input;
 
-/* `inputs` is zeroed, with one entry for each of the network's. */
-frl_error *inputs_load(const arguments *given, const frl_model *model, const frl_network *network,
-                       input *inputs);
+/* `inputs` is zeroed, with one entry for each of the network's. `graph` is its signature's. */
+frl_error *inputs_load(const arguments *given, const frl_model *model, const frl_graph *graph,
+                       const frl_network *network, input *inputs);
 /* Makes the array suit the tensor where that loses nothing or was plainly meant, and adds what it
  * did to `story`. The runner checks the shape. */
 frl_error *array_conform(array *values, const frl_tensor *tensor, char **story);

@@ -64,3 +64,25 @@ const char **labels_for_classes(const text_lines *labels, const char *path, size
     }
     return names;
 }
+
+frl_error *labels_load(const session *opened, text_lines *labels)
+{
+    const char *path = opened->given->labels;
+    if (path)
+        return frl_error_wrap(text_read(path, labels), "%s", path);
+    *labels = (text_lines){0};
+    const frl_graph *graph = session_graph(opened);
+    const frl_tensor *stated = NULL;
+    for (size_t i = 0; !stated && i < frl_graph_output_count(graph); i++)
+        stated = frl_graph_output_metadata(graph, i, FRL_METADATA_LABELS);
+    if (!stated)
+        return NULL;
+    contents text = {allocate(frl_tensor_bytes(stated) + 1, 1), frl_tensor_bytes(stated)};
+    memcpy(text.bytes, frl_tensor_data(stated), text.size);
+    frl_error *error = text_decode(&text, labels);
+    free(text.bytes);
+    if (error)
+        note("%s: its own labels are not used: %s", opened->given->model, frl_error_message(error));
+    frl_error_free(error);
+    return NULL;
+}

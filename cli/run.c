@@ -167,9 +167,8 @@ static frl_error *run_and_report(session *opened, const text_lines *labels)
 
 static frl_error *run(session *opened)
 {
-    const char *path = opened->given->labels;
-    text_lines labels = {0};
-    frl_error *error = path ? frl_error_wrap(text_read(path, &labels), "%s", path) : NULL;
+    text_lines labels;
+    frl_error *error = labels_load(opened, &labels);
     if (!error)
         error = run_and_report(opened, &labels);
     text_free(&labels);

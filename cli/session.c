@@ -56,10 +56,15 @@ size_t session_signature(const session *opened)
     return 0;
 }
 
+const frl_graph *session_graph(const session *opened)
+{
+    return frl_model_graph(opened->model, session_signature(opened));
+}
+
 /* The name may be left out if the model has one input. */
 static frl_error *set_shape(session *opened, const char *word)
 {
-    const frl_graph *graph = frl_model_graph(opened->model, session_signature(opened));
+    const frl_graph *graph = session_graph(opened);
     const char *equals = strrchr(word, '=');
     if (!equals && frl_graph_input_count(graph) != 1)
         return bad_usage("%s: the model has %zu inputs, so --shape takes NAME=%s",
@@ -109,7 +114,8 @@ frl_error *session_bind(session *opened)
 
     opened->input_count = frl_network_input_count(opened->network);
     opened->inputs = allocate(opened->input_count, sizeof *opened->inputs);
-    TRY(inputs_load(opened->given, opened->model, opened->network, opened->inputs));
+    TRY(inputs_load(opened->given, opened->model, session_graph(opened), opened->network,
+                    opened->inputs));
     for (size_t i = 0; i < opened->input_count; i++) {
         const input *source = &opened->inputs[i];
         const array *values = &source->values;
@@ -202,7 +208,7 @@ void session_begin_json(const session *opened, json *out)
         const input *source = &opened->inputs[i];
         tensor_begin_json(out, source->tensor, source->values.rank, source->values.dims);
         json_text(out, "file", source->path);
-        json_bool(out, "random", !source->path);
+        json_bool(out, "random", !source->path && !source->is_array);
         json_text(out, "description", source->story);
         json_end(out);
     }

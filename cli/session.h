@@ -24,6 +24,7 @@ frl_error *options_from_flags(const arguments *given, frl_options **options);
 exit_status with_model(const arguments *given, frl_error *(*work)(session *opened));
 /* The index of the one that the options choose. */
 size_t session_signature(const session *opened);
+const frl_graph *session_graph(const session *opened);
 /* Creates the network and a runner, and binds the inputs. */
 frl_error *session_bind(session *opened);
 /* Whether a picture or a random input decided a size that the model leaves open. */

@@ -147,7 +147,9 @@ FRL_FALLIBLE frl_error *frl_model_open(const char *path, const frl_options *opti
 FRL_FALLIBLE frl_error *frl_model_open_memory(const void *bytes, size_t size,
                                               const frl_options *options, frl_model **model);
 FRL_API void frl_model_free(frl_model *model);
-/* "tflite", "onnx", or "built" for a graph made with graph.h. */
+/* Writes the model, whole or not at all, in Ferrule's own format, which frl_model_open reads. */
+FRL_FALLIBLE frl_error *frl_model_save(const frl_model *model, const char *path);
+/* "tflite", "onnx", "tosa", "ferrule" if it was saved, or "built" for a graph made with graph.h. */
 FRL_API const char *frl_model_format(const frl_model *model);
 /* A model has at least one entry point. The option `signature` chooses; the default is the first.
  */

@@ -489,6 +489,21 @@ FRL_API const frl_tensor *frl_graph_output(const frl_graph *graph, size_t index)
 FRL_API const frl_tensor *frl_graph_result(const frl_graph *graph, size_t index);
 FRL_API size_t frl_graph_state_count(const frl_graph *graph);
 
+/* What a file may say about an input or output. Check the type: it is the file's word. */
+#define FRL_METADATA_MEAN                                                  \
+    "mean" /* float32, one or one for each channel: (x - mean) / deviation \
+            */
+#define FRL_METADATA_DEVIATION "deviation"
+#define FRL_METADATA_SAMPLE_RATE "sample_rate" /* uint32 */
+#define FRL_METADATA_LABELS "labels"           /* uint8: text, with a class to a line */
+#define FRL_METADATA_EXAMPLE "example"         /* values for an input, as a saved case has */
+
+/* A constant whose values are at hand, or NULL. */
+FRL_API const frl_tensor *frl_graph_input_metadata(const frl_graph *graph, size_t index,
+                                                   const char *key);
+FRL_API const frl_tensor *frl_graph_output_metadata(const frl_graph *graph, size_t index,
+                                                    const char *key);
+
 /* Layers come in an order in which they can run. */
 FRL_API const frl_layer *frl_graph_first_layer(const frl_graph *graph);
 FRL_API const frl_layer *frl_layer_next(const frl_layer *layer);

@@ -36,6 +36,15 @@ void frl_text_print(frl_text *text, const char *format, ...)
     text->length += (size_t)length;
 }
 
+void frl_text_append(frl_text *text, const void *bytes, size_t size)
+{
+    if (!size || !reserve(text, size))
+        return;
+    memcpy(text->characters + text->length, bytes, size);
+    text->length += size;
+    text->characters[text->length] = '\0';
+}
+
 /* The length of the well-formed UTF-8 sequence at `bytes`, or 0. */
 static int sequence_length(const unsigned char *bytes)
 {

@@ -15,6 +15,7 @@ typedef struct frl_text {
 } frl_text;
 
 void frl_text_print(frl_text *text, const char *format, ...) FRL_PRINTF(2, 3);
+void frl_text_append(frl_text *text, const void *bytes, size_t size);
 /* A JSON string, in quotes. Bytes that are not UTF-8 become U+FFFD. */
 void frl_text_quote(frl_text *text, const char *string);
 void frl_text_free(frl_text *text);

@@ -10,9 +10,11 @@
 #include "graph/model.h"
 
 /* Whether the bytes begin as such a file does, even if it is cut short. */
+bool frl_is_saved(const uint8_t *bytes, size_t size);
 bool frl_is_tflite(const uint8_t *bytes, size_t size);
 bool frl_is_onnx(const uint8_t *bytes, size_t size);
 
+frl_error *frl_read_saved(frl_model *model, const uint8_t *bytes, size_t size);
 frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size);
 frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size);
 

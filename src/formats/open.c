@@ -9,6 +9,7 @@ typedef struct format {
 
 /* ONNX has no identifier and is told by its look, so it comes last. */
 static const format formats[] = {
+    {"ferrule", frl_is_saved, frl_read_saved},
 #ifdef FRL_READS_TFLITE
     {"tflite", frl_is_tflite, frl_read_tflite},
 #endif

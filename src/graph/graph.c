@@ -313,3 +313,34 @@ const frl_layer *frl_graph_first_layer(const frl_graph *graph)
 {
     return graph->first;
 }
+
+void frl_port_add_metadata(frl_port *port, frl_tensor *constant)
+{
+    frl_tensor **items =
+        frl_constant_values(constant)
+            ? frl_graph_grow(constant->graph, port->metadata, port->metadata_count, sizeof(void *))
+            : NULL;
+    if (!items)
+        return;
+    items[port->metadata_count++] = constant;
+    port->metadata = items;
+}
+
+static const frl_tensor *find_metadata(const frl_port *port, const char *key)
+{
+    for (size_t i = 0; i < port->metadata_count; i++) {
+        if (!strcmp(port->metadata[i]->name, key))
+            return port->metadata[i];
+    }
+    return NULL;
+}
+
+const frl_tensor *frl_graph_input_metadata(const frl_graph *graph, size_t index, const char *key)
+{
+    return index < graph->input_count ? find_metadata(graph->inputs[index], key) : NULL;
+}
+
+const frl_tensor *frl_graph_output_metadata(const frl_graph *graph, size_t index, const char *key)
+{
+    return index < graph->output_count ? find_metadata(graph->outputs[index], key) : NULL;
+}

@@ -106,6 +106,8 @@ typedef struct frl_port {
     frl_tensor declared; /* the name, type, scales and shape that the caller sees */
     frl_tensor *tensor;  /* of an input */
     frl_use use;         /* of an output */
+    size_t metadata_count;
+    frl_tensor **metadata; /* constants, named by their keys */
 } frl_port;
 
 typedef struct frl_state {
@@ -210,6 +212,9 @@ frl_origins frl_origins_new(frl_graph *graph, frl_origin origin);
 
 /* What the model says of the output that was added last. It is shown, and not relied on. */
 void frl_graph_declare_output(frl_graph *graph, int rank, const int64_t *dims);
+
+/* The constant's name is its key. */
+void frl_port_add_metadata(frl_port *port, frl_tensor *constant);
 
 /* Layers begun from now on come from this layer of the model. The names are copied. */
 void frl_graph_set_origin(frl_graph *graph, size_t index, const char *name,

@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "formats/formats.h"
 #include "formats/tflite/decode.h"
+#include "formats/tflite/metadata.h"
 
 /* The schema's field numbers. */
 enum {
@@ -248,6 +249,8 @@ frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size)
     error = first_of(frl_flat_check(&decoder.file), first_of(decoder.error, error));
     if (!error)
         error = frl_lite_lower(&records, model);
+    if (!error)
+        frl_lite_read_metadata(&records, bytes, size, model);
     frl_arena_free(&decoder.scratch);
     return error;
 }

@@ -1,0 +1,99 @@
+"""Labels, normalisation and sample rates from a .tflite file's own metadata."""
+
+import io
+import zipfile
+
+import flatbuffers
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from PIL import Image
+
+import tflite_builder as lite
+from test_cli_sound import SAMPLES, wav
+
+
+def _build(builder, value):
+    """A dict of fields by number is a table, and a list a vector of tables."""
+    if isinstance(value, str):
+        return builder.CreateString(value)
+    if isinstance(value, np.ndarray):
+        return builder.CreateNumpyVector(value)
+    if isinstance(value, list):
+        items = [_build(builder, item) for item in value]
+        builder.StartVector(4, len(items), 4)
+        for item in reversed(items):
+            builder.PrependUOffsetTRelative(item)
+        return builder.EndVector()
+    children = {key: _build(builder, item) for key, item in value.items() if type(item) is not int}
+    builder.StartObject(max(value) + 1)
+    for key, item in value.items():
+        if key in children:
+            builder.PrependUOffsetTRelativeSlot(key, children[key], 0)
+        else:
+            builder.PrependUint32Slot(key, item, 0)
+    return builder.EndObject()
+
+
+def described(shape, about_input, labels=b"red\ngreen\nblue\n"):
+    """A model that passes float values on, and whose output has labels."""
+    builder = flatbuffers.Builder()
+    about_output = {6: [{0: "notes.txt", 2: 1}, {0: "labels.txt", 2: 2}]}
+    builder.Finish(_build(builder, {3: [{2: [about_input], 3: [about_output]}]}), b"M001")
+
+    operand = np.zeros(shape, np.float32)
+    model = lite.unpack(lite.single("ABS", [operand], lite.Spec(np.float32))[0])
+    model.metadata = [schema.MetadataT(name="TFLITE_METADATA", buffer=len(model.buffers))]
+    model.buffers.append(schema.BufferT(data=np.frombuffer(builder.Output(), np.uint8)))
+    file = io.BytesIO(lite.pack(model))
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("notes.txt", "not these")
+        archive.writestr("labels.txt", labels)
+    return file.getvalue()
+
+
+NORMALISED = {4: [{0: 1, 1: {0: np.float32([10, 20, 30]), 1: np.float32([2])}}]}
+
+
+@pytest.fixture
+def green(cli):
+    Image.new("RGB", (4, 4), (20, 220, 40)).save(cli.folder / "green.png")
+    return "green.png"
+
+
+def test_labels_and_normalisation_apply_unless_flags_are_given(cli, green):
+    (cli.folder / "model").write_bytes(described([1, 1, 1, 3], NORMALISED))
+    cli("save", "model", "-o", "saved")
+    for model in "model", "saved":
+        values, printed = cli.output(model, "-i", green)
+        assert values.ravel().tolist() == [5, 100, 5]
+        assert "metadata" in printed
+        assert "green (class 1)" in printed
+    (cli.folder / "labels").write_text("rot\ngrün\nblau")
+    values, printed = cli.output("model", "-i", green, "--std", "10", "--labels", "labels")
+    assert values.ravel().tolist() == [2, 22, 4]
+    assert "grün (class 1)" in printed
+
+
+def test_a_recording_must_have_the_stated_rate(cli):
+    (cli.folder / "model").write_bytes(described([32], {3: {0: 4, 1: {0: 16000}}}))
+    (cli.folder / "right").write_bytes(wav(SAMPLES))
+    (cli.folder / "wrong").write_bytes(wav(SAMPLES, rate=44100))
+    cli("run", "model", "-i", "right")
+    assert "44100 Hz, but the model asks for 16000" in cli.error("run", "model", "-i", "wrong")
+
+
+def test_a_model_runs_without_labels_that_are_damaged(cli, green):
+    for content in (
+        described([1, 1, 1, 3], NORMALISED)[:-30],
+        described([1, 1, 1, 3], NORMALISED, labels=b"\0\1\2"),
+    ):
+        (cli.folder / "model").write_bytes(content)
+        (output,) = cli.json("run", "model", "-i", green, "--top", 1)["outputs"]
+        assert output["top"] == [{"index": 1, "label": None, "score": 100}]
+
+
+def test_a_published_classifier_names_the_bird(cli, corpus):
+    model = corpus / "models/mobilenet_v1_025_224_u8.tflite"
+    report = cli.json("run", model, "-i", corpus / "inputs/chickadee.jpg")
+    assert report["outputs"][0]["top"][0]["label"] == "chickadee"
