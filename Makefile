@@ -5,7 +5,8 @@
 #   make test        the C and Python tests
 #   make test-full   also the long tests, the sanitisers, and AArch64 under qemu
 #   make lint        everything, or FILES="files and folders"
-#   make bench       beside LiteRT and ONNX Runtime; ARGS=--help lists the flags
+#   make bench       beside LiteRT, ONNX Runtime, OpenVINO and ncnn; ARGS=--help lists the flags
+#   make performance the same, and rewrites the figures in docs/performance.md
 #   make fuzz        each parser, under libFuzzer, for about an hour; ARGS=--help lists the flags
 #   make install     under PREFIX
 #   make aarch64     cross-builds in build/aarch64; `make armhf` does so for 32-bit Arm
@@ -50,7 +51,7 @@ endef
 .NOTPARALLEL:
 .PHONY: all demo install test test-full test-asan test-python-asan test-tsan test-aarch64 lint \
         bench clean configure-native configure-aarch64 configure-armhf native aarch64 armhf \
-        aarch64-tests armhf-tests asan fuzzers test-fuzz fuzz
+        aarch64-tests armhf-tests asan fuzzers test-fuzz fuzz test-avx512 performance
 
 all:
 	@scripts/install-packages build
@@ -67,7 +68,7 @@ test: native
 	$(call ctest,build)
 	$(call pytest,build) --seeds=build/seeds $(ARGS)
 
-test-full: native test-asan test-tsan test-aarch64 test-python-asan
+test-full: native test-asan test-tsan test-avx512 test-aarch64 test-python-asan
 	$(call ctest,build)
 	$(call pytest,build) --full --ignore $(arm64_tests) $(ARGS)
 
@@ -85,6 +86,13 @@ test-tsan:
 	$(call configure,build/tsan,$(testing) -DFERRULE_CLI=OFF -DFERRULE_SANITIZE=thread)
 	$(call compile,build/tsan)
 	$(call ctest,build/tsan)
+
+test-avx512: configure-native
+	@scripts/install-packages simde
+	$(call configure,build/simde,$(testing) $(with_python) -DFERRULE_CLI=OFF -DFERRULE_SIMDE=ON)
+	$(call compile,build/simde) --target check_kernels ferrule_python
+	build/simde/tests/kernels/check_kernels
+	$(call pytest,build/simde) tests/python/test_cpu_*.py $(ARGS)
 
 test-aarch64: aarch64-tests native
 	$(call ctest,build/aarch64)
@@ -109,8 +117,15 @@ lint: configure-native configure-aarch64
 	@scripts/install-packages lint
 	$(python) scripts/lint.py -p build -p build/aarch64 $(FILES)
 
-bench: native
+bench: native build/rivals
 	$(python) -m bench $(ARGS)
+
+performance: native build/rivals
+	$(python) -m bench --publish
+
+build/rivals: scripts/requirements-rivals.txt | configure-native
+	rm -rf $@
+	$(python) -m pip install --quiet --disable-pip-version-check --no-deps --target $@ -r $<
 
 clean:
 	rm -rf build

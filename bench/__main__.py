@@ -3,11 +3,14 @@ import json
 import os
 import sys
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 
 from bench import report
 from bench.measure import Result, Settings, measure
-from corpus import MODELS
+from bench.publish import publish
+from bench.rivals import RIVALS
+from bench.suite import MODELS
 
 
 def _option(text: str) -> tuple[str, str]:
@@ -26,15 +29,17 @@ def _thread_counts(text: str) -> list[int]:
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
-        description="Times Ferrule and its peer on the corpus, in turns, with the outputs checked.",
+        description="Times Ferrule and other runtimes in turns, with the outputs checked.",
     )
     add = parser.add_argument
     add("models", nargs="*", help="parts of models' file names (default: every model)")
     add("-t", "--threads", type=_thread_counts, default=[1, 2], help="default: 1,2")
     add("-O", dest="options", type=_option, action="append", default=[], metavar="KEY=VALUE")
-    add("-s", "--seconds", type=float, default=2, help="for each model and count (default: 2)")
+    add("-s", "--seconds", type=float, default=3, help="for each model and count (default: 3)")
     add("--corpus", default=os.environ.get("FERRULE_CORPUS"), help="default: FERRULE_CORPUS")
     add("--profile", action="store_true", help="also give the time of each of Ferrule's steps")
+    add("--peer-only", action="store_true", help=f"leave out {' and '.join(RIVALS)}")
+    add("--publish", action="store_true", help="rewrite the figures in the manual")
     add("--json", action="store_true")
     arguments = parser.parse_args()
     if not arguments.corpus or not Path(arguments.corpus, "models").is_dir():
@@ -42,6 +47,8 @@ def _parse() -> argparse.Namespace:
     for part in arguments.models:
         if not any(part in model for model in MODELS):
             parser.error(f"no model has '{part}' in its name: {', '.join(MODELS)}")
+    if arguments.publish and (arguments.models or arguments.options or arguments.peer_only):
+        parser.error("the manual's figures are for every model and runtime, at the defaults")
     return arguments
 
 
@@ -49,12 +56,15 @@ def main() -> int:
     arguments = _parse()
     models = [name for name in MODELS if any(part in name for part in arguments.models or [""])]
     options = dict(arguments.options)
-    settings = Settings(Path(arguments.corpus), options, arguments.seconds, arguments.profile)
+    rivals = [name for name in RIVALS if not arguments.peer_only and find_spec(name.lower())]
+    settings = Settings(
+        Path(arguments.corpus), options, arguments.seconds, arguments.profile, rivals
+    )
 
     def say(text: str) -> None:
         print(text, file=sys.stderr if arguments.json else sys.stdout, flush=True)
 
-    setup = report.describe_machine() | options
+    setup = report.describe_machine(rivals) | options
     say("; ".join(f"{key}: {value}" for key, value in setup.items()))
     tables: list[list[Result]] = []
     for threads in arguments.threads:
@@ -69,7 +79,11 @@ def main() -> int:
     if arguments.json:
         rows, summaries = list(map(asdict, results)), list(map(report.summarise, tables))
         print(json.dumps({"setup": setup, "results": rows, "summaries": summaries}, indent=1))
-    return 1 if any(result.problem for result in results) else 0
+    if any(result.problem for result in results):
+        return 1
+    if arguments.publish:
+        publish(setup, tables)
+    return 0
 
 
 if __name__ == "__main__":

@@ -11,7 +11,10 @@ import numpy as np
 import corpus
 import ferrule
 import tflite_oracle
+from bench.ceiling import products_per_second
+from bench.rivals import RIVALS, CannotRunError
 from bench.runtimes import Runtime, peers, with_ferrule
+from bench.suite import Subject, count_products, subject_of
 from bench.timing import time_in_turns
 from corpus import Array
 
@@ -32,6 +35,15 @@ class Step:
 
 
 @dataclass
+class Rival:
+    """With a `problem`, it does not count."""
+
+    ms: float = 0
+    error: float = 0
+    problem: str | None = None
+
+
+@dataclass
 class Result:
     """Speeds are the peer's time over Ferrule's. With a `problem`, the result does not count."""
 
@@ -46,6 +58,8 @@ class Result:
     speed_quartiles: tuple[float, float] = (0, 0)
     inexact_peer_ms: float | None = None
     error: float = 0
+    rivals: dict[str, Rival] = field(default_factory=dict)
+    ceiling_share: float = 0
     steps: list[Step] = field(default_factory=list)
 
 
@@ -55,12 +69,13 @@ class Settings:
     options: dict[str, str]
     seconds: float
     profile: bool
+    rivals: list[str]
 
 
-def _tolerance(model: str) -> float:
-    if model in corpus.QUANTISED_MODELS:
+def _tolerance(subject: Subject) -> float:
+    if subject.is_quantised:
         return _QUANTISED_TOLERANCE
-    return _HYBRID_TOLERANCE if "hybrid" in model else _FLOAT_TOLERANCE
+    return _HYBRID_TOLERANCE if "hybrid" in subject.name else _FLOAT_TOLERANCE
 
 
 def _difference(ours: Array, theirs: Array, tensor: ferrule.TensorInfo) -> float:
@@ -82,15 +97,17 @@ def _error(net: ferrule.Network, ours: Runtime, peer: Runtime) -> float:
     return _distance(net, ours.run(), peer.run())
 
 
-def _rounding_explains(error: float, net: ferrule.Network, path: Path, settings: Settings) -> bool:
+def _rounding_explains(
+    error: float, net: ferrule.Network, subject: Subject, settings: Settings
+) -> bool:
     """Where one step of rounding tips an arg max, LiteRT's own kernels differ by a third.
 
     Ferrule must then be about as near as they are, and give what `ref` gives, which the tests hold
     to LiteRT layer by layer.
     """
-    if path.suffix != ".tflite" or path.name not in corpus.QUANTISED_MODELS:
+    _, path, inputs = subject
+    if path.suffix != ".tflite" or not subject.is_quantised:
         return False
-    inputs = corpus.inputs(settings.corpus, path.name)
     kernels = (tflite_oracle.REFERENCE, tflite_oracle.XNNPACK)
     spread = _distance(net, *(tflite_oracle.run(path.read_bytes(), inputs, k) for k in kernels))
     rounding = {key: value for key, value in settings.options.items() if key == "rounding"}
@@ -108,26 +125,55 @@ def _profile(net: ferrule.Network, inputs: list[Array]) -> list[Step]:
     return [Step(*key[1:], median(durations) / 1e6) for key, durations in times.items()]
 
 
+def _load_rivals(
+    result: Result, subject: Subject, net: ferrule.Network, peer: Runtime, names: list[str]
+) -> list[Runtime]:
+    runtimes = []
+    for name in names:
+        rival = result.rivals[name] = Rival()
+        try:
+            runtimes.append(RIVALS[name](subject, result.threads))
+        except CannotRunError as error:
+            rival.problem = str(error)
+            continue
+        rival.error = _error(net, runtimes[-1], peer)
+        if rival.error > max(_tolerance(subject), 2 * result.error):
+            rival.problem = f"its outputs differ by {rival.error:.2g}"
+    return runtimes
+
+
+def _time(result: Result, runtimes: list[Runtime], seconds: float) -> None:
+    """Ferrule comes first, and then the peer."""
+    turns = time_in_turns([runtime.run for runtime in runtimes], seconds)
+    result.ferrule_ms, result.peer_ms, *others = (1e3 * median(times) for times in turns)
+    for runtime, ms in zip(runtimes[2:], others, strict=True):
+        if runtime.name in result.rivals:
+            result.rivals[runtime.name].ms = ms
+        else:
+            result.inexact_peer_ms = ms
+    result.speed = result.peer_ms / result.ferrule_ms
+    low, _, high = quantiles(theirs / mine for mine, theirs in zip(*turns[:2], strict=True))
+    result.speed_quartiles = (low, high)
+
+
 def _fill(result: Result, settings: Settings) -> None:
-    path = corpus.model_path(settings.corpus, result.model)
-    inputs = corpus.inputs(settings.corpus, result.model)
+    subject = subject_of(result.model, settings.corpus)
+    _, path, inputs = subject
     net = ferrule.load(path, threads=result.threads, options=settings.options)
     ours = with_ferrule(net, inputs)
     peer, *beside = peers(path, inputs, result.threads)
     result.devices, result.peer = net.backends, peer.name
 
-    first_error = _error(net, ours, peer)
-    turns = time_in_turns([runtime.run for runtime in (ours, peer, *beside)], settings.seconds)
-    result.error = max(first_error, _error(net, ours, peer))
-    tolerance = _tolerance(result.model)
-    if result.error > tolerance and not _rounding_explains(result.error, net, path, settings):
+    result.error = _error(net, ours, peer)
+    beside += _load_rivals(result, subject, net, peer, settings.rivals)
+    _time(result, [ours, peer, *beside], settings.seconds)
+    result.error = max(result.error, _error(net, ours, peer))
+    tolerance = _tolerance(subject)
+    if result.error > tolerance and not _rounding_explains(result.error, net, subject, settings):
         result.problem = f"the outputs differ by {result.error:.2g}, which is over {tolerance:g}"
 
-    result.ferrule_ms, result.peer_ms, *inexact = (1e3 * median(times) for times in turns)
-    result.inexact_peer_ms = inexact[0] if inexact else None
-    result.speed = result.peer_ms / result.ferrule_ms
-    low, _, high = quantiles(theirs / mine for mine, theirs in zip(*turns[:2], strict=True))
-    result.speed_quartiles = (low, high)
+    ceiling = products_per_second(subject.is_quantised, result.threads)
+    result.ceiling_share = count_products(subject) / ceiling / (result.ferrule_ms / 1e3)
     if settings.profile:
         result.steps = _profile(net, inputs)
 

@@ -10,14 +10,18 @@ from typing import Any
 
 import ferrule
 from bench.measure import Result, Step
+from bench.suite import LARGER_MODELS
+
+# One model that a peer runs very badly must not carry a mean.
+MOST_COUNTED_SPEED = 3
 
 HEADER = (
     f"{'model':<34}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}  "
-    f"{'quartiles':<11}{'error':>8}  peer"
+    f"{'quartiles':<11}{'error':>8}{'ceiling':>9}  peer"
 )
 
 
-def describe_machine() -> dict[str, Any]:
+def describe_machine(rivals: list[str]) -> dict[str, Any]:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     facts = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
     keys = ("cpu family", "model", "CPU implementer", "CPU part")
@@ -29,20 +33,37 @@ def describe_machine() -> dict[str, Any]:
         "ferrule": ferrule.__version__,
         "ai-edge-litert": version("ai-edge-litert"),
         "onnxruntime": version("onnxruntime"),
+        **{name.lower(): version(name.lower()) for name in rivals},
         "python": platform.python_version(),
     }
 
 
+def _mean(speeds: list[float]) -> float | None:
+    return geometric_mean(min(speed, MOST_COUNTED_SPEED) for speed in speeds) if speeds else None
+
+
+def _summarise_rival(name: str, results: list[Result]) -> dict[str, Any]:
+    speeds = [
+        result.rivals[name].ms / result.ferrule_ms
+        for result in results
+        if not result.problem and not result.rivals[name].problem
+    ]
+    return {"models": len(speeds), "geometric_mean": _mean(speeds)}
+
+
 def summarise(results: list[Result]) -> dict[str, Any]:
-    counted = [result for result in results if not result.problem]
+    """Against the peer, of the corpus alone; against a rival, of every model that it runs."""
+    counted = [x for x in results if not x.problem and x.model not in LARGER_MODELS]
     worst = min(counted, key=lambda result: result.speed, default=None)
+    rivals = dict.fromkeys(name for result in results for name in result.rivals)
     return {
         "threads": results[0].threads,
         "models": len(counted),
         "failed": [result.model for result in results if result.problem],
-        "geometric_mean": geometric_mean(result.speed for result in counted) if counted else None,
+        "geometric_mean": _mean([result.speed for result in counted]),
         "worst": worst and worst.speed,
         "worst_model": worst and worst.model,
+        "rivals": {name: _summarise_rival(name, results) for name in rivals},
     }
 
 
@@ -51,9 +72,13 @@ def format_result(result: Result) -> str:
     if result.speed:
         quartiles = "{:.2f}-{:.2f}".format(*result.speed_quartiles)
         line += f"{result.ferrule_ms:>11.4f}{result.peer_ms:>10.4f}{result.speed:>7.2f}x  "
-        line += f"{quartiles:<11}{result.error:>8.1e}  {result.peer}"
+        line += f"{quartiles:<11}{result.error:>8.1e}{result.ceiling_share:>9.0%}  {result.peer}"
     if inexact := result.inexact_peer_ms:
         line += f" (its inexact default: {inexact:.4f} ms, {inexact / result.ferrule_ms:.2f}x)"
+    for name, rival in result.rivals.items():
+        if rival.ms:
+            line += f"; {name} {rival.ms / result.ferrule_ms:.2f}x"
+            line += f" ({rival.problem})" if rival.problem else ""
     if result.problem:
         line += f"  FAILED: {result.problem}"
     return "\n".join([line, *_format_steps(result.steps)])
@@ -85,6 +110,9 @@ def format_summary(results: list[Result]) -> str:
             "worst: {worst:.2f}x, {worst_model}".format(**summary),
             *(f"{backend}: {device}" for backend, device in devices.items() if device),
         ]
+    for name, rival in summary["rivals"].items():
+        if rival["models"]:
+            parts.append("{geometric_mean:.2f}x {name}'s over {models}".format(name=name, **rival))
     if summary["failed"]:
         parts.append(f"{len(summary['failed'])} FAILED and left out")
     return "; ".join(parts)

@@ -130,9 +130,8 @@ def with_builtins(model):
         padding, width, height = struct.unpack_from("<3i", bytes(operator.customOptions))
         shape = np.asarray(graph.tensors[operator.outputs[0]].shape, np.int32)
         table.buffers.append(schema.BufferT(data=shape.view(np.uint8)))
-        graph.tensors.append(
-            schema.TensorT(shape=[4], type=schema.TensorType.INT32, buffer=len(table.buffers) - 1)
-        )
+        place = {"name": f"shape_{len(graph.tensors)}", "buffer": len(table.buffers) - 1}
+        graph.tensors.append(schema.TensorT(shape=[4], type=schema.TensorType.INT32, **place))
         x, weights, bias = operator.inputs
         operator.inputs = [len(graph.tensors) - 1, weights, x, bias]
         operator.customOptions = None

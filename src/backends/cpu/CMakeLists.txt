@@ -1,3 +1,5 @@
+option(FERRULE_SIMDE "For tests: run the AVX-512 kernels on AVX2, slowly, through SIMDe" OFF)
+
 file(GLOB cpu_sources CONFIGURE_DEPENDS *.c layers/*.c)
 target_sources(ferrule_static PRIVATE ${cpu_sources})
 
@@ -18,7 +20,13 @@ check_symbol_exists(__aarch64__ "" FERRULE_AARCH64)
 add_level(portable)
 if(FERRULE_X86_64)
   add_level(avx2 -mavx2 -mfma -mbmi2)
-  add_level(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mbmi2)
+  if(FERRULE_SIMDE)
+    add_level(avx512 -mavx2 -mfma -mbmi2 -I${PROJECT_SOURCE_DIR}/tests/kernels/simde)
+    set_property(SOURCE levels.c levels/avx512.c TARGET_DIRECTORY ferrule_static
+                 PROPERTY COMPILE_DEFINITIONS FRL_CPU_SIMDE)
+  else()
+    add_level(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mbmi2)
+  endif()
 elseif(FERRULE_AARCH64)
   add_level(neon)
 endif()

@@ -36,9 +36,13 @@ static bool has_avx2(void)
 
 static bool has_avx512(void)
 {
+#ifdef FRL_CPU_SIMDE
+    return has_avx2();
+#else
     return has_features(
         SAVES_ZMM, bit_AVX2 | bit_BMI2 | bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL,
         bit_AVX512VNNI);
+#endif
 }
 #endif
 

@@ -89,7 +89,7 @@ INLINE void add_taps(window_shape shape, window_tile *tile, column_walk walk, co
             if (shape.in_bytes)
                 tile->whole[pixel] = dot(tile->whole[pixel], (vi32)value, (vi32)weights[tap]);
             else
-                tile->real[pixel] = in_order(multiply_add(value, weights[tap], tile->real[pixel]));
+                tile->real[pixel] = add_product(tile->real[pixel], value, weights[tap]);
         }
     }
 }

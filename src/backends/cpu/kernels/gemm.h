@@ -85,8 +85,7 @@ INLINE void multiply_line(tile_shape tile, const char *const *rows, size_t at, c
             if (tile.integer)
                 sums->whole[i] = dot(sums->whole[i], splat_i32(word), weights[v]);
             else
-                sums->real[i] =
-                    in_order(multiply_add(splat_f32(real), (vf32)weights[v], sums->real[i]));
+                sums->real[i] = add_product(sums->real[i], splat_f32(real), (vf32)weights[v]);
         }
     }
 }

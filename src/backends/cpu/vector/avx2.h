@@ -143,10 +143,11 @@ INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)
     return _mm256_fmadd_ps(a, b, c);
 }
 
-INLINE vf32 in_order(vf32 value)
+/* With the intrinsic, GCC moves the sums about, and loads each weight anew for every row. */
+INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
 {
-    __asm__ volatile("" : "+x"(value));
-    return value;
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
 }
 
 INLINE vf32 at_least(vf32 value, vf32 bound)

@@ -137,9 +137,9 @@ INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)
     return _mm512_fmadd_ps(a, b, c);
 }
 
-INLINE vf32 in_order(vf32 value)
+INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
 {
-    return value;
+    return multiply_add(a, b, sum);
 }
 
 INLINE vf32 at_least(vf32 value, vf32 bound)
@@ -185,9 +185,13 @@ INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
 
 INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
 {
+#ifdef FRL_CPU_SIMDE
+    return (vi32)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)inputs, (__m512i)weights);
+#else
     /* With the intrinsic, GCC copies every accumulator to another register and back. */
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(inputs), "v"(weights));
     return sum;
+#endif
 }
 
 INLINE vi32 exchange(vi32 value, int distance)

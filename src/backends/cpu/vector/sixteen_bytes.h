@@ -20,9 +20,11 @@ INLINE vu16 load_halves(const void *from, size_t count)
     return __builtin_convertvector((eight_bytes)load_few(from, count), vu16);
 }
 
-INLINE vf32 in_order(vf32 value)
+INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c);
+
+INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)
 {
-    return value;
+    return multiply_add(a, b, sum);
 }
 
 INLINE vu8 load_bytes(const void *from, size_t count)

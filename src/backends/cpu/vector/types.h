@@ -5,7 +5,6 @@
  *                           elements, from 1 to a whole vector, and a load zeroes the other lanes
  *   load_u8, load_i8        one byte to a lane
  *   load_halves             one byte to each half of a lane, unsigned; if DOT_DEPTH is 2
- *   in_order                its operand, but no sooner or later than the code has it
  *   store_u8                each lane's low byte
  *   load_bytes, store_bytes, max_bytes, min_bytes
  *                           a vector full of unsigned bytes
@@ -13,6 +12,7 @@
  *   store_part              the first `count` bytes of one of `parts` equal parts of a vector
  *   any_lane                whether a comparison held anywhere
  *   multiply_add            a * b + c, fused or not
+ *   add_product             the same, for a sum that stays in one register through a loop
  *   at_least, at_most       a bound on floats, which keeps a NaN in the first operand
  *   max_i32, min_i32, square_root
  *   round_to_i32            ties to even; from 2^22 up to 2^31 it may give 2^22
@@ -34,8 +34,8 @@
 
 #define VECTOR_BYTES ((size_t)LANES * 4)
 
-/* Instrumented code gains nothing from being spread out, and takes minutes to compile. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+/* Instrumented or emulated code gains nothing from being spread out, and compiles for minutes. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(FRL_CPU_SIMDE)
 #define INLINE static inline
 #define UNROLL
 #elif defined(__clang__)
