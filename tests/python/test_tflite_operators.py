@@ -11,7 +11,7 @@ import tflite_layout_cases  # noqa: F401 (it registers its generators)
 import tflite_oracle as oracle
 import tflite_recurrent_cases  # noqa: F401 (likewise)
 from tflite_builder import OPERATOR_NAMES, pack, single, unpack
-from tflite_cases import GENERATORS, Draw
+from tflite_cases import GENERATORS, Draw, dequantised
 from tflite_checks import as_pairs, assert_matches
 
 # Tested in test_tflite_control.py and test_tflite_weights.py, as they need more than one operator.
@@ -44,14 +44,6 @@ def with_open_input(model):
     if graph.operators[0].inputs[0] in graph.inputs:
         graph.tensors[0].shapeSignature = [-1] * len(graph.tensors[0].shape)
     return pack(table)
-
-
-def dequantised(value):
-    if value is None or value.scale is None:
-        return value
-    others = [axis for axis in range(value.array.ndim) if axis != value.scale.axis]
-    real = value.array * np.expand_dims(value.scale.scale, others)
-    return value._replace(array=real, scale=None)
 
 
 @functools.lru_cache(maxsize=4096)

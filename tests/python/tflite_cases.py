@@ -57,6 +57,15 @@ def cases(names, kinds):
     return register
 
 
+def dequantised(value):
+    if value is None or value.scale is None:
+        return value
+    scale, zero_point, axis = value.scale
+    others = [other for other in range(value.array.ndim) if other != axis]
+    real = (value.array - np.int64(zero_point)) * np.expand_dims(np.ravel(scale), others)
+    return value._replace(array=np.float32(real), scale=None)
+
+
 class Draw:
     """Random shapes, scales and values of one kind."""
 
@@ -227,6 +236,17 @@ def fully_connected(name, d):
     return Case([x, weights, d.pick(bias, bias, None)], d.result(8), table, steps=1)
 
 
+@cases("FULLY_CONNECTED", "q8")
+def fully_connected_to_int16(name, d):
+    """LiteRT's kernels are wrong about this."""
+    x = d.value([d.int(1, 4), d.int(1, 40)])
+    weights, bias = d.weights(x, [d.int(1, 20), x.array.shape[1]], 0)
+    real = dequantised(x).array @ dequantised(weights).array.T + dequantised(bias).array
+    output = Spec(np.int16, Scale(0.001))
+    expected = np.int16(np.rint(real / output.scale.scale))
+    return Case([x, weights, bias], output, options("FullyConnected"), steps=1, expected=expected)
+
+
 @cases("BATCH_MATMUL", "f32 q8 q16")
 def batch_matmul(name, d):
     batch, (rows, depth, columns) = d.shape(0, 2), d.ints(1, 9, 3)
@@ -384,8 +404,8 @@ def divide(name, d):
     table = options("Div", fusedActivationFunction=d.activation())
     a, b = pair(d, positive=True)
     if d.quantised:  # LiteRT shifts by more than 31 bits when the quotient is tiny
-        tiny = abs(a.array.astype(int) - a.scale.zero_point) < 8
-        a = a._replace(array=np.where(tiny, a.scale.zero_point - 8, a.array).astype(d.dtype))
+        tiny = abs(a.array.astype(int) - a.scale.zero_point) < 16
+        a = a._replace(array=np.where(tiny, a.scale.zero_point - 16, a.array).astype(d.dtype))
     return Case([a, b], d.result(8), table, steps=int(d.quantised))
 
 

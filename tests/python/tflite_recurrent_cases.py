@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tflite_builder import RELU, TANH, Scale, Spec, Value, constant, options
-from tflite_cases import Case, cases
+import tflite_oracle as oracle
+from tflite_builder import RELU, TANH, Scale, Spec, Value, constant, options, single
+from tflite_cases import Case, cases, dequantised
 
 
 def state(shape, dtype=np.float32, scale=None):
@@ -141,6 +142,19 @@ def lstm(name, d):
         table = options("UnidirectionalSequenceLSTM", timeMajor=time_major, **fields)
     output = Spec(d.dtype, cell.hidden)
     return Case(operands, output, table, runs=4, intermediates=cell.intermediates())
+
+
+@cases("UNIDIRECTIONAL_SEQUENCE_LSTM", "q16")
+def int16_lstm(name, d):
+    """LiteRT has no kernel for this, so it is given the real values."""
+    x = d.value([2, 4, d.int(1, 20)])
+    cell, hidden = Lstm(d, x), Scale(2.0**-12)
+    operands = [x, *cell.weights(), state([2, cell.width], np.int16, hidden), cell.states(2)[1]]
+    table = options("UnidirectionalSequenceLSTM", **lstm_fields(d))
+    (real,) = oracle.run(*single(name, list(map(dequantised, operands)), Spec(np.float32), table))
+    expected = np.int16(np.rint(real / hidden.scale))
+    inner = cell.intermediates()
+    return Case(operands, Spec(np.int16, hidden), table, 1, expected=expected, intermediates=inner)
 
 
 @cases("UNIDIRECTIONAL_SEQUENCE_LSTM", "f32")
