@@ -20,6 +20,9 @@ set_target_properties(ferrule_cli PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                       BUILD_RPATH_USE_ORIGIN ON
                       INSTALL_RPATH "$ORIGIN/${to_library}")
-if(NOT SKBUILD)
+if(SKBUILD)
+  set_target_properties(ferrule_cli PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS ferrule_cli DESTINATION ferrule)
+else()
   install(TARGETS ferrule_cli)
 endif()

@@ -17,6 +17,10 @@ foreach(module ${modules})
   file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC COPY_ON_ERROR)
 endforeach()
 
+foreach(file ferrule libferrule_delegate.so)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/${file} ${package}/${file} SYMBOLIC)
+endforeach()
+
 # A wheel holds no links. Under its soname, the library is also what a plug-in's -lferrule binds to.
 if(SKBUILD)
   install(TARGETS ferrule_python DESTINATION ferrule)

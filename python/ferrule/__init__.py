@@ -6,6 +6,16 @@ outputs = net.run([picture])
 
 from ferrule._core import version as __version__
 from ferrule._errors import Error
+from ferrule._files import delegate_path
 from ferrule._network import Event, Network, Runner, TensorInfo, load
 
-__all__ = ["Error", "Event", "Network", "Runner", "TensorInfo", "__version__", "load"]
+__all__ = [
+    "Error",
+    "Event",
+    "Network",
+    "Runner",
+    "TensorInfo",
+    "__version__",
+    "delegate_path",
+    "load",
+]

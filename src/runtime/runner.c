@@ -7,6 +7,11 @@ static frl_value *state_value(const frl_runner *runner, size_t index)
     return &runner->values[network->program->inputs[network->input_count + index]];
 }
 
+const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index)
+{
+    return &state_value(runner, index)->tensor;
+}
+
 static void set_up_values(frl_runner *runner)
 {
     const frl_network *network = runner->network;

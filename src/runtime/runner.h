@@ -88,6 +88,9 @@ struct frl_runner {
     uint64_t *backend_counters;
 };
 
+/* One of the graph's states, whose values may be changed between runs (runner.c). */
+const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index);
+
 /* ---- Values (value.c) ---- */
 
 const frl_kind *frl_value_kind(const frl_runner *runner, const frl_value *value);

@@ -22,7 +22,7 @@ class OracleError(Exception):
     """LiteRT refused the model, or crashed on it."""
 
 
-def _read(interpreter, index):
+def read(interpreter, index):
     try:
         return interpreter.get_tensor(index)
     except ValueError:  # it will not hand over an empty tensor
@@ -54,7 +54,7 @@ def _interpret(model, runs, kernels, every_tensor):
         for port, array in zip(inputs, arrays, strict=True):
             interpreter.set_tensor(port["index"], array)
         interpreter.invoke()
-        results.append([(index, _read(interpreter, index)) for index in wanted])
+        results.append([(index, read(interpreter, index)) for index in wanted])
     return results
 
 

@@ -24,6 +24,14 @@ frl_lite_ints frl_lite_decode_ints(frl_lite_decoder *decoder, frl_flat_vector li
 const uint8_t *frl_lite_decode_bytes(frl_flat_table table, size_t field, size_t outside,
                                      size_t *size);
 
+/* A tensor's parts, in this order. The delegate has them from elsewhere than a table. */
+void frl_lite_decode_type(uint64_t code, frl_lite_tensor *tensor);
+frl_error *frl_lite_decode_shape(frl_flat_vector shape, frl_flat_vector signature,
+                                 frl_lite_tensor *tensor);
+frl_error *frl_lite_decode_scales(frl_lite_decoder *decoder, frl_flat_vector stored_scales,
+                                  frl_flat_vector stored_zeros, int64_t stored_axis,
+                                  frl_lite_tensor *tensor);
+
 frl_error *frl_lite_decode_tensors(frl_lite_decoder *decoder, frl_flat_vector tables,
                                    frl_lite_subgraph *subgraph);
 void frl_lite_decode_options(frl_lite_decoder *decoder, frl_flat_table table,

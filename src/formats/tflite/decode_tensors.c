@@ -81,10 +81,9 @@ static const type_row type_rows[] = {
     {FRL_UINT8, .foreign = "an 8-bit float"},
 };
 
-static void decode_type(frl_flat_table table, frl_lite_tensor *tensor)
+void frl_lite_decode_type(uint64_t code, frl_lite_tensor *tensor)
 {
     static const type_row unknown = {FRL_UINT8, .foreign = "of an unknown type"};
-    uint64_t code = frl_flat_unsigned(table, TENSOR_TYPE, 1);
     const type_row *row = code < FRL_COUNT_OF(type_rows) ? &type_rows[code] : &unknown;
     tensor->declared.type = row->type;
     tensor->packed_bits = row->packed_bits;
@@ -93,11 +92,10 @@ static void decode_type(frl_flat_table table, frl_lite_tensor *tensor)
     tensor->foreign = row->foreign;
 }
 
-static frl_error *decode_shape(frl_flat_table table, frl_lite_tensor *tensor)
+frl_error *frl_lite_decode_shape(frl_flat_vector shape, frl_flat_vector signature,
+                                 frl_lite_tensor *tensor)
 {
     frl_tensor *declared = &tensor->declared;
-    frl_flat_vector shape = frl_flat_list(table, TENSOR_SHAPE, 4);
-    frl_flat_vector signature = frl_flat_list(table, TENSOR_SIGNATURE, 4);
     if (shape.count + tensor->is_complex > FRL_MAX_RANK)
         return frl_error_create(FRL_ERROR_LIMIT, "it has %zu axes, and the limit is %d",
                                 shape.count + tensor->is_complex, FRL_MAX_RANK);
@@ -109,8 +107,6 @@ static frl_error *decode_shape(frl_flat_table table, frl_lite_tensor *tensor)
             tensor->open_axes |= 1U << i;
         declared->dims[declared->rank++] = size == FRL_OPEN ? 1 : size;
     }
-    /* Older files have no such flag, so their scalars cannot be told from unknown shapes. */
-    tensor->open_rank = !shape.count && !frl_flat_unsigned(table, TENSOR_HAS_RANK, 1);
     if (tensor->is_complex)
         declared->dims[declared->rank++] = 2;
     size_t bytes = 0;
@@ -143,18 +139,16 @@ static bool uses_scales(const frl_lite_tensor *tensor, frl_flat_vector scales)
            (scales.count > 1 || (scales.count == 1 && frl_flat_float_at(scales, 0) != 0));
 }
 
-static frl_error *decode_scales(frl_lite_decoder *decoder, frl_flat_table table,
-                                frl_lite_tensor *tensor)
+frl_error *frl_lite_decode_scales(frl_lite_decoder *decoder, frl_flat_vector stored_scales,
+                                  frl_flat_vector stored_zeros, int64_t stored_axis,
+                                  frl_lite_tensor *tensor)
 {
     frl_tensor *declared = &tensor->declared;
-    frl_flat_vector stored_scales = frl_flat_list(table, QUANTISATION_SCALES, 4);
-    frl_flat_vector stored_zeros = frl_flat_list(table, QUANTISATION_ZERO_POINTS, 8);
     if (!uses_scales(tensor, stored_scales))
         return NULL;
     size_t count = stored_scales.count;
     /* Some files give a bias the axis of its filter. */
-    int64_t axis =
-        count > 1 && declared->rank > 1 ? frl_flat_int(table, QUANTISATION_AXIS, 4, 0) : 0;
+    int64_t axis = count > 1 && declared->rank > 1 ? stored_axis : 0;
     if (count > 1 && (axis < 0 || axis >= declared->rank || declared->dims[axis] != (int64_t)count))
         return frl_error_create(FRL_ERROR_MODEL,
                                 "it has %zu scales along axis %" PRId64 ", but its shape is %s",
@@ -205,7 +199,9 @@ static frl_error *decode_quantisation(frl_lite_decoder *decoder, frl_flat_table 
     uint64_t kind = frl_flat_unsigned(table, QUANTISATION_DETAILS_KIND, 1);
     frl_flat_table details = frl_flat_child(table, QUANTISATION_DETAILS);
     if (!kind)
-        return decode_scales(decoder, table, tensor);
+        return frl_lite_decode_scales(decoder, frl_flat_list(table, QUANTISATION_SCALES, 4),
+                                      frl_flat_list(table, QUANTISATION_ZERO_POINTS, 8),
+                                      frl_flat_int(table, QUANTISATION_AXIS, 4, 0), tensor);
     if (kind == DETAILS_BLOCKWISE && tensor->data &&
         !frl_flat_list(details, BLOCKWISE_SHAPE, 4).count)
         return decode_blocks(details, subgraph, tensor);
@@ -259,8 +255,11 @@ static frl_error *decode_tensor(frl_lite_decoder *decoder, frl_flat_table table,
 {
     tensor->declared.name = frl_flat_string(table, TENSOR_NAME);
     tensor->is_variable = frl_flat_unsigned(table, TENSOR_IS_VARIABLE, 1) != 0;
-    decode_type(table, tensor);
-    FRL_TRY(decode_shape(table, tensor));
+    frl_lite_decode_type(frl_flat_unsigned(table, TENSOR_TYPE, 1), tensor);
+    frl_flat_vector shape = frl_flat_list(table, TENSOR_SHAPE, 4);
+    FRL_TRY(frl_lite_decode_shape(shape, frl_flat_list(table, TENSOR_SIGNATURE, 4), tensor));
+    /* Older files have no such flag, so their scalars cannot be told from unknown shapes. */
+    tensor->open_rank = !shape.count && !frl_flat_unsigned(table, TENSOR_HAS_RANK, 1);
     FRL_TRY(decode_data(decoder, table, tensor));
     FRL_TRY(decode_sparsity(decoder, frl_flat_child(table, TENSOR_SPARSITY), tensor));
     return decode_quantisation(decoder, frl_flat_child(table, TENSOR_QUANTISATION), subgraph,

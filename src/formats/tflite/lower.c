@@ -117,7 +117,9 @@ static void lower_operator(frl_lite_scope *scope, size_t index)
     if (call.row)
         name = call.row->name;
     call.like = call.output_count ? &frl_lite_output(&call, 0)->declared : NULL;
-    frl_graph_set_origin(call.graph, index, call.like ? call.like->name : "", name);
+    const size_t *numbers = scope->subgraph->operator_numbers;
+    frl_graph_set_origin(call.graph, numbers ? numbers[index] : index,
+                         call.like ? call.like->name : "", name);
 
     size_t most = call.row && call.row->most_inputs != FRL_LITE_MANY ? call.row->most_inputs : 0;
     call.in = frl_lite_scratch(scope->context, FRL_MAX(call.input_count, most), sizeof(void *));

@@ -127,6 +127,7 @@ typedef struct frl_lite_subgraph {
     const frl_lite_tensor *tensors;
     size_t operator_count;
     const frl_lite_operator *operators;
+    const size_t *operator_numbers; /* for errors and reports; NULL numbers them from 0 */
     frl_lite_ints inputs;
     frl_lite_ints outputs;
 } frl_lite_subgraph;

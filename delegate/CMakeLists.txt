@@ -1,0 +1,11 @@
+# The LiteRT external delegate. It holds its own copy of the library, and exports none of it.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(ferrule_delegate MODULE ${sources})
+target_link_libraries(ferrule_delegate PRIVATE ferrule_static)
+target_link_options(ferrule_delegate PRIVATE -Wl,--exclude-libs,ALL)
+set_target_properties(ferrule_delegate PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(SKBUILD)
+  install(TARGETS ferrule_delegate DESTINATION ferrule)
+else()
+  install(TARGETS ferrule_delegate DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
