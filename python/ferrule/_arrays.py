@@ -1,20 +1,30 @@
-"""What the extension falls back on when the inputs are not plainly a list of packed arrays."""
+"""What the extension falls back on for all but a plain list of packed arrays."""
 
 import difflib
+import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ferrule._errors import Error
 
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+
+
 Shape: TypeAlias = tuple[int | None, ...] | None
 # A tensor's name, type name, shape, and scales with their zero points.
 Description: TypeAlias = tuple[str, str | None, Shape, list[tuple[float, int]]]
-Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike] | NDArray[Any]
+Value: TypeAlias = ArrayLike | SupportsDLPack
+Inputs: TypeAlias = Sequence[Value] | Mapping[str, Value] | SupportsDLPack
+Targets: TypeAlias = Sequence[Value | None] | Mapping[str, Value | None] | SupportsDLPack
+Shapes: TypeAlias = Sequence[Sequence[int]] | Mapping[str, Sequence[int]]
 
 _MAX_RANK = 8
+_UNREADABLE = (TypeError, ValueError, OverflowError, BufferError, RuntimeError)
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -27,7 +37,7 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(ml_dtypes.bfloat16)
 
 
-def order_inputs(given: Inputs, inputs: Sequence[Description]) -> tuple[Any, ...]:
+def order_inputs(given: Inputs | Shapes, inputs: Sequence[Description]) -> tuple[Any, ...]:
     """One value for each of the model's inputs, in its order."""
     names = [name for name, *_ in inputs]
     if isinstance(given, Mapping):
@@ -39,15 +49,62 @@ def order_inputs(given: Inputs, inputs: Sequence[Description]) -> tuple[Any, ...
     return values
 
 
-def _order_by_name(given: Mapping[str, ArrayLike], names: list[str]) -> tuple[Any, ...]:
+def _check_names(given: Mapping[str, Any], names: list[str], what: str, code: str) -> None:
     for key in given:
         if key not in names:
             nearest = difflib.get_close_matches(str(key), names, n=1)
             hint = f"did you mean {nearest[0]!r}?" if nearest else f"it has {_quoted(names)}"
-            raise Error(f"the model has no input {key!r}; {hint}", "input")
+            raise Error(f"the model has no {what} {key!r}; {hint}", code)
+
+
+def _order_by_name(given: Mapping[str, Any], names: list[str]) -> tuple[Any, ...]:
+    _check_names(given, names, "input", "input")
     if missing := [name for name in names if name not in given]:
         raise Error(f"no value was given for input {_quoted(missing)}", "input")
     return tuple(given[name] for name in names)
+
+
+def order_shapes(given: Shapes, inputs: Sequence[Description]) -> tuple[tuple[int, ...], ...]:
+    try:
+        shapes = tuple(tuple(map(operator.index, shape)) for shape in order_inputs(given, inputs))
+    except TypeError as error:
+        raise Error(f"each input's shape must be a list of integers: {error}", "input") from None
+    if any(not 0 <= size < 2**63 for shape in shapes for size in shape):
+        raise Error(f"there can be no arrays of the shapes {shapes}", "input")
+    return shapes
+
+
+def order_targets(
+    given: Targets, outputs: Sequence[Description]
+) -> tuple[NDArray[Any] | None, ...]:
+    """The caller's memory for each of the model's outputs, or None. The extension checks shapes."""
+    if isinstance(given, Mapping):
+        names = [output[0] for output in outputs]
+        _check_names(given, names, "output", "argument")
+        given = [given.get(name) for name in names]
+    values = given if isinstance(given, list | tuple) else [given]
+    if len(values) != len(outputs):
+        raise Error(f"the model has {len(outputs)} outputs, but `out` has {len(values)}")
+    return tuple(map(_as_target, values, outputs))
+
+
+def _as_target(value: Any, description: Description) -> NDArray[Any] | None:
+    if value is None:
+        return None
+    name, type_name, *_ = description
+    try:
+        array = value if isinstance(value, np.ndarray) else _share(value)
+    except _UNREADABLE as error:
+        raise Error(f"the array for output {name!r} does not share its memory: {error}") from error
+    if not type_name or array.dtype != dtype_named(type_name):
+        raise Error(f"the array for output {name!r} must be {type_name} but is {array.dtype}")
+    if not (array.flags.c_contiguous and array.flags.writeable):
+        raise Error(f"the array for output {name!r} must be writable, and packed in C order")
+    return array
+
+
+def _share(value: Any) -> NDArray[Any]:
+    return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(memoryview(value))
 
 
 def _quoted(names: list[str]) -> str:
@@ -59,7 +116,7 @@ def pack_input(value: Any, description: Description) -> tuple[NDArray[Any], bool
     name, type_name, *_ = description
     try:
         array = _as_array(value, type_name)
-    except (TypeError, ValueError, OverflowError) as error:
+    except _UNREADABLE as error:
         raise Error(f"input {name!r} cannot be read as {type_name}: {error}", "input") from error
     if array.ndim > _MAX_RANK:
         raise Error(f"input {name!r} has {array.ndim} dimensions; {_MAX_RANK} is the most", "input")
@@ -82,7 +139,8 @@ def _packed(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
 
 def _as_array(value: Any, type_name: str | None) -> NDArray[Any]:
     """Arrays keep their type. Python's own numbers have none, and take the input's if they fit."""
-    array = np.asarray(value)
+    speaks_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    array = np.from_dlpack(value) if speaks_only_dlpack else np.asarray(value)
     if type_name is None or not _is_untyped(value):
         return array
     dtype = dtype_named(type_name)

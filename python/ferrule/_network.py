@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ferrule import _core
-from ferrule._arrays import Inputs, Shape, dtype_named
+from ferrule._arrays import Inputs, Shape, Shapes, Targets, dtype_named, order_shapes, order_targets
 from ferrule._errors import Error
 from ferrule._options import OptionValue, encode_options
+from ferrule._origin import Origin
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 Outputs: TypeAlias = dict[str, NDArray[Any]]
@@ -52,16 +53,26 @@ class Runner:
 
     def __init__(self, network: "Network") -> None:
         self._runner = _core.Runner(network._network)
+        self._network = network._network
         self._loops = network._network.loops
 
-    def run(self, inputs: Inputs) -> Outputs:
-        """Takes arrays in the model's order or by name, and gives fresh arrays by name."""
-        return self._runner.run(inputs, self._loops and _ctrl_c_stops_this_thread(), None)
+    def run(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
+        """Takes arrays in the model's order or by name, and gives arrays by name.
+
+        An output is written into the caller's array in `out`, if there is one, or else is fresh.
+        """
+        targets = None if out is None else order_targets(out, self._network.outputs)
+        return self._runner.run(inputs, self._loops and _ctrl_c_stops_this_thread(), None, targets)
+
+    def prepare(self, shapes: Shapes) -> dict[str, Shape]:
+        """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
+        results = self._runner.prepare(order_shapes(shapes, self._network.inputs))
+        return {port[0]: shape for port, shape in zip(self._network.outputs, results, strict=True)}
 
     def profile(self, inputs: Inputs) -> list[Event]:
         """Runs one step at a time, and gives the time of each."""
         events: list[Any] = []
-        self._runner.run(inputs, self._loops and _ctrl_c_stops_this_thread(), events)
+        self._runner.run(inputs, self._loops and _ctrl_c_stops_this_thread(), events, None)
         return [Event(*event) for event in events]
 
     def explain(self) -> dict[str, Any]:
@@ -89,16 +100,31 @@ class Runner:
 class Network:
     """A model prepared for some backends. Each thread that calls it gets a runner of its own."""
 
-    def __init__(self, network: _core.Network) -> None:
+    def __init__(self, network: _core.Network, origin: Origin | None = None) -> None:
         self._network = network
+        self._origin = origin
+        self.format = network.format
         self._local = threading.local()
         self.inputs = [_tensor_info(*description) for description in network.inputs]
         self.outputs = [_tensor_info(*description) for description in network.outputs]
         self.backends = network.backends()
 
-    def run(self, inputs: Inputs) -> Outputs:
-        """Takes arrays in the model's order or by name, and gives fresh arrays by name."""
-        return self._own_runner().run(inputs)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model and the options, and is prepared anew where it is loaded."""
+        if not self._origin:
+            raise Error("only a network from ferrule.load can be pickled")
+        return _revive, self._origin.portable()
+
+    def run(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
+        """Takes arrays in the model's order or by name, and gives arrays by name.
+
+        An output is written into the caller's array in `out`, if there is one, or else is fresh.
+        """
+        return self._own_runner().run(inputs, out=out)
+
+    def prepare(self, shapes: Shapes) -> dict[str, Shape]:
+        """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
+        return self._own_runner().prepare(shapes)
 
     def profile(self, inputs: Inputs) -> list[Event]:
         """Runs one step at a time, and gives the time of each."""
@@ -141,11 +167,25 @@ def load(
     if threads is not None:
         settings["threads"] = threads
     if isinstance(model, bytes | bytearray | memoryview):
-        return Network(_core.Network(bytes(model), False, encode_options(settings)))
+        return _open(bytes(model), False, encode_options(settings))
     path = os.fsencode(model)
     if b"\0" in path:
         raise Error("the path holds a NUL character; give a model's contents as bytes", "io")
-    return Network(_core.Network(path, True, encode_options(settings)))
+    return _open(path, True, encode_options(settings))
+
+
+def _open(source: bytes, is_path: bool, options: dict[bytes, bytes]) -> Network:
+    return Network(_core.Network(source, is_path, options), Origin(source, is_path, options))
+
+
+def _revive(contents: bytes, path: bytes | None, options: dict[bytes, bytes]) -> Network:
+    """Weights that lie in files beside a model can only be found through its path."""
+    try:
+        return _open(contents, False, options)
+    except Error as error:
+        if not path or error.code not in ("io", "model", "unsupported"):
+            raise
+    return _open(path, True, options)
 
 
 def _tensor_info(

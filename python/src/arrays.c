@@ -108,3 +108,32 @@ PyObject *make_output(const output_recipe *recipe, void **data, size_t *bytes)
     PyBuffer_Release(&view);
     return array;
 }
+
+bool views_overlap(const Py_buffer *a, const Py_buffer *b)
+{
+    uintptr_t a_start = (uintptr_t)a->buf;
+    uintptr_t b_start = (uintptr_t)b->buf;
+    return a->obj && b->obj && a->len && b->len && a_start < b_start + (uintptr_t)b->len &&
+           b_start < a_start + (uintptr_t)a->len;
+}
+
+bool check_target(const Py_buffer *target, const frl_tensor *tensor)
+{
+    bool fits =
+        target->ndim == frl_tensor_rank(tensor) && (size_t)target->len == frl_tensor_bytes(tensor);
+    for (int axis = 0; fits && axis < target->ndim; axis++)
+        fits = target->shape[axis] == frl_tensor_dims(tensor)[axis];
+    if (fits)
+        return true;
+    PyObject *shape = shape_of(tensor);
+    PyObject *message =
+        shape ? PyUnicode_FromFormat("the array for output '%s' must have the shape %S",
+                                     frl_tensor_name(tensor), shape)
+              : NULL;
+    const char *text = message ? PyUnicode_AsUTF8AndSize(message, NULL) : NULL;
+    if (text)
+        raise_message(FRL_ERROR_ARGUMENT, text);
+    Py_XDECREF(message);
+    Py_XDECREF(shape);
+    return false;
+}

@@ -28,7 +28,8 @@ typedef struct network_object {
     PyObject *source;  /* the path, or the bytes that the model borrows */
     PyObject *inputs;  /* a tuple of descriptions, as describe_tensor gives them */
     PyObject *outputs; /* the same */
-    bool loops;        /* a run may never end */
+    const char *format;
+    bool loops; /* a run may never end */
 } network_object;
 
 extern PyType_Spec network_spec;
@@ -69,6 +70,11 @@ typedef struct output_recipe {
 bool adapt_recipe(output_recipe *recipe, const frl_tensor *tensor);
 /* A fresh array, which alone keeps `*data` alive. */
 PyObject *make_output(const output_recipe *recipe, void **data, size_t *bytes);
+
+/* Whether the memory of the two has a byte in common. A view that is not held has none. */
+bool views_overlap(const Py_buffer *a, const Py_buffer *b);
+/* Raises an error unless the caller's array has the shape and the size of the output. */
+bool check_target(const Py_buffer *target, const frl_tensor *tensor);
 
 /* frl_runner_run, which SIGINT cancels before going on to Python's handler. Only one thread may use
  * it. */

@@ -65,6 +65,7 @@ static bool open_network(network_object *self, bool is_path, const frl_options *
         error = frl_network_create(model, options, &self->network);
     for (size_t i = 0; !error && i < frl_model_signature_count(model); i++)
         self->loops = self->loops || has_loop(frl_model_graph(model, i));
+    self->format = error ? NULL : frl_model_format(model);
     frl_model_free(model);
     PyEval_RestoreThread(thread);
 
@@ -160,6 +161,7 @@ static PyObject *network_backends(PyObject *object, PyObject *unused)
 static PyMemberDef members[] = {
     {"inputs", T_OBJECT_EX, offsetof(network_object, inputs), READONLY},
     {"outputs", T_OBJECT_EX, offsetof(network_object, outputs), READONLY},
+    {"format", T_STRING, offsetof(network_object, format), READONLY},
     {"loops", T_BOOL, offsetof(network_object, loops), READONLY},
     {NULL},
 };

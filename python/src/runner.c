@@ -1,5 +1,5 @@
-/* _core.Runner: one frl_runner. A run binds the caller's arrays and fresh output arrays, so that
- * nothing is copied unless an output's shape depends on values. */
+/* _core.Runner: one frl_runner. A run binds the caller's arrays, and fresh ones for other outputs,
+ * so that nothing is copied unless an output's shape depends on values. */
 #include "binding.h"
 
 #include <stdio.h>
@@ -9,8 +9,9 @@
 typedef struct output_port {
     PyObject *name; /* borrowed from the network */
     output_recipe recipe;
-    bool foreseen;   /* its shape follows from the inputs' shapes */
-    PyObject *array; /* during a run */
+    bool foreseen;    /* its shape follows from the inputs' shapes */
+    PyObject *array;  /* during a run */
+    Py_buffer target; /* held during a run, if `array` is the caller's */
 } output_port;
 
 typedef struct runner_object {
@@ -161,18 +162,43 @@ static bool foresee_outputs(runner_object *self)
     return true;
 }
 
-static bool bind_outputs(runner_object *self)
+static bool hold_target(runner_object *self, size_t index, PyObject *array)
+{
+    output_port *output = &self->outputs[index];
+    if (!array || PyObject_GetBuffer(array, &output->target, PyBUF_CONTIG) < 0)
+        return false;
+    output->array = Py_NewRef(array);
+    bool overlaps = false;
+    for (size_t i = 0; i < self->input_count; i++)
+        overlaps |= views_overlap(&output->target, &self->inputs[i].view);
+    for (size_t i = 0; i < index; i++)
+        overlaps |= views_overlap(&output->target, &self->outputs[i].target);
+    if (overlaps)
+        raise_message(FRL_ERROR_ARGUMENT, "an array in `out` overlaps an input or another output");
+    return !overlaps;
+}
+
+static bool bind_output(runner_object *self, size_t index)
+{
+    output_port *output = &self->outputs[index];
+    void *data = output->target.buf;
+    size_t bytes = (size_t)output->target.len;
+    if (!output->array)
+        output->array = make_output(&output->recipe, &data, &bytes);
+    else if (!check_target(&output->target, frl_runner_output(self->runner, index)))
+        return false;
+    return output->array && succeeded(frl_runner_bind_output(self->runner, index, data, bytes));
+}
+
+/* `targets` is None, or a tuple with an array or None for each output. */
+static bool bind_outputs(runner_object *self, PyObject *targets)
 {
     if (!self->prepared && !foresee_outputs(self))
         return false;
     for (size_t i = 0; i < self->output_count; i++) {
-        output_port *output = &self->outputs[i];
-        if (!output->foreseen)
-            continue;
-        void *data;
-        size_t bytes;
-        output->array = make_output(&output->recipe, &data, &bytes);
-        if (!output->array || !succeeded(frl_runner_bind_output(self->runner, i, data, bytes)))
+        PyObject *target = targets == Py_None ? Py_None : PyTuple_GetItem(targets, (Py_ssize_t)i);
+        if ((target != Py_None && !hold_target(self, i, target)) ||
+            (self->outputs[i].foreseen && !bind_output(self, i)))
             return false;
     }
     return true;
@@ -194,11 +220,13 @@ static bool execute(runner_object *self, bool interruptible)
 
 static bool copy_output(output_port *output, const frl_tensor *tensor)
 {
-    void *data;
-    size_t bytes;
-    if (!adapt_recipe(&output->recipe, tensor))
+    void *data = output->target.buf;
+    size_t bytes = (size_t)output->target.len;
+    if (output->array ? !check_target(&output->target, tensor)
+                      : !adapt_recipe(&output->recipe, tensor))
         return false;
-    output->array = make_output(&output->recipe, &data, &bytes);
+    if (!output->array)
+        output->array = make_output(&output->recipe, &data, &bytes);
     if (output->array && bytes)
         memcpy(data, frl_tensor_data(tensor), bytes);
     return output->array != NULL;
@@ -209,7 +237,7 @@ static PyObject *collect_outputs(runner_object *self)
     PyObject *results = PyDict_New();
     for (size_t i = 0; results && i < self->output_count; i++) {
         output_port *output = &self->outputs[i];
-        if ((!output->array && !copy_output(output, frl_runner_output(self->runner, i))) ||
+        if ((!output->foreseen && !copy_output(output, frl_runner_output(self->runner, i))) ||
             PyDict_SetItem(results, output->name, output->array) < 0)
             Py_CLEAR(results);
     }
@@ -217,15 +245,18 @@ static PyObject *collect_outputs(runner_object *self)
 }
 
 /* The library's bindings dangle afterwards; every run renews them all. */
-static PyObject *run(runner_object *self, PyObject *given, bool interruptible)
+static PyObject *run(runner_object *self, PyObject *given, PyObject *targets, bool interruptible)
 {
     PyObject *results = NULL;
-    if (bind_inputs(self, given) && bind_outputs(self) && execute(self, interruptible))
+    if (bind_inputs(self, given) && bind_outputs(self, targets) && execute(self, interruptible))
         results = collect_outputs(self);
     for (size_t i = 0; i < self->input_count; i++)
         PyBuffer_Release(&self->inputs[i].view);
-    for (size_t i = 0; i < self->output_count; i++)
+    for (size_t i = 0; i < self->output_count; i++) {
+        PyBuffer_Release(&self->outputs[i].target);
         Py_CLEAR(self->outputs[i].array);
+    }
+    self->prepared &= results != NULL;
     return results;
 }
 
@@ -250,20 +281,55 @@ static void record_event(void *events, const frl_event *event)
     PyGILState_Release(gil);
 }
 
-/* run(inputs, interruptible, events), where `events` is None or a list to fill. */
+/* run(inputs, interruptible, events, targets), where `events` is None or a list to fill. */
 static PyObject *runner_run(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
 {
     runner_object *self = (runner_object *)object;
-    if (count != 3)
-        return raise_message(FRL_ERROR_ARGUMENT, "run takes three arguments");
+    if (count != 4)
+        return raise_message(FRL_ERROR_ARGUMENT, "run takes four arguments");
     if (!claim(self))
         return NULL;
     bool observed = arguments[2] != Py_None;
     if (observed)
         frl_runner_observe(self->runner, record_event, arguments[2]);
-    PyObject *results = run(self, arguments[0], arguments[1] == Py_True);
+    PyObject *results = run(self, arguments[0], arguments[3], arguments[1] == Py_True);
     if (observed)
         frl_runner_observe(self->runner, NULL, NULL);
+    self->busy = false;
+    return results;
+}
+
+/* ---- Planning ahead -------------------------------------------------------------------------- */
+
+static bool set_shape(runner_object *self, size_t index, PyObject *shape)
+{
+    int64_t dims[FRL_MAX_RANK];
+    Py_ssize_t rank = shape ? PyTuple_Size(shape) : -1;
+    if (rank > FRL_MAX_RANK)
+        raise_message(FRL_ERROR_INPUT, "a shape has too many dimensions");
+    for (Py_ssize_t axis = 0; axis < rank && !PyErr_Occurred(); axis++)
+        dims[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
+    return !PyErr_Occurred() &&
+           succeeded(frl_runner_set_shape(self->runner, index, (int)rank, dims));
+}
+
+/* Takes a tuple of the inputs' shapes, and gives one of the outputs'. */
+static PyObject *runner_prepare(PyObject *object, PyObject *shapes)
+{
+    runner_object *self = (runner_object *)object;
+    if (!claim(self))
+        return NULL;
+    bool planned = true;
+    for (size_t i = 0; planned && i < self->input_count; i++)
+        planned = set_shape(self, i, PyTuple_GetItem(shapes, (Py_ssize_t)i));
+    planned = planned && foresee_outputs(self);
+    PyObject *results = planned ? PyTuple_New((Py_ssize_t)self->output_count) : NULL;
+    for (size_t i = 0; results && i < self->output_count; i++) {
+        PyObject *shape = shape_of(frl_runner_output(self->runner, i));
+        if (!shape || PyTuple_SetItem(results, (Py_ssize_t)i, shape) < 0)
+            Py_CLEAR(results);
+    }
+    self->prepared = false;
     self->busy = false;
     return results;
 }
@@ -372,6 +438,7 @@ static PyObject *runner_counters(PyObject *object, PyObject *unused)
 
 static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))runner_run, METH_FASTCALL},
+    {"prepare", runner_prepare, METH_O},
     {"reset", runner_reset, METH_NOARGS},
     {"release", runner_release, METH_NOARGS},
     {"cancel", runner_cancel, METH_NOARGS},

@@ -1,0 +1,31 @@
+"""What a network was made from, so that another process can make it again."""
+
+import os
+
+from ferrule._errors import Error
+
+
+def _identity(path: bytes) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Origin:
+    def __init__(self, source: bytes, is_path: bool, options: dict[bytes, bytes]) -> None:
+        self._source = os.path.abspath(source) if is_path else source
+        self._is_path = is_path
+        self._identity = _identity(source) if is_path else None
+        self._options = options
+
+    def portable(self) -> tuple[bytes, bytes | None, dict[bytes, bytes]]:
+        """The model's contents, its path if it has one, and the options."""
+        if not self._is_path:
+            return self._source, None, self._options
+        path = self._source
+        if not os.path.isfile(path) or _identity(path) != self._identity:
+            raise Error(f"{os.fsdecode(path)} has gone or changed since it was loaded", "io")
+        with open(path, "rb") as file:
+            return file.read(), path, self._options
