@@ -1,4 +1,5 @@
-/* Where each output of a resolved RESIZE lies in its input, written once for the backends. */
+/* Where each output of a resolved RESIZE or PAD lies in its input, written once for the backends.
+ */
 #ifndef FRL_BASE_RESAMPLE_H
 #define FRL_BASE_RESAMPLE_H
 
@@ -143,6 +144,34 @@ static inline int frl_resized_plane(const frl_layer *layer)
         first = FRL_MIN(FRL_MAX(last - 1, 0), rank - 2);
     }
     return first;
+}
+
+static inline int64_t frl_modulo(int64_t value, int64_t period)
+{
+    return (value % period + period) % period;
+}
+
+/* The index that an output of a PAD copies, or -1 for its value. */
+static inline int64_t frl_padded_source(const frl_layer *layer, int axis, int64_t index)
+{
+    int64_t size = frl_tensor_dims(frl_layer_input(layer, 0))[axis];
+    index -= frl_layer_ints(layer, FRL_ATTR_PADS, NULL)[axis];
+    if (index >= 0 && index < size)
+        return index;
+    switch (frl_layer_int(layer, FRL_ATTR_BORDER)) {
+    case FRL_BORDER_REFLECT:
+        index = size > 1 ? frl_modulo(index, 2 * size - 2) : 0;
+        return FRL_MIN(index, 2 * size - 2 - index);
+    case FRL_BORDER_SYMMETRIC:
+        index = frl_modulo(index, 2 * size);
+        return FRL_MIN(index, 2 * size - 1 - index);
+    case FRL_BORDER_EDGE:
+        return frl_clamp(index, 0, size - 1);
+    case FRL_BORDER_WRAP:
+        return frl_modulo(index, size);
+    default:
+        return -1;
+    }
 }
 
 #endif

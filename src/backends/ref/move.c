@@ -145,38 +145,11 @@ static frl_error *remap(const frl_call *call, source_fn *source_of, frl_value fi
     return NULL;
 }
 
-static int64_t modulo(int64_t value, int64_t period)
-{
-    return (value % period + period) % period;
-}
-
-static int64_t padded_source(const frl_layer *layer, int axis, int64_t index)
-{
-    int64_t size = frl_tensor_dims(frl_layer_input(layer, 0))[axis];
-    index -= frl_layer_ints(layer, FRL_ATTR_PADS, NULL)[axis];
-    if (index >= 0 && index < size)
-        return index;
-    switch (frl_layer_int(layer, FRL_ATTR_BORDER)) {
-    case FRL_BORDER_REFLECT:
-        index = size > 1 ? modulo(index, 2 * size - 2) : 0;
-        return FRL_MIN(index, 2 * size - 2 - index);
-    case FRL_BORDER_SYMMETRIC:
-        index = modulo(index, 2 * size);
-        return FRL_MIN(index, 2 * size - 1 - index);
-    case FRL_BORDER_EDGE:
-        return frl_clamp(index, 0, size - 1);
-    case FRL_BORDER_WRAP:
-        return modulo(index, size);
-    default:
-        return -1;
-    }
-}
-
 frl_error *frl_ref_pad(const frl_call *call)
 {
     frl_array value = frl_call_input(call, 1);
     frl_value zero = {.whole = frl_call_input(call, 0).zero_point};
-    return remap(call, padded_source, value.tensor ? frl_array_get(&value, 0) : zero);
+    return remap(call, frl_padded_source, value.tensor ? frl_array_get(&value, 0) : zero);
 }
 
 static int64_t nearest_source(const frl_layer *layer, int axis, int64_t index)

@@ -1,0 +1,302 @@
+/* The opencl backend's entry points, and its table of operators. */
+#include <stdio.h>
+
+#include "kernel.h"
+
+enum {
+    MOST_ELEMENTS = 1 << 30, /* kernels count in int */
+    /* A kernel may have only 1024 bytes of arguments, and each layer's broadcasts are among them.
+     */
+    MOST_FUSED = 4,
+    QUICK_TRIALS = 8,
+};
+
+static const frl_cl_op *const ops[] = {
+    [FRL_OP_CONV] = &frl_cl_conv_op,
+    [FRL_OP_TRANSPOSE_CONV] = &frl_cl_conv_op,
+    [FRL_OP_MATMUL] = &frl_cl_matmul_op,
+    [FRL_OP_POOL] = &frl_cl_pool_op,
+    [FRL_OP_RESIZE] = &frl_cl_resize_op,
+    [FRL_OP_REDUCE] = &frl_cl_reduce_op,
+    [FRL_OP_ARG_REDUCE] = &frl_cl_arg_reduce_op,
+    [FRL_OP_SOFTMAX] = &frl_cl_softmax_op,
+    [FRL_OP_NORMALISE] = &frl_cl_normalise_op,
+    [FRL_OP_COPY] = &frl_cl_copy_op,
+    [FRL_OP_BITCAST] = &frl_cl_move_op,
+    [FRL_OP_RESHAPE] = &frl_cl_move_op,
+    [FRL_OP_TRANSPOSE] = &frl_cl_move_op,
+    [FRL_OP_SLICE] = &frl_cl_move_op,
+    [FRL_OP_CONCAT] = &frl_cl_move_op,
+    [FRL_OP_BROADCAST] = &frl_cl_move_op,
+    [FRL_OP_PAD] = &frl_cl_remap_op,
+    [FRL_OP_GATHER] = &frl_cl_index_op,
+    [FRL_OP_GATHER_ND] = &frl_cl_index_op,
+    [FRL_OP_GATHER_ELEMENTS] = &frl_cl_index_op,
+    [FRL_OP_SCATTER_ND] = &frl_cl_index_op,
+    [FRL_OP_SCATTER_ELEMENTS] = &frl_cl_index_op,
+};
+
+static const frl_layer *first_member(const frl_layer *layer)
+{
+    return frl_layer_member_count(layer) ? frl_layer_member(layer, 0) : layer;
+}
+
+static const frl_cl_op *op_of(const frl_layer *layer)
+{
+    const size_t op = frl_layer_op(layer);
+    if (frl_cl_is_elementwise(layer))
+        return &frl_cl_map_op;
+    if (frl_cl_is_depthwise(layer))
+        return &frl_cl_depthwise_op;
+    if (op == FRL_OP_RESIZE &&
+        frl_layer_int(layer, FRL_ATTR_INTERPOLATION) == FRL_INTERPOLATION_NEAREST)
+        return &frl_cl_remap_op;
+    return op < FRL_COUNT_OF(ops) ? ops[op] : NULL;
+}
+
+/* The inputs, of which some may be NULL, and then the outputs. */
+static size_t operand_count(const frl_layer *layer)
+{
+    return frl_layer_input_count(layer) + frl_layer_output_count(layer);
+}
+
+static const frl_tensor *operand_at(const frl_layer *layer, size_t index)
+{
+    const size_t inputs = frl_layer_input_count(layer);
+    return index < inputs ? frl_layer_input(layer, index) : frl_layer_output(layer, index - inputs);
+}
+
+/* ---- Opening ---- */
+
+/* The place of the option's value among three choices, the first being the default. */
+static frl_error *choice_of(frl_context *context, const char *key, const char *const choices[3],
+                            size_t *index)
+{
+    const char *value = frl_context_option(context, key);
+    for (*index = 0; *index < 3; ++*index) {
+        if (!value || !strcmp(value, choices[*index]))
+            return NULL;
+    }
+    return frl_error_create(FRL_ERROR_OPTION, "opencl.%s is '%s', but must be %s, %s or %s", key,
+                            value, choices[0], choices[1], choices[2]);
+}
+
+static frl_error *set_up(frl_cl *cl)
+{
+    size_t tuning = 0;
+    size_t specialise = 0;
+    FRL_TRY(choice_of(cl->services, "tuning", (const char *[]){"none", "quick", "full"}, &tuning));
+    FRL_TRY(choice_of(cl->services, "specialise", (const char *[]){"auto", "0", "1"}, &specialise));
+    FRL_TRY(frl_cl_open_device(cl));
+    const char *optimise = frl_context_option(cl->services, "optimise");
+    const char *cache_dir = frl_context_option(cl->services, "cache_dir");
+    cl->trials = (const size_t[]){0, QUICK_TRIALS, FRL_CL_MOST_TILINGS}[tuning];
+    cl->specialises = (const bool[]){cl->device.is_gpu || tuning, false, true}[specialise];
+    cl->fuses = !optimise || strcmp(optimise, "0") != 0;
+    cl->cache_dir = cache_dir && *cache_dir ? cache_dir : NULL;
+    frl_context_set_device(cl->services, "%s", cl->device.name);
+    return frl_cl_load_tunings(cl);
+}
+
+static void close_backend(void *state)
+{
+    frl_cl *cl = state;
+    frl_cl_release_programs(cl);
+    frl_cl_empty_pool(cl);
+    frl_cl_close_device(cl);
+    frl_arena_free(&cl->arena);
+    pthread_mutex_destroy(&cl->queue_lock);
+    pthread_mutex_destroy(&cl->compile_lock);
+    frl_context_release(cl->services, cl);
+}
+
+static void *allocate(void *context, size_t bytes, size_t alignment)
+{
+    return frl_context_allocate(context, bytes);
+}
+
+static void release(void *context, void *memory)
+{
+    frl_context_release(context, memory);
+}
+
+static frl_error *open_backend(frl_context *context, void **state)
+{
+    frl_cl *cl = frl_context_allocate(context, sizeof *cl);
+    if (!cl)
+        return frl_out_of_memory();
+    cl->services = context;
+    cl->allocator = (frl_allocator){sizeof(frl_allocator), context, allocate, release};
+    cl->arena.allocator = &cl->allocator;
+    pthread_mutex_init(&cl->queue_lock, NULL);
+    pthread_mutex_init(&cl->compile_lock, NULL);
+    frl_error *error = set_up(cl);
+    if (error)
+        close_backend(cl);
+    else
+        *state = cl;
+    return error;
+}
+
+/* ---- Choosing and fusing ---- */
+
+static bool supports(void *state, const frl_layer *layer, frl_reason *reason)
+{
+    const frl_cl *cl = state;
+    const frl_cl_op *op = op_of(layer);
+    if (!op)
+        return frl_refuse(reason, "it has no kernel for %s", frl_op_name(frl_layer_op(layer)));
+    for (size_t i = 0; i < operand_count(layer); i++) {
+        const frl_tensor *tensor = operand_at(layer, i);
+        if (!tensor)
+            continue;
+        if (!op->only_moves && !frl_cl_type_of(frl_tensor_type(tensor)))
+            return frl_refuse(reason, "it does not compute with %s",
+                              frl_type_name(frl_tensor_type(tensor)));
+        if (frl_tensor_count(tensor) > MOST_ELEMENTS ||
+            frl_tensor_bytes(tensor) > cl->device.most_bytes)
+            return frl_refuse(reason, "a tensor of %zu bytes is too large for the device",
+                              frl_tensor_bytes(tensor));
+    }
+    return !op->supports || op->supports(layer, reason);
+}
+
+/* The elementwise layer that alone uses the result, element for element; or NULL. */
+static const frl_layer *follower_of(const frl_part *part, const frl_layer *layer)
+{
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    const size_t uses = frl_tensor_use_count(y);
+    const frl_layer *user = uses && uses <= 2 ? frl_tensor_user(y, 0) : NULL;
+    if (!frl_part_contains(part, user) || frl_tensor_user(y, uses - 1) != user ||
+        !frl_cl_is_elementwise(user))
+        return NULL;
+    if (frl_layer_op(user) == FRL_OP_TABLE && frl_layer_input(user, 1) == y)
+        return NULL;
+    return frl_tensor_count(frl_layer_output(user, 0)) == frl_tensor_count(y) ? user : NULL;
+}
+
+static frl_error *rewrite(void *state, frl_part *part)
+{
+    const frl_cl *cl = state;
+    for (size_t i = 0; i < frl_part_layer_count(part) && cl->fuses; i++) {
+        const frl_layer *members[MOST_FUSED] = {frl_part_layer(part, i)};
+        if (!frl_part_contains(part, members[0]) || !op_of(members[0])->finishes)
+            continue;
+        size_t count = 1;
+        while (count < MOST_FUSED && (members[count] = follower_of(part, members[count - 1])))
+            count++;
+        char name[64];
+        snprintf(name, sizeof name, "%s chain", frl_op_name(frl_layer_op(members[0])));
+        if (count > 1)
+            FRL_TRY(frl_part_substitute(part, name, count, members, NULL, NULL));
+    }
+    return NULL;
+}
+
+static bool is_table(const frl_layer *whole, const frl_tensor *tensor)
+{
+    for (size_t i = 0; i < FRL_MAX(frl_layer_member_count(whole), 1); i++) {
+        const frl_layer *layer = i ? frl_layer_member(whole, i) : first_member(whole);
+        if (frl_layer_op(layer) == FRL_OP_TABLE && frl_layer_input(layer, 1) == tensor)
+            return true;
+    }
+    return false;
+}
+
+static void declare_needs(void *state, const frl_layer *whole, frl_needs *needs)
+{
+    const frl_layer *layer = first_member(whole);
+    const frl_cl_op *op = op_of(layer);
+    const frl_tensor *y = frl_layer_output(whole, 0);
+    for (size_t i = 0; i < operand_count(whole); i++) {
+        const frl_tensor *tensor = operand_at(whole, i);
+        if (tensor && frl_tensor_is_constant(tensor))
+            frl_needs_packed(needs, tensor);
+        if (!tensor || !(op->finishes || op == &frl_cl_copy_op) || is_table(whole, tensor))
+            continue;
+        frl_needs_layout(needs, tensor, FRL_LAYOUT_STRIDED);
+        if (op->finishes)
+            frl_needs_alignment(needs, tensor, frl_cl_wanted_alignment(state, tensor));
+        if (op == &frl_cl_map_op && tensor != y && frl_tensor_count(tensor) == frl_tensor_count(y))
+            frl_needs_in_place(needs, y, tensor);
+    }
+    for (size_t i = 0; i < frl_layer_input_count(layer) && op != &frl_cl_map_op; i++)
+        frl_needs_layout(needs, frl_layer_input(layer, i), op->input_layout);
+}
+
+/* ---- Workloads ---- */
+
+static frl_error *run_one(const frl_call *call)
+{
+    return frl_cl_run_segment(((const frl_cl_job *)call->data)->cl, &call, 1);
+}
+
+static frl_error *create(void *state, const frl_layer *whole, frl_workload *workload)
+{
+    frl_cl *cl = state;
+    FRL_TRY(frl_cl_check_process(cl));
+    frl_cl_job *job = frl_workload_allocate(workload, sizeof *job);
+    if (!job)
+        return frl_out_of_memory();
+    job->cl = cl;
+    frl_cl_builder builder = {
+        .cl = cl,
+        .workload = workload,
+        .job = job,
+        .whole = whole,
+        .layer = first_member(whole),
+        .specialises = cl->specialises && !frl_workload_shapes_vary(workload),
+        .definitions.allocator = &cl->allocator,
+        .parameters.allocator = &cl->allocator,
+    };
+    op_of(builder.layer)->describe(&builder);
+    frl_text_free(&builder.definitions);
+    frl_text_free(&builder.parameters);
+    FRL_TRY(builder.error);
+
+    char name[64];
+    const char *kernel = job->launches ? job->launches->name : "nothing_";
+    snprintf(name, sizeof name, "%.*s %s", (int)(strrchr(kernel, '_') - kernel), kernel,
+             frl_type_name(frl_tensor_type(frl_layer_input(builder.layer, 0))));
+    frl_workload_set_run(workload, name, run_one, job);
+    frl_workload_set_attach(workload, frl_cl_attach, frl_cl_detach);
+    return NULL;
+}
+
+static frl_error *finish(void *state, frl_workload *const *workloads, size_t count)
+{
+    frl_cl *cl = state;
+    const frl_cl_job **jobs = frl_context_allocate(cl->services, count * sizeof(void *));
+    if (!jobs)
+        return frl_out_of_memory();
+    for (size_t i = 0; i < count; i++)
+        jobs[i] = frl_workload_data(workloads[i]);
+    frl_cl_save_tunings(cl);
+    frl_error *error = frl_cl_compile(cl, jobs, count);
+    frl_context_release(cl->services, (void *)jobs);
+    return error;
+}
+
+extern const frl_backend frl_opencl_backend;
+const frl_backend frl_opencl_backend = {
+    .size = sizeof(frl_backend),
+    .abi_version = FRL_BACKEND_ABI,
+    .layer_version = 1,
+    .name = "opencl",
+    .alias = "GpuAcc",
+    .description = "a GPU, or any other device with OpenCL 1.2",
+    .capabilities = FRL_CAN_STORE_FP16,
+    .option_keys = (const char *const[]){"device", "tuning", "specialise", "library", NULL},
+    .handle_keys = (const char *const[]){"context", "queue", NULL},
+    .counter_names =
+        (const char *const[]){[FRL_CL_LAUNCHES] = "launches", [FRL_CL_WAITS] = "waits", NULL},
+    .buffer_kinds = (const frl_buffer_kind *const[]){&frl_cl_buffer_kind, NULL},
+    .open = open_backend,
+    .close = close_backend,
+    .supports = supports,
+    .rewrite = rewrite,
+    .needs = declare_needs,
+    .create = create,
+    .finish = finish,
+    .run_segment = frl_cl_run_segment,
+};

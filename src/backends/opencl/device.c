@@ -1,0 +1,224 @@
+/* Finds the device, learns its limits, and makes or adopts a context and a queue. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "opencl.h"
+
+enum {
+    MOST_PLATFORMS = 16,
+    MOST_DEVICES = 64,
+    NO_PLATFORMS = -1001,          /* CL_PLATFORM_NOT_FOUND_KHR */
+    NVIDIA = 0x10de,               /* its PCI vendor */
+    NVIDIA_MAJOR_VERSION = 0x4000, /* CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV */
+    LEAST_VERSION_WITH_DP4A = 7,   /* 6.1 has it, but 6.0 does not */
+    LEAST_VERSION_WITH_MATRICES = 8,
+};
+
+#define ASK(cl, id, what, answer) \
+    FRL_CL_CALL(cl, GetDeviceInfo, id, what, sizeof(answer), &(answer), NULL)
+
+bool frl_cl_is_forked(const frl_cl *cl)
+{
+    return cl->process != getpid();
+}
+
+frl_error *frl_cl_check_process(const frl_cl *cl)
+{
+    if (!frl_cl_is_forked(cl))
+        return NULL;
+    return frl_error_create(FRL_ERROR_BACKEND, "an OpenCL network cannot be used after a fork");
+}
+
+void frl_cl_warn(const frl_cl *cl, frl_error *error)
+{
+    if (error)
+        frl_context_log(cl->services, FRL_LOG_WARNING, "%s", frl_error_message(error));
+    frl_error_free(error);
+}
+
+static frl_error *list_devices(const frl_cl *cl, cl_device_id *devices, size_t *count)
+{
+    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_uint platform_count = 0;
+    cl_int status = cl->api.GetPlatformIDs(MOST_PLATFORMS, platforms, &platform_count);
+    if (status == NO_PLATFORMS || (status == CL_SUCCESS && !platform_count))
+        return frl_error_create(FRL_ERROR_BACKEND, "no OpenCL driver is installed");
+    FRL_TRY(frl_cl_check(status, "clGetPlatformIDs"));
+    for (size_t i = 0; i < FRL_MIN(platform_count, MOST_PLATFORMS) && *count < MOST_DEVICES; i++) {
+        cl_uint found = 0;
+        status = cl->api.GetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL,
+                                      (cl_uint)(MOST_DEVICES - *count), devices + *count, &found);
+        if (status == CL_SUCCESS)
+            *count = FRL_MIN(*count + found, MOST_DEVICES);
+        else if (status != CL_DEVICE_NOT_FOUND) /* one broken driver must not hide the others */
+            frl_cl_warn(cl, frl_cl_check(status, "clGetDeviceIDs"));
+    }
+    return *count ? NULL : frl_error_create(FRL_ERROR_BACKEND, "no OpenCL driver finds a device");
+}
+
+static frl_error *matches(const frl_cl *cl, cl_device_id id, size_t index, const char *wanted,
+                          bool *result)
+{
+    cl_device_type type = 0;
+    char name[1024];
+    FRL_TRY(ASK(cl, id, CL_DEVICE_TYPE, type));
+    FRL_TRY(ASK(cl, id, CL_DEVICE_NAME, name));
+    if (!strcmp(wanted, "gpu") || !strcmp(wanted, "cpu"))
+        *result = type & (*wanted == 'g' ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU);
+    else if (strspn(wanted, "0123456789") == strlen(wanted))
+        *result = strtoull(wanted, NULL, 10) == index;
+    else
+        *result = strcasestr(name, wanted);
+    return NULL;
+}
+
+static frl_error *no_such_device(const frl_cl *cl, const char *wanted, const cl_device_id *devices,
+                                 size_t count)
+{
+    frl_error *error =
+        frl_error_create(FRL_ERROR_OPTION, "opencl.device is '%s', but the devices are", wanted);
+    for (size_t i = 0; i < count; i++) {
+        char name[1024] = "?";
+        frl_cl_warn(cl, ASK(cl, devices[i], CL_DEVICE_NAME, name));
+        error = frl_error_append(error, "%s %zu (%s)", i ? "," : "", i, name);
+    }
+    return error;
+}
+
+static frl_error *choose_device(frl_cl *cl, const cl_device_id *devices, size_t count)
+{
+    const char *wanted = frl_context_option(cl->services, "device");
+    const bool is_free = !wanted || !*wanted;
+    for (size_t i = 0; i < count; i++) {
+        bool found = false;
+        FRL_TRY(matches(cl, devices[i], i, is_free ? "gpu" : wanted, &found));
+        cl->device.id = devices[i];
+        if (found)
+            return NULL;
+    }
+    cl->device.id = devices[0];
+    return is_free ? NULL : no_such_device(cl, wanted, devices, count);
+}
+
+static frl_error *identify(frl_cl *cl)
+{
+    static const cl_device_info facts[] = {CL_DRIVER_VERSION, CL_DEVICE_VERSION, CL_DEVICE_NAME};
+    frl_cl_device *device = &cl->device;
+    char text[1024];
+    for (size_t i = 0; i < FRL_COUNT_OF(facts); i++) {
+        FRL_TRY(ASK(cl, device->id, facts[i], text));
+        device->identity = frl_hash_bytes(device->identity, text, strlen(text));
+        if (facts[i] == CL_DEVICE_VERSION && strncmp(text, "OpenCL 1.2", strlen("OpenCL 1.2")) < 0)
+            return frl_error_create(FRL_ERROR_BACKEND, "it needs OpenCL 1.2, but the device has %s",
+                                    text);
+    }
+    snprintf(device->name, sizeof device->name, "%.127s", text);
+    return NULL;
+}
+
+static frl_error *learn_limits(frl_cl *cl)
+{
+    frl_cl_device *device = &cl->device;
+    cl_device_type type = 0;
+    cl_bool unified = CL_FALSE;
+    cl_uint vendor = 0;
+    FRL_TRY(ASK(cl, device->id, CL_DEVICE_TYPE, type));
+    FRL_TRY(ASK(cl, device->id, CL_DEVICE_HOST_UNIFIED_MEMORY, unified));
+    FRL_TRY(ASK(cl, device->id, CL_DEVICE_VENDOR_ID, vendor));
+    FRL_TRY(ASK(cl, device->id, CL_DEVICE_MAX_WORK_GROUP_SIZE, device->most_items));
+    FRL_TRY(ASK(cl, device->id, CL_DEVICE_LOCAL_MEM_SIZE, device->local_bytes));
+    FRL_TRY(ASK(cl, device->id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, device->most_bytes));
+    FRL_TRY(ASK(cl, device->id, CL_DEVICE_MAX_COMPUTE_UNITS, device->units));
+    device->is_gpu = type & CL_DEVICE_TYPE_GPU;
+    device->shares_memory = unified;
+    if (device->most_items < FRL_CL_GROUP)
+        return frl_error_create(FRL_ERROR_BACKEND, "it needs work-groups of %d, but %s has %zu",
+                                FRL_CL_GROUP, device->name, device->most_items);
+
+    /* Another driver for NVIDIA's cards does not know this question, nor inline PTX. */
+    cl_uint version = 0;
+    if (vendor == NVIDIA)
+        frl_error_free(ASK(cl, device->id, NVIDIA_MAJOR_VERSION, version));
+    device->has_ptx = version >= LEAST_VERSION_WITH_DP4A;
+    device->has_matrices = version >= LEAST_VERSION_WITH_MATRICES;
+    return NULL;
+}
+
+static frl_error *adopt_context(frl_cl *cl, cl_context context)
+{
+    FRL_TRY(FRL_CL_CALL(cl, RetainContext, context));
+    cl->context = context;
+    return NULL;
+}
+
+static frl_error *adopt_queue(frl_cl *cl, cl_command_queue queue, cl_context given)
+{
+    cl_context context = NULL;
+    cl_command_queue_properties properties = 0;
+    FRL_TRY(FRL_CL_CALL(cl, GetCommandQueueInfo, queue, CL_QUEUE_CONTEXT, sizeof context, &context,
+                        NULL));
+    FRL_TRY(FRL_CL_CALL(cl, GetCommandQueueInfo, queue, CL_QUEUE_DEVICE, sizeof cl->device.id,
+                        &cl->device.id, NULL));
+    FRL_TRY(FRL_CL_CALL(cl, GetCommandQueueInfo, queue, CL_QUEUE_PROPERTIES, sizeof properties,
+                        &properties, NULL));
+    if (given && given != context)
+        return frl_error_create(FRL_ERROR_OPTION, "opencl.queue is not one of opencl.context");
+    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+        return frl_error_create(FRL_ERROR_OPTION, "opencl.queue must run its commands in order");
+    FRL_TRY(FRL_CL_CALL(cl, RetainCommandQueue, queue));
+    cl->queue = queue;
+    return adopt_context(cl, context);
+}
+
+static frl_error *find_device(frl_cl *cl)
+{
+    cl_context context = frl_context_handle(cl->services, "context");
+    cl_command_queue queue = frl_context_handle(cl->services, "queue");
+    if (queue)
+        return adopt_queue(cl, queue, context);
+    cl_device_id devices[MOST_DEVICES];
+    size_t count = 0;
+    if (context) {
+        FRL_TRY(FRL_CL_CALL(cl, GetContextInfo, context, CL_CONTEXT_DEVICES, sizeof devices,
+                            (void *)devices, &count));
+        count /= sizeof *devices;
+        FRL_TRY(adopt_context(cl, context));
+    } else {
+        FRL_TRY(list_devices(cl, devices, &count));
+    }
+    return choose_device(cl, devices, count);
+}
+
+static frl_error *create_queue(frl_cl *cl, cl_command_queue_properties properties,
+                               cl_command_queue *queue)
+{
+    cl_int status = CL_SUCCESS;
+    if (!*queue)
+        *queue = cl->api.CreateCommandQueue(cl->context, cl->device.id, properties, &status);
+    return frl_cl_check(status, "clCreateCommandQueue");
+}
+
+frl_error *frl_cl_open_device(frl_cl *cl)
+{
+    const char *library = frl_context_option(cl->services, "library");
+    cl->process = getpid();
+    FRL_TRY(frl_cl_load(library && *library ? library : NULL, &cl->api));
+    FRL_TRY(find_device(cl));
+    FRL_TRY(identify(cl));
+    FRL_TRY(learn_limits(cl));
+    cl_int status = CL_SUCCESS;
+    if (!cl->context)
+        cl->context = cl->api.CreateContext(NULL, 1, &cl->device.id, NULL, NULL, &status);
+    FRL_TRY(frl_cl_check(status, "clCreateContext"));
+    FRL_TRY(create_queue(cl, 0, &cl->queue));
+    return create_queue(cl, CL_QUEUE_PROFILING_ENABLE, &cl->timed_queue);
+}
+
+void frl_cl_close_device(frl_cl *cl)
+{
+    FRL_CL_RELEASE(cl, CommandQueue, cl->timed_queue);
+    FRL_CL_RELEASE(cl, CommandQueue, cl->queue);
+    FRL_CL_RELEASE(cl, Context, cl->context);
+}

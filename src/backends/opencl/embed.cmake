@@ -1,0 +1,13 @@
+# Writes OUTPUT, a C file in which each of the .cl files in FOLDER is a string, frl_cl_NAME_source.
+file(GLOB kernels ${FOLDER}/*.cl)
+set(text "")
+foreach(kernel ${kernels})
+  get_filename_component(name ${kernel} NAME_WE)
+  file(READ ${kernel} source)
+  string(REGEX REPLACE "\\\\" "\\\\\\\\" source "${source}")
+  string(REPLACE "\"" "\\\"" source "${source}")
+  string(REGEX REPLACE "  +" " " source "${source}")
+  string(REPLACE "\n" "\\n\"\n\"" source "${source}")
+  string(APPEND text "const char frl_cl_${name}_source[] =\n\"${source}\";\n")
+endforeach()
+file(WRITE ${OUTPUT} "${text}")

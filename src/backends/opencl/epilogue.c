@@ -1,0 +1,437 @@
+/* Writes FINISH: the source that takes a kernel's results through their bias, rescale and clamp,
+ * then through each fused elementwise layer, and stores them. Every step keeps its own rounding. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/half.h"
+#include "kernel.h"
+
+/* One lane's value in the source, or a name. */
+typedef struct term {
+    char text[24];
+} term;
+
+typedef struct chain {
+    frl_cl_builder *builder;
+    frl_text source;
+    int names;
+    const frl_layer *layer;    /* that is being written */
+    const frl_tensor *y;       /* its output */
+    const frl_tensor *carried; /* the last layer's output, or NULL */
+    term value;                /* of `carried` */
+} chain;
+
+typedef int32_t entry_fn(const void *owner, size_t channel);
+
+bool frl_cl_is_elementwise(const frl_layer *layer)
+{
+    return frl_layer_op(layer) >= FRL_OP_UNARY && frl_layer_op(layer) <= FRL_OP_TABLE;
+}
+
+int frl_cl_lanes(const frl_cl_builder *builder)
+{
+    return builder->specialises && frl_cl_last_dim(frl_layer_output(builder->layer, 0)) % 4 == 0
+               ? 4
+               : 1;
+}
+
+/* ---- Terms ---- */
+
+static term new_name(chain *steps)
+{
+    term name;
+    snprintf(name.text, sizeof name.text, "T%d", steps->names++);
+    return name;
+}
+
+static term lane_of(term name)
+{
+    term lane;
+    snprintf(lane.text, sizeof lane.text, "%.8s[lane]", name.text);
+    return lane;
+}
+
+static term declare(chain *steps, bool is_float)
+{
+    const term name = new_name(steps);
+    frl_text_print(&steps->source, "%s %s[LANES]; ", is_float ? "float" : "long", name.text);
+    return name;
+}
+
+static FRL_PRINTF(3, 4) term compute(chain *steps, bool is_float, const char *format, ...)
+{
+    char expression[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(expression, sizeof expression, format, arguments);
+    va_end(arguments);
+    const term result = lane_of(declare(steps, is_float));
+    frl_text_print(&steps->source, "EACH (lane, LANES) %s = %s; ", result.text, expression);
+    return result;
+}
+
+static term argument(chain *steps, const char *type, const void *value, size_t bytes)
+{
+    const term name = new_name(steps);
+    frl_cl_value(steps->builder, name.text, type, value, bytes);
+    return name;
+}
+
+static term real_argument(chain *steps, double value)
+{
+    return argument(steps, "float", &(float){(float)value}, sizeof(float));
+}
+
+static term whole_argument(chain *steps, int64_t value)
+{
+    return argument(steps, "long", &value, sizeof value);
+}
+
+static term size_of(chain *steps, int64_t value)
+{
+    const term name = new_name(steps);
+    frl_cl_size(steps->builder, name.text, value);
+    return name;
+}
+
+/* `verb` is GET or PUT. */
+static void transfer(chain *steps, const char *verb, const char *operand, frl_cl_pattern pattern,
+                     bool is_aligned, term values)
+{
+    const bool adjoins = pattern.rank && pattern.strides[pattern.rank - 1] == 1;
+    frl_cl_set_pattern(steps->builder, operand, pattern);
+    frl_text_print(&steps->source, "{ const int spot = PLACE(%s, element); ", operand);
+    if (steps->builder->specialises && adjoins && is_aligned)
+        frl_text_print(&steps->source, "%s_SOME(%s, spot, LANES, %s); } ", verb, operand,
+                       values.text);
+    else
+        frl_text_print(&steps->source, "%s_APART(%s, spot, %s); } ", verb, operand, values.text);
+}
+
+/* An input of the layer, broadcast to its output. */
+static term input(chain *steps, size_t index)
+{
+    const frl_tensor *tensor = frl_layer_input(steps->layer, index);
+    if (tensor == steps->carried)
+        return steps->value;
+    const term operand = new_name(steps);
+    const term values = declare(steps, frl_cl_is_float(tensor));
+    frl_cl_operand(steps->builder, operand.text, tensor);
+    transfer(steps, "GET", operand.text, frl_cl_broadcast(tensor, steps->y, 0),
+             frl_cl_row_alignment(steps->builder->cl, tensor), values);
+    return lane_of(values);
+}
+
+/* An int32 that has `count` values, along `axis` of the output. */
+static term by_channel(chain *steps, entry_fn *entry, const void *owner, size_t count, int axis)
+{
+    if (count <= 1)
+        return argument(steps, "int", &(int32_t){entry(owner, 0)}, sizeof(int32_t));
+    int32_t *table = frl_cl_new_table(steps->builder, count * sizeof *table);
+    for (size_t i = 0; table && i < count; i++)
+        table[i] = entry(owner, i);
+    const term operand = new_name(steps);
+    const term values = declare(steps, false);
+    frl_cl_table(steps->builder, operand.text, FRL_INT32, table, count * sizeof *table);
+    frl_cl_pattern pattern = {0};
+    for (int i = 0; i < frl_tensor_rank(steps->y); i++)
+        frl_cl_add_axis(&pattern, frl_tensor_dims(steps->y)[i], i == axis);
+    transfer(steps, "GET", operand.text, pattern, true, values);
+    return lane_of(values);
+}
+
+/* ---- Quantisation ---- */
+
+static int32_t zero_point_entry(const void *tensor, size_t channel)
+{
+    return frl_tensor_zero_point(tensor, channel);
+}
+
+static int32_t scale_entry(const void *tensor, size_t channel)
+{
+    const float scale = frl_tensor_scale_count(tensor) ? frl_tensor_scale(tensor, channel) : 1;
+    return (int32_t)frl_float_bits(scale);
+}
+
+static int32_t factor_entry(const void *layer, size_t channel)
+{
+    if (frl_layer_int(layer, FRL_ATTR_ROUNDING) != FRL_ROUNDING_FLOAT)
+        return (int32_t)frl_layer_ints(layer, FRL_ATTR_MULTIPLIERS, NULL)[channel];
+    size_t count = 0;
+    const double *scales = frl_layer_floats(layer, FRL_ATTR_SCALES, &count);
+    return channel < count ? (int32_t)frl_float_bits((float)scales[channel]) : 0;
+}
+
+static int32_t shift_entry(const void *layer, size_t channel)
+{
+    size_t count = 0;
+    const int64_t *shifts = frl_layer_ints(layer, FRL_ATTR_SHIFTS, &count);
+    return channel < count ? (int32_t)shifts[channel] : 1;
+}
+
+static term of_scales(chain *steps, entry_fn *entry, const frl_tensor *tensor)
+{
+    size_t count = frl_tensor_scale_count(tensor);
+    return by_channel(steps, entry, tensor, count, frl_tensor_scale_axis(tensor));
+}
+
+static term centred_input(chain *steps, size_t index)
+{
+    const frl_tensor *x = frl_layer_input(steps->layer, index);
+    const term value = input(steps, index);
+    return compute(steps, frl_cl_is_float(x), "%s - %s", value.text,
+                   of_scales(steps, zero_point_entry, x).text);
+}
+
+static term rescaled(chain *steps, term value)
+{
+    const int64_t rounding = frl_layer_int(steps->layer, FRL_ATTR_ROUNDING);
+    const int last = frl_tensor_rank(steps->y) - 1;
+    size_t count = 0;
+    frl_layer_floats(steps->layer, FRL_ATTR_SCALES, &count);
+    const bool needs_shifts = rounding != FRL_ROUNDING_FLOAT || !steps->builder->specialises;
+    const term method = size_of(steps, rounding);
+    const term factor = by_channel(steps, factor_entry, steps->layer, count, last);
+    const term shift = by_channel(steps, shift_entry, steps->layer, needs_shifts ? count : 1, last);
+    return compute(steps, false, "rescale(%s, %s, %s, %s)", value.text, method.text, factor.text,
+                   shift.text);
+}
+
+static term held_within(chain *steps, term value, int64_t least, int64_t most)
+{
+    const term low = whole_argument(steps, least);
+    const term high = whole_argument(steps, most);
+    return compute(steps, false, "whole_clamp(%s, %s, %s)", value.text, low.text, high.text);
+}
+
+/* As the output would hold it. */
+static term stored(chain *steps, term value)
+{
+    const frl_cl_type *type = frl_cl_type_of(frl_tensor_type(steps->y));
+    return compute(steps, frl_cl_is_float(steps->y), "%s(%s(%s))", type->read, type->write,
+                   value.text);
+}
+
+static int64_t saturated(frl_type type, double bound)
+{
+    if (bound <= (double)frl_type_min(type))
+        return frl_type_min(type);
+    return bound >= (double)frl_type_max(type) ? frl_type_max(type) : (int64_t)bound;
+}
+
+static term saturated_and_clamped(chain *steps, term value)
+{
+    const frl_type type = frl_tensor_type(steps->y);
+    return held_within(steps, value,
+                       saturated(type, ceil(frl_layer_float(steps->layer, FRL_ATTR_MIN))),
+                       saturated(type, floor(frl_layer_float(steps->layer, FRL_ATTR_MAX))));
+}
+
+/* Adds the output's zero point to a value in its scale. */
+static term encoded(chain *steps, term value)
+{
+    const term zero_point = of_scales(steps, zero_point_entry, steps->y);
+    return saturated_and_clamped(steps,
+                                 compute(steps, false, "%s + %s", value.text, zero_point.text));
+}
+
+static term clamped(chain *steps, term value)
+{
+    const double least = frl_layer_float(steps->layer, FRL_ATTR_MIN);
+    const double most = frl_layer_float(steps->layer, FRL_ATTR_MAX);
+    if (least == -INFINITY && most == INFINITY && steps->builder->specialises)
+        return value;
+    if (!frl_cl_is_float(steps->y))
+        return saturated_and_clamped(steps, stored(steps, value));
+    const term low = real_argument(steps, least);
+    const term high = real_argument(steps, most);
+    return compute(steps, true, "real_clamp(%s, %s, %s)", value.text, low.text, high.text);
+}
+
+/* ---- Layers ---- */
+
+static const char *family_of(const frl_layer *layer)
+{
+    return frl_cl_is_float(frl_layer_input(layer, 0)) ? "real" : "whole";
+}
+
+static term unary(chain *steps)
+{
+    const frl_function function = (frl_function)frl_layer_int(steps->layer, FRL_ATTR_FUNCTION);
+    const char *name = frl_function_name(function);
+    const term x = input(steps, 0);
+    if (function == FRL_FN_NOT && frl_tensor_type(steps->y) == FRL_BOOL)
+        return compute(steps, false, "!%s", x.text);
+    if (function < FRL_FN_HARD_SIGMOID)
+        return compute(steps, frl_cl_is_float(steps->y), "%s_%s(%s)", family_of(steps->layer), name,
+                       x.text);
+    const term alpha = real_argument(steps, frl_layer_float(steps->layer, FRL_ATTR_ALPHA));
+    const term beta = real_argument(steps, frl_layer_float(steps->layer, FRL_ATTR_BETA));
+    return compute(steps, true, "real_%s(%s, %s, %s)", name, x.text, alpha.text, beta.text);
+}
+
+static term quantised_binary(chain *steps, frl_function function)
+{
+    const frl_layer *layer = steps->layer;
+    const term a = centred_input(steps, 0);
+    const term b = centred_input(steps, 1);
+    if (function == FRL_FN_MUL)
+        return rescaled(steps, compute(steps, false, "whole_mul(%s, %s)", a.text, b.text));
+    int32_t by[8] = {[6] = (int32_t)frl_layer_int(layer, FRL_ATTR_LEFT_SHIFT),
+                     [7] = (int32_t)frl_layer_int(layer, FRL_ATTR_ROUNDING)};
+    for (size_t i = 0; i < 3; i++) {
+        by[i] = factor_entry(layer, i);
+        by[3 + i] = shift_entry(layer, i);
+    }
+    const term sign = size_of(steps, function == FRL_FN_SUB ? -1 : 1);
+    return compute(steps, false, "rescale_sum(%s, %s, %s, %s)", a.text, b.text, sign.text,
+                   argument(steps, "int8", by, sizeof by).text);
+}
+
+static term binary(chain *steps)
+{
+    const frl_function function = (frl_function)frl_layer_int(steps->layer, FRL_ATTR_FUNCTION);
+    if (frl_layer_int(steps->layer, FRL_ATTR_ROUNDING))
+        return encoded(steps, quantised_binary(steps, function));
+    const term a = input(steps, 0);
+    const term b = input(steps, 1);
+    return clamped(steps,
+                   compute(steps, frl_cl_is_float(steps->y), "%s_%s(%s, %s)",
+                           family_of(steps->layer), frl_function_name(function), a.text, b.text));
+}
+
+static term selection(chain *steps)
+{
+    const term condition = input(steps, 0);
+    const term a = input(steps, 1);
+    const term b = input(steps, 2);
+    return compute(steps, frl_cl_is_float(steps->y), "%s ? %s : %s", condition.text, a.text,
+                   b.text);
+}
+
+static term cast(chain *steps)
+{
+    const frl_type type = frl_tensor_type(steps->y);
+    const term x = input(steps, 0);
+    if (!frl_cl_is_float(frl_layer_input(steps->layer, 0)) || !frl_type_is_integer(type))
+        return x;
+    return saturated_and_clamped(steps, compute(steps, false, "to_whole(%s)", x.text));
+}
+
+static term quantised(chain *steps)
+{
+    const term x = input(steps, 0);
+    const term scale = of_scales(steps, scale_entry, steps->y);
+    const term ties_away = size_of(steps, frl_layer_int(steps->layer, FRL_ATTR_TIES_AWAY));
+    return encoded(steps, compute(steps, false, "quantise(%s, as_float((int)%s), %s)", x.text,
+                                  scale.text, ties_away.text));
+}
+
+static term dequantised(chain *steps)
+{
+    const term x = centred_input(steps, 0);
+    return compute(steps, true, "real_mul((float)%s, as_float((int)%s))", x.text,
+                   of_scales(steps, scale_entry, frl_layer_input(steps->layer, 0)).text);
+}
+
+static term looked_up(chain *steps)
+{
+    const term x = input(steps, 0);
+    const term table = new_name(steps);
+    frl_cl_operand(steps->builder, table.text, frl_layer_input(steps->layer, 1));
+    return compute(steps, frl_cl_is_float(steps->y), "GET(%s, %s - %" PRId64 ")", table.text,
+                   x.text, frl_type_min(frl_tensor_type(frl_layer_input(steps->layer, 0))));
+}
+
+/* With the layer's optional input, if it has that. */
+static term combined(chain *steps, term value, const char *function, size_t index)
+{
+    if (!frl_layer_input(steps->layer, index))
+        return value;
+    const bool is_float = frl_cl_is_float(steps->y);
+    return compute(steps, is_float, "%s_%s(%s, %s)", is_float ? "real" : "whole", function,
+                   value.text, input(steps, index).text);
+}
+
+static term kernel_result(chain *steps)
+{
+    const frl_op op = frl_layer_op(steps->layer);
+    const bool is_product = op == FRL_OP_CONV || op == FRL_OP_TRANSPOSE_CONV || op == FRL_OP_MATMUL;
+    term value = compute(steps, frl_cl_is_float(steps->y), "(results)[lane]");
+    if (op == FRL_OP_NORMALISE)
+        return combined(steps, combined(steps, value, "mul", 1), "add", 2);
+    if (is_product)
+        value = combined(steps, value, "add", 2);
+    if ((is_product || op == FRL_OP_REDUCE) && frl_layer_int(steps->layer, FRL_ATTR_ROUNDING))
+        return encoded(steps, rescaled(steps, value));
+    return is_product || op == FRL_OP_POOL ? clamped(steps, value) : value;
+}
+
+static term result_of(chain *steps)
+{
+    switch (frl_layer_op(steps->layer)) {
+    case FRL_OP_UNARY:
+        return unary(steps);
+    case FRL_OP_BINARY:
+        return binary(steps);
+    case FRL_OP_CLAMP:
+        return clamped(steps, input(steps, 0));
+    case FRL_OP_SELECT:
+        return selection(steps);
+    case FRL_OP_CAST:
+        return cast(steps);
+    case FRL_OP_QUANTISE:
+        return quantised(steps);
+    case FRL_OP_DEQUANTISE:
+        return dequantised(steps);
+    case FRL_OP_RESCALE:
+        return encoded(steps, rescaled(steps, centred_input(steps, 0)));
+    case FRL_OP_TABLE:
+        return looked_up(steps);
+    default:
+        return kernel_result(steps);
+    }
+}
+
+void frl_cl_finish(frl_cl_builder *builder, int lanes)
+{
+    chain steps = {builder, {&builder->cl->allocator}};
+    const size_t members = frl_layer_member_count(builder->whole);
+    for (size_t i = 0; i < FRL_MAX(members, 1); i++) {
+        steps.layer = members ? frl_layer_member(builder->whole, i) : builder->whole;
+        steps.y = frl_layer_output(steps.layer, 0);
+        steps.value = result_of(&steps);
+        if (i + 1 < members)
+            steps.value = stored(&steps, steps.value);
+        steps.carried = steps.y;
+    }
+    const frl_tensor *y = frl_layer_output(builder->whole, 0);
+    term values = steps.value;
+    *strchr(values.text, '[') = '\0';
+    frl_cl_operand(builder, "Y", y);
+    transfer(&steps, "PUT", "Y", frl_cl_broadcast(y, y, 0), frl_cl_row_alignment(builder->cl, y),
+             values);
+
+    frl_cl_define(builder, "LANES %d", lanes);
+    if (steps.source.failed)
+        frl_cl_fail(builder, frl_out_of_memory());
+    else
+        frl_text_print(&builder->definitions,
+                       "#define FINISH(index, results) "
+                       "do { const int element = index; %s} while (0)\n",
+                       steps.source.characters);
+    frl_text_free(&steps.source);
+}
+
+static void describe_map(frl_cl_builder *builder)
+{
+    const int lanes = frl_cl_lanes(builder);
+    builder->aliases = true;
+    frl_cl_finish(builder, lanes);
+    frl_cl_launch_over(builder, "map", frl_cl_map_source,
+                       frl_tensor_count(frl_layer_output(builder->layer, 0)), (size_t)lanes);
+}
+
+const frl_cl_op frl_cl_map_op = {describe_map, .finishes = true,
+                                 .input_layout = FRL_LAYOUT_STRIDED};

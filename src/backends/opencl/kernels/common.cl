@@ -1,0 +1,251 @@
+/* What every program starts with.
+ *
+ * Each other file here but functions.cl is one kernel, whose names in capitals the host gives:
+ * as a constant where the kernel is specialised, and otherwise as an argument. A name that a `#if`
+ * or an array's size uses is always a constant. For an operand X there are X_DATA, X_TYPE, X_READ
+ * and X_WRITE, and perhaps a pattern, X_DIMS and X_STRIDES. FINISH(index, values) takes LANES
+ * results, from that element of the output on, through the fused layers, and stores them. */
+#pragma OPENCL FP_CONTRACT OFF
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#define PRAGMA(text) _Pragma(#text)
+#define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
+
+#if SPECIALISED
+#define UNROLL_BY(count) PRAGMA(unroll count)
+#define EACH(i, count) PRAGMA(unroll) for (int i = 0; i < (count); i++)
+#else
+#define UNROLL_BY(count)
+#define EACH(i, count) for (int i = 0; i < (count); i++)
+#endif
+
+/* ---- Instructions ---- */
+
+#if PTX
+
+static float from_half(ushort bits)
+{
+    float value;
+    __asm__("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+
+static ushort to_half(float value)
+{
+    ushort bits;
+    __asm__("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
+}
+
+/* The assembler would fuse a plain product with a later sum, whatever FP_CONTRACT says. */
+static float rounded_product(float a, float b)
+{
+    float product;
+    __asm__("mul.rn.f32 %0, %1, %2;" : "=f"(product) : "f"(a), "f"(b));
+    return product;
+}
+
+#define DP4A(types) __asm__("dp4a." types " %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b))
+
+static int dot_bytes(int a, bool a_signed, int b, bool b_signed, int sum)
+{
+    if (a_signed && b_signed)
+        DP4A("s32.s32");
+    else if (a_signed)
+        DP4A("s32.u32");
+    else if (b_signed)
+        DP4A("u32.s32");
+    else
+        DP4A("u32.u32");
+    return sum;
+}
+
+#define multiply_add fma
+
+#else
+
+static float from_half(ushort bits)
+{
+    return vload_half(0, (const half *)&bits);
+}
+
+static ushort to_half(float value)
+{
+    ushort bits;
+    vstore_half_rte(value, 0, (half *)&bits);
+    return bits;
+}
+
+#define rounded_product(a, b) ((a) * (b))
+
+static int4 bytes_of(int word, bool is_signed)
+{
+    return is_signed ? convert_int4(as_char4(word)) : convert_int4(as_uchar4(word));
+}
+
+static int dot_bytes(int a, bool a_signed, int b, bool b_signed, int sum)
+{
+    const int4 products = bytes_of(a, a_signed) * bytes_of(b, b_signed);
+    return sum + products.x + products.y + products.z + products.w;
+}
+
+#define multiply_add mad
+
+#endif
+
+#define from_bfloat(bits) as_float((uint)(bits) << 16)
+
+static ushort to_bfloat(float value)
+{
+    const uint bits = as_uint(value);
+    return value != value ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+/* ---- Operands ---- */
+
+#define PLACE_AXIS(axis)                       \
+    if (!dims.axis)                            \
+        return at + (int)index * strides.axis; \
+    at += (int)(index % (uint)dims.axis) * strides.axis; \
+    index /= (uint)dims.axis
+
+/* Where a pattern puts an index. Its axes end at s7, and the outermost has the size 0. */
+static int place(uint index, int8 dims, int8 strides)
+{
+    int at = 0;
+    PLACE_AXIS(s7);
+    PLACE_AXIS(s6);
+    PLACE_AXIS(s5);
+    PLACE_AXIS(s4);
+    PLACE_AXIS(s3);
+    PLACE_AXIS(s2);
+    PLACE_AXIS(s1);
+    return at + (int)index * strides.s0;
+}
+
+static int component(int8 vector, int index)
+{
+    int components[8];
+    vstore8(vector, 0, components);
+    return components[index];
+}
+
+#define PLACE(t, index) place(index, t##_DIMS, t##_STRIDES)
+#define GET(t, at) t##_READ(t##_DATA[at])
+#define PUT(t, at, value) t##_DATA[at] = t##_WRITE(value)
+
+/* Four neighbours, aligned to their size, or `count` of them where that is 1 or 4. */
+#define GET_SOME(t, at, count, values)                                                   \
+    if ((count) == 4) {                                                                  \
+        const JOIN(t##_TYPE, 4) four = *(global const JOIN(t##_TYPE, 4) *)(t##_DATA + (at)); \
+        (values)[0] = t##_READ(four.x);                                                  \
+        (values)[1 % (count)] = t##_READ(four.y);                                        \
+        (values)[2 % (count)] = t##_READ(four.z);                                        \
+        (values)[3 % (count)] = t##_READ(four.w);                                        \
+    } else {                                                                             \
+        (values)[0] = GET(t, at);                                                        \
+    }
+
+#define PUT_SOME(t, at, count, values)                                                    \
+    if ((count) == 4) {                                                                   \
+        *(global JOIN(t##_TYPE, 4) *)(t##_DATA + (at)) =                                  \
+            (JOIN(t##_TYPE, 4))(t##_WRITE((values)[0]), t##_WRITE((values)[1 % (count)]), \
+                                t##_WRITE((values)[2 % (count)]),                         \
+                                t##_WRITE((values)[3 % (count)]));                        \
+    } else {                                                                              \
+        PUT(t, at, (values)[0]);                                                          \
+    }
+
+/* LANES values along the last axis of a pattern, whatever its stride. */
+#define GET_APART(t, at, values) \
+    EACH (lane, LANES)           \
+        (values)[lane] = GET(t, (at) + lane * t##_STRIDES.s7)
+
+#define PUT_APART(t, at, values) \
+    EACH (lane, LANES)           \
+        PUT(t, (at) + lane * t##_STRIDES.s7, (values)[lane])
+
+/* ---- Windows ---- */
+
+/* Each pair is down, then across. */
+typedef struct window {
+    int2 input;
+    int2 output;
+    int2 stride;
+    int2 dilation;
+    int2 lead;
+} window;
+
+#define WINDOW {INPUT_SIZE, OUTPUT_SIZE, STRIDE, DILATION, LEAD}
+
+/* An output pixel's place in its image, and then the image. */
+static int3 locate(window along, uint pixel)
+{
+    const uint row = pixel / (uint)along.output.y;
+    return (int3)(row % (uint)along.output.x, pixel % (uint)along.output.y,
+                  row / (uint)along.output.x);
+}
+
+static int pixel_at(window along, int image, int2 at)
+{
+    const bool inside = (uint)at.x < (uint)along.input.x && (uint)at.y < (uint)along.input.y;
+    return inside ? (image * along.input.x + at.x) * along.input.y + at.y : -1;
+}
+
+/* The input pixel that a tap joins to an output, or -1. */
+static int source_of(window along, int3 output, int2 tap)
+{
+    return pixel_at(along, output.z, output.xy * along.stride - along.lead + tap * along.dilation);
+}
+
+static int transposed_source_of(window along, int3 output, int2 tap)
+{
+    const int2 spread = output.xy + along.lead - tap * along.dilation;
+    const int2 rest = spread % along.stride;
+    return rest.x || rest.y ? -1 : pixel_at(along, output.z, spread / along.stride);
+}
+
+/* ---- Rows: TEAM work-items share each of ROWS rows, which have MEMBERS elements ---- */
+
+#define TEAMS (GROUP / TEAM)
+#define TEAM_STEP (TEAM_IS_ADJACENT ? 1 : TEAMS)
+#define TEAM_MEMBER ((int)get_local_id(0) / TEAM_STEP % TEAM)
+#define TEAM_ROW \
+    ((int)get_group_id(0) * TEAMS + (int)get_local_id(0) / (TEAM_IS_ADJACENT ? TEAM : 1) % TEAMS)
+/* A team that has no row repeats the last, so that it reaches every barrier. */
+#define ROW_START PLACE(ROW, min(TEAM_ROW, ROWS - 1))
+
+/* Gives all of a team the `term`s of its row, folded. A term may use the member `i` and its place
+ * `at`. Folding in blocks keeps a long sum accurate. */
+#define FOLD_ROW(type, total, shared, fold, identity, term)                          \
+    type total = identity;                                                           \
+    for (int first = TEAM_MEMBER; first < MEMBERS; first += 256 * TEAM) {            \
+        type part = identity;                                                        \
+        UNROLL_BY(4)                                                                 \
+        for (int i = first; i < min(MEMBERS, first + 256 * TEAM); i += TEAM) {       \
+            const int at = start + PLACE(MEMBER, i);                                 \
+            part = fold(part, term);                                                 \
+        }                                                                            \
+        total = fold(total, part);                                                   \
+    }                                                                                \
+    if (TEAM > 1) {                                                                  \
+        const int own = get_local_id(0);                                             \
+        shared[own] = total;                                                         \
+        for (int span = TEAM / 2; span > 0; span /= 2) {                             \
+            barrier(CLK_LOCAL_MEM_FENCE);                                            \
+            if (TEAM_MEMBER < span)                                                  \
+                shared[own] = fold(shared[own], shared[own + span * TEAM_STEP]);     \
+        }                                                                            \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                \
+        total = shared[own - TEAM_MEMBER * TEAM_STEP];                               \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                \
+    }
+
+/* Finishes each element of the team's row as `result`. */
+#define FINISH_ROW(type, result)                                         \
+    for (int i = TEAM_MEMBER; i < MEMBERS && TEAM_ROW < ROWS; i += TEAM) { \
+        const int at = start + PLACE(MEMBER, i);                         \
+        const type results[1] = {result};                                \
+        FINISH(at, results);                                             \
+    }

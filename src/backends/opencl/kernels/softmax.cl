@@ -1,0 +1,22 @@
+KERNEL
+{
+    local VALUE shared[GROUP];
+    const int start = ROW_START;
+#if IS_FLOAT
+    FOLD_ROW(float, top, shared, fmax, -INFINITY, rounded_product(BETA, GET(X, at)));
+#define EXPONENT (rounded_product(BETA, GET(X, at)) - top)
+    FOLD_ROW(float, sum, shared, real_add, 0, exp(EXPONENT));
+    FINISH_ROW(float, LOGARITHM ? EXPONENT - log(sum) : exp(EXPONENT) / sum);
+#undef EXPONENT
+#else
+    FOLD_ROW(long, top, shared, whole_max, LONG_MIN, GET(X, at));
+#define POWER ((long)GET(TABLE, top - GET(X, at)))
+    FOLD_ROW(long, sum, shared, whole_add, 0, (POWER + (1 << 11)) >> 12);
+    const long reciprocal = softmax_reciprocal(sum);
+    const int shift = min(63 - (int)clz(sum) - 19 + 31 - OUTPUT_BITS, 62);
+    FINISH_ROW(long, whole_min(Y_LEAST + ((fraction_product(POWER, reciprocal) +
+                                           (1L << (shift - 1))) >> shift),
+                               Y_LEAST + (1 << OUTPUT_BITS) - 1));
+#undef POWER
+#endif
+}

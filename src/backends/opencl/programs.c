@@ -1,0 +1,206 @@
+/* Compiles the kernels of a plan as one program, and keeps its binary in `cache_dir`. */
+#include "base/cache_file.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "kernel.h"
+
+/* -w, as drivers print their warnings. */
+static const char build_options[] = "-cl-std=CL1.2 -w";
+
+typedef struct frl_cl_compiled {
+    struct frl_cl_compiled *next;
+    cl_program program;
+    size_t count;
+    uint64_t hashes[]; /* of its kernels */
+} compiled;
+
+static bool holds(const compiled *unit, uint64_t hash)
+{
+    for (size_t i = 0; i < unit->count; i++) {
+        if (unit->hashes[i] == hash)
+            return true;
+    }
+    return false;
+}
+
+static cl_program find_program(const frl_cl *cl, uint64_t hash)
+{
+    const compiled *unit = cl->compiled;
+    while (unit && !holds(unit, hash))
+        unit = unit->next;
+    return unit ? unit->program : NULL;
+}
+
+static void append_kernel(const frl_cl *cl, frl_text *source, const frl_cl_launch *launch)
+{
+    if (!source->length)
+        frl_text_print(source, "#define PTX %d\n#define SPECIALISED %d\n%s%s", cl->device.has_ptx,
+                       launch->is_specialised, frl_cl_common_source, frl_cl_functions_source);
+    frl_text_print(source, "#define KERNEL_NAME %s\n%s%s#undef KERNEL_NAME\n", launch->name,
+                   launch->definitions, launch->body);
+    for (const char *line = launch->definitions; *line; line = strchr(line, '\n') + 1) {
+        const char *name = line + strlen("#define ");
+        frl_text_print(source, "#undef %.*s\n", (int)strcspn(name, " ("), name);
+    }
+}
+
+/* Adds the start of the compiler's log to the error. */
+static frl_error *with_log(const frl_cl *cl, cl_program program, frl_error *error)
+{
+    size_t bytes = 0;
+    cl_int status =
+        cl->api.GetProgramBuildInfo(program, cl->device.id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+    char *log = status == CL_SUCCESS ? frl_context_allocate(cl->services, bytes + 1) : NULL;
+    if (log)
+        status = cl->api.GetProgramBuildInfo(program, cl->device.id, CL_PROGRAM_BUILD_LOG, bytes,
+                                             log, NULL);
+    if (log && status == CL_SUCCESS && *log)
+        error = frl_error_append(error, ": %.600s", log);
+    frl_context_release(cl->services, log);
+    return error;
+}
+
+/* After an error `*program` is NULL. */
+static frl_error *build(const frl_cl *cl, cl_program *program)
+{
+    frl_error *error =
+        FRL_CL_CALL(cl, BuildProgram, *program, 1, &cl->device.id, build_options, NULL, NULL);
+    if (!error)
+        return NULL;
+    error = with_log(cl, *program, error);
+    FRL_CL_RELEASE(cl, Program, *program);
+    *program = NULL;
+    return error;
+}
+
+static frl_error *build_source(const frl_cl *cl, const frl_text *source, cl_program *program)
+{
+    if (source->failed)
+        return frl_out_of_memory();
+    const char *text = source->characters;
+    cl_int status = CL_SUCCESS;
+    *program = cl->api.CreateProgramWithSource(cl->context, 1, &text, NULL, &status);
+    FRL_TRY(frl_cl_check(status, "clCreateProgramWithSource"));
+    return build(cl, program);
+}
+
+static cl_program load_binary(const frl_cl *cl, frl_cache_name name)
+{
+    frl_cache_file file;
+    if (!frl_cache_open(name, &cl->allocator, &file))
+        return NULL;
+    cl_int status = CL_SUCCESS;
+    cl_program program = cl->api.CreateProgramWithBinary(cl->context, 1, &cl->device.id, &file.size,
+                                                         &file.bytes, NULL, &status);
+    frl_error *error =
+        program ? build(cl, &program) : frl_cl_check(status, "clCreateProgramWithBinary");
+    frl_cl_warn(cl, frl_error_wrap(error, "a cached program is compiled again"));
+    frl_cache_close(&file, &cl->allocator);
+    return program;
+}
+
+/* The caller's context may have other devices, for which nothing was built. */
+static frl_error *save_binary(const frl_cl *cl, frl_cache_name name, cl_program program)
+{
+    size_t sizes[64] = {0};
+    unsigned char *binaries[FRL_COUNT_OF(sizes)] = {0};
+    size_t listed = 0;
+    FRL_TRY(FRL_CL_CALL(cl, GetProgramInfo, program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes,
+                        &listed));
+    size_t own = 0;
+    while (own + 1 < FRL_COUNT_OF(sizes) && !sizes[own])
+        own++;
+    if (!sizes[own])
+        return NULL;
+    binaries[own] = frl_context_allocate(cl->services, sizes[own]);
+    if (!binaries[own])
+        return frl_out_of_memory();
+    frl_error *error = FRL_CL_CALL(cl, GetProgramInfo, program, CL_PROGRAM_BINARIES, listed,
+                                   (void *)binaries, NULL);
+    if (!error)
+        error = frl_cache_write(name, &cl->allocator, 1, &(frl_piece){binaries[own], sizes[own]});
+    frl_context_release(cl->services, binaries[own]);
+    return error;
+}
+
+static frl_error *load_or_build(const frl_cl *cl, const frl_text *source, compiled *unit)
+{
+    const uint64_t start = frl_now_ns();
+    const frl_cache_name name = {
+        cl->cache_dir, "program",
+        frl_hash_bytes(cl->device.identity, source->characters, source->length)};
+    unit->program = name.folder && !source->failed ? load_binary(cl, name) : NULL;
+    const bool is_cached = unit->program;
+    if (!is_cached)
+        FRL_TRY(build_source(cl, source, &unit->program));
+    if (!is_cached && name.folder)
+        frl_cl_warn(cl, frl_error_wrap(save_binary(cl, name, unit->program),
+                                       "the compiled kernels are not kept"));
+    frl_context_log(cl->services, FRL_LOG_DEBUG, "%s %zu kernels in %.1f ms",
+                    is_cached ? "loaded" : "compiled", unit->count,
+                    (double)(frl_now_ns() - start) * 1e-6);
+    return NULL;
+}
+
+static frl_error *compile_missing(frl_cl *cl, const frl_cl_job *const *jobs, size_t count)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < count; i++)
+        most += jobs[i]->launch_count;
+    compiled *unit = frl_context_allocate(cl->services, sizeof *unit + most * sizeof(uint64_t));
+    if (!unit)
+        return frl_out_of_memory();
+    frl_text source = {&cl->allocator};
+    for (size_t i = 0; i < count; i++) {
+        for (const frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next) {
+            if (holds(unit, launch->hash) || find_program(cl, launch->hash))
+                continue;
+            unit->hashes[unit->count++] = launch->hash;
+            append_kernel(cl, &source, launch);
+        }
+    }
+    frl_error *error = unit->count ? load_or_build(cl, &source, unit) : NULL;
+    frl_text_free(&source);
+    if (unit->program) {
+        unit->next = cl->compiled;
+        cl->compiled = unit;
+    } else {
+        frl_context_release(cl->services, unit);
+    }
+    return error;
+}
+
+frl_error *frl_cl_compile(frl_cl *cl, const frl_cl_job *const *jobs, size_t count)
+{
+    pthread_mutex_lock(&cl->compile_lock);
+    frl_error *error = compile_missing(cl, jobs, count);
+    for (size_t i = 0; i < count && !error; i++) {
+        for (frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next)
+            launch->program = find_program(cl, launch->hash);
+    }
+    pthread_mutex_unlock(&cl->compile_lock);
+    return error;
+}
+
+frl_error *frl_cl_compile_trials(frl_cl *cl, const frl_cl_job *job, cl_program *program)
+{
+    frl_text source = {&cl->allocator};
+    for (const frl_cl_launch *launch = job->launches; launch; launch = launch->next)
+        append_kernel(cl, &source, launch);
+    frl_error *error = build_source(cl, &source, program);
+    frl_text_free(&source);
+    for (frl_cl_launch *launch = job->launches; launch; launch = launch->next)
+        launch->program = *program;
+    return error;
+}
+
+void frl_cl_release_programs(frl_cl *cl)
+{
+    while (cl->compiled) {
+        compiled *unit = cl->compiled;
+        cl->compiled = unit->next;
+        FRL_CL_RELEASE(cl, Program, unit->program);
+        frl_context_release(cl->services, unit);
+    }
+}

@@ -1,0 +1,230 @@
+/* Times a kernel's shortlisted tilings on the device, and keeps the winners in `cache_dir`. */
+#include <stdio.h>
+
+#include "base/cache_file.h"
+#include "base/hash.h"
+#include "kernel.h"
+
+enum {
+    FORMAT_VERSION = 1,
+    TIMINGS = 6, /* of which the least counts */
+};
+
+typedef struct frl_cl_tuned {
+    uint64_t kernel; /* the hash of its source in the default tiling */
+    frl_cl_tiling best;
+    uint32_t trials;
+} tuned;
+
+void frl_cl_consider(frl_cl_shortlist *list, frl_cl_tiling tiling, double cost)
+{
+    if (list->count == FRL_CL_MOST_TILINGS && cost >= list->costs[list->count - 1])
+        return;
+    list->count += list->count < FRL_CL_MOST_TILINGS;
+    size_t place = list->count - 1;
+    for (; place && cost < list->costs[place - 1]; place--) {
+        list->costs[place] = list->costs[place - 1];
+        list->tilings[place] = list->tilings[place - 1];
+    }
+    list->costs[place] = cost;
+    list->tilings[place] = tiling;
+}
+
+/* ---- What is known ---- */
+
+static tuned *find(const frl_cl *cl, uint64_t kernel)
+{
+    for (size_t i = 0; i < cl->tuned_count; i++) {
+        if (cl->tuned[i].kernel == kernel)
+            return &cl->tuned[i];
+    }
+    return NULL;
+}
+
+static frl_error *remember(frl_cl *cl, const tuned *result)
+{
+    tuned *known = find(cl, result->kernel);
+    if (!known) {
+        tuned *all = frl_arena_grow(&cl->arena, cl->tuned, cl->tuned_count, sizeof *all);
+        if (!all)
+            return frl_out_of_memory();
+        cl->tuned = all;
+        known = &all[cl->tuned_count++];
+    }
+    if (result->trials > known->trials)
+        *known = *result;
+    return NULL;
+}
+
+static frl_cache_name file_name(const frl_cl *cl)
+{
+    return (frl_cache_name){cl->cache_dir, "tuning",
+                            frl_hash_word(cl->device.identity, FORMAT_VERSION)};
+}
+
+frl_error *frl_cl_load_tunings(frl_cl *cl)
+{
+    frl_cache_file file;
+    if (!cl->cache_dir || !frl_cache_open(file_name(cl), &cl->allocator, &file))
+        return NULL;
+    frl_error *error = NULL;
+    for (size_t i = 0; i < file.size / sizeof(tuned) && !error; i++)
+        error = remember(cl, (const tuned *)file.bytes + i);
+    frl_cache_close(&file, &cl->allocator);
+    return error;
+}
+
+/* The file is read again first, for what other processes have added. */
+void frl_cl_save_tunings(frl_cl *cl)
+{
+    pthread_mutex_lock(&cl->compile_lock);
+    if (cl->has_new_tunings && cl->cache_dir) {
+        frl_error *error = frl_cl_load_tunings(cl);
+        const frl_piece all = {cl->tuned, cl->tuned_count * sizeof(tuned)};
+        if (!error)
+            error = frl_cache_write(file_name(cl), &cl->allocator, 1, &all);
+        frl_cl_warn(cl, frl_error_wrap(error, "the tuning is not kept"));
+    }
+    cl->has_new_tunings = false;
+    pthread_mutex_unlock(&cl->compile_lock);
+}
+
+/* ---- Measuring ---- */
+
+/* From its first element to its last, rounded up to whole words. */
+static size_t reach_of(const frl_tensor *tensor)
+{
+    size_t last = 0;
+    for (int axis = 0; tensor && frl_tensor_count(tensor) && axis < frl_tensor_rank(tensor); axis++)
+        last += (size_t)((frl_tensor_dims(tensor)[axis] - 1) * frl_tensor_strides(tensor)[axis]);
+    return frl_round_up((last + 1) * (tensor ? frl_cl_element_size(tensor) : 1), FRL_CACHE_LINE);
+}
+
+/* A tiling that the device will not launch simply loses. */
+static uint64_t time_of(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call)
+{
+    cl_kernel kernel = NULL;
+    uint64_t least = UINT64_MAX;
+    frl_error *error = frl_cl_bind(cl, launch, call, NULL, &kernel);
+    for (int i = 0; i < TIMINGS && !error; i++) {
+        uint64_t time = UINT64_MAX;
+        error = frl_cl_time(cl, launch, kernel, &time);
+        least = FRL_MIN(least, time);
+    }
+    frl_cl_warn(cl, frl_error_wrap(error, "a tiling is passed over"));
+    FRL_CL_RELEASE(cl, Kernel, kernel);
+    return least;
+}
+
+static size_t fastest(const frl_cl *cl, const frl_cl_job *trials, const frl_call *call,
+                      const frl_cl_shortlist *list)
+{
+    size_t best = 0;
+    size_t index = 0;
+    uint64_t times[FRL_CL_MOST_TILINGS] = {0};
+    for (const frl_cl_launch *launch = trials->launches; launch; launch = launch->next, index++) {
+        const frl_cl_tiling *tiling = &list->tilings[index];
+        times[index] = time_of(cl, launch, call);
+        best = times[index] < times[best] ? index : best;
+        frl_context_log(cl->services, FRL_LOG_DEBUG,
+                        "tile %dx%d, group %dx%dx%d, unroll %d: %.2f us, for a cost of %.0f",
+                        tiling->tile_rows, tiling->tile_columns, tiling->group_rows,
+                        tiling->group_columns, tiling->slices, tiling->unroll,
+                        (double)times[index] * 1e-3, list->costs[index]);
+    }
+    const frl_tensor *y = frl_layer_output(call->layer, 0);
+    frl_context_log(cl->services, FRL_LOG_INFO,
+                    "tuned the %s that gives %s: %.1f us, from %.1f us, among %zu tilings",
+                    frl_op_name(frl_layer_op(frl_layer_member_count(call->layer)
+                                                 ? frl_layer_member(call->layer, 0)
+                                                 : call->layer)),
+                    frl_shape_text_of(frl_tensor_rank(y), frl_tensor_dims(y)).text,
+                    (double)times[best] * 1e-3, (double)times[0] * 1e-3, index);
+    return best;
+}
+
+/* The operands lie one after another in a buffer of ordinary values, the output last. */
+static frl_error *race(frl_cl *cl, const frl_layer *layer, const frl_cl_job *trials,
+                       const frl_cl_shortlist *list, size_t *best)
+{
+    frl_cl_buffer buffer = {0};
+    void *handles[FRL_CL_MOST_ARGUMENTS];
+    size_t offsets[FRL_CL_MOST_ARGUMENTS];
+    const size_t inputs = frl_layer_input_count(layer);
+    for (size_t i = 0; i <= inputs; i++) {
+        const frl_tensor *tensor =
+            i < inputs ? frl_layer_input(layer, i) : frl_layer_output(layer, 0);
+        handles[i] = &buffer;
+        offsets[i] = buffer.bytes;
+        buffer.bytes += reach_of(tensor && !frl_tensor_is_constant(tensor) ? tensor : NULL);
+    }
+    const frl_call call = {.layer = layer,
+                           .inputs = handles,
+                           .outputs = handles + inputs,
+                           .input_offsets = offsets,
+                           .output_offsets = offsets + inputs};
+    const uint32_t ordinary = 0x3e2a3d5b; /* as a float, two halves or four bytes */
+    FRL_TRY(frl_cl_create_memory(cl, 0, buffer.bytes, NULL, &buffer.memory));
+    frl_error *error = FRL_CL_CALL(cl, EnqueueFillBuffer, cl->queue, buffer.memory, &ordinary,
+                                   sizeof ordinary, 0, buffer.bytes, 0, NULL, NULL);
+    cl_program program = NULL;
+    if (!error)
+        error = frl_cl_compile_trials(cl, trials, &program);
+    if (!error)
+        *best = fastest(cl, trials, &call, list);
+    FRL_CL_RELEASE(cl, Program, program);
+    FRL_CL_RELEASE(cl, MemObject, buffer.memory);
+    return error;
+}
+
+static size_t index_of(const frl_cl_shortlist *list, const tuned *known)
+{
+    for (size_t i = 0; known && i < list->count; i++) {
+        if (!memcmp(&list->tilings[i], &known->best, sizeof known->best))
+            return i;
+    }
+    return 0;
+}
+
+/* `builder->job` holds the first tiling's launch, and takes the others'. */
+static size_t choose(frl_cl_builder *builder, frl_cl_tiled_fn *describe, const void *problem,
+                     const frl_cl_shortlist *list)
+{
+    frl_cl *cl = builder->cl;
+    tuned result = {builder->job->launches->hash, .trials = (uint32_t)cl->trials};
+    const tuned *known = find(cl, result.kernel);
+    if (!cl->trials || (known && known->trials >= cl->trials))
+        return index_of(list, known);
+
+    size_t best = 0;
+    for (size_t i = 1; i < FRL_MIN(list->count, cl->trials); i++)
+        describe(builder, problem, list->tilings[i]);
+    if (builder->error)
+        return 0;
+    frl_error *error = race(cl, builder->whole, builder->job, list, &best);
+    result.best = list->tilings[best];
+    if (!error)
+        error = remember(cl, &result);
+    cl->has_new_tunings |= !error;
+    frl_cl_warn(cl, frl_error_wrap(error, "a kernel is left untuned"));
+    return best;
+}
+
+void frl_cl_launch_best(frl_cl_builder *builder, frl_cl_tiled_fn *describe, const void *problem,
+                        const frl_cl_shortlist *list)
+{
+    frl_cl *cl = builder->cl;
+    frl_cl_job *job = builder->job;
+    describe(builder, problem, list->tilings[0]);
+    if (builder->error || list->count == 1)
+        return;
+    pthread_mutex_lock(&cl->compile_lock);
+    const size_t best = choose(builder, describe, problem, list);
+    pthread_mutex_unlock(&cl->compile_lock);
+    job->launches->next = NULL;
+    job->launch_count = 1;
+    if (!best)
+        return;
+    *job = (frl_cl_job){cl};
+    describe(builder, problem, list->tilings[best]);
+}
