@@ -1,6 +1,6 @@
 /* Changes the demo model's file in `cache_dir`, and loads and runs the model again. The bytes are a
- * list of edits. Half the time the checksum is made right afterwards, so that what lies behind it is
- * reached; otherwise the results must not change. */
+ * list of edits. Half the time the checksum is made right afterwards, so that what lies behind it
+ * is reached; otherwise the results must not change. */
 #include <glob.h>
 
 #include "base/cache_file.h"
@@ -39,7 +39,7 @@ static uint64_t load_and_run(void)
 static void set_up(void)
 {
     require(mkdtemp(folder), "a folder can be made");
-    options = options_from_words(2, (char *[]){"threads=1", "shape.pixels=1x1x28x28"});
+    options = options_from_words(1, (char *[]){"threads=1"});
     require_success(frl_options_set(options, "cache_dir", folder));
     expected = load_and_run();
     char *pattern = format_text("%s/*.weights", folder);

@@ -6,8 +6,19 @@ function(add_plugin name)
   set_target_properties(${name} PROPERTIES PREFIX "")
 endfunction()
 
-add_plugin(npu npu.c npu_kernels.c npu_memory.c)
-add_plugin(skeleton ${PROJECT_SOURCE_DIR}/examples/skeleton/skeleton.c)
+set(npu_sources npu.c npu_kernels.c npu_memory.c)
+set(skeleton_sources ${PROJECT_SOURCE_DIR}/examples/skeleton/skeleton.c)
+file(GLOB releases RELATIVE ${PROJECT_SOURCE_DIR}/tests/abi ../abi/[0-9]*)
+foreach(name npu skeleton)
+  add_plugin(${name} ${${name}_sources})
+  # And as they were built against the headers of each release.
+  foreach(release ${releases})
+    add_plugin(${name}-${release} ${${name}_sources})
+    target_include_directories(${name}-${release} BEFORE PRIVATE ../abi/${release})
+    set_target_properties(${name}-${release} PROPERTIES
+                          OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${release})
+  endforeach()
+endforeach()
 
 foreach(fault NEWER_ABI DECLINES NO_ENTRY NO_CREATE)
   string(TOLOWER ${fault} name)

@@ -7,7 +7,13 @@ import pytest
 import ferrule
 
 LARGEST = 8192
-MARKS = {b"TFL3": "tflite", b"TOSA": "tosa", b"\x93NUM": "npy", b"RIFF": "wav"}
+MARKS = {
+    b"TFL3": "tflite",
+    b"TOSA": "tosa",
+    b"\x89FRL": "saved",
+    b"\x93NUM": "npy",
+    b"RIFF": "wav",
+}
 SUFFIXES = {".onnx": "onnx", ".txt": "text", ".csv": "text"}
 
 

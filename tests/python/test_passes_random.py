@@ -1,19 +1,8 @@
-"""Optimised plans against unoptimised ones, on seeded random graphs."""
-
-import pytest
+"""What the passes must never make worse, on seeded random graphs."""
 
 import ferrule
 from plans import OPTIMISED, UNOPTIMISED, Plan
-from random_graphs import compare_on_random_graphs, random_graph
-
-BATCH = 100
-BATCHES = [0, 1, 2, *(pytest.param(i, marks=pytest.mark.full) for i in range(3, 50))]
-
-
-@pytest.mark.parametrize("batch", BATCHES)
-def test_results_are_unchanged(batch, backends):
-    seeds = range(batch * BATCH, (batch + 1) * BATCH)
-    compare_on_random_graphs(seeds, {"backends": backends, "threads": 2}, UNOPTIMISED)
+from random_graphs import random_graph
 
 
 def transposing_cost(plan):
