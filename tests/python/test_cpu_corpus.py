@@ -1,8 +1,9 @@
 """The cpu backend against ref on whole models, at every level and several thread counts."""
 
-import ferrule
 import numpy as np
 import pytest
+
+import ferrule
 from corpus import PICTURE_MODELS, QUANTISED_MODELS, inputs, model_path, relative_error
 from test_cpu_layers import levels
 

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from corpus import MODELS, inputs, model_path
-from graphs import Graph
 
 import ferrule
+from corpus import MODELS, inputs, model_path
+from graphs import Graph
 
 
 def run(corpus, model, **options):

@@ -5,13 +5,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import graphs
 import numpy as np
 import pytest
-from corpus import inputs, model_path, relative_error
-from graphs import Graph
 
 import ferrule
+import graphs
+from corpus import inputs, model_path, relative_error
+from graphs import Graph
 
 ROOT = Path(__file__).resolve().parents[2]
 MOBILENET = "mobilenet_v2_224_i8.tflite"
