@@ -280,6 +280,14 @@ typedef void frl_event_fn(void *user, const frl_event *event);
 /* Times each step of later runs, which then run one step at a time. NULL stops it. */
 FRL_API void frl_runner_observe(frl_runner *runner, frl_event_fn *observer, void *user);
 
+/* `tensor` has its values, packed on the host. Both are valid during the call. */
+typedef void frl_watch_fn(void *user, const frl_layer *layer, const frl_tensor *tensor);
+
+/* Shows each tensor of later runs once it is made. These are the plan's: a tensor that was fused
+ * away is not shown, and one whose axes were reordered has no name. The options `output.NAME` and
+ * `all_outputs` keep the model's own. NULL stops it. */
+FRL_API void frl_runner_watch(frl_runner *runner, frl_watch_fn *watcher, void *user);
+
 typedef enum frl_report_format {
     FRL_REPORT_TEXT = 0,
     FRL_REPORT_JSON = 1,

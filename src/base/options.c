@@ -29,6 +29,7 @@ static const general_key general_keys[] = {
     {"precision", "fp32", {"fp32", "fp16"}},
     {"fast_math", "0", {"0", "1"}},
     {"optimise", "1", {"0", "1"}},
+    {"all_outputs", "0", {"0", "1"}},
     {"plan_cache", "8", .least = 1, .most = 4096},
     {"memory_limit", "0", .most = UINT64_MAX},
     {"memory_strategy", "offsets", {"offsets", "buffers"}},
@@ -111,11 +112,19 @@ static frl_error *check_value(const general_key *key, const char *value)
     return NULL;
 }
 
+bool frl_key_names_tensor(const char *key)
+{
+    return !strncmp(key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)) ||
+           !strncmp(key, FRL_OUTPUT_KEY, strlen(FRL_OUTPUT_KEY));
+}
+
 static frl_error *check_setting(const char *name, const char *value)
 {
     const general_key *key = find_general_key(name);
     if (key)
         return check_value(key, value);
+    if (!strncmp(name, FRL_OUTPUT_KEY, strlen(FRL_OUTPUT_KEY)))
+        return check_value(&(general_key){name, "0", {"0", "1"}}, value);
 
     int rank = 0;
     int64_t dims[FRL_MAX_RANK];
@@ -178,7 +187,7 @@ frl_error *frl_options_set_handle(frl_options *options, const char *key, void *h
 {
     if (!key)
         return frl_error_create(FRL_ERROR_ARGUMENT, "an option needs a key");
-    if (!strchr(key, '.') || !strncmp(key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)))
+    if (!strchr(key, '.') || frl_key_names_tensor(key))
         return frl_error_create(FRL_ERROR_OPTION, "'%s' is not an option that takes a handle", key);
     return set(options, key, NULL, handle);
 }

@@ -46,6 +46,9 @@ bool frl_option_is(const frl_options *options, const char *key, const char *valu
 void frl_suggest_option(frl_suggestion *suggestion);
 
 #define FRL_SHAPE_KEY "shape."
+#define FRL_OUTPUT_KEY "output."
+/* Whether the key is one of those two, followed by a tensor's name. */
+bool frl_key_names_tensor(const char *key);
 /* Reads "1x3x?x?" or "scalar". */
 bool frl_parse_shape(const char *text, int *rank, int64_t *dims);
 

@@ -16,8 +16,28 @@ typedef struct frl_text {
 
 void frl_text_print(frl_text *text, const char *format, ...) FRL_PRINTF(2, 3);
 void frl_text_append(frl_text *text, const void *bytes, size_t size);
-/* A JSON string, in quotes. Bytes that are not UTF-8 become U+FFFD. */
+/* A JSON string, in quotes, that is also safe on a terminal and within an HTML script. Bytes that
+ * are not UTF-8 become U+FFFD. */
 void frl_text_quote(frl_text *text, const char *string);
 void frl_text_free(frl_text *text);
+/* Hands the text to `write`, unless it has failed, and frees it. */
+frl_error *frl_text_deliver(frl_text *text, frl_write_fn *write, void *user);
+
+/* For use as temporaries. Numbers have a decimal point, whatever the locale. */
+typedef struct frl_figure {
+    char text[40];
+} frl_figure;
+
+typedef struct frl_line {
+    char text[1024];
+} frl_line;
+
+/* As "%.*g" and "%.*f". */
+frl_figure frl_digits(double value, int digits);
+frl_figure frl_decimals(double value, int decimals);
+/* "1.5 KiB" */
+frl_figure frl_size_text(uint64_t bytes);
+/* With control characters, and bytes that are not UTF-8, spelt as "\x0a". A long one is cut. */
+frl_line frl_one_line(const char *string);
 
 #endif

@@ -53,8 +53,16 @@ void frl_replace_uses(frl_tensor *tensor, frl_tensor *replacement)
         return;
     if (!replacement->name[0])
         replacement->name = tensor->name;
+    tensor->successor = replacement;
+    tensor->replaced_at = tensor->graph->changes;
     while (tensor->uses)
         frl_use_set(tensor->uses, replacement);
+}
+
+void frl_tensor_changes(frl_tensor *tensor)
+{
+    tensor->name = "";
+    tensor->changed_at = ++tensor->graph->changes;
 }
 
 static bool has_origin(frl_origins origins, const frl_origin *origin)
@@ -128,6 +136,7 @@ void frl_layer_unlink(frl_layer *layer)
     frl_graph *graph = layer->graph;
     if (!frl_layer_is_linked(layer))
         return;
+    layer->unlinked_at = graph->changes;
     if (graph->cursor == layer)
         graph->cursor = layer->next;
     *(layer->previous ? &layer->previous->next : &graph->first) = layer->next;

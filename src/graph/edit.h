@@ -13,6 +13,8 @@ void frl_use_unlist(frl_use *use);
 /* Every use of `tensor`, as an output of the graph too, becomes one of `replacement`, which takes
  * its name if it has none. Does nothing if `replacement` is NULL. */
 void frl_replace_uses(frl_tensor *tensor, frl_tensor *replacement);
+/* A pass must call this when it edits a layer in place, so that the tensor gets other values. */
+void frl_tensor_changes(frl_tensor *tensor);
 
 /* New layers go just before `layer`, and come from its origins. */
 void frl_edit_at(frl_layer *layer);

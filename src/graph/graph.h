@@ -54,6 +54,12 @@ struct frl_tensor {
     size_t source_bytes;     /* of the largest stored constant that it is derived from */
     uint64_t key;            /* stands for the values */
 
+    /* What the passes did to it, by which a comparison finds the model's tensors in a plan. The
+     * times are values of the graph's `changes`. */
+    const frl_tensor *successor;
+    uint32_t replaced_at;
+    uint32_t changed_at;
+
     void *annotation; /* the planner's */
 };
 
@@ -93,6 +99,7 @@ struct frl_layer {
     frl_layer *previous;
     frl_layer *next;
     frl_layer *removed_before;
+    uint32_t unlinked_at;
 
     size_t member_count; /* of a fused layer */
     frl_layer **members;
@@ -144,6 +151,7 @@ struct frl_graph {
     frl_layer *last;
     size_t tensor_count;
     size_t layer_count;
+    uint32_t changes; /* calls of frl_tensor_changes */
 
     size_t input_count;
     frl_port **inputs;

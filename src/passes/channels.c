@@ -184,7 +184,7 @@ static const int64_t *joined_order(const frl_layer *concat, const frl_tensor *x,
 static void reorder_readers(frl_tensor *x, const int64_t *order, const frl_layer *gather)
 {
     size_t count = (size_t)channels_of(x);
-    x->name = "";
+    frl_tensor_changes(x);
     for (const frl_use *use = order ? x->uses : NULL; use; use = use->next) {
         frl_layer *reader = use->layer;
         frl_layer_inherit(reader, gather);

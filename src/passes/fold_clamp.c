@@ -42,6 +42,6 @@ bool frl_fold_clamp(frl_layer *layer)
     frl_layer_set_float(producer, FRL_ATTR_MIN, fmin(fmax(own_least, least), most));
     frl_layer_set_float(producer, FRL_ATTR_MAX, fmin(fmax(own_most, least), most));
     frl_layer_inherit(producer, layer);
-    x->name = layer->outputs[0]->name;
+    frl_tensor_changes(x);
     return frl_replace(layer, x);
 }

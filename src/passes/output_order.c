@@ -40,7 +40,7 @@ void frl_reorder_outputs(frl_layer *conv, const int64_t *order)
     for (size_t i = 1; i < conv->input_count; i++)
         frl_use_set(&conv->inputs[i], frl_take(frl_input(conv, i), 0, count, order));
     reorder_rescaling(conv, count, order);
-    conv->outputs[0]->name = "";
+    frl_tensor_changes(conv->outputs[0]);
 }
 
 /* Whether all that read `y` select channels, and some with a gather. */

@@ -13,6 +13,13 @@ const char *frl_detail_of_layer(const frl_layer *layer)
     return frl_layer_bytes(layer, FRL_ATTR_NAME, NULL);
 }
 
+const char *frl_short_name(const frl_layer *layer)
+{
+    layer = layer->member_count ? layer->members[0] : layer;
+    bool plain = layer->op == FRL_OP_UNARY || layer->op == FRL_OP_BINARY;
+    return plain ? frl_detail_of_layer(layer) : frl_op_name(layer->op);
+}
+
 /* Follows a use back through the runtime's own steps. Returns false if it crosses no border. */
 static bool trace_edge(const frl_use *use, frl_edge *edge)
 {
@@ -97,10 +104,6 @@ frl_error *frl_runner_explain(frl_runner *runner, frl_report_format format, frl_
     frl_read_counters(runner, report.counters);
 
     (format == FRL_REPORT_JSON ? frl_explain_json : frl_explain_text)(&report);
-    frl_error *error = text.failed ? frl_out_of_memory() : NULL;
-    if (!error)
-        write(user, text.characters, text.length);
-    frl_text_free(&text);
     frl_release(network->allocator, report.chapters);
-    return error;
+    return frl_text_deliver(&text, write, user);
 }

@@ -39,6 +39,17 @@ const char *frl_runner_of_layer(const frl_layer *layer);
 /* Its function's name, or a fused or custom layer's own, or "". */
 const char *frl_detail_of_layer(const frl_layer *layer);
 
+/* Its function's name if it has only that to tell it by, else its operator's; or its first
+ * member's.
+ */
+const char *frl_short_name(const frl_layer *layer);
+
+/* NULL is null. */
+void frl_json_origin(frl_text *text, const char *key, const frl_origin *origin);
+void frl_json_origins(frl_text *text, const char *key, frl_origins origins);
+/* The keys "model" and "backends". */
+void frl_json_network(frl_text *text, const frl_network *network);
+
 void frl_explain_text(const frl_report *report);
 void frl_explain_json(const frl_report *report);
 

@@ -1,35 +1,5 @@
 /* The report for people. */
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "runtime/explain.h"
-
-typedef struct size_text {
-    char text[32];
-} size_text;
-
-/* Printed without floats, which would follow the locale. */
-static size_text size_of(uint64_t bytes)
-{
-    static const char *const units[] = {"KiB", "MiB", "GiB"};
-    size_text size;
-    size_t unit = 0;
-    while (unit + 1 < FRL_COUNT_OF(units) && bytes >> 10 * (unit + 2))
-        unit++;
-    uint64_t tenths = ((bytes * 20 >> 10 * (unit + 1)) + 1) / 2;
-    if (bytes < 1024)
-        snprintf(size.text, sizeof size.text, "%" PRIu64 " B", bytes);
-    else
-        snprintf(size.text, sizeof size.text, "%" PRIu64 ".%d %s", tenths / 10, (int)(tenths % 10),
-                 units[unit]);
-    return size;
-}
-
-static const char *short_name(const frl_layer *layer)
-{
-    bool plain = layer->op == FRL_OP_UNARY || layer->op == FRL_OP_BINARY;
-    return plain ? frl_detail_of_layer(layer) : frl_op_name(layer->op);
-}
 
 static void print_refusals(frl_text *text, const frl_refusal *refusal)
 {
@@ -37,7 +7,7 @@ static void print_refusals(frl_text *text, const frl_refusal *refusal)
         return;
     print_refusals(text, refusal->earlier);
     frl_text_print(text, "%6s not on %s: %s\n", "", refusal->backend->backend.name,
-                   refusal->reason);
+                   frl_one_line(refusal->reason).text);
 }
 
 static void print_members(frl_text *text, const frl_layer *layer)
@@ -46,7 +16,8 @@ static void print_members(frl_text *text, const frl_layer *layer)
         MOST_SHOWN = 8
     };
     for (size_t i = 0; i < FRL_MIN(layer->member_count, MOST_SHOWN); i++)
-        frl_text_print(text, "%s%s", i ? " + " : "       fuses ", short_name(layer->members[i]));
+        frl_text_print(text, "%s%s", i ? " + " : "       fuses ",
+                       frl_short_name(layer->members[i]));
     if (layer->member_count > MOST_SHOWN)
         frl_text_print(text, " and %zu more", layer->member_count - MOST_SHOWN);
     frl_text_print(text, "%s", layer->member_count ? "\n" : "");
@@ -61,10 +32,10 @@ static void print_layer(frl_text *text, const frl_chapter *chapter, const frl_la
     else
         frl_text_print(text, "%5s", "-");
     frl_text_print(text, "  %-8s %-14s %-26s %-7s %-16s", frl_runner_of_layer(layer),
-                   short_name(layer->member_count ? layer->members[0] : layer),
-                   frl_kernel_of(layer), frl_type_name(output->type), FRL_SHAPE_OF(output));
+                   frl_short_name(layer), frl_kernel_of(layer), frl_type_name(output->type),
+                   FRL_SHAPE_OF(output));
     if (layer->origins.count)
-        frl_text_print(text, " %s", frl_layer_label_of(layer->origins).text);
+        frl_text_print(text, " %s", frl_one_line(frl_layer_label_of(layer->origins).text).text);
     if (layer->origins.count > 1)
         frl_text_print(text, " and %zu more", layer->origins.count - 1);
     frl_text_print(text, "\n");
@@ -75,9 +46,9 @@ static void print_layer(frl_text *text, const frl_chapter *chapter, const frl_la
 static void print_edge(const frl_report *report, const frl_chapter *chapter, const frl_edge *edge)
 {
     frl_text_print(report->text, "  %-7s %10s  %s (%s) -> %s (%s)  '%s'\n", edge->strategy,
-                   size_of(frl_tensor_bytes(edge->from)).text, edge->writer,
+                   frl_size_text(frl_tensor_bytes(edge->from)).text, edge->writer,
                    frl_placement_of(edge->from)->kind->is.name, edge->reader,
-                   frl_placement_of(edge->to)->kind->is.name, edge->from->name);
+                   frl_placement_of(edge->to)->kind->is.name, frl_one_line(edge->from->name).text);
 }
 
 static void print_backend(const frl_report *report, const frl_context *backend)
@@ -97,8 +68,8 @@ static void print_memory(const frl_report *report)
     const uint64_t *counters = report->counters;
     size_t copied = 0;
     frl_text_print(text, "\nmemory\n  arena               %10s  (the most alive at once is %s)\n",
-                   size_of(counters[FRL_COUNTER_ARENA]).text,
-                   size_of(counters[FRL_COUNTER_LOWER_BOUND]).text);
+                   frl_size_text(counters[FRL_COUNTER_ARENA]).text,
+                   frl_size_text(counters[FRL_COUNTER_LOWER_BOUND]).text);
     for (size_t i = 0; i < report->chapter_count; i++) {
         const frl_plan *plan = report->chapters[i].plan;
         copied += plan->copied_bytes + plan->io_copied_bytes;
@@ -106,15 +77,15 @@ static void print_memory(const frl_report *report)
             const frl_region *region = &plan->regions[j];
             if (region->origin == FRL_REGION_BUFFER)
                 frl_text_print(text, "    %-8s buffer %-2zu%10s  in stage %zu\n",
-                               region->kind->is.name, region->index, size_of(region->bytes).text,
-                               i);
+                               region->kind->is.name, region->index,
+                               frl_size_text(region->bytes).text, i);
         }
     }
     frl_text_print(text, "  inputs and outputs  %10s\n",
-                   size_of(counters[FRL_COUNTER_BOUNDARY]).text);
+                   frl_size_text(counters[FRL_COUNTER_BOUNDARY]).text);
     frl_text_print(text, "  packed weights      %10s\n",
-                   size_of(counters[FRL_COUNTER_WEIGHTS]).text);
-    frl_text_print(text, "  copied in each run  %10s\n", size_of(copied).text);
+                   frl_size_text(counters[FRL_COUNTER_WEIGHTS]).text);
+    frl_text_print(text, "  copied in each run  %10s\n", frl_size_text(copied).text);
 }
 
 void frl_explain_text(const frl_report *report)

@@ -22,7 +22,10 @@ struct frl_network {
 
     frl_resolver resolver;
     frl_builder builder;
-    frl_graph *graph; /* its last inputs and outputs are the model's state */
+    frl_graph *graph;           /* its last inputs and outputs are the model's state */
+    const frl_graph *source;    /* the model's signature */
+    frl_tensor **copies;        /* in `graph`, of the source's tensors, by id */
+    const frl_tensor **results; /* the source's tensor for each output */
     size_t input_count;
     size_t output_count;
     size_t state_count;

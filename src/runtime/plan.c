@@ -21,6 +21,7 @@ static void specialise(frl_plan *plan, const frl_plan_request *request)
     const frl_stage *stage = plan->stage;
     frl_graph *graph = plan->graph;
     frl_copier copier = frl_copier_begin(graph, stage->layers[0]->graph);
+    plan->copies = copier.copies;
     for (size_t i = 0; i < stage->input_count && copier.copies; i++) {
         const frl_tensor *input = stage->inputs[i].tensor;
         const frl_tensor *given = request->inputs[i];

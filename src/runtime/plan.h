@@ -152,6 +152,7 @@ struct frl_plan {
     const int64_t *key;
     frl_builder builder;
     frl_graph *graph;
+    frl_tensor **copies; /* of the stage's tensors, by id, before any pass */
     frl_cleanup *cleanups;
     size_t last_mark;
 
@@ -172,6 +173,11 @@ struct frl_plan {
     size_t copied_bytes;
     size_t io_copied_bytes;
 };
+
+static inline const frl_plan *frl_plan_of(const frl_layer *layer)
+{
+    return (const frl_plan *)((const char *)layer->graph->builder - offsetof(frl_plan, builder));
+}
 
 /* What a plan is made for. */
 typedef struct frl_plan_request {

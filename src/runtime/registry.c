@@ -115,7 +115,7 @@ static bool find_key(const char *backend, const char *const *keys, frl_suggestio
 static frl_error *check_key(const frl_registry *registry, const frl_setting *setting)
 {
     const char *key = setting->key;
-    if (!strchr(key, '.') || !strncmp(key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)))
+    if (!strchr(key, '.') || frl_key_names_tensor(key))
         return NULL;
     frl_suggestion suggestion = {.wanted = key};
     frl_suggest_option(&suggestion);

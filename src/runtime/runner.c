@@ -244,9 +244,3 @@ void frl_runner_cancel(frl_runner *runner)
 {
     atomic_store(&runner->cancelled, true);
 }
-
-void frl_runner_observe(frl_runner *runner, frl_event_fn *observer, void *user)
-{
-    runner->observer = observer;
-    runner->observer_user = user;
-}

@@ -35,6 +35,11 @@ typedef struct frl_bound_call {
     bool moved; /* since `attach` */
 } frl_bound_call;
 
+static inline frl_runner *frl_runner_of_call(const frl_call *call)
+{
+    return ((const frl_bound_call *)call)->runner;
+}
+
 /* A plan, bound to a runner's memory. */
 typedef struct frl_instance {
     struct frl_instance *next;
@@ -79,6 +84,8 @@ struct frl_runner {
     atomic_bool cancelled;
     frl_event_fn *observer;
     void *observer_user;
+    frl_watch_fn *watcher;
+    void *watcher_user;
     uint64_t pass;
     uint64_t limit; /* `memory_limit`, during a pass */
     bool met_limit;
@@ -108,7 +115,7 @@ frl_error *frl_value_check_on_host(const frl_runner *runner, const frl_value *va
 /* Gives `value` the shape of `from` and a copy of its values. */
 frl_error *frl_value_assign(frl_runner *runner, frl_value *value, const frl_tensor *from);
 
-/* ---- Instances (instance.c, steps.c) ---- */
+/* ---- Instances (instance.c, steps.c, observe.c) ---- */
 
 /* The instance for the present shapes of the stage's inputs. Its outputs get their shapes. */
 frl_error *frl_instance_find(frl_runner *runner, frl_stage *stage, frl_instance **instance);
@@ -117,6 +124,11 @@ frl_error *frl_instance_bind(frl_runner *runner, frl_instance *instance);
 /* Takes the working memory alone. */
 frl_error *frl_instance_reserve(frl_runner *runner, const frl_instance *instance);
 frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance);
+/* Runs consecutive steps of one backend, or with NULL of the runtime. */
+frl_error *frl_run_calls(frl_runner *runner, const frl_context *backend,
+                         const frl_call *const *calls, size_t count);
+/* Runs all the steps, and tells the runner's observer and watcher. */
+frl_error *frl_run_observed(frl_runner *runner, const frl_instance *instance);
 void frl_instance_free(frl_runner *runner, frl_instance *instance);
 /* Before memory goes: ends the imports that might be of it, and has the slots filled in again. */
 void frl_runner_unbind(frl_runner *runner, bool ports_only);

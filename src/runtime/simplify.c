@@ -1,6 +1,7 @@
 #include "graph/constant.h"
 #include "graph/copy.h"
 #include "graph/edit.h"
+#include "graph/names.h"
 #include "runtime/network.h"
 #include "runtime/refusals.h"
 
@@ -92,6 +93,79 @@ static void copy_outputs(const frl_copier *copier, const frl_graph *source, bool
     }
 }
 
+/* ---- Inner tensors as further outputs ---- */
+
+static void add_result(frl_network *network, const frl_tensor *tensor)
+{
+    const frl_tensor **results = frl_graph_grow(network->graph, (void *)network->results,
+                                                network->output_count, sizeof(void *));
+    if (!results)
+        return;
+    results[network->output_count++] = tensor;
+    network->results = results;
+}
+
+static void tap(frl_network *network, frl_name_map *taken, const char *name,
+                const frl_tensor *tensor)
+{
+    if (frl_name_map_get(taken, name, strlen(name)))
+        return;
+    if (!frl_name_map_put(taken, name, strlen(name), network))
+        frl_graph_fail_with(network->graph, frl_out_of_memory());
+    frl_graph_add_output(network->graph, name, network->copies[tensor->id]);
+    add_result(network, tensor);
+}
+
+static void tap_all(frl_network *network, const frl_name_map *names, frl_name_map *taken)
+{
+    FRL_EACH_LAYER (layer, network->source) {
+        for (size_t i = 0; i < layer->output_count; i++) {
+            const frl_tensor *tensor = layer->outputs[i];
+            if (frl_name_map_get(names, tensor->name, strlen(tensor->name)) == tensor &&
+                !network->copies[tensor->id]->is_constant)
+                tap(network, taken, tensor->name, tensor);
+        }
+    }
+}
+
+static const char *tapped_name(const frl_setting *setting)
+{
+    bool taps = !strncmp(setting->key, FRL_OUTPUT_KEY, strlen(FRL_OUTPUT_KEY)) &&
+                !strcmp(setting->value, "1");
+    return taps ? setting->key + strlen(FRL_OUTPUT_KEY) : NULL;
+}
+
+static frl_error *add_inner_outputs(frl_network *network)
+{
+    const frl_options *options = network->options;
+    bool all = frl_option_number(options, "all_outputs");
+    bool any = all;
+    for (size_t i = 0; i < options->setting_count; i++)
+        any |= tapped_name(&options->settings[i]) != NULL;
+    if (!any)
+        return NULL;
+
+    frl_name_map names = {.arena = &network->builder.arena};
+    frl_name_map taken = names;
+    FRL_TRY(frl_map_names(network->source, &names));
+    for (size_t i = 0; i < network->source->output_count; i++) {
+        const char *name = frl_graph_output(network->source, i)->name;
+        if (!frl_name_map_put(&taken, name, strlen(name), network))
+            return frl_out_of_memory();
+    }
+    for (size_t i = 0; i < options->setting_count; i++) {
+        const char *name = tapped_name(&options->settings[i]);
+        const frl_tensor *tensor = NULL;
+        if (!name || frl_name_map_get(&taken, name, strlen(name)))
+            continue;
+        FRL_TRY(frl_find_name(network->source, &names, name, &tensor));
+        tap(network, &taken, name, tensor);
+    }
+    if (all)
+        tap_all(network, &names, &taken);
+    return NULL;
+}
+
 static void copy_state_updates(frl_network *network, const frl_copier *copier,
                                const frl_graph *source)
 {
@@ -112,7 +186,7 @@ frl_error *frl_simplify(frl_network *network)
     FRL_TRY(check_operators(network, source));
     network->graph = frl_graph_new(&network->builder);
     network->input_count = source->input_count;
-    network->output_count = source->output_count;
+    network->source = source;
     network->state_count = source->state_count;
 
     frl_copier copier = frl_copier_begin(network->graph, source);
@@ -125,7 +199,11 @@ frl_error *frl_simplify(frl_network *network)
     FRL_TRY(apply_shapes(network, &reshaped));
 
     if (frl_copy_layers(&copier, source)) {
+        network->copies = copier.copies;
         copy_outputs(&copier, source, reshaped);
+        for (size_t i = 0; i < source->output_count; i++)
+            add_result(network, frl_graph_result(source, i));
+        FRL_TRY(add_inner_outputs(network));
         copy_state_updates(network, &copier, source);
         frl_remove_dead(network->graph);
     }

@@ -1,11 +1,5 @@
 /* Running a bound plan, segment by segment; and what a workload may call while it runs. */
-#include "base/clock.h"
 #include "runtime/runner.h"
-
-static frl_runner *runner_of(const frl_call *call)
-{
-    return ((const frl_bound_call *)call)->runner;
-}
 
 frl_error *frl_call_error(const frl_call *call, frl_error *error)
 {
@@ -16,35 +10,12 @@ void frl_call_count(const frl_call *call, size_t counter, uint64_t amount)
 {
     const frl_context *backend = frl_task_of(call->layer)->backend;
     if (counter < backend->counter_count)
-        runner_of(call)->backend_counters[backend->first_counter + counter] += amount;
-}
-
-bool frl_call_is_observed(const frl_call *call)
-{
-    return runner_of(call)->observer != NULL;
+        frl_runner_of_call(call)->backend_counters[backend->first_counter + counter] += amount;
 }
 
 bool frl_call_is_cancelled(const frl_call *call)
 {
-    return atomic_load_explicit(&runner_of(call)->cancelled, memory_order_relaxed);
-}
-
-static void report(const frl_call *call, frl_event event)
-{
-    const frl_runner *runner = runner_of(call);
-    const frl_context *backend = frl_task_of(call->layer)->backend;
-    event.size = sizeof event;
-    event.backend = backend ? backend->backend.name : "";
-    event.layer = call->layer;
-    if (runner->observer)
-        runner->observer(runner->observer_user, &event);
-}
-
-void frl_call_event(const frl_call *call, const char *name, uint64_t start_ns, uint64_t duration_ns)
-{
-    report(call,
-           (frl_event){
-               .name = name, .start_ns = start_ns, .duration_ns = duration_ns, .nested = true});
+    return atomic_load_explicit(&frl_runner_of_call(call)->cancelled, memory_order_relaxed);
 }
 
 static frl_operand operand_of(const frl_tensor *tensor, void *handle, size_t offset)
@@ -74,8 +45,8 @@ static frl_error *run_edge(const frl_call *call)
                  : synchronise(from.kind, from.handle, FRL_ACCESS_WRITE);
 }
 
-static frl_error *run_calls(frl_runner *runner, const frl_context *backend,
-                            const frl_call *const *calls, size_t count)
+frl_error *frl_run_calls(frl_runner *runner, const frl_context *backend,
+                         const frl_call *const *calls, size_t count)
 {
     if (backend && backend->backend.run_segment) {
         FRL_TRY(backend->backend.run_segment(backend->state, calls, count));
@@ -84,19 +55,6 @@ static frl_error *run_calls(frl_runner *runner, const frl_context *backend,
     for (size_t i = 0; i < count; i++) {
         FRL_TRY(frl_call_error(calls[i], backend ? calls[i]->run(calls[i]) : run_edge(calls[i])));
         FRL_TRY(frl_runner_check_cancelled(runner));
-    }
-    return NULL;
-}
-
-static frl_error *run_observed(frl_runner *runner, const frl_instance *instance)
-{
-    for (size_t i = 0; i < instance->plan->step_count; i++) {
-        const frl_call *call = instance->call_list[i];
-        const frl_task *task = frl_task_of(call->layer);
-        frl_event event = {.name = frl_kernel_of(call->layer), .start_ns = frl_now_ns()};
-        FRL_TRY(run_calls(runner, task->backend, &call, 1));
-        event.duration_ns = frl_now_ns() - event.start_ns;
-        report(call, event);
     }
     return NULL;
 }
@@ -125,12 +83,13 @@ frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance)
     const frl_stage *stage = plan->stage;
     for (size_t i = 0; i < stage->input_count; i++)
         FRL_TRY(cross_port(runner, instance, i));
-    if (runner->observer)
-        FRL_TRY(run_observed(runner, instance));
-    for (size_t i = 0; i < plan->segment_count && !runner->observer; i++) {
+    bool observed = runner->observer || runner->watcher;
+    if (observed)
+        FRL_TRY(frl_run_observed(runner, instance));
+    for (size_t i = 0; i < plan->segment_count && !observed; i++) {
         const frl_segment *segment = &plan->segments[i];
-        FRL_TRY(run_calls(runner, segment->backend, instance->call_list + segment->first,
-                          segment->count));
+        FRL_TRY(frl_run_calls(runner, segment->backend, instance->call_list + segment->first,
+                              segment->count));
     }
     for (size_t i = 0; i < stage->output_count; i++)
         FRL_TRY(cross_port(runner, instance, stage->input_count + i));
