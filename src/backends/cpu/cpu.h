@@ -39,6 +39,7 @@ typedef struct frl_cpu_task {
     /* A stage of a pipeline is told which lines to make, in place of an index. */
     size_t image;
     frl_cpu_span lines;
+    size_t ring_lines; /* as in frl_cpu_depthwise, for that operator alone */
 } frl_cpu_task;
 
 /* The first member of every workload's data. Its tasks are independent of one another. */

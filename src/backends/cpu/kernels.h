@@ -168,6 +168,7 @@ typedef struct frl_cpu_depthwise {
     size_t line_stride, pixel_stride, channels;
     frl_cpu_axis down, across;
     size_t first_line, lines;
+    size_t ring_lines; /* 0, or a power of two: then line n of the input lies at n % ring_lines */
     const float *filter;
     bool in_bytes;       /* only where `dot_depth` is 4 */
     const void *padding; /* a line of it, and at least a vector */

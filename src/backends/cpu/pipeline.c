@@ -23,6 +23,7 @@ typedef struct stage {
     size_t lines_at_once;
     /* Of the input, which for all but the first stage lies in a window in scratch. */
     size_t line_bytes, window_lines, window;
+    bool has_ring; /* whose lines go round the window, and so never have to move */
 } stage;
 
 typedef struct pipeline {
@@ -52,6 +53,15 @@ static stage stage_of(const frl_layer *head)
     const size_t lines = STEP_BYTES / (made.line_bytes * made.down.stride);
     made.lines_at_once = FRL_MIN(FRL_MAX(lines, 1), made.down.output);
     made.window_lines = frl_cpu_reach(made.down, made.lines_at_once);
+    made.has_ring = frl_cpu_op_of(head) == &frl_cpu_depthwise_op;
+    if (made.has_ring) {
+        const size_t least = frl_cpu_reach(made.down, 1);
+        size_t ring = 1;
+        while (ring < least || 4 * ring < 3 * made.window_lines)
+            ring *= 2;
+        made.window_lines = ring;
+        made.lines_at_once = (ring - least) / made.down.stride + 1;
+    }
     return made;
 }
 
@@ -118,30 +128,39 @@ typedef struct flow {
     void *inputs[MOST_INPUTS];
 } flow;
 
-/* Where the whole of a stage's input would start, for the window's lines to lie where they do. */
-static char *origin_of(const flow *run, size_t index)
+/* Where the whole of a stage's input would start, for the lines from `line` on to be in place. */
+static char *origin_of(const flow *run, size_t index, size_t line)
 {
     const stage *reader = &run->self->stages[index];
-    const size_t line = run->image * reader->down.input + run->held[index].first;
-    return run->task->scratch + reader->window - line * reader->line_bytes;
+    const size_t top =
+        reader->has_ring ? line - line % reader->window_lines : run->held[index].first;
+    return run->task->scratch + reader->window -
+           (run->image * reader->down.input + top) * reader->line_bytes;
 }
 
 static void run_stage(flow *run, size_t index, frl_cpu_span lines)
 {
     const pipeline *self = run->self;
-    const frl_cpu_step *step = self->stages[index].step;
+    const stage *writer = &self->stages[index];
+    const bool is_last = index + 1 == self->stage_count;
     frl_call call = *run->task->call;
-    void *y = index + 1 < self->stage_count ? origin_of(run, index + 1) : call.outputs[0];
-    run->inputs[0] = index ? origin_of(run, index) : call.inputs[self->x_slot];
+    void *y = call.outputs[0];
+    run->inputs[0] = index ? origin_of(run, index, 0) : call.inputs[self->x_slot];
     call.inputs = run->inputs;
     call.outputs = &y;
     frl_cpu_task task = *run->task;
     task.call = &call;
     task.image = run->image;
-    for (size_t done = 0; done < lines.count; done += task.lines.count) {
-        task.lines =
-            (frl_cpu_span){lines.first + done, FRL_MIN(lines.count - done, step->most_lines)};
-        step->run(step, &task);
+    task.ring_lines = index ? writer->window_lines : 0;
+    const size_t end = lines.first + lines.count;
+    for (size_t line = lines.first; line < end; line += task.lines.count) {
+        size_t count = FRL_MIN(end - line, writer->step->most_lines);
+        if (!is_last && writer[1].has_ring)
+            count = FRL_MIN(count, writer[1].window_lines - line % writer[1].window_lines);
+        if (!is_last)
+            y = origin_of(run, index + 1, line);
+        task.lines = (frl_cpu_span){line, count};
+        writer->step->run(writer->step, &task);
     }
 }
 
@@ -155,7 +174,7 @@ static frl_cpu_span slide_window(flow *run, size_t index, frl_cpu_span lines)
         return (frl_cpu_span){0};
     const size_t kept = FRL_MAX(held.first + held.count, needed.first) - needed.first;
     char *window = run->task->scratch + reader->window;
-    if (kept && needed.first != held.first)
+    if (kept && needed.first != held.first && !reader->has_ring)
         memmove(window, window + (needed.first - held.first) * reader->line_bytes,
                 kept * reader->line_bytes);
     run->held[index] = (frl_cpu_span){needed.first, needed.inside};

@@ -4,7 +4,7 @@
 #ifndef FRL_CPU_KERNELS_DEPTHWISE_H
 #define FRL_CPU_KERNELS_DEPTHWISE_H
 
-#include "finish.h"
+#include "slide.h"
 
 enum {
     TILE_PIXELS = MOST_TILE_ROWS,
@@ -134,7 +134,7 @@ INLINE const float *filter_tile(const frl_cpu_depthwise *job, window_shape shape
     const char *const blank[FRL_CPU_FILTER_DEPTH] = {job->padding, job->padding, job->padding};
     const vf32 padding =
         shape.element == FRL_CPU_F32 ? splat_f32(0) : load_window_column(shape, blank, 0, LANES);
-    const char *x = (const char *)job->x + place.column * element_bytes(shape.element);
+    const size_t at = place.column * element_bytes(shape.element);
     const float *taps = filter + (size_t)FRL_CPU_FILTER_TAPS * LANES;
     window_tile tile;
     tile.channels = place.last_count;
@@ -142,10 +142,8 @@ INLINE const float *filter_tile(const frl_cpu_depthwise *job, window_shape shape
     size_t ky = 0;
     do {
         UNROLL
-        for (size_t k = 0; k < lines_at_once(shape); k++, ky++, top += job->down.dilation) {
-            const bool is_inside = top < job->down.input && (!k || ky < job->down.kernel);
-            tile.lines[k] = is_inside ? x + top * job->line_stride : job->padding;
-        }
+        for (size_t k = 0; k < lines_at_once(shape); k++, ky++, top += job->down.dilation)
+            tile.lines[k] = !k || ky < job->down.kernel ? input_line(job, top, at) : job->padding;
         column_walk shifted = walk;
         for (size_t kx = 0; kx < (shape.taps == 1 ? job->across.kernel : 1); kx++) {
             add_taps(shape, &tile, shifted, taps, padding);
@@ -188,6 +186,10 @@ INLINE void filter_line(const frl_cpu_depthwise *job, window_shape shape, const 
 
 INLINE void filter_lines(const frl_cpu_depthwise *restrict job, window_shape shape)
 {
+    if (shape.element == FRL_CPU_F32 && shape.taps == SLIDE_SIDE && can_slide(job)) {
+        slide_lines(job, shape.stride);
+        return;
+    }
     const ending end = ending_of(&job->result);
     window_shape in_bytes = shape;
     in_bytes.in_bytes = true;

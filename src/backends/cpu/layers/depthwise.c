@@ -124,6 +124,7 @@ static void run(const void *step, const frl_cpu_task *task)
             band.image * job.down.input * job.line_stride;
     job.first_line = band.lines.first;
     job.lines = band.lines.count;
+    job.ring_lines = task->ring_lines;
     job.result = frl_cpu_begin_block(&self->finish, task, band.target, job.channels);
     self->kernel(&job);
     frl_cpu_finish_block(&self->finish, task, band.target, band.block.rows.count,

@@ -57,9 +57,58 @@ copy_scalars_of(const transfer *part, size_t bytes, const char *from, char *to)
     }
 }
 
+typedef uint32_t four_words __attribute__((vector_size(16)));
+
+/* Four words of each of `lines` lines, of which there are three or four, become four lines. */
+static inline void transpose_four(const char *x, ptrdiff_t x_step, size_t lines, char *y,
+                                  ptrdiff_t y_step)
+{
+    four_words in[4];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        memcpy(&in[i], x + (ptrdiff_t)FRL_MIN(i, lines - 1) * x_step, sizeof in[i]);
+#pragma GCC unroll 2
+    for (ptrdiff_t i = 0; i < 4; i += 2) {
+        const four_words a = {in[0][i], in[1][i], in[0][i + 1], in[1][i + 1]};
+        const four_words b = {in[2][i], in[3][i], in[2][i + 1], in[3][i + 1]};
+        memcpy(y + i * y_step, &(four_words){a[0], a[1], b[0], b[1]}, sizeof a);
+        memcpy(y + (i + 1) * y_step, &(four_words){a[2], a[3], b[2], b[3]}, sizeof a);
+    }
+}
+
+/* Whether the output runs along axis 1 and the input along axis 2, by words. */
+static bool transposes_words(const transfer *part)
+{
+    const bool is_dense_three = part->dims[1] == 3 && part->strides[TO][2] == 12;
+    return part->dims[0] == 4 && part->strides[TO][1] == 4 && part->strides[FROM][2] == 4 &&
+           (part->dims[1] >= 4 || is_dense_three) && part->dims[2] > 4;
+}
+
+/* A row of three is stored as four, and the next row mends that; so the last is left to the end. */
+static void transpose_words(const transfer *part, const char *from, char *to)
+{
+    const ptrdiff_t x_step = part->strides[FROM][1];
+    const ptrdiff_t y_step = part->strides[TO][2];
+    const size_t lines = FRL_MIN(part->dims[1], 4);
+    const size_t rows = (part->dims[2] - (lines < 4)) / 4 * 4;
+    for (size_t top = 0; top < rows; top += TRANSPOSE_TILE) {
+        for (size_t first = 0; first < part->dims[1]; first += 4) {
+            const ptrdiff_t line = (ptrdiff_t)FRL_MIN(first, part->dims[1] - lines);
+            for (size_t row = top; row < FRL_MIN(top + TRANSPOSE_TILE, rows); row += 4)
+                transpose_four(from + line * x_step + row * 4, x_step, lines,
+                               to + (ptrdiff_t)row * y_step + line * 4, y_step);
+        }
+    }
+    transfer rest = *part;
+    rest.dims[2] -= rows;
+    copy_scalars_of(&rest, 4, from + rows * 4, to + (ptrdiff_t)rows * y_step);
+}
+
 static void copy_scalars(const transfer *part, const char *from, char *to)
 {
-    if (part->dims[0] == 1)
+    if (transposes_words(part))
+        transpose_words(part, from, to);
+    else if (part->dims[0] == 1)
         copy_scalars_of(part, 1, from, to);
     else if (part->dims[0] == 2)
         copy_scalars_of(part, 2, from, to);

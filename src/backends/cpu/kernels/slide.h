@@ -1,0 +1,103 @@
+/* Depthwise convolution of floats by a 3x3 window, with nothing after it but a clamp. The weights
+ * of one vector of channels stay in registers while the window slides along a line. */
+#ifndef FRL_CPU_KERNELS_SLIDE_H
+#define FRL_CPU_KERNELS_SLIDE_H
+
+#include "finish.h"
+
+enum {
+    SLIDE_SIDE = 3,
+    SLIDE_TAPS = SLIDE_SIDE * SLIDE_SIDE,
+    /* Addresses this far apart compete for one set of the first cache. */
+    CACHE_WAY_BYTES = 4096,
+    SHORTEST_SLIDE = 8,
+};
+
+typedef struct slider {
+    const char *lines[SLIDE_SIDE];
+    size_t offset, step,
+        end; /* as offsets into a line, which in the leading padding have wrapped */
+    vf32 weights[SLIDE_TAPS];
+} slider;
+
+/* Where the job's line of input lies, or else the padding. */
+INLINE const char *input_line(const frl_cpu_depthwise *job, size_t line, size_t offset)
+{
+    if (line >= job->down.input)
+        return job->padding;
+    return (const char *)job->x + (line & (job->ring_lines - 1)) * job->line_stride + offset;
+}
+
+INLINE bool can_slide(const frl_cpu_depthwise *job)
+{
+    return job->down.kernel == SLIDE_SIDE && job->across.dilation == 1 && !job->result.slopes &&
+           !job->result.hard_swish;
+}
+
+/* Adds the next column of input to `count` sums. It is column `tap` of the first one's window. */
+INLINE void add_column(slider *window, size_t stride, size_t tap, size_t count, vf32 *sums)
+{
+    if (__builtin_expect(window->offset < window->end, 1)) {
+        UNROLL
+        for (size_t y = 0; y < SLIDE_SIDE; y++) {
+            const vf32 value = load_f32(window->lines[y] + window->offset, LANES);
+            UNROLL
+            for (size_t i = 0; i < count; i++)
+                sums[i] =
+                    add_product(sums[i], value, window->weights[y * SLIDE_SIDE + tap - i * stride]);
+        }
+    }
+    window->offset += window->step;
+}
+
+INLINE void slide(slider *window, size_t stride, const float *filter, frl_cpu_result result,
+                  size_t pixels)
+{
+    const float *start = filter + (size_t)FRL_CPU_FILTER_START * LANES;
+    UNROLL
+    for (size_t tap = 0; tap < SLIDE_TAPS; tap++)
+        window->weights[tap] = load_f32(filter + (FRL_CPU_FILTER_TAPS + tap) * LANES, LANES);
+    vf32 sums[SLIDE_SIDE] = {load_f32(start, LANES), load_f32(start, LANES)};
+    add_column(window, stride, 0, 1, sums);
+    if (stride == 1)
+        add_column(window, stride, 1, 2, sums);
+    const size_t open = stride == 1 ? 3 : 2;
+    for (char *y = result.y; pixels; pixels--, y += result.stride) {
+        sums[open - 1] = load_f32(afresh(start), LANES);
+        if (stride == 2)
+            add_column(window, stride, 1, 1, sums);
+        add_column(window, stride, 2, open, sums);
+        store_f32(y, clamp_f32(sums[0], result.least, result.most), LANES);
+        sums[0] = sums[1];
+        sums[1] = sums[2];
+    }
+}
+
+/* A run of pixels is short enough to be still in the cache for the next vector of channels. */
+INLINE void slide_lines(const frl_cpu_depthwise *job, size_t stride)
+{
+    const frl_cpu_axis across = job->across;
+    const size_t run = FRL_MAX((size_t)CACHE_WAY_BYTES >> __builtin_ctzll(job->pixel_stride),
+                               (size_t)SHORTEST_SLIDE);
+    slider window = {.step = job->pixel_stride, .end = across.input * job->pixel_stride};
+    frl_cpu_result result = job->result;
+    for (size_t line = 0; line < job->lines; line++) {
+        const size_t top = (job->first_line + line) * job->down.stride - job->down.pad;
+        UNROLL
+        for (size_t y = 0; y < SLIDE_SIDE; y++)
+            window.lines[y] = input_line(job, top + y * job->down.dilation, 0);
+        for (size_t pixel = 0; pixel < across.output; pixel += run) {
+            const float *filter = job->filter;
+            char *y = (char *)job->result.y + (line * across.output + pixel) * result.stride;
+            for (size_t first = 0; first < job->channels; first += LANES) {
+                const size_t at = FRL_MIN(first, job->channels - LANES) * sizeof(float);
+                window.offset = (pixel * stride - across.pad) * window.step + at;
+                result.y = y + at;
+                slide(&window, stride, filter, result, FRL_MIN(across.output - pixel, run));
+                filter += (size_t)(FRL_CPU_FILTER_TAPS + SLIDE_TAPS) * LANES;
+            }
+        }
+    }
+}
+
+#endif
