@@ -146,6 +146,8 @@ typedef enum frl_layout {
 
 /* What a layer's workload will accept, or must have, for one of its operands. */
 FRL_API void frl_needs_layout(frl_needs *needs, const frl_tensor *operand, frl_layout layout);
+/* Elements are aligned to their size, unless it asks for 1: a constant may then be read in a file
+ * that misaligns it. */
 FRL_API void frl_needs_alignment(frl_needs *needs, const frl_tensor *operand, size_t alignment);
 /* It may touch this many bytes after the operand's end. */
 FRL_API void frl_needs_padding(frl_needs *needs, const frl_tensor *operand, size_t bytes);

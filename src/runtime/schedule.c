@@ -73,13 +73,27 @@ static frl_error *place_constant(frl_workload *reader, const frl_placement *plac
     return NULL;
 }
 
+static bool may_be_misaligned(const frl_tensor *constant)
+{
+    FRL_EACH_USE (use, constant) {
+        const frl_operand_needs *needs =
+            use->layer ? &frl_task_of(use->layer)->needs[use - use->layer->inputs] : NULL;
+        if (!needs || (needs->alignment != 1 && !needs->packed))
+            return false;
+    }
+    return true;
+}
+
 /* Plans for different shapes take different rows of a table, and can all read them in the table. */
 static frl_error *find_constant(frl_workload *reader, const frl_tensor *constant, void **handle)
 {
     const frl_placement *placement = frl_placement_of(constant);
-    const bool may_share = reader->shapes_vary && !constant->data &&
-                           frl_kind_is_host(placement->kind) && !placement->padding &&
-                           placement->alignment <= frl_type_size(constant->type);
+    const bool is_plain = frl_kind_is_host(placement->kind) && !placement->padding &&
+                          placement->alignment <= frl_type_size(constant->type);
+    *handle = (void *)constant->unaligned;
+    if (is_plain && constant->unaligned && may_be_misaligned(constant))
+        return NULL;
+    const bool may_share = is_plain && reader->shapes_vary && !constant->data;
     size_t offset = 0;
     const frl_tensor *table = may_share ? frl_constant_table(constant, &offset) : NULL;
     if (!table || (!table->data && frl_tensor_bytes(table) > LARGEST_COPIED_TABLE))

@@ -15,6 +15,9 @@ enum {
     TABLE_WORDS,
     DEQUANTISE,
     INTEGER_TO_F32,
+    ADD_I32,
+    SUB_I32,
+    MUL_I32,
 };
 
 static double binary_value(int function, double a, double b)
@@ -65,7 +68,8 @@ static double unary_value(int function, double x, const frl_cpu_math *math)
 
 static bool is_binary(int kind)
 {
-    return (kind > CLAMP && kind < FRL_FN_ABS) || (kind >= ADD_FLOAT && kind <= MUL_FIXED);
+    return (kind > CLAMP && kind < FRL_FN_ABS) || (kind >= ADD_FLOAT && kind <= MUL_FIXED) ||
+           kind >= ADD_I32;
 }
 
 static frl_cpu_scale scale_at(const frl_cpu_math *math, size_t index)
@@ -117,6 +121,15 @@ static float float_result(int kind, const frl_cpu_math *math, const uint8_t *a, 
     return (float)unary_value(kind, *(const float *)a, math);
 }
 
+static uint32_t word_result(int kind, const uint8_t *a, const uint8_t *b)
+{
+    uint32_t x = 0;
+    uint32_t y = 0;
+    memcpy(&x, a, sizeof x);
+    memcpy(&y, b, sizeof y);
+    return kind == ADD_I32 ? x + y : kind == SUB_I32 ? x - y : x * y;
+}
+
 static frl_cpu_math draw_math(trial *t)
 {
     frl_cpu_math math = {
@@ -147,7 +160,8 @@ static frl_cpu_map_fn *kernel_of(const frl_cpu_kernels *kernels, int kind)
         kernels->add_q8_float,   kernels->add_q8_fixed,  kernels->mul_q8_float,
         kernels->mul_q8_fixed,   kernels->quantise_even, kernels->quantise_truncating,
         kernels->table_bytes,    kernels->table_words,   kernels->dequantise,
-        kernels->integer_to_f32,
+        kernels->integer_to_f32, kernels->add_i32,       kernels->sub_i32,
+        kernels->mul_i32,
     };
     if (kind == CLAMP)
         return kernels->clamp_f32;
@@ -177,7 +191,7 @@ static void check_map(trial *t)
 {
     const int kind = t->variant;
     const bool takes_words = kind < ADD_FLOAT || kind == QUANTISE_EVEN || kind == QUANTISE_AWAY ||
-                             kind == INTEGER_TO_F32;
+                             kind >= INTEGER_TO_F32;
     const size_t x_size = takes_words ? 4 : 1;
     const size_t y_size = kind < ADD_FLOAT || kind >= TABLE_WORDS ? 4 : 1;
     const frl_cpu_math math = draw_math(t);
@@ -196,7 +210,9 @@ static void check_map(trial *t)
         for (size_t column = 0; column < rows.columns; column++) {
             const uint8_t *x = a + row * rows.a_stride + (rows.a_repeats ? 0 : column * x_size);
             const uint8_t *y = b + row * rows.b_stride + (rows.b_repeats ? 0 : column * x_size);
-            if (y_size == 4)
+            if (kind >= ADD_I32)
+                ((uint32_t *)expected)[row * pitch + column] = word_result(kind, x, y);
+            else if (y_size == 4)
                 ((float *)expected)[row * pitch + column] = float_result(kind, &math, x, y);
             else
                 ((uint8_t *)expected)[row * pitch + column] = byte_result(kind, &math, x, y);
@@ -252,5 +268,8 @@ const kernel_case map_cases[] = {
     {"table_words", check_map, TABLE_WORDS},
     {"dequantise", check_map, DEQUANTISE},
     {"integer_to_f32", check_map, INTEGER_TO_F32},
+    {"add_i32", check_map, ADD_I32},
+    {"sub_i32", check_map, SUB_I32},
+    {"mul_i32", check_map, MUL_I32},
     {NULL},
 };

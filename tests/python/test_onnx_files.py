@@ -179,6 +179,18 @@ def test_external_weights_in_a_subfolder_at_an_odd_offset(tmp_path):
     assert only_output(path).tolist() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("misalignment", range(4))
+def test_embeddings_are_read_in_the_file(tmp_path, misalignment):
+    b = Builder()
+    table = np.arange(500 * 8, dtype=np.float32).reshape(500, 8)
+    model = b.model(b.node("Gather", table, b.input(np.array([499, 3]))))
+    model.producer_name = "x" * (1 + misalignment)
+    onnx.save(model, tmp_path / "m.onnx")
+    net = ferrule.load(tmp_path / "m.onnx")
+    np.testing.assert_array_equal(*net.run(b.feeds).values(), table[[499, 3]])
+    assert net.counters()["weight_bytes"] == 0
+
+
 def test_a_linked_model_finds_weights_linked_beside_it(tmp_path):
     save_external(tmp_path / "blobs" / "1", "m.data")
     (tmp_path / "blobs" / "2").write_bytes(floats(1, 2, 3).tobytes())

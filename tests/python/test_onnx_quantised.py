@@ -10,6 +10,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 import ferrule
 import onnx_oracle
 from onnx_builder import Builder, floats, int64s
+from plans import Plan
 
 
 def small_network(path):
@@ -125,6 +126,17 @@ def test_fused_dynamic_products_match(backends, per_column):
         ),
     ]
     onnx_oracle.assert_agrees(b.model(results), b.feeds, backends)
+
+
+def test_a_dynamic_product_leaves_only_scalars_to_ref():
+    random = np.random.default_rng(5)
+    b = Builder()
+    x = b.input(random.normal(size=(5, 9)).astype(np.float32))
+    weights = random.integers(-60, 60, (9, 7), np.int8)
+    y = b.node("com.microsoft:DynamicQuantizeMatMul", x, weights, np.float32(0.1))
+    plan = Plan(onnx_oracle.assert_agrees(b.model(y), b.feeds, ["cpu", "ref"]))
+    left = [layer["outputs"][0] for layer in plan.layers if layer["backend"] == "ref"]
+    assert all(plan.tensors[tensor]["shape"] == [] for tensor in left)
 
 
 @pytest.mark.parametrize("constants", range(8))

@@ -392,6 +392,7 @@ typedef struct frl_cpu_kernels {
     frl_cpu_map_fn *clamp_f32;
     frl_cpu_map_fn *add_q8_float, *add_q8_fixed, *mul_q8_float, *mul_q8_fixed;
     frl_cpu_map_fn *quantise_even, *quantise_truncating, *dequantise, *integer_to_f32;
+    frl_cpu_map_fn *add_i32, *sub_i32, *mul_i32; /* which wrap */
     frl_cpu_map_fn *table_bytes, *table_words;
 
     void (*pool[FRL_CPU_FOLDS])(const frl_cpu_pooling *job);

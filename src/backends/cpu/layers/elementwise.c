@@ -28,6 +28,21 @@ static frl_cpu_map_fn *float_kernel(const frl_cpu_kernels *kernels, const frl_la
     return function < FRL_COUNT_OF(kernels->function_f32) ? kernels->function_f32[function] : NULL;
 }
 
+/* For plain int32 arithmetic, such as follows an exact product. Otherwise NULL. */
+static frl_cpu_map_fn *int32_kernel(const frl_cpu_kernels *kernels, const frl_layer *layer)
+{
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    if (frl_layer_op(layer) != FRL_OP_BINARY || frl_tensor_type(y) != FRL_INT32 ||
+        frl_layer_has(layer, FRL_ATTR_ROUNDING) || frl_layer_has(layer, FRL_ATTR_MIN) ||
+        frl_layer_has(layer, FRL_ATTR_MAX))
+        return NULL;
+    const frl_function function = function_of(layer);
+    return function == FRL_FN_ADD   ? kernels->add_i32
+           : function == FRL_FN_SUB ? kernels->sub_i32
+           : function == FRL_FN_MUL ? kernels->mul_i32
+                                    : NULL;
+}
+
 static bool supports_quantised_binary(const frl_layer *layer, frl_reason *reason)
 {
     const frl_function function = function_of(layer);
@@ -50,6 +65,8 @@ static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *rea
     const frl_tensor *x = frl_layer_input(layer, 0);
     const frl_tensor *y = frl_layer_output(layer, 0);
     if (op == FRL_OP_CAST && frl_tensor_type(x) == FRL_INT32 && frl_cpu_is_f32(y))
+        return true;
+    if (int32_kernel(&cpu->kernels, layer))
         return true;
     if (!frl_cpu_check_type(x, reason))
         return false;
@@ -176,6 +193,8 @@ frl_error *frl_cpu_link_create(frl_cpu_build *build, const frl_layer *layer, frl
     link->cycles = 2.5;
     if (frl_cpu_is_f32(x))
         choose_from_float(kernels, layer, link);
+    else if (int32_kernel(kernels, layer))
+        link->kernel = int32_kernel(kernels, layer);
     else if (op == FRL_OP_BINARY)
         choose_quantised_binary(kernels, layer, link);
     else if (op != FRL_OP_TABLE && frl_cpu_is_f32(frl_layer_output(layer, 0)))

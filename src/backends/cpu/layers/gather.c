@@ -59,6 +59,9 @@ static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *rea
 
 static void needs(const frl_layer *layer, frl_needs *needs)
 {
+    /* It only copies bytes, so a table of embeddings can stay in its file. */
+    if (frl_tensor_is_constant(frl_layer_input(layer, 0)))
+        frl_needs_alignment(needs, frl_layer_input(layer, 0), 1);
     if (!is_fixed_choice(layer))
         return;
     frl_needs_layout(needs, frl_layer_input(layer, 0), FRL_LAYOUT_ROWS);

@@ -64,8 +64,7 @@ frl_tensor *frl_onnx_integer_matmul(onnx_node *node, onnx_operand a, onnx_operan
                             centred(b.values, right_zero));
 
     /* A zero point that is known only at run time takes its share out of each column afterwards. */
-    frl_tensor *sums =
-        frl_make_reduce(FRL_FN_ADD, centred(b.values, right_zero), FRL_INTS(0), false);
+    frl_tensor *sums = exact_matmul(node, filled(FRL_UINT8, 1, dimension(right, 0)), right);
     frl_tensor *share = product(widened(frl_onnx_per_row(a.zero)), sums);
     return minus(exact_matmul(node, frl_onnx_unscaled(a.values), right), share);
 }
