@@ -50,7 +50,8 @@ endef
 
 .NOTPARALLEL:
 .PHONY: all demo install test test-full test-asan test-python-asan test-tsan test-aarch64 lint \
-        bench clean configure-native configure-aarch64 configure-armhf native aarch64 armhf \
+        bench bench-transformers \
+        clean configure-native configure-aarch64 configure-armhf native aarch64 armhf \
         aarch64-tests armhf-tests asan fuzzers test-fuzz fuzz test-avx512 performance
 
 all:
@@ -116,6 +117,9 @@ fuzz: fuzzers build/seeds
 lint: configure-native configure-aarch64
 	@scripts/install-packages lint
 	$(python) scripts/lint.py -p build -p build/aarch64 $(FILES)
+
+bench-transformers: native
+	$(python) -m bench.transformers $(ARGS)
 
 bench: native build/rivals
 	$(python) -m bench $(ARGS)

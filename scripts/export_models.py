@@ -27,15 +27,15 @@ def download(repository: str, file: str, path: Path) -> None:
 
 
 class FirstOutput(torch.nn.Module):  # type: ignore[misc]
-    """A model as a function of positional tensors."""
+    """A model as a function of one or two positional tensors."""
 
     def __init__(self, model: Any, names: list[str]) -> None:
         super().__init__()
         self.model = model
         self.names = names
 
-    def forward(self, *inputs: Any) -> Any:
-        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
+    def forward(self, first: Any, second: Any = None) -> Any:
+        return self.model(**dict(zip(self.names, [first, second], strict=False)))[0]
 
 
 def export(model: Any, inputs: dict[str, Any], path: Path, open_axes: int, **how: Any) -> None:
@@ -44,7 +44,7 @@ def export(model: Any, inputs: dict[str, Any], path: Path, open_axes: int, **how
     axes = dict(enumerate(["batch", "length"][:open_axes]))
     if how["dynamo"]:
         dynamic = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
-        how |= {"dynamic_shapes": (tuple(dynamic for _ in names),), "verbose": False}
+        how |= {"dynamic_shapes": tuple(dynamic for _ in names), "verbose": False}
     else:
         how |= {"dynamic_axes": dict.fromkeys(names, axes)}
     module = FirstOutput(model, names).eval()

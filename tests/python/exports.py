@@ -18,8 +18,8 @@ _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ferru
 _FOLDER = Path(os.environ.get("FERRULE_MODELS") or _CACHE / "models")
 _VENV = Path(os.environ.get("FERRULE_EXPORT_VENV") or _CACHE / "export-venv")
 
-# "The quick brown fox jumps over the"
-PROMPT = [464, 2068, 7586, 21831, 18045, 625, 262]
+# "Once upon a time, there was a"
+PROMPT = [7454, 2402, 257, 640, 11, 612, 373, 257]
 
 
 def _make(files: Sequence[Path], venv: Path, requirements: str, *command: str | Path) -> None:

@@ -92,17 +92,17 @@ def test_whisper_encoder():
 def test_distilgpt2_generates_the_same_tokens():
     path = exports.path("distilgpt2")
     net, oracle = ferrule.load(path), onnx_oracle.session(path)
-    packed = []
+    held = []
 
     def run(feeds):
         outputs = list(net.run(feeds).values())
-        packed.append(net.counters()["weights_packed"])
+        held.append(net.counters()["weight_bytes"])
         return outputs
 
     expected = list(exports.generate(lambda feeds: oracle.run(None, feeds), 32))
     assert list(exports.generate(run, 32)) == expected
     assert len(set(expected)) > 8
-    assert packed[-1] == packed[0]
+    assert held[-1] - held[0] < 4096  # only the masks of the cached plans
     assert_fused(net, 6)
 
 

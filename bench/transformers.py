@@ -1,0 +1,151 @@
+"""Published transformers beside ONNX Runtime: inference, planning, decoding and memory.
+
+Run `make bench-transformers`. The first run fetches and exports the models.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import median
+
+import numpy as np
+import onnxruntime
+
+import exports
+import ferrule
+from bench import report
+from bench.timing import settle, time_in_turns
+from corpus import Array, relative_error
+from exports import Feeds
+
+Run = Callable[[Feeds], Sequence[Array]]
+
+_TOKENS = 128
+_SENTENCE = exports.sentences([_TOKENS])
+_DECODINGS = 3
+
+
+class Pair:
+    """One model in both runtimes, each at its defaults but for exact int8."""
+
+    def __init__(self, name: str, threads: int, options: dict[str, str]) -> None:
+        path = exports.path(name)
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = threads
+        settings.log_severity_level = 3
+        settings.add_session_config_entry("session.x64quantprecision", "1")
+        session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+        self.net = ferrule.load(path, threads=threads, options=options)
+        self.runs: list[Run] = [lambda x: [*self.net.run(x).values()], partial(session.run, None)]
+
+
+def _seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _show(label: str, ours: float, theirs: float, check: str) -> None:
+    print(f"{label:<40}{ours * 1e3:>11.2f}{theirs * 1e3:>10.2f}{theirs / ours:>7.2f}x  {check}")
+
+
+def _time(label: str, feeds: Feeds, pair: Pair, check: str) -> None:
+    ours, theirs = map(median, time_in_turns([partial(run, feeds) for run in pair.runs], 2))
+    _show(label, ours, theirs, check)
+
+
+def infer(label: str, feeds: Feeds, pair: Pair) -> bool:
+    error = relative_error(*(run(feeds)[0] for run in pair.runs))
+    _time(label, feeds, pair, f"error {error:.1e}")
+    return error <= 1e-4
+
+
+def infer_quantised(pair: Pair) -> bool:
+    """A last digit can change every later layer's steps, so both are held to the float model."""
+    truth = Pair("minilm", 1, {}).runs[1](_SENTENCE)[0]
+    ours, theirs = (relative_error(run(_SENTENCE)[0], truth) for run in pair.runs)
+    _time("MiniLM, dynamic int8", _SENTENCE, pair, f"{ours:.2f} from fp32; the peer {theirs:.2f}")
+    return ours <= 1.1 * theirs
+
+
+def plan(pair: Pair) -> bool:
+    """What the first run at a length takes beyond the second."""
+    usual = partial(pair.net.run, exports.sentences([_TOKENS]))
+    inference = median(time_in_turns([usual], 0)[0])
+    packed = pair.net.counters()["weights_packed"]
+    calls = (partial(pair.net.run, exports.sentences([length])) for length in range(96, _TOKENS))
+    extra = median(_seconds(call) - _seconds(call) for call in calls)
+    repacked = pair.net.counters()["weights_packed"] - packed
+    print(
+        f"{'MiniLM, planning a new length':<40}{extra * 1e3:>11.2f}  {extra / inference:.1%} of an "
+        f"inference at {_TOKENS} tokens; {repacked} weights packed again"
+    )
+    return not repacked
+
+
+def remember(pair: Pair) -> bool:
+    sizes = []
+    for shapes in np.array_split(exports.many_shapes(), 4):
+        for batch, length in shapes:
+            pair.net.run(exports.sentences([length] * batch))
+        sizes.append(f"{exports.resident_bytes() / 2**20:.1f}")
+    print(f"MiniLM, 1000 shapes: the process has {', '.join(sizes)} MiB after each quarter")
+    return True
+
+
+def decode(pair: Pair) -> bool:
+    """Every step has a new shape, and there are more steps than a network keeps plans."""
+    tokens = [list(exports.generate(run, _TOKENS)) for run in pair.runs]
+    times: list[list[float]] = [[], []]
+    before = pair.net.counters()["plans_built"]
+    for _ in range(_DECODINGS):
+        for run, taken in zip(pair.runs, times, strict=True):
+            settle()
+            taken.append(_seconds(partial(list, exports.generate(run, _TOKENS))))
+    plans = (pair.net.counters()["plans_built"] - before) // _DECODINGS
+    same = tokens[0] == tokens[1]
+    check = f"{'the same' if same else 'OTHER'} tokens, {plans} plans"
+    _show(f"distilgpt2, decoding {_TOKENS} tokens", median(times[0]), median(times[1]), check)
+    return same
+
+
+_CASES: dict[str, tuple[str, Callable[[Pair], bool]]] = {
+    "minilm": ("minilm", partial(infer, f"MiniLM, {_TOKENS} tokens", _SENTENCE)),
+    "quantised": ("minilm_quantised", infer_quantised),
+    "vit": ("vit", partial(infer, "ViT-B/16", exports.pictures(1))),
+    "whisper": (
+        "whisper_encoder",
+        partial(infer, "Whisper tiny's encoder", exports.spectrograms(1)),
+    ),
+    "decoding": ("distilgpt2", decode),
+    "planning": ("minilm", plan),
+    "memory": ("minilm", remember),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.transformers", description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(_CASES)} (default: all)")
+    parser.add_argument("-t", "--threads", type=int, action="append", help="default: 1 and 2")
+    parser.add_argument("-O", dest="options", action="append", default=[], metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    for case in set(arguments.cases) - set(_CASES):
+        parser.error(f"there is no case '{case}'")
+    options = {key: value for key, _, value in (text.partition("=") for text in arguments.options)}
+    print("; ".join(f"{key}: {value}" for key, value in report.describe_machine([]).items()))
+    failed = []
+    for threads in arguments.threads or [1, 2]:
+        print(f"\n{f'threads: {threads}':<40}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}")
+        for case in arguments.cases or _CASES:
+            model, measure = _CASES[case]
+            if not measure(Pair(model, threads, options)):
+                failed.append(case)
+    if failed:
+        print(f"FAILED: {', '.join(failed)}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
