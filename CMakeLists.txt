@@ -38,7 +38,7 @@ endif()
 if(FERRULE_SANITIZE)
   add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${FERRULE_SANITIZE})
-  add_compile_definitions(FRL_SEPARATE_ALLOCATIONS)
+  add_compile_definitions(FRL_SANITISED FRL_SEPARATE_ALLOCATIONS)
 endif()
 
 # The runtime folds constants with ref's kernels, so they stay even if the backend is left out.
