@@ -12,14 +12,14 @@ typedef struct product_shape {
     size_t rows, columns, segments, length, pitch, y_pitch;
 } product_shape;
 
-static product_shape draw_product(trial *t, size_t vectors)
+static product_shape draw_product(trial *t, size_t vectors, size_t longest)
 {
     const size_t lanes = t->kernels->lanes;
     product_shape shape = {
         .rows = draw_size(t, 1, 20, 48),
         .columns = (vectors - 1) * lanes + draw_size(t, 1, lanes, lanes),
         .segments = draw_size(t, 1, 3, 1),
-        .length = draw_size(t, 1, 70, 96),
+        .length = draw_size(t, 1, longest, 96),
     };
     shape.pitch = shape.length + draw_size(t, 0, 2, 0);
     shape.y_pitch = shape.columns + draw_size(t, 0, 2, 0);
@@ -69,19 +69,41 @@ static float activated(const frl_cpu_result *result, double sum, size_t column)
     return clamped(sum, result->least, result->most);
 }
 
-static void check_gemm_f32(trial *t)
+/* In quarters, any 64 products have a sum that float16 holds exactly. */
+static float *new_factors(trial *t, size_t count, bool in_quarters)
 {
-    if ((size_t)t->variant > t->kernels->panel_vectors)
+    float *factors = new_floats(t, count, false);
+    const bool is_positive = draw_bool(t);
+    for (size_t i = 0; i < count && in_quarters; i++)
+        factors[i] = is_positive ? ceilf(3 + factors[i]) / 4 : roundf(4 * factors[i]) / 4;
+    return factors;
+}
+
+static const void *stage_halves(trial *t, product_shape shape, const float *x, size_t count)
+{
+    void *staged = new_output(t, count * 2);
+    t->kernels->stage_f16(&(frl_cpu_rows){shape.rows * shape.segments, shape.length * 4, x, NULL,
+                                          staged, shape.pitch * 4, 0, shape.pitch * 2});
+    return staged;
+}
+
+static void check_float_gemm(trial *t, bool is_halved)
+{
+    frl_cpu_gemm_fn *kernel =
+        (is_halved ? t->kernels->gemm_f16 : t->kernels->gemm_f32)[t->variant - 1];
+    if (!kernel)
         return;
-    const product_shape shape = draw_product(t, (size_t)t->variant);
+    const product_shape shape = draw_product(t, (size_t)t->variant, is_halved ? 300 : 70);
     const size_t depth = shape.segments * shape.length;
     const size_t outputs = span_of(shape.rows, shape.columns, shape.y_pitch);
-    const float *x = new_floats(t, input_index(shape, shape.rows - 1, depth - 1) + 1, false);
-    const float *weights = new_floats(t, depth * shape.columns, false);
+    const size_t inputs = input_index(shape, shape.rows - 1, depth - 1) + 1;
+    const float *x = new_factors(t, inputs, is_halved);
+    const float *weights = new_factors(t, depth * shape.columns, is_halved);
     float *bias = new_floats(t, shape.columns, true);
-    frl_cpu_matrix matrix = {weights, FRL_CPU_F32};
-    frl_cpu_gemm job = prepare_gemm(t, shape, 4, &matrix, &(frl_cpu_columns){(int32_t *)bias});
-    job.x.base = x;
+    frl_cpu_matrix matrix = {weights, FRL_CPU_F32, .is_halved = is_halved};
+    frl_cpu_gemm job =
+        prepare_gemm(t, shape, is_halved ? 2 : 4, &matrix, &(frl_cpu_columns){(int32_t *)bias});
+    job.x.base = is_halved ? stage_halves(t, shape, x, inputs) : x;
     job.result = (frl_cpu_result){new_output(t, outputs * 4), shape.y_pitch * 4};
     draw_activation(t, &job.result, shape.columns);
     const float *addend = !t->is_timed && draw_bool(t) ? new_floats(t, outputs, false) : NULL;
@@ -98,8 +120,18 @@ static void check_gemm_f32(trial *t)
         const size_t index = row * shape.y_pitch + column;
         expected[index] = activated(&job.result, sum + (addend ? addend[index] : 0), column);
     }
-    RUN(t, shape.rows * shape.columns * depth, t->kernels->gemm_f32[t->variant - 1](&job));
+    RUN(t, shape.rows * shape.columns * depth, kernel(&job));
     expect_floats(t, expected, job.result.y, outputs, 1e-5, 4);
+}
+
+static void check_gemm_f32(trial *t)
+{
+    check_float_gemm(t, false);
+}
+
+static void check_gemm_f16(trial *t)
+{
+    check_float_gemm(t, true);
 }
 
 static frl_cpu_columns draw_columns(trial *t, size_t count, int32_t flip, bool has_zeros)
@@ -129,7 +161,7 @@ static void check_gemm_q8(trial *t)
     const frl_cpu_kernels *kernels = t->kernels;
     if ((size_t)t->variant > kernels->panel_vectors)
         return;
-    const product_shape shape = draw_product(t, (size_t)t->variant);
+    const product_shape shape = draw_product(t, (size_t)t->variant, 70);
     const size_t depth = shape.segments * shape.length;
     const size_t inputs = input_index(shape, shape.rows - 1, depth - 1) + 1;
     const size_t staged_bytes = 4 / kernels->dot_depth;
@@ -360,6 +392,10 @@ const kernel_case product_cases[] = {
     {"gemm_f32_2", check_gemm_f32, 2},
     {"gemm_f32_3", check_gemm_f32, 3},
     {"gemm_f32_4", check_gemm_f32, 4},
+    {"gemm_f16_1", check_gemm_f16, 1},
+    {"gemm_f16_2", check_gemm_f16, 2},
+    {"gemm_f16_3", check_gemm_f16, 3},
+    {"gemm_f16_4", check_gemm_f16, 4},
     {"gemm_q8_1", check_gemm_q8, 1},
     {"gemm_q8_2", check_gemm_q8, 2},
     {"gemm_q8_3", check_gemm_q8, 3},

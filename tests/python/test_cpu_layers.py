@@ -32,7 +32,7 @@ def identity_model():
 def levels():
     """Those that this build and this processor both have."""
     found = []
-    for level in ("portable", "avx2", "avx512", "neon"):
+    for level in ("portable", "avx2", "avx512", "neon", "fp16", "dotprod", "i8mm"):
         try:
             identity_model().runner("cpu", **{"cpu.isa": level})
             found.append(level)

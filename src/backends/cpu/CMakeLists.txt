@@ -16,6 +16,7 @@ endfunction()
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" FERRULE_X86_64)
 check_symbol_exists(__aarch64__ "" FERRULE_AARCH64)
+check_symbol_exists(__ARM_PCS_VFP "" FERRULE_ARM_HARD_FLOAT)
 
 add_level(portable)
 if(FERRULE_X86_64)
@@ -29,4 +30,18 @@ if(FERRULE_X86_64)
   endif()
 elseif(FERRULE_AARCH64)
   add_level(neon)
+  add_level(fp16 -march=armv8.2-a+fp16)
+  add_level(dotprod -march=armv8.2-a+dotprod)
+  add_level(i8mm -march=armv8.2-a+dotprod+i8mm)
+elseif(FERRULE_ARM_HARD_FLOAT)
+  # This NEON takes subnormal floats for 0, so GCC uses it only for "unsafe" arithmetic. The other
+  # liberties which that implies are taken back.
+  set(flags -march=armv7-a -mfpu=neon)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    list(APPEND flags -funsafe-math-optimizations -fno-associative-math -fno-reciprocal-math
+         -fsigned-zeros)
+  endif()
+  add_level(neon ${flags})
+  set_property(SOURCE levels.c TARGET_DIRECTORY ferrule_static
+               PROPERTY COMPILE_DEFINITIONS FRL_CPU_ARM32_NEON)
 endif()

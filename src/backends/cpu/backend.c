@@ -103,12 +103,14 @@ static frl_error *open_backend(frl_context *context, void **state)
     if (!cpu)
         return frl_out_of_memory();
     const char *optimise = frl_context_option(context, "optimise");
+    const char *precision = frl_context_option(context, "precision");
     cpu->context = context;
     cpu->pool = frl_context_pool(context);
     cpu->threads = cpu->pool ? frl_pool_threads(cpu->pool) : 1;
     cpu->fuses = !optimise || strcmp(optimise, "0") != 0;
     cpu->is_last = ends_the_list(frl_context_option(context, "backends"));
     frl_cpu_fill_kernels(&cpu->kernels, level);
+    cpu->halves = cpu->kernels.stage_f16 && precision && !strcmp(precision, "fp16");
     frl_context_set_device(context, "%s", frl_cpu_level_at(level)->name);
     *state = cpu;
     return NULL;

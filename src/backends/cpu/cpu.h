@@ -20,6 +20,7 @@ typedef struct frl_cpu {
     frl_pool *pool;
     size_t threads;
     bool fuses;
+    bool halves;  /* products may multiply in float16 */
     bool is_last; /* of the backends listed */
     frl_cpu_kernels kernels;
 } frl_cpu;

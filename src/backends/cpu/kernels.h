@@ -74,7 +74,8 @@ typedef struct frl_cpu_patches {
 } frl_cpu_patches;
 
 /* A panel is lines of one word for each of its columns, filled out to whole vectors: the header,
- * then a line for each word of each segment. A word is one float, or `dot_depth` integers. */
+ * then a line for each word of each segment. A word is one float, or `dot_depth` integers. For
+ * gemm_f16, the lines after the header have one float16 for each column. */
 enum {
     FRL_CPU_PANEL_BIAS,
     FRL_CPU_PANEL_SCALE,
@@ -82,6 +83,13 @@ enum {
     FRL_CPU_PANEL_FLOAT_HEADER = 1,
     FRL_CPU_PANEL_INTEGER_HEADER = 3,
 };
+
+/* How a panel's integers lie. */
+typedef enum frl_cpu_dot_order {
+    FRL_CPU_IN_WORDS,
+    FRL_CPU_IN_PLANES, /* a vector has every lane's first weight, then every lane's second */
+    FRL_CPU_IN_PAIRS,  /* each two lines of a segment are one, with two words for each column */
+} frl_cpu_dot_order;
 
 /* The columns may run through several panels, one after another, of the kernel's own width. */
 typedef struct frl_cpu_gemm {
@@ -373,13 +381,18 @@ typedef struct frl_cpu_kernels {
     size_t tile_rows[FRL_CPU_MOST_PANEL_VECTORS];
     frl_cpu_gemm_fn *gemm_f32[FRL_CPU_MOST_PANEL_VECTORS];
     frl_cpu_gemm_fn *gemm_q8[FRL_CPU_MOST_PANEL_VECTORS];
-    /* 4: unsigned bytes by signed ones, which need a correction. 2: int16 by int16. */
+    /* 4: bytes by signed bytes, which need a correction. 2: int16 by int16. */
     size_t dot_depth;
-    bool dot_planar; /* a vector has every lane's first weight, then every lane's second */
-    /* Turns bytes into what gemm_q8 takes. */
+    frl_cpu_dot_order dot_order;
+    uint8_t dot_flip; /* 128 if the first bytes are signed too, and so that much less */
+    /* Turns bytes, which `flip` makes unsigned, into what gemm_q8 takes. */
     void (*stage_q8)(const frl_cpu_rows *rows, uint8_t flip);
     void (*sum_rows_q8)(const frl_cpu_patches *x, size_t rows, int32_t *sums);
     void (*rescale_sums)(const frl_cpu_sums *sums);
+    /* NULL where the processor has no such arithmetic. Only short runs of products are summed in
+     * float16; their total and the result are float32. */
+    frl_cpu_gemm_fn *gemm_f16[FRL_CPU_MOST_PANEL_VECTORS];
+    void (*stage_f16)(const frl_cpu_rows *rows); /* columns are bytes of float32 */
 
     frl_cpu_transforms winograd[FRL_CPU_WINOGRADS]; /* zeros for one that the level lacks */
     frl_cpu_depthwise_fn *depthwise[FRL_CPU_ELEMENTS][FRL_CPU_WINDOWS];
@@ -432,5 +445,8 @@ void frl_cpu_fill_portable(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avx2(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avx512(frl_cpu_kernels *kernels);
 void frl_cpu_fill_neon(frl_cpu_kernels *kernels);
+void frl_cpu_fill_fp16(frl_cpu_kernels *kernels);
+void frl_cpu_fill_dotprod(frl_cpu_kernels *kernels);
+void frl_cpu_fill_i8mm(frl_cpu_kernels *kernels);
 
 #endif

@@ -46,6 +46,35 @@ static bool has_avx512(void)
 }
 #endif
 
+#ifdef __aarch64__
+#include <sys/auxv.h>
+
+/* Linux's capability bits, which older C libraries do not name. */
+static bool has_fp16(void)
+{
+    return getauxval(AT_HWCAP) >> 10 & 1;
+}
+
+static bool has_dotprod(void)
+{
+    return getauxval(AT_HWCAP) >> 20 & 1;
+}
+
+static bool has_i8mm(void)
+{
+    return has_dotprod() && getauxval(AT_HWCAP2) >> 13 & 1;
+}
+#endif
+
+#ifdef FRL_CPU_ARM32_NEON
+#include <sys/auxv.h>
+
+static bool has_neon(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_ARM_NEON;
+}
+#endif
+
 static bool always(void)
 {
     return true;
@@ -59,6 +88,12 @@ static const frl_cpu_level levels[] = {
 #endif
 #ifdef __aarch64__
     {"neon", always, frl_cpu_fill_neon},
+    {"fp16", has_fp16, frl_cpu_fill_fp16},
+    {"dotprod", has_dotprod, frl_cpu_fill_dotprod},
+    {"i8mm", has_i8mm, frl_cpu_fill_i8mm},
+#endif
+#ifdef FRL_CPU_ARM32_NEON
+    {"neon", has_neon, frl_cpu_fill_neon},
 #endif
 };
 
@@ -71,6 +106,7 @@ void frl_cpu_fill_kernels(frl_cpu_kernels *kernels, size_t level)
 {
     *kernels = (frl_cpu_kernels){0};
     for (size_t i = 0; i < level; i++)
-        levels[i].fill(kernels);
+        if (levels[i].is_present())
+            levels[i].fill(kernels);
     levels[level].fill(kernels);
 }

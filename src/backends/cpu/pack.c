@@ -3,7 +3,8 @@
 
 enum {
     /* Lines that are filled together, so that they stay in the cache from column to column. */
-    LINES_AT_ONCE = 32
+    LINES_AT_ONCE = 32,
+    MOST_WIDTH = FRL_CPU_MOST_PANEL_VECTORS * FRL_CPU_MOST_LANES,
 };
 
 static size_t words_in_segment(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix)
@@ -21,9 +22,9 @@ static size_t header_lines(const frl_cpu_matrix *matrix)
 size_t frl_cpu_panel_bytes(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
                            size_t columns)
 {
-    const size_t lines =
-        header_lines(matrix) + matrix->segments * words_in_segment(kernels, matrix);
-    return lines * frl_round_up(columns, kernels->lanes) * sizeof(uint32_t);
+    const size_t lines = matrix->segments * words_in_segment(kernels, matrix);
+    return (header_lines(matrix) * 4 + lines * (matrix->is_halved ? 2 : 4)) *
+           frl_round_up(columns, kernels->lanes);
 }
 
 static void pack_floats(const frl_cpu_matrix *matrix, frl_cpu_span span, size_t width, float *lines)
@@ -42,6 +43,22 @@ static void pack_floats(const frl_cpu_matrix *matrix, frl_cpu_span span, size_t 
         for (size_t column = 0; column < span.count; column++)
             for (size_t k = first; k < end; k++)
                 lines[k * width + column] = from[column * column_step + k * depth_step];
+    }
+}
+
+static void pack_halves(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
+                        frl_cpu_span span, size_t width, uint16_t *lines)
+{
+    const size_t depth = matrix->segments * matrix->segment_length;
+    float floats[LINES_AT_ONCE * MOST_WIDTH] = {0};
+    frl_cpu_matrix part = *matrix;
+    part.segments = 1;
+    for (size_t first = 0; first < depth; first += LINES_AT_ONCE) {
+        part.data = (const float *)matrix->data + first * matrix->depth_step;
+        part.segment_length = FRL_MIN(depth - first, LINES_AT_ONCE);
+        pack_floats(&part, span, width, floats);
+        kernels->stage_f16(&(frl_cpu_rows){1, part.segment_length * width * sizeof(float), floats,
+                                           .y = lines + first * width});
     }
 }
 
@@ -99,10 +116,23 @@ static uint32_t pack_run(const frl_cpu_kernels *kernels, weight_run run, uint32_
 {
     if (kernels->dot_depth == 4)
         return pack_quads(run, line + column, width);
-    const size_t lane = kernels->dot_planar ? column % kernels->lanes : 0;
-    const size_t apart = (kernels->dot_planar ? kernels->lanes : 1) * sizeof(int16_t);
+    const bool is_planar = kernels->dot_order == FRL_CPU_IN_PLANES;
+    const size_t lane = is_planar ? column % kernels->lanes : 0;
+    const size_t apart = (is_planar ? kernels->lanes : 1) * sizeof(int16_t);
     return pack_pairs(run, (char *)(line + column) - lane * sizeof(int16_t), apart,
                       width * sizeof *line);
+}
+
+static void pair_lines(uint32_t *lines, size_t count, size_t width)
+{
+    for (; count >= 2; count -= 2, lines += 2 * width) {
+        uint32_t both[2 * MOST_WIDTH];
+        for (size_t column = 0; column < width; column++) {
+            both[2 * column] = lines[column];
+            both[2 * column + 1] = lines[width + column];
+        }
+        memcpy(lines, both, 2 * width * sizeof *lines);
+    }
 }
 
 /* Kernels multiply inputs with their zero point left in, so the bias takes that share out. All of
@@ -114,6 +144,7 @@ static void pack_integers(const frl_cpu_kernels *kernels, const frl_cpu_matrix *
     const size_t depth = kernels->dot_depth;
     const uint8_t flip = matrix->element == FRL_CPU_I8 ? 128 : 0;
     const uint8_t *data = (const uint8_t *)matrix->data + span.first * matrix->column_step;
+    const uint32_t input_zero = (uint32_t)matrix->input_zero - kernels->dot_flip;
     uint32_t *bias = panel + FRL_CPU_PANEL_BIAS * width;
     uint32_t *lines = panel + FRL_CPU_PANEL_INTEGER_HEADER * width;
     memcpy(panel + FRL_CPU_PANEL_SCALE * width, columns->scales + span.first,
@@ -130,9 +161,10 @@ static void pack_integers(const frl_cpu_kernels *kernels, const frl_cpu_matrix *
                 const weight_run run = {from + c * matrix->column_step, matrix->depth_step, count,
                                         flip, columns->zeros[span.first + c] + flip};
                 const uint32_t sum = pack_run(kernels, run, lines, c, width);
-                bias[c] -=
-                    (uint32_t)matrix->input_zero * (sum - (uint32_t)count * (uint32_t)run.zero);
+                bias[c] -= input_zero * (sum - (uint32_t)count * (uint32_t)run.zero);
             }
+            if (kernels->dot_order == FRL_CPU_IN_PAIRS)
+                pair_lines(lines, frl_divide_up(count, depth), width);
             lines += frl_divide_up(count, depth) * width;
         }
     }
@@ -145,8 +177,11 @@ void frl_cpu_pack_panel(const frl_cpu_kernels *kernels, const frl_cpu_matrix *ma
     if (span.count < width)
         memset(panel, 0, frl_cpu_panel_bytes(kernels, matrix, span.count));
     memcpy(panel, columns->bias + span.first, span.count * sizeof(int32_t));
-    if (matrix->element == FRL_CPU_F32)
-        pack_floats(matrix, span, width, (float *)panel + FRL_CPU_PANEL_FLOAT_HEADER * width);
+    float *lines = (float *)panel + FRL_CPU_PANEL_FLOAT_HEADER * width;
+    if (matrix->is_halved)
+        pack_halves(kernels, matrix, span, width, (uint16_t *)lines);
+    else if (matrix->element == FRL_CPU_F32)
+        pack_floats(matrix, span, width, lines);
     else
         pack_integers(kernels, matrix, columns, span, panel);
 }

@@ -83,7 +83,7 @@ frl_cpu_filter_form frl_cpu_pack_filter(const frl_cpu_kernels *kernels,
             !is_float && kernels->dot_depth == 4 && fits_in_bytes(matrix, columns, channels),
     };
     const size_t lines = frl_divide_up(matrix->segments, form.in_bytes ? FRL_CPU_FILTER_DEPTH : 1);
-    const int32_t input_zero = source.zero - (form.in_bytes ? 0 : source.flip);
+    const int32_t input_zero = source.zero - (form.in_bytes ? kernels->dot_flip : source.flip);
     for (size_t first = 0; first < channels; first += lanes) {
         for (size_t i = 0; i < count; i++) {
             const filter_lane lane = {filter + i, lanes, FRL_MIN(first, channels - count) + i};

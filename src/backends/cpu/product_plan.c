@@ -8,6 +8,9 @@ enum {
     SMALL_BLOCK_BYTES = 20 * 1024,
     LARGE_BLOCK_BYTES = 128 * 1024,
     LEAST_BLOCK_TILES = 4,
+    /* With less of either, converting costs what float16 arithmetic saves. */
+    LEAST_HALVED_LENGTH = 24,
+    LEAST_HALVED_COLUMNS = 16,
     MOST_STAGED_BYTES = 1 << 28,
 };
 
@@ -115,6 +118,7 @@ static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
         matrix->segments,
         matrix->segment_length,
         matrix->column_step,
+        matrix->is_halved,
         product->batches != NULL,
         product->spread_down.places,
         product->spread_across.places,
@@ -149,17 +153,26 @@ static bool needs_correction(const frl_cpu_kernels *kernels, const frl_tensor *w
 
 /* ---- Tasks ----------------------------------------------------------------------------------- */
 
+static bool suits_halves(const frl_cpu *cpu, const frl_cpu_product *product)
+{
+    return cpu->halves && !is_integer(product) && !product->batches && !product->channel_stride &&
+           product->matrix.segment_length >= LEAST_HALVED_LENGTH &&
+           product->columns >= LEAST_HALVED_COLUMNS;
+}
+
 static size_t staged_element_bytes(const frl_cpu_kernels *kernels, const frl_cpu_product *product)
 {
-    return is_integer(product) ? 4 / kernels->dot_depth : 4;
+    return is_integer(product) ? 4 / kernels->dot_depth : product->matrix.is_halved ? 2 : 4;
 }
 
 static bool needs_staging(const frl_cpu_kernels *kernels, const frl_cpu_product *product)
 {
-    if (frl_cpu_is_padded(product->down) || frl_cpu_is_padded(product->across))
+    if (frl_cpu_is_padded(product->down) || frl_cpu_is_padded(product->across) ||
+        product->matrix.is_halved)
         return true;
     return is_integer(product) &&
-           (product->element != FRL_CPU_U8 || kernels->dot_depth != 4 || product->channels % 4 ||
+           (product->source.flip != kernels->dot_flip || kernels->dot_depth != 4 ||
+            product->channels % 4 ||
             (product->across.kernel > 1 && product->pixel_stride != product->channels));
 }
 
@@ -298,9 +311,7 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
     product->element = frl_cpu_element_of(x);
     product->source = frl_cpu_source_of(x);
     product->finish = frl_cpu_finish_of(build->layer);
-    product->is_staged = needs_staging(kernels, product);
     product->is_corrected = needs_correction(kernels, weights);
-    product->staged_pixel = product->channels * staged_element_bytes(kernels, product);
 
     frl_cpu_matrix *matrix = &product->matrix;
     const size_t joined = product->across.dilation == 1 ? product->across.kernel : 1;
@@ -308,6 +319,9 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
     matrix->input_zero = product->source.zero;
     matrix->segment_length = joined * product->channels;
     matrix->segments = product->down.kernel * product->across.kernel / joined;
+    matrix->is_halved = suits_halves(build->cpu, product);
+    product->is_staged = needs_staging(kernels, product);
+    product->staged_pixel = product->channels * staged_element_bytes(kernels, product);
     choose_panels(kernels, product);
     FRL_TRY(share_weights(build, product));
     FRL_TRY(frl_cpu_chain_create(build, &product->chain));

@@ -47,7 +47,9 @@ static ptrdiff_t batch_offset(const frl_cpu_product *product, size_t operand, si
 
 static void stage_rows(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_rows rows)
 {
-    if (product->element == FRL_CPU_F32)
+    if (product->matrix.is_halved)
+        task->kernels->stage_f16(&rows);
+    else if (product->element == FRL_CPU_F32)
         task->kernels->copy_rows(&rows);
     else
         task->kernels->stage_q8(&rows, (uint8_t)product->source.flip);
@@ -92,8 +94,8 @@ static void stage_padding(const frl_cpu_product *product, const frl_cpu_task *ta
              pixels.first * product->staged_pixel,
         .y_stride = product->staged_line,
     };
-    task->kernels->fill_rows(
-        &rows, product->element == FRL_CPU_F32 ? 0 : ones * (uint64_t)product->source.zero);
+    const uint64_t zero = (uint64_t)product->source.zero ^ task->kernels->dot_flip;
+    task->kernels->fill_rows(&rows, product->element == FRL_CPU_F32 ? 0 : ones * zero);
 }
 
 /* Returns where the block's first patch starts. */
@@ -206,8 +208,9 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
     const frl_cpu_product *product = step;
     const frl_cpu_kernels *kernels = task->kernels;
     const product_block block = block_of(product, task);
-    frl_cpu_gemm_fn *const *gemms =
-        product->element == FRL_CPU_F32 ? kernels->gemm_f32 : kernels->gemm_q8;
+    frl_cpu_gemm_fn *const *gemms = product->matrix.is_halved         ? kernels->gemm_f16
+                                    : product->element == FRL_CPU_F32 ? kernels->gemm_f32
+                                                                      : kernels->gemm_q8;
     frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count, .x = product->patches};
     job.x.base = read_input(product, task, &block);
     if (product->is_corrected) {

@@ -49,7 +49,7 @@ INLINE size_t lines_at_once(window_shape shape)
     return shape.in_bytes ? FRL_CPU_FILTER_DEPTH : 1;
 }
 
-/* Signed bytes are made unsigned, which the bias allows for. */
+/* Bytes are given the signedness that `dot` takes, which the bias allows for. */
 INLINE vf32 load_window_column(window_shape shape, const char *const *lines, size_t offset,
                                size_t count)
 {
@@ -59,7 +59,8 @@ INLINE vf32 load_window_column(window_shape shape, const char *const *lines, siz
         UNROLL
         for (size_t k = 0; k < FRL_CPU_FILTER_DEPTH; k++)
             column = insert_bytes(column, k, lines[k] + offset, count);
-        return (vf32)((vu8)column ^ splat_bytes(shape.element == FRL_CPU_I8 ? 128 : 0));
+        return (vf32)((vu8)column ^
+                      splat_bytes((shape.element == FRL_CPU_I8 ? 128 : 0) ^ DOT_FLIP));
     }
 #endif
     return load_element(shape.element, lines[0] + offset, count);
@@ -86,9 +87,11 @@ INLINE void add_taps(window_shape shape, window_tile *tile, column_walk walk, co
             const size_t pixel = (column - tap) / shape.stride;
             if (tap > column || (column - tap) % shape.stride || pixel >= TILE_PIXELS)
                 continue;
+#if DOT_DEPTH == 4
             if (shape.in_bytes)
                 tile->whole[pixel] = dot(tile->whole[pixel], (vi32)value, (vi32)weights[tap]);
-            else
+#endif
+            if (!shape.in_bytes)
                 tile->real[pixel] = add_product(tile->real[pixel], value, weights[tap]);
         }
     }
@@ -220,14 +223,16 @@ WINDOWS(DEFINE_DEPTHWISE, F32)
 WINDOWS(DEFINE_DEPTHWISE, U8)
 WINDOWS(DEFINE_DEPTHWISE, I8)
 
-static void fill_depthwise(frl_cpu_kernels *kernels)
-{
-#define FILL(element, window, name, ...) \
+#define FILL_DEPTHWISE(element, window, name, ...) \
     kernels->depthwise[FRL_CPU_##element][FRL_CPU_##window] = depthwise_##element##_##name;
-    WINDOWS(FILL, F32)
-    WINDOWS(FILL, U8)
-    WINDOWS(FILL, I8)
-#undef FILL
+
+INLINE void fill_integer_depthwise(frl_cpu_kernels *kernels){WINDOWS(FILL_DEPTHWISE, U8)
+                                                                 WINDOWS(FILL_DEPTHWISE, I8)}
+
+INLINE void fill_depthwise(frl_cpu_kernels *kernels)
+{
+    WINDOWS(FILL_DEPTHWISE, F32)
+    fill_integer_depthwise(kernels);
 }
 
 #endif

@@ -2,41 +2,19 @@
 #ifndef FRL_CPU_KERNELS_GEMM_H
 #define FRL_CPU_KERNELS_GEMM_H
 
-#include "finish.h"
 #include "narrow.h"
+#if MULTIPLIES_BY_LANE
+#include "tile_by_lane.h"
+#else
+#include "tile_by_splat.h"
+#endif
 
 enum {
     /* Whole tiles and those of this height add up to most counts of rows. */
     SHORT_TILE_ROWS = 4,
     /* So few rows are quicker one by one than in a tile that is mostly idle. */
     FEW_ROWS = 2,
-    LINES_AT_ONCE = 4,
-    PREFETCH_BYTES = 64,
 };
-
-/* A tile of one row has a set of sums for each of LINES_AT_ONCE, so that no sum waits for the last.
- */
-typedef struct tile_shape {
-    bool integer;
-    size_t rows, vectors;
-} tile_shape;
-
-/* A tile uses one of the two. */
-typedef struct tile_sums {
-    vf32 real[MOST_TILE_SUMS];
-    vi32 whole[MOST_TILE_SUMS];
-} tile_sums;
-
-typedef struct gemm_state {
-    ending end;
-    const frl_cpu_gemm *job;
-    uintptr_t ahead, ahead_step;
-} gemm_state;
-
-INLINE size_t sets_of(tile_shape tile)
-{
-    return tile.rows == 1 ? LINES_AT_ONCE : tile.rows;
-}
 
 INLINE vi32 panel_vector(const int32_t *panel, tile_shape tile, size_t line, size_t vector)
 {
@@ -63,69 +41,6 @@ INLINE void correct_tile(const int32_t *panel, tile_shape tile, const int32_t *r
         const vi32 by = panel_vector(panel, tile, FRL_CPU_PANEL_CORRECTION, i % tile.vectors);
         sums->whole[i] = wrapping_add(sums->whole[i], (vi32)((vu32)by * row_sum));
     }
-}
-
-/* One word of each row by one line of the panel, into the sets of sums from `set` on. */
-INLINE void multiply_line(tile_shape tile, const char *const *rows, size_t at, const int32_t *line,
-                          size_t set, tile_sums *sums)
-{
-    vi32 weights[TILE_VECTORS];
-    UNROLL
-    for (size_t v = 0; v < tile.vectors; v++)
-        weights[v] = load_i32(line + v * LANES, LANES);
-    UNROLL
-    for (size_t r = 0; r < tile.rows; r++) {
-        int32_t word;
-        float real;
-        memcpy(&word, rows[r] + at, sizeof word);
-        memcpy(&real, rows[r] + at, sizeof real);
-        UNROLL
-        for (size_t v = 0; v < tile.vectors; v++) {
-            const size_t i = (set + r) * tile.vectors + v;
-            if (tile.integer)
-                sums->whole[i] = dot(sums->whole[i], splat_i32(word), weights[v]);
-            else
-                sums->real[i] = add_product(sums->real[i], splat_f32(real), (vf32)weights[v]);
-        }
-    }
-}
-
-/* Enough that two tiles between them can fetch as much as they read. */
-INLINE size_t prefetches_at_once(size_t vectors)
-{
-    return frl_divide_up(LINES_AT_ONCE * vectors * VECTOR_BYTES, 2 * (size_t)PREFETCH_BYTES);
-}
-
-/* Returns the end of the panel. */
-INLINE const int32_t *multiply_tile(gemm_state *state, tile_shape tile, const char *const *rows,
-                                    const int32_t *line, tile_sums *sums)
-{
-    const frl_cpu_patches *x = &state->job->x;
-    const size_t width = tile.vectors * LANES;
-    const size_t prefetches = tile.rows > 1 ? prefetches_at_once(tile.vectors) : 0;
-    const size_t *segment = x->segments;
-    uintptr_t ahead = state->ahead;
-    do {
-        size_t at = *segment;
-        for (size_t left = x->segment_bytes / 4 / LINES_AT_ONCE; left; left--) {
-            UNROLL
-            for (size_t i = 0; i < LINES_AT_ONCE; i++)
-                multiply_line(tile, rows, at + 4 * i, line + i * width, tile.rows == 1 ? i : 0,
-                              sums);
-            UNROLL
-            for (size_t i = 0; i < prefetches; i++) {
-                __builtin_prefetch((const void *)ahead, 0, 2); // NOLINT(performance-no-int-to-ptr)
-                ahead += state->ahead_step;
-            }
-            at += 4 * (size_t)LINES_AT_ONCE;
-            line += LINES_AT_ONCE * width;
-            __asm__("" : "+r"(at)); /* or else each row gets a pointer of its own to advance */
-        }
-        for (; at < *segment + x->segment_bytes; at += 4, line += width)
-            multiply_line(tile, rows, at, line, 0, sums);
-    } while (++segment != x->segments + x->segment_count);
-    state->ahead = ahead;
-    return line;
 }
 
 INLINE void join_sets(tile_shape tile, tile_sums *sums)
@@ -266,7 +181,7 @@ DEFINE_GEMMS(4)
 INLINE void stage_vector(char *y, const char *x, size_t count, uint8_t flip)
 {
 #if DOT_DEPTH == 4
-    store_bytes(y, load_bytes(x, count) ^ flip, count);
+    store_bytes(y, load_bytes(x, count) ^ (uint8_t)(flip ^ DOT_FLIP), count);
 #else
     store_i32(y, (vi32)(load_halves(x, count) ^ flip), LANES);
 #endif
@@ -284,6 +199,10 @@ static void stage_q8(const frl_cpu_rows *rows, uint8_t flip)
 }
 
 #if DOT_DEPTH == 4
+enum {
+    SUMMED_ROWS = LANES < 8 ? 4 : 8
+};
+
 /* Halves the number of vectors: the lanes with `distance` clear sum `a`, and the others `b`. */
 INLINE vi32 fold_pair(vi32 a, vi32 b, int distance)
 {
@@ -294,56 +213,71 @@ INLINE vi32 fold_pair(vi32 a, vi32 b, int distance)
 INLINE void add_row_bytes(const char *const *rows, size_t at, size_t count, vi32 *sums)
 {
     UNROLL
-    for (size_t r = 0; r < MOST_TILE_ROWS; r++)
+    for (size_t r = 0; r < SUMMED_ROWS; r++)
         sums[r] = dot(sums[r], (vi32)load_bytes(rows[r] + at, count), (vi32)splat_bytes(1));
 }
 
 static void sum_rows_q8(const frl_cpu_patches *x, size_t total, int32_t *row_sums)
 {
-    for (size_t first = 0; first < total; first += MOST_TILE_ROWS) {
-        const char *rows[MOST_TILE_ROWS];
-        vi32 sums[MOST_TILE_ROWS];
+    for (size_t first = 0; first < total; first += SUMMED_ROWS) {
+        const char *rows[SUMMED_ROWS];
+        vi32 sums[SUMMED_ROWS];
         UNROLL
-        for (size_t r = 0; r < MOST_TILE_ROWS; r++) {
+        for (size_t r = 0; r < SUMMED_ROWS; r++) {
             rows[r] = (const char *)x->base + x->rows[FRL_MIN(first + r, total - 1)];
             sums[r] = splat_i32(0);
         }
         for (size_t s = 0; s < x->segment_count; s++)
             EACH_VECTOR_OF(VECTOR_BYTES, x->segment_bytes, at, count,
                            add_row_bytes(rows, x->segments[s] + at, count, sums));
-        vi32 all = fold_pair(
-            fold_pair(fold_pair(sums[0], sums[1], 1), fold_pair(sums[2], sums[3], 1), 2),
-            fold_pair(fold_pair(sums[4], sums[5], 1), fold_pair(sums[6], sums[7], 1), 2), 4);
         UNROLL
-        for (int distance = MOST_TILE_ROWS; distance < LANES; distance *= 2)
+        for (int distance = 1; distance < SUMMED_ROWS; distance *= 2) {
+            UNROLL
+            for (int r = 0; r < SUMMED_ROWS; r += 2 * distance)
+                sums[r] = fold_pair(sums[r], sums[r + distance], distance);
+        }
+        vi32 all = sums[0];
+        UNROLL
+        for (int distance = SUMMED_ROWS; distance < LANES; distance *= 2)
             all += exchange(all, distance);
-        store_i32(row_sums + first, all, FRL_MIN(total - first, (size_t)MOST_TILE_ROWS));
+        store_i32(row_sums + first, all, FRL_MIN(total - first, (size_t)SUMMED_ROWS));
     }
 }
 #endif
 
-static void fill_gemm(frl_cpu_kernels *kernels)
-{
-    kernels->lanes = LANES;
-    kernels->panel_vectors = TILE_VECTORS;
-    kernels->dot_depth = DOT_DEPTH;
-    kernels->dot_planar = DOT_PLANAR;
-    for (size_t vectors = 1; vectors <= TILE_VECTORS; vectors++)
-        kernels->tile_rows[vectors - 1] = TILE_ROWS(vectors);
-    kernels->gemm_f32[0] = gemm_f32_1;
-    kernels->gemm_f32[1] = gemm_f32_2;
-    kernels->gemm_q8[0] = gemm_q8_1;
-    kernels->gemm_q8[1] = gemm_q8_2;
 #if TILE_VECTORS == 4
-    kernels->gemm_f32[2] = gemm_f32_3;
-    kernels->gemm_f32[3] = gemm_f32_4;
-    kernels->gemm_q8[2] = gemm_q8_3;
-    kernels->gemm_q8[3] = gemm_q8_4;
+#define GEMMS_OF(type) gemm_##type##_1, gemm_##type##_2, gemm_##type##_3, gemm_##type##_4
+#else
+#define GEMMS_OF(type) gemm_##type##_1, gemm_##type##_2
 #endif
+
+INLINE void fill_float_gemms(frl_cpu_gemm_fn **table)
+{
+    frl_cpu_gemm_fn *const gemms[] = {GEMMS_OF(f32)};
+    memcpy((void *)table, (const void *)gemms, sizeof gemms);
+}
+
+INLINE void fill_integer_gemms(frl_cpu_kernels *kernels)
+{
+    frl_cpu_gemm_fn *const gemms[] = {GEMMS_OF(q8)};
+    memcpy((void *)kernels->gemm_q8, (const void *)gemms, sizeof gemms);
+    kernels->dot_depth = DOT_DEPTH;
+    kernels->dot_order = DOT_ORDER;
+    kernels->dot_flip = DOT_FLIP;
     kernels->stage_q8 = stage_q8;
 #if DOT_DEPTH == 4
     kernels->sum_rows_q8 = sum_rows_q8;
 #endif
+}
+
+INLINE void fill_gemm(frl_cpu_kernels *kernels)
+{
+    kernels->lanes = LANES;
+    kernels->panel_vectors = TILE_VECTORS;
+    for (size_t vectors = 1; vectors <= TILE_VECTORS; vectors++)
+        kernels->tile_rows[vectors - 1] = TILE_ROWS(vectors);
+    fill_float_gemms(kernels->gemm_f32);
+    fill_integer_gemms(kernels);
     kernels->rescale_sums = rescale_sums;
 }
 

@@ -8,7 +8,6 @@
 #define CHEAP_TAILS 0
 #define HAS_LOOK_UP 0
 #define DOT_DEPTH 2
-#define DOT_PLANAR 0
 #define TILE_VECTORS 2
 #define TILE_ROWS(vectors) ((vectors) == 2 ? 6 : 8)
 

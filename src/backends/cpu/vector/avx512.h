@@ -8,7 +8,6 @@
 #define CHEAP_TAILS 1
 #define HAS_LOOK_UP 1
 #define DOT_DEPTH 4
-#define DOT_PLANAR 0
 #define TILE_VECTORS 4
 #define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
 

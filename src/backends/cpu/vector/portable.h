@@ -7,7 +7,6 @@
 #define CHEAP_TAILS 0
 #define HAS_LOOK_UP 0
 #define DOT_DEPTH 2
-#define DOT_PLANAR 0
 #define TILE_VECTORS 2
 #define TILE_ROWS(vectors) 4
 
@@ -76,18 +75,7 @@ INLINE vu8 pack_bytes(const vi32 *four, int32_t zero)
     return bytes;
 }
 
-INLINE vf32 square_root(vf32 value)
-{
-    return (vf32){__builtin_sqrtf(value[0]), __builtin_sqrtf(value[1]), __builtin_sqrtf(value[2]),
-                  __builtin_sqrtf(value[3])};
-}
-
-/* Adding 1.5 * 2^23 leaves the rounded value in the low bits. */
-INLINE vi32 round_to_i32(vf32 value)
-{
-    value = at_most(at_least(value, (vf32){0} - 0x1p22F), (vf32){0} + 0x1p22F);
-    return (vi32)((vu32)(value + 0x1.8p23F) - 0x4b400000);
-}
+#include "rounding_by_hand.h"
 
 INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
 {

@@ -23,7 +23,8 @@
  *   pick_bytes              from sixteen bytes by index, where 128 picks a zero
  *
  * It also says how large a tile its registers hold, and whether a partial vector is as cheap as a
- * whole one (CHEAP_TAILS). */
+ * whole one (CHEAP_TAILS). One that MULTIPLIES_BY_LANE adds what tile_by_lane.h lists, and gives
+ * its own DOT_ORDER and DOT_FLIP. */
 #ifndef FRL_CPU_VECTOR_TYPES_H
 #define FRL_CPU_VECTOR_TYPES_H
 
@@ -31,6 +32,12 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+#ifndef MULTIPLIES_BY_LANE
+#define MULTIPLIES_BY_LANE 0
+#define DOT_ORDER FRL_CPU_IN_WORDS
+#define DOT_FLIP 0
+#endif
 
 #define VECTOR_BYTES ((size_t)LANES * 4)
 

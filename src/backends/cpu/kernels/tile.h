@@ -1,0 +1,43 @@
+/* A tile of a matrix product. Its inner loop is multiply_tile, which takes some rows through the
+ * lines of one panel and returns the panel's end. */
+#ifndef FRL_CPU_KERNELS_TILE_H
+#define FRL_CPU_KERNELS_TILE_H
+
+#include "finish.h"
+
+enum {
+    LINES_AT_ONCE = 4,
+    PREFETCH_BYTES = 64,
+};
+
+/* A tile of one row has a set of sums for each of LINES_AT_ONCE, so that no sum waits for the last.
+ */
+typedef struct tile_shape {
+    bool integer;
+    size_t rows, vectors;
+} tile_shape;
+
+/* A tile uses one of the two. */
+typedef struct tile_sums {
+    vf32 real[MOST_TILE_SUMS];
+    vi32 whole[MOST_TILE_SUMS];
+} tile_sums;
+
+typedef struct gemm_state {
+    ending end;
+    const frl_cpu_gemm *job;
+    uintptr_t ahead, ahead_step;
+} gemm_state;
+
+INLINE size_t sets_of(tile_shape tile)
+{
+    return tile.rows == 1 ? LINES_AT_ONCE : tile.rows;
+}
+
+/* Enough that two tiles between them can fetch as much as they read. */
+INLINE size_t prefetches_at_once(size_t vectors)
+{
+    return frl_divide_up(LINES_AT_ONCE * vectors * VECTOR_BYTES, 2 * (size_t)PREFETCH_BYTES);
+}
+
+#endif
