@@ -12,6 +12,23 @@
         __VA_ARGS__;                                                 \
     }
 
+/* A ratio of polynomials, fitted to within three parts in ten million. */
+INLINE vf32 gate_tanh(vf32 x)
+{
+    static const float above[] = {1.34198235e-8F, 2.0661264e-5F, 0.00349899614F, 0.133839801F, 1};
+    static const float below[] = {7.80472988e-7F, 3.29103845e-4F, 0.0258902069F, 0.46717301F, 1};
+    x = clamp_f32(x, -9, 9);
+    const vf32 square = x * x;
+    return x * polynomial(square, FRL_COUNT_OF(above), above) /
+           polynomial(square, FRL_COUNT_OF(below), below);
+}
+
+/* Its error is as small beside 1, which is all that a gate needs. */
+INLINE vf32 gate_sigmoid(vf32 x)
+{
+    return multiply_add(gate_tanh(0.5F * x), splat_f32(0.5F), splat_f32(0.5F));
+}
+
 INLINE vf32 rare_activation(frl_activation kind, vf32 x, float alpha, float beta)
 {
     switch (kind) {
@@ -22,7 +39,7 @@ INLINE vf32 rare_activation(frl_activation kind, vf32 x, float alpha, float beta
     case FRL_ACTIVATION_HARD_SIGMOID:
         return clamp_f32(alpha * x + beta, 0, 1);
     case FRL_ACTIVATION_SCALED_TANH:
-        return alpha * hyperbolic_tangent(beta * x);
+        return alpha * gate_tanh(beta * x);
     case FRL_ACTIVATION_LEAKY_RELU:
         return select_f32(x < 0, alpha * x, x);
     case FRL_ACTIVATION_THRESHOLD:
@@ -43,9 +60,9 @@ static void activate_f32(const frl_cpu_cell *job, size_t slot, float *values)
     const double *factors = job->layer->factors + 2 * slot;
     const float *const end = values + job->count;
     for (; values < end && kind == FRL_ACTIVATION_SIGMOID; values += LANES)
-        store_f32(values, sigmoid(load_f32(values, LANES)), LANES);
+        store_f32(values, gate_sigmoid(load_f32(values, LANES)), LANES);
     for (; values < end && kind == FRL_ACTIVATION_TANH; values += LANES)
-        store_f32(values, hyperbolic_tangent(load_f32(values, LANES)), LANES);
+        store_f32(values, gate_tanh(load_f32(values, LANES)), LANES);
     for (; values < end; values += LANES) {
         const vf32 x = load_f32(values, LANES);
         store_f32(values, rare_activation(kind, x, (float)factors[0], (float)factors[1]), LANES);
@@ -134,6 +151,46 @@ static void step_lstm_f32(const frl_cpu_cell *job)
                   LANES);
 }
 
+INLINE vf32 whole_sum(const frl_cpu_cell *job, int gate, size_t at, size_t count)
+{
+    const size_t own = (size_t)gate * job->layer->units + job->first + at;
+    const vf32 sum = load_f32((const float *)sums_of_gate(job, gate) + at, LANES) +
+                     load_f32((const float *)job->x + own, count);
+    return job->bias ? sum + load_f32((const float *)job->bias + own, count) : sum;
+}
+
+/* The same without the options, in two loops whose gates overlap. */
+static void step_usual_lstm_f32(const frl_cpu_cell *job)
+{
+    const frl_gates gates = frl_gates_of(FRL_CELL_LSTM);
+    const float limit = (float)job->layer->limits[FRL_LIMIT_CELL];
+    float *cell = (float *)job->cell + job->first;
+    float *result = (float *)job->result + job->first;
+    EACH_UNIT(job, at, count, {
+        const vf32 admitted = gate_sigmoid(whole_sum(job, gates.input, at, count));
+        const vf32 kept = gate_sigmoid(whole_sum(job, gates.forget, at, count));
+        const vf32 fresh = gate_tanh(whole_sum(job, gates.candidate, at, count));
+        const vf32 old = kept * load_f32(cell + at, count);
+        const vf32 next = clamp_f32(multiply_add(admitted, fresh, old), -limit, limit);
+        store_f32(cell + at, next, count);
+        store_f32(result + at, next, LANES);
+    })
+    EACH_UNIT(job, at, count, {
+        const vf32 output = gate_sigmoid(whole_sum(job, gates.output, at, count));
+        store_f32(result + at, output * gate_tanh(load_f32(result + at, LANES)), LANES);
+    })
+}
+
+static bool is_usual_lstm(const frl_cpu_cell *job)
+{
+    const frl_recurrence *layer = job->layer;
+    return layer->cell == FRL_CELL_LSTM && !job->peepholes && !job->norm &&
+           isinf(layer->limits[FRL_LIMIT_SUMS]) &&
+           layer->activations[FRL_ACTIVATE_GATES] == FRL_ACTIVATION_SIGMOID &&
+           layer->activations[FRL_ACTIVATE_CANDIDATE] == FRL_ACTIVATION_TANH &&
+           layer->activations[FRL_ACTIVATE_CELL] == FRL_ACTIVATION_TANH;
+}
+
 static void step_gru_f32(const frl_cpu_cell *job)
 {
     const bool resets_after = job->layer->cell == FRL_CELL_GRU_RESET_AFTER;
@@ -151,7 +208,9 @@ static void step_gru_f32(const frl_cpu_cell *job)
 
 static void step_cell_f32(const frl_cpu_cell *job)
 {
-    if (frl_is_lstm(job->layer->gates))
+    if (is_usual_lstm(job))
+        step_usual_lstm_f32(job);
+    else if (frl_is_lstm(job->layer->gates))
         step_lstm_f32(job);
     else if (job->layer->cell != FRL_CELL_PLAIN)
         step_gru_f32(job);

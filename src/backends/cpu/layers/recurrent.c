@@ -23,6 +23,7 @@ typedef struct weights {
     frl_cpu_matrix form;
     size_t gates;
     frl_cpu_split columns; /* of one gate, into panels */
+    size_t block_columns;  /* of as many whole panels as the first cache holds */
     size_t panel_bytes, gate_bytes;
     const char *panels; /* NULL if each run packs its own */
     size_t late_panels; /* in scratch */
@@ -96,6 +97,24 @@ static void pack(const frl_cpu_kernels *kernels, const weights *of, const char *
     }
 }
 
+/* The last of the panels may be narrower than the others. */
+static void multiply_block(const turn *now, const weights *by, size_t columns, frl_cpu_gemm *job)
+{
+    const frl_cpu_kernels *kernels = now->task->kernels;
+    frl_cpu_gemm_fn *const *gemms = now->self->is_integer ? kernels->gemm_q8 : kernels->gemm_f32;
+    const size_t whole = columns / by->columns.size;
+    const size_t vectors = frl_divide_up(columns % by->columns.size, kernels->lanes);
+    job->columns = whole * by->columns.size;
+    if (whole)
+        gemms[by->columns.size / kernels->lanes - 1](job);
+    if (!vectors)
+        return;
+    job->panel = (const char *)job->panel + whole * by->panel_bytes;
+    job->result.y = (int32_t *)job->result.y + job->columns;
+    job->columns = vectors * kernels->lanes;
+    gemms[vectors - 1](job);
+}
+
 /* Leaves in the sums the products of `gates` with the rows at `x`. Every other step goes through
  * the panels backwards, and so starts with those that are still in the cache. */
 static void multiply(const turn *now, const weights *by, frl_cpu_span gates, const char *x)
@@ -121,22 +140,18 @@ static void multiply(const turn *now, const weights *by, frl_cpu_span gates, con
         job.x = (frl_cpu_patches){staged, self->staged_offsets, &whole_row, 1,
                                   depth * (4 / kernels->dot_depth)};
     }
-    frl_cpu_gemm_fn *const *gemms = self->is_integer ? kernels->gemm_q8 : kernels->gemm_f32;
     const char *panels = by->panels ? by->panels : now->memory + by->late_panels;
     const frl_cpu_span share = share_of(now, by);
-    const size_t count = frl_divide_up(share.count, by->columns.size);
-    const size_t first = share.first / by->columns.size;
+    const frl_cpu_split blocks = {share.count, by->block_columns};
+    const size_t count = frl_cpu_span_count(blocks);
     for (size_t i = 0; i < gates.count; i++) {
         const size_t gate = gates.first + (now->done % 2 ? gates.count - 1 - i : i);
         for (size_t j = 0; j < count; j++) {
-            const size_t panel = first + (now->done % 2 ? count - 1 - j : j);
-            const frl_cpu_span columns = frl_cpu_span_of(by->columns, panel);
-            const size_t vectors = frl_divide_up(columns.count, kernels->lanes);
-            job.columns = vectors * kernels->lanes;
-            job.panel = panels + gate * by->gate_bytes + panel * by->panel_bytes;
-            job.result.y =
-                (int32_t *)(now->memory + self->sums) + gate * self->gate_stride + columns.first;
-            gemms[vectors - 1](&job);
+            const frl_cpu_span block = frl_cpu_span_of(blocks, now->done % 2 ? count - 1 - j : j);
+            const size_t first = share.first + block.first;
+            job.panel = panels + gate * by->gate_bytes + first / by->columns.size * by->panel_bytes;
+            job.result.y = (int32_t *)(now->memory + self->sums) + gate * self->gate_stride + first;
+            multiply_block(now, by, block.count, &job);
         }
     }
 }
@@ -399,6 +414,7 @@ static frl_error *plan_weights(frl_cpu_build *build, weights *of, int32_t zero)
                                 .input_zero = zero + 128};
     of->columns = (frl_cpu_split){columns, width};
     of->panel_bytes = frl_cpu_panel_bytes(kernels, &of->form, width);
+    of->block_columns = FRL_MAX(FRL_CPU_BLOCK_BYTES / of->panel_bytes, 1) * width;
     of->gate_bytes = columns / width * of->panel_bytes +
                      frl_cpu_panel_bytes(kernels, &of->form, columns % width);
     if (!frl_tensor_is_constant(tensor)) {
