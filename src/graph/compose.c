@@ -179,3 +179,53 @@ frl_tensor *frl_make_gather(frl_tensor *x, frl_tensor *indices, int64_t axis)
 {
     return end_with_int(begin(FRL_OP_GATHER, FRL_TENSORS(x, indices)), FRL_ATTR_AXIS, axis);
 }
+
+static frl_tensor *counting(frl_tensor *count)
+{
+    frl_layer *layer = count ? frl_layer_begin(count->graph, FRL_OP_IOTA, 0, NULL) : NULL;
+    frl_layer_bind(layer, FRL_ATTR_COUNT, count);
+    return frl_layer_end(layer);
+}
+
+/* `x` in the shape of `like`, which has three axes, but with others in place of the second. */
+static frl_tensor *with_middle(frl_tensor *x, frl_tensor *like, frl_tensor *middle)
+{
+    frl_tensor *shape = frl_make_shape(like);
+    frl_tensor *parts[] = {frl_make_slice(shape, 0, 0, 1), middle, frl_make_slice(shape, 0, 2, 3)};
+    return frl_make_bound(FRL_OP_RESHAPE, x, FRL_ATTR_SHAPE,
+                          frl_make_concat(0, FRL_COUNT_OF(parts), parts));
+}
+
+/* The signal is cut into hops of one stride, so that a frame is a few whole rows. */
+frl_tensor *frl_make_frames(frl_tensor *x, frl_tensor *window, frl_tensor *stride)
+{
+    frl_tensor *samples = frl_make_slice(frl_make_shape(x), 0, 1, 2);
+    frl_tensor *spare = frl_make_binary(FRL_FN_SUB, samples, window);
+    frl_tensor *frames = frl_make_binary_by(
+        FRL_FN_MAX,
+        frl_make_binary_by(FRL_FN_ADD, frl_make_binary(FRL_FN_FLOOR_DIV, spare, stride), 1), 0);
+    frl_tensor *extra =
+        frl_make_binary(FRL_FN_DIV, frl_make_binary_by(FRL_FN_SUB, window, 1), stride);
+    frl_tensor *each = frl_make_binary_by(FRL_FN_ADD, extra, 1);
+    frl_tensor *hops =
+        frl_make_binary_by(FRL_FN_MAX, frl_make_binary(FRL_FN_ADD, frames, extra), 1);
+    frl_tensor *missing =
+        frl_make_binary(FRL_FN_SUB, frl_make_binary(FRL_FN_MUL, hops, stride), samples);
+    frl_tensor *pads =
+        frl_make_concat(0, FRL_TENSORS(frl_make_binary_by(FRL_FN_MUL, missing, 0), missing));
+    frl_layer *fit = frl_begin_on(FRL_OP_PAD, x);
+    frl_layer_set_int(fit, FRL_ATTR_AXES, 1);
+    frl_layer_bind(fit, FRL_ATTR_PADS, pads);
+    frl_tensor *rows =
+        with_middle(frl_layer_end(fit), x, frl_make_concat(0, FRL_TENSORS(hops, stride)));
+
+    frl_tensor *firsts =
+        frl_make_with(FRL_OP_UNSQUEEZE, counting(frames), FRL_ATTR_AXES, FRL_INTS(1));
+    rows = frl_make_gather(rows, frl_make_binary(FRL_FN_ADD, firsts, counting(each)), 1);
+    frl_tensor *reach = frl_make_binary(FRL_FN_MUL, each, stride);
+    frl_layer *cut = frl_begin_on(
+        FRL_OP_SLICE, with_middle(rows, x, frl_make_concat(0, FRL_TENSORS(frames, reach))));
+    frl_layer_set_int(cut, FRL_ATTR_AXES, 2);
+    frl_layer_bind(cut, FRL_ATTR_ENDS, window);
+    return frl_layer_end(cut);
+}

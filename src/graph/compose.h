@@ -47,5 +47,8 @@ frl_tensor *frl_make_transpose(frl_tensor *x, size_t rank, const int64_t *permut
 frl_tensor *frl_make_slice(frl_tensor *x, int64_t axis, int64_t start, int64_t end);
 frl_tensor *frl_make_concat(int64_t axis, size_t count, frl_tensor *const *inputs);
 frl_tensor *frl_make_gather(frl_tensor *x, frl_tensor *indices, int64_t axis);
+/* From [B, samples, C] to [B, frames, window, C], with as many frames as fit. The window and the
+ * stride are int64 lists of one. */
+frl_tensor *frl_make_frames(frl_tensor *x, frl_tensor *window, frl_tensor *stride);
 
 #endif

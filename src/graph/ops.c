@@ -155,7 +155,7 @@ static const frl_op_row ops[] = {
                                   FRL_ATTR_CHANNELS_FIRST),
                             frl_grid_sample_types, frl_grid_sample_expand, frl_grid_sample_resolve},
     [FRL_OP_FOURIER] = {"fourier", 1, 1, 1, 1, TAKES(FRL_ATTR_AXIS, FRL_ATTR_REVERSE),
-                        frl_float_types, frl_float_expand, frl_fourier_resolve},
+                        frl_float_types, frl_fourier_expand, frl_fourier_resolve},
     [FRL_OP_EINSUM] = {"einsum", 1, 1, ANY, 1, TAKES(FRL_ATTR_NAME), frl_einsum_types,
                        frl_einsum_expand},
     [FRL_OP_IF] = {"if", 1, 1, ANY, 0, TAKES(FRL_ATTR_BODY, FRL_ATTR_ELSE), frl_if_types},

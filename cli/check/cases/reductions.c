@@ -134,6 +134,7 @@ void make_top_k(maker *m)
 void make_fourier(maker *m)
 {
     operand x = {m->type, 3, {pick(m, 1, 3), 0, 2}};
+    x.dims[0] *= one_in(m, 3) ? 7 : 1;
     x.dims[1] = pick_size(m, 65);
     frl_layer *layer = begin_on(m, FRL_OP_FOURIER, &x);
     frl_layer_set_int(layer, FRL_ATTR_AXIS, one_in(m, 4) ? 0 : 1);

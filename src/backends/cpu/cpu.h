@@ -89,7 +89,7 @@ extern const frl_cpu_op frl_cpu_conv_op, frl_cpu_transpose_conv_op, frl_cpu_matm
     frl_cpu_depthwise_op, frl_cpu_elementwise_op, frl_cpu_pool_op, frl_cpu_reduce_op,
     frl_cpu_resize_op, frl_cpu_softmax_op, frl_cpu_arg_reduce_op, frl_cpu_detect_op,
     frl_cpu_move_op, frl_cpu_gather_op, frl_cpu_plain_op, frl_cpu_attention_op,
-    frl_cpu_normalise_op, frl_cpu_recurrent_op, frl_cpu_int16_op;
+    frl_cpu_normalise_op, frl_cpu_recurrent_op, frl_cpu_fourier_op, frl_cpu_int16_op;
 
 /* NULL for an operator that the backend does not have. */
 const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
@@ -100,6 +100,8 @@ bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer);
 bool frl_cpu_is_channel_slice(const frl_layer *layer);
 bool frl_cpu_is_int16_product(const frl_layer *layer);
 frl_error *frl_cpu_rewrite(void *state, frl_part *part);
+/* Joins a FOURIER layer with its neighbours, if they show that its signal is real. */
+frl_error *frl_cpu_join_real_transform(frl_part *part, const frl_layer *layer);
 
 /* A fused layer's members; any other layer is its own only member. */
 size_t frl_cpu_member_count(const frl_layer *whole);

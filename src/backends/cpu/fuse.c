@@ -71,8 +71,11 @@ frl_error *frl_cpu_rewrite(void *state, frl_part *part)
     const frl_cpu *cpu = state;
     for (size_t i = 0; i < frl_part_layer_count(part) && cpu->fuses; i++) {
         const frl_layer *layer = frl_part_layer(part, i);
-        if (frl_part_contains(part, layer) && frl_cpu_is_fast(cpu, layer) &&
-            frl_cpu_op_of(layer)->takes_chain)
+        if (!frl_part_contains(part, layer) || !frl_cpu_is_fast(cpu, layer))
+            continue;
+        if (frl_layer_op(layer) == FRL_OP_FOURIER)
+            FRL_TRY(frl_cpu_join_real_transform(part, layer));
+        else if (frl_cpu_op_of(layer)->takes_chain)
             FRL_TRY(fuse_from(cpu, part, layer));
     }
     return NULL;

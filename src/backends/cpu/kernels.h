@@ -335,6 +335,26 @@ typedef struct frl_cpu_cell {
 
 typedef void frl_cpu_cell_fn(const frl_cpu_cell *job);
 
+/* ---- Fourier transforms ---------------------------------------------------------------------- */
+
+typedef struct frl_cpu_root {
+    float real, imaginary;
+} frl_cpu_root;
+
+/* Up to a vector of signals, each of `length` pairs. A real signal has twice that many samples, and
+ * gives at most one pair more. Starts and the step from pair to pair are in floats. */
+typedef struct frl_cpu_transform {
+    const float *x;
+    float *y;
+    size_t x_starts[FRL_CPU_MOST_LANES], y_starts[FRL_CPU_MOST_LANES];
+    size_t signals, length, step;
+    size_t given;              /* floats of each input, which zeros follow */
+    size_t kept;               /* pairs of each output */
+    const frl_cpu_root *roots; /* of unity, clockwise: one for each sample */
+    bool is_real, is_inverse;  /* not both */
+    void *work;                /* 4 * (length + 1) aligned vectors */
+} frl_cpu_transform;
+
 /* ---- Resizing -------------------------------------------------------------------------------- */
 
 /* The two inputs that an output lies between, and the second's share: in 1024ths for blend_fixed.
@@ -419,6 +439,7 @@ typedef struct frl_cpu_kernels {
     /* The first two give the next hidden state, short of a projection. The last gives what the
      * candidate's weights multiply in FRL_CELL_GRU. */
     frl_cpu_cell_fn *step_cell_f32, *step_cell_q8, *reset_cell_f32;
+    void (*transform)(const frl_cpu_transform *job);
     frl_cpu_rank_fn *rank_along_f32, *rank_along_q8, *rank_across_f32, *rank_across_q8;
     frl_cpu_blend_fn *blend_f32, *blend_q8_float, *blend_q8_fixed;
 

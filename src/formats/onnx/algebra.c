@@ -49,7 +49,8 @@ frl_tensor *frl_onnx_fit(frl_tensor *x, int64_t axis, frl_tensor *size, double v
 {
     frl_graph *graph = graph_of(x);
     frl_tensor *pads = JOIN(LIST(graph, 0), minus(size, dimension(x, axis)));
-    frl_layer *pad = frl_layer_begin(graph, FRL_OP_PAD, FRL_TENSORS(x, scalar_like(x, value)));
+    frl_tensor *filler = value != 0 || (x && frl_is_quantised(x)) ? scalar_like(x, value) : NULL;
+    frl_layer *pad = frl_layer_begin(graph, FRL_OP_PAD, FRL_TENSORS(x, filler));
     frl_layer_set_int(pad, FRL_ATTR_AXES, axis);
     frl_layer_bind(pad, FRL_ATTR_PADS, pads);
     return frl_layer_end(pad);

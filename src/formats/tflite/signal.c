@@ -59,37 +59,14 @@ static frl_tensor *line(frl_tensor *x, double slope, double offset)
     return frl_make_binary_by(FRL_FN_ADD, frl_make_binary_by(FRL_FN_MUL, x, slope), offset);
 }
 
-static frl_tensor *counting(frl_lite_call *call, int64_t count, frl_type type)
+static frl_tensor *counting(frl_lite_call *call, int64_t count)
 {
-    return frl_make_cast(frl_lite_iota(frl_make_ints(call->graph, 1, &count)), type);
+    return frl_make_cast(frl_lite_iota(frl_make_ints(call->graph, 1, &count)), FRL_FLOAT64);
 }
 
 static frl_tensor *times_real(frl_tensor *x, frl_tensor *factors)
 {
     return x ? frl_make_binary(FRL_FN_MUL, x, frl_make_cast(factors, x->type)) : NULL;
-}
-
-/* From [channels, samples] to [channels, frames, window]. The sound is cut into hops of a stride,
- * so that a frame is a few whole rows. */
-static frl_tensor *frames_of(frl_lite_call *call, frl_tensor *sound, int64_t window, int64_t stride)
-{
-    const int64_t hops = (window + stride - 1) / stride;
-    frl_tensor *samples = frl_lite_dim(sound, 1);
-    frl_tensor *reach = frl_make_binary_by(FRL_FN_ADD, samples, (double)(stride - window));
-    frl_tensor *frames =
-        frl_make_binary_by(FRL_FN_MAX, frl_make_binary_by(FRL_FN_DIV, reach, (double)stride), 0);
-    frl_tensor *length = line(frames, (double)stride, (double)(hops * stride));
-    frl_tensor *missing = frl_make_binary(FRL_FN_SUB, length, samples);
-    sound = frl_lite_pad_axes(sound, FRL_INTS(1), frl_lite_join(frl_lite_all(missing, 0), missing));
-
-    frl_tensor *channels = frl_lite_dim(sound, 0);
-    frl_tensor *in_hops = frl_lite_join(channels, frl_make_ints(call->graph, FRL_INTS(-1, stride)));
-    frl_tensor *places = frl_make_binary(FRL_FN_ADD, frl_lite_unsqueeze(frl_lite_iota(frames), 1),
-                                         counting(call, hops, FRL_INT64));
-    frl_tensor *rows = frl_make_gather(frl_lite_reshape_to(sound, in_hops), places, 1);
-    frl_tensor *shape[] = {channels, frames, frl_make_ints(call->graph, FRL_INTS(hops * stride))};
-    rows = frl_lite_reshape_to(rows, frl_make_concat(0, FRL_COUNT_OF(shape), shape));
-    return frl_make_slice(rows, 2, 0, window);
 }
 
 /* Each frame gets a periodic Hann window, and zeros up to a power of two. */
@@ -104,12 +81,13 @@ frl_tensor *frl_lite_spectrogram(frl_lite_call *call)
     while (length < window)
         length *= 2;
 
-    frl_tensor *angles = line(counting(call, window, FRL_FLOAT64), 2 * M_PI / (double)window, 0);
-    frl_tensor *x =
-        frames_of(call, frl_make_transpose(call->in[0], FRL_INTS(1, 0)), window, stride);
-    x = times_real(x, line(frl_make_unary(FRL_FN_COS, angles), -0.5, 0.5));
+    frl_tensor *angles = line(counting(call, window), 2 * M_PI / (double)window, 0);
+    frl_tensor *hann = line(frl_make_unary(FRL_FN_COS, angles), -0.5, 0.5);
+    frl_tensor *x = frl_lite_unsqueeze(frl_make_transpose(call->in[0], FRL_INTS(1, 0)), -1);
+    x = frl_make_frames(x, frl_make_ints(call->graph, 1, &window),
+                        frl_make_ints(call->graph, 1, &stride));
     frl_tensor *pads = frl_make_ints(call->graph, FRL_INTS(0, 0, length - window, 1));
-    x = frl_lite_pad_axes(frl_lite_unsqueeze(x, -1), FRL_INTS(2, 3), pads);
+    x = frl_lite_pad_axes(times_real(x, frl_lite_unsqueeze(hann, 1)), FRL_INTS(2, 3), pads);
     frl_tensor *power = power_of(frl_make_slice(transform(x, 2), 2, 0, length / 2 + 1));
     return is_squared != 0 ? power : frl_make_unary(FRL_FN_SQRT, power);
 }
@@ -134,9 +112,8 @@ static frl_tensor *mel_filters(frl_lite_call *call, const frl_flex_map *map, int
 
     const double start = log1p(lowest / MEL_CORNER);
     const double spacing = (log1p(highest / MEL_CORNER) - start) / (double)(bands + 1);
-    frl_tensor *offsets =
-        frl_make_binary(FRL_FN_SUB, line(pitches, 1 / spacing, -start / spacing - 1),
-                        counting(call, bands, FRL_FLOAT64));
+    frl_tensor *offsets = frl_make_binary(
+        FRL_FN_SUB, line(pitches, 1 / spacing, -start / spacing - 1), counting(call, bands));
     frl_tensor *heights = frl_make_clamp(line(frl_make_unary(FRL_FN_ABS, offsets), -1, 1), 0, 1);
     frl_tensor *bottoms = frl_make_binary(FRL_FN_MUL, line(bins, 1, -0.5), width);
     return times_real(heights, frl_make_binary_by(FRL_FN_GREATER, bottoms, lowest));
@@ -154,9 +131,8 @@ frl_tensor *frl_lite_mfcc(frl_lite_call *call)
     frl_tensor *levels = frl_make_unary(FRL_FN_LOG, frl_make_clamp(sums, 1e-12, INFINITY));
 
     const double turn = M_PI / (double)bands;
-    frl_tensor *places = frl_lite_unsqueeze(counting(call, bands, FRL_FLOAT64), 1);
-    frl_tensor *angles =
-        times_real(line(places, turn, turn / 2), counting(call, kept, FRL_FLOAT64));
+    frl_tensor *places = frl_lite_unsqueeze(counting(call, bands), 1);
+    frl_tensor *angles = times_real(line(places, turn, turn / 2), counting(call, kept));
     frl_tensor *cosines = line(frl_make_unary(FRL_FN_COS, angles), sqrt(2 / (double)bands), 0);
     return frl_make_matmul(levels, frl_make_cast(cosines, type), false);
 }

@@ -229,3 +229,13 @@ bool frl_fourier_resolve(frl_layer *layer)
                               axis);
     return frl_give_input_shape(layer);
 }
+
+/* One value is its own transform. */
+bool frl_fourier_expand(frl_layer *layer, frl_tensor **results)
+{
+    if (frl_float_expand(layer, results))
+        return true;
+    frl_tensor *x = frl_input(layer, 0);
+    return frl_fourier_resolve(layer) && x->dims[frl_layer_int(layer, FRL_ATTR_AXIS)] == 1 &&
+           x->type == layer->outputs[0]->type && frl_expand_to(results, x);
+}

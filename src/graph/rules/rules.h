@@ -38,7 +38,7 @@ frl_expansion frl_pool_expand;
 /* resample.c */
 frl_rule frl_resize_types, frl_resize_resolve, frl_grid_sample_types, frl_grid_sample_resolve,
     frl_fourier_resolve;
-frl_expansion frl_resize_expand, frl_grid_sample_expand;
+frl_expansion frl_resize_expand, frl_grid_sample_expand, frl_fourier_expand;
 
 /* elementwise.c */
 frl_rule frl_unary_types, frl_binary_types, frl_binary_resolve, frl_clamp_types, frl_select_types,

@@ -4,6 +4,7 @@
 
 #include "attention.h"
 #include "depthwise.h"
+#include "fourier.h"
 #include "gemm.h"
 #include "int16.h"
 #include "map_float.h"
@@ -31,6 +32,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_attention(kernels);
     fill_recurrent(kernels);
     fill_recurrent_integer(kernels);
+    fill_fourier(kernels);
     fill_rank(kernels);
     fill_resize(kernels);
     fill_move(kernels);

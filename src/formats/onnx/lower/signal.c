@@ -76,13 +76,11 @@ frl_tensor *frl_onnx_stft(onnx_node *node)
         length = frl_make_cast(flat(node->inputs[3]), FRL_INT64);
 
     /* PyTorch leaves out the last axis of a real signal. */
-    x = as_complex(reshape_to(x, JOIN(dimensions(x, 0, 2), size_of(dimensions(x, 2, ONNX_END)))));
-    frl_tensor *count = shifted(quotient(minus(dimension(x, 1), length), step), 1);
-    frl_tensor *places = plus(unsqueeze(product(iota(count), step), 1), iota(length));
-    frl_tensor *frames = frl_make_gather(x, places, 1);
+    x = reshape_to(x, JOIN(dimensions(x, 0, 2), size_of(dimensions(x, 2, ONNX_END))));
+    frl_tensor *frames = frl_make_frames(x, length, step);
     if (window)
         frames = product(frames, unsqueeze(window, 1));
-    frl_tensor *y = transform(frames, 2, false);
+    frl_tensor *y = transform(as_complex(frames), 2, false);
     return frl_onnx_int(node, "onesided", 1) ? frl_onnx_cut(y, 2, NULL, one_side(length)) : y;
 }
 
