@@ -9,6 +9,8 @@
 #   make performance the same, and rewrites the figures in docs/performance.md
 #   make fuzz        each parser, under libFuzzer, for about an hour; ARGS=--help lists the flags
 #   make install     under PREFIX
+#   make deb, wheel  leave a package in dist
+#   make docs        the C reference, build/api.html
 #   make aarch64     cross-builds in build/aarch64; `make armhf` does so for 32-bit Arm
 #
 # FERRULE_CORPUS names the folder of published models that the benchmark and some tests need.
@@ -49,6 +51,7 @@ $(call configure,build/$(1),$(2) -DCMAKE_TOOLCHAIN_FILE=cmake/$(triplet_$(1)).cm
 endef
 
 .NOTPARALLEL:
+.PHONY: deb wheel docs
 .PHONY: all demo install test test-full test-asan test-python-asan test-tsan test-aarch64 lint \
         bench bench-transformers \
         clean configure-native configure-aarch64 configure-armhf native aarch64 armhf \
@@ -65,11 +68,25 @@ demo: all
 install: all
 	cmake --install build --prefix "$(PREFIX)"
 
+deb: all
+	@scripts/install-packages deb
+	cpack --config build/CPackConfig.cmake -B build/deb
+	mkdir -p dist && mv build/deb/*.deb dist
+
+wheel:
+	@scripts/install-packages build python
+	$(or $(PYTHON),python3) -m venv build/pip
+	build/pip/bin/pip wheel --no-deps --wheel-dir dist .
+
+docs:
+	$(or $(PYTHON),python3) scripts/api_reference.py build/api.html
+
 test: native
 	$(call ctest,build)
 	$(call pytest,build) --seeds=build/seeds $(ARGS)
 
 test-full: native test-asan test-tsan test-avx512 test-aarch64 test-python-asan
+	@scripts/install-packages deb
 	$(call ctest,build)
 	$(call pytest,build) --full --ignore $(arm64_tests) $(ARGS)
 

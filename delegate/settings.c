@@ -74,6 +74,19 @@ static frl_error *set_cache(frl_host_settings *settings, const foreign_key *key,
     return *value ? frl_options_set_default(settings->options, "cache_dir", folder) : NULL;
 }
 
+/* A build without the GPU's backend does not know its key, so it is set only where it is wanted. */
+static frl_error *set_tuning(frl_host_settings *settings, const foreign_key *key, const char *value)
+{
+    static const char *const levels[] = {"none", "quick", "full", "full"};
+    if (value[0] < '0' || value[0] > '3' || value[1])
+        return frl_error_create(FRL_ERROR_OPTION, "option '%s' takes 0 to 3, not '%s'", key->name,
+                                value);
+    const char *backends = frl_option(settings->options, "backends");
+    if (!strstr(backends, "opencl") && !strstr(backends, "GpuAcc"))
+        return NULL;
+    return frl_options_set(settings->options, "opencl.tuning", levels[value[0] - '0']);
+}
+
 static frl_error *set_severity(frl_host_settings *settings, const foreign_key *key,
                                const char *value)
 {
@@ -113,10 +126,10 @@ static const foreign_key foreign_keys[] = {
     {"reduce-fp32-to-fp16", choose, "precision", {"fp32", "fp16"}},
     {"cached-network-filepath", set_cache},
     {"gpu-tuning-file", set_cache},
+    {"gpu-tuning-level", set_tuning},
     {"disable-tflite-runtime-fallback", forbid_fallback},
 
     {"save-cached-network", ignore, "a cache is written whenever it is missing or stale"},
-    {"gpu-tuning-level", ignore, "`ferrule backends` lists the GPU's own options"},
     {"gpu-mlgo-tuning-file", ignore, "it is for Arm's own GPU kernels"},
     {"gpu-kernel-profiling-enabled", ignore, profiling},
     {"gpu-enable-profiling", ignore, profiling},
@@ -137,6 +150,15 @@ static const foreign_key foreign_keys[] = {
     {"allow-expanded-dims", ignore, "shapes are always inferred"},
 };
 
+static bool is_about_ports(const char *key)
+{
+    static const char *const starts[] = {"signature", FRL_SHAPE_KEY, "output.", "all_outputs"};
+    for (size_t i = 0; i < FRL_COUNT_OF(starts); i++)
+        if (!strncmp(key, starts[i], strlen(starts[i])))
+            return true;
+    return false;
+}
+
 static frl_error *set_own_key(frl_host_settings *settings, const char *key, const char *value)
 {
     frl_suggestion suggestion = {.wanted = key};
@@ -145,7 +167,7 @@ static frl_error *set_own_key(frl_host_settings *settings, const char *key, cons
             return NULL;
         frl_suggestion_offer(&suggestion, foreign_keys[i].name);
     }
-    if (!strcmp(key, "signature") || !strncmp(key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)))
+    if (is_about_ports(key))
         return frl_error_create(FRL_ERROR_OPTION,
                                 "option '%s' has no meaning here: LiteRT chooses that", key);
     if (!strchr(key, '-'))

@@ -4,42 +4,40 @@ import fcntl
 import os
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from environments import CACHE, ROOT, python_with, without
+
 Feeds = dict[str, NDArray[Any]]
 
-_SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
-_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ferrule")
-_FOLDER = Path(os.environ.get("FERRULE_MODELS") or _CACHE / "models")
-_VENV = Path(os.environ.get("FERRULE_EXPORT_VENV") or _CACHE / "export-venv")
+_SCRIPTS = ROOT / "scripts"
+_FOLDER = Path(os.environ.get("FERRULE_MODELS") or CACHE / "models")
 
 # "Once upon a time, there was a"
 PROMPT = [7454, 2402, 257, 640, 11, 612, 373, 257]
 
 
-def _make(files: Sequence[Path], venv: Path, requirements: str, *command: str | Path) -> None:
+def _make(files: Sequence[Path], needs: str, *command: str | Path, venv: str | None = None) -> None:
     """Unless the files are there, runs a script in an environment of its own."""
     if all(file.exists() for file in files):
         return
     _FOLDER.mkdir(parents=True, exist_ok=True)
-    environment = {k: v for k, v in os.environ.items() if k != "LD_PRELOAD"}
-    run = partial(subprocess.run, check=True, env=environment, stdout=2)
     with (_FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not all(file.exists() for file in files):
-            run([_SCRIPTS / "make-venv", venv, _SCRIPTS / requirements])
-            run([venv / "bin/python", *command])
+            python = python_with(needs, venv)
+            subprocess.run([python, *command], check=True, env=without("LD_PRELOAD"), stdout=2)
 
 
 def paths(names: Sequence[str]) -> list[Path]:
     """Of models that scripts/export_models.py knows. The first call installs PyTorch."""
     models = [_FOLDER / name / "model.onnx" for name in names]
-    _make(models, _VENV, "requirements-export.txt", _SCRIPTS / "export_models.py", _FOLDER, *names)
+    venv = os.environ.get("FERRULE_EXPORT_VENV")
+    _make(models, "export", _SCRIPTS / "export_models.py", _FOLDER, *names, venv=venv)
     return models
 
 
@@ -47,7 +45,7 @@ def onnx_cases(after: int) -> Path:
     """A folder of the newest onnx package's node cases for the opsets after that one."""
     folder = _FOLDER / f"onnx_cases_after_{after}"
     command = _SCRIPTS / "export_onnx_cases.py", folder, str(after)
-    _make([folder], _CACHE / "onnx-venv", "requirements-newest-onnx.txt", *command)
+    _make([folder], "newest-onnx", *command)
     return folder
 
 

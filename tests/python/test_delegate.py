@@ -266,6 +266,7 @@ def test_arm_nns_keys_are_translated_or_said_to_mean_nothing(corpus, tmp_path, c
         ("roundng", "fixed", "did you mean 'rounding'"),
         ("number-of-threads", "many", "takes a number"),
         ("enable-fast-math", "perhaps", "takes true or false, not 'perhaps'"),
+        ("gpu-tuning-level", 4, "takes 0 to 3"),
         ("logging-severity", "loud", "takes trace, debug"),
         ("shape.x", "1x2", "has no meaning here"),
         ("backends", "CpuAc", "did you mean 'CpuAcc'"),

@@ -1,0 +1,15 @@
+# A project of its own, against an installed Ferrule:
+#
+#     cmake -S examples -B build/examples -DCMAKE_PREFIX_PATH=/where/it/was/installed
+#     cmake --build build/examples
+cmake_minimum_required(VERSION 3.18)
+project(ferrule_examples LANGUAGES C)
+
+find_package(ferrule 0.1 REQUIRED)
+find_package(Threads REQUIRED)
+
+add_executable(classify classify.c)
+target_link_libraries(classify PRIVATE ferrule::ferrule)
+
+add_executable(detect detect.c)
+target_link_libraries(detect PRIVATE ferrule::ferrule_static Threads::Threads)

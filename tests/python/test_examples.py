@@ -1,0 +1,67 @@
+"""The examples in Python. Those in C are built against an installed Ferrule, in test_install.py."""
+
+import csv
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from corpus import PHOTOS, model_path, samples
+from environments import ROOT, python_with, without
+
+# Runs a command in a network of its own, which has nothing but loopback.
+ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+def test_streaming_finds_each_word(corpus):
+    silence, yes = (samples(corpus, name) for name in ("silence.wav", "yes.wav"))
+    sound = (np.concatenate([silence, yes, silence, yes, silence]) * 32768).astype("<i2")
+    model = model_path(corpus, "silero_vad_f32.onnx")
+    command = [sys.executable, ROOT / "examples/stream_audio.py", model]
+    lines = subprocess.check_output(command, input=sound.tobytes()).decode().splitlines()
+    assert [line.split()[-1] for line in lines] == ["starts", "ends"] * 2
+    times = [float(line.split()[0]) for line in lines]
+    assert 1 < times[0] < times[1] < 2.3
+    assert 3 < times[2] < times[3] < 4.3
+
+
+def isolation():
+    works = shutil.which("unshare") and not subprocess.run([*ISOLATED, "true"]).returncode
+    return ISOLATED if works else []
+
+
+@pytest.mark.full
+@pytest.mark.unsanitised
+def test_ray_scores_a_folder(corpus, tmp_path):
+    photos = tmp_path / "photos"
+    photos.mkdir()
+    for name in PHOTOS:
+        for copy in range(2):
+            shutil.copy(corpus / "inputs" / name, photos / f"{copy}{name}")
+    (photos / "broken.jpg").write_text("not a picture")
+    (photos / "notes.txt").write_text("not even by name")
+
+    # Without this file Ray asks the clouds' metadata services where it is, even with no reports.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}\n")
+    model = model_path(corpus, "mobilenet_v2_224_u8.tflite")
+    command = [python_with("ray"), ROOT / "examples/score_folder.py", model, photos, "scores"]
+    with tempfile.TemporaryDirectory() as short_path:  # for the names of sockets
+        environment = without("RAY_ADDRESS") | {
+            "HOME": str(tmp_path),
+            "RAY_TMPDIR": short_path,
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps it to loopback
+        }
+        subprocess.run([*isolation(), *command], check=True, cwd=tmp_path, env=environment)
+
+    tables = [path.read_text().splitlines() for path in (tmp_path / "scores").glob("*.csv")]
+    rows = [row for table in tables for row in csv.DictReader(table)]
+    labels = [*(corpus / "labels/imagenet_1001.txt").read_text().splitlines(), "unreadable"]
+    expected = [(f"{copy}{name}", label) for name, label in PHOTOS.items() for copy in range(2)]
+    found = [(Path(row["path"]).name, labels[int(row["class"])]) for row in rows]
+    assert sorted(found) == sorted([*expected, ("broken.jpg", "unreadable")])
+    assert len({row["worker"] for row in rows}) <= 2
