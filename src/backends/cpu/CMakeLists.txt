@@ -20,13 +20,15 @@ check_symbol_exists(__ARM_PCS_VFP "" FERRULE_ARM_HARD_FLOAT)
 
 add_level(portable)
 if(FERRULE_X86_64)
-  add_level(avx2 -mavx2 -mfma -mbmi2)
+  # Without the last, GCC copies and spills the sums of the inner loops.
+  set(flags -mavx2 -mfma -mbmi2 $<$<C_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+  add_level(avx2 ${flags})
   if(FERRULE_SIMDE)
-    add_level(avx512 -mavx2 -mfma -mbmi2 -I${PROJECT_SOURCE_DIR}/tests/kernels/simde)
+    add_level(avx512 ${flags} -I${PROJECT_SOURCE_DIR}/tests/kernels/simde)
     set_property(SOURCE levels.c levels/avx512.c TARGET_DIRECTORY ferrule_static
                  PROPERTY COMPILE_DEFINITIONS FRL_CPU_SIMDE)
   else()
-    add_level(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mbmi2)
+    add_level(avx512 ${flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   endif()
 elseif(FERRULE_AARCH64)
   add_level(neon)

@@ -40,7 +40,7 @@ INLINE void multiply_panel(const head_product *product, size_t rows, vf32 sums[]
             const vf32 left = splat_f32(*(const float *)(product->rows[r] + at));
             UNROLL
             for (size_t v = 0; v < HEAD_VECTORS; v++)
-                sums[r][v] = multiply_add(left, right[v], sums[r][v]);
+                sums[r][v] = add_product(sums[r][v], left, right[v]);
         }
     }
 }

@@ -74,7 +74,7 @@ INLINE void slide(slider *window, size_t stride, const float *filter, frl_cpu_re
 }
 
 /* A run of pixels is short enough to be still in the cache for the next vector of channels. */
-INLINE void slide_lines(const frl_cpu_depthwise *job, size_t stride)
+INLINE void slide_lines(const frl_cpu_depthwise *restrict job, size_t stride)
 {
     const frl_cpu_axis across = job->across;
     const size_t run = FRL_MAX((size_t)CACHE_WAY_BYTES >> __builtin_ctzll(job->pixel_stride),
@@ -98,6 +98,15 @@ INLINE void slide_lines(const frl_cpu_depthwise *job, size_t stride)
             }
         }
     }
+}
+
+/* On its own, it has all the registers. */
+__attribute__((noinline, unused)) static void slide_job(const frl_cpu_depthwise *restrict job)
+{
+    if (job->across.stride == 1)
+        slide_lines(job, 1);
+    else
+        slide_lines(job, 2);
 }
 
 #endif

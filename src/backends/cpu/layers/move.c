@@ -59,6 +59,12 @@ copy_scalars_of(const transfer *part, size_t bytes, const char *from, char *to)
 
 typedef uint32_t four_words __attribute__((vector_size(16)));
 
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (four_words){__VA_ARGS__})
+#endif
+
 /* Four words of each of `lines` lines, of which there are three or four, become four lines. */
 static inline void transpose_four(const char *x, ptrdiff_t x_step, size_t lines, char *y,
                                   ptrdiff_t y_step)
@@ -67,12 +73,15 @@ static inline void transpose_four(const char *x, ptrdiff_t x_step, size_t lines,
 #pragma GCC unroll 4
     for (size_t i = 0; i < 4; i++)
         memcpy(&in[i], x + (ptrdiff_t)FRL_MIN(i, lines - 1) * x_step, sizeof in[i]);
+    const four_words pairs[] = {
+        SHUFFLE(in[0], in[1], 0, 4, 1, 5), SHUFFLE(in[2], in[3], 0, 4, 1, 5),
+        SHUFFLE(in[0], in[1], 2, 6, 3, 7), SHUFFLE(in[2], in[3], 2, 6, 3, 7)};
 #pragma GCC unroll 2
     for (ptrdiff_t i = 0; i < 4; i += 2) {
-        const four_words a = {in[0][i], in[1][i], in[0][i + 1], in[1][i + 1]};
-        const four_words b = {in[2][i], in[3][i], in[2][i + 1], in[3][i + 1]};
-        memcpy(y + i * y_step, &(four_words){a[0], a[1], b[0], b[1]}, sizeof a);
-        memcpy(y + (i + 1) * y_step, &(four_words){a[2], a[3], b[2], b[3]}, sizeof a);
+        const four_words first = SHUFFLE(pairs[i], pairs[i + 1], 0, 1, 4, 5);
+        const four_words second = SHUFFLE(pairs[i], pairs[i + 1], 2, 3, 6, 7);
+        memcpy(y + i * y_step, &first, sizeof first);
+        memcpy(y + (i + 1) * y_step, &second, sizeof second);
     }
 }
 

@@ -191,10 +191,11 @@ INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
 
 INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
 {
-    sum =
-        (vi32)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)inputs, (__m256i)weights));
-    /* Otherwise GCC starts every product first, and spills the accumulators. */
-    __asm__ volatile("" : "+x"(sum));
+    /* With intrinsics, GCC starts every product first, and spills the sums. */
+    vi32 products;
+    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                     : "+x"(sum), "=&x"(products)
+                     : "x"(inputs), "x"(weights));
     return sum;
 }
 
