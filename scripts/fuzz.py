@@ -60,7 +60,8 @@ def fuzz(name: str, arguments: argparse.Namespace) -> bool:
             command += [f"-max_total_time={seconds}", learnt, seeds]
         done = subprocess.run(command, cwd=scratch, capture_output=True, errors="replace")
     if done.returncode:
-        print(f"{name:8}found something:\n{done.stderr[-6000:]}", flush=True)
+        report = re.split(r"^#\d+\t.*\n", done.stderr, flags=re.MULTILINE)[-1]
+        print(f"{name:8}found something:\n{report}", flush=True)
         return False
     runs, edges = re.findall(r"#(\d+)\s+DONE +cov: (\d+)", done.stderr)[-1]
     print(f"{name:8}{int(runs):>12,} executions{int(edges):>8,} edges, no finding", flush=True)

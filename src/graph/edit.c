@@ -41,6 +41,13 @@ bool frl_layer_is_linked(const frl_layer *layer)
 
 void frl_use_set(frl_use *use, frl_tensor *tensor)
 {
+    /* A fused layer's members read what it does. */
+    for (size_t i = 0; use->layer && i < use->layer->member_count; i++) {
+        FRL_EACH_OPERAND (inner, use->layer->members[i]) {
+            if (inner->tensor == use->tensor)
+                inner->tensor = tensor;
+        }
+    }
     frl_use_unlist(use);
     use->tensor = tensor;
     if (!use->layer || frl_layer_is_linked(use->layer))

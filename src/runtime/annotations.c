@@ -87,17 +87,6 @@ frl_layer *frl_insert_copy(frl_tensor *x, const frl_kind *kind, frl_role role, f
     return copy;
 }
 
-void frl_redirect(frl_use *use, frl_tensor *tensor)
-{
-    for (size_t i = 0; use->layer && i < use->layer->member_count; i++) {
-        FRL_EACH_OPERAND (inner, use->layer->members[i]) {
-            if (inner->tensor == use->tensor)
-                inner->tensor = tensor;
-        }
-    }
-    frl_use_set(use, tensor);
-}
-
 frl_tensor *frl_owner_of(const frl_tensor *tensor, size_t *offset)
 {
     size_t sum = 0;

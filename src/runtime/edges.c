@@ -247,7 +247,7 @@ static void connect_inputs(frl_plan *plan, frl_layer *layer)
         else if (backend)
             form = readable_form(layer, input, &frl_task_of(layer)->needs[i]);
         if (form != input)
-            frl_redirect(&layer->inputs[i], form);
+            frl_use_set(&layer->inputs[i], form);
     }
 }
 

@@ -249,8 +249,6 @@ size_t frl_plan_add_region(frl_plan *plan, frl_region region);
 
 /* Adds a COPY of `x` into a new tensor of `kind`, before `next`, and returns it. */
 frl_layer *frl_insert_copy(frl_tensor *x, const frl_kind *kind, frl_role role, frl_layer *next);
-/* As frl_use_set, and also for the members of a fused layer. */
-void frl_redirect(frl_use *use, frl_tensor *tensor);
 /* The tensor whose memory this one lies in, which may be itself, and where in it. */
 frl_tensor *frl_owner_of(const frl_tensor *tensor, size_t *offset);
 /* For reports: the name of its kernel, or what the runtime does instead. */

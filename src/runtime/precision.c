@@ -61,7 +61,7 @@ void frl_bypass_border(frl_tensor *single)
         return;
     FRL_EACH_USE (use, single) {
         while (is_border(use->layer) && use->layer->outputs[0]->uses)
-            frl_redirect(use->layer->outputs[0]->uses, frl_input(single->producer, 0));
+            frl_use_set(use->layer->outputs[0]->uses, frl_input(single->producer, 0));
     }
 }
 

@@ -104,6 +104,22 @@ def test_half_precision_keeps_long_sums(backends):
     assert graphs.run_layer("pool", values, function="mean", options=options) == 20
 
 
+def test_a_fused_layer_follows_an_input_that_a_later_backend_rebuilds():
+    values = np.linspace(0, 0.8, 48, dtype=np.float32).reshape(2, 4, 3, 2)
+    graph = Graph()
+    x = graph.layer("unary", graph.input(values), function="atanh")
+    y = graph.layer(
+        "binary", graph.layer("matmul", x, x, transpose_b=1), np.float32(6), function="div"
+    )
+    runner = graph.finish(y).runner("cpu,ref", precision="fp16")
+    exact = np.arctanh(values)
+    assert relative_error(runner.run()[0], exact @ exact.swapaxes(2, 3) / 6) < 0.01
+    assert [layer["backend"] for layer in runner.explain()["layers"] if layer["op"] != "cast"] == [
+        "ref",
+        "cpu",
+    ]
+
+
 def custom_graph(values, name):
     graph = Graph()
     x = graph.layer("unary", graph.input(values, shape=[-1, 3]), function="neg")
