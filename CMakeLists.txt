@@ -51,6 +51,10 @@ target_include_directories(ferrule_static PUBLIC
 target_link_libraries(ferrule_static PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(ferrule_static PROPERTIES OUTPUT_NAME ferrule)
 
+set(page ${PROJECT_SOURCE_DIR}/src/runtime/explain.html)
+set_source_files_properties(src/runtime/explain_html.c PROPERTIES
+                            OBJECT_DEPENDS ${page} COMPILE_DEFINITIONS FRL_PAGE_PATH="${page}")
+
 add_library(ferrule SHARED $<TARGET_OBJECTS:ferrule_static>)
 target_include_directories(ferrule PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ferrule PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})

@@ -54,6 +54,14 @@ static const char *store_seconds(const char *value, void *field)
     return !*end && seconds > 0 && isfinite(seconds) ? NULL : "a number above 0";
 }
 
+static const char *store_bound(const char *value, void *field)
+{
+    char *end = NULL;
+    double number = strtod(value, &end);
+    *(optional_number *)field = (optional_number){true, number};
+    return *value && !*end && number >= 0 ? NULL : "a number from 0 up, with a decimal point";
+}
+
 static const char *store_channels(const char *value, void *field)
 {
     channel_values *channels = field;
@@ -103,6 +111,25 @@ static const flag flags[] = {
     {"output", 'o', "FILE", TAKES_FILE, store_text, FIELD(output), "the file to write"},
     {"labels", 0, "FILE", TAKES_RESULTS, store_text, FIELD(labels), "the classes, one to a line"},
     {"top", 0, "K", TAKES_RESULTS, store_count, FIELD(top), "show the K best classes (5)"},
+    {"tensor", 0, "NAME", TAKES_RESULTS, store_another, FIELD(tensors),
+     "also give this inner tensor, or this layer's"},
+    {"dump", 0, "DIR", TAKES_RESULTS, store_text, FIELD(dump), "as -o, and every inner tensor too"},
+    {"against", 0, "BACKENDS", TAKES_COMPARISON, store_text, FIELD(against),
+     "the other side's backends"},
+    {"against-option", 0, "KEY=VALUE", TAKES_COMPARISON, store_another, FIELD(against_options),
+     "an option in which the other side differs"},
+    {"unoptimised", 0, NULL, TAKES_COMPARISON, store_switch, FIELD(unoptimised),
+     "the other side runs no passes"},
+    {"expected", 0, "[NAME=]FILE", TAKES_COMPARISON, store_another, FIELD(expected),
+     "a .npy file, or a folder from -o or --dump"},
+    {"tolerance", 0, "T", TAKES_COMPARISON, store_bound, FIELD(tolerance),
+     "the relative error allowed (1e-4; integers 0)"},
+    {"save-case", 0, "FILE", TAKES_COMPARISON, store_text, FIELD(case_file),
+     "save the first layer that departs, with its inputs"},
+    {"html", 0, "FILE", TAKES_DRAWINGS, store_text, FIELD(html),
+     "time the layers, and write a page"},
+    {"dot", 0, "FILE", TAKES_DRAWINGS, store_text, FIELD(dot), "write a graph for Graphviz"},
+    {"trace", 0, "FILE", TAKES_TRACE, store_text, FIELD(trace), "write a trace for Perfetto"},
     {"runs", 0, "N", TAKES_DURATION, store_count, FIELD(runs), "stop after N timed runs"},
     {"seconds", 0, "S", TAKES_DURATION, store_seconds, FIELD(seconds),
      "stop after S seconds (1, unless --runs is given)"},
@@ -244,6 +271,9 @@ void arguments_free(arguments *parsed)
     free((void *)parsed->shapes.items);
     free((void *)parsed->plugins.items);
     free((void *)parsed->inputs.items);
+    free((void *)parsed->tensors.items);
+    free((void *)parsed->against_options.items);
+    free((void *)parsed->expected.items);
 }
 
 const char *option_given(const arguments *parsed, const char *key)
@@ -263,7 +293,7 @@ void print_flags(uint32_t groups)
             continue;
         char *form = row->letter ? format_text("-%c,", row->letter) : format_text("   ");
         append_text(&form, " --%s %s", row->name, row->value ? row->value : "");
-        print_line("  %-29s %s", form, row->help);
+        print_line("  %-30s %s", form, row->help);
         free(form);
     }
 }

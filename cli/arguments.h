@@ -12,6 +12,9 @@ typedef enum flag_group {
     TAKES_DURATION = 8,
     TAKES_CHECK = 16,
     TAKES_FILE = 32,
+    TAKES_DRAWINGS = 64,
+    TAKES_TRACE = 128,
+    TAKES_COMPARISON = 256,
 } flag_group;
 
 typedef struct text_list {
@@ -24,6 +27,11 @@ typedef struct channel_values {
     size_t count; /* 0 if not given */
     double values[3];
 } channel_values;
+
+typedef struct optional_number {
+    bool is_given;
+    double value;
+} optional_number;
 
 /* What is not given is zero. */
 typedef struct arguments {
@@ -45,9 +53,23 @@ typedef struct arguments {
     const char *output;
     const char *labels;
     uint64_t top;
+    text_list tensors;
+    const char *dump;
+    const char *draw;
+    optional_number threshold;
 
     uint64_t runs;
     double seconds;
+    const char *html;
+    const char *dot;
+    const char *trace;
+
+    const char *against;
+    text_list against_options;
+    bool unoptimised;
+    text_list expected;
+    optional_number tolerance;
+    const char *case_file;
 
     const char *check;
     uint64_t cases;

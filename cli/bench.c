@@ -3,18 +3,14 @@
 #include <string.h>
 
 #include "commands.h"
-#include "session.h"
-
-enum {
-    MOST_WARM_UP_RUNS = 10,
-    WARM_UP_MS = 100,
-    LEAST_DEFAULT_RUNS = 5,
-};
+#include "repeat.h"
 
 typedef struct timings {
+    session *opened;
     double first_ms;
     double *runs_ms; /* sorted, once they are all in */
     size_t count;
+    size_t capacity;
     double total_ms;
     uint64_t peak_bytes;
 } timings;
@@ -54,34 +50,23 @@ static uint64_t peak_resident_bytes(void)
     return kibibytes * 1024;
 }
 
-static bool is_enough(const arguments *given, size_t runs, double elapsed_ms)
+static frl_error *time_run(void *user)
 {
-    if (!given->runs && given->seconds == 0)
-        return runs >= LEAST_DEFAULT_RUNS && elapsed_ms >= 1000;
-    return runs == given->runs || (given->seconds > 0 && elapsed_ms >= 1000 * given->seconds);
+    timings *times = user;
+    if (times->count == times->capacity) {
+        times->capacity = 2 * times->capacity + 1024;
+        times->runs_ms = reallocate(times->runs_ms, times->capacity, sizeof *times->runs_ms);
+    }
+    TRY(session_run(times->opened, &times->runs_ms[times->count]));
+    times->total_ms += times->runs_ms[times->count++];
+    return NULL;
 }
 
 static frl_error *measure(session *opened, timings *times)
 {
-    TRY(session_run(opened, &times->first_ms));
-    double spent = times->first_ms;
-    for (int i = 0; i < MOST_WARM_UP_RUNS && spent < WARM_UP_MS; i++) {
-        double run_ms = 0;
-        TRY(session_run(opened, &run_ms));
-        spent += run_ms;
-    }
+    TRY(warm_up(opened, &times->first_ms));
     times->peak_bytes = peak_resident_bytes();
-
-    size_t capacity = 0;
-    double start = now_ms();
-    do {
-        if (times->count == capacity) {
-            capacity = 2 * capacity + 1024;
-            times->runs_ms = reallocate(times->runs_ms, capacity, sizeof *times->runs_ms);
-        }
-        TRY(session_run(opened, &times->runs_ms[times->count]));
-        times->total_ms += times->runs_ms[times->count++];
-    } while (!is_enough(opened->given, times->count, now_ms() - start));
+    TRY(repeat(opened->given, time_run, times));
     qsort(times->runs_ms, times->count, sizeof *times->runs_ms, shortest_first);
     return NULL;
 }
@@ -130,7 +115,7 @@ static void write_timings(const session *opened, const timings *times)
 static frl_error *bench(session *opened)
 {
     TRY(session_start(opened));
-    timings times = {0};
+    timings times = {opened};
     frl_error *error = measure(opened, &times);
     if (!error && opened->given->json)
         write_timings(opened, &times);

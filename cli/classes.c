@@ -30,7 +30,7 @@ static size_t count_classes(const frl_tensor *output)
 /* Among several outputs, it takes the labels, or --top without them, to single one out. */
 static bool find_scores(const session *opened, size_t label_count, size_t *index)
 {
-    size_t outputs = frl_network_output_count(opened->network);
+    size_t outputs = frl_graph_output_count(session_graph(opened));
     for (*index = 0; *index < outputs; ++*index) {
         const frl_tensor *output = frl_runner_output(opened->runner, *index);
         size_t classes = count_classes(output);

@@ -8,6 +8,8 @@ exit_status command_run(const arguments *given);
 exit_status command_info(const arguments *given);
 exit_status command_bench(const arguments *given);
 exit_status command_explain(const arguments *given);
+exit_status command_profile(const arguments *given);
+exit_status command_compare(const arguments *given);
 exit_status command_save(const arguments *given);
 exit_status command_backends(const arguments *given);
 

@@ -1,30 +1,6 @@
-#include <stdlib.h>
-
 #include "commands.h"
-#include "session.h"
-
-static void collect(void *stream, const char *text, size_t length)
-{
-    fwrite(text, 1, length, stream);
-}
-
-/* The report is gathered first, so that an error leaves no half of one on stdout. */
-static frl_error *print_report(const session *opened)
-{
-    char *report = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&report, &length);
-    frl_report_format format = opened->given->json ? FRL_REPORT_JSON : FRL_REPORT_TEXT;
-    frl_error *error = stream ? frl_runner_explain(opened->runner, format, collect, stream) : NULL;
-    if ((!stream || fclose(stream) != 0) && !error)
-        error = frl_error_create(FRL_ERROR_MEMORY, "there is no memory for the report");
-    if (!error && format == FRL_REPORT_JSON)
-        fputs(report, stdout);
-    else if (!error)
-        print_lines(stdout, report);
-    free(report);
-    return error;
-}
+#include "repeat.h"
+#include "report.h"
 
 /* A later stage is planned only once the values that it depends on are known. */
 static bool waits_for_values(const session *opened)
@@ -36,10 +12,35 @@ static bool waits_for_values(const session *opened)
     return frl_runner_counter(opened->runner, "stages") > 1;
 }
 
+/* The plan is worth seeing even if these inputs cannot be run. */
+static frl_error *save_page(session *opened)
+{
+    frl_profile *times = NULL;
+    frl_error *untimed = take_profile(opened, &times);
+    if (untimed)
+        note("the page has no times: %s", frl_error_message(untimed));
+    frl_error *error = report_save((reporter){opened->runner, untimed ? NULL : times},
+                                   FRL_REPORT_HTML, opened->given->html);
+    frl_error_free(untimed);
+    frl_profile_free(times);
+    return error;
+}
+
+static frl_error *report(session *opened)
+{
+    const arguments *given = opened->given;
+    reporter plan = {opened->runner};
+    TRY(report_save(plan, FRL_REPORT_DOT, given->dot));
+    if (given->html)
+        TRY(save_page(opened));
+    return given->json || !(given->html || given->dot) ? report_print(plan, given) : NULL;
+}
+
 static frl_error *explain(session *opened)
 {
     TRY(session_bind(opened));
-    bool inputs_matter = session_chose_sizes(opened) || opened->given->inputs.count > 0;
+    bool inputs_matter =
+        session_chose_sizes(opened) || opened->given->inputs.count > 0 || opened->given->html;
     if (inputs_matter)
         session_tell_inputs(opened, true);
     TRY(session_plan(opened, frl_runner_prepare));
@@ -48,7 +49,7 @@ static frl_error *explain(session *opened)
             session_tell_inputs(opened, true);
         TRY(frl_runner_run(opened->runner));
     }
-    return print_report(opened);
+    return report(opened);
 }
 
 exit_status command_explain(const arguments *given)

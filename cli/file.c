@@ -40,6 +40,12 @@ bool starts_with(const contents *file, const char *magic)
     return has_at(file, 0, magic);
 }
 
+bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 frl_error *make_folder(const char *path)
 {
     frl_error *error = NULL;
@@ -47,8 +53,7 @@ frl_error *make_folder(const char *path)
         if (path[end] != '/' && path[end] != '\0')
             continue;
         char *part = format_text("%.*s", (int)end, path);
-        struct stat status;
-        if (mkdir(part, 0777) != 0 && (stat(part, &status) != 0 || !S_ISDIR(status.st_mode)))
+        if (mkdir(part, 0777) != 0 && !is_folder(part))
             error = cannot("make the folder");
         free(part);
     }
@@ -58,6 +63,11 @@ frl_error *make_folder(const char *path)
 frl_error *draft_open(draft *file, const char *path)
 {
     *file = (draft){.path = format_text("%s", path)};
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        file->stream = fopen(path, "wb");
+        return file->stream ? NULL : cannot("write the file");
+    }
     char *temporary = format_text("%s.XXXXXX", path);
     int descriptor = mkstemp(temporary);
     if (descriptor < 0) {
@@ -78,7 +88,8 @@ frl_error *draft_open(draft *file, const char *path)
 
 frl_error *draft_close(draft *file)
 {
-    if (ferror(file->stream) || fflush(file->stream) != 0 || fsync(fileno(file->stream)) != 0)
+    if (ferror(file->stream) || fflush(file->stream) != 0 ||
+        (file->temporary && fsync(fileno(file->stream)) != 0))
         return cannot("write the file");
     int result = fclose(file->stream);
     file->stream = NULL;
@@ -87,7 +98,7 @@ frl_error *draft_close(draft *file)
 
 frl_error *draft_publish(draft *file)
 {
-    if (rename(file->temporary, file->path) != 0)
+    if (file->temporary && rename(file->temporary, file->path) != 0)
         return cannot("replace the file");
     free(file->temporary);
     file->temporary = NULL;
@@ -102,4 +113,18 @@ void draft_free(draft *file)
         unlink(file->temporary);
     free(file->temporary);
     free(file->path);
+}
+
+frl_error *file_write(const char *path, const contents *file)
+{
+    draft written;
+    frl_error *error = draft_open(&written, path);
+    if (!error) {
+        fwrite(file->bytes, 1, file->size, written.stream);
+        error = draft_close(&written);
+    }
+    if (!error)
+        error = draft_publish(&written);
+    draft_free(&written);
+    return error;
 }

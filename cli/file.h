@@ -14,10 +14,15 @@ frl_error *file_read(const char *path, contents *file);
 bool has_at(const contents *file, size_t offset, const char *magic);
 bool starts_with(const contents *file, const char *magic);
 
+/* Whole or not at all. */
+frl_error *file_write(const char *path, const contents *file);
+
+bool is_folder(const char *path);
 /* Makes the folder and its parents. */
 frl_error *make_folder(const char *path);
 
-/* A file that is written under a temporary name, so that it appears whole or not at all. */
+/* A file that is written under a temporary name, so that it appears whole or not at all. A pipe or
+ * a device is simply written to. */
 typedef struct draft {
     char *path;
     char *temporary;

@@ -3,7 +3,7 @@
 
 #include "classes.h"
 #include "commands.h"
-#include "npy.h"
+#include "outputs.h"
 #include "tensors.h"
 
 enum {
@@ -34,40 +34,6 @@ static summary summarise(const frl_tensor *tensor)
     return result;
 }
 
-static char *output_path(const session *opened, size_t index)
-{
-    const char *folder = opened->given->output;
-    return folder ? format_text("%s/output_%zu.npy", folder, index) : NULL;
-}
-
-static frl_error *write_draft(const session *opened, size_t index, draft *file)
-{
-    char *path = output_path(opened, index);
-    frl_error *error = draft_open(file, path);
-    free(path);
-    TRY(error);
-    npy_write(file->stream, frl_runner_output(opened->runner, index));
-    return draft_close(file);
-}
-
-/* No file is replaced until all are on the disk. */
-static frl_error *write_outputs(const session *opened)
-{
-    TRY(frl_error_wrap(make_folder(opened->given->output), "%s", opened->given->output));
-    size_t count = frl_network_output_count(opened->network);
-    draft *files = allocate(count, sizeof *files);
-    frl_error *error = NULL;
-    for (size_t step = 0; !error && step < 2 * count; step++) {
-        draft *file = &files[step % count];
-        error = step < count ? write_draft(opened, step, file) : draft_publish(file);
-        error = frl_error_wrap(error, "%s", file->path);
-    }
-    for (size_t i = 0; i < count; i++)
-        draft_free(&files[i]);
-    free(files);
-    return error;
-}
-
 static void print_values(const frl_tensor *output)
 {
     size_t count = frl_tensor_count(output);
@@ -88,10 +54,12 @@ static void print_values(const frl_tensor *output)
 
 static void print_results(const session *opened, const ranking *ranked, double run_ms)
 {
-    for (size_t i = 0; i < frl_network_output_count(opened->network); i++) {
+    size_t count = frl_network_output_count(opened->network);
+    size_t shown = opened->given->dump ? frl_graph_output_count(session_graph(opened)) : count;
+    for (size_t i = 0; i < shown; i++) {
         tensor_print("output", frl_runner_output(opened->runner, i));
         print_values(frl_runner_output(opened->runner, i));
-        char *path = output_path(opened, i);
+        char *path = result_path(opened, i);
         if (path)
             print_line("           written to %s", path);
         free(path);
@@ -104,6 +72,8 @@ static void print_results(const session *opened, const ranking *ranked, double r
                 print_line("%9zu. %-9.4g class %zu", place + 1, entry->score, entry->index);
         }
     }
+    if (opened->given->dump)
+        print_line("inner      %zu tensors written to %s", count - shown, opened->given->dump);
     session_print_backends(opened);
     print_line("time       %s for a first run, after %s to load and prepare",
                time_phrase(run_ms).text, time_phrase(opened->load_ms + opened->prepare_ms).text);
@@ -122,7 +92,7 @@ static void write_ranking(json *out, const ranking *ranked)
     json_end(out);
 }
 
-static void write_results(const session *opened, const ranking *ranked, double run_ms)
+static void write_json(const session *opened, const ranking *ranked, double run_ms)
 {
     json out = {0};
     session_begin_json(opened, &out);
@@ -135,7 +105,7 @@ static void write_results(const session *opened, const ranking *ranked, double r
         json_number(&out, "max", values.greatest);
         json_number(&out, "mean", values.mean);
         json_integer(&out, "nan_count", (int64_t)values.nans);
-        char *path = output_path(opened, i);
+        char *path = result_path(opened, i);
         json_text(&out, "file", path);
         free(path);
         if (i == ranked->output && ranked->count > 0)
@@ -154,11 +124,10 @@ static frl_error *run_and_report(session *opened, const text_lines *labels)
     double run_ms = 0;
     TRY(session_start(opened));
     TRY(session_run(opened, &run_ms));
-    if (opened->given->output)
-        TRY(write_outputs(opened));
+    TRY(write_results(opened));
     ranking ranked = rank_classes(opened, labels);
     if (opened->given->json)
-        write_results(opened, &ranked, run_ms);
+        write_json(opened, &ranked, run_ms);
     else
         print_results(opened, &ranked, run_ms);
     free(ranked.best);
@@ -177,5 +146,7 @@ static frl_error *run(session *opened)
 
 exit_status command_run(const arguments *given)
 {
+    if (given->dump && given->output)
+        return conclude(bad_usage("--dump writes the outputs too, so leave -o out"));
     return with_model(given, run);
 }

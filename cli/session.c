@@ -11,26 +11,41 @@ static void show_message(void *user, frl_severity severity, const char *message)
         note("%s%s", severity >= FRL_LOG_WARNING ? "warning: " : "", message);
 }
 
-static frl_error *set_pair(frl_options *options, const char *pair, char **plugins)
+frl_error *option_from_pair(frl_options *options, const char *pair)
 {
     const char *equals = strchr(pair, '=');
     if (!equals)
-        return bad_usage("-O takes KEY=VALUE, not '%s'", pair);
+        return bad_usage("an option is KEY=VALUE, not '%s'", pair);
     char *key = format_text("%.*s", (int)(equals - pair), pair);
-    frl_error *error = NULL;
-    if (strcmp(key, "plugins") == 0)
-        append_text(plugins, ":%s", equals + 1);
-    else
-        error = frl_options_set(options, key, equals + 1);
+    frl_error *error = frl_options_set(options, key, equals + 1);
     free(key);
     return error;
+}
+
+static frl_error *set_pair(frl_options *options, const char *pair, char **plugins)
+{
+    if (strncmp(pair, "plugins=", strlen("plugins=")) != 0)
+        return option_from_pair(options, pair);
+    append_text(plugins, ":%s", pair + strlen("plugins="));
+    return NULL;
+}
+
+static frl_error *ask_for_tensors(const arguments *given, frl_options *options)
+{
+    for (size_t i = 0; i < given->tensors.count; i++) {
+        char *key = format_text("output.%s", given->tensors.items[i]);
+        frl_error *error = frl_options_set(options, key, "1");
+        free(key);
+        TRY(error);
+    }
+    return given->dump ? frl_options_set(options, "all_outputs", "1") : NULL;
 }
 
 frl_error *options_from_flags(const arguments *given, frl_options **options)
 {
     TRY(frl_options_create(options));
     frl_options_set_logger(*options, show_message, NULL);
-    frl_error *error = NULL;
+    frl_error *error = ask_for_tensors(given, *options);
     char *plugins = NULL;
     for (size_t i = 0; !error && i < given->options.count; i++)
         error = set_pair(*options, given->options.items[i], &plugins);
@@ -102,7 +117,7 @@ exit_status with_model(const arguments *given, frl_error *(*work)(session *opene
     frl_network_free(opened.network);
     frl_model_free(opened.model);
     frl_options_free(opened.options);
-    return conclude(error);
+    return !error && opened.found_difference ? STATUS_DIFFERENT : conclude(error);
 }
 
 frl_error *session_bind(session *opened)

@@ -15,8 +15,10 @@ typedef struct session {
     size_t input_count;
     double load_ms;
     double prepare_ms;
+    bool found_difference;
 } session;
 
+frl_error *option_from_pair(frl_options *options, const char *pair);
 /* Everything but --shape, which needs the model. Free the options also after an error. */
 frl_error *options_from_flags(const arguments *given, frl_options **options);
 

@@ -291,6 +291,9 @@ FRL_API void frl_runner_watch(frl_runner *runner, frl_watch_fn *watcher, void *u
 typedef enum frl_report_format {
     FRL_REPORT_TEXT = 0,
     FRL_REPORT_JSON = 1,
+    FRL_REPORT_HTML = 2,  /* one page that needs no other file */
+    FRL_REPORT_DOT = 3,   /* for Graphviz */
+    FRL_REPORT_TRACE = 4, /* of a profile (inspect.h), for Perfetto */
 } frl_report_format;
 
 typedef void frl_write_fn(void *user, const char *text, size_t length);

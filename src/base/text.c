@@ -119,14 +119,14 @@ static frl_figure with_point(frl_figure figure)
 
 frl_figure frl_digits(double value, int digits)
 {
-    frl_figure figure;
+    frl_figure figure = {0};
     snprintf(figure.text, sizeof figure.text, "%.*g", digits, value);
     return with_point(figure);
 }
 
 frl_figure frl_decimals(double value, int decimals)
 {
-    frl_figure figure;
+    frl_figure figure = {0};
     snprintf(figure.text, sizeof figure.text, "%.*f", decimals, value);
     return with_point(figure);
 }

@@ -87,23 +87,35 @@ static void gather_chapters(frl_report *report)
     }
 }
 
-frl_error *frl_runner_explain(frl_runner *runner, frl_report_format format, frl_write_fn *write,
-                              void *user)
+frl_error *frl_explain(frl_runner *runner, frl_report_format format, const char *times,
+                       frl_write_fn *write, void *user)
 {
+    static void (*const writers[])(const frl_report *report) = {
+        [FRL_REPORT_TEXT] = frl_explain_text,
+        [FRL_REPORT_JSON] = frl_explain_json,
+        [FRL_REPORT_HTML] = frl_explain_html,
+        [FRL_REPORT_DOT] = frl_explain_dot,
+    };
     const frl_network *network = runner->network;
-    if (format != FRL_REPORT_TEXT && format != FRL_REPORT_JSON)
-        return frl_error_create(FRL_ERROR_ARGUMENT, "%d is not a format of report", format);
+    if ((size_t)format >= FRL_COUNT_OF(writers))
+        return frl_error_create(FRL_ERROR_ARGUMENT, "a plan has no report in format %d", format);
     if (!runner->pass)
         FRL_TRY(frl_runner_prepare(runner));
     frl_text text = {.allocator = network->allocator};
-    frl_report report = {runner, &text};
+    frl_report report = {runner, &text, times};
     report.chapters = frl_allocate(network->allocator, network->stage_count * sizeof(frl_chapter));
     if (!report.chapters)
         return frl_out_of_memory();
     gather_chapters(&report);
     frl_read_counters(runner, report.counters);
 
-    (format == FRL_REPORT_JSON ? frl_explain_json : frl_explain_text)(&report);
+    writers[format](&report);
     frl_release(network->allocator, report.chapters);
     return frl_text_deliver(&text, write, user);
+}
+
+frl_error *frl_runner_explain(frl_runner *runner, frl_report_format format, frl_write_fn *write,
+                              void *user)
+{
+    return frl_explain(runner, format, NULL, write, user);
 }

@@ -1,4 +1,4 @@
-/* What the two forms of frl_runner_explain share. */
+/* What the forms of frl_runner_explain share. */
 #ifndef FRL_RUNTIME_EXPLAIN_H
 #define FRL_RUNTIME_EXPLAIN_H
 
@@ -15,6 +15,7 @@ typedef struct frl_chapter {
 typedef struct frl_report {
     const frl_runner *runner;
     frl_text *text;
+    const char *times; /* a profile as JSON, or NULL */
     uint64_t counters[FRL_COUNTER_COUNT];
     size_t chapter_count;
     frl_chapter *chapters;
@@ -52,5 +53,10 @@ void frl_json_network(frl_text *text, const frl_network *network);
 
 void frl_explain_text(const frl_report *report);
 void frl_explain_json(const frl_report *report);
+void frl_explain_html(const frl_report *report);
+void frl_explain_dot(const frl_report *report);
+/* As frl_runner_explain, with times for the page. */
+frl_error *frl_explain(frl_runner *runner, frl_report_format format, const char *times,
+                       frl_write_fn *write, void *user);
 
 #endif

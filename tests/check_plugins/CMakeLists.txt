@@ -5,3 +5,7 @@ foreach(name planted planted_device)
 endforeach()
 target_sources(planted_device PRIVATE device_memory.c)
 target_compile_definitions(planted_device PRIVATE DEVICE_MEMORY)
+
+# The cpu backend with a fault in one layer, for `ferrule compare` to find.
+add_library(faulty MODULE faulty.c)
+target_link_libraries(faulty PRIVATE ferrule)

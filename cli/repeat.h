@@ -1,0 +1,16 @@
+/* Running a model again and again, for as long as --runs and --seconds say. */
+#ifndef CLI_REPEAT_H
+#define CLI_REPEAT_H
+
+#include <ferrule/inspect.h>
+
+#include "session.h"
+
+/* Runs once, and then up to ten more times. */
+frl_error *warm_up(session *opened, double *first_ms);
+/* Calls `run` at least once, and shows progress if stderr is a terminal. */
+frl_error *repeat(const arguments *given, frl_error *(*run)(void *user), void *user);
+/* Warms up, profiles and measures the ceilings. Free the profile also after an error. */
+frl_error *take_profile(session *opened, frl_profile **profile);
+
+#endif

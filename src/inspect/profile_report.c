@@ -1,0 +1,250 @@
+/* A profile as text, as JSON, whose keys docs/profiling.md describes, or as a trace. */
+#include <math.h>
+
+#include "base/json.h"
+#include "inspect/profile.h"
+#include "runtime/explain.h"
+
+static uint64_t total_ns(const frl_profile *self)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < self->account_count; i++)
+        total += self->accounts[i]->is.time_ns;
+    return total;
+}
+
+/* As frl_runner_explain numbers it, or SIZE_MAX if the last run left its stage out. */
+static size_t step_of(const frl_profile *self, const frl_account *account)
+{
+    size_t step = account->key.step;
+    for (size_t i = 0; i < account->key.stage; i++) {
+        const frl_plan *plan = frl_runner_last_plan(self->runner, i);
+        step += plan ? plan->step_count : 0;
+    }
+    return account->is.calls ? step : SIZE_MAX;
+}
+
+/* ---- Text ---- */
+
+static frl_figure milliseconds(uint64_t nanoseconds)
+{
+    return frl_decimals((double)nanoseconds / 1e6, 4);
+}
+
+static frl_figure percent(double share)
+{
+    frl_figure figure = isfinite(share) ? frl_decimals(100 * fmin(share, 1e6), 1) : (frl_figure){0};
+    if (*figure.text)
+        figure.text[strlen(figure.text)] = '%';
+    return figure;
+}
+
+static void print_account(frl_text *text, const frl_profile *self, const frl_account *account,
+                          uint64_t total)
+{
+    const frl_cost *cost = &account->is;
+    const char *bound = account->is_bound_by_memory ? "bytes" : "MACs";
+    if (!cost->calls)
+        return;
+    frl_text_print(text, "%5zu %9s %6s  %-8s %-26s %8s %10s %7s %-5s ", step_of(self, account),
+                   milliseconds(cost->time_ns).text,
+                   percent((double)cost->time_ns / (double)total).text, cost->backend,
+                   frl_one_line(cost->kernel).text,
+                   cost->macs ? frl_decimals((double)cost->macs / 1e6, 2).text : "",
+                   frl_size_text(cost->bytes).text, percent(cost->ceiling_share).text,
+                   isfinite(cost->ceiling_share) ? bound : "");
+    frl_text_print(text, "%s", frl_one_line(frl_layer_label_of(account->origins).text).text);
+    if (account->origins.count > 1)
+        frl_text_print(text, " and %zu more", account->origins.count - 1);
+    if (cost->calls > 1)
+        frl_text_print(text, ", %zu times", (size_t)cost->calls);
+    if (cost->device_ns)
+        frl_text_print(text, ", %s ms on the device", milliseconds(cost->device_ns).text);
+    frl_text_print(text, "\n");
+}
+
+typedef struct kind {
+    const frl_account *first;
+    size_t steps;
+    uint64_t time_ns;
+} kind;
+
+/* The kinds of step, the slowest first. */
+static void print_kinds(frl_text *text, const frl_profile *self, uint64_t total)
+{
+    kind kinds[128];
+    size_t count = 0;
+    for (size_t i = 0; i < self->account_count; i++) {
+        const frl_account *account = self->accounts[i];
+        size_t place = 0;
+        while (place < count && (strcmp(kinds[place].first->op, account->op) != 0 ||
+                                 strcmp(kinds[place].first->is.backend, account->is.backend) != 0))
+            place++;
+        if (place == FRL_COUNT_OF(kinds))
+            continue;
+        if (place == count)
+            kinds[count++] = (kind){account};
+        kind grown = {kinds[place].first, kinds[place].steps + 1,
+                      kinds[place].time_ns + account->is.time_ns};
+        for (; place && kinds[place - 1].time_ns < grown.time_ns; place--)
+            kinds[place] = kinds[place - 1];
+        kinds[place] = grown;
+    }
+    frl_text_print(text, "\n%5s %9s %6s  %-8s %s\n", "steps", "ms", "share", "backend", "layer");
+    for (const kind *each = kinds; each < kinds + count; each++)
+        frl_text_print(text, "%5zu %9s %6s  %-8s %s\n", each->steps,
+                       milliseconds(each->time_ns).text,
+                       percent((double)each->time_ns / (double)total).text, each->first->is.backend,
+                       each->first->op);
+}
+
+static void print_profile(frl_text *text, const frl_profile *self)
+{
+    uint64_t total = total_ns(self);
+    frl_text_print(text, "%5s %9s %6s  %-8s %-26s %8s %10s %13s %s\n", "step", "ms", "share",
+                   "backend", "kernel", "M MACs", "bytes", "of ceiling ", "from the model's");
+    for (size_t i = 0; i < self->account_count; i++)
+        print_account(text, self, self->accounts[i], total);
+    print_kinds(text, self, total);
+    frl_text_print(text, "\n");
+    for (size_t i = 0; i < self->ceiling_count; i++) {
+        const frl_ceiling *ceiling = &self->ceilings[i];
+        if (ceiling->per_second > 0)
+            frl_text_print(text, "ceiling    %s: %s G %s%s a second\n", ceiling->backend,
+                           frl_decimals(ceiling->per_second / 1e9, 1).text,
+                           ceiling->type ? frl_type_name(ceiling->type) : "bytes",
+                           ceiling->type ? " MACs" : "");
+    }
+    frl_text_print(text, "total      %s ms in the steps, of %s ms; medians of %zu runs\n",
+                   milliseconds(total).text, milliseconds(self->run_ns).text,
+                   FRL_MIN(self->run_times.count, FRL_KEPT_RUNS));
+}
+
+/* ---- JSON ---- */
+
+static void put_work(frl_text *text, const frl_account *account)
+{
+    frl_json_string(text, "op", account->op);
+    frl_json_string(text, "backend", account->is.backend);
+    frl_json_string(text, "kernel", account->is.kernel);
+    frl_json_number(text, "macs", account->is.macs);
+    frl_json_number(text, "bytes", account->is.bytes);
+    frl_json_origins(text, "origins", account->origins);
+}
+
+static void put_account(frl_text *text, const frl_profile *self, const frl_account *account,
+                        uint64_t total)
+{
+    const frl_cost *cost = &account->is;
+    const char *bound = account->is_bound_by_memory ? "bytes" : "macs";
+    frl_json_begin(text, NULL, "\n{");
+    frl_json_real(text, "step", cost->calls ? (double)step_of(self, account) : NAN);
+    frl_json_string(text, "name", cost->name);
+    frl_json_real(text, "time_ms", (double)cost->time_ns / 1e6);
+    frl_json_real(text, "device_ms", (double)cost->device_ns / 1e6);
+    frl_json_real(text, "share", (double)cost->time_ns / (double)total);
+    frl_json_number(text, "calls", cost->calls);
+    frl_json_real(text, "ceiling_share", cost->ceiling_share);
+    frl_json_string(text, "bound_by", isfinite(cost->ceiling_share) ? bound : NULL);
+    put_work(text, account);
+    frl_json_end(text, "}");
+}
+
+static void put_profile(frl_text *text, const frl_profile *self)
+{
+    uint64_t total = total_ns(self);
+    frl_json_begin(text, NULL, "{");
+    frl_json_network(text, self->runner->network);
+    frl_json_number(text, "runs", FRL_MIN(self->run_times.count, FRL_KEPT_RUNS));
+    frl_json_real(text, "run_ms", (double)self->run_ns / 1e6);
+    frl_json_real(text, "total_ms", (double)total / 1e6);
+    frl_json_begin(text, "ceilings", "[");
+    for (const frl_ceiling *each = self->ceilings;
+         each && each < self->ceilings + self->ceiling_count; each++) {
+        frl_json_begin(text, NULL, "{");
+        frl_json_string(text, "backend", each->backend);
+        frl_json_string(text, "of", each->type ? frl_type_name(each->type) : "bytes");
+        frl_json_real(text, "per_second", each->per_second > 0 ? each->per_second : NAN);
+        frl_json_end(text, "}");
+    }
+    frl_json_end(text, "]");
+    frl_json_begin(text, "layers", "[");
+    for (size_t i = 0; i < self->account_count; i++)
+        put_account(text, self, self->accounts[i], total);
+    frl_json_end(text, "]}\n");
+}
+
+/* ---- The Trace Event format, in which times are microseconds ---- */
+
+enum {
+    STEPS_TRACK = 1,
+    BACKENDS_TRACK = 2,
+};
+
+static void begin_event(frl_text *text, const char *name, const char *phase, int track)
+{
+    frl_json_begin(text, NULL, "\n{");
+    frl_json_string(text, "name", name);
+    frl_json_string(text, "ph", phase);
+    frl_json_number(text, "pid", 1);
+    frl_json_number(text, "tid", (uint64_t)track);
+}
+
+static void name_track(frl_text *text, int track, const char *name)
+{
+    begin_event(text, "thread_name", "M", track);
+    frl_json_begin(text, "args", "{");
+    frl_json_string(text, "name", name);
+    frl_json_end(text, "}}");
+}
+
+static void put_times(frl_text *text, double start_ns, uint64_t duration_ns)
+{
+    frl_json_real(text, "ts", fmax(start_ns, 0) / 1e3);
+    frl_json_real(text, "dur", (double)duration_ns / 1e3);
+}
+
+static void put_trace(frl_text *text, const frl_profile *self)
+{
+    frl_json_begin(text, NULL, "{");
+    frl_json_begin(text, "traceEvents", "[");
+    name_track(text, STEPS_TRACK, "steps");
+    name_track(text, BACKENDS_TRACK, "timed by backends");
+    begin_event(text, "run", "X", STEPS_TRACK);
+    put_times(text, 0, self->last_run_ns);
+    frl_json_end(text, "}");
+    for (size_t i = 0; i < self->span_count; i++) {
+        const frl_span *span = &self->spans[i];
+        const frl_cost *cost = &span->account->is;
+        if (span->nested_name)
+            begin_event(text, span->nested_name, "X", BACKENDS_TRACK);
+        else
+            begin_event(text, *cost->name ? cost->name : span->account->op, "X", STEPS_TRACK);
+        frl_json_string(text, "cat", cost->backend);
+        put_times(text, (double)(int64_t)(span->start_ns - self->start_ns), span->duration_ns);
+        frl_json_begin(text, "args", "{");
+        put_work(text, span->account);
+        frl_json_end(text, "}}");
+    }
+    frl_json_end(text, "]}\n");
+}
+
+frl_error *frl_profile_report(frl_profile *profile, frl_report_format format, frl_write_fn *write,
+                              void *user)
+{
+    frl_text text = {.allocator = profile->runner->network->allocator};
+    frl_profile_settle(profile);
+    if (format == FRL_REPORT_TEXT)
+        print_profile(&text, profile);
+    else if (format == FRL_REPORT_TRACE)
+        put_trace(&text, profile);
+    else if (format == FRL_REPORT_JSON || format == FRL_REPORT_HTML)
+        put_profile(&text, profile);
+    else
+        return frl_error_create(FRL_ERROR_ARGUMENT, "a profile has no report in format %d", format);
+    if (format != FRL_REPORT_HTML || text.failed)
+        return frl_text_deliver(&text, write, user);
+    frl_error *error = frl_explain(profile->runner, format, text.characters, write, user);
+    frl_text_free(&text);
+    return error;
+}
