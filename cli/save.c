@@ -3,17 +3,8 @@
 
 static frl_error *save(session *opened)
 {
-    const arguments *given = opened->given;
-    TRY(frl_model_save(opened->model, given->output));
-    if (!given->json) {
-        print_line("saved      %s", given->output);
-        return NULL;
-    }
-    json out = {0};
-    json_object(&out, NULL);
-    json_text(&out, "model", given->model);
-    json_text(&out, "file", given->output);
-    json_end(&out);
+    TRY(frl_model_save(opened->model, opened->given->output));
+    session_tell_written(opened, "saved");
     return NULL;
 }
 

@@ -229,3 +229,17 @@ void session_begin_json(const session *opened, json *out)
     }
     json_end(out);
 }
+
+void session_tell_written(const session *opened, const char *verb)
+{
+    const arguments *given = opened->given;
+    if (!given->json) {
+        print_line("%-10s %s", verb, given->output);
+        return;
+    }
+    json out = {0};
+    json_object(&out, NULL);
+    json_text(&out, "model", given->model);
+    json_text(&out, "file", given->output);
+    json_end(&out);
+}

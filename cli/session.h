@@ -39,6 +39,8 @@ frl_error *session_run(session *opened, double *milliseconds);
 
 /* Says where the inputs came from: on stdout, or as notes where that is taken. */
 void session_tell_inputs(const session *opened, bool as_notes);
+/* Reports the file of -o, after a word such as "saved". */
+void session_tell_written(const session *opened, const char *verb);
 /* Tells of the backends and their devices. */
 void session_print_backends(const session *opened);
 /* Opens the document, and writes the model, backends and inputs. */

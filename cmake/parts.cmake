@@ -26,6 +26,9 @@ choose_parts(backends FERRULE_BACKENDS src/backends/*/CMakeLists.txt ref)
 if(NOT backends)
   message(FATAL_ERROR "FERRULE_BACKENDS must name at least one backend")
 endif()
+if("tosa" IN_LIST backends AND NOT "tosa" IN_LIST formats)
+  list(APPEND formats tosa) # the backend reads what it has lowered
+endif()
 
 foreach(name ${formats})
   string(TOUPPER ${name} upper)

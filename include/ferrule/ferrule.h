@@ -149,6 +149,11 @@ FRL_FALLIBLE frl_error *frl_model_open_memory(const void *bytes, size_t size,
 FRL_API void frl_model_free(frl_model *model);
 /* Writes the model, whole or not at all, in Ferrule's own format, which frl_model_open reads. */
 FRL_FALLIBLE frl_error *frl_model_save(const frl_model *model, const char *path);
+/* Writes one signature, whole or not at all, as a TOSA 1.0 file. Of the options, `signature`,
+ * `shape.NAME`, `optimise` and `rounding` apply, the last with the default "fixed". The error lists
+ * every layer that cannot be lowered. */
+FRL_FALLIBLE frl_error *frl_model_export_tosa(frl_model *model, const frl_options *options,
+                                              const char *path);
 /* "tflite", "onnx", "tosa", "ferrule" if it was saved, or "built" for a graph made with graph.h. */
 FRL_API const char *frl_model_format(const frl_model *model);
 /* A model has at least one entry point. The option `signature` chooses; the default is the first.

@@ -7,7 +7,7 @@ outputs = net.run([picture])
 from ferrule._core import version as __version__
 from ferrule._errors import Error
 from ferrule._files import delegate_path
-from ferrule._network import Event, Network, Runner, TensorInfo, load
+from ferrule._network import Event, Network, Runner, TensorInfo, export_tosa, load
 
 __all__ = [
     "Error",
@@ -17,5 +17,6 @@ __all__ = [
     "TensorInfo",
     "__version__",
     "delegate_path",
+    "export_tosa",
     "load",
 ]

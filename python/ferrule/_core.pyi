@@ -6,6 +6,8 @@ from ferrule._arrays import Description, Inputs, Shape
 
 version: str
 
+def export_tosa(source: bytes, is_path: bool, options: dict[bytes, bytes], path: bytes, /) -> None: ...
+
 @final
 class Network:
     inputs: tuple[Description, ...]

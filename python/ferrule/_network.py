@@ -166,12 +166,27 @@ def load(
         settings["backends"] = backends
     if threads is not None:
         settings["threads"] = threads
+    return _open(*_source_of(model), encode_options(settings))
+
+
+def export_tosa(
+    model: Source, path: str | os.PathLike[str], options: Mapping[str, OptionValue] | None = None
+) -> None:
+    """Lowers a model to one TOSA 1.0 graph, and writes that file whole or not at all."""
+    target = os.fsencode(path)
+    if b"\0" in target:
+        raise Error("the path to write holds a NUL character", "io")
+    _core.export_tosa(*_source_of(model), encode_options(options or {}), target)
+
+
+def _source_of(model: Source) -> tuple[bytes, bool]:
+    """The model's contents or its path, and whether it is the path."""
     if isinstance(model, bytes | bytearray | memoryview):
-        return _open(bytes(model), False, encode_options(settings))
+        return bytes(model), False
     path = os.fsencode(model)
     if b"\0" in path:
         raise Error("the path holds a NUL character; give a model's contents as bytes", "io")
-    return _open(path, True, encode_options(settings))
+    return path, True
 
 
 def _open(source: bytes, is_path: bool, options: dict[bytes, bytes]) -> Network:

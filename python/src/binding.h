@@ -36,6 +36,9 @@ extern PyType_Spec network_spec;
 extern PyType_Spec runner_spec;
 extern PyObject *network_type;
 
+/* _core.export_tosa(source, is_path, options, path) */
+PyObject *export_tosa(PyObject *module, PyObject *arguments);
+
 /* Raises ferrule.Error, frees `error` and returns NULL. */
 PyObject *raise_error(frl_error *error);
 PyObject *raise_message(frl_code code, const char *message);

@@ -74,7 +74,13 @@ static bool import_helpers(void)
     return true;
 }
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ferrule._core", .m_size = -1};
+static PyMethodDef functions[] = {
+    {"export_tosa", export_tosa, METH_VARARGS},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ferrule._core", .m_size = -1,
+                                 .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__core(void);
 

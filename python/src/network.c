@@ -52,6 +52,36 @@ static bool has_loop(const frl_graph *graph)
     return false;
 }
 
+static frl_error *open_model(const char *source, size_t size, bool is_path,
+                             const frl_options *options, frl_model **model)
+{
+    return is_path ? frl_model_open(source, options, model)
+                   : frl_model_open_memory(source, size, options, model);
+}
+
+PyObject *export_tosa(PyObject *module, PyObject *arguments)
+{
+    const char *source, *path;
+    Py_ssize_t size;
+    int is_path;
+    PyObject *settings;
+    if (!PyArg_ParseTuple(arguments, "y#pO!y", &source, &size, &is_path, &PyDict_Type, &settings,
+                          &path))
+        return NULL;
+    frl_options *options = make_options(settings);
+    if (!options)
+        return NULL;
+    frl_model *model = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    frl_error *error = open_model(source, (size_t)size, is_path, options, &model);
+    if (!error)
+        error = frl_model_export_tosa(model, options, path);
+    frl_model_free(model);
+    frl_options_free(options);
+    PyEval_RestoreThread(thread);
+    return error ? raise_error(error) : Py_NewRef(Py_None);
+}
+
 static bool open_network(network_object *self, bool is_path, const frl_options *options)
 {
     const char *bytes = PyBytes_AsString(self->source);
@@ -59,8 +89,7 @@ static bool open_network(network_object *self, bool is_path, const frl_options *
     frl_model *model = NULL;
 
     PyThreadState *thread = PyEval_SaveThread();
-    frl_error *error = is_path ? frl_model_open(bytes, options, &model)
-                               : frl_model_open_memory(bytes, size, options, &model);
+    frl_error *error = open_model(bytes, size, is_path, options, &model);
     if (!error)
         error = frl_network_create(model, options, &self->network);
     for (size_t i = 0; !error && i < frl_model_signature_count(model); i++)

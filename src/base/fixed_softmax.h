@@ -16,6 +16,9 @@ enum {
     /* A 16-bit softmax's table holds two curves: exp on -10..0, then 1 / (1 + x) on 0..1. */
     FRL_CURVE_POINTS = 513,
     FRL_SOFTMAX16_ENTRIES = 2 * FRL_CURVE_POINTS,
+    /* The first estimate of 1 / x is 48/17 - 32/17 x, with 29 bits of fraction. */
+    FRL_NEWTON_START = 1515870810,
+    FRL_NEWTON_SLOPE = -1010580540,
 };
 
 /* The product of two numbers with 31 bits of fraction, ties upward. */
@@ -41,7 +44,7 @@ static inline frl_multiplier frl_softmax8_divisor(int64_t sum, int output_bits)
 {
     int zeros = __builtin_clzll((uint64_t)sum);
     int64_t half = (int64_t)((uint64_t)sum << zeros >> 33); /* from a half up to 1 */
-    int64_t estimate = 1515870810 + frl_fraction_product(half, -1010580540); /* 48/17, 32/17 */
+    int64_t estimate = FRL_NEWTON_START + frl_fraction_product(half, FRL_NEWTON_SLOPE);
     for (int step = 0; step < 3; step++) {
         int64_t error = (1 << 29) - frl_fraction_product(half, estimate);
         estimate += 4 * frl_fraction_product(estimate, error);

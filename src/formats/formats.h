@@ -13,10 +13,12 @@
 bool frl_is_saved(const uint8_t *bytes, size_t size);
 bool frl_is_tflite(const uint8_t *bytes, size_t size);
 bool frl_is_onnx(const uint8_t *bytes, size_t size);
+bool frl_is_tosa(const uint8_t *bytes, size_t size);
 
 frl_error *frl_read_saved(frl_model *model, const uint8_t *bytes, size_t size);
 frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size);
 frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size);
+frl_error *frl_read_tosa(frl_model *model, const uint8_t *bytes, size_t size);
 
 /* What bytes in none of those formats are instead, such as "a picture"; or NULL. */
 const char *frl_mistaken_for_model(const uint8_t *bytes, size_t size);

@@ -13,6 +13,9 @@ static const format formats[] = {
 #ifdef FRL_READS_TFLITE
     {"tflite", frl_is_tflite, frl_read_tflite},
 #endif
+#ifdef FRL_READS_TOSA
+    {"tosa", frl_is_tosa, frl_read_tosa},
+#endif
 #ifdef FRL_READS_ONNX
     {"onnx", frl_is_onnx, frl_read_onnx},
 #endif

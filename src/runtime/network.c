@@ -107,10 +107,10 @@ static frl_error *prepare(frl_network *network)
     network->resolver =
         (frl_resolver){network, frl_option_is(network->options, "rounding", "fixed"),
                        frl_evaluate_layer, infer_custom, network->memory_limit};
-    return frl_model_wrap_error(network->model, prepare_model(network));
+    return NULL;
 }
 
-frl_error *frl_network_create(frl_model *model, const frl_options *options, frl_network **network)
+frl_error *frl_network_begin(frl_model *model, const frl_options *options, frl_network **network)
 {
     *network = NULL;
     if (!model)
@@ -133,6 +133,17 @@ frl_error *frl_network_create(frl_model *model, const frl_options *options, frl_
         frl_network_free(created);
     else
         *network = created;
+    return error;
+}
+
+frl_error *frl_network_create(frl_model *model, const frl_options *options, frl_network **network)
+{
+    FRL_TRY(frl_network_begin(model, options, network));
+    frl_error *error = frl_model_wrap_error(model, prepare_model(*network));
+    if (error) {
+        frl_network_free(*network);
+        *network = NULL;
+    }
     return error;
 }
 

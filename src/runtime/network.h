@@ -44,8 +44,12 @@ struct frl_network {
     frl_store store;
 };
 
+/* A network with its backends open, and no graph yet. */
+frl_error *frl_network_begin(frl_model *model, const frl_options *options, frl_network **network);
 frl_network *frl_network_retain(frl_network *network);
 
+/* The model's graph that the options name. */
+frl_error *frl_choose_signature(const frl_network *network, const frl_graph **graph);
 /* Makes `graph` from the model's: the chosen signature, with the shapes that the options give, and
  * with all folded and resolved that can be before the inputs are known (simplify.c). */
 frl_error *frl_simplify(frl_network *network);

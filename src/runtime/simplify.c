@@ -5,7 +5,7 @@
 #include "runtime/network.h"
 #include "runtime/refusals.h"
 
-static frl_error *choose_signature(const frl_network *network, const frl_graph **graph)
+frl_error *frl_choose_signature(const frl_network *network, const frl_graph **graph)
 {
     const frl_model *model = network->model;
     frl_suggestion suggestion = {.wanted = frl_option(network->options, "signature")};
@@ -182,7 +182,7 @@ static void copy_state_updates(frl_network *network, const frl_copier *copier,
 frl_error *frl_simplify(frl_network *network)
 {
     const frl_graph *source = NULL;
-    FRL_TRY(choose_signature(network, &source));
+    FRL_TRY(frl_choose_signature(network, &source));
     FRL_TRY(check_operators(network, source));
     network->graph = frl_graph_new(&network->builder);
     network->input_count = source->input_count;

@@ -19,7 +19,7 @@ def check_rescale(cli, name, fault, *flags, status=3):
     return check_planted(cli, name, fault, "--layer", "rescale", *flags, status=status)
 
 
-@pytest.mark.parametrize("backend", ["ref", "cpu"])
+@pytest.mark.parametrize("backend", ["ref", "cpu", "tosa"])
 def test_built_in_backends_pass_and_claim_what_is_pinned(cli, backend):
     """After changing what a backend claims, run this with FERRULE_UPDATE_PINS=1."""
     table = cli("backends", "--check", backend).stdout.split("\n\n")[0] + "\n"

@@ -1,0 +1,1 @@
+target_sources(ferrule_static PRIVATE backend.c)

@@ -1,0 +1,28 @@
+"""Seeded samples of Arm's generator of TOSA 1.0 cases, judged by Arm's verifier."""
+
+from collections import Counter
+
+import ferrule
+import pytest
+import tosa_oracle
+
+# A seed, and how many legal and illegal cases of each operator.
+SAMPLES = [(0, 2, 1), *(pytest.param(seed, 9, 3, marks=pytest.mark.full) for seed in (1, 2, 3))]
+
+
+@pytest.mark.parametrize(("seed", "legal", "illegal"), SAMPLES)
+def test_legal_cases_pass_and_illegal_ones_are_refused(tmp_path, seed, legal, illegal):
+    folder = tmp_path / "cases"
+    verdicts = tosa_oracle.generate(folder, seed, legal, illegal)
+    print(f"\nseed {seed}: {dict(Counter(verdicts.values()))}")
+    names = [name for name, verdict in verdicts.items() if verdict == "legal"]
+    assert len(names) >= 55 * legal
+    assert tosa_oracle.judge(folder, names, ["ref"]) == ({}, [])
+
+    for name in (name for name, verdict in verdicts.items() if verdict == "illegal"):
+        try:
+            network = ferrule.load(folder / name / "test.tosa")
+        except ferrule.Error as error:
+            assert error.code in ("model", "unsupported", "limit"), name
+        else:  # only TOSA's level 8K forbids these, and Ferrule has no levels
+            assert "WrongRank" in name and len(network.inputs[0].shape) > 6, name
