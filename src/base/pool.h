@@ -10,5 +10,7 @@ frl_pool *frl_pool_retain(frl_pool *pool);
 
 /* The cores that this process may use, by its affinity and its cgroup's quota (cores.c). */
 size_t frl_usable_cores(void);
+/* That quota, or SIZE_MAX, from the text of /proc/self/cgroup and the folder of the groups. */
+size_t frl_cgroup_cores(const char *membership, const char *mount);
 
 #endif

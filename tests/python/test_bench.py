@@ -1,13 +1,17 @@
 """That the benchmark reports truly. Nothing here depends on how long anything takes."""
 
 import json
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+PAGES = ["README.md", "docs/performance.md"]
 
 
 def bench(corpus, *arguments):
@@ -42,3 +46,31 @@ def test_a_wrong_answer_does_not_count(corpus):
     assert status == 1
     assert "differ" in report["results"][0]["problem"]
     assert report["summaries"][0]["geometric_mean"] is None
+
+
+def test_publishing_rewrites_only_the_figures(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from bench.measure import Result, Rival
+    from bench.publish import publish
+
+    def row(model, speed, rival):
+        times = {"ferrule_ms": 2, "peer_ms": 2 * speed, "speed": speed}
+        return Result(model, 1, devices={"cpu": "avx2"}, rivals={"ncnn": rival}, **times)
+
+    (tmp_path / "docs").mkdir()
+    pages = [Path(shutil.copy(ROOT / page, tmp_path / page)) for page in PAGES]
+    before = [page.read_text() for page in pages]
+    table = [
+        row("a.onnx", 4 / 3, Rival(3)),
+        row("b.onnx", 50, Rival(1, problem="wrong")),
+        row("resnet18_f32.onnx", 0.5, Rival(problem="it does not load")),
+    ]
+    publish({"processor": "Z (1)", "cores": 2, "load": 0}, [table], tmp_path)
+
+    readme, manual = after = [page.read_text() for page in pages]
+    assert "**2.00x** at 1 thread" in " ".join(readme.split())  # the root of 4/3 times 3
+    assert "| b.onnx | 2 | 100 | **50.00x** | (0.50x) | 0% |" in manual
+    assert "| **mean of all that it runs** |  |  |  | **1.50x** |  |" in manual
+    assert "b.onnx" in ElementTree.parse(tmp_path / "docs/performance.svg").getroot().itertext()
+    figures = re.compile("<!-- (headline|tables) -->.*?<!-- end -->", re.DOTALL)
+    assert [figures.sub("", page) for page in after] == [figures.sub("", page) for page in before]

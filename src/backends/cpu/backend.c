@@ -100,6 +100,8 @@ static frl_error *open_backend(frl_context *context, void **state)
 {
     size_t level = 0;
     FRL_TRY(choose_level(frl_context_option(context, "isa"), &level));
+    frl_cpu_affinity affinity;
+    FRL_TRY(frl_cpu_read_affinity(frl_context_option(context, "affinity"), &affinity));
     frl_cpu *cpu = frl_context_allocate(context, sizeof *cpu);
     if (!cpu)
         return frl_out_of_memory();
@@ -108,6 +110,8 @@ static frl_error *open_backend(frl_context *context, void **state)
     cpu->context = context;
     cpu->pool = frl_context_pool(context);
     cpu->threads = cpu->pool ? frl_pool_threads(cpu->pool) : 1;
+    cpu->threads = affinity.count ? FRL_MIN(cpu->threads, affinity.count) : cpu->threads;
+    cpu->affinity = affinity;
     cpu->fuses = !optimise || strcmp(optimise, "0") != 0;
     cpu->is_last = ends_the_list(frl_context_option(context, "backends"));
     frl_cpu_fill_kernels(&cpu->kernels, level);
@@ -203,7 +207,7 @@ const frl_backend frl_cpu_backend = {
     .alias = "CpuAcc",
     .description = "vector kernels on all cores",
     .capabilities = FRL_CAN_WIDEN_FLOATS,
-    .option_keys = (const char *const[]){"isa", NULL},
+    .option_keys = (const char *const[]){"isa", "affinity", NULL},
     .open = open_backend,
     .close = close_backend,
     .open_runner = frl_cpu_open_runner,

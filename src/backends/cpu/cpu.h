@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "affinity.h"
 #include "base/checked.h"
 #include "base/error.h"
 #include "ferrule/backend.h"
@@ -18,7 +19,8 @@ enum {
 typedef struct frl_cpu {
     frl_context *context;
     frl_pool *pool;
-    size_t threads;
+    size_t threads; /* the pool may have more */
+    frl_cpu_affinity affinity;
     bool fuses;
     bool halves;  /* products may multiply in float16 */
     bool is_last; /* of the backends listed */

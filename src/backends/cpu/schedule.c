@@ -179,15 +179,20 @@ static void lead(segment *run)
 
 static void take_part(void *argument, size_t thread)
 {
-    if (thread)
-        help(argument, thread);
-    else
-        lead(argument);
+    segment *run = argument;
+    if (!thread) {
+        lead(run);
+    } else if (thread < run->cpu->threads) {
+        frl_cpu_affinity before;
+        frl_cpu_move_thread(&run->cpu->affinity, &before);
+        help(run, thread);
+        frl_cpu_move_thread(&before, NULL);
+    }
 }
 
-frl_error *frl_cpu_run_segment(void *state, const frl_call *const *calls, size_t count)
+static frl_error *run_segment(const frl_cpu *cpu, const frl_call *const *calls, size_t count)
 {
-    segment run = {.cpu = state, .calls = calls, .count = count};
+    segment run = {.cpu = cpu, .calls = calls, .count = count};
     double shared_cycles = 0;
     for (size_t i = 0; i < count && run.cpu->threads > 1; i++) {
         const frl_cpu_step *step = calls[i]->data;
@@ -207,4 +212,14 @@ frl_error *frl_cpu_run_segment(void *state, const frl_call *const *calls, size_t
         atomic_store_explicit(&run.state->claimed[thread].value, 0, memory_order_relaxed);
     frl_pool_run(run.cpu->pool, take_part, &run);
     return run.error;
+}
+
+frl_error *frl_cpu_run_segment(void *state, const frl_call *const *calls, size_t count)
+{
+    const frl_cpu *cpu = state;
+    frl_cpu_affinity before;
+    frl_cpu_move_thread(&cpu->affinity, &before);
+    frl_error *error = run_segment(cpu, calls, count);
+    frl_cpu_move_thread(&before, NULL);
+    return error;
 }
