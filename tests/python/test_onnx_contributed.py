@@ -111,6 +111,65 @@ def test_attention_with_a_past_a_bias_and_uneven_heads(backends, normal):
     agreeing(b, [*results, b.node("com.microsoft:Attention", *operands, **uneven)], backends)
 
 
+@pytest.mark.parametrize("mask", MASKS)
+def test_multi_head_attention(backends, normal, mask):
+    def attention(*operands, **attributes):
+        return b.node("com.microsoft:MultiHeadAttention", *operands, num_heads=HEADS, **attributes)
+
+    b = Builder(open_shapes=True)
+    mask = None if MASKS[mask] is None else b.input(MASKS[mask])
+    q, k, v = (b.input(x) for x in normal(3, 2, 5, WIDTH))
+    split = [b.input(x) for x in normal(2, 2, HEADS, 5, WIDTH // HEADS)]
+    results = [
+        attention(q, k, v, normal(3 * WIDTH), mask, b.input(normal(1, HEADS, 5, 5)), scale=0.3),
+        attention(q, *split, normal(3 * WIDTH), mask),
+        *attention(q, k, v, None, None, None, *split, unidirectional=1, outputs=3),
+    ]
+    agreeing(b, results, backends)
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+@pytest.mark.parametrize("positions", [[4], [[0, 1, 2], [7, 3, 5]]], ids=["first", "all"])
+def test_rotation_by_position(backends, normal, interleaved, positions):
+    def rotation(x, pairs, **attributes):
+        operands = b.input(x), b.input(np.array(positions)), *normal(2, 9, pairs)
+        attributes["interleaved"] = interleaved
+        return b.node("com.microsoft:RotaryEmbedding", *operands, **attributes)
+
+    b = Builder(open_shapes=True)
+    results = [
+        rotation(normal(2, 3, 24), 4),
+        rotation(normal(2, 5, 3, 8), 4),
+        rotation(normal(2, 3, 24), 2, num_heads=3, rotary_embedding_dim=4),
+    ]
+    agreeing(b, results, backends)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [{}, {"do_rotary": 1}, {"do_rotary": 1, "rotary_interleaved": 1, "local_window_size": 2}],
+    ids=["plain", "rotary", "window"],
+)
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    ("past", "added", "totals"),
+    [(0, 5, [5, 5]), (5, 1, [6, 6]), (5, 1, [6, 3]), (4, 3, [7]), (9, 1, [4, 2])],
+    ids=["prompt", "token", "uneven", "chunk", "roomy"],
+)
+def test_grouped_attention(backends, normal, attributes, packed, past, added, totals):
+    b, batch = Builder(open_shapes=True), len(totals)
+    widths = [128] if packed else [64, 32, 32]
+    operands = [b.input(normal(batch, added, width)) for width in widths] + [None] * 2 * packed
+    operands += [b.input(cache) for cache in normal(2, batch, 2, past, 16)]
+    operands += [b.input(np.int32(totals) - 1), b.input(np.int32(max(totals)))]
+    operands += [*normal(2, 12, 8)] if attributes else []
+    heads = {"num_heads": 4, "kv_num_heads": 2}
+    results = b.node(
+        "com.microsoft:GroupQueryAttention", *operands, outputs=3, **heads, **attributes
+    )
+    agreeing(b, results, backends)
+
+
 @pytest.mark.parametrize("kind", [0, 1], ids=["fp4", "nf4"])
 def test_four_bit_float_weights(backends, random, normal, kind):
     b = Builder()

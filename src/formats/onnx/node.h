@@ -5,7 +5,7 @@
 #include "formats/onnx/scope.h"
 
 /* `inputs` and `outputs` have at least this many places, so those left out read as NULL. */
-#define ONNX_OPERAND_PLACES 9
+#define ONNX_OPERAND_PLACES 12
 
 typedef struct onnx_attribute {
     frl_proto name;

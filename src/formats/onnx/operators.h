@@ -32,14 +32,15 @@ const onnx_operator *frl_onnx_operator_named(const char *name);
 
 /* attention.c */
 onnx_lowering frl_onnx_attention, frl_onnx_rotary_embedding, frl_onnx_tensor_scatter;
-/* One over the root of the heads' depth, as a float64 scalar. */
-frl_tensor *frl_onnx_usual_scale(frl_tensor *queries);
 
 /* blocks.c */
 onnx_lowering frl_onnx_gather_blocks, frl_onnx_matmul_bnb4, frl_onnx_matmul_n_bits;
 
 /* control.c */
 onnx_lowering frl_onnx_if, frl_onnx_loop, frl_onnx_scan;
+
+/* decoder.c */
+onnx_lowering frl_onnx_grouped_attention, frl_onnx_rotary_by_position;
 
 /* elementwise.c */
 onnx_lowering frl_onnx_binary, frl_onnx_bit_cast, frl_onnx_bit_shift, frl_onnx_cast,
@@ -51,8 +52,8 @@ onnx_lowering frl_onnx_binary, frl_onnx_bit_cast, frl_onnx_bit_shift, frl_onnx_c
 
 /* fused.c */
 onnx_lowering frl_onnx_biased_gelu, frl_onnx_embed_norm, frl_onnx_fused_matmul,
-    frl_onnx_projected_attention, frl_onnx_quantised_attention, frl_onnx_quantised_embed_norm,
-    frl_onnx_skip_norm;
+    frl_onnx_multi_head_attention, frl_onnx_projected_attention, frl_onnx_quantised_attention,
+    frl_onnx_quantised_embed_norm, frl_onnx_skip_norm;
 
 /* generate.c */
 onnx_lowering frl_onnx_constant, frl_onnx_constant_of_shape, frl_onnx_eye_like, frl_onnx_one_hot,

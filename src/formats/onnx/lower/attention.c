@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "formats/onnx/algebra.h"
+#include "formats/onnx/lower/heads.h"
 #include "formats/onnx/operators.h"
 
 /* An input has its heads on an axis of their own, as [B, H, S, D], or side by side, as [B, S, H*D].
@@ -11,26 +12,25 @@ static frl_tensor *outer_heads(frl_tensor *x)
     return size_of(dimensions(x, 1, -2));
 }
 
-static frl_tensor *inner_heads(frl_tensor *x, int64_t heads)
+static frl_tensor *inner_heads(frl_tensor *x, frl_tensor *heads)
 {
-    frl_tensor *inner = quotient(LIST(graph_of(x), heads), outer_heads(x));
-    return frl_make_clamp(inner, 1, INFINITY);
+    return frl_make_clamp(quotient(heads, outer_heads(x)), 1, INFINITY);
 }
 
-static frl_tensor *expose_heads(frl_tensor *x, int64_t heads)
+static frl_tensor *expose_heads(frl_tensor *x, frl_tensor *heads)
 {
     frl_tensor *inner = inner_heads(x, heads);
     return reshape_to(x, JOIN(dimension(x, 0), outer_heads(x), dimension(x, -2), inner,
                               quotient(dimension(x, -1), inner)));
 }
 
-/* To [B, H, S, D]. */
-static frl_tensor *split_heads(frl_tensor *x, int64_t heads)
+frl_tensor *frl_onnx_split_heads(frl_tensor *x, int64_t heads)
 {
     if (!heads)
         return x;
-    frl_tensor *y = frl_make_transpose(expose_heads(x, heads), FRL_INTS(0, 1, 3, 2, 4));
-    return reshape_to(y, JOIN(dimension(y, 0), LIST(graph_of(x), heads), dimensions(y, 3, 5)));
+    frl_tensor *count = LIST(graph_of(x), heads);
+    frl_tensor *y = frl_make_transpose(expose_heads(x, count), FRL_INTS(0, 1, 3, 2, 4));
+    return reshape_to(y, JOIN(dimension(y, 0), count, dimensions(y, 3, 5)));
 }
 
 /* Back to the form of `like`. */
@@ -38,7 +38,7 @@ static frl_tensor *merge_heads(frl_tensor *y, frl_tensor *like, int64_t heads)
 {
     if (!heads)
         return y;
-    frl_tensor *inner = inner_heads(like, heads);
+    frl_tensor *inner = inner_heads(like, LIST(graph_of(y), heads));
     frl_tensor *width = product(inner, dimension(y, 3));
     y = reshape_to(y, JOIN(dimension(y, 0), outer_heads(like), inner, dimensions(y, 2, 4)));
     y = frl_make_transpose(y, FRL_INTS(0, 1, 3, 2, 4));
@@ -126,9 +126,9 @@ frl_tensor *frl_onnx_attention(onnx_node *node)
     frl_tensor **inputs = node->inputs;
     int64_t heads = frl_onnx_size(node, "q_num_heads", 0, 0);
     int64_t shared_heads = frl_onnx_size(node, "kv_num_heads", 0, 0);
-    frl_tensor *queries = split_heads(inputs[0], heads);
-    frl_tensor *keys = after_past(inputs[4], split_heads(inputs[1], shared_heads));
-    frl_tensor *values = after_past(inputs[5], split_heads(inputs[2], shared_heads));
+    frl_tensor *queries = frl_onnx_split_heads(inputs[0], heads);
+    frl_tensor *keys = after_past(inputs[4], frl_onnx_split_heads(inputs[1], shared_heads));
+    frl_tensor *values = after_past(inputs[5], frl_onnx_split_heads(inputs[2], shared_heads));
     node->outputs[1] = keys;
     node->outputs[2] = values;
 
@@ -143,36 +143,43 @@ frl_tensor *frl_onnx_attention(onnx_node *node)
 }
 
 /* A table of angles as [B, 1, S, 1, pairs], with an axis of size 1 where a pair has its two. */
-static frl_tensor *angles_for(onnx_node *node, size_t input, int64_t pair_axis)
+static frl_tensor *angles_for(frl_tensor *table, frl_tensor *positions, int64_t pair_axis)
 {
-    frl_tensor *table = node->inputs[input];
-    if (node->inputs[3])
-        table = frl_make_gather(table, node->inputs[3], 0);
+    if (positions)
+        table = frl_make_gather(table, positions, 0);
     return frl_make_with(FRL_OP_UNSQUEEZE, table, FRL_ATTR_AXES, FRL_INTS(1, 3, pair_axis));
 }
 
-frl_tensor *frl_onnx_rotary_embedding(onnx_node *node)
+frl_tensor *frl_onnx_rotate(frl_tensor *x, frl_tensor *heads, onnx_rotation rotation)
 {
-    frl_tensor *x = expose_heads(node->inputs[0], frl_onnx_size(node, "num_heads", 0, 0));
-    int64_t width = frl_onnx_size(node, "rotary_embedding_dim", 0, 0);
-    bool interleaved = frl_onnx_int(node, "interleaved", 0);
-    int64_t axis = interleaved ? 5 : 4;
-
-    frl_tensor *turning = width ? frl_make_slice(x, 4, 0, width) : x;
-    frl_tensor *halves = interleaved ? LIST(node->graph, -1, 2) : LIST(node->graph, 2, -1);
-    frl_tensor *pairs = reshape_to(turning, JOIN(dimensions(x, 0, 4), halves));
+    frl_tensor *exposed = expose_heads(x, heads);
+    int64_t axis = rotation.interleaved ? 5 : 4;
+    frl_tensor *turning = frl_onnx_cut(exposed, 4, NULL, rotation.width);
+    frl_tensor *halves = axis == 5 ? LIST(graph_of(x), -1, 2) : LIST(graph_of(x), 2, -1);
+    frl_tensor *pairs = reshape_to(turning, JOIN(dimensions(exposed, 0, 4), halves));
     frl_tensor *real = frl_make_slice(pairs, axis, 0, 1);
     frl_tensor *imaginary = frl_make_slice(pairs, axis, 1, 2);
-    frl_tensor *cosines = angles_for(node, 1, axis);
-    frl_tensor *sines = angles_for(node, 2, axis);
+    frl_tensor *cosines = angles_for(rotation.cosines, rotation.positions, axis);
+    frl_tensor *sines = angles_for(rotation.sines, rotation.positions, axis);
     frl_tensor *first = minus(product(real, cosines), product(imaginary, sines));
     frl_tensor *second = plus(product(real, sines), product(imaginary, cosines));
 
     frl_tensor *y =
         reshape_to(frl_make_concat(axis, FRL_TENSORS(first, second)), frl_make_shape(turning));
-    if (width)
-        y = frl_make_concat(4, FRL_TENSORS(y, frl_make_slice(x, 4, width, ONNX_END)));
-    return reshape_to(y, frl_make_shape(node->inputs[0]));
+    if (rotation.width)
+        y = frl_make_concat(4, FRL_TENSORS(y, frl_onnx_cut(exposed, 4, rotation.width, NULL)));
+    return reshape_to(y, frl_make_shape(x));
+}
+
+frl_tensor *frl_onnx_rotary_embedding(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    int64_t heads = frl_onnx_size(node, "num_heads", 0, 0);
+    int64_t width = frl_onnx_size(node, "rotary_embedding_dim", 0, 0);
+    onnx_rotation rotation = {inputs[1], inputs[2], inputs[3],
+                              width ? LIST(node->graph, width) : NULL,
+                              frl_onnx_int(node, "interleaved", 0)};
+    return frl_onnx_rotate(inputs[0], LIST(node->graph, heads), rotation);
 }
 
 frl_tensor *frl_onnx_tensor_scatter(onnx_node *node)

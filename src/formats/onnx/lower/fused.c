@@ -1,7 +1,7 @@
-/* The parts of transformers that ONNX Runtime's optimiser fuses, and its quantiser then rewrites.
- */
+/* The parts of transformers that ONNX Runtime's optimiser fuses, and their quantised forms. */
 #include "formats/onnx/algebra.h"
 #include "formats/onnx/lower/encoding.h"
+#include "formats/onnx/lower/heads.h"
 #include "formats/onnx/operators.h"
 
 static frl_tensor *plus_any(frl_tensor *x, frl_tensor *addend)
@@ -116,6 +116,27 @@ static frl_tensor *mask_bias(onnx_node *node, frl_tensor *mask, frl_tensor *keys
                            scalar_like(keys, 0), scalar_like(keys, hidden));
 }
 
+frl_tensor *frl_onnx_attend(onnx_node *node, frl_tensor *const *operands, bool causal)
+{
+    float scale = frl_onnx_float(node, "scale", 0);
+    frl_tensor *alpha = scale ? frl_make_scalar(node->graph, FRL_FLOAT32, scale)
+                              : frl_onnx_usual_scale(operands[0]);
+    frl_layer *layer = frl_layer_begin(node->graph, FRL_OP_ATTENTION, 4, operands);
+    frl_layer_bind(layer, FRL_ATTR_ALPHA, alpha);
+    if (causal)
+        frl_layer_set_int(layer, FRL_ATTR_CAUSAL, true);
+    frl_tensor *y = frl_make_transpose(frl_layer_end(layer), FRL_INTS(0, 2, 1, 3));
+    return reshape_to(y, JOIN(dimensions(y, 0, 2), size_of(dimensions(y, 2, 4))));
+}
+
+static frl_tensor *attend_masked(onnx_node *node, frl_tensor **operands, frl_tensor *mask,
+                                 frl_tensor *bias)
+{
+    mask = mask_bias(node, mask, operands[1]);
+    operands[3] = mask ? plus_any(mask, bias) : bias;
+    return frl_onnx_attend(node, operands, frl_onnx_int(node, "unidirectional", 0));
+}
+
 /* Queries, keys and values as [B, H, S, D], from their columns in the projection. */
 static void split_projection(onnx_node *node, frl_tensor *projection, frl_tensor **parts)
 {
@@ -144,16 +165,7 @@ static frl_tensor *attend(onnx_node *node, frl_tensor *projection, frl_tensor *m
     }
     if (frl_onnx_wants(node, 1))
         node->outputs[1] = JOIN(unsqueeze(operands[1], 0), unsqueeze(operands[2], 0));
-    mask = mask_bias(node, mask, operands[1]);
-    operands[3] = mask ? plus_any(mask, bias) : bias;
-
-    float scale = frl_onnx_float(node, "scale", 0);
-    frl_tensor *alpha = scale ? scalar_like(projection, scale) : frl_onnx_usual_scale(operands[0]);
-    frl_layer *layer = frl_layer_begin(node->graph, FRL_OP_ATTENTION, 4, operands);
-    frl_layer_bind(layer, FRL_ATTR_ALPHA, alpha);
-    frl_onnx_pass_flag(node, "unidirectional", false, layer, FRL_ATTR_CAUSAL);
-    frl_tensor *y = frl_make_transpose(frl_layer_end(layer), FRL_INTS(0, 2, 1, 3));
-    return reshape_to(y, JOIN(dimensions(y, 0, 2), size_of(dimensions(y, 2, 4))));
+    return attend_masked(node, operands, mask, bias);
 }
 
 frl_tensor *frl_onnx_projected_attention(onnx_node *node)
@@ -172,4 +184,30 @@ frl_tensor *frl_onnx_quantised_attention(onnx_node *node)
                                                (onnx_operand){inputs[1], inputs[7]});
     return attend(node, frl_onnx_sums_to_float(sums, inputs[3], inputs[4], inputs[2]), inputs[5],
                   inputs[8], NULL);
+}
+
+/* Keys and values that come split into heads have had their bias already. */
+frl_tensor *frl_onnx_multi_head_attention(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    int64_t heads = frl_onnx_size(node, "num_heads", 0, 1);
+    if (!inputs[1] || !inputs[2] || inputs[8] || inputs[9])
+        return frl_onnx_refuse(node, "packed inputs and a shared past are not implemented");
+    frl_tensor *operands[4];
+    frl_tensor *start = LIST(node->graph, 0);
+    for (size_t i = 0; i < 3; i++) {
+        frl_tensor *x = inputs[i];
+        if (inputs[3]) {
+            frl_tensor *rank = frl_make_shape(frl_make_shape(x));
+            frl_tensor *end = plus(start, dimension(x, -1));
+            x = plus(x, frl_make_select(frl_make_binary_by(FRL_FN_EQUAL, rank, 3),
+                                        frl_onnx_cut(inputs[3], 0, start, end), scalar_like(x, 0)));
+            start = end;
+        }
+        operands[i] = frl_onnx_split_heads(x, heads);
+        if (i && inputs[5 + i])
+            operands[i] = frl_make_concat(2, FRL_TENSORS(inputs[5 + i], operands[i]));
+        node->outputs[i] = operands[i];
+    }
+    return attend_masked(node, operands, inputs[4], inputs[5]);
 }
