@@ -99,9 +99,21 @@ INLINE vf32 error_function(vf32 x)
                       with_sign_of(1 - error_complement(absolute(x)), x));
 }
 
+/* By their formula 7.1.28, for x over the root of 2. It needs no exponential. */
 INLINE vf32 gelu(vf32 x)
 {
-    const vf32 tail = 0.5F * error_complement(absolute(x) * 0.707106781F);
+    static const float fit[] = {5.38297500e-06F,
+                                4.88906356e-05F,
+                                3.80035750e-05F,
+                                3.27762632e-03F,
+                                2.11410061e-02F,
+                                4.98673470e-02F,
+                                1};
+    vf32 power = polynomial(absolute(x), FRL_COUNT_OF(fit), fit);
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        power *= power;
+    const vf32 tail = 0.5F / power;
     return x * select_f32(x < 0, tail, 1 - tail);
 }
 
