@@ -63,6 +63,7 @@ class Generator:
     """Each `add_` method takes a value, and gives a new one, or None if it does not suit."""
 
     LARGEST = 6000
+    EPSILON = 1.0  # so that normalising nearly equal values does not magnify their last bit
 
     def __init__(self, seed):
         self.m = Model(seed)
@@ -213,7 +214,7 @@ class Generator:
         if self.chance(0.2):
             axes[1] = [0]
         centred = m.Sub(x.name, m.ReduceMean(x.name, axes[0])) if self.chance(0.7) else x.name
-        deviation = m.Sqrt(m.Add(m.ReduceMean(m.Pow(centred, 2.0), axes[1]), 0.1))
+        deviation = m.Sqrt(m.Add(m.ReduceMean(m.Pow(centred, 2.0), axes[1]), self.EPSILON))
         return Value(m.Div(centred, deviation), x.shape)
 
     def add_along_axis(self, x):
@@ -223,7 +224,9 @@ class Generator:
         if self.chance(0.5):
             return Value(self.m.Softmax(x.name, axis=axis), x.shape)
         scale = self.constant(x.shape[axis:], False)
-        return Value(self.m.LayerNormalization(x.name, scale, axis=axis, epsilon=0.1), x.shape)
+        return Value(
+            self.m.LayerNormalization(x.name, scale, axis=axis, epsilon=self.EPSILON), x.shape
+        )
 
     def add_reduce(self, x):
         axes = [axis for axis in range(len(x.shape)) if self.chance(0.4)]
