@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -24,10 +25,18 @@ def find_files(paths: list[str]) -> list[str]:
     return [name for name in names if Path(name).is_file()]
 
 
+def database_for_clang(build: Path) -> Path:
+    """A folder with the build's commands, less the GCC optimisation flags that Clang refuses."""
+    commands = (build / "compile_commands.json").read_text()
+    (build / "lint").mkdir(exist_ok=True)
+    (build / "lint" / "compile_commands.json").write_text(re.sub(r" -fno-tree-\S+", "", commands))
+    return build / "lint"
+
+
 def tidy_commands(sources: list[str], builds: list[Path]) -> list[Command]:
     """Each source is read with the flags of the first build that compiles it."""
     build_of: dict[Path, Path] = {}
-    for build in reversed(builds):
+    for build in map(database_for_clang, reversed(builds)):
         entries = json.loads((build / "compile_commands.json").read_text())
         build_of |= {Path(entry["file"]).resolve(): build for entry in entries}
 

@@ -72,9 +72,9 @@ frl_cpu_target frl_cpu_chain_target(const frl_cpu_chain *chain, const frl_cpu_ta
 void frl_cpu_chain_finish(const frl_cpu_chain *chain, const frl_cpu_task *task,
                           frl_cpu_block block);
 
-/* The same, for a block that the head has put at `value`. */
+/* The same, for a block that the head has put at `from`. */
 void frl_cpu_chain_finish_from(const frl_cpu_chain *chain, const frl_cpu_task *task,
-                               frl_cpu_block block, frl_cpu_target value);
+                               frl_cpu_block block, frl_cpu_target from);
 
 /* Each moves the chain's first link into the head's result, if a kernel can do it there. */
 void frl_cpu_absorb_addend(const frl_cpu_build *build, frl_cpu_chain *chain,
