@@ -26,3 +26,9 @@ foreach(fault NEWER_ABI DECLINES NO_ENTRY NO_CREATE)
   target_compile_definitions(${name} PRIVATE ${fault})
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY unfit)
 endforeach()
+
+# Not a plug-in, but a driver for the option opencl.library.
+if(TARGET opencl_kernels)
+  add_plugin(fake_opencl fake_opencl.c)
+  set_target_properties(fake_opencl PROPERTIES OUTPUT_NAME opencl LIBRARY_OUTPUT_DIRECTORY fake)
+endif()

@@ -15,62 +15,105 @@ typedef struct upload {
 } upload;
 
 enum {
-    BLOCK = 16 /* columns that are packed together, so that their rows stay in cache */
+    BLOCK = 16, /* columns that are packed together, so that their rows stay in cache */
+    /* Packed and sent at once. Fresh pages for a whole constant would cost more than the packing.
+     */
+    SLAB_BYTES = 256 * 1024,
 };
 
-static inline void pack_block(const frl_cl_packing *packing, size_t columns, const char *from,
-                              char *to, size_t size)
+/* The bytes of one step along the depth, for all the columns. */
+static size_t line_bytes(const frl_cl_packing *packing, size_t size)
 {
-    const size_t together = packing->together;
+    return packing->together * packing->padded_columns * size;
+}
+
+static size_t line_count(const frl_cl_packing *packing)
+{
+    return packing->batches * packing->taps * frl_divide_up(packing->depth, packing->together);
+}
+
+static inline void pack_block(const frl_cl_packing *packing, size_t columns, size_t depth,
+                              const char *from, char *to, size_t size)
+{
+    const size_t apart = packing->together * size;
     const size_t column_stride = packing->column_stride * size;
-    for (size_t k = 0; k < packing->depth; k++) {
-        const char *source = from + k * packing->depth_stride * size;
-        char *target =
-            to + (k / together * together * packing->padded_columns + k % together) * size;
+    for (size_t k = 0; k < depth; k++, from += packing->depth_stride * size, to += size) {
         for (size_t column = 0; column < columns; column++)
-            memcpy(target + column * together * size, source + column * column_stride, size);
+            memcpy(to + column * apart, from + column * column_stride, size);
     }
 }
 
-static size_t tap_bytes(const frl_cl_packing *packing, size_t size)
+/* Lines that all lie in one tap, the first of them starting at `values` and `depth` from its end.
+ */
+static void pack_lines(const frl_cl_packing *packing, const char *values, size_t size, size_t depth,
+                       size_t lines, char *packed)
 {
-    return frl_round_up(packing->depth, packing->together) * packing->padded_columns * size;
-}
-
-static void pack(const frl_cl_packing *packing, const char *values, size_t size, char *packed)
-{
-    for (size_t i = 0; i < packing->batches * packing->taps; i++) {
-        const size_t start =
-            i / packing->taps * packing->batch_stride + i % packing->taps * packing->tap_stride;
-        for (size_t first = 0; first < packing->columns; first += BLOCK) {
-            const size_t columns = FRL_MIN(packing->columns - first, BLOCK);
-            const char *from = values + (start + first * packing->column_stride) * size;
-            char *to = packed + i * tap_bytes(packing, size) + first * packing->together * size;
+    const size_t together = packing->together;
+    for (size_t first = 0; first < packing->columns; first += BLOCK) {
+        const size_t columns = FRL_MIN(packing->columns - first, BLOCK);
+        const char *from = values + first * packing->column_stride * size;
+        char *to = packed + first * together * size;
+        for (size_t k = 0; k < lines * together; k += together) {
+            const size_t count = FRL_MIN(depth - k, together);
             if (size == 4) /* a constant size makes each copy one move */
-                pack_block(packing, columns, from, to, 4);
+                pack_block(packing, columns, count, from, to, 4);
             else if (size == 2)
-                pack_block(packing, columns, from, to, 2);
+                pack_block(packing, columns, count, from, to, 2);
             else if (size == 1)
-                pack_block(packing, columns, from, to, 1);
+                pack_block(packing, columns, count, from, to, 1);
             else
-                pack_block(packing, columns, from, to, 8);
+                pack_block(packing, columns, count, from, to, 8);
+            from += together * packing->depth_stride * size;
+            to += line_bytes(packing, size);
         }
     }
 }
 
-/* Some drivers find the memory only when it is first used, so this writes rather than has it copied
- * at creation: a lack of it then shows while another backend can still take the layer. */
-static frl_error *send(const frl_cl *cl, const void *values, size_t bytes, cl_mem *memory)
+static void pack(const frl_cl_packing *packing, const char *values, size_t size, size_t line,
+                 size_t end, char *packed)
 {
-    FRL_TRY(frl_cl_create_memory(cl, CL_MEM_READ_ONLY, FRL_MAX(bytes, 1), NULL, memory));
-    frl_error *error = bytes ? FRL_CL_CALL(cl, EnqueueWriteBuffer, cl->queue, *memory, CL_TRUE, 0,
-                                           bytes, values, 0, NULL, NULL)
-                             : NULL;
-    if (error)
-        FRL_CL_RELEASE(cl, MemObject, *memory);
+    const size_t in_tap = frl_divide_up(packing->depth, packing->together);
+    while (line < end) {
+        const size_t tap = line / in_tap;
+        const size_t k = line % in_tap * packing->together;
+        const size_t lines = FRL_MIN(end, (tap + 1) * in_tap) - line;
+        const size_t start = tap / packing->taps * packing->batch_stride +
+                             tap % packing->taps * packing->tap_stride + k * packing->depth_stride;
+        pack_lines(packing, values + start * size, size, packing->depth - k, lines, packed);
+        packed += lines * line_bytes(packing, size);
+        line += lines;
+    }
+}
+
+static frl_error *send(const frl_cl *cl, cl_mem memory, size_t offset, size_t bytes,
+                       const void *values)
+{
+    return FRL_CL_CALL(cl, EnqueueWriteBuffer, cl->queue, memory, CL_TRUE, offset, bytes, values, 0,
+                       NULL, NULL);
+}
+
+static frl_error *send_packed(const upload *request, const void *values, cl_mem memory)
+{
+    const frl_cl *cl = request->builder->cl;
+    const size_t size = frl_cl_element_size(request->constant);
+    const size_t bytes = line_bytes(request->packing, size);
+    const size_t count = line_count(request->packing);
+    const size_t at_once = FRL_MIN(frl_divide_up(SLAB_BYTES, bytes), count);
+    char *slab = frl_context_allocate(cl->services, at_once * bytes);
+    frl_error *error = slab ? NULL : frl_out_of_memory();
+    for (size_t line = 0; line < count && !error; line += at_once) {
+        const size_t end = FRL_MIN(line + at_once, count);
+        if (line && request->packing->depth % request->packing->together)
+            memset(slab, 0, at_once * bytes);
+        pack(request->packing, values, size, line, end, slab);
+        error = send(cl, memory, line * bytes, (end - line) * bytes, slab);
+    }
+    frl_context_release(cl->services, slab);
     return error;
 }
 
+/* Some drivers find the memory only when it is first used, so this writes rather than has it copied
+ * at creation: a lack of it then shows while another backend can still take the layer. */
 static frl_error *fill(void *argument, void *memory)
 {
     const upload *request = argument;
@@ -79,15 +122,14 @@ static frl_error *fill(void *argument, void *memory)
     const void *values = request->table;
     if (request->constant && request->bytes)
         FRL_TRY(frl_workload_constant(request->builder->workload, request->constant, &values));
-    if (!request->packing || !request->bytes)
-        return send(cl, values, request->bytes, &entry->memory);
-
-    char *packed = frl_context_allocate(cl->services, request->bytes);
-    if (!packed)
-        return frl_out_of_memory();
-    pack(request->packing, values, frl_cl_element_size(request->constant), packed);
-    frl_error *error = send(cl, packed, request->bytes, &entry->memory);
-    frl_context_release(cl->services, packed);
+    FRL_TRY(frl_cl_create_memory(cl, CL_MEM_READ_ONLY, FRL_MAX(request->bytes, 1), NULL,
+                                 &entry->memory));
+    if (!request->bytes)
+        return NULL;
+    frl_error *error = request->packing ? send_packed(request, values, entry->memory)
+                                        : send(cl, entry->memory, 0, request->bytes, values);
+    if (error)
+        FRL_CL_RELEASE(cl, MemObject, entry->memory);
     return error;
 }
 
@@ -113,8 +155,7 @@ cl_mem frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
 {
     upload request = {builder, constant, packing, .bytes = frl_tensor_bytes(constant)};
     if (packing)
-        request.bytes =
-            packing->batches * packing->taps * tap_bytes(packing, frl_cl_element_size(constant));
+        request.bytes = line_count(packing) * line_bytes(packing, frl_cl_element_size(constant));
     /* A table's key ends in a zero, and this in a one. */
     char key[sizeof(uint64_t) + sizeof *packing + 1] = {0};
     key[sizeof key - 1] = 1;
@@ -122,6 +163,21 @@ cl_mem frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
     if (packing)
         memcpy(key + sizeof(uint64_t), packing, sizeof *packing);
     return share(&request, key, sizeof key);
+}
+
+void frl_cl_transposed(frl_cl_builder *builder, const char *name, const frl_tensor *constant,
+                       size_t rows, size_t depth)
+{
+    const frl_cl_packing packing = {.batches = 1,
+                                    .taps = 1,
+                                    .depth = depth,
+                                    .columns = rows,
+                                    .depth_stride = 1,
+                                    .column_stride = depth,
+                                    .together = 1,
+                                    .padded_columns = rows};
+    frl_cl_memory(builder, name, frl_cl_upload(builder, constant, &packing),
+                  frl_tensor_type(constant));
 }
 
 void *frl_cl_new_table(frl_cl_builder *builder, size_t bytes)

@@ -245,7 +245,7 @@ static void *keep(frl_cl_builder *builder, const void *bytes, size_t size)
 static void append_launch(frl_cl_builder *builder, const char *name, frl_cl_launch launch)
 {
     const frl_text *text = &builder->definitions;
-    launch.hash = frl_hash_bytes(builder->specialises, launch.body, strlen(launch.body));
+    launch.hash = frl_hash_bytes(0, launch.body, strlen(launch.body));
     launch.hash = frl_hash_bytes(launch.hash, text->characters, text->length);
     snprintf(launch.name, sizeof launch.name, "%s_%016" PRIx64, name, launch.hash);
     launch.definitions = keep(builder, text->characters, text->length + 1);
@@ -271,7 +271,7 @@ void frl_cl_add_launch(frl_cl_builder *builder, const char *name, const char *bo
     if (!builder->error && items)
         append_launch(builder, name,
                       (frl_cl_launch){.body = body,
-                                      .is_specialised = builder->specialises,
+
                                       .groups = frl_divide_up(items, group_size),
                                       .group_size = group_size,
                                       .argument_count = builder->argument_count});

@@ -14,9 +14,10 @@ enum {
 
 /* The files of kernels/, which the build embeds. */
 extern const char frl_cl_common_source[], frl_cl_functions_source[], frl_cl_arg_reduce_source[],
-    frl_cl_depthwise_source[], frl_cl_index_source[], frl_cl_map_source[], frl_cl_move_source[],
-    frl_cl_normalise_source[], frl_cl_pool_source[], frl_cl_product_source[],
-    frl_cl_reduce_source[], frl_cl_remap_source[], frl_cl_resize_source[], frl_cl_softmax_source[];
+    frl_cl_cumulate_source[], frl_cl_depthwise_source[], frl_cl_index_source[], frl_cl_map_source[],
+    frl_cl_move_source[], frl_cl_normalise_source[], frl_cl_pool_source[], frl_cl_product_source[],
+    frl_cl_recurrent_source[], frl_cl_reduce_source[], frl_cl_remap_source[],
+    frl_cl_resize_source[], frl_cl_softmax_source[], frl_cl_top_k_source[];
 
 typedef struct frl_cl_builder {
     frl_cl *cl;
@@ -45,9 +46,10 @@ typedef struct frl_cl_op {
     frl_layout input_layout;
 } frl_cl_op;
 
-extern const frl_cl_op frl_cl_arg_reduce_op, frl_cl_conv_op, frl_cl_copy_op, frl_cl_depthwise_op,
-    frl_cl_index_op, frl_cl_map_op, frl_cl_matmul_op, frl_cl_move_op, frl_cl_normalise_op,
-    frl_cl_pool_op, frl_cl_reduce_op, frl_cl_remap_op, frl_cl_resize_op, frl_cl_softmax_op;
+extern const frl_cl_op frl_cl_arg_reduce_op, frl_cl_conv_op, frl_cl_copy_op, frl_cl_cumulate_op,
+    frl_cl_depthwise_op, frl_cl_index_op, frl_cl_map_op, frl_cl_matmul_op, frl_cl_move_op,
+    frl_cl_normalise_op, frl_cl_pool_op, frl_cl_recurrent_op, frl_cl_reduce_op, frl_cl_remap_op,
+    frl_cl_resize_op, frl_cl_softmax_op, frl_cl_top_k_op;
 
 /* ---- Facts about tensors ---- */
 
@@ -144,6 +146,9 @@ typedef struct frl_cl_packing {
 /* As it is, if `packing` is NULL. */
 cl_mem frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
                      const frl_cl_packing *packing);
+/* Makes an operand of a constant that is [rows, depth], as [depth, rows]. */
+void frl_cl_transposed(frl_cl_builder *builder, const char *name, const frl_tensor *constant,
+                       size_t rows, size_t depth);
 /* Zeroed memory for a table, or NULL after an error. frl_cl_table makes it an operand and frees it.
  */
 void *frl_cl_new_table(frl_cl_builder *builder, size_t bytes);

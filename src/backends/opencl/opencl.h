@@ -125,7 +125,6 @@ typedef struct frl_cl_launch {
     uint64_t hash; /* of all its source */
     const char *definitions;
     const char *body;
-    bool is_specialised;
     size_t groups;
     size_t group_size;
     size_t argument_count;

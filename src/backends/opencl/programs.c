@@ -35,8 +35,8 @@ static cl_program find_program(const frl_cl *cl, uint64_t hash)
 static void append_kernel(const frl_cl *cl, frl_text *source, const frl_cl_launch *launch)
 {
     if (!source->length)
-        frl_text_print(source, "#define PTX %d\n#define SPECIALISED %d\n%s%s", cl->device.has_ptx,
-                       launch->is_specialised, frl_cl_common_source, frl_cl_functions_source);
+        frl_text_print(source, "#define PTX %d\n#define UNROLLS %d\n%s%s", cl->device.has_ptx,
+                       cl->specialises, frl_cl_common_source, frl_cl_functions_source);
     frl_text_print(source, "#define KERNEL_NAME %s\n%s%s#undef KERNEL_NAME\n", launch->name,
                    launch->definitions, launch->body);
     for (const char *line = launch->definitions; *line; line = strchr(line, '\n') + 1) {

@@ -144,8 +144,10 @@ static frl_error *enqueue_call(const frl_cl *cl, const frl_call *call)
         FRL_TRY(frl_cl_update_device(cl, call->inputs[i]));
     for (size_t i = 0; i < frl_layer_output_count(call->layer); i++) {
         frl_cl_buffer *output = call->outputs[i];
-        if (output)
-            output->device_is_newer = true;
+        if (!output)
+            continue;
+        output->device_is_newer = true;
+        output->host_is_newer = false;
     }
     if (bound->fault_memory)
         FRL_TRY(FRL_CL_CALL(cl, EnqueueFillBuffer, cl->queue, bound->fault_memory, &(int32_t){0},

@@ -12,7 +12,7 @@
 #define PRAGMA(text) _Pragma(#text)
 #define DIVIDE_UP(a, b) (((a) + (b) - 1) / (b))
 
-#if SPECIALISED
+#if UNROLLS
 #define UNROLL_BY(count) PRAGMA(unroll count)
 #define EACH(i, count) PRAGMA(unroll) for (int i = 0; i < (count); i++)
 #else

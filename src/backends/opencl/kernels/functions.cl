@@ -97,6 +97,35 @@ static float real_clamp(float x, float least, float most)
 #define real_elu(x, alpha, beta) ((x) < 0 ? (alpha) * expm1(x) : (x))
 #define real_linear(x, alpha, beta) ((alpha) * (x) + (beta))
 
+/* `function` is an frl_activation. */
+static float activate(float x, int function, float alpha, float beta)
+{
+    switch (function) {
+    case 1:
+        return real_sigmoid(x);
+    case 2:
+        return tanh(x);
+    case 3:
+        return real_clamp(x, alpha, beta);
+    case 4:
+        return real_linear(x, alpha, beta);
+    case 5:
+        return real_hard_sigmoid(x, alpha, beta);
+    case 6:
+        return alpha * tanh(beta * x);
+    case 7:
+        return real_leaky_relu(x, alpha, beta);
+    case 8:
+        return x > alpha ? x : 0;
+    case 9:
+        return real_elu(x, alpha, beta);
+    case 10:
+        return x / (1 + fabs(x));
+    default:
+        return real_softplus(x);
+    }
+}
+
 /* ---- Integers ---- */
 
 #define whole_add(a, b) ((long)((ulong)(a) + (ulong)(b)))
@@ -226,8 +255,10 @@ static long softmax_reciprocal(long sum)
 {
     const long leading = (ulong)sum << clz(sum) >> 33;
     long estimate = 1515870810 + fraction_product(leading, -1010580540);
-    for (int step = 0; step < 3; step++)
-        estimate += 4 * fraction_product(estimate, (1 << 29) - fraction_product(leading, estimate));
+    for (int step = 0; step < 3; step++) {
+        const long error = (1 << 29) - fraction_product(leading, estimate);
+        estimate += 4 * fraction_product(estimate, error);
+    }
     return whole_min(2 * estimate, INT_MAX);
 }
 

@@ -10,6 +10,7 @@ KERNEL
     const float mean = 0;
 #endif
     FOLD_ROW(float, squares, shared, real_add, 0, real_squared_difference(GET(X, at), mean));
-    const float factor = real_rsqrt(IS_L2 ? real_max(squares, EPSILON) : squares / MEMBERS + EPSILON);
+    const float factor =
+        real_rsqrt(IS_L2 ? real_max(squares, EPSILON) : squares / MEMBERS + EPSILON);
     FINISH_ROW(float, (GET(X, at) - mean) * factor);
 }

@@ -125,8 +125,7 @@ KERNEL
                 }
 #if METHOD == BY_WORDS
                 EACH (i, TILE_ROWS)
-                    row_sums[i] =
-                        dot_bytes(a[i][step], X_SIGNED, 0x01010101, false, row_sums[i] - 4 * X_ZERO);
+                    row_sums[i] += dot_bytes(a[i][step], X_SIGNED, 0x01010101, false, -4 * X_ZERO);
 #endif
             }
 #endif

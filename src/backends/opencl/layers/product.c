@@ -7,6 +7,10 @@ enum {
     TRANSPOSED
 };
 
+enum {
+    USUAL_ROWS = 512 /* for which a kernel is tiled if its rows may vary */
+};
+
 /* Strides count the tensors' own elements, until `choose_method` makes them count the method's. */
 typedef struct product {
     frl_cl_product_shape shape;
@@ -159,8 +163,15 @@ static void launch(frl_cl_builder *builder, product *problem)
     problem->w.columns = (size_t)problem->shape.columns;
     choose_method(builder, problem);
     frl_cl_shortlist list = {0};
-    if (builder->specialises)
-        frl_cl_shortlist_products(&builder->cl->device, &problem->shape, &list);
+    frl_cl_product_shape expected = problem->shape;
+    if (!builder->specialises) {
+        expected.rows = USUAL_ROWS;
+        expected.batches = (int64_t)problem->w.batches;
+    }
+    if (builder->specialises || (builder->cl->specialises && is_packed(builder)))
+        frl_cl_shortlist_products(&builder->cl->device, &expected, &list);
+    if (!builder->specialises)
+        list.count = FRL_MIN(list.count, 1);
     if (!list.count)
         frl_cl_consider(&list, (frl_cl_tiling){4, 1, 8, 8, 1, 1}, 0);
     frl_cl_launch_best(builder, describe_tiled, problem, &list);

@@ -1,11 +1,12 @@
-/* Layers that fold some axes of their input: reductions, softmax and the normalisations. */
+/* Layers that fold some axes of their input: reductions, rankings, softmax and the norms. */
 #include <inttypes.h>
 
 #include "backends/opencl/kernel.h"
 #include "base/fixed_softmax.h"
 
 enum {
-    ITEMS_TO_FILL_A_UNIT = 1024
+    ITEMS_TO_FILL_A_UNIT = 1024,
+    MOST_RANKED = 32768, /* each is compared with all the others */
 };
 
 static unsigned axes_of(const frl_layer *layer)
@@ -99,11 +100,16 @@ static void describe_reduce(frl_cl_builder *builder)
     frl_cl_reduce(builder, axes_of(builder->layer));
 }
 
+static void describe_key(frl_cl_builder *builder)
+{
+    const bool is_float = frl_cl_is_float(frl_layer_input(builder->layer, 0));
+    frl_cl_define(builder, "KEY %s_key", is_float ? "real" : "whole");
+}
+
 static void describe_arg_reduce(frl_cl_builder *builder)
 {
     const frl_layer *layer = builder->layer;
-    frl_cl_define(builder, "KEY %s_key",
-                  frl_cl_is_float(frl_layer_input(layer, 0)) ? "real" : "whole");
+    describe_key(builder);
     frl_cl_size(builder, "LEAST", frl_layer_int(layer, FRL_ATTR_FUNCTION) == FRL_FN_ARG_MIN);
     frl_cl_size(builder, "LAST_WINS", frl_layer_int(layer, FRL_ATTR_REVERSE));
     launch_rows(builder, "arg_reduce", frl_cl_arg_reduce_source, axis_of(layer));
@@ -144,6 +150,52 @@ static void describe_normalise(frl_cl_builder *builder)
     launch_rows(builder, "normalise", frl_cl_normalise_source, axes_of(builder->layer));
 }
 
+/* X, Y, LENGTH and APART. Returns the length. */
+static int64_t describe_lines(frl_cl_builder *builder)
+{
+    const frl_tensor *x = frl_layer_input(builder->layer, 0);
+    const int axis = (int)frl_layer_int(builder->layer, FRL_ATTR_AXIS);
+    frl_cl_operand(builder, "X", x);
+    frl_cl_operand(builder, "Y", frl_layer_output(builder->layer, 0));
+    frl_cl_size(builder, "LENGTH", frl_tensor_dims(x)[axis]);
+    frl_cl_size(builder, "APART", frl_cl_span(x, axis + 1, frl_tensor_rank(x)));
+    return frl_tensor_dims(x)[axis];
+}
+
+static void describe_cumulate(frl_cl_builder *builder)
+{
+    const frl_layer *layer = builder->layer;
+    const frl_tensor *x = frl_layer_input(layer, 0);
+    const size_t lines = frl_tensor_count(x) / (size_t)describe_lines(builder);
+    frl_cl_value_type(builder, x, "long");
+    frl_cl_fold(builder, (frl_function)frl_layer_int(layer, FRL_ATTR_FUNCTION));
+    frl_cl_size(builder, "EXCLUSIVE", frl_layer_int(layer, FRL_ATTR_EXCLUSIVE));
+    frl_cl_size(builder, "REVERSE", frl_layer_int(layer, FRL_ATTR_REVERSE));
+    frl_cl_launch_over(builder, "cumulate", frl_cl_cumulate_source, lines, 1);
+}
+
+static bool supports_top_k(const frl_layer *layer, frl_reason *reason)
+{
+    const int64_t *dims = frl_tensor_dims(frl_layer_input(layer, 0));
+    return dims[frl_layer_int(layer, FRL_ATTR_AXIS)] <= MOST_RANKED ||
+           frl_refuse(reason, "it ranks at most %d values", MOST_RANKED);
+}
+
+static void describe_top_k(frl_cl_builder *builder)
+{
+    const frl_layer *layer = builder->layer;
+    const frl_tensor *places = frl_layer_output(layer, 1);
+    describe_lines(builder);
+    describe_key(builder);
+    frl_cl_operand(builder, "PLACES", places);
+    frl_cl_size(builder, "KEPT", frl_tensor_dims(places)[frl_layer_int(layer, FRL_ATTR_AXIS)]);
+    frl_cl_size(builder, "LEAST", frl_layer_int(layer, FRL_ATTR_FUNCTION) == FRL_FN_MIN);
+    frl_cl_launch_over(builder, "top_k", frl_cl_top_k_source,
+                       frl_tensor_count(frl_layer_input(layer, 0)), 1);
+}
+
+const frl_cl_op frl_cl_cumulate_op = {describe_cumulate};
+const frl_cl_op frl_cl_top_k_op = {describe_top_k, supports_top_k};
 const frl_cl_op frl_cl_reduce_op = {describe_reduce, .finishes = true,
                                     .input_layout = FRL_LAYOUT_STRIDED};
 const frl_cl_op frl_cl_arg_reduce_op = {describe_arg_reduce, .finishes = true,

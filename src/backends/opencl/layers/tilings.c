@@ -5,9 +5,15 @@
 
 #include "product.h"
 
+/* The quotient of whole numbers, rounded up. */
 static double up(double value, double divisor)
 {
-    return ceil(value / divisor);
+    return (double)(int64_t)((value + divisor - 1) / divisor);
+}
+
+static double fourth(double value)
+{
+    return value * value * value * value;
 }
 
 /* What one warp does, from its first load to its last store. */
@@ -28,18 +34,18 @@ static effort effort_of(const frl_cl_product_shape *shape, frl_cl_tiling tiling)
     const double w_loads = tiling.tile_columns * (by_matrices ? 2 : shape->step);
     const double loads = tiling.tile_rows + w_loads;
     const double across = 32.0 / tiling.group_columns;
-    const double x_lines = by_matrices ? 8 : fmin(tiling.group_rows, across);
+    const double x_lines = by_matrices ? 8 : FRL_MIN(tiling.group_rows, across);
 
     const double turn_issue = quads * (by_matrices ? 17 : 4 * shape->step) + 8.4 * loads;
     const double other_issue = (taps > 1 ? 4 * taps * tiling.tile_rows : 0) +
                                quads * (29.0 / tiling.slices + 4.4 * is_sliced) + 31;
     const double turn_cache = tiling.tile_rows * (4.3 + 0.43 * x_lines) +
-                              w_loads * (by_matrices ? 0.7 : 0.2 + 1.53 * fmax(across, 4) / 8);
+                              w_loads * (by_matrices ? 0.7 : 0.2 + 1.53 * FRL_MAX(across, 4) / 8);
     return (effort){
         .issue = (taps * turns * turn_issue + other_issue) / 4,
         .cache = taps * turns * turn_cache + 1.7 * quads * (across / tiling.slices + 4 * is_sliced),
         .waits = taps * up(turns, tiling.unroll) * (by_matrices ? 130 : 480) + 1280,
-        .registers = 4 * quads + 2 * loads * sqrt(fmin(tiling.unroll, turns)) + 24,
+        .registers = 4 * quads + 2 * loads * sqrt(FRL_MIN(tiling.unroll, turns)) + 24,
     };
 }
 
@@ -53,12 +59,12 @@ static double cost_of(const frl_cl_device *device, const frl_cl_product_shape *s
     const double groups = (double)shape->batches * up((double)shape->rows, block_rows) *
                           up((double)shape->columns, block_columns);
     const double queued = up(groups, device->units);
-    const double resident = fmax(floor(fmin(2048 / warp.registers, 48) / warps), 1);
+    const double resident = FRL_MAX((int)(FRL_MIN(2048 / warp.registers, 48) / warps), 1);
 
     const double issue = warps * warp.issue;
     const double near = warps * warp.cache;
     const double far = (double)(shape->taps * shape->depth) * (block_rows + block_columns) / 18.7;
-    const double busy = queued * cbrt(issue * issue * issue + near * near * near + far * far * far);
+    const double busy = queued * sqrt(sqrt(fourth(issue) + fourth(near) + fourth(far)));
     const double alone = up(queued, resident) * (warp.waits + 7.9 * warp.issue);
     return sqrt(busy * busy + alone * alone);
 }
@@ -96,9 +102,9 @@ void frl_cl_shortlist_products(const frl_cl_device *device, const frl_cl_product
         for (tiling.group_rows = 1; tiling.group_rows <= 64; tiling.group_rows *= 2) {
             for (tiling.group_columns = 2; tiling.group_columns <= 32; tiling.group_columns *= 2) {
                 for (tiling.slices = 1; tiling.slices <= 64; tiling.slices *= 2) {
-                    for (tiling.unroll = 1; tiling.unroll <= 4; tiling.unroll *= 2)
-                        if (fits(device, shape, tiling))
-                            frl_cl_consider(list, tiling, cost_of(device, shape, tiling));
+                    for (tiling.unroll = 1; tiling.unroll <= 4 && fits(device, shape, tiling);
+                         tiling.unroll *= 2)
+                        frl_cl_consider(list, tiling, cost_of(device, shape, tiling));
                 }
             }
         }

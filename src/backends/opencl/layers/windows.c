@@ -114,18 +114,10 @@ static void describe_tiled(frl_cl_builder *builder, const void *problem, frl_cl_
     const frl_tensor *w = frl_layer_input(builder->layer, 1);
     const size_t channels = (size_t)frl_cl_last_dim(x);
     const size_t taps = (size_t)frl_cl_span(w, 1, 3);
-    const frl_cl_packing packing = {.batches = 1,
-                                    .taps = 1,
-                                    .depth = taps,
-                                    .columns = channels,
-                                    .depth_stride = 1,
-                                    .column_stride = taps,
-                                    .together = 1,
-                                    .padded_columns = channels};
     frl_cl_value_type(builder, x, frl_cl_sum_type(builder->layer, (int64_t)taps));
     frl_cl_zero_points(builder);
     frl_cl_operand(builder, "X", x);
-    frl_cl_memory(builder, "W", frl_cl_upload(builder, w, &packing), frl_tensor_type(w));
+    frl_cl_transposed(builder, "W", w, channels, taps);
     frl_cl_window(builder, frl_tensor_dims(w) + 1);
     frl_cl_size(builder, "IMAGES", frl_tensor_dims(x)[0]);
     frl_cl_size(builder, "CHANNELS", (int64_t)channels);

@@ -1,0 +1,15 @@
+/* A work-item runs along one line of LENGTH elements, which are APART. */
+KERNEL
+{
+    const int line = get_global_id(0);
+    if (line >= COUNT)
+        return;
+    VALUE total = IDENTITY;
+    for (int i = 0; i < LENGTH; i++) {
+        const int along = REVERSE ? LENGTH - 1 - i : i;
+        const int at = (line / APART * LENGTH + along) * APART + line % APART;
+        const VALUE before = total;
+        total = FOLD(total, GET(X, at));
+        PUT(Y, at, EXCLUSIVE ? before : total);
+    }
+}
