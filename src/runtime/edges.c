@@ -271,6 +271,53 @@ static void apply_needs(const frl_layer *layer)
     }
 }
 
+static bool is_import(const frl_layer *layer)
+{
+    return frl_task_of(layer)->role == FRL_ROLE_SHARE;
+}
+
+static bool feeds(const frl_layer *edge, const frl_layer *layer)
+{
+    FRL_EACH_OPERAND (use, layer) {
+        if (use->tensor->producer == edge)
+            return true;
+    }
+    return false;
+}
+
+/* An import copies nothing, so it can stand before or after all of a backend's consecutive layers,
+ * and not cut their segment in two. Returns the layer before which it then goes. */
+static frl_layer *place_outside_segment(frl_layer *edge)
+{
+    const bool inward = frl_placement_of(edge->outputs[0])->imported_from != NULL;
+    const frl_context *backend = NULL;
+    frl_layer *place = edge->next;
+    for (frl_layer *layer = edge; (layer = inward ? layer->previous : layer->next);) {
+        if (inward ? feeds(layer, edge) : feeds(edge, layer))
+            break;
+        if (is_import(layer))
+            continue;
+        backend = backend ? backend : frl_task_of(layer)->backend;
+        if (!backend || frl_task_of(layer)->backend != backend ||
+            !takes(backend, frl_placement_of(inward ? edge->outputs[0] : frl_input(edge, 0))->kind))
+            break;
+        place = inward ? layer : layer->next;
+    }
+    return place;
+}
+
+static void join_segments(frl_graph *graph)
+{
+    for (frl_layer *layer = graph->first, *next; layer; layer = next) {
+        next = layer->next;
+        frl_layer *place = is_import(layer) ? place_outside_segment(layer) : next;
+        if (place == next)
+            continue;
+        frl_layer_unlink(layer);
+        frl_layer_link(layer, place);
+    }
+}
+
 void frl_choose_edges(frl_plan *plan, const frl_kind *const *port_kinds)
 {
     frl_graph *graph = plan->graph;
@@ -282,4 +329,6 @@ void frl_choose_edges(frl_plan *plan, const frl_kind *const *port_kinds)
         connect_inputs(plan, layer);
     for (frl_layer *layer = graph->first; layer && !frl_graph_failed(graph); layer = layer->next)
         apply_needs(layer);
+    if (!frl_graph_failed(graph))
+        join_segments(graph);
 }
