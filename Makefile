@@ -86,7 +86,7 @@ test: native
 	$(call pytest,build) --seeds=build/seeds $(ARGS)
 
 test-full: native test-asan test-tsan test-avx512 test-aarch64 test-python-asan
-	@scripts/install-packages deb
+	@scripts/install-packages deb oclgrind
 	$(call ctest,build)
 	$(call pytest,build) --full --ignore $(arm64_tests) $(ARGS)
 

@@ -6,9 +6,9 @@ and ml_dtypes. The models have seeded weights, so nothing is downloaded.
 
 import argparse
 import copy
+import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -97,24 +97,10 @@ def compare(model: Any, path: Path, batch: int, precision: str, options: dict[st
 
 
 def time_to_be_ready(path: Path, options: dict[str, str]) -> None:
-    """From a context and a queue, with a warm cache, to a network and then to its first result."""
-    given, result = np.zeros((1, 3, 224, 224), np.float32), np.zeros((1, 1000), np.float32)
-    ready, done = [], []
-    for _ in range(6):
-        device = opencl_caller.Device()
-        start = time.perf_counter()
-        network = opencl_caller.Network(
-            path, {"queue": device.queue}, {**options, "shape.x": "1x3x224x224"}
-        )
-        ready.append(1000 * (time.perf_counter() - start))
-        network.bind_input(device.upload(given), given)
-        network.bind_output(device.upload(result), result)
-        network.run()
-        done.append(1000 * (time.perf_counter() - start))
-        network.close()
-    print(
-        f"{path.stem} is ready in {median(ready[1:]):.1f} ms, and has run in {median(done[1:]):.1f}"
-    )
+    settings = [f"{key}={value}" for key, value in {**options, "shape.x": "1x3x224x224"}.items()]
+    command = [sys.executable, "-m", "bench.ready", str(path), *settings]
+    times = [float(subprocess.check_output(command)) for _ in range(5)]
+    print(f"{path.stem} is ready in {median(times):.1f} ms (at most {max(times):.1f})")
 
 
 def main() -> int:

@@ -8,6 +8,7 @@ BACKEND_LISTS = ["ref", "cpu,ref"]
 # The test_*_pitfalls.py files also run on these. One may be a pytest.param, to give it marks.
 PITFALL_LISTS = [
     "cpu",
+    pytest.param("opencl", marks=pytest.mark.full),
 ]
 
 
