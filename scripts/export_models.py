@@ -2,7 +2,7 @@
 
     python scripts/export_models.py FOLDER NAME...
 
-Each becomes FOLDER/NAME/model.onnx. This runs in an environment of its own, which has
+Each becomes FOLDER/NAME/model.onnx, or several files there. This needs an environment with
 scripts/requirements-export.txt; tests/python/exports.py makes that and calls this.
 """
 
@@ -73,6 +73,12 @@ def with_optimum(name: str, task: str, path: Path) -> None:
 
 def small(family: str, attention: str, exporter: str, path: Path) -> None:
     """One block with seeded weights, which shows how an exporter spells that family."""
+    from optimum.exporters.onnx import model_patcher
+
+    # The usual causal masks cannot be traced.
+    masks = transformers.masking_utils.AttentionMaskInterface
+    masks.register("sdpa", model_patcher.sdpa_mask_without_vmap)
+    masks.register("eager", model_patcher.eager_mask_without_vmap)
     torch.manual_seed(0)
     sizes = {"vocab_size": 99, "hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 4}
     config = transformers.AutoConfig.for_model(family, use_cache=False, **sizes, **FAMILIES[family])
@@ -84,6 +90,45 @@ def small(family: str, attention: str, exporter: str, path: Path) -> None:
     export(model.encoder if family == "t5" else model, inputs, path, 2, **EXPORTERS[exporter])
 
 
+def small_with_optimum(family: str, path: Path) -> None:
+    """A whole model with seeded weights, in one file or several, as Optimum exports it."""
+    from optimum.exporters.onnx import onnx_export_from_model
+
+    torch.manual_seed(0)
+    head, task, sizes = WHOLE_FAMILIES[family]
+    config = transformers.AutoConfig.for_model(family, **sizes)
+    model = getattr(transformers, f"AutoModel{head}").from_config(config).eval()
+    onnx_export_from_model(model, path.parent, task=task, do_validation=False)
+
+
+TEXT = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+TEXT |= {"vocab_size": 99, "intermediate_size": 48, "pad_token_id": 0}
+PAIR = {"d_model": 32, "vocab_size": 99, "pad_token_id": 0, "decoder_start_token_id": 1} | {
+    f"{side}_{name}": size
+    for side in ("encoder", "decoder")
+    for name, size in [("layers", 1), ("attention_heads", 2), ("ffn_dim", 48)]
+}
+ENCODER = "", "feature-extraction"
+DECODER = "ForCausalLM", "text-generation-with-past"
+TRANSLATOR = "ForSeq2SeqLM", "text2text-generation-with-past"
+WHOLE_FAMILIES: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "bart": (*TRANSLATOR, PAIR),
+    "bloom": (*DECODER, TEXT),
+    "convnextv2": (*ENCODER, {"hidden_sizes": [8, 16, 24, 32], "depths": [1] * 4}),
+    "deberta-v2": (*ENCODER, {**TEXT, "relative_attention": True, "pos_att_type": ["p2c", "c2p"]}),
+    "gpt_neox": (*DECODER, TEXT),
+    "mpnet": (*ENCODER, TEXT),
+    "qwen2": (*DECODER, {**TEXT, "num_key_value_heads": 1}),
+    "segformer": (*ENCODER, {"hidden_sizes": [8, 16, 20, 32], "depths": [1] * 4}),
+    "swin": (*ENCODER, {"embed_dim": 8, "depths": [2, 1], "num_heads": [1, 2], "window_size": 4}),
+    "t5": (*TRANSLATOR, {**TEXT, "d_ff": 48, "d_kv": 16, "num_decoder_layers": 1}),
+    "wav2vec2": ("ForCTC", "automatic-speech-recognition", {**TEXT, "conv_dim": [16] * 7}),
+    "whisper": (
+        "ForSpeechSeq2Seq",
+        "automatic-speech-recognition-with-past",
+        {**PAIR, "max_source_positions": 1500},
+    ),
+}
 FAMILIES: dict[str, dict[str, int]] = {
     "bert": {"intermediate_size": 96},
     "distilbert": {"hidden_dim": 96},
@@ -102,6 +147,7 @@ MAKERS: dict[str, Maker] = {
     "vit": vit,
     "whisper_encoder": whisper_encoder,
     "distilgpt2": partial(with_optimum, "distilbert/distilgpt2", "text-generation-with-past"),
+    **{f"whole_{family}": partial(small_with_optimum, family) for family in WHOLE_FAMILIES},
     **{
         "_".join(form): partial(small, *form)
         for form in product(FAMILIES, ["eager", "sdpa"], EXPORTERS)

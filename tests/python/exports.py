@@ -37,7 +37,8 @@ def paths(names: Sequence[str]) -> list[Path]:
     """Of models that scripts/export_models.py knows. The first call installs PyTorch."""
     models = [_FOLDER / name / "model.onnx" for name in names]
     venv = os.environ.get("FERRULE_EXPORT_VENV")
-    _make(models, "export", _SCRIPTS / "export_models.py", _FOLDER, *names, venv=venv)
+    folders = [model.parent for model in models]
+    _make(folders, "export", _SCRIPTS / "export_models.py", _FOLDER, *names, venv=venv)
     return models
 
 

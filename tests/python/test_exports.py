@@ -1,8 +1,10 @@
 """Published transformers, as the usual exporters write them. The first run fetches them."""
 
+from fnmatch import fnmatch
 from itertools import product
 from statistics import median
 
+import numpy as np
 import pytest
 
 import exports
@@ -20,6 +22,11 @@ BLOCKS = [
         ["eager", "sdpa"],
         ["script", "dynamo", "dynamo23"],
     )
+    if form[:2] != ("t5", "sdpa")  # which it does not have
+]
+WHOLE = [
+    *("bart", "bloom", "convnextv2", "deberta-v2", "gpt_neox", "mpnet", "qwen2"),
+    *("segformer", "swin", "t5", "wav2vec2", "whisper"),
 ]
 
 
@@ -107,11 +114,52 @@ def test_distilgpt2_generates_the_same_tokens():
 
 
 @pytest.fixture(scope="module")
-def blocks():
-    return dict(zip(BLOCKS, exports.paths(BLOCKS), strict=True))
+def small_models():
+    names = [*BLOCKS, *(f"whole_{family}" for family in WHOLE)]
+    return dict(zip(names, exports.paths(names), strict=True))
 
 
 @pytest.mark.parametrize("name", BLOCKS)
-def test_each_exporter_s_attention_is_recognised(blocks, name, backends):
-    feeds = [exports.sentences(lengths, 99) for lengths in ([5, 5], [17, 3, 11])]
-    assert_fused(agreeing(blocks[name], feeds, backends), 1)
+def test_each_exporter_s_attention_is_recognised(small_models, name, backends):
+    # The oracle's RotaryEmbedding does not spread the exporter's one row of angles over a batch.
+    batches = [[5], [17]] if fnmatch(name, "llama*23") else [[5, 5], [17, 3, 11]]
+    feeds = [exports.sentences(lengths, 99) for lengths in batches]
+    assert_fused(agreeing(small_models[name], feeds, backends), 1)
+
+
+def seeded_inputs(path, batch, length, past):
+    """For a file of Optimum's, by the names that it gives to open dimensions."""
+    sizes = {
+        "batch_size": batch,
+        "sequence_length": length * 1000 if "wav2vec2" in str(path) else length,
+        "decoder_sequence_length": 1 if past else length,
+        "encoder_sequence_length": 6,
+        "encoder_sequence_length / 2": 6,
+        "past_sequence_length": past,
+        "past_decoder_sequence_length": past,
+        "past_sequence_length + sequence_length": past + length,
+        "num_channels": 3,
+        "height": 32 * length,
+        "width": 64,
+    }
+    random, feeds = np.random.default_rng(0), {}
+    for tensor in onnx_oracle.session(path).get_inputs():
+        shape = [size if isinstance(size, int) else sizes[size] for size in tensor.shape]
+        if tensor.type == "tensor(float)":
+            feeds[tensor.name] = random.standard_normal(shape, np.float32)
+        elif tensor.type == "tensor(bool)":
+            feeds[tensor.name] = np.full(shape, past > 0)
+        elif "mask" in tensor.name:
+            feeds[tensor.name] = np.tril(np.ones(shape, np.int64), shape[1] - batch)
+        else:
+            feeds[tensor.name] = random.integers(1, 99, shape)
+    return feeds
+
+
+@pytest.mark.parametrize("family", WHOLE)
+def test_optimum_s_exports(small_models, family, backends):
+    files = list(small_models[f"whole_{family}"].parent.glob("*.onnx"))
+    assert files
+    for path in files:
+        steps = [(2, 1, 3), (1, 2, 4)] if "with_past" in path.name else [(2, 3, 0), (1, 2, 4)]
+        agreeing(path, [seeded_inputs(path, *step) for step in steps], backends)
