@@ -9,10 +9,11 @@ import pytest
 import ferrule
 import tflite_layout_cases  # noqa: F401 (it registers its generators)
 import tflite_oracle as oracle
-import tflite_recurrent_cases  # noqa: F401 (likewise)
-from tflite_builder import OPERATOR_NAMES, pack, single, unpack
+from test_cpu_layers import levels
+from tflite_builder import OPERATOR_NAMES, Spec, options, pack, single, unpack
 from tflite_cases import GENERATORS, Draw, dequantised
 from tflite_checks import as_pairs, assert_matches
+from tflite_recurrent_cases import Lstm, lstm_fields, vector
 
 # Tested in test_tflite_control.py and test_tflite_weights.py, as they need more than one operator.
 TESTED_IN_MODELS = "IF WHILE CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE DENSIFY"
@@ -96,6 +97,24 @@ def test_operator_matches_litert_at_length(name, backends):
 )
 def test_operator_matches_litert_on_cpu_alone(name):
     check(name, ["cpu"], range(6))
+
+
+@pytest.mark.parametrize("kind", ["f32", "q8"])
+@pytest.mark.parametrize(("batch", "units"), [(1, 270), (29, 70)])
+def test_threads_share_an_lstm_at_every_level(kind, batch, units):
+    for seed in range(4):
+        d = Draw(kind, seed)
+        cell = Lstm(d, d.value([batch, 3, 9]), units)
+        operands = [cell.x, *cell.weights(), *cell.states(batch)]
+        operands += cell.gates(lambda d=d: vector(d, units, np.int16)) if seed % 2 else []
+        table = options("UnidirectionalSequenceLSTM", **lstm_fields(d))
+        output, name = Spec(d.dtype, cell.hidden), "UNIDIRECTIONAL_SEQUENCE_LSTM"
+        model, inputs = single(name, operands, output, table, cell.intermediates())
+        expected = oracle.run_many(model, [inputs] * 2)
+        for level in levels():
+            network = ferrule.load(model, ["cpu"], 2 + seed // 2, {"cpu.isa": level})
+            for (wanted,) in expected:
+                assert_matches(*network.run(inputs).values(), wanted, place=f"{level}, {seed}")
 
 
 def test_every_operator_of_arm_nn_is_tested():

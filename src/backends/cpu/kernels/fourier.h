@@ -30,14 +30,19 @@ INLINE vpair turned(vpair a, frl_cpu_root by)
                    multiply_add(a.real, splat_f32(by.imaginary), a.imaginary * by.real)};
 }
 
-/* ---- Between rows and lanes. Lanes past the last signal repeat it. ---- */
+/* ---- Between rows and lanes. Lanes past the last signal repeat one. ---- */
 
-static void load_signals(const frl_cpu_transform *job, vi32 *to)
+INLINE bool moves_in_squares(const frl_cpu_transform *job)
+{
+    return job->step == 2 && job->signals > 1;
+}
+
+static void load_signals(const frl_cpu_transform *job, vf32 *to)
 {
     const size_t *starts = job->x_starts;
     const size_t last = job->signals - 1;
     size_t at = 0;
-    for (; job->step == 2 && at + LANES <= job->given; at += LANES) {
+    for (; moves_in_squares(job) && at + LANES <= job->given; at += LANES) {
         vi32 square[LANES];
         UNROLL
         for (size_t i = 0; i < LANES; i++)
@@ -45,30 +50,38 @@ static void load_signals(const frl_cpu_transform *job, vi32 *to)
         transpose_square(square);
         memcpy(to + at, square, sizeof square);
     }
+    const size_t step = job->step;
+    const size_t given = job->given;
+    for (const float *first = job->x + starts[0]; at < given; at++) {
+        const size_t place = at / 2 * step + at % 2;
+        to[at] = splat_f32(first[place]);
+        for (size_t i = 1; i <= last; i++)
+            memcpy((float *)(to + at) + i, job->x + starts[i] + place, sizeof(float));
+    }
     memset(to + at, 0, (2 * job->length - at) * sizeof *to);
-    for (; at < job->given; at++)
-        for (size_t i = 0; i <= last; i++)
-            memcpy((float *)(to + at) + i, job->x + starts[i] + at / 2 * job->step + at % 2, 4);
 }
 
-static void store_signals(const frl_cpu_transform *job, const vi32 *from)
+static void store_signals(const frl_cpu_transform *job, const vpair *from)
 {
     const size_t *starts = job->y_starts;
     const size_t signals = job->signals;
     size_t at = 0;
-    for (; job->step == 2 && at + LANES <= 2 * job->kept; at += LANES) {
+    for (; moves_in_squares(job) && at + LANES <= 2 * job->kept; at += LANES) {
         vi32 square[LANES];
-        memcpy(square, from + at, sizeof square);
+        memcpy(square, from + at / 2, sizeof square);
         transpose_square(square);
         UNROLL
         for (size_t i = 0; i < LANES; i++)
             if (i < signals)
                 store_i32(job->y + starts[i] + at, square[i], LANES);
     }
-    for (; at < 2 * job->kept; at++)
-        for (size_t i = 0; i < signals; i++)
-            memcpy(job->y + starts[i] + at / 2 * job->step + at % 2, (const float *)(from + at) + i,
-                   4);
+    for (size_t i = 0; i < signals; i++) {
+        float *y = job->y + starts[i];
+        for (size_t pair = at / 2, step = job->step; pair < job->kept; pair++) {
+            y[pair * step] = from[pair].real[i];
+            y[pair * step + 1] = from[pair].imaginary[i];
+        }
+    }
 }
 
 /* ---- Passes ---- */
@@ -203,7 +216,7 @@ static void transform_signals(const frl_cpu_transform *job)
         (job->is_real ? untangle : invert)(job, halves[done % 2], halves[1 - done % 2]);
         done++;
     }
-    store_signals(job, (const vi32 *)halves[done % 2]);
+    store_signals(job, halves[done % 2]);
 }
 
 static void fill_fourier(frl_cpu_kernels *kernels)
