@@ -24,6 +24,8 @@ ranking rank_classes(const session *opened, const text_lines *labels);
 /* From --labels, or else the model's metadata, or else none. Call `text_free` also after an error.
  */
 frl_error *labels_load(const session *opened, text_lines *labels);
+/* For a model that does not say how many classes it has. NULL if there is no such label. */
+const char *label_of_class(const text_lines *labels, size_t class_index);
 /* One name, or NULL, for each class. Says on stderr if the file does not suit the count. */
 const char **labels_for_classes(const text_lines *labels, const char *path, size_t classes);
 

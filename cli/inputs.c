@@ -8,7 +8,6 @@
 
 #include "npy.h"
 #include "numbers.h"
-#include "picture/picture.h"
 #include "random.h"
 #include "sound.h"
 #include "tensors.h"
@@ -118,7 +117,10 @@ static frl_error *load_picture(request *wanted, const contents *file, input *tar
     if (flags.mean.count + flags.deviation.count >
         wanted->given->mean.count + wanted->given->deviation.count)
         append_text(&target->story, ", as the model's metadata asks");
-    free(image.samples);
+    if (wanted->given->draw)
+        target->image = image;
+    else
+        free(image.samples);
     wanted->saw_picture = true;
     return error;
 }

@@ -2,8 +2,7 @@
 #ifndef CLI_INPUTS_H
 #define CLI_INPUTS_H
 
-#include "arguments.h"
-#include "array.h"
+#include "picture/picture.h"
 
 typedef struct input {
     const frl_tensor *tensor;
@@ -11,7 +10,8 @@ typedef struct input {
     const char *path; /* NULL if the values are random, or the model's own example */
     bool is_array;    /* the values came with their shape */
     array values;
-    char *story; /* where the values came from, and what was done to them */
+    picture image; /* kept for --draw */
+    char *story;   /* where the values came from, and what was done to them */
 } input;
 
 /* `inputs` is zeroed, with one entry for each of the network's. `graph` is its signature's. */

@@ -65,6 +65,21 @@ const char **labels_for_classes(const text_lines *labels, const char *path, size
     return names;
 }
 
+const char *label_of_class(const text_lines *labels, size_t class_index)
+{
+    if (!find_numbering(labels, SIZE_MAX).present)
+        return class_index < labels->count && *labels->lines[class_index]
+                   ? labels->lines[class_index]
+                   : NULL;
+    for (size_t i = 0; i < labels->count; i++) {
+        size_t index = 0;
+        const char *name = split_index(labels->lines[i], &index);
+        if (name && index == class_index)
+            return name;
+    }
+    return NULL;
+}
+
 frl_error *labels_load(const session *opened, text_lines *labels)
 {
     const char *path = opened->given->labels;

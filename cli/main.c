@@ -11,7 +11,7 @@ typedef struct command {
     uint32_t groups;
     const char *usage;
     const char *summary;
-    const char *examples[4];
+    const char *examples[5];
 } command;
 
 static const command commands[] = {
@@ -22,6 +22,7 @@ static const command commands[] = {
      "Run a model once and show its outputs",
      {"mobilenet.tflite -i bird.jpg --labels imagenet.txt",
       "resnet.onnx -i bird.jpg --mean 123.7,116.3,103.5 --std 58.4,57.1,57.4",
+      "ssd.tflite -i photos/ --labels coco.txt --draw found/",
       "bert.onnx -i ids=ids.npy -i mask=mask.npy -o results"}},
     {"info",
      command_info,

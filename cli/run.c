@@ -1,14 +1,22 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "batch.h"
 #include "classes.h"
 #include "commands.h"
+#include "findings.h"
 #include "outputs.h"
 #include "tensors.h"
 
 enum {
     MOST_VALUES_SHOWN = 8,
 };
+
+typedef struct outcome {
+    double run_ms;
+    ranking ranked;
+    findings found; /* with --draw */
+} outcome;
 
 /* Of the dequantised values that are not NaN. */
 typedef struct summary {
@@ -52,8 +60,9 @@ static void print_values(const frl_tensor *output)
     free(text);
 }
 
-static void print_results(const session *opened, const ranking *ranked, double run_ms)
+static void print_results(const session *opened, const outcome *result)
 {
+    const ranking *ranked = &result->ranked;
     size_t count = frl_network_output_count(opened->network);
     size_t shown = opened->given->dump ? frl_graph_output_count(session_graph(opened)) : count;
     for (size_t i = 0; i < shown; i++) {
@@ -74,6 +83,13 @@ static void print_results(const session *opened, const ranking *ranked, double r
     }
     if (opened->given->dump)
         print_line("inner      %zu tensors written to %s", count - shown, opened->given->dump);
+    findings_print(&result->found);
+    if (opened->given->draw)
+        print_line("drawn      in %s", opened->given->draw);
+}
+
+static void print_times(const session *opened, double run_ms)
+{
     session_print_backends(opened);
     print_line("time       %s for a first run, after %s to load and prepare",
                time_phrase(run_ms).text, time_phrase(opened->load_ms + opened->prepare_ms).text);
@@ -92,54 +108,120 @@ static void write_ranking(json *out, const ranking *ranked)
     json_end(out);
 }
 
-static void write_json(const session *opened, const ranking *ranked, double run_ms)
+static void write_json(const session *opened, const outcome *result, json *out)
 {
-    json out = {0};
-    session_begin_json(opened, &out);
-    json_array(&out, "outputs");
+    const ranking *ranked = &result->ranked;
+    session_begin_json(opened, out);
+    json_array(out, "outputs");
     for (size_t i = 0; i < frl_network_output_count(opened->network); i++) {
         const frl_tensor *output = frl_runner_output(opened->runner, i);
-        tensor_begin_json(&out, output, frl_tensor_rank(output), frl_tensor_dims(output));
+        tensor_begin_json(out, output, frl_tensor_rank(output), frl_tensor_dims(output));
         summary values = summarise(output);
-        json_number(&out, "min", values.least);
-        json_number(&out, "max", values.greatest);
-        json_number(&out, "mean", values.mean);
-        json_integer(&out, "nan_count", (int64_t)values.nans);
+        json_number(out, "min", values.least);
+        json_number(out, "max", values.greatest);
+        json_number(out, "mean", values.mean);
+        json_integer(out, "nan_count", (int64_t)values.nans);
         char *path = result_path(opened, i);
-        json_text(&out, "file", path);
+        json_text(out, "file", path);
         free(path);
         if (i == ranked->output && ranked->count > 0)
-            write_ranking(&out, ranked);
-        json_end(&out);
+            write_ranking(out, ranked);
+        json_end(out);
     }
-    json_end(&out);
-    json_number(&out, "load_ms", opened->load_ms);
-    json_number(&out, "prepare_ms", opened->prepare_ms);
-    json_number(&out, "first_run_ms", run_ms);
-    json_end(&out);
+    json_end(out);
+    if (opened->given->draw)
+        findings_write(out, &result->found);
+    json_number(out, "load_ms", opened->load_ms);
+    json_number(out, "prepare_ms", opened->prepare_ms);
+    json_number(out, "first_run_ms", result->run_ms);
+    json_end(out);
 }
 
-static frl_error *run_and_report(session *opened, const text_lines *labels)
+/* With `out`, the results are JSON. */
+static frl_error *run_and_report(session *opened, const text_lines *labels, json *out,
+                                 double *run_ms)
 {
-    double run_ms = 0;
+    outcome result = {0};
     TRY(session_start(opened));
-    TRY(session_run(opened, &run_ms));
+    TRY(session_run(opened, &result.run_ms));
     TRY(write_results(opened));
-    ranking ranked = rank_classes(opened, labels);
-    if (opened->given->json)
-        write_json(opened, &ranked, run_ms);
-    else
-        print_results(opened, &ranked, run_ms);
-    free(ranked.best);
-    return NULL;
+    *run_ms = result.run_ms;
+    frl_error *error = NULL;
+    if (opened->given->draw) {
+        error = findings_read(opened, labels, &result.found);
+        error = error ? error : findings_draw(opened, &result.found);
+    } else {
+        result.ranked = rank_classes(opened, labels);
+    }
+    if (!error && out)
+        write_json(opened, &result, out);
+    else if (!error)
+        print_results(opened, &result);
+    free(result.ranked.best);
+    findings_free(&result.found);
+    return error;
+}
+
+static frl_error *run_turn(session *opened, const text_lines *labels, const batch *files,
+                           size_t run, json *out)
+{
+    const arguments *given = opened->given;
+    turn each = turn_of(given, files, run);
+    double run_ms = 0;
+    opened->given = &each.flags;
+    frl_error *error = run_and_report(opened, labels, given->json ? out : NULL, &run_ms);
+    if (!error && !given->json && !files->has_folder)
+        print_times(opened, run_ms);
+    if (error && given->json && files->has_folder) {
+        json_object(out, NULL);
+        json_text(out, "file", each.name);
+        json_text(out, "error", frl_error_message(error));
+        json_end(out);
+    }
+    opened->given = given;
+    turn_free(&each);
+    return error;
+}
+
+/* A file that fails does not stop the others, unless it is the flags that are wrong. */
+static frl_error *run_folder(session *opened, const text_lines *labels, const batch *files)
+{
+    const arguments *given = opened->given;
+    TRY(session_create(opened));
+    if (given->draw)
+        TRY(frl_error_wrap(make_folder(given->draw), "%s", given->draw));
+    json out = {0};
+    if (given->json) {
+        json_object(&out, NULL);
+        json_array(&out, "runs");
+    }
+    size_t failures = 0;
+    frl_error *error = NULL;
+    for (size_t run = 0; run < files->runs && !error; run++) {
+        error = run_turn(opened, labels, files, run, &out);
+        if (frl_error_code(error) != FRL_ERROR_OPTION) {
+            failures += conclude(error) != STATUS_DONE;
+            error = NULL;
+        }
+    }
+    while (out.depth > 0)
+        json_end(&out);
+    if (error || !failures)
+        return error;
+    return bad_input("%zu of %zu runs failed", failures, files->runs);
 }
 
 static frl_error *run(session *opened)
 {
     text_lines labels;
+    batch files = {0};
     frl_error *error = labels_load(opened, &labels);
     if (!error)
-        error = run_and_report(opened, &labels);
+        error = batch_list(opened->given, session_graph(opened), &files);
+    if (!error)
+        error = files.has_folder ? run_folder(opened, &labels, &files)
+                                 : run_turn(opened, &labels, &files, 0, &(json){0});
+    batch_free(&files);
     text_free(&labels);
     return error;
 }

@@ -102,6 +102,16 @@ static frl_error *open_model(session *opened)
     return NULL;
 }
 
+static void free_inputs(session *opened)
+{
+    for (size_t i = 0; i < opened->input_count; i++) {
+        free(opened->inputs[i].values.data);
+        free(opened->inputs[i].image.samples);
+        free(opened->inputs[i].story);
+    }
+    free(opened->inputs);
+}
+
 exit_status with_model(const arguments *given, frl_error *(*work)(session *opened))
 {
     session opened = {.given = given};
@@ -109,24 +119,28 @@ exit_status with_model(const arguments *given, frl_error *(*work)(session *opene
     if (!error)
         error = work(&opened);
     frl_runner_free(opened.runner);
-    for (size_t i = 0; i < opened.input_count; i++) {
-        free(opened.inputs[i].values.data);
-        free(opened.inputs[i].story);
-    }
-    free(opened.inputs);
+    free_inputs(&opened);
     frl_network_free(opened.network);
     frl_model_free(opened.model);
     frl_options_free(opened.options);
     return !error && opened.found_difference ? STATUS_DIFFERENT : conclude(error);
 }
 
-frl_error *session_bind(session *opened)
+frl_error *session_create(session *opened)
 {
     double start = now_ms();
     TRY(frl_network_create(opened->model, opened->options, &opened->network));
     TRY(frl_runner_create(opened->network, &opened->runner));
     opened->prepare_ms = now_ms() - start;
+    return NULL;
+}
 
+frl_error *session_bind(session *opened)
+{
+    if (!opened->runner)
+        TRY(session_create(opened));
+    frl_runner_reset(opened->runner);
+    free_inputs(opened);
     opened->input_count = frl_network_input_count(opened->network);
     opened->inputs = allocate(opened->input_count, sizeof *opened->inputs);
     TRY(inputs_load(opened->given, opened->model, session_graph(opened), opened->network,

@@ -27,7 +27,9 @@ exit_status with_model(const arguments *given, frl_error *(*work)(session *opene
 /* The index of the one that the options choose. */
 size_t session_signature(const session *opened);
 const frl_graph *session_graph(const session *opened);
-/* Creates the network and a runner, and binds the inputs. */
+/* Creates the network and a runner. */
+frl_error *session_create(session *opened);
+/* Does that if need be, and binds the inputs that the flags now name, from the initial state. */
 frl_error *session_bind(session *opened);
 /* Whether a picture or a random input decided a size that the model leaves open. */
 bool session_chose_sizes(const session *opened);

@@ -41,6 +41,9 @@ void picture_row(const picture *image, size_t y, size_t channels, float *row);
 /* The upright picture at another size, channels last, through an antialiasing triangle filter. */
 float *picture_resize(const picture *image, extent size);
 
+/* From RGB pixels. The caller frees the bytes, also after an error. */
+frl_error *picture_encode_png(const uint8_t *pixels, extent size, contents *file);
+
 /* Resizes, lays out, normalises and quantises the picture for `input`, and adds what it did to
  * `story`. `channels_first` decides where the input's shape does not. */
 frl_error *picture_to_input(const picture *image, const frl_tensor *input, bool channels_first,

@@ -81,7 +81,26 @@ frl_error *picture_decode_png(const contents *file, picture *image)
     return state.error;
 }
 
+frl_error *picture_encode_png(const uint8_t *pixels, extent size, contents *file)
+{
+    png_image image = {.version = PNG_IMAGE_VERSION,
+                       .width = (png_uint_32)size.width,
+                       .height = (png_uint_32)size.height,
+                       .format = PNG_FORMAT_RGB};
+    png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
+    *file = (contents){allocate(bytes, 1)};
+    if (!png_image_write_to_memory(&image, file->bytes, &bytes, 0, pixels, 0, NULL))
+        return frl_error_create(FRL_ERROR_IO, "cannot make a PNG: %s", image.message);
+    file->size = bytes;
+    return NULL;
+}
+
 #else
+
+frl_error *picture_encode_png(const uint8_t *pixels, extent size, contents *file)
+{
+    return bad_input("the command was built without libpng, so it cannot write a picture");
+}
 
 frl_error *picture_decode_png(const contents *file, picture *image)
 {

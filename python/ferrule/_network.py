@@ -4,16 +4,26 @@ import json
 import os
 import signal
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ferrule import _core
-from ferrule._arrays import Inputs, Shape, Shapes, Targets, dtype_named, order_shapes, order_targets
+from ferrule._arrays import (
+    Inputs,
+    Shape,
+    Shapes,
+    Targets,
+    dtype_named,
+    order_inputs,
+    order_shapes,
+    order_targets,
+)
 from ferrule._errors import Error
+from ferrule._inspect import DOT, HTML, JSON, TEXT, Comparison, Profile
 from ferrule._options import OptionValue, encode_options
 from ferrule._origin import Origin
 
@@ -77,8 +87,15 @@ class Runner:
 
     def explain(self) -> dict[str, Any]:
         """The last run's plan: each layer's backend and kernel, the refusals, edges and memory."""
-        report: dict[str, Any] = json.loads(self._runner.explain())
+        report: dict[str, Any] = json.loads(self._runner.explain(JSON))
         return report
+
+    def explain_as(self, form: Literal["text", "html", "dot"]) -> str:
+        """The same for people, as a page without times, or for Graphviz."""
+        forms = {"text": TEXT, "html": HTML, "dot": DOT}
+        if form not in forms:
+            raise Error(f"the forms are {', '.join(forms)}, not {form!r}", "argument")
+        return self._runner.explain(forms[form])
 
     def counters(self) -> dict[str, int]:
         """The counters of this runner, its network and the backends, such as `arena_bytes`."""
@@ -134,6 +151,45 @@ class Network:
         """The plan of this thread's last run."""
         return self._own_runner().explain()
 
+    def explain_as(self, form: Literal["text", "html", "dot"]) -> str:
+        """The same for people, as a page without times, or for Graphviz."""
+        return self._own_runner().explain_as(form)
+
+    def compare(
+        self,
+        inputs: Inputs,
+        against: Sequence[str] | None = None,
+        options: Mapping[str, OptionValue] | None = None,
+        *,
+        expected: Mapping[str, ArrayLike] | None = None,
+        tolerance: float | None = None,
+    ) -> Comparison:
+        """Finds the first layer that departs from other backends and options, or from values.
+
+        The other side has this network's options, and then `options`. `expected` holds outputs and
+        inner tensors by name.
+        """
+        changes = {**(options or {}), **({"backends": against} if against else {})}
+        if bool(changes) == bool(expected):
+            raise Error("compare with either other backends or options, or `expected`", "argument")
+        own = self._origin.options if self._origin else {}
+        other = {**own, **encode_options(changes)} if changes else None
+        return Comparison(self._probe(inputs), other, expected or {}, tolerance)
+
+    def measure(self, inputs: Inputs, runs: int = 21, *, ceilings: bool = True) -> Profile:
+        """Each step's median time over some runs, its work, and its share of the ceiling."""
+        return Profile(self._probe(inputs), runs, ceilings)
+
+    def watch(
+        self, inputs: Inputs, callback: Callable[[str, NDArray[Any], tuple[str, ...]], object]
+    ) -> None:
+        """Runs, and gives the callback each tensor's name, its values and its layers' names."""
+        self._probe(inputs).watch(callback)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model in Ferrule's own format, which `load` reads."""
+        self._network.save(os.fsencode(path))
+
     def counters(self) -> dict[str, int]:
         """The counters after this thread's last run."""
         return self._own_runner().counters()
@@ -145,6 +201,9 @@ class Network:
     def runner(self) -> Runner:
         """A new runner, with its own memory and state, that shares this network's weights."""
         return Runner(self)
+
+    def _probe(self, inputs: Inputs) -> _core.Probe:
+        return _core.Probe(self._network, order_inputs(inputs, self._network.inputs))
 
     def _own_runner(self) -> Runner:
         try:

@@ -18,14 +18,14 @@ class Origin:
         self._source = os.path.abspath(source) if is_path else source
         self._is_path = is_path
         self._identity = _identity(source) if is_path else None
-        self._options = options
+        self.options = options
 
     def portable(self) -> tuple[bytes, bytes | None, dict[bytes, bytes]]:
         """The model's contents, its path if it has one, and the options."""
         if not self._is_path:
-            return self._source, None, self._options
+            return self._source, None, self.options
         path = self._source
         if not os.path.isfile(path) or _identity(path) != self._identity:
             raise Error(f"{os.fsdecode(path)} has gone or changed since it was loaded", "io")
         with open(path, "rb") as file:
-            return file.read(), path, self._options
+            return file.read(), path, self.options

@@ -7,7 +7,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include <ferrule/graph.h>
+#include <ferrule/inspect.h>
 
 /* What the extension borrows from NumPy and from the package, once, when it is imported. */
 typedef struct imports {
@@ -24,6 +24,7 @@ extern imports imported;
 
 typedef struct network_object {
     PyObject base;
+    frl_model *model;
     frl_network *network;
     PyObject *source;  /* the path, or the bytes that the model borrows */
     PyObject *inputs;  /* a tuple of descriptions, as describe_tensor gives them */
@@ -34,6 +35,7 @@ typedef struct network_object {
 
 extern PyType_Spec network_spec;
 extern PyType_Spec runner_spec;
+extern PyType_Spec probe_spec;
 extern PyObject *network_type;
 
 /* _core.export_tosa(source, is_path, options, path) */
@@ -42,12 +44,30 @@ PyObject *export_tosa(PyObject *module, PyObject *arguments);
 /* Raises ferrule.Error, frees `error` and returns NULL. */
 PyObject *raise_error(frl_error *error);
 PyObject *raise_message(frl_code code, const char *message);
+/* Raises the error, if there is one. */
+bool succeeded(frl_error *error);
 /* Text from a model need not be UTF-8; different bytes give different strings. */
 PyObject *decode_text(const char *text);
 /* A tuple with None for each open dimension, or None if the rank is open. */
 PyObject *shape_of(const frl_tensor *tensor);
 /* Frees an object of one of the module's types, once its own fields are released. */
 void free_object(PyObject *object);
+
+/* A tuple of the names of the model's layers that this one, which may be NULL, came from. */
+PyObject *origins_of(const frl_layer *layer);
+/* From a dict of bytes. */
+frl_options *make_options(PyObject *settings);
+
+/* One of the library's reports, gathered without the GIL. */
+typedef struct report_text {
+    char *text;
+    size_t length;
+    bool failed;
+} report_text;
+
+frl_write_fn gather_report;
+/* Gives it as a string, or raises `error`. Frees both. */
+PyObject *finish_report(report_text *report, frl_error *error);
 
 /* One input's array, held for the length of a run. */
 typedef struct input_array {

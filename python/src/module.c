@@ -1,5 +1,6 @@
 #include "binding.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 imports imported;
@@ -25,6 +26,47 @@ PyObject *raise_error(frl_error *error)
     raise_message(frl_error_code(error), frl_error_message(error));
     frl_error_free(error);
     return NULL;
+}
+
+bool succeeded(frl_error *error)
+{
+    if (error)
+        raise_error(error);
+    return !error;
+}
+
+PyObject *origins_of(const frl_layer *layer)
+{
+    Py_ssize_t count = layer ? (Py_ssize_t)frl_layer_origin_count(layer) : 0;
+    PyObject *origins = PyTuple_New(count);
+    for (Py_ssize_t i = 0; origins && i < count; i++) {
+        PyObject *name = decode_text(frl_layer_origin_name(layer, (size_t)i));
+        if (!name || PyTuple_SetItem(origins, i, name) < 0)
+            Py_CLEAR(origins);
+    }
+    return origins;
+}
+
+void gather_report(void *user, const char *text, size_t length)
+{
+    report_text *report = user;
+    char *longer = realloc(report->text, report->length + length + 1);
+    report->failed |= !longer;
+    if (!longer)
+        return;
+    memcpy(longer + report->length, text, length);
+    report->length += length;
+    longer[report->length] = '\0';
+    report->text = longer;
+}
+
+PyObject *finish_report(report_text *report, frl_error *error)
+{
+    PyObject *text = NULL;
+    if (succeeded(error))
+        text = report->failed ? PyErr_NoMemory() : decode_text(report->text);
+    free(report->text);
+    return text;
 }
 
 PyObject *shape_of(const frl_tensor *tensor)
@@ -89,11 +131,14 @@ PyMODINIT_FUNC PyInit__core(void)
     if (!import_helpers() || !(network_type = PyType_FromSpec(&network_spec)))
         return NULL;
     PyObject *runner_type = PyType_FromSpec(&runner_spec);
-    PyObject *module = runner_type ? PyModule_Create(&definition) : NULL;
+    PyObject *probe_type = runner_type ? PyType_FromSpec(&probe_spec) : NULL;
+    PyObject *module = probe_type ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddObjectRef(module, "Network", network_type) < 0 ||
                    PyModule_AddObjectRef(module, "Runner", runner_type) < 0 ||
+                   PyModule_AddObjectRef(module, "Probe", probe_type) < 0 ||
                    PyModule_AddStringConstant(module, "version", frl_version()) < 0))
         Py_CLEAR(module);
     Py_XDECREF(runner_type);
+    Py_XDECREF(probe_type);
     return module;
 }

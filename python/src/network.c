@@ -16,7 +16,7 @@ static void forward_log(void *user, frl_severity severity, const char *message)
     PyGILState_Release(gil);
 }
 
-static frl_options *make_options(PyObject *settings)
+frl_options *make_options(PyObject *settings)
 {
     frl_options *options = NULL;
     frl_error *error = frl_options_create(&options);
@@ -95,7 +95,7 @@ static bool open_network(network_object *self, bool is_path, const frl_options *
     for (size_t i = 0; !error && i < frl_model_signature_count(model); i++)
         self->loops = self->loops || has_loop(frl_model_graph(model, i));
     self->format = error ? NULL : frl_model_format(model);
-    frl_model_free(model);
+    self->model = model;
     PyEval_RestoreThread(thread);
 
     if (error)
@@ -166,6 +166,7 @@ static void network_free(PyObject *object)
     network_object *self = (network_object *)object;
     PyThreadState *thread = PyEval_SaveThread();
     frl_network_free(self->network);
+    frl_model_free(self->model);
     PyEval_RestoreThread(thread);
     Py_XDECREF(self->source);
     Py_XDECREF(self->inputs);
@@ -187,6 +188,17 @@ static PyObject *network_backends(PyObject *object, PyObject *unused)
     return backends;
 }
 
+static PyObject *network_save(PyObject *object, PyObject *name)
+{
+    const char *path;
+    if (!PyArg_Parse(name, "y", &path))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    frl_error *error = frl_model_save(((network_object *)object)->model, path);
+    PyEval_RestoreThread(thread);
+    return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMemberDef members[] = {
     {"inputs", T_OBJECT_EX, offsetof(network_object, inputs), READONLY},
     {"outputs", T_OBJECT_EX, offsetof(network_object, outputs), READONLY},
@@ -197,6 +209,7 @@ static PyMemberDef members[] = {
 
 static PyMethodDef methods[] = {
     {"backends", network_backends, METH_NOARGS},
+    {"save", network_save, METH_O},
     {NULL},
 };
 

@@ -2,8 +2,6 @@
  * so that nothing is copied unless an output's shape depends on values. */
 #include "binding.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct output_port {
@@ -80,13 +78,6 @@ static bool claim(runner_object *self)
     }
     self->busy = true;
     return true;
-}
-
-static bool succeeded(frl_error *error)
-{
-    if (error)
-        raise_error(error);
-    return !error;
 }
 
 /* ---- Running --------------------------------------------------------------------------------- */
@@ -264,17 +255,10 @@ static void record_event(void *events, const frl_event *event)
 {
     PyGILState_STATE gil = PyGILState_Ensure();
     const frl_layer *layer = event->layer;
-    Py_ssize_t count = layer ? (Py_ssize_t)frl_layer_origin_count(layer) : 0;
-    PyObject *origins = PyTuple_New(count);
-    for (Py_ssize_t i = 0; origins && i < count; i++) {
-        PyObject *name = decode_text(frl_layer_origin_name(layer, (size_t)i));
-        if (!name || PyTuple_SetItem(origins, i, name) < 0)
-            Py_CLEAR(origins);
-    }
     PyObject *record = Py_BuildValue(
         "sssNKKO", event->backend, event->name, layer ? frl_op_name(frl_layer_op(layer)) : "",
-        origins, (unsigned long long)event->start_ns, (unsigned long long)event->duration_ns,
-        event->nested ? Py_True : Py_False);
+        origins_of(layer), (unsigned long long)event->start_ns,
+        (unsigned long long)event->duration_ns, event->nested ? Py_True : Py_False);
     if (!record || PyList_Append(events, record) < 0)
         PyErr_WriteUnraisable(NULL);
     Py_XDECREF(record);
@@ -376,32 +360,19 @@ static PyObject *runner_cancel(PyObject *object, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static void write_text(void *stream, const char *text, size_t length)
-{
-    (void)fwrite(text, 1, length, stream);
-}
-
-static PyObject *runner_explain(PyObject *object, PyObject *unused)
+static PyObject *runner_explain(PyObject *object, PyObject *form)
 {
     runner_object *self = (runner_object *)object;
-    PyThreadState *thread = enter(self);
+    int format = 0;
+    PyThreadState *thread = PyArg_Parse(form, "i", &format) ? enter(self) : NULL;
     if (!thread)
         return NULL;
-    char *text = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
+    report_text report = {0};
     frl_error *error = self->has_run ? NULL : frl_runner_prepare(self->runner);
-    if (stream && !error)
-        error = frl_runner_explain(self->runner, FRL_REPORT_JSON, write_text, stream);
-    bool complete = stream && !ferror(stream);
-    complete = stream && fclose(stream) == 0 && complete;
+    if (!error)
+        error = frl_runner_explain(self->runner, format, gather_report, &report);
     leave(self, thread);
-
-    PyObject *report = NULL;
-    if (succeeded(error))
-        report = complete ? decode_text(text) : PyErr_NoMemory();
-    free(text);
-    return report;
+    return finish_report(&report, error);
 }
 
 static bool add_counter(const frl_runner *runner, size_t index, PyObject *counters)
@@ -442,7 +413,7 @@ static PyMethodDef methods[] = {
     {"reset", runner_reset, METH_NOARGS},
     {"release", runner_release, METH_NOARGS},
     {"cancel", runner_cancel, METH_NOARGS},
-    {"explain", runner_explain, METH_NOARGS},
+    {"explain", runner_explain, METH_O},
     {"counters", runner_counters, METH_NOARGS},
     {NULL},
 };

@@ -11,8 +11,7 @@ MIXED = np.stack([X[:, 0] + 2 * X[:, 1], 3 * X[:, 0] + 4 * X[:, 1]], 1)
 INNER = {"mixed": MIXED, "../a\nb": np.maximum(MIXED, 0)}
 
 
-@pytest.fixture
-def model(cli):
+def mixer(cli):
     """The passes fold its ReLU into its convolution, which they make channels-last."""
     weights = numpy_helper.from_array(np.float32([1, 2, 3, 4]).reshape(2, 2, 1, 1), "w")
     nodes = [
@@ -22,6 +21,11 @@ def model(cli):
     ]
     ports = [("x", np.float32, X.shape)], [("y", np.float32, X.shape)]
     return cli.folder / cli.model(nodes, *ports, [weights])
+
+
+@pytest.fixture
+def model(cli):
+    return mixer(cli)
 
 
 def _lists(arrays):

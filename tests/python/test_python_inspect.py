@@ -1,0 +1,81 @@
+"""Comparing, watching, profiling and saving from Python."""
+
+import json
+
+import numpy as np
+import pytest
+
+import ferrule
+from random_graphs import random_graph
+from test_compare import chain_of
+from test_inner_tensors import INNER, MIXED, X, mixer
+
+
+@pytest.fixture
+def path(cli):
+    return mixer(cli)
+
+
+def test_compare_finds_a_fault_and_saves_its_case(cli, path):
+    planted = {"plugins": cli.plugin("faulty"), "faulty.layer": "mixer", "faulty.when": "alone"}
+    comparison = ferrule.load(path, ["faulty"], options=planted).compare([X], against=["ref"])
+    assert comparison.differs
+    assert chain_of(comparison.first) == ["mixer", "../a\nb"]
+    assert "layer 1 '../a\\x0ab' (Relu)" in str(comparison)
+    comparison.save_case(cli.folder / "case")
+    (result,) = ferrule.load(cli.folder / "case").run([X]).values()
+    np.testing.assert_array_equal(result, INNER["../a\nb"])
+
+
+def test_compare_with_values(path):
+    net = ferrule.load(path)
+    assert not net.compare([X], expected=INNER).differs
+    comparison = net.compare([X], expected={**INNER, "mixed": MIXED * 1.5}, tolerance=0.1)
+    assert comparison.first["own_error"] == pytest.approx(1 / 3)
+    with pytest.raises(ferrule.Error, match="either"):
+        net.compare([X])
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(40), pytest.param(range(40, 3000), marks=pytest.mark.full)], ids=["few", "many"]
+)
+def test_compare_follows_every_pass(seeds):
+    """A tensor of the plan that was taken for the wrong one of the model would depart."""
+    for seed in seeds:
+        content, feeds = random_graph(seed)
+        comparison = ferrule.load(content, threads=1).compare(feeds, ["ref"], {"optimise": 0})
+        assert not comparison.first, f"seed {seed}:\n{comparison}"
+
+
+def test_watch_shows_the_plans_tensors_or_all_that_are_kept(path, backends):
+    def seen(**options):
+        tensors = {}
+        ferrule.load(path, backends, options=options).watch(
+            [X], lambda name, values, layers: tensors.update({name: values.tolist()})
+        )
+        return tensors
+
+    assert "mixed" not in seen()
+    kept = seen(all_outputs=1)
+    assert {name: kept[name] for name in INNER} == {k: v.tolist() for k, v in INNER.items()}
+    with pytest.raises(ZeroDivisionError):
+        ferrule.load(path, backends).watch([X], lambda *_: 1 / 0)
+
+
+def test_measure_and_the_other_reports(path):
+    net = ferrule.load(path)
+    profile = net.measure([X], runs=3, ceilings=False)
+    assert sum(layer["macs"] for layer in profile.layers) == X.size * 2
+    assert profile.total_ms == pytest.approx(sum(layer["time_ms"] for layer in profile.layers))
+    assert "medians of 3 runs" in str(profile)
+    assert "mixer" in [event["name"] for event in json.loads(profile.trace())["traceEvents"]]
+    assert '"time_ms": ' in profile.html()
+    assert '"time_ms": ' not in net.explain_as("html")
+    assert net.explain_as("dot").startswith("digraph")
+
+
+def test_save(cli, path):
+    ferrule.load(path).save(cli.folder / "saved")
+    net = ferrule.load(cli.folder / "saved")
+    assert net.format == "ferrule"
+    np.testing.assert_array_equal(net.run([X])["y"], -np.maximum(MIXED, 0))
