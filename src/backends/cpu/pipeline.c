@@ -7,6 +7,8 @@
 enum {
     /* A tensor of which each thread has less stays in the second cache anyway. */
     LEAST_PIPED_BYTES = 128 * 1024,
+    /* Shorter lines make products of so few rows that the kernels' tiles go to waste. */
+    LEAST_PIPED_WIDTH = 20,
     /* Of the windows and the weights together. */
     MOST_HELD_BYTES = 384 * 1024,
     /* A stage runs on about this much input at a time. */
@@ -108,7 +110,8 @@ bool frl_cpu_pipeline_pays(const frl_cpu *cpu, const frl_layer *const *heads, si
         const stage next = stage_of(heads[s]);
         const frl_tensor *weights = frl_layer_input(heads[s], 1);
         const size_t bytes = images * next.down.input * next.line_bytes;
-        if (s && bytes < cpu->threads * LEAST_PIPED_BYTES)
+        const size_t width = frl_cpu_dim(frl_layer_input(heads[s], 0), 2);
+        if (s && (bytes < cpu->threads * LEAST_PIPED_BYTES || width < LEAST_PIPED_WIDTH))
             return false;
         held += s ? (double)next.window_lines * (double)next.line_bytes : 0;
         held += weights ? (double)frl_tensor_count(weights) * (frl_cpu_is_f32(weights) ? 4 : 2) : 0;

@@ -163,14 +163,19 @@ static void spread_block(const frl_cpu_product *product, const frl_cpu_task *tas
     const frl_cpu_target target = frl_cpu_chain_target(&product->chain, task, output);
     for (size_t line = 0; line < lines.count; line++) {
         const size_t y = lines.first + line + down.crop - block->lines.first * down.places;
-        for (size_t pixel = 0; pixel < FRL_MIN(across.places, pixels.count); pixel++) {
+        for (size_t pixel = 0, run = 1; pixel < FRL_MIN(across.places, pixels.count);
+             pixel += run) {
             const size_t x =
                 pixels.first + pixel + across.crop - block->pixels.first * across.places;
             const size_t row = y / down.places * block->pixels.count + x / across.places;
             const size_t place = y % down.places * across.places + x % across.places;
+            /* Neighbours go together if they are so on both sides, and in every row. */
+            if (target.stride == pixel_bytes)
+                run = FRL_MIN(across.places - FRL_MAX(x % across.places, pixel),
+                              (pixels.count - pixel - 1) % across.places + 1);
             task->kernels->copy_rows(&(frl_cpu_rows){
                 .rows = frl_divide_up(pixels.count - pixel, across.places),
-                .columns = pixel_bytes,
+                .columns = run * pixel_bytes,
                 .a = task->scratch + product->unspread + row * row_bytes + place * pixel_bytes,
                 .y = target.y + (line * pixels.count + pixel) * target.stride,
                 .a_stride = row_bytes,

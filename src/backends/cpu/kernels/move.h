@@ -4,26 +4,45 @@
 
 #include "backends/cpu/vector/common.h"
 
-INLINE void copy_row(char *y, const char *x, size_t bytes)
+INLINE void copy_piece(char *y, const char *x, size_t size)
 {
-    EACH_VECTOR_OF(VECTOR_BYTES, bytes, at, count,
-                   store_bytes(y + at, load_bytes(x + at, count), count));
+    if (size == VECTOR_BYTES)
+        store_bytes(y, load_bytes(x, size), size);
+    else
+        memmove(y, x, size);
 }
 
-static void copy_rows(const frl_cpu_rows *rows)
+/* In pieces of `size`, of which the last overlaps the one before it. */
+INLINE void copy_in_pieces(frl_cpu_rows job, const size_t *offsets, size_t size)
 {
-    const frl_cpu_rows job = *rows;
-    for (size_t row = 0; row < job.rows; row++)
-        copy_row((char *)job.y + row * job.y_stride,
-                 (const char *)job.a + (ptrdiff_t)(row * job.a_stride), job.columns);
+    const size_t last = job.columns - size;
+    for (size_t row = 0; row < job.rows; row++) {
+        const char *x =
+            (const char *)job.a + (ptrdiff_t)(offsets ? offsets[row] : row * job.a_stride);
+        char *y = (char *)job.y + row * job.y_stride;
+        for (size_t at = 0; at < last; at += size)
+            copy_piece(y + at, x + at, size);
+        copy_piece(y + last, x + last, size);
+    }
 }
 
 static void gather_rows(const frl_cpu_rows *rows, const size_t *offsets)
 {
-    const frl_cpu_rows job = *rows;
-    for (size_t row = 0; row < job.rows; row++)
-        copy_row((char *)job.y + row * job.y_stride, (const char *)job.a + offsets[row],
-                 job.columns);
+    if (rows->columns >= VECTOR_BYTES)
+        copy_in_pieces(*rows, offsets, VECTOR_BYTES);
+    else if (rows->columns >= 16)
+        copy_in_pieces(*rows, offsets, 16);
+    else if (rows->columns >= 8)
+        copy_in_pieces(*rows, offsets, 8);
+    else if (rows->columns >= 4)
+        copy_in_pieces(*rows, offsets, 4);
+    else
+        copy_in_pieces(*rows, offsets, 1);
+}
+
+static void copy_rows(const frl_cpu_rows *rows)
+{
+    gather_rows(rows, NULL);
 }
 
 static void fill_rows(const frl_cpu_rows *rows, uint64_t pattern)
