@@ -20,6 +20,7 @@ typedef struct header {
 _Static_assert(sizeof(header) == FRL_CACHE_LINE, "the contents follow it, aligned");
 
 enum {
+    LEAST_SUMMED = 256,
     LANES = 8,
     BLOCK = LANES * sizeof(uint64_t)
 };
@@ -80,6 +81,12 @@ uint64_t frl_checksum(const void *bytes, size_t size)
     summer sum = {0};
     add_piece(&sum, (frl_piece){bytes, size});
     return sum_of(&sum);
+}
+
+uint64_t frl_hash_list(uint64_t hash, const void *bytes, size_t size)
+{
+    return size < LEAST_SUMMED ? frl_hash_bytes(hash, bytes, size)
+                               : frl_hash_word(hash, frl_checksum(bytes, size));
 }
 
 static header header_of(frl_cache_name name, size_t count, const frl_piece *pieces)

@@ -27,5 +27,7 @@ frl_error *frl_cache_write(frl_cache_name name, const frl_allocator *allocator, 
 
 /* A hash of long data, at about the speed of memory. */
 uint64_t frl_checksum(const void *bytes, size_t size);
+/* Whichever of that and frl_hash_bytes is quicker for this size. */
+uint64_t frl_hash_list(uint64_t hash, const void *bytes, size_t size);
 
 #endif

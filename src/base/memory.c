@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/checked.h"
 
@@ -12,11 +13,27 @@ enum {
     LARGEST_CHUNK = 64 * 1024, /* below the size at which malloc maps fresh pages each time */
     FIRST_CAPACITY = 4,
     HUGE_PAGE = 2 << 20,
+    LEAST_POPULATED = 32 * 1024,
+    MOST_POPULATED = 16 << 20,
 };
 
 struct frl_arena_chunk {
     _Alignas(ARENA_ALIGNMENT) frl_arena_chunk *next;
 };
+
+/* A block is nearly always written at once, and its pages come quicker together than by a fault
+ * each. Linux before 5.14 refuses, which does no harm. */
+static void populate(char *memory, size_t bytes)
+{
+#ifdef MADV_POPULATE_WRITE
+    if (bytes < LEAST_POPULATED || bytes > MOST_POPULATED)
+        return;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t before = -(uintptr_t)memory % page;
+    if (before < bytes)
+        madvise(memory + before, bytes - before, MADV_POPULATE_WRITE);
+#endif
+}
 
 /* Huge pages save page faults while weights are packed, and TLB misses later. Asking only for those
  * that a block fills costs no memory. */
@@ -28,6 +45,7 @@ static void *system_allocate(void *user, size_t bytes, size_t alignment)
         return NULL;
     if (huge_bytes)
         madvise(memory, huge_bytes, MADV_HUGEPAGE);
+    populate(memory, bytes);
     return memory;
 }
 

@@ -30,7 +30,7 @@ static bool take_bytes(frl_proto *rest, uint64_t size, frl_proto *taken)
     return true;
 }
 
-static bool take_varint(frl_proto *rest, uint64_t *value)
+static bool take_long_varint(frl_proto *rest, uint64_t *value)
 {
     *value = 0;
     for (int shift = 0; shift < 64; shift += 7) {
@@ -42,6 +42,15 @@ static bool take_varint(frl_proto *rest, uint64_t *value)
             return true;
     }
     return give_up(rest, rest->bytes, false);
+}
+
+static inline bool take_varint(frl_proto *rest, uint64_t *value)
+{
+    if (!rest->size || *rest->bytes >= 0x80)
+        return take_long_varint(rest, value);
+    *value = *rest->bytes++;
+    rest->size--;
+    return true;
 }
 
 static bool take_number(frl_proto *rest, frl_wire wire, uint64_t *value)
@@ -59,7 +68,7 @@ static bool take_number(frl_proto *rest, frl_wire wire, uint64_t *value)
     return true;
 }
 
-static bool take_field(frl_proto *rest, field *taken)
+static inline bool take_field(frl_proto *rest, field *taken)
 {
     uint64_t tag;
     *taken = (field){.start = rest->bytes};

@@ -1,4 +1,5 @@
 /* A layer's attributes: setting, binding, reading and comparing them. */
+#include "base/cache_file.h"
 #include "base/hash.h"
 #include "base/limits.h"
 #include "graph/constant.h"
@@ -224,7 +225,7 @@ static uint64_t hash_attribute(uint64_t hash, const frl_attribute *attribute)
     if (!attribute)
         return hash;
     hash = frl_hash_word(hash, attribute->key);
-    return frl_hash_bytes(hash, attribute->values, value_bytes(attribute));
+    return frl_hash_list(hash, attribute->values, value_bytes(attribute));
 }
 
 uint64_t frl_hash_attributes(uint64_t hash, const frl_layer *layer)

@@ -16,7 +16,7 @@ static void hold(frl_tensor *constant, const void *data)
 {
     constant->is_constant = true;
     constant->data = data;
-    constant->key = data ? frl_hash_bytes(0, data, frl_tensor_bytes(constant)) : 0;
+    constant->key = data ? frl_hash_list(0, data, frl_tensor_bytes(constant)) : 0;
 }
 
 static frl_tensor *begin_constant(frl_graph *graph, frl_type type, int rank, const int64_t *dims,

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "base/cache_file.h"
 #include "base/hash.h"
 #include "base/limits.h"
 #include "graph/graph.h"
@@ -205,8 +206,8 @@ uint64_t frl_hash_encoding(uint64_t hash, const frl_tensor *tensor)
     hash = frl_hash_word(hash, (uint64_t)tensor->type << 8 | (uint64_t)scales->axis);
     if (!scales->count)
         return hash;
-    hash = frl_hash_bytes(hash, scales->scales, scales->count * sizeof(float));
-    return frl_hash_bytes(hash, scales->zero_points, scales->count * sizeof(int32_t));
+    hash = frl_hash_list(hash, scales->scales, scales->count * sizeof(float));
+    return frl_hash_list(hash, scales->zero_points, scales->count * sizeof(int32_t));
 }
 
 const char *frl_tensor_name(const frl_tensor *tensor)

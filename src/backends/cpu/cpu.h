@@ -185,6 +185,14 @@ typedef struct frl_cpu_scale {
     int32_t multiplier, shift;
 } frl_cpu_scale;
 
+typedef struct frl_cpu_scales {
+    const double *scales;
+    const int64_t *multipliers, *shifts;
+    size_t count, fixed_count;
+} frl_cpu_scales;
+
+frl_cpu_scales frl_cpu_scales_of(const frl_layer *layer);
+frl_cpu_scale frl_cpu_scale_at(const frl_cpu_scales *all, size_t index);
 /* One entry of the layer's rescale; a single one answers for every index. */
 frl_cpu_scale frl_cpu_scale_of(const frl_layer *layer, size_t index);
 /* The stored value for one exact integer. */

@@ -90,15 +90,29 @@ static int64_t int_at(const frl_layer *layer, frl_attr attr, size_t index, int64
     return count ? values[index < count ? index : 0] : otherwise;
 }
 
+frl_cpu_scales frl_cpu_scales_of(const frl_layer *layer)
+{
+    frl_cpu_scales all = {0};
+    all.scales = frl_layer_floats(layer, FRL_ATTR_SCALES, &all.count);
+    all.multipliers = frl_layer_ints(layer, FRL_ATTR_MULTIPLIERS, &all.fixed_count);
+    all.shifts = frl_layer_ints(layer, FRL_ATTR_SHIFTS, NULL);
+    return all;
+}
+
+frl_cpu_scale frl_cpu_scale_at(const frl_cpu_scales *all, size_t index)
+{
+    const size_t fixed = index < all->fixed_count ? index : 0;
+    return (frl_cpu_scale){
+        .scale = all->count ? (float)all->scales[index < all->count ? index : 0] : 1,
+        .multiplier = all->fixed_count ? (int32_t)all->multipliers[fixed] : 1 << 30,
+        .shift = all->fixed_count ? (int32_t)all->shifts[fixed] : 30,
+    };
+}
+
 frl_cpu_scale frl_cpu_scale_of(const frl_layer *layer, size_t index)
 {
-    size_t count = 0;
-    const double *scales = frl_layer_floats(layer, FRL_ATTR_SCALES, &count);
-    return (frl_cpu_scale){
-        .scale = count ? (float)scales[index < count ? index : 0] : 1,
-        .multiplier = (int32_t)int_at(layer, FRL_ATTR_MULTIPLIERS, index, 1 << 30),
-        .shift = (int32_t)int_at(layer, FRL_ATTR_SHIFTS, index, 30),
-    };
+    const frl_cpu_scales all = frl_cpu_scales_of(layer);
+    return frl_cpu_scale_at(&all, index);
 }
 
 int32_t frl_cpu_rescale_one(int64_t value, frl_cpu_scale by, frl_rounding rounding,

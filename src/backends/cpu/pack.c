@@ -7,6 +7,26 @@ enum {
     MOST_WIDTH = FRL_CPU_MOST_PANEL_VECTORS * FRL_CPU_MOST_LANES,
 };
 
+typedef uint32_t four_words __attribute__((vector_size(16)));
+typedef uint16_t eight_halves __attribute__((vector_size(16)));
+
+/* Sixteen bytes of each of four columns, as four lines. */
+static inline void load_square(const void *from, size_t stride, four_words *lines)
+{
+    four_words in[4];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++)
+        memcpy(&in[i], (const char *)from + i * stride, sizeof in[i]);
+    const four_words a = {in[0][0], in[1][0], in[0][1], in[1][1]};
+    const four_words b = {in[2][0], in[3][0], in[2][1], in[3][1]};
+    const four_words c = {in[0][2], in[1][2], in[0][3], in[1][3]};
+    const four_words d = {in[2][2], in[3][2], in[2][3], in[3][3]};
+    lines[0] = (four_words){a[0], a[1], b[0], b[1]};
+    lines[1] = (four_words){a[2], a[3], b[2], b[3]};
+    lines[2] = (four_words){c[0], c[1], d[0], d[1]};
+    lines[3] = (four_words){c[2], c[3], d[2], d[3]};
+}
+
 static size_t words_in_segment(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix)
 {
     const size_t depth = matrix->element == FRL_CPU_F32 ? 1 : kernels->dot_depth;
@@ -40,8 +60,19 @@ static void pack_floats(const frl_cpu_matrix *matrix, frl_cpu_span span, size_t 
     }
     for (size_t first = 0; first < depth; first += LINES_AT_ONCE) {
         const size_t end = FRL_MIN(first + LINES_AT_ONCE, depth);
+        const size_t squared = depth_step == 1 ? end - end % 4 : first;
+        const size_t fours = span.count - span.count % 4;
+        for (size_t column = 0; column < fours; column += 4) {
+            for (size_t k = first; k < squared; k += 4) {
+                four_words square[4];
+                load_square(from + column * column_step + k, column_step * sizeof(float), square);
+#pragma GCC unroll 4
+                for (size_t i = 0; i < 4; i++)
+                    memcpy(lines + (k + i) * width + column, &square[i], sizeof square[i]);
+            }
+        }
         for (size_t column = 0; column < span.count; column++)
-            for (size_t k = first; k < end; k++)
+            for (size_t k = column < fours ? squared : first; k < end; k++)
                 lines[k * width + column] = from[column * column_step + k * depth_step];
     }
 }
@@ -123,6 +154,70 @@ static uint32_t pack_run(const frl_cpu_kernels *kernels, weight_run run, uint32_
                       width * sizeof *line);
 }
 
+static inline void store_pairs(bool is_planar, eight_halves pairs, uint32_t *line)
+{
+    if (is_planar)
+        pairs = (eight_halves){pairs[0], pairs[2], pairs[4], pairs[6],
+                               pairs[1], pairs[3], pairs[5], pairs[7]};
+    memcpy(line, &pairs, sizeof pairs);
+}
+
+/* What pack_run does, for four columns `stride` apart and a multiple of sixteen weights that are
+ * neighbours. Planes are four lanes wide. */
+static four_words pack_squares(const frl_cpu_kernels *kernels, weight_run run, size_t stride,
+                               four_words zeros, uint32_t *line, size_t width)
+{
+    const bool keeps_bytes = kernels->dot_depth == 4;
+    const bool is_planar = kernels->dot_order == FRL_CPU_IN_PLANES;
+    const eight_halves both_zeros = (eight_halves)(zeros | zeros << 16);
+    four_words sums = {0};
+    for (size_t k = 0; k < run.count; k += 16) {
+        four_words square[4];
+        load_square(run.from + k, stride, square);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++, line += width) {
+            const four_words quads = square[i] ^ run.flip * 0x01010101U;
+            const four_words even = quads & 0x00ff00ffU;
+            const four_words odd = quads >> 8 & 0x00ff00ffU;
+            sums += even + odd;
+            if (keeps_bytes) {
+                const four_words centred = quads ^ 0x80808080U;
+                memcpy(line, &centred, sizeof centred);
+                continue;
+            }
+            store_pairs(is_planar, (eight_halves)((even & 0xffff) | odd << 16) - both_zeros, line);
+            line += width;
+            store_pairs(is_planar, (eight_halves)(even >> 16 | (odd & 0xffff0000U)) - both_zeros,
+                        line);
+        }
+    }
+    return (sums & 0xffff) + (sums >> 16);
+}
+
+/* Packs the same run of each column, and adds its unsigned weights to the column's sum. */
+static void pack_runs(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix, weight_run run,
+                      const int32_t *zeros, size_t count, uint32_t *lines, uint32_t *sums)
+{
+    const size_t width = frl_round_up(count, kernels->lanes);
+    const size_t fours = run.step == 1 ? count - count % 4 : 0;
+    weight_run squared = run;
+    squared.count -= run.count % 16;
+    for (size_t c = 0; c < fours; c += 4, squared.from += 4 * matrix->column_step) {
+        four_words four;
+        memcpy(&four, zeros + c, sizeof four);
+        four =
+            pack_squares(kernels, squared, matrix->column_step, four + run.flip, lines + c, width);
+        for (size_t i = 0; i < 4; i++)
+            sums[c + i] += four[i];
+    }
+    for (size_t c = squared.count == run.count ? fours : 0; c < count; c++) {
+        const size_t done = c < fours ? squared.count : 0;
+        const weight_run rest = {run.from + c * matrix->column_step + done, run.step,
+                                 run.count - done, run.flip, zeros[c] + run.flip};
+        sums[c] += pack_run(kernels, rest, lines + done / kernels->dot_depth * width, c, width);
+    }
+}
+
 static void pair_lines(uint32_t *lines, size_t count, size_t width)
 {
     for (; count >= 2; count -= 2, lines += 2 * width) {
@@ -145,28 +240,28 @@ static void pack_integers(const frl_cpu_kernels *kernels, const frl_cpu_matrix *
     const uint8_t flip = matrix->element == FRL_CPU_I8 ? 128 : 0;
     const uint8_t *data = (const uint8_t *)matrix->data + span.first * matrix->column_step;
     const uint32_t input_zero = (uint32_t)matrix->input_zero - kernels->dot_flip;
-    uint32_t *bias = panel + FRL_CPU_PANEL_BIAS * width;
+    const int32_t *zeros = columns->zeros + span.first;
+    uint32_t sums[MOST_WIDTH] = {0};
     uint32_t *lines = panel + FRL_CPU_PANEL_INTEGER_HEADER * width;
     memcpy(panel + FRL_CPU_PANEL_SCALE * width, columns->scales + span.first,
            span.count * sizeof(float));
-    for (size_t c = 0; c < span.count; c++)
-        panel[FRL_CPU_PANEL_CORRECTION * width + c] =
-            (uint32_t)(128 - flip - columns->zeros[span.first + c]);
     for (size_t segment = 0; segment < matrix->segments; segment++) {
         for (size_t k = 0; k < matrix->segment_length; k += LINES_AT_ONCE * depth) {
             const size_t count = FRL_MIN(LINES_AT_ONCE * depth, matrix->segment_length - k);
             const uint8_t *from =
                 data + (segment * matrix->segment_length + k) * matrix->depth_step;
-            for (size_t c = 0; c < span.count; c++) {
-                const weight_run run = {from + c * matrix->column_step, matrix->depth_step, count,
-                                        flip, columns->zeros[span.first + c] + flip};
-                const uint32_t sum = pack_run(kernels, run, lines, c, width);
-                bias[c] -= input_zero * (sum - (uint32_t)count * (uint32_t)run.zero);
-            }
+            pack_runs(kernels, matrix, (weight_run){from, matrix->depth_step, count, flip}, zeros,
+                      span.count, lines, sums);
             if (kernels->dot_order == FRL_CPU_IN_PAIRS)
                 pair_lines(lines, frl_divide_up(count, depth), width);
             lines += frl_divide_up(count, depth) * width;
         }
+    }
+    const uint32_t total = (uint32_t)(matrix->segments * matrix->segment_length);
+    for (size_t c = 0; c < span.count; c++) {
+        const uint32_t zero = (uint32_t)zeros[c] + flip;
+        panel[FRL_CPU_PANEL_BIAS * width + c] -= input_zero * (sums[c] - total * zero);
+        panel[FRL_CPU_PANEL_CORRECTION * width + c] = 128 - zero;
     }
 }
 

@@ -42,8 +42,9 @@ frl_error *frl_cpu_columns_fill(const frl_cpu_build *build, frl_cpu_columns colu
         memcpy(&columns.bias[i], (const int32_t *)values + i % bias_count, sizeof(int32_t));
     if (frl_cpu_is_f32(weights))
         return NULL;
+    const frl_cpu_scales scales = frl_cpu_scales_of(build->layer);
     for (size_t i = 0; i < count; i++) {
-        frl_cpu_columns_set_scale(columns, i, frl_cpu_scale_of(build->layer, i % channels));
+        frl_cpu_columns_set_scale(columns, i, frl_cpu_scale_at(&scales, i % channels));
         columns.zeros[i] = frl_tensor_zero_point(weights, i % channels);
     }
     return NULL;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/half.h"
 #include "formats/tflite/decode.h"
 
 /* The schema's field numbers. */
@@ -161,14 +162,18 @@ frl_error *frl_lite_decode_scales(frl_lite_decoder *decoder, frl_flat_vector sto
     int32_t *zeros = frl_lite_allocate(decoder, decoder->lasting, count, sizeof *zeros);
     if (!scales || !zeros)
         return NULL;
+    int64_t least = FRL_MAX(frl_type_min(declared->type), INT32_MIN);
+    int64_t most = FRL_MIN(frl_type_max(declared->type), INT32_MAX);
+    int64_t zero = 0;
     for (size_t i = 0; i < count; i++) {
-        float scale = frl_flat_float_at(stored_scales, i);
-        int64_t zero =
-            stored_zeros.count ? frl_flat_int_at(stored_zeros, i % stored_zeros.count) : 0;
+        const uint8_t *stored = stored_scales.bytes + i * sizeof(float);
+        float scale = frl_float_from_bits((uint32_t)frl_little_unsigned(stored, sizeof(float)));
+        if (i < stored_zeros.count)
+            zero =
+                frl_little_signed(stored_zeros.bytes + i * stored_zeros.width, stored_zeros.width);
         if (!(scale >= 0) || isinf(scale))
             return frl_error_create(FRL_ERROR_MODEL, "it has a scale of %g", scale);
-        if (zero < frl_type_min(declared->type) || zero > frl_type_max(declared->type) ||
-            zero != (int32_t)zero)
+        if (zero < least || zero > most)
             return frl_error_create(FRL_ERROR_MODEL, "its zero point %" PRId64 " is outside %s",
                                     zero, frl_type_name(declared->type));
         scales[i] = scale > 0 ? scale : FLT_MIN; /* a channel that was pruned away */
