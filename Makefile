@@ -3,10 +3,12 @@
 #   make             build/ferrule and build/libferrule.so
 #   make demo        classifies a picture; MODEL=, INPUT= and LABELS= name your own
 #   make test        the C and Python tests
-#   make test-full   also the long tests, the sanitisers, and AArch64 under qemu
+#   make test-full   also the long tests, the sanitisers, and Arm under qemu
 #   make lint        everything, or FILES="files and folders"
 #   make bench       beside LiteRT, ONNX Runtime, OpenVINO and ncnn; ARGS=--help lists the flags
 #   make performance the same, and rewrites the figures in docs/performance.md
+#   make footprint   start-up, peak memory, growth with the input, and size
+#   make modelled    the Arm kernels' inner loops, on llvm-mca's models
 #   make fuzz        each parser, under libFuzzer, for about an hour; ARGS=--help lists the flags
 #   make install     under PREFIX
 #   make deb, wheel  leave a package in dist
@@ -39,7 +41,7 @@ testing := -DFERRULE_TESTS=ON -DFERRULE_WERROR=ON
 with_python := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE=$(python)
 comma := ,
 sanitised := -DFERRULE_SANITIZE=address,undefined
-arm64_tests := tests/python/test_aarch64.py
+arm_tests := tests/python/test_arm.py
 
 triplet_aarch64 := aarch64-linux-gnu
 triplet_armhf := arm-linux-gnueabihf
@@ -51,7 +53,7 @@ $(call configure,build/$(1),$(2) -DCMAKE_TOOLCHAIN_FILE=cmake/$(triplet_$(1)).cm
 endef
 
 .NOTPARALLEL:
-.PHONY: deb wheel docs
+.PHONY: deb wheel docs test-armhf footprint modelled
 .PHONY: all demo install test test-full test-asan test-python-asan test-tsan test-aarch64 lint \
         bench bench-transformers \
         clean configure-native configure-aarch64 configure-armhf native aarch64 armhf \
@@ -85,10 +87,10 @@ test: native
 	$(call ctest,build)
 	$(call pytest,build) --seeds=build/seeds $(ARGS)
 
-test-full: native test-asan test-tsan test-avx512 test-aarch64 test-python-asan
+test-full: native test-asan test-tsan test-avx512 test-aarch64 test-armhf test-python-asan
 	@scripts/install-packages deb oclgrind
 	$(call ctest,build)
-	$(call pytest,build) --full --ignore $(arm64_tests) $(ARGS)
+	$(call pytest,build) --full --ignore $(arm_tests) $(ARGS)
 
 test-asan: asan
 	$(call ctest,build/asan)
@@ -112,9 +114,9 @@ test-avx512: configure-native
 	build/simde/tests/kernels/check_kernels
 	$(call pytest,build/simde) tests/python/test_cpu_*.py $(ARGS)
 
-test-aarch64: aarch64-tests native
-	$(call ctest,build/aarch64)
-	$(call pytest,build) --full $(arm64_tests)
+test-aarch64 test-armhf: test-%: %-tests native
+	$(call ctest,build/$*)
+	$(call pytest,build) --full $(arm_tests) -k $*
 
 # The seeds are the small files that the tests make.
 build/seeds:
@@ -137,6 +139,14 @@ lint: configure-native configure-aarch64
 
 bench-transformers: native
 	$(python) -m bench.transformers $(ARGS)
+
+footprint: native
+	$(python) -m bench.footprint $(ARGS)
+
+modelled: configure-native configure-aarch64
+	@scripts/install-packages mca
+	$(call compile,build/aarch64) --target ferrule_static
+	$(python) -m bench.modelled build/aarch64 $(ARGS)
 
 bench: native build/rivals
 	$(python) -m bench $(ARGS)
