@@ -4,6 +4,7 @@
 #   make demo        classifies a picture; MODEL=, INPUT= and LABELS= name your own
 #   make test        the C and Python tests
 #   make test-full   also the long tests, the sanitisers, and Arm under qemu
+#   make test-tosa   the tests against Arm's TOSA tools; ARGS=--full for all of them
 #   make lint        everything, or FILES="files and folders"
 #   make bench       beside LiteRT, ONNX Runtime, OpenVINO and ncnn; ARGS=--help lists the flags
 #   make performance the same, and rewrites the figures in docs/performance.md
@@ -19,6 +20,7 @@
 # CMAKE_ARGS reaches CMake, as in CMAKE_ARGS="-DFERRULE_BACKENDS=cpu -DFERRULE_FORMATS=tflite".
 
 VENV ?= .venv
+TOSA_VENV ?= $(VENV)-tosa
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
@@ -39,6 +41,7 @@ ctest = cd $(1) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 pytest = FERRULE_BUILD=$(1) PYTHONPATH=$(CURDIR)/$(1)/python $(python) -m pytest -q -n $(JOBS)
 testing := -DFERRULE_TESTS=ON -DFERRULE_WERROR=ON
 with_python := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE=$(python)
+with_tosa := FERRULE_TOSA_VENV=$(abspath $(TOSA_VENV))
 comma := ,
 sanitised := -DFERRULE_SANITIZE=address,undefined
 arm_tests := tests/python/test_arm.py
@@ -53,7 +56,7 @@ $(call configure,build/$(1),$(2) -DCMAKE_TOOLCHAIN_FILE=cmake/$(triplet_$(1)).cm
 endef
 
 .NOTPARALLEL:
-.PHONY: deb wheel docs test-armhf footprint modelled
+.PHONY: deb wheel docs test-armhf footprint modelled test-tosa tosa-tools bench-tosa
 .PHONY: all demo install test test-full test-asan test-python-asan test-tsan test-aarch64 lint \
         bench bench-transformers \
         clean configure-native configure-aarch64 configure-armhf native aarch64 armhf \
@@ -87,10 +90,16 @@ test: native
 	$(call ctest,build)
 	$(call pytest,build) --seeds=build/seeds $(ARGS)
 
-test-full: native test-asan test-tsan test-avx512 test-aarch64 test-armhf test-python-asan
+test-full: native tosa-tools test-asan test-tsan test-avx512 test-aarch64 test-armhf test-python-asan
 	@scripts/install-packages deb oclgrind
 	$(call ctest,build)
-	$(call pytest,build) --full --ignore $(arm_tests) $(ARGS)
+	$(with_tosa) $(call pytest,build) --full --ignore $(arm_tests) $(ARGS)
+
+test-tosa: native tosa-tools
+	$(with_tosa) $(call pytest,build) -m arm_tools $(ARGS)
+
+tosa-tools:
+	@scripts/make-venv "$(TOSA_VENV)" scripts/requirements-tosa.txt
 
 test-asan: asan
 	$(call ctest,build/asan)
@@ -147,6 +156,9 @@ modelled: configure-native configure-aarch64
 	@scripts/install-packages mca
 	$(call compile,build/aarch64) --target ferrule_static
 	$(python) -m bench.modelled build/aarch64 $(ARGS)
+
+bench-tosa: native
+	$(python) -m bench.tosa $(ARGS)
 
 bench: native build/rivals
 	$(python) -m bench $(ARGS)

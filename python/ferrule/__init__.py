@@ -1,4 +1,4 @@
-"""Runs TFLite and ONNX models.
+"""Runs TFLite, ONNX and TOSA models.
 
 net = ferrule.load("model.tflite")
 outputs = net.run([picture])

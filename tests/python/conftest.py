@@ -9,6 +9,7 @@ BACKEND_LISTS = ["ref", "cpu,ref"]
 PITFALL_LISTS = [
     "cpu",
     pytest.param("opencl", marks=pytest.mark.full),
+    "tosa,ref",
 ]
 
 

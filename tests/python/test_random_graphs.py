@@ -13,6 +13,8 @@ WAYS = {
     "cpu,npu,ref": {"memory_strategy": "buffers"},
     "npu,cpu,ref": {},
     "npu,ref": {"views": 0},
+    "tosa,ref": {"rounding": "float"},
+    "npu,tosa,cpu,ref": {"rounding": "float", "views": 0},
     "skeleton,npu,cpu": {},
     "npu,skeleton,cpu,ref": {"in_place": 0},
 }

@@ -2,14 +2,16 @@
 
 from collections import Counter
 
-import ferrule
 import pytest
+
+import ferrule
 import tosa_oracle
 
 # A seed, and how many legal and illegal cases of each operator.
 SAMPLES = [(0, 2, 1), *(pytest.param(seed, 9, 3, marks=pytest.mark.full) for seed in (1, 2, 3))]
 
 
+@pytest.mark.arm_tools
 @pytest.mark.parametrize(("seed", "legal", "illegal"), SAMPLES)
 def test_legal_cases_pass_and_illegal_ones_are_refused(tmp_path, seed, legal, illegal):
     folder = tmp_path / "cases"

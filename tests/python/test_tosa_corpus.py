@@ -1,10 +1,11 @@
 """Published models on the `tosa` backend alone, and exported."""
 
-import ferrule
-import numpy as np
 import pytest
+
+import ferrule
 import tosa_oracle
-from corpus import inputs, model_path, relative_error
+from corpus import inputs, model_path
+from tosa_oracle import assert_same, results_of
 
 SMALL = ["kws_dscnn_i8.tflite", "kws_dscnn_i16.tflite", "mnist_f32.onnx"]
 LARGE = [
@@ -17,19 +18,7 @@ LARGE = [
     "fastestdet_f32.onnx",
 ]
 MODELS = SMALL + [pytest.param(name, marks=pytest.mark.full) for name in LARGE]
-
-
-def results_of(path, given, backends):
-    network = ferrule.load(path, backends=backends, options={"rounding": "fixed"})
-    return list(network.run(given).values())
-
-
-def assert_same(actual, expected):
-    for ours, theirs in zip(actual, expected, strict=True):
-        if theirs.dtype.kind == "f":
-            assert relative_error(ours, theirs) < 1e-4
-        else:
-            np.testing.assert_array_equal(ours, theirs)
+OF_8_BITS = [name for name in SMALL + LARGE if "8.tflite" in name]
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -50,9 +39,35 @@ def test_an_export_opens_again_with_the_same_ports_and_results(corpus, model, tm
     assert_same(exported.run(given).values(), results_of(path, given, ["ref"]))
 
 
+@pytest.mark.parametrize("model", OF_8_BITS)
+def test_an_8_bit_export_takes_the_same_kernels_on_cpu_alone(corpus, model, tmp_path):
+    def kernels(path):
+        network = ferrule.load(path, ["cpu"], options={"rounding": "fixed"})
+        network.run(inputs(corpus, model))
+        return [
+            layer["kernel"] for layer in network.explain()["layers"] if layer["kernel"] != "view"
+        ]
+
+    ferrule.export_tosa(model_path(corpus, model), tmp_path / "model.tosa")
+    borders = 4 * ("_u8" in model)  # of the graph, and of its mean pool
+    assert (
+        len(kernels(tmp_path / "model.tosa")) <= len(kernels(model_path(corpus, model))) + borders
+    )
+
+
+@pytest.mark.arm_tools
 @pytest.mark.parametrize("model", MODELS)
 def test_the_reference_model_gives_the_same_results(corpus, model, tmp_path):
     path, given = model_path(corpus, model), inputs(corpus, model)
     ferrule.export_tosa(path, tmp_path / "model.tosa")
-    expected = results_of(path, given, ["ref"])
-    assert_same(tosa_oracle.reference_results(tmp_path / "model.tosa", given, expected), expected)
+    results = tosa_oracle.reference_results(tmp_path, {"model": given})
+    assert_same(results["model"], results_of(path, given, ["ref"]))
+
+
+@pytest.mark.arm_tools
+@pytest.mark.full
+@pytest.mark.parametrize("model", OF_8_BITS)
+def test_vela_compiles_the_8_bit_exports(corpus, model, tmp_path):
+    ferrule.export_tosa(model_path(corpus, model), tmp_path / "model.tosa")
+    for accelerator in ("ethos-u55-128", "ethos-u85-256"):
+        assert "CPU operators = 0" in tosa_oracle.vela_report(tmp_path / "model.tosa", accelerator)

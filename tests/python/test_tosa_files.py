@@ -1,8 +1,9 @@
 """Reading .tosa files that are written here, with results from arithmetic."""
 
-import ferrule
 import numpy as np
 import pytest
+
+import ferrule
 from tosa_builder import DOUBLE_ROUND, IGNORE, PROPAGATE, SINGLE_ROUND, Block, file_of
 
 ONE = ("int32", [1])

@@ -4,7 +4,7 @@ It runs in the environment of scripts/requirements-tosa.txt; tosa_oracle.py call
 
     generate FOLDER SEED LEGAL ILLEGAL   up to so many cases of each operator, and FOLDER/index.json
     verify FOLDER RESULTS                RESULTS/wrong.json: each CASE whose RESULTS/CASE/N.npy fail
-    run FOLDER FILE                      from FOLDER/input_N.npy to FOLDER/output_N.npy
+    run FOLDER                           each valid NAME.tosa, from NAME.in.npz to NAME.out.npz
 """
 
 import itertools
@@ -122,14 +122,17 @@ def verify(folder, results):
     Path(results, "wrong.json").write_text(json.dumps(wrong))
 
 
-def run(folder, path):
-    inputs = [np.load(folder / f"input_{n}.npy") for n in range(len(list(folder.glob("input_*"))))]
-    signless = [x.view(f"i{x.itemsize}") if x.dtype.kind == "u" else x for x in inputs]
-    outputs, status = reference.run(Path(path).read_bytes(), signless, tosa_level="EIGHTK")
-    if status != reference.GraphStatus.TOSA_VALID:
-        sys.exit(f"the reference model says {status}")
-    for number, values in enumerate(outputs):
-        np.save(folder / f"output_{number}.npy", values)
+def run(folder):
+    for path in sorted(folder.glob("*.tosa")):
+        inputs = np.load(path.with_suffix(".in.npz")).values()
+        signless = [x.view(f"i{x.itemsize}") if x.dtype.kind == "u" else x for x in inputs]
+        print(path.name, file=sys.stderr, flush=True)
+        try:
+            outputs, status = reference.run(path.read_bytes(), signless, tosa_level="EIGHTK")
+        except ValueError:
+            continue
+        if status == reference.GraphStatus.TOSA_VALID:
+            np.savez(path.with_suffix(".out.npz"), *outputs)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,12 @@ import os
 import subprocess
 from pathlib import Path
 
-import ferrule
 import ml_dtypes
 import numpy as np
 import pytest
+
+import ferrule
+from corpus import relative_error
 
 DRIVER = Path(__file__).with_name("tosa_driver.py")
 
@@ -24,18 +26,31 @@ def _run(*command):
     return done.stdout
 
 
-def reference_results(path, inputs, like):
-    """What the reference model gives for a file, at level 8K. Unsigned values go by their bits."""
-    folder = path.parent / f"{path.stem}_reference"
-    folder.mkdir(exist_ok=True)
-    for number, values in enumerate(inputs):
-        np.save(folder / f"input_{number}.npy", values)
-    _run("python", DRIVER, "run", folder, path)
-    results = [np.load(folder / f"output_{number}.npy") for number in range(len(like))]
-    return [
-        values.view(model.dtype) if model.dtype.kind == "u" else values
-        for values, model in zip(results, like, strict=True)
-    ]
+def reference_results(folder, inputs):
+    """The reference model's outputs, at level 8K, for each NAME.tosa that `inputs` names.
+
+    They are None for a graph that it calls illegal, or unpredictable with those inputs.
+    """
+    for name, given in inputs.items():
+        np.savez(folder / f"{name}.in.npz", *given)
+    _run("python", DRIVER, "run", folder)
+    paths = {name: folder / f"{name}.out.npz" for name in inputs}
+    return {n: list(np.load(p).values()) if p.exists() else None for n, p in paths.items()}
+
+
+def assert_same(actual, expected):
+    """TOSA's integers have no sign, and its indices are int32."""
+    for ours, theirs in zip(actual, expected, strict=True):
+        if theirs.dtype.kind == "f":
+            assert relative_error(ours, theirs) < (1e-4 if theirs.itemsize > 2 else 4e-3)
+        else:
+            stored = ours.view(theirs.dtype) if theirs.dtype.kind == "u" else ours
+            np.testing.assert_array_equal(stored, theirs)
+
+
+def results_of(model, given, backends):
+    network = ferrule.load(model, backends=backends, threads=1, options={"rounding": "fixed"})
+    return list(network.run(given).values())
 
 
 def vela_report(path, accelerator):

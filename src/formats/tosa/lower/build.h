@@ -90,6 +90,8 @@ tosa_value *frl_tosa_rescale(tosa_value *x, int64_t zero_point, frl_multiplier b
 tosa_value *frl_tosa_cross_border(tosa_value *x, const frl_tensor *port, bool inward);
 /* x - zero_point, as int32. */
 tosa_value *frl_tosa_centre(tosa_value *x, int64_t zero_point);
+/* The reverse, saturated to int8, for steps below 2^29. */
+tosa_value *frl_tosa_uncentre(tosa_value *steps, int64_t zero_point);
 /* An operand less its zero point, as int32. */
 tosa_value *frl_tosa_centred(tosa_lowering *self, size_t input);
 /* These finish the layer's output. From its type: the layer's clamp. */

@@ -204,6 +204,7 @@ void frl_tosa_lower_output(tosa_lowering *self, const frl_tensor *tensor, const 
     frl_tosa_append(&self->program.block->outputs, port);
 }
 
+/* In a file a variable is read and written by IDENTITY: Arm's tools take no other form. */
 tosa_value *frl_tosa_lower_state(tosa_lowering *self, const frl_tensor *tensor, const void *initial)
 {
     tosa_value *variable = new_like(self, tensor, frl_tosa_type_of(self, tensor));
@@ -213,13 +214,13 @@ tosa_value *frl_tosa_lower_state(tosa_lowering *self, const frl_tensor *tensor, 
     variable->variable = self->program.variables.count;
     variable->name = tensor->name;
     hold(variable, tensor, initial);
-    bind(self, tensor, frl_tosa_unary(TOSA_VARIABLE_READ, variable));
+    bind(self, tensor, frl_tosa_unary(TOSA_IDENTITY, variable));
     return variable;
 }
 
 void frl_tosa_lower_update(tosa_lowering *self, tosa_value *variable, const frl_tensor *next)
 {
-    const tosa_value *written = frl_tosa_unary(TOSA_VARIABLE_WRITE, value_of(self, next));
+    const tosa_value *written = frl_tosa_unary(TOSA_IDENTITY, value_of(self, next));
     if (self->program.error)
         return;
     if (frl_tosa_same_shape(&written->shape, &variable->shape))

@@ -35,4 +35,7 @@ void frl_tosa_lower_update(tosa_lowering *self, tosa_value *variable, const frl_
 /* The file, in the program's memory; NULL if the program has failed. */
 const uint8_t *frl_tosa_end_lowering(tosa_lowering *self, size_t *size);
 
+/* Adds the operators of an 8-bit SOFTMAX with that TABLE. The reader looks for them too. */
+tosa_value *frl_tosa_softmax8(tosa_value *x, int64_t axis, const int64_t *table);
+
 #endif

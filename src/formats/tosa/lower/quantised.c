@@ -58,6 +58,13 @@ tosa_value *frl_tosa_centre(tosa_value *x, int64_t zero_point)
     return frl_tosa_binary_by(TOSA_SUB, frl_tosa_cast(x, TOSA_INT32), (double)zero_point);
 }
 
+tosa_value *frl_tosa_uncentre(tosa_value *steps, int64_t zero_point)
+{
+    rescaling by = {1, &(int64_t){unity.multiplier}, &(int64_t){unity.shift},
+                    .zero_points = {0, zero_point}};
+    return emit_rescale(steps, &by, TOSA_INT8);
+}
+
 tosa_value *frl_tosa_centred(tosa_lowering *self, size_t input)
 {
     tosa_value *x = frl_tosa_operand(self, input);

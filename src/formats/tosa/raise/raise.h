@@ -42,6 +42,8 @@ tosa_raise_fn frl_tosa_raise_unary, frl_tosa_raise_binary, frl_tosa_raise_mul, f
     frl_tosa_raise_table;
 /* rescale.c */
 tosa_raise_fn frl_tosa_raise_rescale;
+/* The softmax that this RESCALE ends, or NULL (softmax.c). */
+tosa_raise_fn frl_tosa_raise_softmax;
 /* windows.c */
 tosa_raise_fn frl_tosa_raise_product, frl_tosa_raise_pool, frl_tosa_raise_reduce,
     frl_tosa_raise_argmax;

@@ -195,6 +195,9 @@ static frl_layer *begin_folded(const tosa_raiser *self, const tosa_op *op, const
 
 frl_tensor *frl_tosa_raise_rescale(const tosa_raiser *self, const tosa_op *op)
 {
+    frl_tensor *softmax = frl_tosa_raise_softmax(self, op);
+    if (softmax)
+        return softmax;
     const tosa_value *x = frl_tosa_input(op, 0);
     const tosa_op *producer = behind(op, 0);
     bool may_fold = producer && x->use_count == 1 && frl_tosa_output(op)->type != TOSA_INT32;

@@ -131,7 +131,8 @@ frl_tensor *frl_tosa_raise_pool(const tosa_raiser *self, const tosa_op *op)
     if (op->code == TOSA_MAX_POOL2D || frl_tosa_output(op)->type != TOSA_INT8 ||
         (!frl_tosa_scalar(op, 1) && !frl_tosa_scalar(op, 2)))
         return frl_tosa_raise_reduce(self, op);
-    frl_tensor *centred = move_zero_point(around_zero(self, op, 0, 1), FRL_INT16, 0);
+    frl_type type = frl_tosa_scalar(op, 1) == INT8_MIN ? FRL_UINT8 : FRL_INT16;
+    frl_tensor *centred = move_zero_point(around_zero(self, op, 0, 1), type, 0);
     return move_zero_point(fold(op, FRL_FN_MEAN, centred), FRL_INT8, frl_tosa_scalar(op, 2));
 }
 
