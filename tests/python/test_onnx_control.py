@@ -7,6 +7,7 @@ from onnx import AttributeProto, helper
 import ferrule
 import onnx_oracle
 from onnx_builder import Builder, floats, int64s
+from test_tflite_control import cancelled_soon
 
 
 def branch(b, operator, *inputs, **attributes):
@@ -80,6 +81,29 @@ def test_loop_that_never_runs_gives_its_inputs(backends, limit, condition):
     )
     last, stacked = ferrule.load(b.bytes(results), backends=backends).run(b.feeds).values()
     assert (last.tolist(), stacked.shape) == ([1, 2], (0, 2))
+
+
+def negating_loop(limit):
+    b = Builder(open_shapes=True)
+    body, _, going = loop_body(b)
+    graph = body.graph(body.node("Identity", going), body.node("Neg", body.parameter("f", [None])))
+    x = b.input(floats(1, 2))
+    return b.bytes(b.node("Loop", limit and b.input(limit), True, x, body=graph)), b.feeds
+
+
+def test_a_loop_whose_shapes_stay_the_same_is_planned_once(backends):
+    plans = []
+    for limit in 1, 101:
+        model, feeds = negating_loop(limit)
+        net = ferrule.load(model, backends)
+        assert [y.tolist() for y in net.run(feeds).values()] == [[-1, -2]]
+        plans.append(net.counters()["plans_built"])
+    assert plans[0] == plans[1] <= 2
+
+
+def test_an_endless_loop_can_be_cancelled(backends):
+    model, feeds = negating_loop(None)
+    assert cancelled_soon(ferrule.load(model, backends).runner(), feeds)
 
 
 @pytest.mark.parametrize(("input_axis", "output_axis"), [(0, 0), (1, -1), (-1, 1), (2, -2)])

@@ -4,6 +4,7 @@ are constants or inputs, open shapes, and combinations of attributes."""
 import numpy as np
 import pytest
 
+import ferrule
 import onnx_oracle
 from onnx_builder import Builder, element_type, floats, int64s
 
@@ -301,3 +302,21 @@ def test_family_matches(family, backends):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family_matches_at_length(family, backends):
     check(family, range(SEEDS, 20 * SEEDS), backends)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_cpu_picks_elements_from_rows(dtype, threads):
+    random = np.random.default_rng(0)
+    x = random.standard_normal((3, 70, 19), np.float32)
+    indices = random.integers(-19, 19, (3, 70, 41), dtype)
+    b = Builder()
+    net = ferrule.load(
+        b.bytes(b.node("GatherElements", b.input(x), b.input(indices), axis=-1)), threads=threads
+    )
+    np.testing.assert_array_equal(*net.run(b.feeds).values(), np.take_along_axis(x, indices, -1))
+    assert {layer["backend"] for layer in net.explain()["layers"]} == {"cpu"}
+    for index in 19, -20, np.iinfo(dtype).min:
+        indices[2, 69, 40] = index
+        with pytest.raises(ferrule.Error, match=f"index {index} is out of range"):
+            net.run([x, indices])

@@ -90,8 +90,9 @@ typedef struct frl_cpu_op {
 extern const frl_cpu_op frl_cpu_conv_op, frl_cpu_transpose_conv_op, frl_cpu_matmul_op,
     frl_cpu_depthwise_op, frl_cpu_elementwise_op, frl_cpu_pool_op, frl_cpu_reduce_op,
     frl_cpu_resize_op, frl_cpu_softmax_op, frl_cpu_arg_reduce_op, frl_cpu_detect_op,
-    frl_cpu_move_op, frl_cpu_gather_op, frl_cpu_plain_op, frl_cpu_attention_op,
-    frl_cpu_normalise_op, frl_cpu_recurrent_op, frl_cpu_fourier_op, frl_cpu_int16_op;
+    frl_cpu_move_op, frl_cpu_gather_op, frl_cpu_gather_elements_op, frl_cpu_plain_op,
+    frl_cpu_attention_op, frl_cpu_normalise_op, frl_cpu_recurrent_op, frl_cpu_fourier_op,
+    frl_cpu_int16_op;
 
 /* NULL for an operator that the backend does not have. */
 const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
@@ -101,6 +102,7 @@ bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer);
 /* A slice with a step along the last axis and nothing else, which runs as a gather. */
 bool frl_cpu_is_channel_slice(const frl_layer *layer);
 bool frl_cpu_is_int16_product(const frl_layer *layer);
+frl_error *frl_cpu_index_error(int64_t index, size_t choices);
 frl_error *frl_cpu_rewrite(void *state, frl_part *part);
 /* Joins a FOURIER layer with its neighbours, if they show that its signal is real. */
 frl_error *frl_cpu_join_real_transform(frl_part *part, const frl_layer *layer);

@@ -74,15 +74,19 @@ static size_t choice_at(const gather_step *self, const void *indices, size_t ite
     return (size_t)(index < 0 ? index + (int64_t)self->choices : index);
 }
 
+frl_error *frl_cpu_index_error(int64_t index, size_t choices)
+{
+    return frl_error_create(FRL_ERROR_INPUT, "index %lld is out of range for an axis of %zu",
+                            (long long)index, choices);
+}
+
 static frl_error *check_indices(const gather_step *self, const void *indices)
 {
     for (size_t item = 0; item < self->items; item++) {
         const int64_t index = frl_load_int(indices, self->index_type, item);
         const int64_t least = frl_type_is_signed(self->index_type) ? -(int64_t)self->choices : 0;
         if (index < least || index >= (int64_t)self->choices)
-            return frl_error_create(FRL_ERROR_INPUT,
-                                    "index %lld is out of range for an axis of %zu",
-                                    (long long)index, self->choices);
+            return frl_cpu_index_error(index, self->choices);
     }
     return NULL;
 }

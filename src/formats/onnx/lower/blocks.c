@@ -2,16 +2,25 @@
 #include "formats/onnx/algebra.h"
 #include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
+#include "graph/constant.h"
 
-/* The first `count` fields of `bits` bits in each of `rows` rows of bytes, low bits first. */
-static frl_tensor *unpack(frl_tensor *bytes, int64_t bits, int64_t rows, int64_t count)
+/* A row for each value of a byte, with its fields of `bits` bits, low bits first. */
+static frl_tensor *fields_of_bytes(frl_graph *graph, int64_t bits)
 {
     static const uint8_t shifts[][4] = {[2] = {0, 2, 4, 6}, [4] = {0, 4}, [8] = {0}};
-    int64_t fields = 8 / bits;
-    frl_tensor *by = frl_graph_add_constant(graph_of(bytes), FRL_UINT8, 1, &fields, shifts[bits]);
-    frl_tensor *values =
-        frl_make_binary(FRL_FN_SHIFT_RIGHT, frl_make_reshape(bytes, FRL_INTS(-1, 1)), by);
-    values = frl_make_binary_by(FRL_FN_AND, values, (1 << bits) - 1);
+    frl_tensor *by = frl_graph_add_constant(graph, FRL_UINT8, FRL_INTS(8 / bits), shifts[bits]);
+    frl_tensor *bytes = unsqueeze(frl_make_cast(iota(LIST(graph, 256)), FRL_UINT8), 1);
+    return frl_make_binary_by(FRL_FN_AND, frl_make_binary(FRL_FN_SHIFT_RIGHT, bytes, by),
+                              (1 << bits) - 1);
+}
+
+/* The first `count` values in each of `rows` rows of bytes, by a table like that. */
+static frl_tensor *unpack(frl_tensor *bytes, frl_tensor *table, int64_t rows, int64_t count)
+{
+    /* Computed now, the table leaves the weights a recipe short enough to wait for their packing.
+     */
+    frl_constant_values(table);
+    frl_tensor *values = frl_make_gather(table, flat(bytes), 0);
     return frl_make_slice(frl_make_reshape(values, FRL_INTS(rows, -1)), 1, 0, count);
 }
 
@@ -29,12 +38,16 @@ frl_tensor *frl_onnx_matmul_n_bits(onnx_node *node)
         return frl_onnx_refuse(node, "only 2, 4 and 8 bits are implemented, without group indices");
 
     int64_t blocks = (depth + block - 1) / block;
-    frl_tensor *zeros = inputs[3] ? inputs[3] : scalar_like(inputs[0], 1 << (bits - 1));
+    frl_tensor *table = cast_like(fields_of_bytes(node->graph, bits), inputs[0]);
+    frl_tensor *zeros = inputs[3];
     if (type_of(zeros) == FRL_UINT8)
-        zeros = cast_like(unpack(zeros, bits, columns, blocks), inputs[0]);
-    frl_tensor *weights = cast_like(unpack(inputs[1], bits, columns, blocks * block), inputs[0]);
-    weights = minus(frl_make_reshape(weights, FRL_INTS(-1, block)),
-                    frl_make_reshape(zeros, FRL_INTS(-1, 1)));
+        zeros = unpack(zeros, table, columns, blocks);
+    if (!inputs[3])
+        table = shifted(table, -(1 << (bits - 1)));
+    frl_tensor *weights =
+        frl_make_reshape(unpack(inputs[1], table, columns, blocks * block), FRL_INTS(-1, block));
+    if (inputs[3])
+        weights = minus(weights, frl_make_reshape(zeros, FRL_INTS(-1, 1)));
     weights = product(weights, frl_make_reshape(inputs[2], FRL_INTS(-1, 1)));
     weights = frl_make_slice(frl_make_reshape(weights, FRL_INTS(columns, -1)), 1, 0, depth);
     frl_tensor *y = frl_make_matmul(inputs[0], weights, true);
@@ -60,10 +73,10 @@ frl_tensor *frl_onnx_matmul_bnb4(onnx_node *node)
     if (kind > 1 || frl_onnx_int(node, "training_mode", 0))
         return frl_onnx_refuse(node, "only FP4 and NF4 are implemented, and no training mode");
 
-    frl_tensor *codes = frl_onnx_reverse(unpack(inputs[1], 4, (depth * columns + 1) / 2, 2), 1);
+    frl_tensor *codes = frl_onnx_reverse(fields_of_bytes(node->graph, 4), 1);
     frl_tensor *values =
         frl_graph_add_constant(node->graph, FRL_FLOAT32, FRL_INTS(16), four_bit_values[kind == 1]);
-    frl_tensor *weights = frl_make_gather(values, frl_make_cast(flat(codes), FRL_INT32), 0);
+    frl_tensor *weights = flat(unpack(inputs[1], frl_make_gather(values, codes, 0), 1, ONNX_END));
     weights = frl_onnx_fit(weights, 0, scaled(dimension(inputs[2], 0), (double)block), 0);
     weights = product(frl_make_reshape(cast_like(weights, inputs[0]), FRL_INTS(-1, block)),
                       unsqueeze(inputs[2], 1));
@@ -75,7 +88,7 @@ frl_tensor *frl_onnx_matmul_bnb4(onnx_node *node)
 /* Unpacks along the last axis, and keeps `count` values of each row. */
 static frl_tensor *unpack_rows(frl_tensor *bytes, int64_t bits, frl_tensor *count)
 {
-    frl_tensor *values = unpack(bytes, bits, 1, ONNX_END);
+    frl_tensor *values = unpack(bytes, fields_of_bytes(graph_of(bytes), bits), 1, ONNX_END);
     values = reshape_to(
         values, JOIN(dimensions(bytes, 0, -1), scaled(dimension(bytes, -1), 8. / (double)bits)));
     return frl_onnx_cut(values, -1, NULL, count);
