@@ -106,6 +106,8 @@ static const flag flags[] = {
      "subtract this from a picture's pixels, which are 0..255"},
     {"std", 0, "S[,S,S]", TAKES_INPUTS, store_divisors, FIELD(deviation), "then divide by this"},
     {"bgr", 0, NULL, TAKES_INPUTS, store_switch, FIELD(bgr), "give a picture as blue, green, red"},
+    {"quantise", 0, NULL, TAKES_INPUTS, store_switch, FIELD(quantise),
+     "text and float arrays hold real values: quantise them"},
     {"output", 'o', "DIR", TAKES_RESULTS, store_text, FIELD(output),
      "write output_0.npy, output_1.npy, ... there"},
     {"output", 'o', "FILE", TAKES_FILE, store_text, FIELD(output), "the file to write"},

@@ -48,6 +48,7 @@ typedef struct arguments {
     channel_values mean;
     channel_values deviation;
     bool bgr;
+    bool quantise;
     uint64_t seed;
 
     const char *output;

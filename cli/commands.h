@@ -13,5 +13,8 @@ exit_status command_compare(const arguments *given);
 exit_status command_save(const arguments *given);
 exit_status command_export(const arguments *given);
 exit_status command_backends(const arguments *given);
+/* Its flags are Arm NN's, so it reads them itself (armnn/). */
+exit_status command_execute_network(int argc, char **argv, bool *wants_help);
+void print_armnn_flags(void);
 
 #endif

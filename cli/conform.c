@@ -27,7 +27,8 @@ static frl_error *refuse_floats(const array *values, const frl_tensor *tensor)
     if (frl_tensor_scale_count(tensor) != 1)
         return bad_input("the array is %s, but input '%s' takes %s", frl_type_name(values->type),
                          name, wanted);
-    return bad_input("the array is %s, but input '%s' takes %s, quantised as round(x / %g) + %d",
+    return bad_input("the array is %s, but input '%s' takes %s, quantised as round(x / %g) + %d; "
+                     "--quantise does that",
                      frl_type_name(values->type), name, wanted, frl_tensor_scale(tensor, 0),
                      (int)frl_tensor_zero_point(tensor, 0));
 }
@@ -49,6 +50,23 @@ static frl_error *convert(array *values, const frl_tensor *tensor)
     }
     free(values->data);
     *values = result;
+    return NULL;
+}
+
+frl_error *array_quantise(array *values, const frl_tensor *tensor, char **story)
+{
+    array result = *values;
+    result.type = frl_tensor_type(tensor);
+    TRY(array_allocate(&result));
+    for (size_t i = 0; i < values->count; i++) {
+        float steps =
+            (float)element_get(values->type, values->data, i) / frl_tensor_scale(tensor, 0);
+        element_set(result.type, result.data, i,
+                    (double)roundf(steps) + frl_tensor_zero_point(tensor, 0));
+    }
+    free(values->data);
+    *values = result;
+    append_text(story, ", quantised");
     return NULL;
 }
 

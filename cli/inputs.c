@@ -20,22 +20,31 @@ typedef struct request {
     bool saw_picture;
 } request;
 
-static frl_error *load_npy(const contents *file, input *target)
+static bool quantises(const request *wanted, const input *target)
+{
+    return wanted->given->quantise && frl_tensor_scale_count(target->tensor) == 1;
+}
+
+static frl_error *load_npy(const request *wanted, const contents *file, input *target)
 {
     array *values = &target->values;
     target->is_array = true;
     TRY(npy_read(file, values));
     append_text(&target->story, "%s", shape_phrase(values->type, values->rank, values->dims).text);
+    if (quantises(wanted, target) && is_float(values->type))
+        TRY(array_quantise(values, target->tensor, &target->story));
     return array_conform(values, target->tensor, &target->story);
 }
 
-static frl_error *load_text(const contents *file, input *target)
+static frl_error *load_text(const request *wanted, const contents *file, input *target)
 {
     const frl_tensor *tensor = target->tensor;
     target->is_array = true;
-    frl_error *error = numbers_read(file, frl_tensor_type(tensor), frl_tensor_count(tensor),
-                                    &target->values, &target->story);
-    return error ? error : array_shape_like(&target->values, tensor);
+    frl_type type = quantises(wanted, target) ? FRL_FLOAT32 : frl_tensor_type(tensor);
+    TRY(numbers_read(file, type, frl_tensor_count(tensor), &target->values, &target->story));
+    if (quantises(wanted, target))
+        TRY(array_quantise(&target->values, tensor, &target->story));
+    return array_shape_like(&target->values, tensor);
 }
 
 static frl_error *load_raw(const contents *file, input *target)
@@ -165,7 +174,7 @@ static bool is_named_raw(const char *path)
 static frl_error *load_contents(request *wanted, const contents *file, input *target)
 {
     if (starts_with(file, NPY_MAGIC))
-        return load_npy(file, target);
+        return load_npy(wanted, file, target);
     if (is_named_raw(target->path))
         return load_raw(file, target);
     if (is_picture(file))
@@ -173,7 +182,7 @@ static frl_error *load_contents(request *wanted, const contents *file, input *ta
     if (is_wav(file))
         return load_sound(wanted, file, target);
     TRY(refuse_known_kinds(file));
-    return is_plain_text(file) ? load_text(file, target) : load_raw(file, target);
+    return is_plain_text(file) ? load_text(wanted, file, target) : load_raw(file, target);
 }
 
 static frl_error *load_file(request *wanted, input *target)

@@ -17,6 +17,8 @@ typedef struct input {
 /* `inputs` is zeroed, with one entry for each of the network's. `graph` is its signature's. */
 frl_error *inputs_load(const arguments *given, const frl_model *model, const frl_graph *graph,
                        const frl_network *network, input *inputs);
+/* Turns real values into those that a quantised tensor stores. Ties go away from zero. */
+frl_error *array_quantise(array *values, const frl_tensor *tensor, char **story);
 /* Makes the array suit the tensor where that loses nothing or was plainly meant, and adds what it
  * did to `story`. The runner checks the shape. */
 frl_error *array_conform(array *values, const frl_tensor *tensor, char **story);

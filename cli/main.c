@@ -74,6 +74,12 @@ static const command commands[] = {
      "[--check NAME]",
      "List the backends, or check that one is right",
      {"--plugin ./libnpu.so --check npu", "--check cpu --cases 100 --seed 7"}},
+    {"execute-network",
+     NULL,
+     0,
+     "-m MODEL [-c BACKENDS] [-d FILES]",
+     "Run a model with the flags of Arm NN's ExecuteNetwork",
+     {"-m model.tflite -c CpuAcc,CpuRef -d input.txt -w output.txt"}},
 };
 
 static const command *const commands_end = commands + COUNT_OF(commands);
@@ -85,7 +91,7 @@ static void print_overview(void)
         print_line("  ferrule %-8s %s", row->name, row->usage);
     puts("  ferrule COMMAND --help\n  ferrule --version\n\nCommands:");
     for (const command *row = commands; row < commands_end; row++)
-        print_line("  %-9s %s", row->name, row->summary);
+        print_line("  %-16s %s", row->name, row->summary);
     puts("\nFlags of every command:");
     print_flags(0);
     puts("\nExamples:");
@@ -100,7 +106,10 @@ static void print_help(const command *row)
     printf("\n%s.\n\nFlags:\n", row->summary);
     if (row->groups)
         print_flags(row->groups);
-    print_flags(0);
+    if (row->perform)
+        print_flags(0);
+    else
+        print_armnn_flags();
     puts("\nExamples:");
     for (const char *const *example = row->examples; *example; example++)
         print_line("  ferrule %s %s", row->name, *example);
@@ -127,10 +136,11 @@ static exit_status perform(int argc, char **argv, bool help)
     arguments given = {0};
     exit_status status = conclude(find_command(argv[0], &row));
     if (status == STATUS_DONE && !help)
-        status = conclude(arguments_parse(row->groups, argc, argv, &given));
+        status = row->perform ? conclude(arguments_parse(row->groups, argc, argv, &given))
+                              : command_execute_network(argc, argv, &help);
     if (status == STATUS_DONE && (help || given.help))
         print_help(row);
-    else if (status == STATUS_DONE)
+    else if (status == STATUS_DONE && row->perform)
         status = row->perform(&given);
     arguments_free(&given);
     return status;

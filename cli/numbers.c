@@ -222,6 +222,10 @@ frl_error *numbers_read(const contents *file, frl_type type, size_t expected, ar
     *values = (array){.type = type};
     text_lines lines;
     frl_error *error = text_decode(file, &lines);
+    /* ExecuteNetwork writes a tensor as one line, "name: 1 2 3". */
+    char *label_end = !error && lines.count == 1 ? strstr(lines.lines[0], ": ") : NULL;
+    if (label_end)
+        lines.lines[0] = label_end + 2;
     if (!error)
         error = read_lines(&lines, expected, values, story);
     text_free(&lines);

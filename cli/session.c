@@ -140,6 +140,11 @@ frl_error *session_bind(session *opened)
     if (!opened->runner)
         TRY(session_create(opened));
     frl_runner_reset(opened->runner);
+    return session_load_inputs(opened);
+}
+
+frl_error *session_load_inputs(session *opened)
+{
     free_inputs(opened);
     opened->input_count = frl_network_input_count(opened->network);
     opened->inputs = allocate(opened->input_count, sizeof *opened->inputs);

@@ -31,6 +31,8 @@ const frl_graph *session_graph(const session *opened);
 frl_error *session_create(session *opened);
 /* Does that if need be, and binds the inputs that the flags now name, from the initial state. */
 frl_error *session_bind(session *opened);
+/* Only binds them, so the state stays. */
+frl_error *session_load_inputs(session *opened);
 /* Whether a picture or a random input decided a size that the model leaves open. */
 bool session_chose_sizes(const session *opened);
 /* Calls frl_runner_prepare or frl_runner_acquire. */

@@ -69,7 +69,7 @@ def sections_of(header: Path) -> list[Section]:
             continue
         comment = re.sub(r"^/\* |\s*\*/\n$|^ \* ?", "", piece, flags=re.M)
         if ruled := re.match(r"-+ (.*?) -+\s*", comment):
-            sections.append(Section(ruled[1], [Entry(comment[ruled.end() :])]))
+            sections.append(Section(ruled[1].replace("`", ""), [Entry(comment[ruled.end() :])]))
         else:
             entries[-1].comment = comment
     return sections
