@@ -7,7 +7,7 @@ from functools import cache
 
 from bench import BUILD
 
-_TRIES = 5
+_TRIES = 20
 _CALLS = 10
 
 

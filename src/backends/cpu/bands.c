@@ -12,8 +12,9 @@ frl_error *frl_cpu_bands_create(frl_cpu_build *build, frl_cpu_bands *bands, doub
     const size_t line_elements = bands->width * bands->channels;
     line_cycles += (double)line_elements * bands->chain.cycles;
     const size_t tasks = frl_cpu_plan_tasks(build, (double)(images * height) * line_cycles);
-    const size_t lines = frl_cpu_block_size(build, height, frl_divide_up(tasks, images),
-                                            FRL_CPU_BLOCK_BYTES / line_bytes, 1);
+    /* Two lines share most of their input, however long they are. */
+    const size_t most = FRL_MAX(FRL_CPU_BLOCK_BYTES / line_bytes, 2);
+    const size_t lines = frl_cpu_block_size(build, height, frl_divide_up(tasks, images), most, 1);
     bands->lines = (frl_cpu_split){height, lines};
     build->step->most_lines = lines;
     build->step->tasks = images * frl_cpu_span_count(bands->lines);

@@ -2,8 +2,8 @@
 #include "product.h"
 
 enum {
-    /* With few weights, a block of input and output fits in the first cache beside them. With more,
-     * the block is larger, so that each panel serves many rows once it has been fetched. */
+    /* With few weights, a block that passes through scratch fits in the first cache beside them.
+     * Any other is larger, so that each panel serves many rows once it has been fetched. */
     FEW_WEIGHT_BYTES = 20 * 1024,
     SMALL_BLOCK_BYTES = 20 * 1024,
     LARGE_BLOCK_BYTES = 128 * 1024,
@@ -219,12 +219,14 @@ static void choose_blocks(frl_cpu_build *build, frl_cpu_product *product)
     const size_t blocks = splits >= build->cpu->threads ? 1 : frl_divide_up(tasks, others);
 
     const size_t tile = kernels->tile_rows[product->panel_columns.size / kernels->lanes - 1];
-    const bool has_few_weights = product->group_bytes <= FEW_WEIGHT_BYTES && !product->batches;
+    const bool uses_scratch = product->is_staged || product->spreads || product->finish.rescales ||
+                              product->chain.link_count;
+    const bool is_small =
+        uses_scratch && product->group_bytes <= FEW_WEIGHT_BYTES && !product->batches;
     const size_t row_bytes = product->staged_pixel * product->across.stride * product->down.stride +
                              columns_at_once(product) * product->chain.widest;
-    const size_t most =
-        FRL_MAX((has_few_weights ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES) / row_bytes,
-                LEAST_BLOCK_TILES * tile);
+    const size_t most = FRL_MAX((is_small ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES) / row_bytes,
+                                LEAST_BLOCK_TILES * tile);
     const size_t width = product->across.output;
     const size_t height = product->down.output;
     /* A block's pixels must be consecutive rows of the output: whole lines, or part of one. */

@@ -11,6 +11,7 @@ enum {
     /* Addresses this far apart compete for one set of the first cache. */
     CACHE_WAY_BYTES = 4096,
     SHORTEST_SLIDE = 8,
+    LINES_IN_PATCH = 2,
 };
 
 typedef struct slider {
@@ -50,13 +51,9 @@ INLINE void add_column(slider *window, size_t stride, size_t tap, size_t count, 
     window->offset += window->step;
 }
 
-INLINE void slide(slider *window, size_t stride, const float *filter, frl_cpu_result result,
+INLINE void slide(slider *window, size_t stride, const float *start, frl_cpu_result result,
                   size_t pixels)
 {
-    const float *start = filter + (size_t)FRL_CPU_FILTER_START * LANES;
-    UNROLL
-    for (size_t tap = 0; tap < SLIDE_TAPS; tap++)
-        window->weights[tap] = load_f32(filter + (FRL_CPU_FILTER_TAPS + tap) * LANES, LANES);
     vf32 sums[SLIDE_SIDE] = {load_f32(start, LANES), load_f32(start, LANES)};
     add_column(window, stride, 0, 1, sums);
     if (stride == 1)
@@ -73,31 +70,44 @@ INLINE void slide(slider *window, size_t stride, const float *filter, frl_cpu_re
     }
 }
 
-/* A run of pixels is short enough to be still in the cache for the next vector of channels. */
+/* Every vector of channels, over `count` pixels of up to LINES_IN_PATCH lines. */
+INLINE void slide_patch(const frl_cpu_depthwise *restrict job, size_t stride, size_t line,
+                        size_t pixel, size_t count)
+{
+    const size_t lines = FRL_MIN(job->lines - line, (size_t)LINES_IN_PATCH);
+    const char *inputs[LINES_IN_PATCH][SLIDE_SIDE];
+    for (size_t i = 0; i < lines; i++) {
+        const size_t top = (job->first_line + line + i) * job->down.stride - job->down.pad;
+        for (size_t y = 0; y < SLIDE_SIDE; y++)
+            inputs[i][y] = input_line(job, top + y * job->down.dilation, 0);
+    }
+    slider window = {.step = job->pixel_stride, .end = job->across.input * job->pixel_stride};
+    frl_cpu_result result = job->result;
+    char *y = (char *)result.y + (line * job->across.output + pixel) * result.stride;
+    const float *filter = job->filter;
+    for (size_t first = 0; first < job->channels; first += LANES) {
+        const size_t at = FRL_MIN(first, job->channels - LANES) * sizeof(float);
+        UNROLL
+        for (size_t tap = 0; tap < SLIDE_TAPS; tap++)
+            window.weights[tap] = load_f32(filter + (FRL_CPU_FILTER_TAPS + tap) * LANES, LANES);
+        for (size_t i = 0; i < lines; i++) {
+            memcpy((void *)window.lines, (const void *)inputs[i], sizeof window.lines);
+            window.offset = (pixel * stride - job->across.pad) * window.step + at;
+            result.y = y + i * job->across.output * result.stride + at;
+            slide(&window, stride, filter + (size_t)FRL_CPU_FILTER_START * LANES, result, count);
+        }
+        filter += (size_t)(FRL_CPU_FILTER_TAPS + SLIDE_TAPS) * LANES;
+    }
+}
+
+/* A patch is narrow enough to be still in the cache for the next line or vector of channels. */
 INLINE void slide_lines(const frl_cpu_depthwise *restrict job, size_t stride)
 {
-    const frl_cpu_axis across = job->across;
     const size_t run = FRL_MAX((size_t)CACHE_WAY_BYTES >> __builtin_ctzll(job->pixel_stride),
                                (size_t)SHORTEST_SLIDE);
-    slider window = {.step = job->pixel_stride, .end = across.input * job->pixel_stride};
-    frl_cpu_result result = job->result;
-    for (size_t line = 0; line < job->lines; line++) {
-        const size_t top = (job->first_line + line) * job->down.stride - job->down.pad;
-        UNROLL
-        for (size_t y = 0; y < SLIDE_SIDE; y++)
-            window.lines[y] = input_line(job, top + y * job->down.dilation, 0);
-        for (size_t pixel = 0; pixel < across.output; pixel += run) {
-            const float *filter = job->filter;
-            char *y = (char *)job->result.y + (line * across.output + pixel) * result.stride;
-            for (size_t first = 0; first < job->channels; first += LANES) {
-                const size_t at = FRL_MIN(first, job->channels - LANES) * sizeof(float);
-                window.offset = (pixel * stride - across.pad) * window.step + at;
-                result.y = y + at;
-                slide(&window, stride, filter, result, FRL_MIN(across.output - pixel, run));
-                filter += (size_t)(FRL_CPU_FILTER_TAPS + SLIDE_TAPS) * LANES;
-            }
-        }
-    }
+    for (size_t line = 0; line < job->lines; line += LINES_IN_PATCH)
+        for (size_t pixel = 0; pixel < job->across.output; pixel += run)
+            slide_patch(job, stride, line, pixel, FRL_MIN(job->across.output - pixel, run));
 }
 
 /* On its own, it has all the registers. */
