@@ -263,3 +263,14 @@ def test_tensors_with_no_elements(apply):
     assert apply("MatMul", empty.T, values(0, 2)).tolist() == [[0, 0]] * 3
     assert apply("ReduceSum", empty, int64s(0)).tolist() == [[0, 0, 0]]
     assert apply("Conv", values(0, 2, 4, 4), values(3, 2, 3, 3)).shape == (0, 3, 2, 2)
+
+
+@pytest.mark.parametrize("axes", [[1], [0]], ids=["along rows", "across them"])
+def test_equal_values_normalise_to_nought(backends, axes):
+    """Summing 1.8 a few thousand times in float32 drifts, and the small spread magnifies that."""
+    b = Builder()
+    x = b.input(np.full((2240, 8) if axes == [0] else (8, 2240), 1.8, np.float32))
+    centred = b.node("Sub", x, b.node("ReduceMean", x, axes))
+    variance = b.node("ReduceMean", b.node("Mul", centred, centred), axes)
+    y = b.node("Div", centred, b.node("Sqrt", b.node("Add", variance, np.float32(1e-5))))
+    assert np.abs(ferrule.load(b.bytes(y), backends=backends).run(b.feeds)[y]).max() < 1e-6

@@ -1,5 +1,5 @@
 /* Normalisation of floats, along rows or across them. The mean is taken out before anything is
- * squared, so values that lie far from 0 lose no digits. */
+ * squared, and is itself summed about the first value, so values far from 0 lose no digits. */
 #ifndef FRL_CPU_KERNELS_NORMALISE_H
 #define FRL_CPU_KERNELS_NORMALISE_H
 
@@ -73,33 +73,33 @@ static void normalise_along(const frl_cpu_normalising *normalising)
     for (size_t row = 0; row < job.count; row++) {
         const char *x = job.x + row * job.x_stride;
         vf32 moments[2] = {{0}};
-        if (job.function == FRL_FN_STANDARDISE)
-            moments[0] = sum_along(x, job.length, splat_f32(0), false) / (float)job.length;
+        if (job.function == FRL_FN_STANDARDISE) {
+            const vf32 first = splat_f32(*(const float *)x);
+            moments[0] = first + sum_along(x, job.length, first, false) / (float)job.length;
+        }
         moments[1] = inverse_spread(&job, sum_along(x, job.length, moments[0], true));
         EACH_VECTOR(job.length, at, count, store_normalised(&job, row, at, count, moments));
     }
 }
 
-/* Adds each column's sum over some rows to `totals`. */
+/* Adds each column's sum over some rows, about the first of its moments, to the second. */
 INLINE void sum_run_across(const frl_cpu_normalising *job, size_t first, size_t at, size_t count,
-                           const vf32 *centre, vf32 *total)
+                           vf32 *moments, bool squares)
 {
     const size_t end = FRL_MIN(first + ROWS_IN_RUN, job->length);
     vf32 sum = splat_f32(0);
     for (size_t row = first; row < end; row++) {
         const vf32 x = load_f32(job->x + row * job->x_stride + at * 4, count);
-        sum = centre ? add_term(sum, x - *centre, true) : sum + x;
+        sum = add_term(sum, x - moments[0], squares);
     }
-    *total += sum;
+    moments[1] += sum;
 }
 
-/* The mean, or with `squares` the sum of squares about it, for each vector of columns. */
 INLINE void sum_across(const frl_cpu_normalising *job, vf32 moments[][2], bool squares)
 {
     for (size_t first = 0; first < job->length; first += ROWS_IN_RUN)
         EACH_VECTOR(job->count, at, count,
-                    sum_run_across(job, first, at, count, squares ? &moments[at / LANES][0] : NULL,
-                                   &moments[at / LANES][squares]));
+                    sum_run_across(job, first, at, count, moments[at / LANES], squares));
 }
 
 static void normalise_across(const frl_cpu_normalising *normalising)
@@ -108,10 +108,14 @@ static void normalise_across(const frl_cpu_normalising *normalising)
     const size_t vectors = frl_divide_up(job.count, LANES);
     vf32 moments[FRL_CPU_NORMALISED_COLUMNS / LANES][2];
     memset(moments, 0, vectors * sizeof *moments);
-    if (job.function == FRL_FN_STANDARDISE)
+    if (job.function == FRL_FN_STANDARDISE) {
+        EACH_VECTOR(job.count, at, count, moments[at / LANES][0] = load_f32(job.x + at * 4, count));
         sum_across(&job, moments, false);
-    for (size_t v = 0; v < vectors; v++)
-        moments[v][0] /= (float)job.length;
+    }
+    for (size_t v = 0; v < vectors; v++) {
+        moments[v][0] += moments[v][1] / (float)job.length;
+        moments[v][1] = splat_f32(0);
+    }
     sum_across(&job, moments, true);
     for (size_t v = 0; v < vectors; v++)
         moments[v][1] = inverse_spread(&job, moments[v][1]);
