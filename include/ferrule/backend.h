@@ -200,8 +200,7 @@ FRL_API void frl_workload_set_attach(frl_workload *workload,
 
 /* A constant's values, packed and aligned, valid until `create` or `finish` returns. Large
  * constants that are derived from the file's, such as transposed weights, are only computed when
- * this asks for them.
- */
+ * this asks for them. If `needs` asked for an alignment of 1, they may be where a file has them. */
 FRL_FALLIBLE frl_error *frl_workload_constant(frl_workload *workload, const frl_tensor *constant,
                                               const void **data);
 

@@ -100,8 +100,26 @@ uint64_t frl_tensor_key(const frl_tensor *constant)
                              constant);
 }
 
+/* As for the filter of a 1x1 convolution. */
+static bool moves_only_unit_axes(const frl_layer *transpose)
+{
+    const int64_t *permutation = frl_layer_ints(transpose, FRL_ATTR_PERMUTATION, NULL);
+    const frl_tensor *x = frl_input(transpose, 0);
+    int64_t last = -1;
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (x->dims[permutation[axis]] == 1)
+            continue;
+        if (permutation[axis] < last)
+            return false;
+        last = permutation[axis];
+    }
+    return true;
+}
+
 static bool relabels(const frl_layer *layer)
 {
+    if (layer->op == FRL_OP_TRANSPOSE)
+        return moves_only_unit_axes(layer);
     return layer->op == FRL_OP_RESHAPE || layer->op == FRL_OP_BITCAST || layer->op == FRL_OP_COPY;
 }
 
@@ -139,14 +157,25 @@ static frl_error *evaluate(const frl_layer *layer, const frl_resolver *resolver,
     return error;
 }
 
-frl_error *frl_constant_read(const frl_tensor *constant, const frl_resolver *resolver,
-                             const frl_allocator *allocator, void *memory)
+static const frl_tensor *unlabelled(const frl_tensor *constant)
 {
     while (!constant->data && !constant->unaligned && relabels(constant->recipe))
         constant = frl_input(constant->recipe, 0);
-    const void *values = constant->data ? constant->data : constant->unaligned;
+    return constant;
+}
+
+const void *frl_constant_stored(const frl_tensor *constant)
+{
+    constant = unlabelled(constant);
+    return constant->data ? constant->data : constant->unaligned;
+}
+
+frl_error *frl_constant_read(const frl_tensor *constant, const frl_resolver *resolver,
+                             const frl_allocator *allocator, void *memory)
+{
+    const void *values = frl_constant_stored(constant);
     if (!values)
-        return evaluate(constant->recipe, resolver, allocator, &memory);
+        return evaluate(unlabelled(constant)->recipe, resolver, allocator, &memory);
     memcpy(memory, values, frl_tensor_bytes(constant));
     return NULL;
 }

@@ -11,6 +11,8 @@ bool frl_fold_layer(frl_layer *layer);
 /* The same constant as a tensor of `graph`, sharing its values. */
 frl_tensor *frl_constant_clone(frl_graph *graph, const frl_tensor *constant);
 
+/* The values, perhaps misaligned, if they need no computing. Otherwise NULL. */
+const void *frl_constant_stored(const frl_tensor *constant);
 /* Writes the values, packed, to aligned `memory`. Changes no graph. */
 frl_error *frl_constant_read(const frl_tensor *constant, const frl_resolver *resolver,
                              const frl_allocator *allocator, void *memory);

@@ -91,7 +91,7 @@ static frl_error *prepare_model(frl_network *network)
 {
     FRL_TRY(frl_simplify(network));
     FRL_TRY(frl_program_create(network));
-    frl_weight_cache_open(&network->store.cache, network);
+    network->store.uncached = network;
     return frl_plan_ahead(network);
 }
 

@@ -130,6 +130,10 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
                                .destroy = shared->destroy,
                                .key_bytes = shared->key_bytes};
     memcpy(entry->key, shared->key, shared->key_bytes);
+    if (shared->persists && store->uncached) {
+        frl_weight_cache_open(&store->cache, store->uncached);
+        store->uncached = NULL;
+    }
     if (shared->persists && !shared->destroy && store->cache.name.folder)
         entry->cache_id = frl_hash_bytes(hash, name, strlen(name));
     frl_error *error = map_or_fill(store, shared, entry);

@@ -25,6 +25,8 @@ typedef struct frl_store {
     const frl_model *model;
     size_t recently_filled; /* bytes, since the model's pages were last given back */
     frl_weight_cache cache;
+    /* Whose cache is still to be opened. That reads the whole model, so it waits to be needed. */
+    const frl_network *uncached;
     bool has_unsaved;
 } frl_store;
 

@@ -1,6 +1,7 @@
 #include "runtime/workload.h"
 
 #include "graph/constant.h"
+#include "runtime/plan.h"
 
 struct frl_holding {
     frl_holding *next;
@@ -54,13 +55,23 @@ void frl_workload_set_attach(frl_workload *workload,
     workload->detach = detach;
 }
 
+static bool all_waive_alignment(const frl_tensor *constant)
+{
+    FRL_EACH_USE (use, constant) {
+        const frl_task *task = use->layer ? frl_task_of(use->layer) : NULL;
+        if (!task || !task->needs || task->needs[use - use->layer->inputs].alignment != 1)
+            return false;
+    }
+    return constant->uses != NULL;
+}
+
 frl_error *frl_workload_constant(frl_workload *workload, const frl_tensor *constant,
                                  const void **data)
 {
     *data = NULL;
     if (!constant || !constant->is_constant)
         return frl_error_create(FRL_ERROR_BACKEND, "it asked for the values of no constant");
-    *data = constant->data;
+    *data = all_waive_alignment(constant) ? frl_constant_stored(constant) : constant->data;
     for (const frl_holding *known = workload->constants; known; known = known->next) {
         if (known->constant == constant)
             *data = known->held;

@@ -213,8 +213,11 @@ static void declare_needs(void *state, const frl_layer *whole, frl_needs *needs)
     const frl_tensor *y = frl_layer_output(whole, 0);
     for (size_t i = 0; i < operand_count(whole); i++) {
         const frl_tensor *tensor = operand_at(whole, i);
-        if (tensor && frl_tensor_is_constant(tensor))
+        if (tensor && frl_tensor_is_constant(tensor)) {
             frl_needs_packed(needs, tensor);
+            frl_needs_alignment(needs, tensor, 1);
+            continue;
+        }
         if (!tensor || !(op->finishes || op == &frl_cl_copy_op) || is_table(whole, tensor))
             continue;
         frl_needs_layout(needs, tensor, FRL_LAYOUT_STRIDED);

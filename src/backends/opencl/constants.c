@@ -19,6 +19,7 @@ enum {
     /* Packed and sent at once. Fresh pages for a whole constant would cost more than the packing.
      */
     SLAB_BYTES = 256 * 1024,
+    PREFETCHED = 512,
 };
 
 /* The bytes of one step along the depth, for all the columns. */
@@ -53,6 +54,14 @@ static void pack_lines(const frl_cl_packing *packing, const char *values, size_t
         const size_t columns = FRL_MIN(packing->columns - first, BLOCK);
         const char *from = values + first * packing->column_stride * size;
         char *to = packed + first * together * size;
+        /* Runs as short as these defeat the processor's own prefetching. */
+        for (size_t next = BLOCK;
+             packing->depth_stride == 1 && next < 2 * BLOCK && first + next < packing->columns;
+             next++) {
+            for (size_t at = 0; at < FRL_MIN(lines * together * size, PREFETCHED);
+                 at += FRL_CACHE_LINE)
+                __builtin_prefetch(from + next * packing->column_stride * size + at);
+        }
         for (size_t k = 0; k < lines * together; k += together) {
             const size_t count = FRL_MIN(depth - k, together);
             if (size == 4) /* a constant size makes each copy one move */

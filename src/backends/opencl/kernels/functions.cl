@@ -180,7 +180,7 @@ static long whole_max(long a, long b)
 #define whole_greater real_greater
 #define whole_greater_equal real_greater_equal
 
-#define whole_abs(x) ((x) < 0 ? whole_neg(x) : (x))
+#define whole_abs(x) ((long)abs((long)(x)))
 #define whole_neg(x) whole_sub(0, x)
 #define whole_sign(x) (((x) > 0) - ((x) < 0))
 #define whole_not(x) (~(x))
