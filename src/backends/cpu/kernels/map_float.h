@@ -25,6 +25,8 @@ INLINE vf32 float_operand(const char *row, bool repeats, map_place place)
     X(RECIPROCAL, reciprocal, 1 / x)                                                           \
     X(EXP, exp, exponential(x))                                                                \
     X(LOG, log, logarithm(x))                                                                  \
+    X(SIN, sin, sine(x, false))                                                                \
+    X(COS, cos, sine(x, true))                                                                 \
     X(TANH, tanh, hyperbolic_tangent(x))                                                       \
     X(ERF, erf, error_function(x))                                                             \
     X(SIGMOID, sigmoid, sigmoid(x))                                                            \

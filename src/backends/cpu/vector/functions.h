@@ -117,6 +117,26 @@ INLINE vf32 gelu(vf32 x)
     return x * select_f32(x < 0, tail, 1 - tail);
 }
 
+/* The sine of x, or if `is_cosine` its cosine, from that of what is left after whole half turns.
+ * Pi comes in three parts whose multiples are exact, up to a size that the C library takes on. */
+INLINE vf32 sine(vf32 x, bool is_cosine)
+{
+    static const float series[] = {-1 / 39916800.F, 1 / 362880.F, -1 / 5040.F,
+                                   1 / 120.F,       -1 / 6.F,     1};
+    if (__builtin_expect(any_lane(~(absolute(x) < 8192)), 0)) {
+        for (int i = 0; i < LANES; i++)
+            x[i] = is_cosine ? cosf(x[i]) : sinf(x[i]);
+        return x;
+    }
+    const float lead = is_cosine ? 0.5F : 0;
+    const vi32 whole = round_to_i32(x * 0.318309886F + lead);
+    const vf32 turns = to_f32(whole) - lead;
+    vf32 r = multiply_add(turns, splat_f32(-0x1.92p1F), x);
+    r = multiply_add(turns, splat_f32(-0x1.fb4p-11F), r);
+    r = multiply_add(turns, splat_f32(-0x1.4442d2p-23F), r);
+    return (vf32)((vu32)(r * polynomial(r * r, FRL_COUNT_OF(series), series)) ^ (vu32)whole << 31);
+}
+
 INLINE vf32 round_to_even(vf32 x)
 {
     const vf32 size = absolute(x);
