@@ -3,6 +3,7 @@ are constants or inputs, open shapes, and combinations of attributes."""
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import ferrule
 import onnx_oracle
@@ -320,3 +321,37 @@ def test_cpu_picks_elements_from_rows(dtype, threads):
         indices[2, 69, 40] = index
         with pytest.raises(ferrule.Error, match=f"index {index} is out of range"):
             net.run([x, indices])
+
+
+def test_pytorch_s_atan2_keeps_its_origin(backends):
+    b = Builder()
+    ys, xs = np.float32(np.meshgrid([-2, 0, 1], [-1, 0, 3]))
+    ys[2, 0] = np.nan
+    y, x, zero, pi = b.input(ys), b.input(xs), np.float32(0), np.float32(np.pi)
+    angle = b.node("Atan", b.node("Div", y, x))
+    turned = b.node("Add", angle, pi), b.node("Sub", angle, pi)
+    behind = b.node("Where", b.node("GreaterOrEqual", y, zero), *turned)
+    whole = b.node("Where", b.node("Less", x, zero), behind, angle)
+    outputs = ferrule.load(b.bytes(whole, angle), backends).run(b.feeds)
+    np.testing.assert_allclose(outputs[whole], np.arctan2(ys, xs), 1e-6)
+    assert np.isnan(outputs[angle][1, 1])
+
+
+def test_random_numbers_have_their_distributions_and_go_on_until_a_reset(backends):
+    b = Builder(open_shapes=True)
+    x = b.input(np.zeros((50, 100), np.float32))
+    results = {
+        b.node("RandomNormalLike", x): stats.norm(),
+        b.node("RandomNormal", shape=[50, 100], mean=3.0, scale=0.5, seed=7.0): stats.norm(3, 0.5),
+        b.node("RandomUniformLike", x, low=-1.0, high=4.0): stats.uniform(-1, 5),
+        b.node("RandomUniform", shape=[50, 100], dtype=element_type("d")): stats.uniform(),
+    }
+    net = ferrule.load(b.bytes(*results), backends)
+    first, second = net.run(b.feeds), net.run(b.feeds)
+    assert [(y.shape, y.dtype.char) for y in first.values()] == [((50, 100), c) for c in "fffd"]
+    for name, distribution in results.items():
+        assert stats.kstest(np.ravel([first[name], second[name]]), distribution.cdf).pvalue > 1e-3
+    series = [y.ravel() for y in (*first.values(), *second.values())]
+    assert np.abs(np.corrcoef(series) - np.eye(8)).max() < 0.06
+    net.reset()
+    np.testing.assert_equal(net.run(b.feeds), first)

@@ -100,6 +100,9 @@ onnx_lowering frl_onnx_conv_integer, frl_onnx_dynamic_matmul, frl_onnx_matmul_in
 /* quantise.c */
 onnx_lowering frl_onnx_dequantise_linear, frl_onnx_dynamic_quantise, frl_onnx_quantise_linear;
 
+/* random.c */
+onnx_lowering frl_onnx_random;
+
 /* recurrent.c */
 onnx_lowering frl_onnx_dynamic_lstm, frl_onnx_recurrent;
 

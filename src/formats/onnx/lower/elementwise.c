@@ -66,9 +66,28 @@ frl_tensor *frl_onnx_pow(onnx_node *node)
     return cast_like(frl_onnx_binary(node), base);
 }
 
+/* That operand of the function that made `x`, or NULL if another made it. */
+static frl_tensor *operand_of(const frl_tensor *x, frl_function function, size_t index)
+{
+    const frl_layer *layer = x ? x->producer : NULL;
+    return layer && frl_layer_int(layer, FRL_ATTR_FUNCTION) == function ? frl_input(layer, index)
+                                                                        : NULL;
+}
+
+/* PyTorch writes atan2 as a Where(x < 0, ..., Atan(y / x)), which loses its 0 at the origin. Models
+ * that take a spectrum's phase then work only while their transform is too noisy to give zeros. */
 frl_tensor *frl_onnx_where(onnx_node *node)
 {
-    return frl_make_select(node->inputs[0], node->inputs[1], node->inputs[2]);
+    frl_tensor **inputs = node->inputs;
+    frl_tensor *slope = operand_of(inputs[2], FRL_FN_ATAN, 0);
+    frl_tensor *x = operand_of(slope, FRL_FN_DIV, 1);
+    if (x && x == operand_of(inputs[0], FRL_FN_LESS, 0)) {
+        frl_tensor *y = operand_of(slope, FRL_FN_DIV, 0);
+        frl_tensor *at_origin = frl_make_binary(FRL_FN_AND, frl_make_binary_by(FRL_FN_EQUAL, x, 0),
+                                                frl_make_binary_by(FRL_FN_EQUAL, y, 0));
+        inputs[2] = masked(inputs[2], at_origin, 0);
+    }
+    return frl_make_select(inputs[0], inputs[1], inputs[2]);
 }
 
 frl_tensor *frl_onnx_is_inf(onnx_node *node)
