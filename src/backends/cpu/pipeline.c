@@ -106,6 +106,7 @@ bool frl_cpu_pipeline_pays(const frl_cpu *cpu, const frl_layer *const *heads, si
 {
     const size_t images = frl_cpu_dim(frl_layer_input(heads[0], 0), 0);
     double held = 0;
+    size_t least_bytes = SIZE_MAX;
     for (size_t s = 0; s < count; s++) {
         const stage next = stage_of(heads[s]);
         const frl_tensor *weights = frl_layer_input(heads[s], 1);
@@ -113,12 +114,16 @@ bool frl_cpu_pipeline_pays(const frl_cpu *cpu, const frl_layer *const *heads, si
         const size_t width = frl_cpu_dim(frl_layer_input(heads[s], 0), 2);
         if (s && (bytes < cpu->threads * LEAST_PIPED_BYTES || width < LEAST_PIPED_WIDTH))
             return false;
+        if (s)
+            least_bytes = FRL_MIN(least_bytes, next.down.input * next.line_bytes);
         held += s ? (double)next.window_lines * (double)next.line_bytes : 0;
         held += weights ? (double)frl_tensor_count(weights) * (frl_cpu_is_f32(weights) ? 4 : 2) : 0;
     }
     const size_t bands = images * most_bands(heads, count);
     const size_t lines = images * stage_of(heads[count - 1]).down.output;
-    return held <= MOST_HELD_BYTES && bands >= cpu->threads && lines >= 4 * cpu->threads;
+    /* Where lines are too long for that cache, they are still better off than whole images. */
+    const size_t most_held = FRL_MAX(least_bytes / 2, MOST_HELD_BYTES);
+    return held <= (double)most_held && bands >= cpu->threads && lines >= 4 * cpu->threads;
 }
 
 /* ---- Running --------------------------------------------------------------------------------- */

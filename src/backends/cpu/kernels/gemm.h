@@ -143,18 +143,20 @@ INLINE size_t ahead_step_of(const frl_cpu_gemm *job, size_t vectors)
 INLINE void gemm(const frl_cpu_gemm *restrict job, bool integer, size_t vectors)
 {
     const size_t tall = TILE_ROWS(vectors);
+    /* Four rows of two vectors are so few sums that each must follow its last without a pause. */
+    const size_t low = SHORT_TILE_ROWS + (tall == 6 && vectors == 2);
     gemm_state state = {ending_of(&job->result), job,
                         (uintptr_t)(job->ahead_bytes ? job->ahead : job->panel),
                         ahead_step_of(job, vectors)};
     size_t first = 0;
-    for (size_t left = job->rows; left == tall || left > 2 * (size_t)SHORT_TILE_ROWS;
-         left -= tall) {
+    for (size_t left = job->rows;
+         tall > low && left >= tall && left > low * frl_divide_up(left, tall); left -= tall) {
         run_tiles(&state, (tile_shape){integer, tall, vectors}, first, tall);
         first += tall;
     }
     while (job->rows > FEW_ROWS && first < job->rows) {
-        const size_t live_rows = FRL_MIN(job->rows - first, SHORT_TILE_ROWS);
-        run_tiles(&state, (tile_shape){integer, SHORT_TILE_ROWS, vectors}, first, live_rows);
+        const size_t live_rows = FRL_MIN(job->rows - first, low);
+        run_tiles(&state, (tile_shape){integer, low, vectors}, first, live_rows);
         first += live_rows;
     }
     for (; first < job->rows; first++)

@@ -35,18 +35,22 @@ INLINE bool can_slide(const frl_cpu_depthwise *job)
            !job->result.hard_swish;
 }
 
-/* Adds the next column of input to `count` sums. It is column `tap` of the first one's window. */
+/* Adds the next column of input to `count` sums. It is column `tap` of the first one's window. That
+ * sum takes a column's products together, which shortens its chain of dependent steps. */
 INLINE void add_column(slider *window, size_t stride, size_t tap, size_t count, vf32 *sums)
 {
     if (__builtin_expect(window->offset < window->end, 1)) {
+        vf32 column = {0};
         UNROLL
         for (size_t y = 0; y < SLIDE_SIDE; y++) {
+            const vf32 *weights = window->weights + y * SLIDE_SIDE;
             const vf32 value = load_f32(window->lines[y] + window->offset, LANES);
+            column = y ? add_product(column, value, weights[tap]) : value * weights[tap];
             UNROLL
-            for (size_t i = 0; i < count; i++)
-                sums[i] =
-                    add_product(sums[i], value, window->weights[y * SLIDE_SIDE + tap - i * stride]);
+            for (size_t i = 1; i < count; i++)
+                sums[i] = add_product(sums[i], value, weights[tap - i * stride]);
         }
+        sums[0] += column;
     }
     window->offset += window->step;
 }
