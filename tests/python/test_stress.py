@@ -12,6 +12,8 @@ import pytest
 from onnx_builder import Builder, floats
 from random_graphs import random_graph
 from test_tflite_bad_files import small_network
+from test_tosa_files import counting_loop
+from tosa_builder import file_of
 
 DIGITS = Path(__file__).resolve().parents[2] / "demo/digits.onnx"
 full = pytest.mark.full
@@ -33,6 +35,7 @@ MODELS = {
     "digits": DIGITS.read_bytes,
     "quantised": lambda: small_network()[0].build(),
     "staged": staged,
+    "tosa": lambda: file_of(*counting_loop()),
 }
 
 
@@ -60,6 +63,7 @@ def test_each_request_may_fail(stress, name):
     "options",
     [
         {"backends": "npu,cpu,ref"},
+        pytest.param({"backends": "tosa,ref"}, marks=full),
         {"backends": "ref", "precision": "fp16", "memory_strategy": "buffers"},
     ],
     ids=lambda options: options["backends"],

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import ferrule
@@ -19,7 +20,8 @@ def test_legal_cases_pass_and_illegal_ones_are_refused(tmp_path, seed, legal, il
     print(f"\nseed {seed}: {dict(Counter(verdicts.values()))}")
     names = [name for name, verdict in verdicts.items() if verdict == "legal"]
     assert len(names) >= 55 * legal
-    assert tosa_oracle.judge(folder, names, ["ref"]) == ({}, [])
+    for backends in (["ref"], ["cpu", "ref"], ["tosa", "ref"]):
+        assert tosa_oracle.judge(folder, names, backends) == ({}, []), backends
 
     for name in (name for name, verdict in verdicts.items() if verdict == "illegal"):
         try:
@@ -28,3 +30,14 @@ def test_legal_cases_pass_and_illegal_ones_are_refused(tmp_path, seed, legal, il
             assert error.code in ("model", "unsupported", "limit"), name
         else:  # only TOSA's level 8K forbids these, and Ferrule has no levels
             assert "WrongRank" in name and len(network.inputs[0].shape) > 6, name
+
+
+@pytest.mark.arm_tools
+def test_files_from_arms_converter_give_the_results_of_tflite(backends):
+    folders = [path.parent for path in tosa_oracle.examples().glob("*/tflite_result.npy")]
+    assert any("lstm_stateful" in folder.name for folder in folders)
+    for folder in folders:
+        [path] = folder.glob("flatbuffer-tflite/*.tosa")
+        given = [np.load(file) for file in sorted(folder.glob("placeholder_?.npy"))]
+        results = tosa_oracle.results_of(path, given, backends)
+        tosa_oracle.assert_same(results, [np.load(folder / "tflite_result.npy")])

@@ -15,7 +15,7 @@ import tosa_oracle
 from tflite_builder import single
 from tflite_cases import GENERATORS, Draw
 from tflite_checks import as_pairs
-from tosa_oracle import assert_same, results_of
+from tosa_oracle import assert_same
 
 FLOATS = np.linspace(-2, 2, 6, dtype=np.float32).reshape(2, 3)
 
@@ -139,7 +139,7 @@ def test_a_part_can_be_cancelled_and_then_runs_again(cli):
 @pytest.mark.arm_tools
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.full) for n in (1, 2, 3))])
 def test_the_reference_model_agrees_on_each_tflite_operator_that_exports(tmp_path, seed):
-    inputs, expected = {}, {}
+    inputs, expected, steps = {}, {}, {}
     for name, generators in GENERATORS.items():
         for index, (kind, generator) in enumerate(generators):
             case = generator(name, Draw(kind, [zlib.crc32(name.encode()), index, seed]))
@@ -151,14 +151,18 @@ def test_the_reference_model_agrees_on_each_tflite_operator_that_exports(tmp_pat
                 assert error.code in ("unsupported", "input"), label
                 continue
             inputs[label] = [as_pairs(x) for x in given]
-            expected[label] = results_of(model, inputs[label], ["ref"])
+            network = ferrule.load(model, ["ref"], threads=1, options={"rounding": "fixed"})
+            expected[label] = network.run(inputs[label]).values()
+            # Integers that are made from the results of float layers are not promised their bits.
+            layers = {layer["op"] for layer in network.explain()["layers"]}
+            steps[label] = int({"dequantise", "quantise"} <= layers)
     print(f"\n{len(inputs)} of {sum(map(len, GENERATORS.values()))} export")
     assert len(inputs) > 300
     wrong = {}
     for label, results in tosa_oracle.reference_results(tmp_path, inputs).items():
         try:
             assert results is not None, "it is illegal or unpredictable"
-            assert_same(results, expected[label])
+            assert_same(results, expected[label], steps[label])
         except AssertionError as error:
             wrong[label] = str(error)[:200]
     assert wrong == {}

@@ -121,6 +121,25 @@ def test_a_branch_is_chosen(backends, condition, expected):
     assert run(backends, branching(), np.array([condition]), np.array([7], np.int32)) == [expected]
 
 
+@pytest.mark.parametrize("names", [{"block": "bb0"}, {"region": "region of {}"}, {"region": ""}])
+def test_a_graph_is_found_by_its_region_or_its_block(names):
+    network = ferrule.load(file_of(*branching(), **names))
+    assert [*network.run([np.array([False]), np.array([7], np.int32)]).values()] == [6]
+
+
+def capturing(in_order):
+    """A branch adds a tensor of the main block, which is no argument of it."""
+    main, then, otherwise = branching()
+    doubled = main.op("ADD", 2 * main.inputs[1:], ONE)
+    if in_order:
+        main.operators.reverse()
+    return main, then.giving(then.op("ADD", [*then.inputs, doubled], ONE)), otherwise
+
+
+def test_a_body_may_read_the_tensors_around_it(backends):
+    assert run(backends, capturing(True), np.array([True]), np.array([7], np.int32)) == [21]
+
+
 def one_operator(name, inputs, output, *attributes):
     block = Block()
     operands = [block.input(*operand) for operand in inputs]
@@ -154,6 +173,7 @@ REFUSED = [
     (one_operator("CUSTOM", [ONE], ONE, "blur", "acme", b""), "unsupported", "the operator 'blur'"),
     (branching("missing"), "model", r"\(COND_IF\): there is no graph 'missing'"),
     (recursion(), "limit", "within|nest|deep"),
+    (capturing(False), "model", "is read before it is given"),
     (cycle(), "model", "depends on itself"),
 ]
 

@@ -96,8 +96,10 @@ class Block:
         return self
 
 
-def file_of(*blocks, version=(1, 0)):
-    regions = [(b.name, [(b.name, b.operators, b.tensors, b.inputs, b.outputs)]) for b in blocks]
+def file_of(*blocks, version=(1, 0), region="{}", block="{}"):
+    """Each block has a region to itself. The last two arguments make the names of both."""
+    tables = [(block.format(b.name), b.operators, b.tensors, b.inputs, b.outputs) for b in blocks]
+    regions = [(region.format(b.name), [table]) for b, table in zip(blocks, tables, strict=True)]
     builder = flatbuffers.Builder()
     builder.Finish(_write(builder, ((*version, 0, False), regions)), b"TOSA")
     return bytes(builder.Output())

@@ -38,19 +38,26 @@ def reference_results(folder, inputs):
     return {n: list(np.load(p).values()) if p.exists() else None for n, p in paths.items()}
 
 
-def assert_same(actual, expected):
+def assert_same(actual, expected, steps=0):
     """TOSA's integers have no sign, and its indices are int32."""
     for ours, theirs in zip(actual, expected, strict=True):
         if theirs.dtype.kind == "f":
             assert relative_error(ours, theirs) < (1e-4 if theirs.itemsize > 2 else 4e-3)
         else:
             stored = ours.view(theirs.dtype) if theirs.dtype.kind == "u" else ours
-            np.testing.assert_array_equal(stored, theirs)
+            assert stored.shape == theirs.shape
+            assert np.abs(stored.astype(np.int64) - theirs).max() <= steps
 
 
 def results_of(model, given, backends):
     network = ferrule.load(model, backends=backends, threads=1, options={"rounding": "fixed"})
     return list(network.run(given).values())
+
+
+def examples():
+    """The folder of files that Arm's own converter has made."""
+    where = _run("python", "-c", "import tosa_tools; print(*tosa_tools.__path__)").strip()
+    return Path(where, "assets/reference_model/examples")
 
 
 def vela_report(path, accelerator):

@@ -77,7 +77,7 @@ static bool supports(void *opened, const frl_layer *layer, frl_reason *reason)
 {
     const backend_state *state = opened;
     frl_error *error = gives_nothing(layer) ? NULL : frl_tosa_try_layer(layer, &state->allocator);
-    /* A lack of memory is no refusal: it shows when the layer is compiled, if it lasts. */
+    /* A lack of memory is no refusal: `rewrite` reports it, if it mattered. */
     bool is_taken = !error || frl_error_code(error) == FRL_ERROR_MEMORY ||
                     frl_refuse(reason, "%s", frl_error_message(error));
     frl_error_free(error);
@@ -92,11 +92,19 @@ static frl_error *rewrite(void *opened, frl_part *part)
         state->context, frl_part_layer_count(part) * sizeof(void *));
     if (!layers)
         return frl_out_of_memory();
-    for (size_t i = 0; i < frl_part_layer_count(part); i++) {
-        if (!gives_nothing(frl_part_layer(part, i)))
-            layers[count++] = frl_part_layer(part, i);
+    frl_error *error = NULL;
+    for (size_t i = 0; i < frl_part_layer_count(part) && !error; i++) {
+        if (gives_nothing(frl_part_layer(part, i)))
+            continue;
+        layers[count] = frl_part_layer(part, i);
+        error = frl_tosa_try_layer(layers[count++], &state->allocator);
     }
-    frl_error *error = count ? frl_part_substitute(part, "tosa", count, layers, NULL, NULL) : NULL;
+    if (error) {
+        frl_error_free(error);
+        error = frl_out_of_memory();
+    } else if (count) {
+        error = frl_part_substitute(part, "tosa", count, layers, NULL, NULL);
+    }
     frl_context_release(state->context, (void *)layers);
     return error;
 }
@@ -168,7 +176,8 @@ static frl_error *attach(const frl_call *call, void **call_state)
         FRL_TRY(frl_runner_create(part->network, &own->runner));
     frl_runner_observe(own->runner, after_step, own);
     FRL_TRY(frl_runner_bind_arena(own->runner, call->scratch, part->arena_bytes));
-    return bind_operands(call, part->network, own->runner);
+    FRL_TRY(bind_operands(call, part->network, own->runner));
+    return frl_runner_acquire(own->runner);
 }
 
 /* TOSA has no int64, so the graph leaves such indices as int32 at the start of their memory. */

@@ -12,8 +12,10 @@ typedef struct decoder {
     frl_flatbuffer buffer;
     size_t budget; /* of list items: tables can be shared, so a small file could name very many */
     frl_name_map blocks;
+    frl_name_map block_aliases;
     frl_name_map variables;
-    frl_name_map values; /* of the block at hand */
+    frl_name_map values;  /* of the block at hand */
+    frl_name_map earlier; /* of all blocks so far */
 } decoder;
 
 /* A value's note, while its block is decoded. */
@@ -88,6 +90,8 @@ static frl_error *declare(decoder *self, const tosa_value *like, frl_flat_vector
     note->data = data;
     value->note = note;
     value->name = like->name;
+    if (!frl_name_map_put(&self->earlier, value->name, strlen(value->name), value))
+        return frl_out_of_memory();
     return name_once(&self->values, "tensors", value->name, value);
 }
 
@@ -157,13 +161,30 @@ static frl_error *decode_shape(decoder *self, frl_flat_table table)
     return declare(self, &like, frl_flat_list(table, SHAPE_DATA, 1), &value);
 }
 
-static frl_error *look_up(decoder *self, frl_flat_table table, size_t field, tosa_values *values)
+/* Arm's converter lets a body read the tensors of the blocks around it. */
+static tosa_value *capture(decoder *self, const char *name)
+{
+    tosa_value *value = frl_name_map_get(&self->earlier, name, strlen(name));
+    if (!value || !declared(value)->is_ready)
+        return NULL;
+    if (!value->is_constant && !value->variable) {
+        frl_tosa_append(&self->program->variables, value);
+        value->variable = self->program->variables.count;
+        value->is_captured = true;
+    }
+    return value;
+}
+
+static frl_error *look_up(decoder *self, frl_flat_table table, size_t field, bool reads,
+                          tosa_values *values)
 {
     frl_flat_vector names;
     FRL_TRY(list_of(self, table, field, &names));
     for (size_t i = 0; i < names.count; i++) {
         const char *name = frl_flat_string_at(names, i);
         tosa_value *value = frl_name_map_get(&self->values, name, strlen(name));
+        if (!value && reads)
+            value = capture(self, name);
         if (!value)
             return frl_tosa_illegal("there is no tensor '%s'", name);
         frl_tosa_append(values, value);
@@ -220,6 +241,8 @@ static frl_error *decode_field(decoder *self, tosa_op *op, frl_flat_table table,
     case TOSA_FIELD_GRAPH:
         text = frl_flat_string(table, index);
         *(tosa_block **)member = frl_name_map_get(&self->blocks, text, strlen(text));
+        if (!*(tosa_block **)member)
+            *(tosa_block **)member = frl_name_map_get(&self->block_aliases, text, strlen(text));
         return *(tosa_block **)member ? NULL : frl_tosa_illegal("there is no graph '%s'", text);
     case TOSA_FIELD_TEXT:
         *(const char **)member = frl_flat_string(table, index);
@@ -280,8 +303,8 @@ static frl_error *decode_op(decoder *self, frl_flat_table table, tosa_op *op)
             "operator number %u is not of TOSA 1.0, but of an unknown extension "
             "or a later version",
             (unsigned)op->code);
-    FRL_TRY(look_up(self, table, OPERATOR_INPUTS, &op->inputs));
-    FRL_TRY(look_up(self, table, OPERATOR_OUTPUTS, &op->outputs));
+    FRL_TRY(look_up(self, table, OPERATOR_INPUTS, true, &op->inputs));
+    FRL_TRY(look_up(self, table, OPERATOR_OUTPUTS, false, &op->outputs));
     if (op->outputs.count && !op->location[0])
         op->location = frl_tosa_output(op)->name;
     if (op->code == TOSA_CONST || op->code == TOSA_CONST_SHAPE)
@@ -382,8 +405,8 @@ static frl_error *decode_block(decoder *self, frl_flat_table table, tosa_block *
     for (size_t i = 0; i < shapes.count; i++)
         FRL_TRY(decode_shape(self, frl_flat_table_at(shapes, i)));
 
-    FRL_TRY(look_up(self, table, BLOCK_INPUTS, &block->inputs));
-    FRL_TRY(look_up(self, table, BLOCK_OUTPUTS, &block->outputs));
+    FRL_TRY(look_up(self, table, BLOCK_INPUTS, false, &block->inputs));
+    FRL_TRY(look_up(self, table, BLOCK_OUTPUTS, true, &block->outputs));
     for (size_t i = 0; i < block->inputs.count; i++)
         declared(block->inputs.items[i])->is_ready = true;
     FRL_TRY(decode_ops(self, table, block));
@@ -396,6 +419,15 @@ static frl_error *decode_block(decoder *self, frl_flat_table table, tosa_block *
     return NULL;
 }
 
+/* Some tools call a graph by the name of its block, and some by that of a region of one block. */
+static frl_error *add_block(decoder *self, const char *region, const char *own)
+{
+    tosa_block *block = frl_tosa_add_block(self->program, region[0] ? region : own);
+    if (!block || !frl_name_map_put(&self->block_aliases, own, strlen(own), block))
+        return frl_out_of_memory();
+    return name_once(&self->blocks, "graphs", block->name, block);
+}
+
 /* Blocks name each other, so all are made in one walk and filled in a second. */
 static frl_error *walk_blocks(decoder *self, frl_flat_table root, bool fill)
 {
@@ -403,16 +435,14 @@ static frl_error *walk_blocks(decoder *self, frl_flat_table root, bool fill)
     size_t index = 0;
     for (size_t i = 0; i < regions.count; i++) {
         frl_flat_vector blocks;
-        FRL_TRY(list_of(self, frl_flat_table_at(regions, i), REGION_BLOCKS, &blocks));
+        frl_flat_table region = frl_flat_table_at(regions, i);
+        FRL_TRY(list_of(self, region, REGION_BLOCKS, &blocks));
         for (size_t j = 0; j < blocks.count; j++, index++) {
             frl_flat_table table = frl_flat_table_at(blocks, j);
-            const char *name = frl_flat_string(table, BLOCK_NAME);
-            tosa_block *block =
-                fill ? self->program->blocks[index] : frl_tosa_add_block(self->program, name);
-            if (!block)
-                return frl_out_of_memory();
-            FRL_TRY(fill ? decode_block(self, table, block)
-                         : name_once(&self->blocks, "blocks", name, block));
+            FRL_TRY(fill ? decode_block(self, table, self->program->blocks[index])
+                         : add_block(self,
+                                     blocks.count == 1 ? frl_flat_string(region, REGION_NAME) : "",
+                                     frl_flat_string(table, BLOCK_NAME)));
         }
     }
     return index ? NULL : frl_tosa_illegal("it holds no graph");
@@ -460,7 +490,8 @@ static frl_error *decode_graph(decoder *self)
 void frl_tosa_decode(tosa_program *program, const uint8_t *bytes, size_t size)
 {
     decoder self = {program, {.bytes = bytes, .size = size}, size};
-    self.blocks.arena = self.variables.arena = &program->arena;
+    self.earlier.arena = self.blocks.arena = self.block_aliases.arena = self.variables.arena =
+        &program->arena;
     frl_error *error = decode_graph(&self);
     /* Damage explains whatever else went wrong. */
     frl_tosa_fail(program, frl_flat_check(&self.buffer));

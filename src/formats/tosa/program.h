@@ -85,8 +85,9 @@ typedef struct tosa_value {
     /* A constant's or a variable's elements, as frl_tosa_host_type, at any address. NULL for zeros,
      * and in a trial lowering for what it need not know. */
     const void *data;
-    bool data_lasts; /* beyond the program, for as long as what is raised from it */
-    size_t variable; /* 1 + its index among the program's variables, or 0 */
+    bool data_lasts;  /* beyond the program, for as long as what is raised from it */
+    size_t variable;  /* 1 + its index among the program's variables, or 0 */
+    bool is_captured; /* it is only among them to reach other blocks, and is no state */
 
     void *note;         /* the decoder's, or the encoder's */
     frl_tensor *raised; /* what stands for it among the layers */

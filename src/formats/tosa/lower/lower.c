@@ -87,7 +87,7 @@ static tosa_value *new_constant(tosa_lowering *self, const frl_tensor *tensor, t
     return value;
 }
 
-static tosa_value *bind(tosa_lowering *self, const frl_tensor *tensor, tosa_value *value)
+static tosa_value *remember(tosa_lowering *self, const frl_tensor *tensor, tosa_value *value)
 {
     if (!frl_name_map_put(&self->values, (const char *)&tensor->id, sizeof tensor->id, value))
         return frl_tosa_fail(&self->program, frl_out_of_memory());
@@ -102,7 +102,8 @@ static tosa_value *value_of(tosa_lowering *self, const frl_tensor *tensor)
     if (value)
         return value;
     tosa_type type = frl_tosa_type_of(self, tensor);
-    return bind(self, tensor, (tensor->is_constant ? new_constant : new_like)(self, tensor, type));
+    return remember(self, tensor,
+                    (tensor->is_constant ? new_constant : new_like)(self, tensor, type));
 }
 
 tosa_value *frl_tosa_operand(tosa_lowering *self, size_t input)
@@ -159,7 +160,7 @@ void frl_tosa_lower_layer(tosa_lowering *self, const frl_layer *layer)
     tosa_value *result = frl_tosa_reshape(lowerings[layer->op](self), (size_t)y->rank, y->dims);
     if (!result->name[0])
         result->name = y->name;
-    bind(self, y, result);
+    remember(self, y, result);
     program->location = NULL;
 }
 
@@ -188,7 +189,7 @@ void frl_tosa_lower_input(tosa_lowering *self, const frl_tensor *tensor, const c
         return;
     port->name = name;
     frl_tosa_append(&self->program.block->inputs, port);
-    bind(self, tensor, frl_tosa_cross_border(port, tensor, true));
+    remember(self, tensor, frl_tosa_cross_border(port, tensor, true));
 }
 
 /* A port has a value to itself, which so can have the port's name. */
@@ -214,7 +215,7 @@ tosa_value *frl_tosa_lower_state(tosa_lowering *self, const frl_tensor *tensor, 
     variable->variable = self->program.variables.count;
     variable->name = tensor->name;
     hold(variable, tensor, initial);
-    bind(self, tensor, frl_tosa_unary(TOSA_IDENTITY, variable));
+    remember(self, tensor, frl_tosa_unary(TOSA_IDENTITY, variable));
     return variable;
 }
 

@@ -188,13 +188,21 @@ static void raise_op(const tosa_raiser *self, const tosa_op *op)
         frl_tosa_assign(self, frl_tosa_output(op), function_for(row)(self, op));
 }
 
+static size_t size_of(const tosa_block *block)
+{
+    size_t size = 1 + block->inputs.count + block->outputs.count;
+    for (size_t i = 0; i < block->op_count; i++)
+        size += 1 + block->ops[i]->inputs.count;
+    return size;
+}
+
 static void raise_block(const tosa_raiser *outer, const tosa_block *block,
                         frl_tensor *const *arguments)
 {
     tosa_raiser self = *outer;
     frl_origins origins = self.graph->origins;
     if (++self.depth > FRL_MAX_NESTING ||
-        !frl_checked_sub(*self.budget, block->op_count + 1, self.budget))
+        !frl_checked_sub(*self.budget, size_of(block) + self.program->variables.count, self.budget))
         frl_graph_fail(self.graph, FRL_ERROR_LIMIT,
                        "graph '%s' is used within itself, too deep or too often", block->name);
     for (size_t i = 0; i < block->inputs.count; i++)
@@ -208,6 +216,8 @@ static void raise_block(const tosa_raiser *outer, const tosa_block *block,
 
 static frl_tensor *add_state(frl_graph *graph, const tosa_value *variable)
 {
+    if (variable->is_captured)
+        return frl_make_scalar(graph, frl_tosa_host_type(variable->type), 0);
     if (variable->data)
         return frl_graph_add_state(graph, variable->name, frl_tosa_constant(graph, variable));
     tosa_value zeros = *variable;
@@ -250,9 +260,9 @@ static void add_ports(const tosa_raiser *self, const tosa_block *block)
 static void raise_program(tosa_program *program, frl_graph *graph)
 {
     size_t count = program->variables.count;
-    size_t budget = 0;
+    size_t budget = MOST_REPEATS * count;
     for (size_t i = 0; i < program->block_count; i++)
-        budget += MOST_REPEATS * (program->blocks[i]->op_count + 1);
+        budget += MOST_REPEATS * size_of(program->blocks[i]);
     frl_tensor **states = frl_graph_allocate(graph, count, 2 * sizeof(void *));
     if (!states)
         return;
@@ -260,8 +270,10 @@ static void raise_program(tosa_program *program, frl_graph *graph)
     for (size_t i = 0; i < count; i++)
         states[i] = self.variables[i] = add_state(graph, program->variables.items[i]);
     add_ports(&self, program->blocks[0]);
-    for (size_t i = 0; i < count; i++)
-        frl_graph_update_state(graph, states[i], self.variables[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (!program->variables.items[i]->is_captured)
+            frl_graph_update_state(graph, states[i], self.variables[i]);
+    }
 }
 
 bool frl_is_tosa(const uint8_t *bytes, size_t size)

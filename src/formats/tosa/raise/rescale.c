@@ -68,7 +68,8 @@ static void set_factors(frl_layer *layer, const tosa_op *rescale)
 /* The operator behind an operand, unless a variable's later value could be taken for an earlier. */
 static const tosa_op *behind(const tosa_op *op, size_t input)
 {
-    const tosa_op *producer = frl_tosa_input(op, input)->producer;
+    const tosa_value *operand = frl_tosa_input(op, input);
+    const tosa_op *producer = operand->variable ? NULL : operand->producer;
     for (size_t i = 0; producer && i < producer->inputs.count; i++) {
         if (frl_tosa_input(producer, i)->variable)
             return NULL;

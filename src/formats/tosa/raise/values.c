@@ -15,6 +15,9 @@ frl_tensor *frl_tosa_tensor(const tosa_raiser *self, tosa_value *value)
 {
     if (frl_graph_failed(self->graph))
         return NULL;
+    if (value->is_captured && !value->raised)
+        frl_graph_fail(self->graph, FRL_ERROR_MODEL, "'%s' is read before it is given",
+                       value->name);
     if (value->is_constant && !value->raised)
         value->raised = frl_tosa_constant(self->graph, value);
     return frl_graph_adopt(self->graph,
@@ -32,8 +35,7 @@ void frl_tosa_assign(const tosa_raiser *self, tosa_value *value, frl_tensor *ten
         frl_tensor_set_name(tensor, value->name);
     if (value->variable)
         self->variables[value->variable - 1] = without_label(tensor, value);
-    else
-        value->raised = tensor;
+    value->raised = tensor;
 }
 
 frl_tensor *frl_tosa_signless(const tosa_raiser *self, tosa_value *value)
