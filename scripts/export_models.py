@@ -26,6 +26,18 @@ def download(repository: str, file: str, path: Path) -> None:
     shutil.copyfile(hf_hub_download(repository, file), path)
 
 
+def fused_minilm(quantise: bool, path: Path) -> None:
+    """After ONNX Runtime's optimiser for transformers, and perhaps its quantiser."""
+    from onnxruntime import quantization
+    from onnxruntime.transformers import optimizer
+
+    source = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    optimizer.optimize_model(source, opt_level=0).save_model_to_file(str(path))
+    if quantise:
+        options = {"DefaultTensorType": 1}
+        quantization.quantize_dynamic(path, path, reduce_range=True, extra_options=options)
+
+
 class FirstOutput(torch.nn.Module):  # type: ignore[misc]
     """A model as a function of one or two positional tensors."""
 
@@ -144,6 +156,11 @@ EXPORTERS: dict[str, dict[str, Any]] = {
 MAKERS: dict[str, Maker] = {
     "minilm": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_quantised": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "minilm_fused": partial(fused_minilm, False),
+    "minilm_fused_quantised": partial(fused_minilm, True),
+    "piper": partial(
+        download, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    ),
     "vit": vit,
     "whisper_encoder": whisper_encoder,
     "distilgpt2": partial(with_optimum, "distilbert/distilgpt2", "text-generation-with-past"),

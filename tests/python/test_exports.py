@@ -52,6 +52,11 @@ def test_minilm_at_changing_lengths():
     assert_fused(agreeing(exports.path("minilm"), map(exports.sentences, batches)), 6)
 
 
+def test_minilm_after_onnx_runtime_s_optimiser():
+    net = agreeing(exports.path("minilm_fused"), map(exports.sentences, [[7], [33, 5, 20]]))
+    assert Plan(net).ops.count("attention") == 6
+
+
 def test_minilm_on_ref():
     agreeing(exports.path("minilm"), [exports.sentences([9, 4])], ["ref"])
 
@@ -70,10 +75,11 @@ def test_minilm_packs_its_weights_once_and_its_memory_is_bounded():
     assert max(sizes[500:]) <= max(sizes[:250]) + (4 << 20)
 
 
-def test_dynamically_quantised_minilm():
+@pytest.mark.parametrize("name", ["minilm_quantised", "minilm_fused_quantised"])
+def test_dynamically_quantised_minilm(name):
     """One float that rounds the other way moves an int8 by a step, and later layers' steps with it.
     So short sentences mostly agree, and the others are as near to the float model as the oracle."""
-    path = exports.path("minilm_quantised")
+    path = exports.path(name)
     net, oracle = ferrule.load(path), onnx_oracle.session(path, quantised=True)
     exact = onnx_oracle.session(exports.path("minilm"))
     apart, ours, theirs = [], 0, 0
@@ -94,6 +100,17 @@ def test_vit():
 
 def test_whisper_encoder():
     assert_fused(agreeing(exports.path("whisper_encoder"), map(exports.spectrograms, [1, 2])), 4)
+
+
+def test_piper_speaks_as_the_oracle_does_when_its_noise_is_off():
+    path = exports.path("piper")
+    feeds = {"input": exports.sentences([40], 100)["input_ids"], "input_lengths": np.array([40])}
+    quiet, noisy = ({**feeds, "scales": np.float32([noise, 1, noise])} for noise in (0, 0.7))
+    net = ferrule.load(path)
+    # A waveform's phase magnifies the last digits of what comes before it.
+    onnx_oracle.assert_close(net.run(quiet), onnx_oracle.run(path, quiet), tolerance=1e-3)
+    first, second = (net.run(noisy)["output"].ravel()[:4096] for _ in range(2))
+    assert 0.1 < relative_error(first, second) < np.inf
 
 
 def test_distilgpt2_generates_the_same_tokens():
