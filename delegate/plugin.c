@@ -9,6 +9,7 @@
 typedef struct delegate {
     host_delegate base;
     frl_host_settings settings;
+    size_t pool_threads;   /* what the options' pool was asked for */
     pthread_mutex_t lock;  /* interpreters on several threads may share a delegate */
     frl_host_claim *claim; /* while the host replaces its nodes */
 } delegate;
@@ -51,18 +52,20 @@ static host_status invoke_kernel(host_context *context, host_node *node)
 }
 
 /* All the partitions of an interpreter share one pool. */
-static frl_error *choose_pool(frl_host_settings *settings, const host_context *context)
+static frl_error *choose_pool(delegate *self, const host_context *context)
 {
+    const frl_host_settings *settings = &self->settings;
     frl_options *options = settings->options;
     size_t threads = settings->has_threads
                          ? (size_t)frl_option_number(options, "threads")
                          : (size_t)frl_clamp(context->threads, 0, FRL_MAX_THREADS);
-    if (options->pool && (!threads || threads == frl_pool_threads(options->pool)))
+    if (options->pool && threads == self->pool_threads)
         return NULL;
     frl_pool *pool = NULL;
     FRL_TRY(frl_pool_create(threads, &pool));
     frl_options_set_pool(options, pool);
     frl_pool_free(pool);
+    self->pool_threads = threads;
     return NULL;
 }
 
@@ -80,7 +83,7 @@ static host_status claim_nodes(host_context *context, host_delegate *base)
     pthread_mutex_lock(&self->lock);
     frl_host_claim claim = {.arena.allocator = &self->settings.options->allocator};
     self->claim = &claim;
-    frl_error *error = choose_pool(&self->settings, context);
+    frl_error *error = choose_pool(self, context);
     host_status status =
         conclude(context, error ? error : frl_host_choose_nodes(context, &self->settings, &claim));
     if (status == HOST_OK)
