@@ -138,9 +138,18 @@ def report_start(subjects: list[Subject], threads: int, starts: int) -> bool:
     return all(holds)
 
 
-def growth(subject: Subject, repeats: list[int], threads: int, seconds: float) -> float | None:
-    """None if the model's own layers fix the size."""
-    larger = np.tile(subject.inputs[0], repeats)
+def _more_pixels(subject: Subject) -> corpus.Array:
+    """About ten times as many, in the same proportions, with sides that strides still divide."""
+    image = subject.inputs[0]
+    first = 2 if corpus.PICTURE_MODELS[subject.name].channels_first else 1
+    pads = [(0, 0)] * image.ndim
+    for axis in (first, first + 1):
+        pads[axis] = (0, 32 * round(image.shape[axis] * (10**0.5 - 1) / 32))
+    return np.pad(image, pads, "wrap")
+
+
+def growth(subject: Subject, larger: corpus.Array, threads: int, seconds: float) -> float | None:
+    """The cost of ten times the input, or None if the model's own layers fix its size."""
     net = ferrule.load(subject.path, threads=threads)
     shape = {f"shape.{net.inputs[0].name}": "x".join(map(str, larger.shape))}
     try:
@@ -149,7 +158,8 @@ def growth(subject: Subject, repeats: list[int], threads: int, seconds: float) -
     except ferrule.Error:
         return None
     calls = [partial(net.run, subject.inputs), partial(grown.run, [larger])]
-    return median(b / a for a, b in zip(*time_in_turns(calls, seconds), strict=True))
+    cost = median(b / a for a, b in zip(*time_in_turns(calls, seconds), strict=True))
+    return cost * 10 * subject.inputs[0].size / larger.size
 
 
 def report_growth(subjects: list[Subject], counts: list[int], seconds: float) -> bool:
@@ -157,10 +167,8 @@ def report_growth(subjects: list[Subject], counts: list[int], seconds: float) ->
     print(f"\n| ten times the input, threads | {' | '.join(titles)} |\n|---|{'--:|' * len(titles)}")
     holds = True
     for subject in (each for each in subjects if each.name in corpus.PICTURE_MODELS):
-        pixels = (
-            [1, 1, 2, 5] if corpus.PICTURE_MODELS[subject.name].channels_first else [1, 2, 5, 1]
-        )
-        costs = [growth(subject, by, n, seconds) for by in ([10, 1, 1, 1], pixels) for n in counts]
+        larger = np.repeat(subject.inputs[0], 10, axis=0), _more_pixels(subject)
+        costs = [growth(subject, by, n, seconds) for by in larger for n in counts]
         holds &= all(cost <= MOST_GROWTH for cost in costs if cost)
         cells = [_mark(f"{cost:.1f}x", cost <= MOST_GROWTH) if cost else "" for cost in costs]
         if any(costs):

@@ -27,14 +27,16 @@ class Family(NamedTuple):
     title: str
     cores: tuple[str, ...] = ("cortex-a55", "neoverse-n1")
     fewest_held_vectors: int = 1
+    widths: tuple[int, ...] = (4, 3, 2, 1)
 
 
 FAMILIES = [
-    Family("neon", "gemm_f32", "float32"),
-    Family("neon", "gemm_q8", "int8"),
-    Family("fp16", "gemm_f32", "float16"),
-    Family("dotprod", "gemm_q8", "int8"),
-    Family("i8mm", "gemm_q8", "int8", ("neoverse-n2", "neoverse-v1"), 4),
+    Family("neon", "gemm_f32_{}", "float32"),
+    Family("neon", "attend", "attention", widths=(4,)),
+    Family("neon", "gemm_q8_{}", "int8"),
+    Family("fp16", "gemm_f32_{}", "float16"),
+    Family("dotprod", "gemm_q8_{}", "int8"),
+    Family("i8mm", "gemm_q8_{}", "int8", ("neoverse-n2", "neoverse-v1"), 4),
 ]
 
 
@@ -94,11 +96,11 @@ def model(loop: Loop, core: str, corrects: bool) -> tuple[float, float]:
 def report(build: Path, family: Family, vectors: int, corrects: bool) -> bool:
     """Prints a row for the kernel's tallest tile. Spills count in every loop, tails too."""
     (file,) = build.glob(f"CMakeFiles/ferrule_static.dir/**/levels/{family.level}.c.o")
-    flags = [f"--disassemble-symbols={family.function}_{vectors}", "--no-show-raw-insn"]
+    flags = [f"--disassemble-symbols={family.function.format(vectors)}", "--no-show-raw-insn"]
     loops = list(inner_loops(_run("llvm-objdump-19", *flags, "--mattr=+all", file)))
     main = max(loops, key=lambda loop: len(_multiplications(loop)))
     spills = sum(map(count_spills, loops))
-    row = f"{family.level:<9}{family.title:<9}{4 * vectors:>7}{spills:>8}"
+    row = f"{family.level:<9}{family.title:<10}{4 * vectors:>7}{spills:>8}"
     shares = []
     for core in family.cores:
         rate, share = model(main, core, corrects)
@@ -113,11 +115,11 @@ def main() -> int:
     parser.add_argument("build", type=Path, help="the folder of an AArch64 build")
     parser.add_argument("--uncorrected", action="store_true", help="leave Cortex-A55's fmla alone")
     arguments = parser.parse_args()
-    print("level    type     columns  spills  core, modelled multiply-adds a cycle, and share")
+    print("level    type      columns  spills  core, modelled multiply-adds a cycle, and share")
     passed = [
         report(arguments.build, family, vectors, not arguments.uncorrected)
         for family in FAMILIES
-        for vectors in (4, 3, 2, 1)
+        for vectors in family.widths
     ]
     return 0 if all(passed) else 1
 

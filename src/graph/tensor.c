@@ -200,6 +200,15 @@ bool frl_same_quantisation(const frl_tensor *a, const frl_tensor *b)
     return true;
 }
 
+const frl_tensor *frl_tensor_quantised_source(const frl_tensor *constant)
+{
+    const frl_layer *recipe = constant->is_constant ? constant->recipe : NULL;
+    if (!recipe || recipe->op != FRL_OP_DEQUANTISE || constant->type != FRL_FLOAT32)
+        return NULL;
+    const frl_tensor *source = frl_input(recipe, 0);
+    return frl_is_quantised(source) ? source : NULL;
+}
+
 uint64_t frl_hash_encoding(uint64_t hash, const frl_tensor *tensor)
 {
     const frl_quantisation *scales = &tensor->quantisation;

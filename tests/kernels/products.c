@@ -87,22 +87,49 @@ static const void *stage_halves(trial *t, product_shape shape, const float *x, s
     return staged;
 }
 
-static void check_float_gemm(trial *t, bool is_halved)
+/* Returns the bytes, and makes `weights` their real values. */
+static const int8_t *draw_hybrid(trial *t, frl_cpu_matrix matrix, size_t columns, float *weights,
+                                 float *scales)
 {
-    frl_cpu_gemm_fn *kernel =
-        (is_halved ? t->kernels->gemm_f16 : t->kernels->gemm_f32)[t->variant - 1];
+    const size_t depth = matrix.segments * matrix.segment_length;
+    const int8_t *bytes = (const int8_t *)new_bytes(t, depth * columns);
+    for (size_t column = 0; column < columns; column++) {
+        scales[column] = draw_float(t, 0.001F, 0.008F);
+        for (size_t k = 0; k < depth; k++) {
+            const size_t index = column * matrix.column_step + k * matrix.depth_step;
+            weights[index] = (float)bytes[index] * scales[column];
+        }
+    }
+    return bytes;
+}
+
+static void check_float_gemm(trial *t, frl_cpu_gemm_fn *const *kernels)
+{
+    const bool is_halved = kernels == t->kernels->gemm_f16;
+    const bool is_hybrid = kernels == t->kernels->gemm_hybrid;
+    frl_cpu_gemm_fn *kernel = kernels[t->variant - 1];
     if (!kernel)
         return;
-    const product_shape shape = draw_product(t, (size_t)t->variant, is_halved ? 300 : 70);
+    product_shape shape = draw_product(t, (size_t)t->variant, is_halved ? 300 : 70);
+    if (is_hybrid) {
+        shape.rows = draw_size(t, 1, FRL_CPU_MOST_HYBRID_ROWS, 1);
+        shape.segments = 1;
+    }
     const size_t depth = shape.segments * shape.length;
     const size_t outputs = span_of(shape.rows, shape.columns, shape.y_pitch);
     const size_t inputs = input_index(shape, shape.rows - 1, depth - 1) + 1;
     const float *x = new_factors(t, inputs, is_halved);
-    const float *weights = new_factors(t, depth * shape.columns, is_halved);
+    float *weights = new_factors(t, depth * shape.columns, is_halved);
     float *bias = new_floats(t, shape.columns, true);
-    frl_cpu_matrix matrix = {weights, FRL_CPU_F32, .is_halved = is_halved};
-    frl_cpu_gemm job =
-        prepare_gemm(t, shape, is_halved ? 2 : 4, &matrix, &(frl_cpu_columns){(int32_t *)bias});
+    frl_cpu_matrix matrix = {weights, FRL_CPU_F32, .is_halved = is_halved, .is_hybrid = is_hybrid};
+    frl_cpu_gemm job = prepare_gemm(t, shape, is_halved ? 2 : 4, &matrix,
+                                    &(frl_cpu_columns){(int32_t *)bias, bias});
+    if (is_hybrid) {
+        const frl_cpu_columns columns = {(int32_t *)bias, new_output(t, shape.columns * 4)};
+        matrix.data = draw_hybrid(t, matrix, shape.columns, weights, columns.scales);
+        frl_cpu_pack_panel(t->kernels, &matrix, &columns, (frl_cpu_span){0, shape.columns},
+                           (void *)job.panel);
+    }
     job.x.base = is_halved ? stage_halves(t, shape, x, inputs) : x;
     job.result = (frl_cpu_result){new_output(t, outputs * 4), shape.y_pitch * 4};
     draw_activation(t, &job.result, shape.columns);
@@ -126,12 +153,17 @@ static void check_float_gemm(trial *t, bool is_halved)
 
 static void check_gemm_f32(trial *t)
 {
-    check_float_gemm(t, false);
+    check_float_gemm(t, t->kernels->gemm_f32);
 }
 
 static void check_gemm_f16(trial *t)
 {
-    check_float_gemm(t, true);
+    check_float_gemm(t, t->kernels->gemm_f16);
+}
+
+static void check_gemm_hybrid(trial *t)
+{
+    check_float_gemm(t, t->kernels->gemm_hybrid);
 }
 
 static frl_cpu_columns draw_columns(trial *t, size_t count, int32_t flip, bool has_zeros)
@@ -396,6 +428,10 @@ const kernel_case product_cases[] = {
     {"gemm_f16_2", check_gemm_f16, 2},
     {"gemm_f16_3", check_gemm_f16, 3},
     {"gemm_f16_4", check_gemm_f16, 4},
+    {"gemm_hybrid_1", check_gemm_hybrid, 1},
+    {"gemm_hybrid_2", check_gemm_hybrid, 2},
+    {"gemm_hybrid_3", check_gemm_hybrid, 3},
+    {"gemm_hybrid_4", check_gemm_hybrid, 4},
     {"gemm_q8_1", check_gemm_q8, 1},
     {"gemm_q8_2", check_gemm_q8, 2},
     {"gemm_q8_3", check_gemm_q8, 3},

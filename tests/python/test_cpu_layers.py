@@ -264,6 +264,22 @@ def matmul(case):
     return case.follow(y, encoding, [*np.broadcast_shapes(*batches), rows, columns])
 
 
+def hybrid(case):
+    """Floats by dequantised weights. They stay bytes for a few rows, unless their scales or zero
+    points do not suit."""
+    case.is_float, case.dtype = True, FLOAT
+    rows, depth, columns = case.between(1, 5), case.between(1, 150), case.pick(*CHANNELS, 200)
+    depth, columns = (1200, 500) if case.is_large else (case.pick(depth, columns), columns)
+    flip = case.pick(0, 1)
+    shape, axis = [columns, depth][:: 2 * flip - 1], case.pick(1 - flip, 1 - flip, flip)
+    scales = case.random.uniform(0.005, 0.02, case.pick(1, shape[axis]))
+    zero_points = np.full(scales.size, case.pick(0, 0, 0, 3))
+    stored = Quantised(np.int8(case.random.integers(-128, 128, shape)), scales, zero_points, axis)
+    x, weights = case.input([rows, depth]), case.graph.layer("dequantise", stored)
+    y, encoding = case.weighted("matmul", x, weights, columns, depth, transpose_b=flip)
+    return case.follow(y, encoding, [rows, columns])
+
+
 def pool(case):
     image, encoding = case.image(case.pick(*CHANNELS)), case.encoding()
     kernel = case.pick([2, 2], [3, 3], case.between(1, 4, 2), image[1:3])
@@ -427,6 +443,7 @@ CASES = [
     winograd,
     transpose_conv,
     matmul,
+    hybrid,
     pool,
     int16,
     resize,

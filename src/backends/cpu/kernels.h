@@ -12,6 +12,7 @@
 enum {
     FRL_CPU_MOST_LANES = 16,
     FRL_CPU_MOST_PANEL_VECTORS = 4,
+    FRL_CPU_MOST_HYBRID_ROWS = 4,
     FRL_CPU_PICK_WINDOWS = 4,
     FRL_CPU_PICKS_NOTHING = 128,
     FRL_CPU_LONGEST_RANKING = 1 << 23,
@@ -75,12 +76,14 @@ typedef struct frl_cpu_patches {
 
 /* A panel is lines of one word for each of its columns, filled out to whole vectors: the header,
  * then a line for each word of each segment. A word is one float, or `dot_depth` integers. For
- * gemm_f16, the lines after the header have one float16 for each column. */
+ * gemm_f16, the lines after the header have one float16 for each column; for gemm_hybrid, a word
+ * is four int8. */
 enum {
     FRL_CPU_PANEL_BIAS,
     FRL_CPU_PANEL_SCALE,
     FRL_CPU_PANEL_CORRECTION, /* times the row's sum, for what the weights' zero point leaves out */
     FRL_CPU_PANEL_FLOAT_HEADER = 1,
+    FRL_CPU_PANEL_HYBRID_HEADER = 2,
     FRL_CPU_PANEL_INTEGER_HEADER = 3,
 };
 
@@ -409,6 +412,7 @@ typedef struct frl_cpu_kernels {
     void (*stage_q8)(const frl_cpu_rows *rows, uint8_t flip);
     void (*sum_rows_q8)(const frl_cpu_patches *x, size_t rows, int32_t *sums);
     void (*rescale_sums)(const frl_cpu_sums *sums);
+    frl_cpu_gemm_fn *gemm_hybrid[FRL_CPU_MOST_PANEL_VECTORS]; /* one segment of floats, by int8 */
     /* NULL where the processor has no such arithmetic. Only short runs of products are summed in
      * float16; their total and the result are float32. */
     frl_cpu_gemm_fn *gemm_f16[FRL_CPU_MOST_PANEL_VECTORS];

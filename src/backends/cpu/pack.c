@@ -30,11 +30,13 @@ static inline void load_square(const void *from, size_t stride, four_words *line
 static size_t words_in_segment(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix)
 {
     const size_t depth = matrix->element == FRL_CPU_F32 ? 1 : kernels->dot_depth;
-    return frl_divide_up(matrix->segment_length, depth);
+    return frl_divide_up(matrix->segment_length, matrix->is_hybrid ? 4 : depth);
 }
 
 static size_t header_lines(const frl_cpu_matrix *matrix)
 {
+    if (matrix->is_hybrid)
+        return FRL_CPU_PANEL_HYBRID_HEADER;
     return matrix->element == FRL_CPU_F32 ? FRL_CPU_PANEL_FLOAT_HEADER
                                           : FRL_CPU_PANEL_INTEGER_HEADER;
 }
@@ -218,6 +220,20 @@ static void pack_runs(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matr
     }
 }
 
+static void pack_hybrid(size_t lanes, const frl_cpu_matrix *matrix, const frl_cpu_columns *columns,
+                        frl_cpu_span span, uint32_t *panel)
+{
+    static const int32_t zeros[MOST_WIDTH] = {0};
+    const size_t width = frl_round_up(span.count, lanes);
+    const weight_run run = {(const uint8_t *)matrix->data + span.first * matrix->column_step,
+                            matrix->depth_step, matrix->segment_length, 128};
+    uint32_t unused_sums[MOST_WIDTH] = {0};
+    memcpy(panel + FRL_CPU_PANEL_SCALE * width, columns->scales + span.first,
+           span.count * sizeof(float));
+    pack_runs(&(frl_cpu_kernels){.lanes = lanes, .dot_depth = 4}, matrix, run, zeros, span.count,
+              panel + FRL_CPU_PANEL_HYBRID_HEADER * width, unused_sums);
+}
+
 static void pair_lines(uint32_t *lines, size_t count, size_t width)
 {
     for (; count >= 2; count -= 2, lines += 2 * width) {
@@ -273,7 +289,9 @@ void frl_cpu_pack_panel(const frl_cpu_kernels *kernels, const frl_cpu_matrix *ma
         memset(panel, 0, frl_cpu_panel_bytes(kernels, matrix, span.count));
     memcpy(panel, columns->bias + span.first, span.count * sizeof(int32_t));
     float *lines = (float *)panel + FRL_CPU_PANEL_FLOAT_HEADER * width;
-    if (matrix->is_halved)
+    if (matrix->is_hybrid)
+        pack_hybrid(kernels->lanes, matrix, columns, span, panel);
+    else if (matrix->is_halved)
         pack_halves(kernels, matrix, span, width, (uint16_t *)lines);
     else if (matrix->element == FRL_CPU_F32)
         pack_floats(matrix, span, width, lines);

@@ -88,6 +88,11 @@ static frl_error *fill_weights(void *argument, void *memory)
     if (product->batches)
         return frl_cpu_fit_sums(build->layer, &matrix, &columns, count);
 
+    if (matrix.is_hybrid) {
+        weights = frl_tensor_quantised_source(weights);
+        for (size_t i = 0; i < count; i++)
+            columns.scales[i] = frl_tensor_scale(weights, i);
+    }
     FRL_TRY(frl_workload_constant(build->workload, weights, &matrix.data));
     void *rearranged = NULL;
     if (product->rearrange) {
@@ -105,7 +110,7 @@ static frl_error *fill_weights(void *argument, void *memory)
     return error;
 }
 
-/* Nothing in the key, or in the packing, depends on the size of the input. */
+/* The size of the input decides nothing here but whether weights stay bytes. */
 static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
 {
     const frl_cpu_matrix *matrix = &product->matrix;
@@ -119,6 +124,7 @@ static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
         matrix->segment_length,
         matrix->column_step,
         matrix->is_halved,
+        matrix->is_hybrid,
         product->batches != NULL,
         product->spread_down.places,
         product->spread_across.places,
@@ -152,6 +158,24 @@ static bool needs_correction(const frl_cpu_kernels *kernels, const frl_tensor *w
 }
 
 /* ---- Tasks ----------------------------------------------------------------------------------- */
+
+/* Few rows, by floats that the model stores as symmetric bytes with at most a scale a column. */
+static bool suits_hybrid(const frl_cpu_product *product, const frl_tensor *weights)
+{
+    const frl_tensor *bytes = is_integer(product) ? NULL : frl_tensor_quantised_source(weights);
+    if (!bytes || frl_tensor_type(bytes) != FRL_INT8 || product->batches || product->rearrange ||
+        product->channel_stride || product->down.kernel * product->across.kernel > 1 ||
+        product->down.output * product->across.output > FRL_CPU_MOST_HYBRID_ROWS)
+        return false;
+    const size_t scales = frl_tensor_scale_count(bytes);
+    for (size_t i = 0; i < scales; i++)
+        if (frl_tensor_zero_point(bytes, i))
+            return false;
+    const size_t step =
+        frl_cpu_extent(bytes, frl_tensor_scale_axis(bytes) + 1, frl_tensor_rank(bytes));
+    return scales == 1 ||
+           (scales == product->groups * product->columns && step == product->matrix.column_step);
+}
 
 static bool suits_halves(const frl_cpu *cpu, const frl_cpu_product *product)
 {
@@ -321,7 +345,8 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
     matrix->input_zero = product->source.zero;
     matrix->segment_length = joined * product->channels;
     matrix->segments = product->down.kernel * product->across.kernel / joined;
-    matrix->is_halved = suits_halves(build->cpu, product);
+    matrix->is_hybrid = suits_hybrid(product, weights);
+    matrix->is_halved = !matrix->is_hybrid && suits_halves(build->cpu, product);
     product->is_staged = needs_staging(kernels, product);
     product->staged_pixel = product->channels * staged_element_bytes(kernels, product);
     choose_panels(kernels, product);

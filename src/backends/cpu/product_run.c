@@ -208,14 +208,22 @@ static frl_cpu_span next_columns(const frl_cpu_product *product, size_t lanes, s
     return (frl_cpu_span){start, ends_narrow ? whole - width : count};
 }
 
+static frl_cpu_gemm_fn *const *gemms_of(const frl_cpu_product *product,
+                                        const frl_cpu_kernels *kernels)
+{
+    if (product->element != FRL_CPU_F32)
+        return kernels->gemm_q8;
+    if (product->matrix.is_hybrid)
+        return kernels->gemm_hybrid;
+    return product->matrix.is_halved ? kernels->gemm_f16 : kernels->gemm_f32;
+}
+
 void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
 {
     const frl_cpu_product *product = step;
     const frl_cpu_kernels *kernels = task->kernels;
     const product_block block = block_of(product, task);
-    frl_cpu_gemm_fn *const *gemms = product->matrix.is_halved         ? kernels->gemm_f16
-                                    : product->element == FRL_CPU_F32 ? kernels->gemm_f32
-                                                                      : kernels->gemm_q8;
+    frl_cpu_gemm_fn *const *gemms = gemms_of(product, kernels);
     frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count, .x = product->patches};
     job.x.base = read_input(product, task, &block);
     if (product->is_corrected) {

@@ -6,6 +6,7 @@
 #include "depthwise.h"
 #include "fourier.h"
 #include "gemm.h"
+#include "hybrid.h"
 #include "int16.h"
 #include "map_float.h"
 #include "map_integer.h"
@@ -21,6 +22,7 @@
 static void fill_all(frl_cpu_kernels *kernels)
 {
     fill_gemm(kernels);
+    fill_hybrid(kernels);
     fill_winograd(kernels);
     fill_depthwise(kernels);
     fill_int16(kernels);

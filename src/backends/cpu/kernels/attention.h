@@ -4,6 +4,9 @@
 #define FRL_CPU_KERNELS_ATTENTION_H
 
 #include "backends/cpu/vector/functions.h"
+#if MULTIPLIES_BY_LANE
+#include "tile_by_lane.h"
+#endif
 
 /* Heads are often only 32 wide, so a panel is no wider. */
 #if LANES == 4
@@ -25,8 +28,40 @@ typedef struct head_product {
     size_t line_bytes;
 } head_product;
 
+#if MULTIPLIES_BY_LANE
+/* Floats that are not neighbours are each a run of their own. */
+INLINE void multiply_panel_by_lane(const head_product *product, vf32 sums[][HEAD_VECTORS])
+{
+    const lane_tile tile = {false,
+                            QUERY_TILE,
+                            HEAD_VECTORS,
+                            sizeof(float),
+                            HEAD_VECTORS * VECTOR_BYTES,
+                            product->line_bytes};
+    const size_t run = product->step == sizeof(float) ? product->depth : 1;
+    const char *line = product->panel;
+    vi32 bits[QUERY_TILE * HEAD_VECTORS];
+    UNROLL
+    for (size_t i = 0; i < FRL_COUNT_OF(bits); i++)
+        bits[i] = (vi32)sums[i / HEAD_VECTORS][i % HEAD_VECTORS];
+    for (size_t k = 0; k < product->depth; k += run) {
+        const size_t at = k * product->step;
+        line = multiply_run(tile, product->rows, at, at + run * sizeof(float), line, bits);
+    }
+    UNROLL
+    for (size_t i = 0; i < FRL_COUNT_OF(bits); i++)
+        sums[i / HEAD_VECTORS][i % HEAD_VECTORS] = (vf32)bits[i];
+}
+#endif
+
 INLINE void multiply_panel(const head_product *product, size_t rows, vf32 sums[][HEAD_VECTORS])
 {
+#if MULTIPLIES_BY_LANE
+    if (rows == QUERY_TILE) {
+        multiply_panel_by_lane(product, sums);
+        return;
+    }
+#endif
     const char *line = product->panel;
     const size_t end = product->depth * product->step;
 #pragma GCC unroll 2

@@ -22,7 +22,7 @@ enum {
 typedef struct lane_tile {
     bool integer;
     size_t rows, vectors; /* of sums */
-    size_t word_bytes, line_bytes;
+    size_t word_bytes, line_bytes, line_stride;
 } lane_tile;
 
 /* Some lines of the panel, and what has been loaded for them. */
@@ -44,10 +44,10 @@ INLINE vi32 load_weights(lane_tile tile, size_t lines, size_t index, const char 
 {
     const size_t stride = lines * tile.vectors > MOST_OFFSETS ? FRL_MAX(lines / 2, 1) : lines;
     const size_t at = index % tile.vectors * VECTOR_BYTES;
-    const vi32 weights = load_in_order(*base, index / tile.vectors % stride * tile.line_bytes + at,
+    const vi32 weights = load_in_order(*base, index / tile.vectors % stride * tile.line_stride + at,
                                        FRL_MIN(tile.line_bytes - at, VECTOR_BYTES));
     if ((index + 1) % (stride * tile.vectors) == 0)
-        *base = afresh(*base + stride * tile.line_bytes);
+        *base = afresh(*base + stride * tile.line_stride);
     return weights;
 }
 
@@ -119,8 +119,9 @@ INLINE const char *multiply_run(lane_tile tile, const char *const *rows, size_t 
 INLINE const char *multiply_halves(const frl_cpu_patches *x, tile_shape shape,
                                    const char *const *rows, const char *line, vf32 *sums)
 {
-    const lane_tile tile = {false, shape.rows, frl_divide_up(shape.vectors, 2), 2,
-                            shape.vectors * VECTOR_BYTES / 2};
+    const size_t line_bytes = shape.vectors * VECTOR_BYTES / 2;
+    const lane_tile tile = {false, shape.rows, frl_divide_up(shape.vectors, 2),
+                            2,     line_bytes, line_bytes};
     const size_t count = sets_of(shape) * shape.vectors;
     vf32 parked[MOST_TILE_SUMS];
     UNROLL
@@ -168,7 +169,8 @@ INLINE const char *multiply_squares(tile_shape shape, const char *const *rows, s
                                     const char *line, size_t bytes, vi32 *sums)
 {
     const size_t line_bytes = shape.vectors * bytes * LANES;
-    const lane_tile tile = {true, shape.rows, line_bytes / VECTOR_BYTES, bytes, line_bytes};
+    const lane_tile tile = {true,  shape.rows, line_bytes / VECTOR_BYTES,
+                            bytes, line_bytes, line_bytes};
     const size_t pairs = frl_divide_up(tile.rows, 2);
     vi32 inputs[MOST_TILE_ROWS / 2];
     UNROLL
@@ -217,8 +219,8 @@ INLINE const char *multiply_matrices(const frl_cpu_patches *x, tile_shape tile,
 INLINE const char *multiply_words(const frl_cpu_patches *x, tile_shape shape,
                                   const char *const *rows, const char *line, vi32 *sums)
 {
-    const lane_tile tile = {shape.integer, shape.rows, shape.vectors, 4,
-                            shape.vectors * VECTOR_BYTES};
+    const size_t line_bytes = shape.vectors * VECTOR_BYTES;
+    const lane_tile tile = {shape.integer, shape.rows, shape.vectors, 4, line_bytes, line_bytes};
     const size_t *segment = x->segments;
     do
         line = multiply_run(tile, rows, *segment, *segment + x->segment_bytes, line, sums);

@@ -58,7 +58,12 @@ INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
 /* Byte `place` of each lane takes a byte from memory. Those before it stay. */
 INLINE vi32 insert_bytes(vi32 into, size_t place, const void *from, size_t count)
 {
-    const uint8x16_t bytes = (uint8x16_t)(vu32){(uint32_t)load_few(from, count)};
+    typedef uint32_t any_word __attribute__((aligned(1), may_alias));
+    uint8x16_t bytes;
+    if (__builtin_constant_p(count) && count == LANES) /* GCC would load it into a cleared copy */
+        __asm__("ldr %s0, %1" : "=w"(bytes) : "m"(*(const any_word *)from));
+    else
+        bytes = (uint8x16_t)vdupq_n_u32((uint32_t)load_few(from, count));
     const vu32 index = ((vu32){0, 1, 2, 3} << 8 * place) | ~(255U << 8 * place);
     return (vi32)(place ? vqtbx1q_u8((uint8x16_t)into, bytes, (uint8x16_t)index)
                         : vqtbl1q_u8(bytes, (uint8x16_t)index));
