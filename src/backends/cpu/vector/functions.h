@@ -91,11 +91,14 @@ INLINE vf32 error_complement(vf32 x)
     return t * polynomial(t, FRL_COUNT_OF(fit), fit) * exponential(-x * x);
 }
 
+/* Within the 5 ulp that TOSA allows. */
 INLINE vf32 error_function(vf32 x)
 {
-    static const float series[] = {1 / 216.F, -1 / 42.F, 1 / 10.F, -1 / 3.F, 1};
+    static const float series[] = {
+        -1 / 6894720.F, 1 / 685440.F, -1 / 75600.F, 1 / 9360.F, -1 / 1320.F,
+        1 / 216.F,      -1 / 42.F,    1 / 10.F,     -1 / 3.F,   1};
     const vf32 near_zero = x * 1.12837917F * polynomial(x * x, FRL_COUNT_OF(series), series);
-    return select_f32(absolute(x) < 0.4F, near_zero,
+    return select_f32(absolute(x) < 0.9F, near_zero,
                       with_sign_of(1 - error_complement(absolute(x)), x));
 }
 
