@@ -91,7 +91,7 @@ test: native
 	$(call pytest,build) --seeds=build/seeds $(ARGS)
 
 test-full: native tosa-tools test-asan test-tsan test-avx512 test-aarch64 test-armhf test-python-asan
-	@scripts/install-packages deb oclgrind
+	@scripts/install-packages deb oclgrind viewers
 	$(call ctest,build)
 	$(with_tosa) $(call pytest,build) --full --ignore $(arm_tests) $(ARGS)
 

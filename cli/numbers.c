@@ -15,7 +15,8 @@ typedef struct field {
     char text[400]; /* as C would spell it; room for the greatest double, written out */
     const char *start;
     int length;
-    bool follows_gap; /* an empty cell comes before it */
+    bool follows_gap;  /* an empty cell comes before it */
+    bool is_bracketed; /* alone in round brackets, as accountants write a negative number */
 } field;
 
 /* One reading of the text. Without `values` it only counts, and checks that all are numbers. */
@@ -25,8 +26,10 @@ typedef struct reading {
     array *values;
     size_t count;
     size_t rows;
-    size_t columns; /* 0 if the rows differ */
+    size_t columns; /* of the first row */
     size_t header_lines;
+    size_t odd_line; /* the first with another count of values, or 0 */
+    size_t odd_length;
     bool saw_decimal_comma;
 } reading;
 
@@ -57,6 +60,15 @@ static void respell(field *next)
     next->text[length + 1 < sizeof next->text ? length : 0] = '\0';
 }
 
+/* Not a spreadsheet's #N/A, #DIV/0! or #NAME?. */
+static bool is_comment(const char *text)
+{
+    if (*text != '#' || strncmp(text, "#N/A", 4) == 0)
+        return false;
+    size_t length = strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    return length < 3 || (text[1 + length] != '!' && text[1 + length] != '?');
+}
+
 /* Takes the next field off the line. Within quotes, a comma is always a decimal one. */
 static bool next_field(const reading *state, const char **line, bool first, field *next)
 {
@@ -67,7 +79,7 @@ static bool next_field(const reading *state, const char **line, bool first, fiel
         cells += at[0] == '\t' && at[1] == '\t';
         at += *at == '"' ? 2 : filler_length(at) + ends_cell(state, *at);
     }
-    if (!*at || *at == '#')
+    if (!*at || is_comment(at))
         return false;
     bool quoted = *at == '"';
     const char *end = next->start = at + quoted;
@@ -75,6 +87,7 @@ static bool next_field(const reading *state, const char **line, bool first, fiel
         end++;
     next->length = (int)fmin((double)(end - next->start), sizeof next->text);
     next->follows_gap = cells > 1 && !first;
+    next->is_bracketed = at > *line && at[-1] == '(' && *end == ')';
     *line = end + (quoted && *end);
     respell(next);
     return true;
@@ -121,8 +134,8 @@ static bool is_header(const reading *state, const char *line)
     size_t numbers = 0;
     while (next_field(state, &line, words == 0, &next)) {
         bool is_number = parse_real(next.text, &value);
-        if (words == 0 &&
-            (is_number || isdigit((unsigned char)next.text[strspn(next.text, "+-.")])))
+        if (words == 0 && (is_number || *next.text == '#' ||
+                           isdigit((unsigned char)next.text[strspn(next.text, "+-.")])))
             return false;
         words += !is_number;
         numbers += is_number;
@@ -130,7 +143,7 @@ static bool is_header(const reading *state, const char *line)
     return words > 0 && numbers <= words;
 }
 
-static frl_error *read_row(reading *state, const char *line)
+static frl_error *read_row(reading *state, const char *line, size_t number)
 {
     size_t before = state->count;
     for (field next; next_field(state, &line, state->count == before, &next); state->count++) {
@@ -142,6 +155,10 @@ static frl_error *read_row(reading *state, const char *line)
                              strchr(next.text, '.') != strrchr(next.text, '.')
                                  ? "; write it without thousands separators"
                                  : "");
+        if (next.is_bracketed)
+            return bad_input(
+                "'(%.*s)' could be negative; write it with a minus or without brackets",
+                next.length, next.start);
         state->saw_decimal_comma |= memchr(next.start, ',', (size_t)next.length) != NULL;
         const char *fault =
             state->values ? store(state->values, state->count, next.text, real) : NULL;
@@ -150,8 +167,12 @@ static frl_error *read_row(reading *state, const char *line)
                              frl_type_name(state->values->type));
     }
     size_t length = state->count - before;
-    if (length > 0)
-        state->columns = state->rows++ == 0 || length == state->columns ? length : 0;
+    if (length > 0 && state->rows++ == 0)
+        state->columns = length;
+    if (length > 0 && length != state->columns && !state->odd_line) {
+        state->odd_line = number;
+        state->odd_length = length;
+    }
     return NULL;
 }
 
@@ -161,7 +182,7 @@ static frl_error *read_all(reading *state)
         if (state->rows == 0 && is_header(state, state->file->lines[i]))
             state->header_lines++;
         else
-            TRY(frl_error_wrap(read_row(state, state->file->lines[i]), "line %zu", i + 1));
+            TRY(frl_error_wrap(read_row(state, state->file->lines[i], i + 1), "line %zu", i + 1));
     }
     return state->count > 0 ? NULL : bad_input("this is text, but it has no line of numbers");
 }
@@ -202,7 +223,11 @@ static frl_error *read_lines(const text_lines *file, size_t expected, array *val
 {
     reading plan;
     TRY(choose_reading(file, expected, &plan));
-    values->rank = plan.rows > 1 && plan.columns > 1 ? 2 : 1;
+    if (plan.odd_line && expected && plan.count != expected)
+        return bad_input("there are %zu values, not %zu: line %zu has %zu, but the first row has "
+                         "%zu; is a cell empty, or is there a thousands separator?",
+                         plan.count, expected, plan.odd_line, plan.odd_length, plan.columns);
+    values->rank = plan.rows > 1 && plan.columns > 1 && !plan.odd_line ? 2 : 1;
     values->dims[0] = (int64_t)(values->rank == 2 ? plan.rows : plan.count);
     values->dims[1] = (int64_t)plan.columns;
     TRY(array_allocate(values));
@@ -210,6 +235,9 @@ static frl_error *read_lines(const text_lines *file, size_t expected, array *val
     append_text(story, "text, %zu values", plan.count);
     if (plan.saw_decimal_comma)
         append_text(story, " with decimal commas");
+    if (plan.odd_line && !expected)
+        append_text(story, ", though line %zu has %zu and the first row %zu", plan.odd_line,
+                    plan.odd_length, plan.columns);
     if (plan.header_lines > 0)
         append_text(story, ", after %zu line%s of header", plan.header_lines,
                     plan.header_lines == 1 ? "" : "s");

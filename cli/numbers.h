@@ -8,9 +8,9 @@
 /* Reads numbers of `type` between spaces, commas, semicolons, tabs or brackets, after any header.
  * Gives a matrix if there are several lines of the same length above 1, and otherwise a list.
  *
- * `expected` is how many there should be, or 0. It only settles whether "1,5" is one number or two;
- * the caller checks the count. What was assumed is added to `story`. The caller frees the values,
- * also after an error. */
+ * `expected` is how many there should be, or 0. It settles whether "1,5" is one number or two, and
+ * whether lines of unequal length are a fault; otherwise the caller checks the count. What was
+ * assumed is added to `story`. The caller frees the values, also after an error. */
 frl_error *numbers_read(const contents *file, frl_type type, size_t expected, array *values,
                         char **story);
 

@@ -239,6 +239,8 @@ FRL_API void frl_call_count(const frl_call *call, size_t counter, uint64_t amoun
 FRL_API bool frl_call_is_observed(const frl_call *call);
 FRL_API void frl_call_event(const frl_call *call, const char *name, uint64_t start_ns,
                             uint64_t duration_ns);
+/* Says that this call of a segment has ended, and the next begins. */
+FRL_API void frl_call_finished(const frl_call *call);
 /* From any thread. Long work may ask now and then, and stop early with no error of its own. */
 FRL_API bool frl_call_is_cancelled(const frl_call *call);
 /* Says in an error which layer failed. The runtime does so for `run`, but cannot for a segment. */
@@ -255,6 +257,9 @@ typedef enum frl_capability {
     FRL_CAN_WIDEN_FLOATS = 4,
     /* Listing it makes `rounding=fixed` the default. */
     FRL_PREFERS_FIXED_ROUNDING = 8,
+    /* Its `run_segment` calls frl_call_finished, so a profile need not take its steps one by one.
+     */
+    FRL_CAN_MARK_STEPS = 16,
 } frl_capability;
 
 /* Lists end in NULL. The struct and all that it points to must outlive the networks that use it. */

@@ -282,7 +282,7 @@ typedef struct frl_event {
 
 typedef void frl_event_fn(void *user, const frl_event *event);
 
-/* Times each step of later runs, which then run one step at a time. NULL stops it. */
+/* Times each step of later runs. Those of some backends then run one at a time. NULL stops it. */
 FRL_API void frl_runner_observe(frl_runner *runner, frl_event_fn *observer, void *user);
 
 /* `tensor` has its values, packed on the host. Both are valid during the call. */

@@ -71,7 +71,7 @@ typedef struct frl_cost {
     const char *name;    /* of the first of the model's layers that it stands for; may be "" */
     const char *backend; /* "runtime" for copies between backends */
     const char *kernel;
-    uint64_t time_ns;   /* the median */
+    uint64_t time_ns;   /* its mean over the runs that lie near the median */
     uint64_t device_ns; /* the part of it that the backend reported in events of its own */
     uint64_t calls;
     uint64_t macs;

@@ -80,7 +80,7 @@ class Runner:
         return {port[0]: shape for port, shape in zip(self._network.outputs, results, strict=True)}
 
     def profile(self, inputs: Inputs) -> list[Event]:
-        """Runs one step at a time, and gives the time of each."""
+        """Runs once, and gives the time of each step."""
         events: list[Any] = []
         self._runner.run(inputs, self._loops and _ctrl_c_stops_this_thread(), events, None)
         return [Event(*event) for event in events]
@@ -144,7 +144,7 @@ class Network:
         return self._own_runner().prepare(shapes)
 
     def profile(self, inputs: Inputs) -> list[Event]:
-        """Runs one step at a time, and gives the time of each."""
+        """Runs once, and gives the time of each step."""
         return self._own_runner().profile(inputs)
 
     def explain(self) -> dict[str, Any]:
@@ -177,7 +177,7 @@ class Network:
         return Comparison(self._probe(inputs), other, expected or {}, tolerance)
 
     def measure(self, inputs: Inputs, runs: int = 21, *, ceilings: bool = True) -> Profile:
-        """Each step's median time over some runs, its work, and its share of the ceiling."""
+        """Each step's typical time over some runs, its work, and its share of the ceiling."""
         return Profile(self._probe(inputs), runs, ceilings)
 
     def watch(

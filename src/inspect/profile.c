@@ -40,10 +40,10 @@ static void *checked(frl_profile *self, void *memory)
     return memory;
 }
 
-static frl_account *open_account(frl_profile *self, const frl_account *like, const frl_layer *layer)
+static frl_account *open_account(frl_profile *self, frl_account_key key, const frl_layer *layer)
 {
     frl_arena *arena = &self->arena;
-    frl_account *account = checked(self, frl_arena_copy(arena, like, sizeof *like));
+    frl_account *account = checked(self, frl_arena_allocate(arena, 1, sizeof *account));
     frl_account **all = checked(
         self, frl_arena_grow(arena, (void *)self->accounts, self->account_count, sizeof(void *)));
     const char *kernel = checked(self, frl_arena_string(arena, frl_kernel_of(layer)));
@@ -53,6 +53,7 @@ static frl_account *open_account(frl_profile *self, const frl_account *like, con
         return NULL;
     account->is = (frl_cost){sizeof account->is, frl_layer_origin_name(layer, 0),
                              frl_runner_of_layer(layer), kernel};
+    account->key = key;
     account->op = frl_short_name(layer);
     account->origins = (frl_origins){layer->origins.count, origins};
     account->type = frl_layer_product_type(layer);
@@ -82,11 +83,10 @@ static void observe(void *user, const frl_event *event)
 {
     frl_profile *self = user;
     const frl_layer *layer = event->layer;
-    frl_account like = {.key = {frl_plan_of(layer)->stage->index, frl_task_of(layer)->step,
-                                layer->origins.count ? layer->origins.items[0] : NULL}};
-    frl_account *account =
-        frl_name_map_get(&self->by_key, (const char *)&like.key, sizeof like.key);
-    if (!account && !(account = open_account(self, &like, layer)))
+    frl_account_key key = {frl_plan_of(layer)->stage->index, frl_task_of(layer)->step,
+                           layer->origins.count ? layer->origins.items[0] : NULL};
+    frl_account *account = frl_name_map_get(&self->by_key, (const char *)&key, sizeof key);
+    if (!account && !(account = open_account(self, key, layer)))
         return;
     add_span(self, account, event);
     if (event->nested) {
@@ -99,21 +99,10 @@ static void observe(void *user, const frl_event *event)
     account->sums.bytes += frl_layer_bytes_moved(layer);
 }
 
-static void add_sample(frl_profile *self, frl_samples *samples, uint64_t time)
+static void close_run(frl_account *account, size_t slot)
 {
-    uint64_t *times = samples->count < FRL_KEPT_RUNS ? frl_arena_grow(&self->arena, samples->times,
-                                                                      samples->count, sizeof time)
-                                                     : samples->times;
-    if (!checked(self, times))
-        return;
-    times[samples->count++ % FRL_KEPT_RUNS] = time;
-    samples->times = times;
-}
-
-static void close_run(frl_profile *self, frl_account *account)
-{
-    add_sample(self, &account->times, account->sums.time_ns);
-    add_sample(self, &account->device_times, account->sums.device_ns);
+    account->times_ns[slot] = (float)account->sums.time_ns;
+    account->device_times_ns[slot] = (float)account->sums.device_ns;
     account->is.calls = account->sums.calls;
     account->is.macs = account->sums.macs;
     account->is.bytes = account->sums.bytes;
@@ -138,9 +127,10 @@ frl_error *frl_profile_run(frl_profile *profile)
     frl_runner_observe(runner, observer, user);
     FRL_TRY(error);
 
-    add_sample(profile, &profile->run_times, profile->last_run_ns);
+    size_t slot = profile->run_count++ % FRL_KEPT_RUNS;
+    profile->run_times_ns[slot] = profile->last_run_ns;
     for (size_t i = 0; i < profile->account_count; i++)
-        close_run(profile, profile->accounts[i]);
+        close_run(profile->accounts[i], slot);
     return profile->failed ? frl_out_of_memory() : NULL;
 }
 
@@ -151,15 +141,38 @@ static int shortest_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static uint64_t median_of(const frl_samples *samples)
+/* The middle fifth of the runs, by their time. Unlike each step's own median, its mean over these
+ * adds up to the median run, also on a busy machine. */
+typedef struct typical_runs {
+    size_t count;
+    size_t slots[FRL_KEPT_RUNS];
+} typical_runs;
+
+static typical_runs find_typical_runs(frl_profile *self)
 {
+    typical_runs typical = {0};
     uint64_t sorted[FRL_KEPT_RUNS];
-    size_t count = FRL_MIN(samples->count, FRL_KEPT_RUNS);
+    size_t count = FRL_MIN(self->run_count, FRL_KEPT_RUNS);
     if (!count)
-        return 0;
-    memcpy(sorted, samples->times, count * sizeof *sorted);
+        return typical;
+    memcpy(sorted, self->run_times_ns, sizeof sorted);
     qsort(sorted, count, sizeof *sorted, shortest_first);
-    return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
+    self->run_ns = (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
+    size_t left_out = count * 2 / 5;
+    for (size_t slot = 0; slot < count; slot++) {
+        uint64_t time = self->run_times_ns[slot];
+        if (time >= sorted[left_out] && time <= sorted[count - 1 - left_out])
+            typical.slots[typical.count++] = slot;
+    }
+    return typical;
+}
+
+static uint64_t mean_over(const typical_runs *typical, const float *times)
+{
+    double sum = 0;
+    for (size_t i = 0; i < typical->count; i++)
+        sum += times[typical->slots[i]];
+    return typical->count ? (uint64_t)llround(sum / (double)typical->count) : 0;
 }
 
 /* NaN if it is not known. */
@@ -172,17 +185,19 @@ static double least_ns(const frl_profile *self, const frl_account *account, frl_
 
 void frl_profile_settle(frl_profile *profile)
 {
-    for (size_t i = 0; i < profile->account_count && !profile->is_settled; i++) {
+    if (profile->is_settled)
+        return;
+    typical_runs typical = find_typical_runs(profile);
+    for (size_t i = 0; i < profile->account_count; i++) {
         frl_account *account = profile->accounts[i];
         frl_cost *cost = &account->is;
-        cost->time_ns = median_of(&account->times);
-        cost->device_ns = median_of(&account->device_times);
+        cost->time_ns = mean_over(&typical, account->times_ns);
+        cost->device_ns = mean_over(&typical, account->device_times_ns);
         double computing = least_ns(profile, account, account->type, cost->macs);
         double moving = least_ns(profile, account, FRL_TYPE_UNKNOWN, cost->bytes);
         account->is_bound_by_memory = moving > computing;
         cost->ceiling_share = (moving > computing ? moving : computing) / (double)cost->time_ns;
     }
-    profile->run_ns = median_of(&profile->run_times);
     profile->is_settled = true;
 }
 

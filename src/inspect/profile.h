@@ -15,26 +15,23 @@ typedef struct frl_ceiling {
     double per_second; /* 0 if it refused the layer */
 } frl_ceiling;
 
-typedef struct frl_samples {
-    uint64_t *times; /* of the latest runs, as a ring */
-    size_t count;    /* of all of them */
-} frl_samples;
+typedef struct frl_account_key {
+    size_t stage;
+    size_t step;
+    const frl_origin *origin;
+} frl_account_key;
 
 /* One step. Plans may go, so it keeps nothing of theirs. */
 typedef struct frl_account {
     frl_cost is;
-    struct {
-        size_t stage;
-        size_t step;
-        const frl_origin *origin;
-    } key;
+    frl_account_key key;
     const char *op;
     frl_origins origins;
     frl_type type; /* of what it multiplies */
     bool is_bound_by_memory;
-    frl_cost sums; /* over the run in progress */
-    frl_samples times;
-    frl_samples device_times;
+    frl_cost sums;                 /* over the run in progress */
+    float times_ns[FRL_KEPT_RUNS]; /* of the latest runs, as a ring */
+    float device_times_ns[FRL_KEPT_RUNS];
 } frl_account;
 
 /* An event of the last run. */
@@ -53,8 +50,9 @@ struct frl_profile {
     frl_name_map by_key;
     size_t account_count;
     frl_account **accounts;
-    frl_samples run_times;
-    uint64_t run_ns;
+    size_t run_count;
+    uint64_t run_times_ns[FRL_KEPT_RUNS];
+    uint64_t run_ns; /* their median */
     size_t ceiling_count;
     frl_ceiling *ceilings;
 
@@ -65,7 +63,7 @@ struct frl_profile {
     frl_span *spans;
 };
 
-/* Works out the medians and the shares of the ceilings. */
+/* Works out the typical times and the shares of the ceilings. */
 void frl_profile_settle(frl_profile *profile);
 /* NULL if it has not been measured (ceiling.c). */
 const frl_ceiling *frl_ceiling_of(const frl_profile *profile, const char *backend, frl_type type);

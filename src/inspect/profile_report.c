@@ -115,9 +115,9 @@ static void print_profile(frl_text *text, const frl_profile *self)
                            ceiling->type ? frl_type_name(ceiling->type) : "bytes",
                            ceiling->type ? " MACs" : "");
     }
-    frl_text_print(text, "total      %s ms in the steps, of %s ms; medians of %zu runs\n",
+    frl_text_print(text, "total      %s ms in the steps; %s ms for the median of %zu runs\n",
                    milliseconds(total).text, milliseconds(self->run_ns).text,
-                   FRL_MIN(self->run_times.count, FRL_KEPT_RUNS));
+                   FRL_MIN(self->run_count, FRL_KEPT_RUNS));
 }
 
 /* ---- JSON ---- */
@@ -155,7 +155,7 @@ static void put_profile(frl_text *text, const frl_profile *self)
     uint64_t total = total_ns(self);
     frl_json_begin(text, NULL, "{");
     frl_json_network(text, self->runner->network);
-    frl_json_number(text, "runs", FRL_MIN(self->run_times.count, FRL_KEPT_RUNS));
+    frl_json_number(text, "runs", FRL_MIN(self->run_count, FRL_KEPT_RUNS));
     frl_json_real(text, "run_ms", (double)self->run_ns / 1e6);
     frl_json_real(text, "total_ms", (double)total / 1e6);
     frl_json_begin(text, "ceilings", "[");

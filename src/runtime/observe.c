@@ -25,13 +25,46 @@ void frl_call_event(const frl_call *call, const char *name, uint64_t start_ns, u
                .name = name, .start_ns = start_ns, .duration_ns = duration_ns, .nested = true});
 }
 
+static void report_step(const frl_call *call, uint64_t start_ns)
+{
+    uint64_t duration_ns = frl_now_ns() - start_ns;
+    report(call, (frl_event){.name = frl_kernel_of(call->layer),
+                             .start_ns = start_ns,
+                             .duration_ns = duration_ns});
+}
+
+void frl_call_finished(const frl_call *call)
+{
+    frl_runner *runner = frl_runner_of_call(call);
+    if (!runner->step_start_ns)
+        return;
+    report_step(call, runner->step_start_ns);
+    runner->step_start_ns = frl_now_ns();
+}
+
 static frl_error *run_step(frl_runner *runner, const frl_call *call)
 {
-    frl_event event = {.name = frl_kernel_of(call->layer), .start_ns = frl_now_ns()};
+    uint64_t start_ns = frl_now_ns();
     FRL_TRY(frl_run_calls(runner, frl_task_of(call->layer)->backend, &call, 1));
-    event.duration_ns = frl_now_ns() - event.start_ns;
-    report(call, event);
+    report_step(call, start_ns);
     return NULL;
+}
+
+static frl_error *run_timed(frl_runner *runner, const frl_instance *instance,
+                            const frl_segment *segment)
+{
+    const frl_call *const *calls = instance->call_list + segment->first;
+    const frl_context *backend = segment->backend;
+    if (!backend || !backend->backend.run_segment ||
+        !(backend->backend.capabilities & FRL_CAN_MARK_STEPS)) {
+        for (size_t i = 0; i < segment->count; i++)
+            FRL_TRY(run_step(runner, calls[i]));
+        return NULL;
+    }
+    runner->step_start_ns = frl_now_ns();
+    frl_error *error = frl_run_calls(runner, backend, calls, segment->count);
+    runner->step_start_ns = 0;
+    return error;
 }
 
 static frl_error *show(frl_runner *runner, const frl_instance *instance, const frl_layer *layer,
@@ -57,16 +90,25 @@ static frl_error *show(frl_runner *runner, const frl_instance *instance, const f
     return error;
 }
 
-frl_error *frl_run_observed(frl_runner *runner, const frl_instance *instance)
+static frl_error *run_watched(frl_runner *runner, const frl_instance *instance)
 {
     FRL_EACH_LAYER (layer, instance->plan->graph) {
         const frl_task *task = frl_task_of(layer);
         if (frl_task_runs(task))
             FRL_TRY(run_step(runner, instance->call_list[task->step]));
         bool is_edge = task->role == FRL_ROLE_TRANSFER || task->role == FRL_ROLE_SHARE;
-        for (size_t i = 0; runner->watcher && !is_edge && i < layer->output_count; i++)
+        for (size_t i = 0; !is_edge && i < layer->output_count; i++)
             FRL_TRY(show(runner, instance, layer, layer->outputs[i]));
     }
+    return NULL;
+}
+
+frl_error *frl_run_observed(frl_runner *runner, const frl_instance *instance)
+{
+    if (runner->watcher)
+        return run_watched(runner, instance);
+    for (size_t i = 0; i < instance->plan->segment_count; i++)
+        FRL_TRY(run_timed(runner, instance, &instance->plan->segments[i]));
     return NULL;
 }
 

@@ -84,6 +84,7 @@ struct frl_runner {
     atomic_bool cancelled;
     frl_event_fn *observer;
     void *observer_user;
+    uint64_t step_start_ns; /* while a backend marks the ends of its steps; otherwise 0 */
     frl_watch_fn *watcher;
     void *watcher_user;
     uint64_t pass;

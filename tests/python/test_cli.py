@@ -1,8 +1,10 @@
 """The commands, their usage and their reports."""
 
 import os
+import re
 import resource
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -228,3 +230,13 @@ def test_the_installed_command_finds_its_library(cli):
     subprocess.run(install, check=True, capture_output=True)
     cli.program = prefix.rename(cli.folder / "moved") / "bin/ferrule"
     assert "ref" in cli("backends").stdout
+
+
+def test_the_man_page_has_every_command_and_flag(cli):
+    page = (Path(__file__).resolve().parents[2] / "cli/ferrule.1").read_text().replace("\\-", "-")
+    listed = cli("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
+    commands = re.findall(r"^  ([a-z-]+)", listed, re.MULTILINE)
+    assert re.findall(r"^\.SS (.*)", page, re.MULTILINE) == commands
+    helps = [cli(name, "--help").stdout for name in commands if name != "execute-network"]
+    flags = set(re.findall(r"^  (?:-\w,|   ) (--[a-z-]+)", "".join(helps), re.MULTILINE))
+    assert set(re.findall(r"--[a-z-]+", page)) == flags

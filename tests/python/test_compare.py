@@ -157,3 +157,29 @@ def test_published_models_agree_with_their_unoptimised_graphs(cli, corpus, name)
     for index, values in enumerate(published.inputs(corpus, name)):
         flags += ["-i", cli.save(f"{index}.npy", values)]
     cli("compare", published.model_path(corpus, name), *flags, "--against", "ref", "--unoptimised")
+
+
+def test_a_loop_is_one_layer(cli):
+    def port(name, kind, shape):
+        return helper.make_tensor_value_info(name, kind, shape)
+
+    body = helper.make_graph(
+        [helper.make_node("Tanh", ["v"], ["w"], "inner")],
+        "body",
+        [port("i", 7, []), port("c", 9, []), port("v", 1, [3])],
+        [port("c", 9, []), port("w", 1, [3])],
+    )
+    nodes = [
+        helper.make_node("Exp", ["x"], ["a"], "before"),
+        helper.make_node("Loop", ["n", "", "a"], ["b"], "loop", body=body),
+        helper.make_node("Sqrt", ["b"], ["y"], "after"),
+    ]
+    ports = [("x", np.float32, [3])], [("y", np.float32, [3])]
+    model = cli.model(nodes, *ports, [numpy_helper.from_array(np.int64(4), "n")])
+    cli("compare", model, "--against", "ref", "--unoptimised")
+    flags = [*faulty(cli, "inner"), "-b", "faulty,ref", "--against", "ref"]
+    report = cli.json("compare", model, *flags, "--save-case", "case", status=3)
+    assert [chain_of(row) for row in report["layers"] if row["departs"]] == [["loop"]]
+    cli("compare", "case", *flags, status=3)
+    steps = cli.json("profile", model, "--runs", 1)["layers"]
+    assert [step["calls"] for step in steps if step["name"] == "inner"] == [4]

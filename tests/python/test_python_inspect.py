@@ -1,6 +1,8 @@
 """Comparing, watching, profiling and saving from Python."""
 
 import json
+import locale
+import subprocess
 
 import numpy as np
 import pytest
@@ -43,7 +45,7 @@ def test_compare_follows_every_pass(seeds):
     """A tensor of the plan that was taken for the wrong one of the model would depart."""
     for seed in seeds:
         content, feeds = random_graph(seed)
-        comparison = ferrule.load(content, threads=1).compare(feeds, ["ref"], {"optimise": 0})
+        comparison = ferrule.load(content, ["ref"], 1).compare(feeds, options={"optimise": 0})
         assert not comparison.first, f"seed {seed}:\n{comparison}"
 
 
@@ -67,7 +69,7 @@ def test_measure_and_the_other_reports(path):
     profile = net.measure([X], runs=3, ceilings=False)
     assert sum(layer["macs"] for layer in profile.layers) == X.size * 2
     assert profile.total_ms == pytest.approx(sum(layer["time_ms"] for layer in profile.layers))
-    assert "medians of 3 runs" in str(profile)
+    assert "median of 3 runs" in str(profile)
     assert "mixer" in [event["name"] for event in json.loads(profile.trace())["traceEvents"]]
     assert '"time_ms": ' in profile.html()
     assert '"time_ms": ' not in net.explain_as("html")
@@ -79,3 +81,26 @@ def test_save(cli, path):
     net = ferrule.load(cli.folder / "saved")
     assert net.format == "ferrule"
     np.testing.assert_array_equal(net.run([X])["y"], -np.maximum(MIXED, 0))
+
+
+def test_reports_and_text_inputs_ignore_a_locales_decimal_comma(cli, path, monkeypatch):
+    codes = "".join(f"<U{code:04X}> \\x{code:02x}\n" for code in range(128))
+    (cli.folder / "map").write_text(f"<code_set_name> ASCII\nCHARMAP\n{codes}END CHARMAP\n")
+    numeric = 'decimal_point ","\nthousands_sep "."\ngrouping 3'
+    (cli.folder / "source").write_text(f"LC_NUMERIC\n{numeric}\nEND LC_NUMERIC\n")
+    command = ["localedef", "-c", "-f", "./map", "-i", "./source", "./comma"]
+    subprocess.run(command, cwd=cli.folder, capture_output=True)  # warns of the other categories
+    monkeypatch.setenv("LOCPATH", str(cli.folder))
+    before = locale.setlocale(locale.LC_NUMERIC)
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    try:
+        assert locale.str(0.5) == "0,5"
+        comparison = ferrule.load(path).compare([X], expected={"mixed": MIXED * 2})
+        assert comparison.first["own_error"] == 0.5
+        assert "error is 0.5," in str(comparison)
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, before)
+
+    monkeypatch.setenv("LC_NUMERIC", "comma")
+    (cli.folder / "x").write_text("1.5")
+    assert cli.json("run", cli.echo(np.float32, [1]), "-i", "x")["outputs"][0]["max"] == 1.5

@@ -78,6 +78,7 @@ static frl_error *run_alone(const frl_call *call)
     for (frl_cpu_task task = task_of(call, 0); task.round < rounds_of(step); task.round++)
         for (task.index = 0; task.index < step->tasks; task.index++)
             step->run(step, &task);
+    frl_call_finished(call);
     return NULL;
 }
 
@@ -172,6 +173,7 @@ static void lead(segment *run)
             start += step->tasks;
             await(run->state, start);
         }
+        frl_call_finished(run->calls[i]);
     }
     if (run->error)
         report(run->state, ABANDONED);

@@ -146,6 +146,8 @@ typedef enum frl_layout {
 
 /* What a layer's workload will accept, or must have, for one of its operands. */
 FRL_API void frl_needs_layout(frl_needs *needs, const frl_tensor *operand, frl_layout layout);
+/* Elements are aligned to their size, unless it asks for 1: a constant may then be read in a file
+ * that misaligns it. */
 FRL_API void frl_needs_alignment(frl_needs *needs, const frl_tensor *operand, size_t alignment);
 /* It may touch this many bytes after the operand's end. */
 FRL_API void frl_needs_padding(frl_needs *needs, const frl_tensor *operand, size_t bytes);
@@ -198,8 +200,7 @@ FRL_API void frl_workload_set_attach(frl_workload *workload,
 
 /* A constant's values, packed and aligned, valid until `create` or `finish` returns. Large
  * constants that are derived from the file's, such as transposed weights, are only computed when
- * this asks for them.
- */
+ * this asks for them. If `needs` asked for an alignment of 1, they may be where a file has them. */
 FRL_FALLIBLE frl_error *frl_workload_constant(frl_workload *workload, const frl_tensor *constant,
                                               const void **data);
 
@@ -234,6 +235,8 @@ FRL_API void frl_call_count(const frl_call *call, size_t counter, uint64_t amoun
 FRL_API bool frl_call_is_observed(const frl_call *call);
 FRL_API void frl_call_event(const frl_call *call, const char *name, uint64_t start_ns,
                             uint64_t duration_ns);
+/* Says that this call of a segment has ended, and the next begins. */
+FRL_API void frl_call_finished(const frl_call *call);
 /* From any thread. Long work may ask now and then, and stop early with no error of its own. */
 FRL_API bool frl_call_is_cancelled(const frl_call *call);
 /* Says in an error which layer failed. The runtime does so for `run`, but cannot for a segment. */
@@ -250,6 +253,9 @@ typedef enum frl_capability {
     FRL_CAN_WIDEN_FLOATS = 4,
     /* Listing it makes `rounding=fixed` the default. */
     FRL_PREFERS_FIXED_ROUNDING = 8,
+    /* Its `run_segment` calls frl_call_finished, so a profile need not take its steps one by one.
+     */
+    FRL_CAN_MARK_STEPS = 16,
 } frl_capability;
 
 /* Lists end in NULL. The struct and all that it points to must outlive the networks that use it. */

@@ -149,6 +149,11 @@ FRL_FALLIBLE frl_error *frl_model_open_memory(const void *bytes, size_t size,
 FRL_API void frl_model_free(frl_model *model);
 /* Writes the model, whole or not at all, in Ferrule's own format, which frl_model_open reads. */
 FRL_FALLIBLE frl_error *frl_model_save(const frl_model *model, const char *path);
+/* Writes one signature, whole or not at all, as a TOSA 1.0 file. Of the options, `signature`,
+ * `shape.NAME`, `optimise` and `rounding` apply, the last with the default "fixed". The error lists
+ * every layer that cannot be lowered. */
+FRL_FALLIBLE frl_error *frl_model_export_tosa(frl_model *model, const frl_options *options,
+                                              const char *path);
 /* "tflite", "onnx", "tosa", "ferrule" if it was saved, or "built" for a graph made with graph.h. */
 FRL_API const char *frl_model_format(const frl_model *model);
 /* A model has at least one entry point. The option `signature` chooses; the default is the first.
@@ -277,12 +282,23 @@ typedef struct frl_event {
 
 typedef void frl_event_fn(void *user, const frl_event *event);
 
-/* Times each step of later runs, which then run one step at a time. NULL stops it. */
+/* Times each step of later runs. Those of some backends then run one at a time. NULL stops it. */
 FRL_API void frl_runner_observe(frl_runner *runner, frl_event_fn *observer, void *user);
+
+/* `tensor` has its values, packed on the host. Both are valid during the call. */
+typedef void frl_watch_fn(void *user, const frl_layer *layer, const frl_tensor *tensor);
+
+/* Shows each tensor of later runs once it is made. These are the plan's: a tensor that was fused
+ * away is not shown, and one whose axes were reordered has no name. The options `output.NAME` and
+ * `all_outputs` keep the model's own. NULL stops it. */
+FRL_API void frl_runner_watch(frl_runner *runner, frl_watch_fn *watcher, void *user);
 
 typedef enum frl_report_format {
     FRL_REPORT_TEXT = 0,
     FRL_REPORT_JSON = 1,
+    FRL_REPORT_HTML = 2,  /* one page that needs no other file */
+    FRL_REPORT_DOT = 3,   /* for Graphviz */
+    FRL_REPORT_TRACE = 4, /* of a profile (inspect.h), for Perfetto */
 } frl_report_format;
 
 typedef void frl_write_fn(void *user, const char *text, size_t length);
