@@ -6,6 +6,7 @@ and ml_dtypes. The models have seeded weights, so nothing is downloaded.
 
 import argparse
 import copy
+import os
 import subprocess
 import sys
 import tempfile
@@ -99,8 +100,10 @@ def compare(model: Any, path: Path, batch: int, precision: str, options: dict[st
 def time_to_be_ready(path: Path, options: dict[str, str]) -> None:
     settings = [f"{key}={value}" for key, value in {**options, "shape.x": "1x3x224x224"}.items()]
     command = [sys.executable, "-m", "bench.ready", str(path), *settings]
-    times = [float(subprocess.check_output(command)) for _ in range(5)]
-    print(f"{path.stem} is ready in {median(times):.1f} ms (at most {max(times):.1f})")
+    # An OpenCL loader may cut up the process's own list of drivers; os.environ still has it whole.
+    lines = [subprocess.check_output(command, env=os.environ, text=True) for _ in range(5)]
+    lines.sort(key=lambda line: float(line.split()[0]))
+    print(f"{path.stem} is ready in {lines[2]}", end="")
 
 
 def main() -> int:

@@ -17,8 +17,8 @@ def main() -> None:
     opencl_caller.library()
     device = opencl_caller.Device()
     start = time.perf_counter()
-    opencl_caller.Network(Path(sys.argv[1]), {"context": device.context}, options)
-    print(f"{1000 * (time.perf_counter() - start):.1f}")
+    network = opencl_caller.Network(Path(sys.argv[1]), {"context": device.context}, options)
+    print(f"{1000 * (time.perf_counter() - start):.1f} ms on {network.device}")
 
 
 if __name__ == "__main__":

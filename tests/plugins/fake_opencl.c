@@ -69,6 +69,7 @@ static cl_int answer(fake_function function, const void *value, size_t bytes, vo
 #define ANSWER(function, type, value) \
     answer(FAKE_##function, &(type){value}, sizeof(type), to, size)
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 cl_int clGetPlatformIDs(cl_uint most, cl_platform_id *platforms, cl_uint *count)
 {
     platforms[0] = (void *)&devices[0];
@@ -275,3 +276,4 @@ COUNTED(release, Release, MemObject, cl_mem)
 COUNTED(release, Release, Program, cl_program)
 COUNTED(release, Release, Kernel, cl_kernel)
 COUNTED(release, Release, Event, cl_event)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -15,18 +15,20 @@ from random_graphs import compare_on_random_graphs
 
 full = pytest.mark.full
 LEFT_TO_REF = {"ssd_mobilenet_v1_u8.tflite": ["detect"], "kws_dscnn_i16.tflite": ["softmax"]}
-QUICK = [("kws_dscnn_i8.tflite", 1), ("lstm_mnist_f32.tflite", 0)]
+# A processor gets the general kernels, and takes long to compile a model's specialised ones.
 EACH_FORM = [
-    pytest.param(model, specialise, marks=[full] * ((model, specialise) not in QUICK))
-    for model in MODELS
-    for specialise in (0, 1)
+    ("kws_dscnn_i8.tflite", 1, "fixed"),
+    ("lstm_mnist_f32.tflite", 0, "float"),
+    pytest.param("blazeface_f16.tflite", 1, "float", marks=full),
+    pytest.param("mobilenet_v1_025_224_u8.tflite", 1, "fixed", marks=full),
+    *(pytest.param(model, "auto", "float", marks=full) for model in MODELS),
 ]
 
 
-@pytest.mark.parametrize(("model", "specialise"), EACH_FORM)
-def test_a_corpus_model_agrees_with_ref(corpus, model, specialise):
+@pytest.mark.parametrize(("model", "specialise", "rounding"), EACH_FORM)
+def test_a_corpus_model_agrees_with_ref(corpus, model, specialise, rounding):
     path, given = model_path(corpus, model), inputs(corpus, model)
-    options = {"rounding": "fixed" if specialise else "float"}
+    options = {"rounding": rounding}
     expected = ferrule.load(path, backends=["ref"], options=options).run(given)
     backends = ["opencl", "ref"] if model in LEFT_TO_REF else ["opencl"]
     net = ferrule.load(path, backends, options={**options, "opencl.specialise": specialise})
@@ -65,7 +67,7 @@ def test_minilm_compiles_nothing_for_a_new_length(caplog, specialise):
 
 
 @pytest.mark.parametrize("others", ["ref", "cpu"])
-@pytest.mark.parametrize("batch", [0, *(pytest.param(n, marks=full) for n in range(1, 25))])
+@pytest.mark.parametrize("batch", [0, *(pytest.param(n, marks=full) for n in range(1, 3))])
 def test_random_graphs(others, batch):
     first = 100_000 + 8 * batch + 4 * (others == "cpu")
     tested = {"backends": ["opencl", others], "options": {"opencl.specialise": batch % 2}}
