@@ -14,14 +14,15 @@ foreach(format PNG JPEG)
   endif()
 endforeach()
 
+# One search path serves the build and the install. CMake would pad a path that it had to rewrite
+# with empty entries, and those mean the current folder.
 file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(ferrule_cli PROPERTIES
                       OUTPUT_NAME ferrule
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-                      BUILD_RPATH_USE_ORIGIN ON
-                      INSTALL_RPATH "$ORIGIN/${to_library}")
+                      BUILD_WITH_INSTALL_RPATH ON
+                      INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_library}")
 if(SKBUILD)
-  set_target_properties(ferrule_cli PROPERTIES INSTALL_RPATH "$ORIGIN")
   install(TARGETS ferrule_cli DESTINATION ferrule)
 else()
   install(TARGETS ferrule_cli)

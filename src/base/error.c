@@ -9,14 +9,18 @@
 struct frl_error {
     frl_code code;
     const char *message;
-    bool is_static; /* not told by its address, as a plug-in may have a copy of the library */
 };
 
-static const frl_error out_of_memory = {FRL_ERROR_MEMORY, "out of memory", true};
-
+/* A number and not an object's address: a plug-in may return this from its own copy of the library,
+ * which is unloaded before the error is read. */
 frl_error *frl_out_of_memory(void)
 {
-    return (frl_error *)&out_of_memory;
+    return (frl_error *)sizeof(frl_error); // NOLINT(performance-no-int-to-ptr)
+}
+
+static bool is_allocated(const frl_error *error)
+{
+    return error && error != frl_out_of_memory();
 }
 
 /* An error that reads `before`, the formatted text, `separator`, `after`; or NULL. */
@@ -73,14 +77,15 @@ frl_error *frl_error_wrap(frl_error *error, const char *format, ...)
         return NULL;
     va_list arguments;
     va_start(arguments, format);
-    frl_error *longer = compose(error->code, "", ": ", error->message, format, arguments);
+    frl_error *longer =
+        compose(frl_error_code(error), "", ": ", frl_error_message(error), format, arguments);
     va_end(arguments);
     return succeed(error, longer);
 }
 
 frl_error *frl_error_append(frl_error *error, const char *format, ...)
 {
-    if (!error || error->is_static)
+    if (!is_allocated(error))
         return error;
     va_list arguments;
     va_start(arguments, format);
@@ -91,23 +96,23 @@ frl_error *frl_error_append(frl_error *error, const char *format, ...)
 
 frl_error *frl_error_recode(frl_error *error, frl_code from, frl_code to)
 {
-    if (error && !error->is_static && error->code == from)
+    if (is_allocated(error) && error->code == from)
         error->code = to;
     return error;
 }
 
 frl_code frl_error_code(const frl_error *error)
 {
-    return error ? error->code : FRL_OK;
+    return is_allocated(error) ? error->code : error ? FRL_ERROR_MEMORY : FRL_OK;
 }
 
 const char *frl_error_message(const frl_error *error)
 {
-    return error ? error->message : "no error";
+    return is_allocated(error) ? error->message : error ? "out of memory" : "no error";
 }
 
 void frl_error_free(frl_error *error)
 {
-    if (error && !error->is_static)
+    if (is_allocated(error))
         free(error);
 }
