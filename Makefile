@@ -56,11 +56,11 @@ $(call configure,build/$(1),$(2) -DCMAKE_TOOLCHAIN_FILE=cmake/$(triplet_$(1)).cm
 endef
 
 .NOTPARALLEL:
-.PHONY: deb wheel docs test-armhf footprint modelled test-tosa tosa-tools bench-tosa
-.PHONY: all demo install test test-full test-asan test-python-asan test-tsan test-aarch64 lint \
-        bench bench-transformers \
-        clean configure-native configure-aarch64 configure-armhf native aarch64 armhf \
-        aarch64-tests armhf-tests asan fuzzers test-fuzz fuzz test-avx512 performance
+.PHONY: all demo install deb wheel docs clean lint fuzz \
+        test test-full test-asan test-python-asan test-tsan test-avx512 test-aarch64 test-armhf \
+        test-tosa test-fuzz bench bench-transformers bench-tosa performance footprint modelled \
+        native asan fuzzers aarch64 armhf aarch64-tests armhf-tests tosa-tools \
+        configure-native configure-aarch64 configure-armhf
 
 all:
 	@scripts/install-packages build

@@ -204,6 +204,10 @@ FRL_API void frl_workload_set_attach(frl_workload *workload,
 FRL_FALLIBLE frl_error *frl_workload_constant(frl_workload *workload, const frl_tensor *constant,
                                               const void **data);
 
+/* For a float32 constant that the model stores quantised: that other constant, of the same shape,
+ * whose values frl_workload_constant gives too. Otherwise NULL. */
+FRL_API const frl_tensor *frl_tensor_quantised_source(const frl_tensor *constant);
+
 /* The same number, in every plan of a network, for the same constant. */
 FRL_API uint64_t frl_tensor_key(const frl_tensor *constant);
 /* Likewise for a layer's constants, types, scales and rescaling together, whatever its shapes. */
