@@ -4,8 +4,10 @@ KERNEL
     local float shared[GROUP];
     const int start = ROW_START;
 #if CENTRES
-    FOLD_ROW(float, sum, shared, real_add, 0, GET(X, at));
-    const float mean = sum / MEMBERS;
+    /* Summing distances from one of the values keeps a mean exact where the spread is small. */
+    const float pivot = GET(X, start);
+    FOLD_ROW(float, sum, shared, real_add, 0, GET(X, at) - pivot);
+    const float mean = pivot + sum / MEMBERS;
 #else
     const float mean = 0;
 #endif
