@@ -1,7 +1,7 @@
 /* From tensors to blocks of memory with lifetimes, and from those to places in a runner's buffers.
  */
-#include "runtime/plan.h"
 #include "runtime/lifetimes.h"
+#include "runtime/plan.h"
 #include "runtime/strategies.h"
 
 /* The tensor whose memory holds this one, through any view and import. */

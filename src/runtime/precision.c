@@ -1,5 +1,5 @@
-/* Layers rebuilt in another precision, between conversions. Under `precision=fp16` a layer takes its
- * inputs from before the conversions of its neighbours, so that only those at the borders stay. */
+/* Layers rebuilt in another precision, between conversions. Under `precision=fp16` a layer takes
+ * its inputs from before its neighbours' conversions, so that only those at the borders stay. */
 #include "graph/compose.h"
 #include "graph/edit.h"
 #include "runtime/plan.h"

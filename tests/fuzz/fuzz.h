@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../../cli/file.h"
-#include "../stress/drive.h"
+#include "drive.h"
+#include "file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -1,5 +1,5 @@
 /* NumPy's files, as the command reads them. */
-#include "../../cli/npy.h"
+#include "npy.h"
 
 #include "base/hash.h"
 #include "fuzz.h"

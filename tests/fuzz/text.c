@@ -1,8 +1,8 @@
 /* Text, as the command reads it for a tensor and for labels. A hash chooses the type and count. */
-#include "../../cli/classes.h"
-#include "../../cli/numbers.h"
 #include "base/hash.h"
+#include "classes.h"
 #include "fuzz.h"
+#include "numbers.h"
 
 static void read_numbers(const contents *file, uint64_t seed)
 {

@@ -1,8 +1,8 @@
 /* Recordings, as the command reads them. */
 #include <math.h>
 
-#include "../../cli/sound.h"
 #include "fuzz.h"
+#include "sound.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

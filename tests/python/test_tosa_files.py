@@ -108,6 +108,16 @@ def test_a_variable_is_written_in_a_loop_and_lasts_until_a_reset(backends):
     assert total_after(1) == 101
 
 
+def test_a_condition_whose_count_would_overflow_is_refused():
+    main, _, body = counting_loop()
+    condition = Block("condition")
+    count = condition.input(*ONE)
+    condition.giving(condition.op("GREATER", [count, count], ("bool", [2**30] * 3)))
+    with pytest.raises(ferrule.Error) as caught:
+        ferrule.load(file_of(main, condition, body))
+    assert caught.value.code == "limit"
+
+
 def branching(then_graph="then"):
     main, branches = Block(), [Block("then"), Block("else")]
     for block, name in zip(branches, ["ADD", "SUB"], strict=True):

@@ -298,5 +298,7 @@ frl_error *frl_tosa_while_rule(const tosa_op *op, tosa_shape *shape)
     if (condition->outputs.count != 1)
         return frl_tosa_illegal("cond_graph must have one output but has %zu",
                                 condition->outputs.count);
+    /* That block may not have been checked yet. */
+    FRL_TRY(frl_tosa_check_value(condition->outputs.items[0]));
     return check_condition(condition->outputs.items[0]);
 }
