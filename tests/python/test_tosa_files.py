@@ -118,6 +118,13 @@ def test_a_condition_whose_count_would_overflow_is_refused():
     assert caught.value.code == "limit"
 
 
+def test_a_declaration_gives_no_value():
+    main = Block()
+    declared = main.op("VARIABLE", [], ONE)
+    with pytest.raises(ferrule.Error, match="nothing gives its input"):
+        ferrule.load(file_of(main.giving(main.op("ADD", [main.input(*ONE), declared], ONE))))
+
+
 def branching(then_graph="then"):
     main, branches = Block(), [Block("then"), Block("else")]
     for block, name in zip(branches, ["ADD", "SUB"], strict=True):

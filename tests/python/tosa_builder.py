@@ -19,6 +19,7 @@ CODES = {
     "CUSTOM": 69,
     "COND_IF": 70,
     "WHILE_LOOP": 71,
+    "VARIABLE": 72,
     "VARIABLE_WRITE": 73,
     "VARIABLE_READ": 74,
 }

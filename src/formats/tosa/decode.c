@@ -309,6 +309,8 @@ static frl_error *decode_op(decoder *self, frl_flat_table table, tosa_op *op)
         op->location = frl_tosa_output(op)->name;
     if (op->code == TOSA_CONST || op->code == TOSA_CONST_SHAPE)
         return decode_constant(op);
+    if (op->code == TOSA_VARIABLE) /* it gives nothing: the tensor itself says that it is one */
+        return NULL;
     for (size_t i = 0; i < op->inputs.count; i++)
         frl_tosa_input(op, i)->use_count++;
     for (size_t i = 0; i < op->outputs.count; i++)
