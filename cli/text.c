@@ -15,16 +15,23 @@ static char *put_character(char *out, uint32_t code)
     return out;
 }
 
+static uint32_t unit_at(const contents *file, bool high_first, size_t i)
+{
+    if (i + 1 >= file->size)
+        return 0;
+    return (uint32_t)file->bytes[i + !high_first] << 8 | file->bytes[i + high_first];
+}
+
+/* Half of a surrogate pair becomes the replacement character. */
 static char *from_utf16(const contents *file, bool high_first, char *out)
 {
-    uint32_t pending = 0;
     for (size_t i = 0; i + 1 < file->size; i += 2) {
-        uint32_t unit = (uint32_t)file->bytes[i + !high_first] << 8 | file->bytes[i + high_first];
-        if (pending && unit >> 10 == 0x37)
-            unit = 0x10000 + ((pending & 0x3ff) << 10 | (unit & 0x3ff));
-        pending = unit >> 10 == 0x36 ? unit : 0;
-        if (!pending)
-            out = put_character(out, unit);
+        uint32_t code = unit_at(file, high_first, i);
+        if (code >> 10 == 0x36 && unit_at(file, high_first, i + 2) >> 10 == 0x37) {
+            i += 2;
+            code = 0x10000 + ((code & 0x3ff) << 10 | (unit_at(file, high_first, i) & 0x3ff));
+        }
+        out = put_character(out, code >> 11 == 0x1b ? 0xfffd : code);
     }
     return out;
 }

@@ -140,6 +140,25 @@ static bool workers_come(frl_pool *pool)
     return met;
 }
 
+typedef struct parent {
+    frl_runner *runner;
+    frl_pool *pool;
+    pid_t child;
+} parent;
+
+static void *fork_and_run(void *argument)
+{
+    parent *self = argument;
+    self->child = fork();
+    if (self->child != 0)
+        return NULL;
+    bool works = !run_residual(self->runner, 128, 128) && !run_residual(self->runner, 100, 90) &&
+                 workers_come(self->pool);
+    frl_runner_free(self->runner);
+    frl_pool_free(self->pool);
+    _exit(!works);
+}
+
 static void a_forked_child_restarts_the_workers(void **state)
 {
     frl_options *options = options_from("");
@@ -152,16 +171,13 @@ static void a_forked_child_restarts_the_workers(void **state)
     assert_ok(run_residual(runner, 128, 128));
     assert_true(workers_come(pool));
 
-    pid_t child = fork();
-    if (child == 0) {
-        bool works =
-            !run_residual(runner, 128, 128) && !run_residual(runner, 100, 90) && workers_come(pool);
-        frl_runner_free(runner);
-        frl_pool_free(pool);
-        _exit(!works);
-    }
+    /* From the newest thread: qemu 7.2 aborts if the child of any other starts one. */
+    parent self = {runner, pool};
+    pthread_t newest;
+    assert_int_equal(pthread_create(&newest, NULL, fork_and_run, &self), 0);
+    assert_int_equal(pthread_join(newest, NULL), 0);
     int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(waitpid(self.child, &status, 0), self.child);
     assert_int_equal(status, 0);
     assert_ok(run_residual(runner, 128, 128));
     frl_runner_free(runner);

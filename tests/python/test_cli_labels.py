@@ -58,6 +58,12 @@ def test_gaps_and_numbers_that_are_names(cli, labels, expected):
     assert ranked(cli, labels) == expected
 
 
+def test_half_of_a_surrogate_pair_is_replaced(cli):
+    labels = "a\ud83e\nb\udd9c\n\ud83ec\nd".encode("utf-16", "surrogatepass")
+    expected = labels.decode("utf-16", "replace").split()
+    assert ranked(cli, labels) == [expected[index] for index in (1, 3, 0, 2)]
+
+
 def test_numbering_from_one_is_said(cli):
     labels = numbered("{}. {}\n", first=1)
     assert ranked(cli, labels) == RANKED

@@ -112,6 +112,10 @@ SOUND = {
         {"interpolation": 2, "border": 1, "coordinates": 2, "channels_first": 0},
     ),
     "fourier": ([(3, 6, 2)], {"axis": 0, "reverse": 1}),
+    "recurrent": (
+        [(3, 2, 8), (8, 2), (2, 2), (2, 2), (8,), [2], (6,), (8,), (2, 2), (2,)],
+        {"cell": 3, "reverse": 1, "limits": [9, 5, 5], "epsilon": 1},
+    ),
     "attention": (
         [(2, 4, 3, 5), (2, 2, 6, 5), (2, 2, 6, 7), (3, 6)],
         {"alpha": 0.5, "causal": 1, "drop_nan": 1},
@@ -163,6 +167,9 @@ def random_operand(rng, shape, dtype):
 def random_layer(rng, op):
     shapes, sound = SOUND[op]
     dtype = pick(rng, COMMON_TYPES if rng.random() < 0.7 else list(TYPES))
+    if op == "recurrent":  # with so many operands, few trials would be sound otherwise
+        shapes = shapes[: pick(rng, [4, 4, 5, 6, 8, 10])]
+        dtype = pick(rng, [dtype, *[np.dtype("float32")] * 3])
     operands = [random_operand(rng, shape, dtype) for shape in shapes]
     if op == "select":
         operands[0] = rng.random(shapes[0]) < 0.5
