@@ -146,12 +146,25 @@ typedef struct parent {
     pid_t child;
 } parent;
 
+/* ThreadSanitizer tells threads by their stacks, and does not know that the parent's are gone. */
+static void avoid_old_stacks(void)
+{
+    pthread_attr_t settings;
+    size_t bytes = 0;
+    pthread_getattr_default_np(&settings);
+    pthread_attr_getstacksize(&settings, &bytes);
+    pthread_attr_setstacksize(&settings, 2 * bytes);
+    pthread_setattr_default_np(&settings);
+    pthread_attr_destroy(&settings);
+}
+
 static void *fork_and_run(void *argument)
 {
     parent *self = argument;
     self->child = fork();
     if (self->child != 0)
         return NULL;
+    avoid_old_stacks();
     bool works = !run_residual(self->runner, 128, 128) && !run_residual(self->runner, 100, 90) &&
                  workers_come(self->pool);
     frl_runner_free(self->runner);
