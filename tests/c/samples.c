@@ -95,3 +95,11 @@ frl_error *run_residual(frl_runner *runner, int64_t height, int64_t width)
     free(x);
     return error;
 }
+
+void assert_options_refused(const char *settings, const char *words)
+{
+    frl_options *options = options_from(settings);
+    frl_runner *runner = NULL;
+    assert_error(try_runner(residual(1, 1), options, &runner), FRL_ERROR_OPTION, words);
+    frl_options_free(options);
+}

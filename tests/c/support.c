@@ -1,7 +1,6 @@
 #include "support.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 void check_ok(frl_error *error, const char *file, int line)
@@ -38,28 +37,6 @@ frl_options *options_from(const char *settings)
         assert_ok(frl_options_set(options, key, equals + 1));
     }
     return options;
-}
-
-static void *counted_allocate(void *user, size_t bytes, size_t alignment)
-{
-    ledger *counts = user;
-    void *memory = NULL;
-    if (++counts->allocations == counts->failing || posix_memalign(&memory, alignment, bytes))
-        return NULL;
-    counts->live++;
-    return memset(memory, 0xcd, bytes);
-}
-
-static void counted_release(void *user, void *memory)
-{
-    ((ledger *)user)->live--;
-    free(memory);
-}
-
-void count_allocations(frl_options *options, ledger *counts)
-{
-    frl_options_set_allocator(options, &(frl_allocator){sizeof(frl_allocator), counts,
-                                                        counted_allocate, counted_release});
 }
 
 frl_error *try_runner(frl_graph *graph, const frl_options *options, frl_runner **runner)

@@ -11,6 +11,7 @@
 #include <cmocka.h>
 
 #include "ferrule/backend.h"
+#include "ledger.h"
 
 #define assert_ok(call) check_ok(call, __FILE__, __LINE__)
 /* The call fails with that code, and its message contains `words`. */
@@ -21,15 +22,6 @@ void check_error(frl_error *error, frl_code code, const char *words, const char 
 
 /* Options from "key=value key=value". */
 frl_options *options_from(const char *settings);
-
-/* An allocator that counts, and fails the allocation numbered `failing`, from 1, if that is set. */
-typedef struct ledger {
-    atomic_size_t allocations;
-    atomic_size_t live;
-    size_t failing;
-} ledger;
-
-void count_allocations(frl_options *options, ledger *counts);
 
 /* Makes a runner, or only tries to. The runner alone then keeps its network and model alive. */
 frl_error *try_runner(frl_graph *graph, const frl_options *options, frl_runner **runner);

@@ -5,13 +5,6 @@
 
 #include "samples.h"
 
-enum {
-    SIDE = 4,
-    PIXELS = SIDE * SIDE,
-    COUNT = PIXELS * CHANNELS,
-    BYTES = COUNT * sizeof(float)
-};
-#define SHAPE FRL_INTS(1, SIDE, SIDE, CHANNELS)
 #define WITH_NPU "plugins=" PLUGINS "/npu.so "
 
 static void count_warning(void *count, frl_severity severity, const char *message)

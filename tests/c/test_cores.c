@@ -12,7 +12,7 @@
 #include "samples.h"
 
 enum {
-    SIDE = 128,
+    LONG_SIDE = 128,
     MOST_RUNS = 20000
 };
 
@@ -114,11 +114,11 @@ static void a_run_keeps_to_the_listed_cores_and_gives_the_caller_back(void **sta
     watch watcher = {gettid(), only_the_last(before, &last)};
     char settings[64];
     snprintf(settings, sizeof settings, "threads=3 cpu.affinity=%d,%d-%d", last, last, last);
-    frl_runner *runner = runner_for(residual(SIDE, SIDE), settings);
+    frl_runner *runner = runner_for(residual(LONG_SIDE, LONG_SIDE), settings);
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, watch_cores, &watcher), 0);
     for (size_t run = 0; run < MOST_RUNS && !atomic_load(&watcher.has_seen); run++)
-        assert_ok(run_residual(runner, SIDE, SIDE));
+        assert_ok(run_residual(runner, LONG_SIDE, LONG_SIDE));
     atomic_store(&watcher.is_over, true);
     pthread_join(thread, NULL);
     assert_true(atomic_load(&watcher.has_seen));
@@ -129,26 +129,18 @@ static void a_run_keeps_to_the_listed_cores_and_gives_the_caller_back(void **sta
 
 static void a_bad_list_of_cores_is_refused(void **state)
 {
-    static const char *const cases[][2] = {
-        {"cpu.affinity=big", "such as 0,4-7, not 'big'"},
-        {"cpu.affinity=0,", "not '0,'"},
-        {"cpu.affinity=3-1", "not '3-1'"},
-        {"cpu.affinity=0-99999999999999999999", "such as"},
-        {"cpu.affinity=1023", "cannot use core 1023"},
-    };
-    for (size_t i = 0; i < FRL_COUNT_OF(cases); i++) {
-        frl_options *options = options_from(cases[i][0]);
-        frl_runner *runner = NULL;
-        assert_error(try_runner(residual(1, 1), options, &runner), FRL_ERROR_OPTION, cases[i][1]);
-        frl_options_free(options);
-    }
+    assert_options_refused("cpu.affinity=big", "such as 0,4-7, not 'big'");
+    assert_options_refused("cpu.affinity=0,", "not '0,'");
+    assert_options_refused("cpu.affinity=3-1", "not '3-1'");
+    assert_options_refused("cpu.affinity=0-99999999999999999999", "such as");
+    assert_options_refused("cpu.affinity=1023", "cannot use core 1023");
 }
 
 /* A worker that never slept would use all the time that it was given. */
 static void an_idle_network_uses_no_processor_time(void **state)
 {
-    frl_runner *runner = runner_for(residual(SIDE, SIDE), "threads=3");
-    assert_ok(run_residual(runner, SIDE, SIDE));
+    frl_runner *runner = runner_for(residual(LONG_SIDE, LONG_SIDE), "threads=3");
+    assert_ok(run_residual(runner, LONG_SIDE, LONG_SIDE));
     bool is_idle = false;
     for (int tries = 0; tries < 20 && !is_idle; tries++) {
         const clock_t start = clock();

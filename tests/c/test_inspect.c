@@ -5,11 +5,7 @@
 #include "ferrule/inspect.h"
 #include "samples.h"
 
-enum {
-    PIXELS = 6
-};
-
-static const int64_t dims[] = {1, 2, 3, CHANNELS};
+static const int64_t dims[] = {1, SIDE, SIDE, CHANNELS};
 
 static void ignore(void *user, const char *text, size_t length)
 {
@@ -18,7 +14,7 @@ static void ignore(void *user, const char *text, size_t length)
 static frl_error *compare_and_save(frl_comparison *comparison, const frl_options *against,
                                    const char *path)
 {
-    static const float zeros[PIXELS * CHANNELS];
+    static const float zeros[COUNT];
     FRL_TRY(frl_comparison_run(comparison, against));
     assert_false(frl_comparison_differs(comparison));
     assert_true(frl_comparison_output(comparison, 0)->error == 0);
@@ -35,7 +31,7 @@ static frl_error *compare_and_save(frl_comparison *comparison, const frl_options
     FRL_TRY(frl_model_open(path, against, &model));
     const frl_tensor *example =
         frl_graph_input_metadata(frl_model_graph(model, 0), 0, FRL_METADATA_EXAMPLE);
-    assert_int_equal(frl_tensor_count(example), PIXELS * CHANNELS);
+    assert_int_equal(frl_tensor_count(example), COUNT);
     frl_model_free(model);
     return NULL;
 }
@@ -82,7 +78,7 @@ static void each_allocation_may_fail(void **state)
     assert_ok(frl_graph_create(options, &graph));
     build_residual(graph, dims[1], dims[2]);
     assert_ok(try_runner(graph, options, &runner));
-    float x[PIXELS * CHANNELS];
+    float x[COUNT];
     fill_floats(x, FRL_COUNT_OF(x), 1);
     assert_ok(frl_runner_set_input(runner, 0, FRL_FLOAT32, 4, dims, x));
     assert_ok(inspect(runner, against, path));

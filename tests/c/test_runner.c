@@ -5,14 +5,6 @@
 
 #include "samples.h"
 
-enum {
-    SIDE = 4,
-    PIXELS = SIDE * SIDE,
-    COUNT = PIXELS * CHANNELS,
-    BYTES = COUNT * sizeof(float)
-};
-#define SHAPE FRL_INTS(1, SIDE, SIDE, CHANNELS)
-
 static frl_runner *counted_runner(frl_graph *graph, const char *settings, ledger *counts)
 {
     frl_options *options = options_from(settings);
@@ -330,19 +322,11 @@ static void a_callers_strategy_is_used_and_checked(void **state)
 
 static void options_are_checked_and_the_nearest_suggested(void **state)
 {
-    static const char *const cases[][2] = {
-        {"backends=rfe", "unknown backend 'rfe'; did you mean 'ref'?"},
-        {"backends=,", "empty"},
-        {"cpu.is=avx2", "did you mean 'cpu.isa'?"},
-        {"shape.z=1x2x2x8", "no input 'z'; did you mean 'x'?"},
-        {"signature=mian", "did you mean 'main'?"},
-    };
-    for (size_t i = 0; i < FRL_COUNT_OF(cases); i++) {
-        frl_options *options = options_from(cases[i][0]);
-        frl_runner *runner = NULL;
-        assert_error(try_runner(residual(1, 1), options, &runner), FRL_ERROR_OPTION, cases[i][1]);
-        frl_options_free(options);
-    }
+    assert_options_refused("backends=rfe", "unknown backend 'rfe'; did you mean 'ref'?");
+    assert_options_refused("backends=,", "empty");
+    assert_options_refused("cpu.is=avx2", "did you mean 'cpu.isa'?");
+    assert_options_refused("shape.z=1x2x2x8", "no input 'z'; did you mean 'x'?");
+    assert_options_refused("signature=mian", "did you mean 'main'?");
     frl_options *options = options_from("");
     assert_error(frl_options_set(options, "optimize", "1"), FRL_ERROR_OPTION, "mean 'optimise'?");
     assert_error(frl_options_set(options, "rounding", "up"), FRL_ERROR_OPTION, "float or fixed");

@@ -117,13 +117,22 @@ uint8_t saturated(double whole, frl_cpu_range range)
     return (uint8_t)(int)fmin(fmax(whole + range.zero, range.least), range.most);
 }
 
+/* Double rounding is written as its two steps: ties upward, and then ties away from zero. */
+int64_t scaled_by_integers(int64_t value, frl_cpu_scale by, frl_rounding rounding)
+{
+    const int64_t product = value * by.multiplier;
+    if (rounding == FRL_ROUNDING_SINGLE || by.shift <= 31)
+        return (product + (INT64_C(1) << (by.shift - 1))) >> by.shift;
+    const int64_t high = (product + (1 << 30)) >> 31;
+    const int64_t size = (llabs(high) + (INT64_C(1) << (by.shift - 32))) >> (by.shift - 31);
+    return high < 0 ? -size : size;
+}
+
 uint8_t rescaled(int64_t value, frl_cpu_scale by, frl_rounding rounding, frl_cpu_range range)
 {
     if (rounding == FRL_ROUNDING_FLOAT)
         return saturated(nearbyintf((float)value * by.scale), range);
-    const frl_multiplier fixed = {by.multiplier, by.shift};
-    return saturated((double)frl_rescale_fixed(value, fixed, rounding == FRL_ROUNDING_DOUBLE),
-                     range);
+    return saturated((double)scaled_by_integers(value, by, rounding), range);
 }
 
 float clamped(double value, float least, float most)

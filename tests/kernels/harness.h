@@ -66,6 +66,7 @@ static inline size_t span_of(size_t rows, size_t columns, size_t stride)
     return (rows - 1) * stride + columns;
 }
 
+int64_t scaled_by_integers(int64_t value, frl_cpu_scale by, frl_rounding rounding);
 /* The stored value for an exact integer, by the formula of frl_rounding. */
 uint8_t rescaled(int64_t value, frl_cpu_scale by, frl_rounding rounding, frl_cpu_range range);
 uint8_t saturated(double whole, frl_cpu_range range);

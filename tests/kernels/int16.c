@@ -1,5 +1,4 @@
 /* The kernels for 16-bit values. */
-#include "base/fixed_point.h"
 #include "harness.h"
 
 static const frl_cpu_range whole_range = {0, INT16_MIN, INT16_MAX};
@@ -31,10 +30,8 @@ static void check_weigh(trial *t)
 
 static int16_t rescaled_long(int64_t sum, frl_cpu_scale by, frl_rounding rounding)
 {
-    const frl_multiplier fixed = {by.multiplier, by.shift};
-    const int64_t scaled = rounding == FRL_ROUNDING_FLOAT
-                               ? llrintf((float)sum * by.scale)
-                               : frl_rescale_fixed(sum, fixed, rounding == FRL_ROUNDING_DOUBLE);
+    const int64_t scaled = rounding == FRL_ROUNDING_FLOAT ? llrintf((float)sum * by.scale)
+                                                          : scaled_by_integers(sum, by, rounding);
     return (int16_t)frl_clamp(scaled, INT16_MIN, INT16_MAX);
 }
 
@@ -51,9 +48,11 @@ static void check_long_sums(trial *t)
     int64_t *bias = new_output(t, count * sizeof *bias);
     int16_t *expected = new_output(t, bytes);
     for (size_t column = 0; column < count; column++) {
-        const frl_cpu_scale by = draw_scale(t, 1, 24);
+        frl_cpu_scale by = draw_scale(t, 1, 24);
         const int64_t reach = (int64_t)(30000 / by.scale);
         const int64_t most = FRL_MIN(reach / 256, INT32_MAX);
+        if (reach > 1 << 30) /* as the builder does, so that the product fits in 64 bits */
+            by = (frl_cpu_scale){by.scale, by.multiplier >> 16, by.shift - 16};
         frl_cpu_columns_set_scale(columns, column, by);
         bias[column] = draw(t, -reach, reach);
         for (size_t i = column; i < rows * count; i += count) {

@@ -1,5 +1,4 @@
 /* Elementwise kernels. */
-#include "base/fixed_point.h"
 #include "harness.h"
 
 enum {
@@ -81,9 +80,8 @@ static frl_cpu_scale scale_at(const frl_cpu_math *math, size_t index)
 
 static int64_t scaled_operand(const frl_cpu_math *math, size_t index, int64_t centred)
 {
-    const frl_multiplier by = {math->multipliers[index], math->shifts[index]};
-    return frl_rescale_fixed(centred * (1 << math->left_shift), by,
-                             math->rounding == FRL_ROUNDING_DOUBLE);
+    return scaled_by_integers(centred * (1 << math->left_shift), scale_at(math, index),
+                              math->rounding);
 }
 
 static uint8_t byte_result(int kind, const frl_cpu_math *math, const uint8_t *a, const uint8_t *b)

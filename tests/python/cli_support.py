@@ -18,13 +18,13 @@ class Command:
         self.build_dir = build_dir
         self.folder = folder
 
-    def __call__(self, *words, status=0, **settings):
+    def __call__(self, *words, status=0, timeout=600, **settings):
         result = subprocess.run(
             [self.program, *map(str, words)],
             cwd=self.folder,
             capture_output=True,
             encoding="utf-8",
-            timeout=600,
+            timeout=timeout,
             check=False,
             **settings,
         )

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from checkout import BUILD
+
 BACKEND_LISTS = ["ref", "cpu,ref"]
 # The test_*_pitfalls.py files also run on these. One may be a pytest.param, to give it marks.
 PITFALL_LISTS = [
@@ -66,7 +67,7 @@ def backends(request):
 @pytest.fixture(scope="session")
 def build_dir():
     """The build tree under test, which holds the command line, the library and test plug-ins."""
-    return Path(os.environ.get("FERRULE_BUILD") or ROOT / "build").resolve()
+    return BUILD
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from environments import CACHE, ROOT, python_with, without
+from checkout import ROOT
+from environments import CACHE, python_with, without
 
 Feeds = dict[str, NDArray[Any]]
 

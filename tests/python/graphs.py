@@ -12,16 +12,15 @@ array or a `Quantised` as a constant, and binds an attribute that is given a ten
 import ctypes
 import functools
 import json
-import os
 import re
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
-from pathlib import Path
 from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-ROOT = Path(__file__).resolve().parents[2]
+from checkout import BUILD, ROOT
+
 HEADERS = "".join(
     (ROOT / "include/ferrule" / name).read_text() for name in ("ferrule.h", "graph.h")
 )
@@ -67,8 +66,7 @@ def c_type(declaration):
 @functools.cache
 def library():
     """libferrule, with each function's types as the headers declare them."""
-    build = Path(os.environ.get("FERRULE_BUILD") or ROOT / "build")
-    loaded = ctypes.CDLL(str(build.resolve() / "libferrule.so"))
+    loaded = ctypes.CDLL(str(BUILD / "libferrule.so"))
     pattern = r"^FRL_(?:API|FALLIBLE) ([\w *]+?)(frl_\w+)\(([^)]*)\);"
     for result, name, parameters in re.findall(pattern, HEADERS, re.MULTILINE):
         if hasattr(loaded, name):

@@ -7,14 +7,13 @@ type shows each function, type, member and numeric macro. What is only added doe
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from checkout import ROOT
 from graphs import Graph
 
-ROOT = Path(__file__).resolve().parents[2]
 RELEASES = sorted(path for path in (ROOT / "tests/abi").iterdir() if path.is_dir())
 MAY_RISE = {"FRL_BACKEND_ABI", "FRL_LAYER_VERSION"}
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

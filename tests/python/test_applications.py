@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+from checkout import ROOT
 from corpus import model_path
-from environments import ROOT, python_with
+from environments import python_with
 
-pytestmark = [pytest.mark.full, pytest.mark.unsanitised]
+pytestmark = [pytest.mark.full, pytest.mark.as_shipped]
 
 TEXT = ["Ferrule reads this line", "and 1234567890 as well"]
 

@@ -1,13 +1,13 @@
-"""Builds the LSTMs of docs/armnn-layers.md, and runs each on `ref` and on `cpu` alone."""
+"""Builds the LSTMs of docs/armnn-layers.md, and runs each on each backend alone."""
 
 import itertools
 
 import numpy as np
 import pytest
 
+from armnn_rows import Recorder, names_in, rows_under
 from graphs import Quantised
 from layer_oracles import assert_close, quantise
-from test_armnn_layers import Recorder, names_in, rows_under
 
 ROWS = rows_under("The LSTMs")
 BATCH, DEPTH, UNITS = 3, 5, 19
@@ -19,7 +19,10 @@ OPTIONS = [
     for chosen in itertools.combinations(["cifg", "peephole", "projection", "norm"], count)
 ]
 
-pytestmark = pytest.mark.parametrize("backend", ["ref", "cpu"])
+on_the_processor = pytest.mark.parametrize("backend", ["ref", "cpu"])
+everywhere = pytest.mark.parametrize(
+    "backend", ["ref", "cpu", pytest.param("opencl", marks=pytest.mark.full)]
+)
 
 
 def sigmoid(x):
@@ -100,23 +103,25 @@ class Lstm:
         )
 
 
-def run(row, g, outputs, backend):
+def run(row, g, outputs):
     assert g.used == names_in(ROWS[row])
-    return g.run(*outputs, backends=backend)
+    return g.run(*outputs)
 
 
+@everywhere
 def test_lstm(backend):
     for options in OPTIONS:
-        g, lstm = Recorder(), Lstm(options, 1)
+        g, lstm = Recorder(backend), Lstm(options, 1)
         built = lstm.build(g, g.layer("unsqueeze", lstm.x[0], axes=0))
-        for pair in zip(run("Lstm", g, built, backend), lstm.expected(CLIPS), strict=True):
+        for pair in zip(run("Lstm", g, built), lstm.expected(CLIPS), strict=True):
             assert_close(*pair, 1e-4)
 
 
 @pytest.mark.parametrize("variant", ["", ": int8 weights"])
+@everywhere
 def test_sequence_lstm(backend, variant):
     for options in OPTIONS:
-        g, lstm = Recorder(), Lstm(options, 4)
+        g, lstm = Recorder(backend), Lstm(options, 4)
 
         def matrix(weights, g=g):
             stored = Quantised(bytes_of(weights, 1 / 128), 1 / 128)
@@ -124,7 +129,7 @@ def test_sequence_lstm(backend, variant):
 
         x = g.layer("transpose", lstm.x.swapaxes(0, 1), permutation=[1, 0, 2])
         y = g.layer("transpose", lstm.build(g, x, matrix)[0], permutation=[1, 0, 2])
-        (actual,) = run("UnidirectionalSequenceLstm" + variant, g, [y], backend)
+        (actual,) = run("UnidirectionalSequenceLstm" + variant, g, [y])
         assert_close(actual, lstm.expected(CLIPS)[0].swapaxes(0, 1), 1e-4)
 
 
@@ -138,10 +143,11 @@ def assert_near(actual, real, bits, zero_point=0):
     assert np.abs(np.int64(actual) - wanted).max() <= 2 << (bits - 7)
 
 
+@on_the_processor
 def test_q_lstm(backend):
     """Bytes have 7 bits of fraction, the cell 11, and a gate's sum 12."""
     for options in OPTIONS:
-        g, lstm = Recorder(), Lstm(options, 1)
+        g, lstm = Recorder(backend), Lstm(options, 1)
         normalises = lstm.norm is not None
         x = g.layer("unsqueeze", stored(lstm.x[0], np.int8, 7), axes=0)
         bias = None if normalises else stored(lstm.bias, np.int32, 14)
@@ -161,14 +167,15 @@ def test_q_lstm(backend):
             scales=2.0
             ** np.repeat([12 - 14, 12 - 14, 12 - 25, 12 - 14, 7 - 30, -7], [4] * 4 + [1] * 2),
         )
-        _, hidden, cell = run("QLstm", g, built, backend)
+        _, hidden, cell = run("QLstm", g, built)
         _, real_hidden, real_cell = lstm.expected([np.inf] * 3)
         assert_near(hidden, real_hidden, 7)
         assert_near(cell, real_cell, 11)
 
 
+@on_the_processor
 def test_quantized_lstm(backend):
-    g, lstm = Recorder(), Lstm(set(), 1)
+    g, lstm = Recorder(backend), Lstm(set(), 1)
 
     def unsigned(values):
         return Quantised(stored(values + 1, np.uint8, 7), 2.0**-7, 128)
@@ -192,7 +199,7 @@ def test_quantized_lstm(backend):
     squashed = g.layer("unary", cell, function="tanh", **shorts(15))
     product = g.layer("binary", output, squashed, function="mul")
     hidden = g.layer("rescale", product, dtype=np.uint8, scale=2.0**-7, zero_point=128)
-    hidden, cell = run("QuantizedLstm", g, [hidden, cell], backend)
+    hidden, cell = run("QuantizedLstm", g, [hidden, cell])
     _, real_hidden, real_cell = lstm.expected([np.inf] * 3)
     assert_near(hidden, real_hidden, 7, 128)
     assert_near(cell, real_cell, 11)

@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from checkout import ROOT
+
 PAGES = ["README.md", "docs/performance.md"]
 
 

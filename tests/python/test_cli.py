@@ -4,12 +4,12 @@ import os
 import re
 import resource
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
+from checkout import ROOT
 from corpus import PHOTOS, model_path
 
 COMMANDS = ["run", "info", "bench", "explain", "backends"]
@@ -127,6 +127,7 @@ def test_a_failed_write_keeps_the_earlier_outputs(cli):
         *("run", model, "--shape", "b=100000", "--seed", 1, "-o", "out"),
         status=1,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
+        env=os.environ | {"GCOV_PREFIX": str(cli.folder)},  # the limit would cut its files too
     )
     assert "out/output_1.npy: cannot write" in result.stderr
     assert {path: path.read_bytes() for path in (cli.folder / "out").iterdir()} == before
@@ -233,7 +234,7 @@ def test_the_installed_command_finds_its_library(cli):
 
 
 def test_the_man_page_has_every_command_and_flag(cli):
-    page = (Path(__file__).resolve().parents[2] / "cli/ferrule.1").read_text().replace("\\-", "-")
+    page = (ROOT / "cli/ferrule.1").read_text().replace("\\-", "-")
     listed = cli("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
     commands = re.findall(r"^  ([a-z-]+)", listed, re.MULTILINE)
     assert re.findall(r"^\.SS (.*)", page, re.MULTILINE) == commands

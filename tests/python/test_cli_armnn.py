@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from corpus import inputs, model_path
-from test_python_api import two_by_two
+from onnx_samples import two_by_two
 from tflite_builder import Model, Scale, Spec
 
 TWO = ["-m", "two.onnx", "-s", "1,2:1,2"]

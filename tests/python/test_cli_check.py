@@ -3,11 +3,10 @@
 import os
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
-HERE = Path(__file__).parent
+from checkout import ROOT
 
 
 def check_planted(cli, name, fault, *flags, status=3):
@@ -19,11 +18,22 @@ def check_rescale(cli, name, fault, *flags, status=3):
     return check_planted(cli, name, fault, "--layer", "rescale", *flags, status=status)
 
 
-@pytest.mark.parametrize("backend", ["ref", "cpu", "tosa"])
-def test_built_in_backends_pass_and_claim_what_is_pinned(cli, backend):
+@pytest.mark.parametrize(
+    ("backend", "flags"),
+    [
+        ("ref", ""),
+        ("cpu", ""),
+        ("tosa", ""),
+        pytest.param("opencl", "--cases 3 --timeout 120", marks=pytest.mark.full),
+    ],
+)
+def test_built_in_backends_pass_and_claim_what_is_pinned(cli, backend, flags):
     """After changing what a backend claims, run this with FERRULE_UPDATE_PINS=1."""
-    table = cli("backends", "--check", backend).stdout.split("\n\n")[0] + "\n"
-    pinned = HERE.parent / "check_counts" / f"{backend}.txt"
+    table = (
+        cli("backends", "--check", backend, *flags.split(), timeout=None).stdout.split("\n\n")[0]
+        + "\n"
+    )
+    pinned = ROOT / "tests/check_counts" / f"{backend}.txt"
     if os.environ.get("FERRULE_UPDATE_PINS"):
         pinned.write_text(table)
     assert table == pinned.read_text()
@@ -51,7 +61,7 @@ def test_cpu_passes_many_more_cases(cli, flags):
 
 
 def test_every_layer_that_is_offered_has_a_generator(cli):
-    header = (HERE.parents[1] / "include/ferrule/graph.h").read_text()
+    header = (ROOT / "include/ferrule/graph.h").read_text()
     listing = header.split("enum frl_op {")[1].split("} frl_op;")[0]
     # A comment lies above its layer or beside it.
     rows = re.findall(r"(?:/\*((?:(?!\*/).)*)\*/\s*)?FRL_OP_(\w+) =\s+\d+,([^\n]*)", listing, re.S)

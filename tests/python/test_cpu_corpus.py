@@ -5,7 +5,7 @@ import pytest
 
 import ferrule
 from corpus import PICTURE_MODELS, QUANTISED_MODELS, inputs, model_path, relative_error
-from test_cpu_layers import levels
+from cpu_levels import levels
 
 SMALL = ["kws_dscnn_i8.tflite", "mnist_f32.onnx", "mobilenet_v1_025_224_u8.tflite"]
 MODELS = [

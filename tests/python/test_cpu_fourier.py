@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from corpus import relative_error
+from cpu_levels import levels
 from graphs import Graph
-from test_cpu_layers import levels
 
 LENGTHS = [2, 3, 4, 6, 8, 15, 16, 49, 62, 128, 400, 1024]
 

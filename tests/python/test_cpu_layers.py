@@ -5,13 +5,12 @@ and its output part of one, so that kernels meet strided rows, and elementwise l
 so that they are fused. Integers must have ref's bits.
 """
 
-import functools
-
 import numpy as np
 import pytest
 
 from corpus import relative_error
-from graphs import Error, Graph, Quantised
+from cpu_levels import levels
+from graphs import Graph, Quantised
 
 FLOAT = np.float32
 BYTES = (np.int8, np.uint8)
@@ -21,25 +20,6 @@ FUNCTIONS = (
     *("abs", "neg", "square", "exp", "tanh", "erf", "sigmoid", "silu", "gelu", "gelu_tanh"),
     *("hard_swish", "hard_sigmoid", "leaky_relu", "elu", "linear"),
 )
-
-
-def identity_model():
-    graph = Graph()
-    return graph.finish(graph.layer("clamp", graph.input(np.ones(1, FLOAT)), min=0))
-
-
-@functools.cache
-def levels():
-    """Those that this build and this processor both have."""
-    found = []
-    for level in ("portable", "avx2", "avx512", "neon", "fp16", "dotprod", "i8mm"):
-        try:
-            identity_model().runner("cpu", **{"cpu.isa": level})
-            found.append(level)
-        except Error as error:
-            if level == "portable" or "cpu.isa" not in str(error):
-                raise
-    return found
 
 
 class Case:

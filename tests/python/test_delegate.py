@@ -11,10 +11,10 @@ from ai_edge_litert import interpreter as litert
 import ferrule
 import tflite_oracle as oracle
 from corpus import TFLITE_MODELS, inputs, model_path
-from test_tflite_operators import GENERATORS, prepared
-from test_tflite_weights import INDEX_LISTS, mostly_zeros, product_model, sparse_constant
 from tflite_builder import VALID, Model, Scale, Spec, options
 from tflite_checks import as_pairs, assert_matches
+from tflite_operators import GENERATORS, prepared
+from tflite_samples import INDEX_LISTS, mostly_zeros, product_model, sparse_constant
 
 FLOATS = Spec(np.float32)
 STRICT = {"disable-tflite-runtime-fallback": "true"}

@@ -1,15 +1,15 @@
 import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
 from sklearn.datasets import load_digits
 
 import ferrule
+from checkout import ROOT
 from corpus import relative_error
 
-DEMO = Path(__file__).resolve().parents[2] / "demo"
+DEMO = ROOT / "demo"
 
 
 def test_the_demo_names_its_picture(build_dir):

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from checkout import ROOT
 from corpus import PHOTOS, model_path, samples
-from environments import ROOT, python_with, without
+from environments import python_with, without
 
 # Runs a command in a network of its own, which has nothing but loopback.
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -35,7 +36,7 @@ def isolation():
 
 
 @pytest.mark.full
-@pytest.mark.unsanitised
+@pytest.mark.as_shipped
 def test_ray_scores_a_folder(corpus, tmp_path):
     photos = tmp_path / "photos"
     photos.mkdir()

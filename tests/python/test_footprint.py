@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-pytestmark = pytest.mark.unsanitised
+pytestmark = pytest.mark.as_shipped
 
 
 def test_the_stripped_library_is_at_most_two_mebibytes(build_dir, tmp_path):

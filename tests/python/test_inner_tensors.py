@@ -2,25 +2,9 @@
 
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
 
 import ferrule
-
-X = np.arange(-12, 12, dtype=np.float32).reshape(1, 2, 3, 4)
-MIXED = np.stack([X[:, 0] + 2 * X[:, 1], 3 * X[:, 0] + 4 * X[:, 1]], 1)
-INNER = {"mixed": MIXED, "../a\nb": np.maximum(MIXED, 0)}
-
-
-def mixer(cli):
-    """The passes fold its ReLU into its convolution, which they make channels-last."""
-    weights = numpy_helper.from_array(np.float32([1, 2, 3, 4]).reshape(2, 2, 1, 1), "w")
-    nodes = [
-        helper.make_node("Conv", ["x", "w"], ["mixed"], "mixer"),
-        helper.make_node("Relu", ["mixed"], ["../a\nb"]),
-        helper.make_node("Neg", ["../a\nb"], ["y"]),
-    ]
-    ports = [("x", np.float32, X.shape)], [("y", np.float32, X.shape)]
-    return cli.folder / cli.model(nodes, *ports, [weights])
+from onnx_samples import INNER, MIXED, X, mixer
 
 
 @pytest.fixture

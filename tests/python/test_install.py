@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 
 import tflite_oracle as oracle
+from checkout import DIGITS, ROOT
 from corpus import inputs, model_path
-from environments import ROOT, without
+from environments import without
 
-pytestmark = pytest.mark.unsanitised
+pytestmark = pytest.mark.as_shipped
 
 MOBILENET = "mobilenet_v2_224_u8.tflite"
 MACAW = 89
@@ -126,19 +127,23 @@ def test_the_deb(build_dir, corpus, tmp_path):
         assert (usr / "lib" / name).exists()
 
 
+def repository_of_the_working_tree(folder):
+    made = shutil.ignore_patterns(".*", "build", "dist", "__pycache__")
+    shutil.copytree(ROOT, folder, ignore=made)
+    git = ["git", "-c", "user.name=Ferrule", "-c", "user.email=ferrule@invalid"]
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Everything"]):
+        run(*git, *words, cwd=folder)
+    return f"git+{folder.as_uri()}"
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_pip_installs_a_package_that_stands_alone(build_dir, corpus, tmp_path, source):
+def test_pip_builds_from_git_a_wheel_that_stands_alone(build_dir, corpus, tmp_path):
     """A plug-in, built elsewhere, must bind to the wheel's copy of the library."""
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
     python = tmp_path / "venv/bin/python"
-    if source == "wheel":
-        run(python, "-m", "pip", "wheel", "--no-deps", ROOT, cwd=tmp_path)
-        (package,) = tmp_path.glob("ferrule-*-cp311-abi3-*.whl")
-    elif (ROOT / ".git").exists():
-        package = f"git+{ROOT.as_uri()}"
-    else:
-        pytest.skip("this is not a git checkout")
+    source = repository_of_the_working_tree(tmp_path / "source")
+    run(python, "-m", "pip", "wheel", "--no-deps", source, cwd=tmp_path)
+    (package,) = tmp_path.glob("ferrule-*-cp311-abi3-*.whl")
     run(python, "-m", "pip", "install", package, cwd=tmp_path)
 
     script = """if True:
@@ -191,7 +196,7 @@ def test_backends_and_formats_can_be_left_out(corpus, tmp_path):
     run("cmake", "-G", "Ninja", "-S", ROOT, "-DFERRULE_WERROR=ON", *settings, cwd=tmp_path)
     run("cmake", "--build", ".", cwd=tmp_path)
     assert not (tmp_path / "libferrule_delegate.so").exists()
-    demo = ["./ferrule", "run", ROOT / "demo/digits.onnx"]
+    demo = ["./ferrule", "run", DIGITS]
     assert re.search(r"^backends +ref", run(*demo, cwd=tmp_path), re.M)
     with pytest.raises(AssertionError, match="unknown backend 'cpu'"):
         run(*demo, "-b", "cpu", cwd=tmp_path)

@@ -7,9 +7,10 @@ from ai_edge_litert import interpreter as theirs
 import ferrule
 from corpus import TFLITE_MODELS, inputs, model_path
 from ferrule import litert as ours
-from test_python_api import two_by_two
+from onnx_samples import two_by_two
 from tflite_builder import Model, Spec, options
 from tflite_checks import assert_matches
+from tflite_samples import doubling
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 FLOATS = Spec(np.float32)
@@ -17,21 +18,6 @@ FLOATS = Spec(np.float32)
 
 def assert_alike(application, *arguments):
     np.testing.assert_equal(application(ours, *arguments), application(theirs, *arguments))
-
-
-def doubling(stored=(2, 3)):
-    """The first signature lists its inputs in another order than their names and tensors have."""
-    model = Model()
-    main, other = model.main, model.subgraph()
-    b, a = (main.input(np.float32, stored, name=name) for name in ("serving_b:0", "serving_a:0"))
-    main.table.inputs.reverse()
-    joined = main.op("CONCATENATION", [a, b], FLOATS, options("Concatenation", axis=0))
-    main.output(joined)
-    x = other.input(np.float32, [-1, 3])
-    other.output(other.op("NEG", [x], FLOATS))
-    model.signature("negate", other, {"x": x}, {"y": other.table.outputs[0]})
-    model.signature("join", main, {"b": b, "a": a}, {"joined": joined})
-    return model.build()
 
 
 def ready(module, model):

@@ -10,8 +10,8 @@ import pytest
 import ferrule
 from corpus import ONNX_MODELS, inputs, model_path, relative_error
 from ferrule import onnxruntime as ours
-from test_like_litert import doubling
-from test_python_api import A, B, two_by_two
+from onnx_samples import A, B, two_by_two
+from tflite_samples import doubling
 
 FEEDS = {"left": A, "right": B}
 METADATA = """producer_name graph_name domain description graph_description version

@@ -92,7 +92,7 @@ def cap():
     resource.setrlimit(resource.RLIMIT_CPU, (1, 1))
 
 
-@pytest.mark.unsanitised
+@pytest.mark.as_shipped
 @pytest.mark.parametrize("declare", DECLARATIONS)
 @pytest.mark.parametrize(
     ("shape", "flags"), [(TERABYTE, []), (WITHIN_THE_LIMIT, ["-O", "memory_limit=64M"])]

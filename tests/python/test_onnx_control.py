@@ -6,8 +6,8 @@ from onnx import AttributeProto, helper
 
 import ferrule
 import onnx_oracle
+from cancelling import cancelled_soon
 from onnx_builder import Builder, floats, int64s
-from test_tflite_control import cancelled_soon
 
 
 def branch(b, operator, *inputs, **attributes):

@@ -2,7 +2,6 @@
 
 import copy
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +9,11 @@ from onnx import AttributeProto
 
 import ferrule
 import onnx_suite
+from checkout import ROOT
 from onnx_builder import Builder
 
 EXTREMES = [0, 1, -1, 2, 3, -3, 9, 2**40, 2**63 - 1, -(2**63)]
-OPERATORS = Path(__file__).parents[2] / "src/formats/onnx/operators.c"
+OPERATORS = ROOT / "src/formats/onnx/operators.c"
 CONTRIBUTED = re.findall(r'"(com\.microsoft:\w+)"', OPERATORS.read_text())
 
 

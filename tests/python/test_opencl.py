@@ -11,6 +11,7 @@ import pytest
 import ferrule
 import graphs
 import opencl_caller
+from checkout import DIGITS
 from corpus import relative_error
 from layer_oracles import convolve, floats
 from onnx_builder import Builder, int64s
@@ -56,7 +57,7 @@ def messages(caplog):
 def test_without_a_loader_the_rest_works_and_the_list_says_why(cli):
     absent = ["-O", "opencl.library=libAbsent.so"]
     assert re.search(r"opencl.*no OpenCL loader.*libAbsent", cli("backends", *absent).stdout, re.S)
-    ran = cli("run", graphs.ROOT / "demo/digits.onnx", "-b", "opencl,cpu", *absent)
+    ran = cli("run", DIGITS, "-b", "opencl,cpu", *absent)
     assert "no OpenCL loader can be opened" in ran.stderr
 
 

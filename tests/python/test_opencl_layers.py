@@ -1,40 +1,23 @@
-"""The conformance kit and Arm NN's layers, on the opencl backend alone."""
+"""The opencl backend's kernels, within the limits of a phone's GPU."""
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-import test_armnn_lstms as lstms
-from graphs import ROOT, Error
+from checkout import DIGITS, ROOT
 from layer_oracles import assert_close
-from test_armnn_layers import LAID_OUT, OTHERS, Recorder
 
 full = pytest.mark.full
 SPECIALISED = "-O", "opencl.specialise=1"
-REFUSED = "DetectionPostProcess", "Pooling3d"
 
 
 def test_specialised_kernels_fit_work_groups_of_64(cli, monkeypatch):
     monkeypatch.setenv("POCL_MAX_WORK_GROUP_SIZE", "64")
-    expected, _ = cli.output(ROOT / "demo/digits.onnx", "-b", "ref")
-    actual, _ = cli.output(ROOT / "demo/digits.onnx", "-b", "opencl", *SPECIALISED)
+    expected, _ = cli.output(DIGITS, "-b", "ref")
+    actual, _ = cli.output(DIGITS, "-b", "opencl", *SPECIALISED)
     assert_close(actual, expected, 1e-4)
-
-
-@full
-def test_the_kit_passes_and_claims_what_is_pinned(cli):
-    """After changing what the backend claims, run this with FERRULE_UPDATE_PINS=1."""
-    command = [cli.program, "backends", "--check", "opencl", "--cases", "3", "--timeout", "120"]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    table = result.stdout.split("\n\n")[0] + "\n"
-    pinned = ROOT / "tests/check_counts/opencl.txt"
-    if os.environ.get("FERRULE_UPDATE_PINS"):
-        pinned.write_text(table)
-    assert table == pinned.read_text()
 
 
 def layers_of_the_kit():
@@ -55,37 +38,3 @@ def test_no_races_or_stray_accesses_within_a_phones_limits(cli, layer):
     flags = "--layer", layer, "--cases", 1, "--timeout", 300, "-O", f"opencl.library={library}"
     printed = cli("backends", "--check", "opencl", *flags, *SPECIALISED, env=environment).stderr
     assert [line for line in printed.splitlines() if not line.endswith(" generated.")] == []
-
-
-class OnOpencl(Recorder):
-    def run(self, *outputs):
-        return super().run(*outputs, backends="opencl")
-
-
-def assert_row(name, first=False):
-    graph = OnOpencl(first)
-    built, expected = (LAID_OUT | OTHERS)[name](graph)
-    if name in LAID_OUT:
-        expected = graph.laid_out(expected)
-    if not isinstance(built, list):
-        built, expected = [built], [expected]
-    for actual, wanted in zip(built and graph.run(*built), expected, strict=True):
-        assert_close(actual, wanted, 1e-4)
-
-
-@full
-@pytest.mark.parametrize("name", LAID_OUT | OTHERS)
-def test_an_arm_nn_layer(name):
-    if name.startswith(REFUSED):
-        with pytest.raises(Error, match=r"no kernel for detect|two spatial axes"):
-            assert_row(name)
-        return
-    for first in (False, True) if name in LAID_OUT else (False,):
-        assert_row(name, first)
-
-
-@full
-def test_arm_nns_float_lstms():
-    lstms.test_lstm("opencl")
-    lstms.test_sequence_lstm("opencl", "")
-    lstms.test_sequence_lstm("opencl", ": int8 weights")

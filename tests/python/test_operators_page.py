@@ -11,12 +11,11 @@ from onnx import helper
 
 import ferrule
 import onnx_suite
-import tflite_layout_cases  # noqa: F401 (it registers its generators)
-import tflite_recurrent_cases  # noqa: F401 (likewise)
-from graphs import ROOT
+from checkout import ROOT
 from tflite_builder import Spec, single
-from tflite_cases import GENERATORS, Draw
+from tflite_cases import Draw
 from tflite_checks import as_pairs
+from tflite_operators import GENERATORS
 
 PAGE = ROOT / "docs/operators.md"
 PREFACE = """\

@@ -3,17 +3,16 @@
 import logging
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ferrule
 import graphs
+from checkout import DIGITS, ROOT
 from corpus import inputs, model_path, relative_error
 from graphs import Graph
 
-ROOT = Path(__file__).resolve().parents[2]
 MOBILENET = "mobilenet_v2_224_i8.tflite"
 
 
@@ -150,13 +149,13 @@ def test_a_plugin_claims_an_operator_that_ferrule_does_not_know(plugins):
 )
 def test_an_unfit_plugin_is_named_with_the_cause(plugins, name, words):
     with pytest.raises(ferrule.Error, match=f"plug-in .*{name}: .*{words}"):
-        ferrule.load(ROOT / "demo/digits.onnx", options={"plugins": plugins / "unfit" / name})
+        ferrule.load(DIGITS, options={"plugins": plugins / "unfit" / name})
 
 
 def test_a_folder_may_hold_other_libraries_but_not_broken_ones(plugins, tmp_path):
     shutil.copy(plugins / "skeleton.so", tmp_path)
     shutil.copy(plugins / "unfit/no_entry.so", tmp_path)
-    arguments = ROOT / "demo/digits.onnx", ["skeleton", "ref"], 1, {"plugins": tmp_path}
+    arguments = DIGITS, ["skeleton", "ref"], 1, {"plugins": tmp_path}
     assert list(ferrule.load(*arguments).backends) == ["skeleton", "ref"]
     (tmp_path / "text.so").write_text("not a library")
     with pytest.raises(ferrule.Error, match=r"text\.so: it cannot be loaded"):

@@ -11,43 +11,18 @@ import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
-from onnx import helper, numpy_helper
+from onnx import helper
 
 import ferrule
 from corpus import model_path
-from test_tflite_control import add_to, handle, model_with_variable
-
-TYPES = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
-TYPES += ["float16", "float32", "float64", "bool", ml_dtypes.bfloat16]
-A = np.arange(6, dtype=np.float32).reshape(2, 3)
-B = np.float32([[9, 7, 5], [3, 1, 8]])
-
-
-def tensor(name, shape, dtype=np.float32):
-    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return helper.make_tensor_value_info(name, element, shape)
-
-
-def model(nodes, graph_inputs, graph_outputs, **constants):
-    weights = [numpy_helper.from_array(value, name) for name, value in constants.items()]
-    graph = helper.make_graph(nodes, "test", graph_inputs, graph_outputs, weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
-
-
-def two_by_two(shape=(2, 3)):
-    nodes = [
-        helper.make_node("Add", ["left", "right"], ["sum"], "adding"),
-        helper.make_node("Sub", ["left", "right"], ["difference"], "subtracting"),
-    ]
-    ports = [tensor(name, shape) for name in ("left", "right", "sum", "difference")]
-    return model(nodes, ports[:2], ports[2:])
+from onnx_samples import TYPES, A, B, model, tensor, two_by_two
+from tflite_samples import add_to, handle, model_with_variable
 
 
 def identity(shape, dtype=np.float32):

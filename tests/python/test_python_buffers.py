@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import ferrule
 from onnx_builder import Builder
-from test_python_api import TYPES, A, B, two_by_two
+from onnx_samples import TYPES, A, B, two_by_two
 
 
 class Foreign:

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import ferrule
+from onnx_samples import INNER, MIXED, X, mixer
 from random_graphs import random_graph
-from test_compare import chain_of
-from test_inner_tensors import INNER, MIXED, X, mixer
 
 
 @pytest.fixture
@@ -22,7 +21,7 @@ def test_compare_finds_a_fault_and_saves_its_case(cli, path):
     planted = {"plugins": cli.plugin("faulty"), "faulty.layer": "mixer", "faulty.when": "alone"}
     comparison = ferrule.load(path, ["faulty"], options=planted).compare([X], against=["ref"])
     assert comparison.differs
-    assert chain_of(comparison.first) == ["mixer", "../a\nb"]
+    assert [layer["name"] for layer in comparison.first["chain"]] == ["mixer", "../a\nb"]
     assert "layer 1 '../a\\x0ab' (Relu)" in str(comparison)
     comparison.save_case(cli.folder / "case")
     (result,) = ferrule.load(cli.folder / "case").run([X]).values()

@@ -4,18 +4,17 @@ The programs are in tests/stress.
 """
 
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from checkout import DIGITS
 from onnx_builder import Builder, floats
 from random_graphs import random_graph
-from test_tflite_bad_files import small_network
-from test_tosa_files import counting_loop
+from tflite_samples import small_network
 from tosa_builder import file_of
+from tosa_samples import counting_loop
 
-DIGITS = Path(__file__).resolve().parents[2] / "demo/digits.onnx"
 full = pytest.mark.full
 
 

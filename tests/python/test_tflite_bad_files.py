@@ -6,32 +6,14 @@ import numpy as np
 import pytest
 
 import ferrule
-import tflite_layout_cases  # noqa: F401 (it registers its generators)
-import tflite_recurrent_cases  # noqa: F401 (likewise)
-from tflite_builder import RELU6, SAME, Model, Scale, Spec, constant, options, single
-from tflite_cases import GENERATORS, Draw, flex_options
+from tflite_builder import Model, Spec, constant, options, single
+from tflite_cases import Draw, flex_options
 from tflite_checks import as_pairs
+from tflite_operators import GENERATORS
+from tflite_samples import small_network
 
 FLOAT = Spec(np.float32)
 LIMITS = {"memory_limit": str(1 << 24)}
-
-
-def small_network():
-    rng, model = np.random.default_rng(0), Model()
-    main, scale = model.main, Scale(0.1, -3)
-    x = main.input(np.int8, [1, 4, 4, 2], scale)
-    weights = main.constant(
-        rng.integers(-9, 9, (3, 2, 2, 2)).astype(np.int8), Scale([0.1, 0.2, 0.3])
-    )
-    bias = main.constant(np.arange(3, dtype=np.int32), Scale([0.01, 0.02, 0.03]))
-    window = {"padding": SAME, "strideH": 1, "strideW": 2, "fusedActivationFunction": RELU6}
-    y = main.op("CONV_2D", [x, weights, bias], Spec(np.int8, scale), options("Conv2D", **window))
-    y = main.op("LOGISTIC", [y], Spec(np.int8, Scale(1 / 256, -128)))
-    y = main.op("DEQUANTIZE", [y], FLOAT)
-    y = main.op("RESHAPE", [y, main.constant(np.array([2, -1], np.int32))], FLOAT)
-    main.output(main.op("SOFTMAX", [y], FLOAT, options("Softmax", beta=1.0)))
-    model.signature("serve", main, {"x": x}, {"y": main.table.outputs[0]})
-    return model, [rng.integers(-128, 128, (1, 4, 4, 2)).astype(np.int8)]
 
 
 def runs(data, inputs, backends):

@@ -1,18 +1,16 @@
 """TFLite's branches, loops, variables, composites and signatures."""
 
-import threading
-
 import numpy as np
 import pytest
 
 import ferrule
 import tflite_oracle as oracle
+from cancelling import cancelled_soon
 from tflite_builder import Model, Scale, Spec, options
 from tflite_checks import assert_matches
+from tflite_samples import ROWS, add_to, handle, model_with_variable
 
 FLOAT, INT, BOOL = Spec(np.float32), Spec(np.int32), Spec(bool)
-RESOURCE = Spec("RESOURCE")
-ROWS = np.random.default_rng(0).uniform(-2, 2, (4, 3)).astype(np.float32)
 
 
 def assert_runs_match(model, runs, backends):
@@ -43,27 +41,6 @@ def counted_loop(graph, count, carried, step):
     table = options("While", condSubgraphIndex=condition.index, bodySubgraphIndex=body.index)
     inputs = [graph.constant(np.int32(0)), count, *(tensor for tensor, _ in carried)]
     return graph.op("WHILE", inputs, specs, table)[2:]
-
-
-def handle(graph, name="total"):
-    return graph.op("VAR_HANDLE", [], RESOURCE, options("VarHandle", container="", sharedName=name))
-
-
-def add_to(graph, variable, x):
-    total = graph.op("ADD", [graph.op("READ_VARIABLE", [variable], FLOAT), x], FLOAT)
-    graph.op("ASSIGN_VARIABLE", [variable, total], [])
-    return total
-
-
-def model_with_variable(computed=False):
-    model = Model()
-    start = model.subgraph()
-    first = start.constant(ROWS[3])
-    if computed:
-        first = start.op("EXP", [first], Spec(np.float32, None, [3]))
-    start.op("ASSIGN_VARIABLE", [handle(start), first], [])
-    model.main.op("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=start.index))
-    return model
 
 
 def test_branches_may_give_different_shapes(backends):
@@ -157,15 +134,6 @@ def test_a_loop_changes_a_variable_that_it_is_passed(backends):
     main.output(counted_loop(main, count, carried, step)[1])
     main.output(main.op("READ_VARIABLE", [handle(main)], FLOAT))
     assert_runs_match(model, [[np.array(n, np.int32), ROWS[n]] for n in (2, 0, 3)], backends)
-
-
-def cancelled_soon(runner, inputs):
-    timer = threading.Timer(0.02, runner.cancel)
-    timer.start()
-    with pytest.raises(ferrule.Error) as stop:
-        runner.run(inputs)
-    timer.join()
-    return stop.value.code == "cancelled"
 
 
 @pytest.mark.parametrize("fed", [True, False], ids=["on an input", "on constants alone"])

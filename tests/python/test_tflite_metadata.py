@@ -10,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
 import tflite_builder as lite
-from test_cli_sound import SAMPLES, wav
+from wav_builder import SAMPLES, wav
 
 
 def _build(builder, value):

@@ -1,18 +1,15 @@
 """Each TFLite operator against LiteRT, over seeded shapes, attributes and types."""
 
-import functools
-import zlib
-
 import numpy as np
 import pytest
 
 import ferrule
-import tflite_layout_cases  # noqa: F401 (it registers its generators)
 import tflite_oracle as oracle
-from test_cpu_layers import levels
-from tflite_builder import OPERATOR_NAMES, Spec, options, pack, single, unpack
-from tflite_cases import GENERATORS, Draw, dequantised
+from cpu_levels import levels
+from tflite_builder import OPERATOR_NAMES, Spec, options, single
+from tflite_cases import Draw
 from tflite_checks import as_pairs, assert_matches
+from tflite_operators import GENERATORS, prepared
 from tflite_recurrent_cases import Lstm, lstm_fields, vector
 
 # Tested in test_tflite_control.py and test_tflite_weights.py, as they need more than one operator.
@@ -37,31 +34,6 @@ READ_BY_ARM_NN = """
     TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK
     TFLite_Detection_PostProcess AveragePool3D MaxPool3D
 """
-
-
-def with_open_input(model):
-    table = unpack(model)
-    graph = table.subgraphs[0]
-    if graph.operators[0].inputs[0] in graph.inputs:
-        graph.tensors[0].shapeSignature = [-1] * len(graph.tensors[0].shape)
-    return pack(table)
-
-
-@functools.lru_cache(maxsize=4096)
-def prepared(name, index, seed):
-    """A case, its model, the inputs of each of its runs, and LiteRT's outputs."""
-    kind, generator = GENERATORS[name][index]
-    case = generator(name, Draw(kind, [zlib.crc32(name.encode()), index, seed]))
-    model, inputs = single(name, case.operands, case.outputs, case.table, case.intermediates)
-    runs = [[np.roll(x, run) if run else x for x in inputs] for run in range(case.runs)]
-    judged = model
-    if seed % 2:
-        model = with_open_input(model)
-    if case.expected is not None:
-        return case, model, runs, [[case.expected]]
-    if kind == "hybrid":  # LiteRT would round the inputs to 8 bits as well
-        judged, _ = single(name, list(map(dequantised, case.operands)), case.outputs, case.table)
-    return case, model, runs, oracle.run_many(judged, runs, case.kernels)
 
 
 def check(name, backends, seeds):

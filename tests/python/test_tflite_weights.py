@@ -8,48 +8,9 @@ import ferrule
 import tflite_oracle as oracle
 from tflite_builder import VALID, Model, Scale, Spec, Value, options, pack, single
 from tflite_checks import assert_like_litert, assert_matches, run
+from tflite_samples import INDEX_LISTS, mostly_zeros, product_model, sparse_constant
 
 FLOAT = Spec(np.float32)
-INDEX_LISTS = [
-    (schema.SparseIndexVector.Int32Vector, schema.Int32VectorT, np.int32),
-    (schema.SparseIndexVector.Uint16Vector, schema.Uint16VectorT, np.uint16),
-    (schema.SparseIndexVector.Uint8Vector, schema.Uint8VectorT, np.uint8),
-]
-
-
-def product_model(weights_in):
-    """x [2, 64] times the weights that `weights_in(graph)` adds; and such an x."""
-    model = Model()
-    main = model.main
-    operands = [main.input(np.float32, [2, 64]), weights_in(main), -1]
-    main.output(main.op("FULLY_CONNECTED", operands, FLOAT, options("FullyConnected")))
-    return model, np.random.default_rng(1).uniform(-1, 1, (2, 64)).astype(np.float32)
-
-
-def sparse_constant(graph, dense, block, index_list, scale=None):
-    """Compresses the second axis of a matrix of blocks."""
-    rows, columns = dense.shape[0] // block[0], dense.shape[1] // block[1]
-    blocks = dense.reshape(rows, block[0], columns, block[1]).transpose(0, 2, 1, 3)
-    kept = blocks.any((2, 3))
-    kind, holder, dtype = index_list
-    compressed = schema.DimensionMetadataT(
-        format=schema.DimensionType.SPARSE_CSR,
-        arraySegmentsType=kind,
-        arraySegments=holder(np.cumsum([0, *kept.sum(1)]).astype(dtype)),
-        arrayIndicesType=kind,
-        arrayIndices=holder(kept.nonzero()[1].astype(dtype)),
-    )
-    blocked = [axis for axis in range(2) if block[axis] > 1]
-    levels = [schema.DimensionMetadataT(denseSize=rows), compressed]
-    levels += [schema.DimensionMetadataT(denseSize=block[axis]) for axis in blocked]
-    sparsity = schema.SparsityParametersT(list(range(len(levels))), blocked, levels)
-    buffer = graph.model.buffer(blocks[kept])
-    return graph.tensor(dense.dtype, dense.shape, scale, buffer=buffer, sparsity=sparsity)
-
-
-def mostly_zeros(shape, dtype):
-    rng = np.random.default_rng(2)
-    return (rng.integers(-9, 10, shape) * (rng.random(shape) < 0.15)).astype(dtype)
 
 
 @pytest.mark.parametrize("index_list", INDEX_LISTS, ids=["int32", "uint16", "uint8"])

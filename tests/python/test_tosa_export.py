@@ -9,12 +9,11 @@ from onnx import helper
 
 import ferrule
 import graphs
-import tflite_layout_cases  # noqa: F401 (it registers its generators)
-import tflite_recurrent_cases  # noqa: F401 (likewise)
 import tosa_oracle
 from tflite_builder import single
-from tflite_cases import GENERATORS, Draw
+from tflite_cases import Draw
 from tflite_checks import as_pairs
+from tflite_operators import GENERATORS
 from tosa_oracle import assert_same
 
 FLOATS = np.linspace(-2, 2, 6, dtype=np.float32).reshape(2, 3)

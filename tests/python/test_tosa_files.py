@@ -5,8 +5,7 @@ import pytest
 
 import ferrule
 from tosa_builder import DOUBLE_ROUND, IGNORE, PROPAGATE, SINGLE_ROUND, Block, file_of
-
-ONE = ("int32", [1])
+from tosa_samples import ONE, counting_loop
 
 
 def run(backends, blocks, *inputs):
@@ -81,20 +80,6 @@ def test_nan_is_kept_or_ignored_as_the_operator_says(backends, mode, function):
     results = run(backends, [block.giving(pairs, rows)], x, x[:, ::-1])
     np.testing.assert_array_equal(results[0], function(x, x[:, ::-1]))
     np.testing.assert_array_equal(results[1], function.reduce(x, 1, keepdims=True))
-
-
-def counting_loop():
-    """Counts its input down to 0, and adds each count to the variable `total`, which it gives."""
-    condition, body, main = Block("condition"), Block("body"), Block()
-    zero = condition.constant([0], "int32")
-    condition.giving(condition.op("GREATER", [condition.input(*ONE), zero], ("bool", [1])))
-    count, total = body.input(*ONE), body.variable("total", [100], "int32")
-    added = body.op("ADD", [body.op("VARIABLE_READ", [total], ONE), count], ONE)
-    body.op("VARIABLE_WRITE", [added], total)
-    body.giving(body.op("SUB", [count, body.constant([1], "int32")], ONE))
-    total = main.variable("total", [100], "int32")
-    main.op("WHILE_LOOP", [main.input(*ONE)], ONE, "condition", "body")
-    return main.giving(main.op("VARIABLE_READ", [total], ONE)), condition, body
 
 
 def test_a_variable_is_written_in_a_loop_and_lasts_until_a_reset(backends):

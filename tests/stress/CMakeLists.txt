@@ -1,8 +1,11 @@
-# Programs that tests/python/test_stress.py gives models to.
-add_library(drive STATIC drive.c)
-target_include_directories(drive PUBLIC .)
-target_link_libraries(drive PUBLIC ferrule_static)
+add_library(ledger STATIC ledger.c)
+target_include_directories(ledger PUBLIC .)
+target_link_libraries(ledger PUBLIC ferrule_static)
 
+add_library(drive STATIC drive.c)
+target_link_libraries(drive PUBLIC ledger)
+
+# Programs that tests/python/test_stress.py gives models to.
 add_executable(endurance endurance.c)
 target_link_libraries(endurance PRIVATE drive)
 

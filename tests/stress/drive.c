@@ -50,29 +50,6 @@ frl_options *options_from_words(int count, char **words)
     return options;
 }
 
-static void *allocate(void *user, size_t bytes, size_t alignment)
-{
-    ledger *self = user;
-    void *memory = NULL;
-    if ((self->refuses && self->refuses(self, bytes)) || posix_memalign(&memory, alignment, bytes))
-        return NULL;
-    self->taken_bytes += bytes;
-    self->live++;
-    return memory;
-}
-
-static void release(void *user, void *memory)
-{
-    ((ledger *)user)->live--;
-    free(memory);
-}
-
-void count_allocations(frl_options *options, ledger *counts)
-{
-    frl_options_set_allocator(options,
-                              &(frl_allocator){sizeof(frl_allocator), counts, allocate, release});
-}
-
 static void fill(uint8_t *values, size_t bytes, frl_type type, bool wild, uint64_t *seed)
 {
     size_t size = frl_type_size(type);

@@ -2,9 +2,8 @@
 #ifndef FRL_TESTS_DRIVE_H
 #define FRL_TESTS_DRIVE_H
 
-#include <stdatomic.h>
-
 #include "ferrule/ferrule.h"
+#include "ledger.h"
 
 /* Aborts, saying what does not hold. */
 void require(bool holds, const char *what);
@@ -16,15 +15,6 @@ uint64_t draw(uint64_t *seed, uint64_t limit);
 
 /* Options from words of the form "key=value". */
 frl_options *options_from_words(int count, char **words);
-
-/* An allocator that counts. It fails when `refuses`, if that is set, says so. */
-typedef struct ledger {
-    atomic_size_t live;
-    atomic_size_t taken_bytes; /* in all, whether given back or not */
-    bool (*refuses)(const struct ledger *self, size_t bytes);
-} ledger;
-
-void count_allocations(frl_options *options, ledger *counts);
 
 /* Gives each open dimension the size `open`. Values are small and not negative, so that they are in
  * range as indices and sizes, unless they are `wild`. */
