@@ -11,6 +11,7 @@ from statistics import median
 import numpy as np
 
 import ferrule
+from bench.arguments import choose
 from bench.runtimes import peers, with_ferrule
 from bench.timing import time_in_turns
 from corpus import Array, relative_error
@@ -102,13 +103,11 @@ def _compare(path: Path, threads: int, seconds: float) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.audio", description=__doc__)
-    parser.add_argument("cases", nargs="*", default=[""], help="parts of names (default: all)")
+    parser.add_argument("cases", nargs="*", help="parts of names (default: all)")
     parser.add_argument("-t", "--threads", type=int, default=1)
     parser.add_argument("-s", "--seconds", type=float, default=1, help="for each case")
     arguments = parser.parse_args()
-    names = [name for name in CASES if any(part in name for part in arguments.cases)]
-    if not names:
-        parser.error(f"no case has such a name: {', '.join(CASES)}")
+    names = choose(parser, CASES, arguments.cases)
     print(f"{'steps x batch x units':<34}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}{'error':>9}")
     with tempfile.TemporaryDirectory() as folder:
         right = [

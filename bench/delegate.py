@@ -4,7 +4,6 @@ Both work on tensors that are already in place: LiteRT's `invoke`, and Ferrule's
 """
 
 import argparse
-import os
 import sys
 from pathlib import Path
 from statistics import median
@@ -14,6 +13,7 @@ from ai_edge_litert.interpreter import Interpreter, load_delegate
 
 import corpus
 import ferrule
+from bench.arguments import add_corpus, choose
 from bench.timing import time_in_turns
 
 
@@ -48,12 +48,10 @@ def main() -> int:
     add("models", nargs="*", help="parts of models' file names (default: every .tflite)")
     add("-t", "--threads", type=int, default=1, help="default: 1")
     add("-s", "--seconds", type=float, default=2, help="for each model (default: 2)")
-    add("--corpus", type=Path, default=os.environ.get("FERRULE_CORPUS"))
+    add_corpus(parser)
     given = parser.parse_args()
-    if not given.corpus:
-        parser.error("FERRULE_CORPUS or --corpus must name the corpus")
+    models = choose(parser, corpus.TFLITE_MODELS, given.models)
     print(f"{'model':34} partitions Ferrule ms delegated ms  ratio  outputs")
-    models = [m for m in corpus.TFLITE_MODELS if any(part in m for part in given.models or [""])]
     outcomes = [measure(given.corpus, model, given.threads, given.seconds) for model in models]
     return 0 if all(outcomes) else 1
 

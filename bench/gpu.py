@@ -20,9 +20,8 @@ import torch
 import torchvision
 
 import opencl_caller
+from bench.timing import time_in_turns
 from corpus import relative_error
-
-from .timing import time_in_turns
 
 MODELS = ["mobilenet_v2", "resnet50"]
 SETTINGS = [(1, "fp32"), (32, "fp32"), (32, "fp16")]

@@ -3,15 +3,10 @@
 Prints the time and the peak memory of opening and planning graphs of 10,000 and 100,000 layers.
 """
 
-import json
-import os
-import subprocess
 import tempfile
-from pathlib import Path
 
+from bench.command import report_of
 from long_graphs import FAMILIES
-
-COMMAND = Path(os.environ.get("FERRULE_BUILD", "build")) / "ferrule"
 
 
 def measure(model: bytes) -> tuple[float, float]:
@@ -19,8 +14,7 @@ def measure(model: bytes) -> tuple[float, float]:
     with tempfile.NamedTemporaryFile() as file:
         file.write(model)
         file.flush()
-        words = [str(COMMAND), "bench", file.name, "-t", "1", "--runs", "1", "--json"]
-        runs = [json.loads(subprocess.run(words, capture_output=True).stdout) for _ in range(3)]
+        runs = [report_of("bench", file.name, "-t", 1, "--runs", 1) for _ in range(3)]
     seconds = min(run["load_ms"] + run["prepare_ms"] for run in runs) / 1e3
     return seconds, min(run["peak_resident_bytes"] for run in runs) / 1e6
 

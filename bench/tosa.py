@@ -4,7 +4,6 @@ Run `make bench-tosa`.
 """
 
 import argparse
-import os
 import sys
 import tempfile
 from functools import partial
@@ -14,6 +13,7 @@ from statistics import median
 import numpy as np
 
 import ferrule
+from bench.arguments import add_corpus
 from bench.timing import time_in_turns
 from corpus import inputs, model_path
 
@@ -42,11 +42,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=_MODELS, help="quantised ones of the corpus")
     parser.add_argument("-t", "--threads", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("-s", "--seconds", type=float, default=3)
+    add_corpus(parser)
     given = parser.parse_args()
-    if not (corpus := os.environ.get("FERRULE_CORPUS")):
-        parser.error("FERRULE_CORPUS must name the folder of models")
-    same = [_compare(Path(corpus), name, given.threads, given.seconds) for name in given.models]
+    same = [_compare(given.corpus, name, given.threads, given.seconds) for name in given.models]
     return 0 if all(same) else 1
 
 

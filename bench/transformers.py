@@ -16,6 +16,7 @@ import onnxruntime
 import exports
 import ferrule
 from bench import report
+from bench.arguments import add_options
 from bench.timing import settle, time_in_turns
 from corpus import Array, relative_error
 from exports import Feeds
@@ -129,11 +130,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.transformers", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(_CASES)} (default: all)")
     parser.add_argument("-t", "--threads", type=int, action="append", help="default: 1 and 2")
-    parser.add_argument("-O", dest="options", action="append", default=[], metavar="KEY=VALUE")
+    add_options(parser)
     arguments = parser.parse_args()
     for case in set(arguments.cases) - set(_CASES):
         parser.error(f"there is no case '{case}'")
-    options = {key: value for key, _, value in (text.partition("=") for text in arguments.options)}
+    options = dict(arguments.options)
     print("; ".join(f"{key}: {value}" for key, value in report.describe_machine([]).items()))
     failed = []
     for threads in arguments.threads or [1, 2]:
