@@ -12,6 +12,7 @@ option(FERRULE_DELEGATE "Build the LiteRT delegate, which needs the format tflit
 option(FERRULE_PYTHON "Build the Python extension" OFF)
 option(FERRULE_TESTS "Build the C tests, most of which need cmocka" OFF)
 option(FERRULE_WERROR "Treat warnings as errors" OFF)
+option(FERRULE_COVERAGE "Count the lines that run, for gcov" OFF)
 set(FERRULE_SANITIZE "" CACHE STRING "What to give -fsanitize, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -38,7 +39,13 @@ endif()
 if(FERRULE_SANITIZE)
   add_compile_options(-fsanitize=${FERRULE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${FERRULE_SANITIZE})
-  add_compile_definitions(FRL_SANITISED FRL_SEPARATE_ALLOCATIONS)
+  add_compile_definitions(FRL_INSTRUMENTED FRL_SEPARATE_ALLOCATIONS)
+endif()
+if(FERRULE_COVERAGE)
+  add_compile_options(--coverage -fprofile-update=atomic -O1)
+  add_link_options(--coverage)
+  # A forked child, as in the conformance kit, writes its counts only if it ends through exit.
+  add_compile_definitions(FRL_INSTRUMENTED _exit=exit)
 endif()
 
 # The runtime folds constants with ref's kernels, so they stay even if the backend is left out.

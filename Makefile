@@ -4,10 +4,12 @@
 #   make demo        classifies a picture; MODEL=, INPUT= and LABELS= name your own
 #   make test        the C and Python tests
 #   make test-full   also the long tests, the sanitisers, and Arm under qemu
+#   make coverage    the share of the lines of src/ that `make test` runs
 #   make test-tosa   the tests against Arm's TOSA tools; ARGS=--full for all of them
 #   make lint        everything, or FILES="files and folders"
 #   make bench       beside LiteRT, ONNX Runtime, OpenVINO and ncnn; ARGS=--help lists the flags
 #   make performance the same, and rewrites the figures in docs/performance.md
+#   make bench-NAME  the benchmark in bench/NAME.py, such as transformers or audio
 #   make footprint   start-up, peak memory, growth with the input, and size
 #   make modelled    the Arm kernels' inner loops, on llvm-mca's models
 #   make fuzz        each parser, under libFuzzer, for about an hour; ARGS=--help lists the flags
@@ -45,6 +47,9 @@ with_tosa := FERRULE_TOSA_VENV=$(abspath $(TOSA_VENV))
 comma := ,
 sanitised := -DFERRULE_SANITIZE=address,undefined
 arm_tests := tests/python/test_arm.py
+# With the instructions themselves, the other tests run the AVX-512 kernels.
+cpu_has = $(shell grep -m1 -ow $(1) /proc/cpuinfo)
+emulated_avx512 := $(if $(call cpu_has,avx512_vnni),,$(if $(call cpu_has,avx2),test-avx512))
 
 triplet_aarch64 := aarch64-linux-gnu
 triplet_armhf := arm-linux-gnueabihf
@@ -58,7 +63,7 @@ endef
 .NOTPARALLEL:
 .PHONY: all demo install deb wheel docs clean lint fuzz \
         test test-full test-asan test-python-asan test-tsan test-avx512 test-aarch64 test-armhf \
-        test-tosa test-fuzz bench bench-transformers bench-tosa performance footprint modelled \
+        test-tosa test-fuzz coverage bench performance footprint modelled \
         native asan fuzzers aarch64 armhf aarch64-tests armhf-tests tosa-tools \
         configure-native configure-aarch64 configure-armhf
 
@@ -90,7 +95,8 @@ test: native
 	$(call ctest,build)
 	$(call pytest,build) --seeds=build/seeds $(ARGS)
 
-test-full: native tosa-tools test-asan test-tsan test-avx512 test-aarch64 test-armhf test-python-asan
+test-full: native tosa-tools test-asan test-tsan $(emulated_avx512) test-aarch64 test-armhf \
+           test-python-asan
 	@scripts/install-packages deb oclgrind viewers
 	$(call ctest,build)
 	$(with_tosa) $(call pytest,build) --full --ignore $(arm_tests) $(ARGS)
@@ -108,7 +114,15 @@ test-asan: asan
 test-python-asan: asan
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	$(call pytest,build/asan) --capture=sys -m "not unsanitised" $(ARGS)
+	$(call pytest,build/asan) --capture=sys -m "not as_shipped" $(ARGS)
+
+coverage: configure-native
+	$(call configure,build/coverage,$(testing) $(with_python) -DFERRULE_COVERAGE=ON)
+	$(call compile,build/coverage)
+	find build/coverage -name '*.gcda' -delete
+	$(call ctest,build/coverage)
+	$(call pytest,build/coverage) -m "not as_shipped" $(ARGS)
+	$(python) scripts/line_coverage.py build/coverage
 
 test-tsan:
 	@scripts/install-packages build test
@@ -121,7 +135,7 @@ test-avx512: configure-native
 	$(call configure,build/simde,$(testing) $(with_python) -DFERRULE_CLI=OFF -DFERRULE_SIMDE=ON)
 	$(call compile,build/simde) --target check_kernels ferrule_python
 	build/simde/tests/kernels/check_kernels
-	$(call pytest,build/simde) tests/python/test_cpu_*.py $(ARGS)
+	$(call pytest,build/simde) tests/python/test_cpu_*.py tests/python/test_armnn_layers.py $(ARGS)
 
 test-aarch64 test-armhf: test-%: %-tests native
 	$(call ctest,build/$*)
@@ -146,8 +160,8 @@ lint: configure-native configure-aarch64
 	@scripts/install-packages lint
 	$(python) scripts/lint.py -p build -p build/aarch64 $(FILES)
 
-bench-transformers: native
-	$(python) -m bench.transformers $(ARGS)
+bench-%: native
+	$(python) -m bench.$* $(ARGS)
 
 footprint: native
 	$(python) -m bench.footprint $(ARGS)
@@ -156,9 +170,6 @@ modelled: configure-native configure-aarch64
 	@scripts/install-packages mca
 	$(call compile,build/aarch64) --target ferrule_static
 	$(python) -m bench.modelled build/aarch64 $(ARGS)
-
-bench-tosa: native
-	$(python) -m bench.tosa $(ARGS)
 
 bench: native build/rivals
 	$(python) -m bench $(ARGS)

@@ -42,7 +42,7 @@
 #define VECTOR_BYTES ((size_t)LANES * 4)
 
 /* Instrumented or emulated code gains nothing from being spread out, and compiles for minutes. */
-#if defined(FRL_SANITISED) || defined(FRL_CPU_SIMDE)
+#if defined(FRL_INSTRUMENTED) || defined(FRL_CPU_SIMDE)
 #define INLINE static inline
 #define UNROLL
 #elif defined(__clang__)
