@@ -109,6 +109,32 @@ static inline int64_t frl_clamp_index(const frl_resampling *axis, double whole)
     return (int64_t)fmin(fmax(whole, 0), (double)(axis->input - 1));
 }
 
+/* Where an output of a linear RESIZE lies. Only under ROUNDING FLOAT can it be beyond an edge. */
+static inline double frl_linear_position(const frl_resampling *axis, int64_t index)
+{
+    if (axis->rounding == FRL_ROUNDING_FLOAT)
+        return frl_float_position(axis, index);
+    if (axis->rounding)
+        return (double)frl_fixed_position(axis, index) / 1024;
+    if (frl_is_untouched(axis))
+        return (double)index;
+    return fmin(fmax(frl_source_position(axis, index), 0), (double)(axis->input - 1));
+}
+
+/* The inputs on either side of that position. Under ROUNDING DOUBLE the weights are 1024ths. */
+typedef struct frl_neighbours {
+    int64_t index[2];
+    float weight[2];
+} frl_neighbours;
+
+static inline frl_neighbours frl_neighbours_of(const frl_resampling *axis, int64_t index)
+{
+    double position = frl_linear_position(axis, index);
+    int64_t lower = frl_clamp_index(axis, floor(position));
+    float part = (float)(position - (double)lower);
+    return (frl_neighbours){{lower, frl_clamp_index(axis, ceil(position))}, {1 - part, part}};
+}
+
 /* The index that a nearest-neighbour output copies, or -1 outside the region. */
 static inline int64_t frl_nearest_source(const frl_resampling *axis, int64_t index)
 {

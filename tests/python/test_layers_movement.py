@@ -165,12 +165,12 @@ def test_scatters_go_in_order(function, oracle):
     )
 
 
-@pytest.mark.parametrize("index", [3, -4, 2**63 - 1, -(2**63)])
+@pytest.mark.parametrize("index", [3, -4, 2**63 - 1, -(2**63), 2**64 - 1])
 @pytest.mark.parametrize(
     "op", ["gather", "gather_nd", "gather_elements", "scatter_nd", "scatter_elements"]
 )
 def test_an_index_out_of_range_fails_the_run(op, index):
-    indices = np.int64([[index]] if op.endswith("nd") else [index])
+    indices = np.array([[index]] if op.endswith("nd") else [index])
     updates = [counting(1)] if op.startswith("scatter") else []
     with pytest.raises(Error, match=f"an index is {index} but axis 0 has size 3") as raised:
         run_layer(op, counting(3), indices, *updates)

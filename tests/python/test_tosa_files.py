@@ -142,6 +142,40 @@ def test_a_body_may_read_the_tensors_around_it(backends):
     assert run(backends, capturing(True), np.array([True]), np.array([7], np.int32)) == [21]
 
 
+def test_a_loop_may_make_a_tensor_that_a_branch_within_it_reads(backends):
+    """Until the first turn there is no such tensor, though every body is passed it."""
+    row = ("int32", [3])
+    main, condition, body = Block(), Block("condition"), Block("body")
+    then, otherwise = Block("then"), Block("else")
+    count, _ = condition.input(*ONE), condition.input(*row)
+    zero = condition.constant([0], "int32")
+    condition.giving(condition.op("GREATER", [count, zero], ("bool", [1])))
+    count, x = body.input(*ONE), body.input(*row)
+    doubled = body.op("ADD", [x, x], row)
+    is_early = body.op("GREATER", [count, body.constant([1], "int32")], ("bool", [1]))
+    chosen = body.op("COND_IF", [is_early, x], row, "then", "else")
+    body.giving(body.op("SUB", [count, body.constant([1], "int32")], ONE), chosen)
+    then.giving(then.op("ADD", [then.input(*row), doubled], row))
+    otherwise.giving(otherwise.op("SUB", [otherwise.input(*row), doubled], row))
+    results = [main.tensor(*ONE), main.tensor(*row)]
+    main.op("WHILE_LOOP", [main.input(*ONE), main.input(*row)], results, "condition", "body")
+
+    blocks = main.giving(results[1]), condition, body, then, otherwise
+    for turns, factor in (0, 1), (1, -1), (3, -9):
+        [y] = run(backends, blocks, np.int32([turns]), np.int32([1, 2, 3]))
+        assert y.tolist() == [factor, 2 * factor, 3 * factor]
+
+
+def variables_without_values(count, shape):
+    block = Block()
+    variables = [block.tensor("int8", shape, variable=f"v{index}") for index in range(count)]
+    return [block.giving(block.op("IDENTITY", variables[:1], ("int8", shape)))]
+
+
+def test_a_variable_without_values_starts_as_zeros():
+    assert run(["ref"], variables_without_values(2, [3]))[0].tolist() == [0, 0, 0]
+
+
 def one_operator(name, inputs, output, *attributes):
     block = Block()
     operands = [block.input(*operand) for operand in inputs]
@@ -177,6 +211,7 @@ REFUSED = [
     (recursion(), "limit", "within|nest|deep"),
     (capturing(False), "model", "is read before it is given"),
     (cycle(), "model", "depends on itself"),
+    (variables_without_values(3, [2**27]), "limit", "'main_2', variables without values"),
 ]
 
 

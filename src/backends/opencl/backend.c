@@ -1,6 +1,7 @@
 /* The opencl backend's entry points, and its table of operators. */
 #include <stdio.h>
 
+#include "backends/context_allocator.h"
 #include "kernel.h"
 
 enum {
@@ -24,7 +25,7 @@ static const frl_cl_op *const ops[] = {
     [FRL_OP_RECURRENT] = &frl_cl_recurrent_op,
     [FRL_OP_SOFTMAX] = &frl_cl_softmax_op,
     [FRL_OP_NORMALISE] = &frl_cl_normalise_op,
-    [FRL_OP_COPY] = &frl_cl_copy_op,
+    [FRL_OP_COPY] = &frl_cl_move_op,
     [FRL_OP_BITCAST] = &frl_cl_move_op,
     [FRL_OP_RESHAPE] = &frl_cl_move_op,
     [FRL_OP_TRANSPOSE] = &frl_cl_move_op,
@@ -38,11 +39,6 @@ static const frl_cl_op *const ops[] = {
     [FRL_OP_SCATTER_ND] = &frl_cl_index_op,
     [FRL_OP_SCATTER_ELEMENTS] = &frl_cl_index_op,
 };
-
-static const frl_layer *first_member(const frl_layer *layer)
-{
-    return frl_layer_member_count(layer) ? frl_layer_member(layer, 0) : layer;
-}
 
 static const frl_cl_op *op_of(const frl_layer *layer)
 {
@@ -113,23 +109,13 @@ static void close_backend(void *state)
     frl_context_release(cl->services, cl);
 }
 
-static void *allocate(void *context, size_t bytes, size_t alignment)
-{
-    return frl_context_allocate(context, bytes);
-}
-
-static void release(void *context, void *memory)
-{
-    frl_context_release(context, memory);
-}
-
 static frl_error *open_backend(frl_context *context, void **state)
 {
     frl_cl *cl = frl_context_allocate(context, sizeof *cl);
     if (!cl)
         return frl_out_of_memory();
     cl->services = context;
-    cl->allocator = (frl_allocator){sizeof(frl_allocator), context, allocate, release};
+    cl->allocator = frl_context_allocator(context);
     cl->arena.allocator = &cl->allocator;
     pthread_mutex_init(&cl->queue_lock, NULL);
     pthread_mutex_init(&cl->compile_lock, NULL);
@@ -198,8 +184,8 @@ static frl_error *rewrite(void *state, frl_part *part)
 
 static bool is_table(const frl_layer *whole, const frl_tensor *tensor)
 {
-    for (size_t i = 0; i < FRL_MAX(frl_layer_member_count(whole), 1); i++) {
-        const frl_layer *layer = i ? frl_layer_member(whole, i) : first_member(whole);
+    for (size_t i = 0; i < frl_cl_member_count(whole); i++) {
+        const frl_layer *layer = frl_cl_member(whole, i);
         if (frl_layer_op(layer) == FRL_OP_TABLE && frl_layer_input(layer, 1) == tensor)
             return true;
     }
@@ -208,7 +194,7 @@ static bool is_table(const frl_layer *whole, const frl_tensor *tensor)
 
 static void declare_needs(void *state, const frl_layer *whole, frl_needs *needs)
 {
-    const frl_layer *layer = first_member(whole);
+    const frl_layer *layer = frl_cl_member(whole, 0);
     const frl_cl_op *op = op_of(layer);
     const frl_tensor *y = frl_layer_output(whole, 0);
     for (size_t i = 0; i < operand_count(whole); i++) {
@@ -218,7 +204,9 @@ static void declare_needs(void *state, const frl_layer *whole, frl_needs *needs)
             frl_needs_alignment(needs, tensor, 1);
             continue;
         }
-        if (!tensor || !(op->finishes || op == &frl_cl_copy_op) || is_table(whole, tensor))
+        /* Of the layers that move values, the runtime gives only a copy an output with strides. */
+        if (!tensor || !(op->finishes || frl_layer_op(layer) == FRL_OP_COPY) ||
+            is_table(whole, tensor))
             continue;
         frl_needs_layout(needs, tensor, FRL_LAYOUT_STRIDED);
         if (op->finishes)
@@ -250,7 +238,7 @@ static frl_error *create(void *state, const frl_layer *whole, frl_workload *work
         .workload = workload,
         .job = job,
         .whole = whole,
-        .layer = first_member(whole),
+        .layer = frl_cl_member(whole, 0),
         .specialises = cl->specialises && !frl_workload_shapes_vary(workload),
         .definitions.allocator = &cl->allocator,
         .parameters.allocator = &cl->allocator,

@@ -397,9 +397,9 @@ static term result_of(chain *steps)
 void frl_cl_finish(frl_cl_builder *builder, int lanes)
 {
     chain steps = {builder, {&builder->cl->allocator}};
-    const size_t members = frl_layer_member_count(builder->whole);
-    for (size_t i = 0; i < FRL_MAX(members, 1); i++) {
-        steps.layer = members ? frl_layer_member(builder->whole, i) : builder->whole;
+    const size_t members = frl_cl_member_count(builder->whole);
+    for (size_t i = 0; i < members; i++) {
+        steps.layer = frl_cl_member(builder->whole, i);
         steps.y = frl_layer_output(steps.layer, 0);
         steps.value = result_of(&steps);
         if (i + 1 < members)

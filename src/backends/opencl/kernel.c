@@ -1,3 +1,4 @@
+/* The builder: names, operands and launches. */
 #include "kernel.h"
 
 #include <inttypes.h>
@@ -271,7 +272,6 @@ void frl_cl_add_launch(frl_cl_builder *builder, const char *name, const char *bo
     if (!builder->error && items)
         append_launch(builder, name,
                       (frl_cl_launch){.body = body,
-
                                       .groups = frl_divide_up(items, group_size),
                                       .group_size = group_size,
                                       .argument_count = builder->argument_count});

@@ -46,12 +46,23 @@ typedef struct frl_cl_op {
     frl_layout input_layout;
 } frl_cl_op;
 
-extern const frl_cl_op frl_cl_arg_reduce_op, frl_cl_conv_op, frl_cl_copy_op, frl_cl_cumulate_op,
+extern const frl_cl_op frl_cl_arg_reduce_op, frl_cl_conv_op, frl_cl_cumulate_op,
     frl_cl_depthwise_op, frl_cl_index_op, frl_cl_map_op, frl_cl_matmul_op, frl_cl_move_op,
     frl_cl_normalise_op, frl_cl_pool_op, frl_cl_recurrent_op, frl_cl_reduce_op, frl_cl_remap_op,
     frl_cl_resize_op, frl_cl_softmax_op, frl_cl_top_k_op;
 
-/* ---- Facts about tensors ---- */
+/* ---- Facts about layers and tensors ---- */
+
+/* A layer that is not fused is its own only member. */
+static inline size_t frl_cl_member_count(const frl_layer *whole)
+{
+    return FRL_MAX(frl_layer_member_count(whole), 1);
+}
+
+static inline const frl_layer *frl_cl_member(const frl_layer *whole, size_t index)
+{
+    return frl_layer_member_count(whole) ? frl_layer_member(whole, index) : whole;
+}
 
 static inline bool frl_cl_is_float(const frl_tensor *tensor)
 {

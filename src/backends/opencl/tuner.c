@@ -135,9 +135,7 @@ static size_t fastest(const frl_cl *cl, const frl_cl_job *trials, const frl_call
     const frl_tensor *y = frl_layer_output(call->layer, 0);
     frl_context_log(cl->services, FRL_LOG_INFO,
                     "tuned the %s that gives %s: %.1f us, from %.1f us, among %zu tilings",
-                    frl_op_name(frl_layer_op(frl_layer_member_count(call->layer)
-                                                 ? frl_layer_member(call->layer, 0)
-                                                 : call->layer)),
+                    frl_op_name(frl_layer_op(frl_cl_member(call->layer, 0))),
                     frl_shape_text_of(frl_tensor_rank(y), frl_tensor_dims(y)).text,
                     (double)times[best] * 1e-3, (double)times[0] * 1e-3, index);
     return best;

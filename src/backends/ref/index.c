@@ -30,12 +30,13 @@ static frl_error *read_index(const indexing *job, int64_t at, int axis, int64_t 
 {
     int64_t given = frl_array_get(&job->indices, at).whole;
     int64_t size = job->x.dims[axis];
-    *index = given < 0 && job->indices.type != FRL_UINT64 ? given + size : given;
+    bool is_negative = given < 0 && job->indices.type != FRL_UINT64;
+    *index = is_negative ? given + size : given;
     if (*index >= 0 && *index < size)
         return NULL;
-    return frl_error_create(FRL_ERROR_INPUT,
-                            "an index is %" PRId64 " but axis %d has size %" PRId64, given, axis,
-                            size);
+    return frl_error_create(
+        FRL_ERROR_INPUT, "an index is %s%" PRIu64 " but axis %d has size %" PRId64,
+        is_negative ? "-" : "", is_negative ? -(uint64_t)given : (uint64_t)given, axis, size);
 }
 
 static void transfer(const indexing *job, int64_t listed, int64_t picked, int64_t count)

@@ -106,36 +106,18 @@ static void resize_in_double(const frl_call *call, const frl_array *x, const frl
 
 /* ---- The two bilinear forms for integers ---- */
 
-typedef struct neighbours {
-    int64_t index[2];
-    float weight[2];         /* under ROUNDING FLOAT */
-    int64_t fixed_weight[2]; /* under DOUBLE, in 1024ths */
-} neighbours;
-
-static neighbours neighbours_of(const frl_resampling *axis, int64_t index)
-{
-    if (axis->rounding == FRL_ROUNDING_FLOAT) {
-        float position = frl_float_position(axis, index);
-        int64_t lower = frl_clamp_index(axis, floorf(position));
-        float part = position - (float)lower;
-        return (neighbours){{lower, frl_clamp_index(axis, ceilf(position))}, {1 - part, part}};
-    }
-    int64_t position = frl_fixed_position(axis, index);
-    return (neighbours){{position / 1024, (position + 1023) / 1024},
-                        .fixed_weight = {1024 - position % 1024, position % 1024}};
-}
-
-/* The corners are in the order in which the float form adds them: down, then across. */
-static double blend_corners(const int64_t *corners, const neighbours *rows,
-                            const neighbours *columns, frl_rounding rounding)
+/* The corners are in the order in which the float form adds them: down, then across. A double holds
+ * the other form's sum exactly. */
+static double blend_corners(const int64_t *corners, const frl_neighbours *rows,
+                            const frl_neighbours *columns, frl_rounding rounding)
 {
     float sum = 0;
-    int64_t fixed_sum = 0;
+    double exact_sum = 0;
     for (int i = 0; i < 4; i++) {
         sum += (float)corners[i] * rows->weight[i % 2] * columns->weight[i / 2];
-        fixed_sum += corners[i] * rows->fixed_weight[i % 2] * columns->fixed_weight[i / 2];
+        exact_sum += (double)corners[i] * rows->weight[i % 2] * columns->weight[i / 2];
     }
-    return rounding == FRL_ROUNDING_FLOAT ? floorf(sum + 0.5F) : round((double)fixed_sum * 0x1p-20);
+    return rounding == FRL_ROUNDING_FLOAT ? floorf(sum + 0.5F) : round(exact_sum);
 }
 
 static void resize_bilinear(const frl_layer *layer, const frl_array *x, const frl_array *y)
@@ -147,8 +129,8 @@ static void resize_bilinear(const frl_layer *layer, const frl_array *x, const fr
     int64_t pixels = frl_array_span(y, 0, plane + 2);
     for (int64_t pixel = 0; pixel < pixels; pixel++) {
         int64_t image = pixel / across.output / down.output;
-        neighbours rows = neighbours_of(&down, pixel / across.output % down.output);
-        neighbours columns = neighbours_of(&across, pixel % across.output);
+        frl_neighbours rows = frl_neighbours_of(&down, pixel / across.output % down.output);
+        frl_neighbours columns = frl_neighbours_of(&across, pixel % across.output);
         for (int64_t channel = 0; channel < channels; channel++) {
             int64_t corners[4];
             for (int i = 0; i < 4; i++) {

@@ -2,6 +2,7 @@
  * run as a network of its own, on `ref`, in the outer plan's scratch. */
 #include <string.h>
 
+#include "backends/context_allocator.h"
 #include "base/options.h"
 #include "formats/tosa/lower/lower.h"
 
@@ -20,17 +21,6 @@ typedef struct compiled_part {
 } compiled_part;
 
 /* ---- The backend's state ---- */
-
-/* The context aligns to a cache line, and a network on `ref` asks for no more. */
-static void *allocate(void *context, size_t bytes, size_t alignment)
-{
-    return alignment <= FRL_CACHE_LINE ? frl_context_allocate(context, bytes) : NULL;
-}
-
-static void release(void *context, void *memory)
-{
-    frl_context_release(context, memory);
-}
 
 static void close_backend(void *opened)
 {
@@ -54,7 +44,7 @@ static frl_error *open_backend(frl_context *context, void **opened)
     backend_state *state = frl_context_allocate(context, sizeof *state);
     if (!state)
         return frl_out_of_memory();
-    *state = (backend_state){context, {sizeof(frl_allocator), context, allocate, release}};
+    *state = (backend_state){context, frl_context_allocator(context)};
     frl_error *error = make_options(state);
     if (error) {
         close_backend(state);
@@ -84,6 +74,7 @@ static bool supports(void *opened, const frl_layer *layer, frl_reason *reason)
     return is_taken;
 }
 
+/* A layer can only fail its second trial if the first ran out of memory. */
 static frl_error *rewrite(void *opened, frl_part *part)
 {
     const backend_state *state = opened;

@@ -50,23 +50,13 @@ tosa_sample frl_tosa_sample(const tosa_grid *grid, int64_t index)
     return sample;
 }
 
-double frl_tosa_linear_position(const frl_resampling *axis, int64_t index)
-{
-    if (axis->rounding == FRL_ROUNDING_DOUBLE)
-        return (double)frl_fixed_position(axis, index) / 1024;
-    if (frl_is_untouched(axis))
-        return (double)index;
-    return fmin(fmax(frl_source_position(axis, index), 0), (double)(axis->input - 1));
-}
-
 bool frl_tosa_grid_agrees(const tosa_grid *grid, const frl_resampling *axis, bool is_linear)
 {
     for (int64_t i = 0; i < axis->output; i++) {
         tosa_sample sample = frl_tosa_sample(grid, i);
         double beyond = (double)((sample.upper - sample.lower) * sample.part) / (double)grid->unit;
-        if (is_linear
-                ? fabs((double)sample.lower + beyond - frl_tosa_linear_position(axis, i)) > 1e-9
-                : sample.nearest != frl_nearest_source(axis, i))
+        if (is_linear ? fabs((double)sample.lower + beyond - frl_linear_position(axis, i)) > 1e-9
+                      : sample.nearest != frl_nearest_source(axis, i))
             return false;
     }
     return true;

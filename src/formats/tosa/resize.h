@@ -26,8 +26,6 @@ tosa_grid frl_tosa_grid_of(const tosa_op *resize, size_t axis);
 /* Checks the grid against TOSA's limits, and gives the number of outputs. */
 frl_error *frl_tosa_check_grid(const tosa_grid *grid, int64_t *outputs);
 tosa_sample frl_tosa_sample(const tosa_grid *grid, int64_t index);
-/* Where output `index` of a linear RESIZE layer lies, held within the input. */
-double frl_tosa_linear_position(const frl_resampling *axis, int64_t index);
 /* Whether the grid takes the same samples as that axis of a RESIZE layer. */
 bool frl_tosa_grid_agrees(const tosa_grid *grid, const frl_resampling *axis, bool is_linear);
 

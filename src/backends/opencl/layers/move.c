@@ -81,8 +81,5 @@ static void describe_move(frl_cl_builder *builder)
                     frl_tensor_count(y));
 }
 
-/* The runtime gives only a copy an output with strides. */
-const frl_cl_op frl_cl_copy_op = {describe_move, .only_moves = true,
-                                  .input_layout = FRL_LAYOUT_STRIDED};
 const frl_cl_op frl_cl_move_op = {describe_move, .only_moves = true,
                                   .input_layout = FRL_LAYOUT_STRIDED};

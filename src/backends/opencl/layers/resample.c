@@ -73,22 +73,13 @@ static bool supports_resize(const frl_layer *layer, frl_reason *reason)
 /* Two indices and their weights, as kernels/resize.cl takes them. */
 static void find_neighbours(const frl_resampling *axis, int64_t index, int32_t *entry)
 {
-    if (axis->rounding && axis->rounding != FRL_ROUNDING_FLOAT) {
-        const int32_t position = (int32_t)(frl_fixed_position(axis, index) % 1024);
-        entry[0] = (int32_t)(frl_fixed_position(axis, index) / 1024);
-        entry[1] = entry[0] + (position > 0);
-        entry[2] = 1024 - position;
-        entry[3] = position;
-        return;
+    const frl_neighbours both = frl_neighbours_of(axis, index);
+    for (int i = 0; i < 2; i++) {
+        entry[i] = (int32_t)both.index[i];
+        entry[2 + i] = axis->rounding == FRL_ROUNDING_DOUBLE
+                           ? (int32_t)(both.weight[i] * 1024)
+                           : (int32_t)frl_float_bits(both.weight[i]);
     }
-    double position = frl_is_untouched(axis) ? (double)index : frl_source_position(axis, index);
-    position = axis->rounding ? frl_float_position(axis, index)
-                              : fmin(fmax(position, 0), (double)(axis->input - 1));
-    entry[0] = (int32_t)frl_clamp_index(axis, floor(position));
-    entry[1] = (int32_t)frl_clamp_index(axis, ceil(position));
-    const float part = (float)(position - entry[0]);
-    entry[2] = (int32_t)frl_float_bits(1 - part);
-    entry[3] = (int32_t)frl_float_bits(part);
 }
 
 static void describe_resize(frl_cl_builder *builder)
@@ -112,7 +103,7 @@ static void describe_resize(frl_cl_builder *builder)
     frl_cl_sizes(builder, "INPUT_SIZE", 2, frl_tensor_dims(x) + plane);
     frl_cl_sizes(builder, "OUTPUT_SIZE", 2, sizes);
     frl_cl_size(builder, "CHANNELS", frl_cl_span(x, plane + 2, frl_tensor_rank(x)));
-    frl_cl_size(builder, "FIXED", rounding && rounding != FRL_ROUNDING_FLOAT);
+    frl_cl_size(builder, "FIXED", rounding == FRL_ROUNDING_DOUBLE);
     frl_cl_finish(builder, 1);
     frl_cl_launch_over(builder, "resize", frl_cl_resize_source, frl_tensor_count(y), 1);
 }

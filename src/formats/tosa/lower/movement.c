@@ -1,3 +1,5 @@
+/* Moving values: first what all the lowerings use, then the layers that do only that. */
+#include "base/resample.h"
 #include "formats/tosa/lower/build.h"
 
 static tosa_value *shape_value(const tosa_value *x, size_t count, const int64_t *values)
@@ -240,17 +242,6 @@ tosa_value *frl_tosa_lower_concat(tosa_lowering *self)
                          parts);
 }
 
-/* The index that a place takes its value from, counting from the input's first. */
-static int64_t source_of(int64_t place, int64_t size, frl_border border)
-{
-    if (border == FRL_BORDER_EDGE || size == 1)
-        return frl_clamp(place, 0, size - 1);
-    int64_t shared = border == FRL_BORDER_REFLECT; /* whether the edge is the mirror itself */
-    int64_t period = border == FRL_BORDER_WRAP ? size : 2 * (size - shared);
-    place = (place % period + period) % period;
-    return place < size ? place : period - place - 1 + shared;
-}
-
 tosa_value *frl_tosa_lower_pad(tosa_lowering *self)
 {
     const frl_tensor *input = frl_input(self->layer, 0);
@@ -267,7 +258,7 @@ tosa_value *frl_tosa_lower_pad(tosa_lowering *self)
         int32_t *indices = NULL;
         tosa_value *sources = frl_tosa_new_indices(&self->program, count, &indices);
         for (int64_t i = 0; indices && i < count; i++)
-            indices[i] = (int32_t)source_of(i - pads[axis], input->dims[axis], border);
+            indices[i] = (int32_t)frl_padded_source(self->layer, axis, i);
         x = frl_tosa_take(x, axis, sources);
     }
     if (border != FRL_BORDER_CONSTANT)

@@ -117,12 +117,9 @@ static neighbours neighbours_of(tosa_lowering *self, int along, bool upper)
     neighbours side = {along, frl_tosa_new_indices(&self->program, axis.output, &indices)};
     side.weights = frl_tosa_new_constant(&self->program, TOSA_FP32, shape, &weights);
     for (int64_t i = 0; indices && weights && i < axis.output; i++) {
-        double position =
-            axis.rounding ? frl_float_position(&axis, i) : frl_tosa_linear_position(&axis, i);
-        int64_t lower = frl_clamp_index(&axis, floor(position));
-        float part = (float)(position - (double)lower);
-        indices[i] = (int32_t)(upper ? frl_clamp_index(&axis, ceil(position)) : lower);
-        ((float *)weights)[i] = upper ? part : 1 - part;
+        frl_neighbours both = frl_neighbours_of(&axis, i);
+        indices[i] = (int32_t)both.index[upper];
+        ((float *)weights)[i] = both.weight[upper];
     }
     return side;
 }

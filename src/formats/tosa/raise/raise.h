@@ -17,6 +17,12 @@ typedef struct tosa_raiser {
     size_t *budget;         /* of operators: a block is raised again wherever it is used */
 } tosa_raiser;
 
+/* Into the raiser's graph, with `arguments` for the block's inputs (blocks.c). */
+void frl_tosa_raise_block(const tosa_raiser *outer, const tosa_block *block,
+                          frl_tensor *const *arguments);
+/* What that takes from the budget, besides one for each variable. */
+size_t frl_tosa_block_size(const tosa_block *block);
+
 /* Gives the first output. */
 typedef frl_tensor *tosa_raise_fn(const tosa_raiser *self, const tosa_op *op);
 
@@ -29,6 +35,7 @@ frl_tensor *frl_tosa_encoded(const tosa_raiser *self, tosa_value *value, frl_typ
 frl_tensor *frl_tosa_tensor(const tosa_raiser *self, tosa_value *value);
 frl_tensor *frl_tosa_signless(const tosa_raiser *self, tosa_value *value);
 frl_tensor *frl_tosa_constant(frl_graph *graph, const tosa_value *value);
+frl_tensor *frl_tosa_add_input(frl_graph *graph, const tosa_value *value, frl_type type);
 void frl_tosa_assign(const tosa_raiser *self, tosa_value *value, frl_tensor *tensor);
 /* A tensor that only tells of an encoding. Types of more than 16 bits get no scale. */
 const frl_tensor *frl_tosa_encoding(frl_graph *graph, frl_type type, int64_t zero_point);
@@ -49,9 +56,15 @@ tosa_raise_fn frl_tosa_raise_product, frl_tosa_raise_pool, frl_tosa_raise_reduce
     frl_tosa_raise_argmax;
 /* A convolution or a matrix product of integers, still to be given its output. */
 frl_layer *frl_tosa_begin_product(const tosa_raiser *self, const tosa_op *op);
-/* signals.c */
-tosa_raise_fn frl_tosa_raise_resize, frl_tosa_raise_fft;
+/* resize.c */
+tosa_raise_fn frl_tosa_raise_resize;
+/* fourier.c */
+tosa_raise_fn frl_tosa_raise_fft;
 /* movement.c */
 tosa_raise_fn frl_tosa_raise_movement;
+/* These assign their outputs themselves (control.c). */
+void frl_tosa_raise_if(const tosa_raiser *self, const tosa_op *op);
+void frl_tosa_raise_while(const tosa_raiser *self, const tosa_op *op);
+void frl_tosa_raise_custom(const tosa_raiser *self, const tosa_op *op);
 
 #endif

@@ -11,6 +11,11 @@ frl_tensor *frl_tosa_constant(frl_graph *graph, const tosa_value *value)
     return constant;
 }
 
+frl_tensor *frl_tosa_add_input(frl_graph *graph, const tosa_value *value, frl_type type)
+{
+    return frl_graph_add_input(graph, value->name, type, value->shape.rank, value->shape.dims);
+}
+
 frl_tensor *frl_tosa_tensor(const tosa_raiser *self, tosa_value *value)
 {
     if (frl_graph_failed(self->graph))
