@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
+#include "formats/lowerings.h"
 #include "formats/onnx/operators.h"
 #include "graph/edit.h"
 
@@ -119,7 +120,7 @@ static frl_tensor **inputs_for(onnx_node *node, const onnx_operator *row)
     for (size_t i = 0; inputs && i < node->input_count; i++) {
         frl_tensor *input = node->inputs[i];
         bool moved = row->scales == ONNX_MOVES && i == 0 && input && input->quantisation.count == 1;
-        inputs[i] = moved || row->scales == ONNX_READS ? input : frl_onnx_unscaled(input);
+        inputs[i] = moved || row->scales == ONNX_READS ? input : frl_make_unscaled(input);
     }
     return inputs;
 }
@@ -216,31 +217,17 @@ static void describe_custom_output(onnx_node *node, frl_tensor *output, frl_prot
         frl_tensor_set_shape(output, declared.rank, declared.dims);
 }
 
-static void lower_as_custom(onnx_node *node, const char *reason)
+static void lower_as_custom(onnx_node *node, const frl_error *refusal)
 {
-    frl_layer *layer = frl_layer_begin(node->graph, FRL_OP_CUSTOM, node->input_count, node->inputs);
-    frl_layer_set_bytes(layer, FRL_ATTR_NAME, strlen(node->operator_name), node->operator_name);
+    frl_layer *layer = frl_begin_custom(node->graph, node->operator_name, node->input_count,
+                                        node->inputs, refusal);
     frl_layer_set_bytes(layer, FRL_ATTR_DATA, node->message.size, node->message.bytes);
-    if (reason)
-        frl_layer_set_bytes(layer, FRL_ATTR_REASON, strlen(reason), reason);
     frl_layer_set_output_count(layer, node->output_count);
     for (size_t i = 0; i < node->output_count; i++) {
         node->outputs[i] = frl_layer_result(layer, i);
         describe_custom_output(node, node->outputs[i], node->output_names[i]);
     }
     frl_layer_end(layer);
-}
-
-/* The message without the node's own name, which the builder put before it. */
-static const char *reason_of(const onnx_node *node, const frl_error *error)
-{
-    const char *message = frl_error_message(error);
-    size_t length = strlen(node->operator_name);
-    for (const char *at = strchr(message, '('); at; at = strchr(at + 1, '(')) {
-        if (!strncmp(at + 1, node->operator_name, length) && !strncmp(at + 1 + length, "): ", 3))
-            return at + length + 4;
-    }
-    return message;
 }
 
 /* Turns a refusal into a custom layer, in place of the layers after `last`. Once a type has been
@@ -256,7 +243,7 @@ static void recover(onnx_node *node, const frl_layer *last)
     while (graph->last != last)
         frl_layer_remove(graph->last);
     frl_graph_set_origin(graph, node->index, node->name, node->operator_name);
-    lower_as_custom(node, reason_of(node, error));
+    lower_as_custom(node, error);
     frl_error_free(error);
 }
 

@@ -1,4 +1,4 @@
-/* The table of operators, and the lowerings that it names. */
+/* The table of operators, and the lowerings that it names, which are in lower/. */
 #ifndef FRL_FORMATS_ONNX_OPERATORS_H
 #define FRL_FORMATS_ONNX_OPERATORS_H
 
@@ -52,8 +52,11 @@ onnx_lowering frl_onnx_binary, frl_onnx_bit_cast, frl_onnx_bit_shift, frl_onnx_c
 
 /* fused.c */
 onnx_lowering frl_onnx_biased_gelu, frl_onnx_embed_norm, frl_onnx_fused_matmul,
-    frl_onnx_multi_head_attention, frl_onnx_projected_attention, frl_onnx_quantised_attention,
     frl_onnx_quantised_embed_norm, frl_onnx_skip_norm;
+
+/* fused_attention.c */
+onnx_lowering frl_onnx_multi_head_attention, frl_onnx_projected_attention,
+    frl_onnx_quantised_attention;
 
 /* generate.c */
 onnx_lowering frl_onnx_constant, frl_onnx_constant_of_shape, frl_onnx_eye_like, frl_onnx_one_hot,

@@ -1,7 +1,7 @@
 #include "formats/onnx/scope.h"
 
 #include "base/limits.h"
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/node.h"
 #include "graph/constant.h"
 
@@ -107,7 +107,7 @@ frl_tensor *frl_onnx_capture(onnx_scope *body, frl_tensor *tensor)
     if (!arguments)
         return NULL;
     captures->arguments = arguments;
-    arguments[captures->count++] = frl_onnx_unscaled(tensor);
+    arguments[captures->count++] = frl_make_unscaled(tensor);
 
     frl_tensor *inner = NULL;
     for (size_t i = 0; i < FRL_COUNT_OF(captures->bodies) && captures->bodies[i]; i++) {

@@ -2,8 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/scope.h"
+#include "formats/stored.h"
 
 typedef struct element_row {
     const char *name;
@@ -158,25 +159,6 @@ static const uint8_t *stored_bytes(onnx_scope *scope, const constant *tensor, si
     return raw.size == size ? raw.bytes : wrong_size(scope->graph, tensor, raw.size, size, "bytes");
 }
 
-static const uint8_t *widen_nibbles(frl_graph *graph, const constant *tensor, const uint8_t *packed)
-{
-    int sign = tensor->type == FRL_INT8 ? 8 : 0;
-    uint8_t *data = frl_graph_allocate(graph, tensor->bytes, 1);
-    for (size_t i = 0; data && i < tensor->bytes; i++) {
-        int nibble = packed[i / 2] >> i % 2 * 4 & 15;
-        data[i] = (uint8_t)((nibble ^ sign) - sign);
-    }
-    return data;
-}
-
-static const uint8_t *tidy_bools(frl_graph *graph, size_t count, const uint8_t *bytes)
-{
-    uint8_t *data = frl_graph_allocate(graph, count, 1);
-    for (size_t i = 0; data && i < count; i++)
-        data[i] = bytes[i] != 0;
-    return data;
-}
-
 frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor)
 {
     frl_graph *graph = scope->graph;
@@ -195,9 +177,9 @@ frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor)
 
     const uint8_t *data = stored_bytes(scope, &found, frl_divide_up(found.bytes, nibbles ? 2 : 1));
     if (data && nibbles)
-        data = widen_nibbles(graph, &found, data);
+        data = frl_unpack_bits(graph, data, found.bytes, 4, found.type == FRL_INT8);
     else if (data && found.type == FRL_BOOL)
-        data = tidy_bools(graph, found.bytes, data);
+        data = frl_tidy_bools(graph, data, found.bytes);
     return data ? frl_graph_borrow_constant(graph, found.type, found.rank, found.dims, data) : NULL;
 }
 
@@ -224,7 +206,5 @@ frl_tensor *frl_onnx_decode_sparse(onnx_scope *scope, frl_proto sparse)
         zeros = flat(zeros);
         indices = unsqueeze(indices, 1);
     }
-    frl_layer *scatter =
-        frl_layer_begin(graph, FRL_OP_SCATTER_ND, FRL_TENSORS(zeros, indices, values));
-    return reshape_to(frl_layer_end(scatter), shape);
+    return reshape_to(frl_make_scatter(0, zeros, indices, values), shape);
 }

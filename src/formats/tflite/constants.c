@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/limits.h"
+#include "formats/algebra.h"
+#include "formats/stored.h"
 #include "formats/tflite/scope.h"
 
 enum {
@@ -27,27 +29,6 @@ static const uint8_t *zero_points(frl_graph *graph, const frl_lite_tensor *tenso
     for (size_t i = 0, count = frl_tensor_count(declared); data && zero && i < count; i++)
         frl_store_int(data, declared->type, i, zero);
     return data;
-}
-
-static const uint8_t *unpack(frl_graph *graph, const frl_lite_tensor *tensor, size_t count)
-{
-    unsigned bits = (unsigned)tensor->packed_bits;
-    unsigned each = 8 / bits;
-    unsigned sign = frl_type_is_signed(tensor->declared.type) ? 1U << (bits - 1) : 0;
-    uint8_t *values = frl_graph_allocate(graph, count, 1);
-    for (size_t i = 0; values && i < count; i++) {
-        unsigned field = (unsigned)tensor->data[i / each] >> (i % each * bits) & ((1U << bits) - 1);
-        values[i] = (uint8_t)((field ^ sign) - sign);
-    }
-    return values;
-}
-
-static const uint8_t *normalise_bools(frl_graph *graph, const uint8_t *stored, size_t count)
-{
-    uint8_t *values = frl_graph_allocate(graph, count, 1);
-    for (size_t i = 0; values && i < count; i++)
-        values[i] = stored[i] != 0;
-    return values;
 }
 
 typedef struct sparse_walk {
@@ -169,9 +150,10 @@ static const uint8_t *values_of(frl_graph *graph, const frl_lite_tensor *tensor)
     count = (size_t)FRL_MIN(held, count);
     const uint8_t *values = tensor->data;
     if (tensor->packed_bits)
-        values = unpack(graph, tensor, count);
+        values = frl_unpack_bits(graph, values, count, (unsigned)bits,
+                                 frl_type_is_signed(declared->type));
     else if (declared->type == FRL_BOOL)
-        values = normalise_bools(graph, values, count);
+        values = frl_tidy_bools(graph, values, count);
     return values && tensor->sparsity ? densify(graph, tensor, values, count) : values;
 }
 
@@ -209,8 +191,8 @@ static frl_tensor *dequantise_blocks(frl_tensor *stored, const frl_lite_tensor *
     frl_tensor *blocks = frl_make_cast(stored, FRL_FLOAT32);
     blocks = frl_make_reshape(blocks, FRL_INTS(-1, tensor->block_size));
     if (zeros)
-        blocks = frl_make_binary(FRL_FN_SUB, blocks, block_column(graph, zeros));
-    blocks = frl_make_binary(FRL_FN_MUL, blocks, block_column(graph, tensor->block_scales));
+        blocks = minus(blocks, block_column(graph, zeros));
+    blocks = product(blocks, block_column(graph, tensor->block_scales));
     return frl_make_reshape(blocks, (size_t)declared->rank, declared->dims);
 }
 

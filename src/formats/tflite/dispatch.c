@@ -1,7 +1,6 @@
 /* Checks one operator against its row and lowers it, or else leaves it to a plug-in. */
-#include <string.h>
-
-#include "formats/tflite/parts.h"
+#include "formats/lowerings.h"
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/scope.h"
 
 int frl_lite_open_shape(const frl_lite_tensor *tensor, int64_t *dims)
@@ -143,15 +142,12 @@ static void end_and_keep_alive(frl_lite_call *call, frl_layer *layer, const char
     frl_graph_update_state(call->graph, state, frl_end_like(layer, state));
 }
 
-static void lower_as_custom(frl_lite_call *call, const char *name, const char *reason)
+static void lower_as_custom(frl_lite_call *call, const char *name, const frl_error *refusal)
 {
-    frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_CUSTOM, call->input_count, call->in);
-    frl_layer_set_bytes(layer, FRL_ATTR_NAME, strlen(name), name);
+    frl_layer *layer = frl_begin_custom(call->graph, name, call->input_count, call->in, refusal);
     if (call->record->custom_size)
         frl_layer_set_bytes(layer, FRL_ATTR_DATA, call->record->custom_size,
                             call->record->custom_data);
-    if (reason)
-        frl_layer_set_bytes(layer, FRL_ATTR_REASON, strlen(reason), reason);
     if (!call->output_count) {
         end_and_keep_alive(call, layer, name);
         return;
@@ -169,17 +165,6 @@ static void lower_as_custom(frl_lite_call *call, const char *name, const char *r
     (void)frl_layer_end(layer);
 }
 
-/* The message less the layer's own name, which whoever shows the reason puts back. */
-static const char *reason_in(const frl_error *error, const char *name)
-{
-    const char *message = frl_error_message(error);
-    size_t length = strlen(name);
-    for (const char *at = strchr(message, '('); at; at = strchr(at + 1, '('))
-        if (strncmp(at + 1, name, length) == 0 && strncmp(at + 1 + length, "): ", 3) == 0)
-            return at + length + 4;
-    return message;
-}
-
 void frl_lite_dispatch(frl_lite_call *call, const char *operator_name)
 {
     if (!call->row || !call->row->lower) {
@@ -191,6 +176,6 @@ void frl_lite_dispatch(frl_lite_call *call, const char *operator_name)
     if (!builder->error || frl_error_code(builder->error) != FRL_ERROR_UNSUPPORTED)
         return;
     frl_error *error = frl_builder_take_error(builder);
-    lower_as_custom(call, operator_name, reason_in(error, operator_name));
+    lower_as_custom(call, operator_name, error);
     frl_error_free(error);
 }

@@ -1,4 +1,4 @@
-/* The lowerings that the table of operators names, a file to a family. */
+/* The lowerings that the table of operators names. Each family has a file, most in lower/. */
 #ifndef FRL_FORMATS_TFLITE_LOWERINGS_H
 #define FRL_FORMATS_TFLITE_LOWERINGS_H
 
@@ -31,8 +31,6 @@ frl_lite_lowering frl_lite_quantize, frl_lite_dequantize, frl_lite_densify, frl_
 frl_lite_lowering frl_lite_reduce, frl_lite_arg_reduce, frl_lite_cumsum, frl_lite_softmax,
     frl_lite_log_softmax, frl_lite_l2_normalization, frl_lite_local_response_normalization,
     frl_lite_top_k, frl_lite_reduce_window;
-/* An ended TOP_K layer, or NULL. */
-frl_layer *frl_lite_sort(frl_function function, frl_tensor *x, frl_tensor *count);
 
 /* shape.c */
 frl_lite_lowering frl_lite_reshape, frl_lite_squeeze, frl_lite_expand_dims, frl_lite_transpose,

@@ -61,7 +61,7 @@ struct frl_lite_row {
 /* NULL if the operator is not even known by name. */
 const frl_lite_row *frl_lite_row_of(const frl_lite_operator *record);
 
-/* ---- For lowerings (lower.c) ---- */
+/* ---- For lowerings (scope.c) ---- */
 
 /* The operator is sound, but is left to a plug-in; or it is wrong. Both return NULL. */
 frl_tensor *frl_lite_refuse(frl_lite_call *call, const char *format, ...) FRL_PRINTF(2, 3);

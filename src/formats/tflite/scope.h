@@ -45,7 +45,7 @@ struct frl_lite_scope {
     frl_lite_value *values; /* for each tensor */
 };
 
-/* ---- lower.c ---- */
+/* ---- scope.c ---- */
 
 /* A zeroed array that lasts while the signature is lowered. NULL fails the graph. */
 void *frl_lite_scratch(frl_lite_context *context, size_t count, size_t size);

@@ -1,7 +1,7 @@
 /* The operators of transformers. */
 #include <math.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/lower/heads.h"
 #include "formats/onnx/operators.h"
 
@@ -68,7 +68,7 @@ static frl_tensor *mask_bias(onnx_node *node, frl_tensor *scores)
     if (bias && bias->type == FRL_BOOL)
         bias = hide(NULL, scores, frl_make_unary(FRL_FN_NOT, bias));
     if (bias)
-        bias = frl_onnx_fit(cast_like(bias, scores), -1, keys, -INFINITY);
+        bias = frl_make_fit(cast_like(bias, scores), -1, keys, -INFINITY);
     if (frl_onnx_int(node, "is_causal", 0)) {
         frl_tensor *latest = unsqueeze(iota(dimension(scores, 2)), 1);
         if (node->inputs[4])
@@ -97,7 +97,7 @@ static frl_tensor *attention_weights(onnx_node *node, frl_tensor *queries, frl_t
     frl_tensor *steps[4];
     steps[0] = product(grouped_product(queries, keys, true), scale);
     frl_tensor *bias = mask_bias(node, steps[0]);
-    steps[1] = bias ? plus(steps[0], bias) : steps[0];
+    steps[1] = plus_any(steps[0], bias);
 
     frl_tensor *scores = steps[2] = steps[1];
     float cap = frl_onnx_float(node, "softcap", 0);
@@ -154,7 +154,7 @@ frl_tensor *frl_onnx_rotate(frl_tensor *x, frl_tensor *heads, onnx_rotation rota
 {
     frl_tensor *exposed = expose_heads(x, heads);
     int64_t axis = rotation.interleaved ? 5 : 4;
-    frl_tensor *turning = frl_onnx_cut(exposed, 4, NULL, rotation.width);
+    frl_tensor *turning = frl_make_cut(exposed, 4, NULL, rotation.width);
     frl_tensor *halves = axis == 5 ? LIST(graph_of(x), -1, 2) : LIST(graph_of(x), 2, -1);
     frl_tensor *pairs = reshape_to(turning, JOIN(dimensions(exposed, 0, 4), halves));
     frl_tensor *real = frl_make_slice(pairs, axis, 0, 1);
@@ -167,7 +167,7 @@ frl_tensor *frl_onnx_rotate(frl_tensor *x, frl_tensor *heads, onnx_rotation rota
     frl_tensor *y =
         reshape_to(frl_make_concat(axis, FRL_TENSORS(first, second)), frl_make_shape(turning));
     if (rotation.width)
-        y = frl_make_concat(4, FRL_TENSORS(y, frl_onnx_cut(exposed, 4, rotation.width, NULL)));
+        y = frl_make_concat(4, FRL_TENSORS(y, frl_make_cut(exposed, 4, rotation.width, NULL)));
     return reshape_to(y, frl_make_shape(x));
 }
 
@@ -188,9 +188,9 @@ frl_tensor *frl_onnx_tensor_scatter(onnx_node *node)
     frl_tensor *cache = node->inputs[0];
     frl_tensor *update = node->inputs[1];
     int64_t axis = frl_onnx_axis(node, "axis", -2);
-    frl_tensor *places = frl_onnx_along(iota(dimension(update, axis)), update, axis);
+    frl_tensor *places = frl_make_along(iota(dimension(update, axis)), update, axis);
     if (node->inputs[2])
-        places = plus(places, frl_onnx_along(node->inputs[2], update, 0));
+        places = plus(places, frl_make_along(node->inputs[2], update, 0));
     if (frl_onnx_choose(node, "mode", modes))
         places = frl_make_binary(FRL_FN_MOD, places, dimension(cache, axis));
     return scatter_elements(cache, broadcast_to(places, frl_make_shape(update)), update, axis);

@@ -1,5 +1,5 @@
 /* Weights of a few bits, with a scale for each block of them. */
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
 #include "graph/constant.h"
@@ -51,7 +51,7 @@ frl_tensor *frl_onnx_matmul_n_bits(onnx_node *node)
     weights = product(weights, frl_make_reshape(inputs[2], FRL_INTS(-1, 1)));
     weights = frl_make_slice(frl_make_reshape(weights, FRL_INTS(columns, -1)), 1, 0, depth);
     frl_tensor *y = frl_make_matmul(inputs[0], weights, true);
-    return inputs[5] ? plus(y, inputs[5]) : y;
+    return plus_any(y, inputs[5]);
 }
 
 /* The sixteen values of the FP4 type, and the quantiles of the NF4 type. */
@@ -73,11 +73,11 @@ frl_tensor *frl_onnx_matmul_bnb4(onnx_node *node)
     if (kind > 1 || frl_onnx_int(node, "training_mode", 0))
         return frl_onnx_refuse(node, "only FP4 and NF4 are implemented, and no training mode");
 
-    frl_tensor *codes = frl_onnx_reverse(fields_of_bytes(node->graph, 4), 1);
+    frl_tensor *codes = frl_make_reversed(fields_of_bytes(node->graph, 4), 1);
     frl_tensor *values =
         frl_graph_add_constant(node->graph, FRL_FLOAT32, FRL_INTS(16), four_bit_values[kind == 1]);
-    frl_tensor *weights = flat(unpack(inputs[1], frl_make_gather(values, codes, 0), 1, ONNX_END));
-    weights = frl_onnx_fit(weights, 0, scaled(dimension(inputs[2], 0), (double)block), 0);
+    frl_tensor *weights = flat(unpack(inputs[1], frl_make_gather(values, codes, 0), 1, TO_THE_END));
+    weights = frl_make_fit(weights, 0, scaled(dimension(inputs[2], 0), (double)block), 0);
     weights = product(frl_make_reshape(cast_like(weights, inputs[0]), FRL_INTS(-1, block)),
                       unsqueeze(inputs[2], 1));
     weights = frl_make_slice(flat(weights), 0, 0, depth * columns);
@@ -88,10 +88,10 @@ frl_tensor *frl_onnx_matmul_bnb4(onnx_node *node)
 /* Unpacks along the last axis, and keeps `count` values of each row. */
 static frl_tensor *unpack_rows(frl_tensor *bytes, int64_t bits, frl_tensor *count)
 {
-    frl_tensor *values = unpack(bytes, fields_of_bytes(graph_of(bytes), bits), 1, ONNX_END);
+    frl_tensor *values = unpack(bytes, fields_of_bytes(graph_of(bytes), bits), 1, TO_THE_END);
     values = reshape_to(
         values, JOIN(dimensions(bytes, 0, -1), scaled(dimension(bytes, -1), 8. / (double)bits)));
-    return frl_onnx_cut(values, -1, NULL, count);
+    return frl_make_cut(values, -1, NULL, count);
 }
 
 /* Only the rows that are asked for are expanded. */

@@ -1,5 +1,5 @@
 /* Branches and loops. What a body uses from around it becomes an argument. */
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
 /* A subgraph that is being lowered. */
@@ -63,7 +63,7 @@ static void pass_outputs(onnx_node *node, body *within, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         frl_proto info = next_output(node, within);
-        frl_tensor *result = frl_onnx_unscaled(frl_onnx_find_output(&within->scope, info));
+        frl_tensor *result = frl_make_unscaled(frl_onnx_find_output(&within->scope, info));
         frl_onnx_add_output(&within->scope, info, result);
     }
 }
@@ -226,13 +226,24 @@ static frl_tensor *define_slices(onnx_node *node, loop *within, size_t count)
     return as_scalar(dimension(wholes[0], axes[0]));
 }
 
+static frl_tensor *move_first_axis(frl_tensor *x, int64_t axis)
+{
+    if (!axis)
+        return x;
+    frl_tensor *axes = axes_of(x);
+    int64_t after = axis == -1 ? TO_THE_END : axis + 1;
+    frl_tensor *order = JOIN(frl_make_slice(axes, 0, 1, after), LIST(graph_of(x), 0),
+                             frl_make_slice(axes, 0, after, TO_THE_END));
+    return frl_make_bound(FRL_OP_TRANSPOSE, x, FRL_ATTR_PERMUTATION, order);
+}
+
 static void arrange_stacks(onnx_node *node, frl_tensor **stacks, size_t count)
 {
     const int64_t *axes = scan_list(node, "scan_output_axes", count);
     const int64_t *backwards = scan_list(node, "scan_output_directions", count);
     for (size_t i = 0; axes && backwards && i < count; i++) {
-        frl_tensor *stack = backwards[i] ? frl_onnx_reverse(stacks[i], 0) : stacks[i];
-        stacks[i] = frl_onnx_move_first_axis(stack, axes[i]);
+        frl_tensor *stack = backwards[i] ? frl_make_reversed(stacks[i], 0) : stacks[i];
+        stacks[i] = move_first_axis(stack, axes[i]);
     }
 }
 

@@ -1,7 +1,7 @@
 /* The operators that ONNX Runtime's builder writes into language models. */
 #include <math.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/lower/heads.h"
 #include "formats/onnx/operators.h"
 
@@ -103,7 +103,7 @@ static frl_tensor *window_mask(onnx_node *node, frl_tensor *places, frl_tensor *
     places = frl_make_with(FRL_OP_UNSQUEEZE, places, FRL_ATTR_AXES, FRL_INTS(1, 3));
     frl_tensor *others = iota(dimension(keys, 2));
     frl_tensor *bias = node->inputs[BIAS];
-    bias = bias ? frl_onnx_fit(bias, -1, dimension(keys, 2), 0) : scalar_like(keys, 0);
+    bias = bias ? frl_make_fit(bias, -1, dimension(keys, 2), 0) : scalar_like(keys, 0);
     bias = masked(bias, less(places, others), -INFINITY);
     int64_t window = frl_onnx_size(node, "local_window_size", -1, -1);
     return window < 0 ? bias

@@ -1,7 +1,7 @@
 /* Arithmetic, activations and conversions. */
 #include <math.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 #include "graph/constant.h"
 
@@ -15,10 +15,10 @@ frl_tensor *frl_onnx_binary(onnx_node *node)
     frl_tensor *b = node->inputs[1];
     if (node->opset < 7 && frl_onnx_int(node, "broadcast", 0) && frl_onnx_has(node, "axis")) {
         /* The axes of b then match those of a from `axis` on. */
-        frl_tensor *rest = dimensions(node->inputs[0], frl_onnx_axis(node, "axis", 0), ONNX_END);
+        frl_tensor *rest = dimensions(node->inputs[0], frl_onnx_axis(node, "axis", 0), TO_THE_END);
         frl_tensor *shape = frl_make_shape(b);
         b = reshape_to(b,
-                       JOIN(shape, ones_for(frl_onnx_cut(rest, 0, frl_make_shape(shape), NULL))));
+                       JOIN(shape, ones_for(frl_make_cut(rest, 0, frl_make_shape(shape), NULL))));
     }
     return frl_make_binary((frl_function)node->variant, node->inputs[0], b);
 }

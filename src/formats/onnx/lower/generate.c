@@ -1,7 +1,8 @@
 /* Operators that make values from shapes, attributes and a few scalars. */
 #include <math.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
+#include "formats/lowerings.h"
 #include "formats/onnx/operators.h"
 
 frl_tensor *frl_onnx_constant(onnx_node *node)
@@ -40,8 +41,8 @@ frl_tensor *frl_onnx_constant_of_shape(onnx_node *node)
 frl_tensor *frl_onnx_shape(onnx_node *node)
 {
     int64_t start = frl_onnx_int(node, "start", 0);
-    int64_t end = frl_onnx_int(node, "end", ONNX_END);
-    if (!start && end == ONNX_END)
+    int64_t end = frl_onnx_int(node, "end", TO_THE_END);
+    if (!start && end == TO_THE_END)
         return frl_make_shape(node->inputs[0]);
     return dimensions(node->inputs[0], start, end);
 }
@@ -78,12 +79,11 @@ frl_tensor *frl_onnx_eye_like(onnx_node *node)
 frl_tensor *frl_onnx_one_hot(onnx_node *node)
 {
     int64_t axis = frl_onnx_axis(node, "axis", -1);
-    frl_tensor *depth = frl_make_cast(as_scalar(node->inputs[1]), FRL_INT64);
-    frl_tensor *indices = unsqueeze(frl_make_cast(node->inputs[0], FRL_INT64), axis);
+    frl_tensor *depth = as_index(as_scalar(node->inputs[1]));
+    frl_tensor *indices = as_index(node->inputs[0]);
     indices =
         frl_make_select(frl_make_binary_by(FRL_FN_LESS, indices, 0), plus(indices, depth), indices);
-    frl_tensor *classes = frl_onnx_along(iota(depth), indices, axis);
     frl_tensor *values = node->inputs[2];
-    return frl_make_select(frl_make_binary(FRL_FN_EQUAL, indices, classes),
-                           frl_make_slice(values, 0, 1, 2), frl_make_slice(values, 0, 0, 1));
+    return frl_make_select(frl_lower_one_hot(indices, depth, axis), frl_make_slice(values, 0, 1, 2),
+                           frl_make_slice(values, 0, 0, 1));
 }

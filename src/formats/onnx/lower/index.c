@@ -1,5 +1,6 @@
 /* Operators that pick or place elements by their indices. */
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
+#include "formats/lowerings.h"
 #include "formats/onnx/operators.h"
 
 frl_tensor *frl_onnx_gather(onnx_node *node)
@@ -45,10 +46,5 @@ frl_tensor *frl_onnx_reverse_sequence(onnx_node *node)
     int64_t batch_axis = frl_onnx_axis(node, "batch_axis", 1);
     if (time_axis < 0 || batch_axis < 0 || time_axis + batch_axis != 1)
         return frl_onnx_reject(node, "the axes of time and of the batch must be the first two");
-    frl_tensor *x = node->inputs[0];
-    frl_tensor *steps = frl_onnx_along(iota(dimension(x, time_axis)), x, time_axis);
-    frl_tensor *lengths = frl_onnx_along(node->inputs[1], x, batch_axis);
-    frl_tensor *sources = frl_make_select(frl_make_binary(FRL_FN_LESS, steps, lengths),
-                                          minus(shifted(lengths, -1), steps), steps);
-    return gather_elements(x, broadcast_to(sources, frl_make_shape(x)), time_axis);
+    return frl_lower_reverse_sequence(node->inputs[0], node->inputs[1], time_axis, batch_axis);
 }

@@ -1,5 +1,5 @@
 /* Exact integer products, and the dynamic quantisation that rests on them. */
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
 
@@ -12,7 +12,7 @@ static bool is_single(const frl_tensor *x)
 static frl_tensor *labelled(onnx_node *node, onnx_operand operand, int64_t axis)
 {
     if (is_absent(operand.zero))
-        return frl_onnx_unscaled(operand.values);
+        return frl_make_unscaled(operand.values);
     onnx_encoding encoding = {.type = type_of(operand.values), .zero = operand.zero, .axis = axis};
     const frl_tensor *label = frl_onnx_label(node, encoding);
     return label ? frl_make_bitcast(operand.values, label) : NULL;
@@ -20,7 +20,7 @@ static frl_tensor *labelled(onnx_node *node, onnx_operand operand, int64_t axis)
 
 static frl_tensor *widened(frl_tensor *x)
 {
-    return frl_make_cast(frl_onnx_unscaled(x), FRL_INT32);
+    return frl_make_cast(frl_make_unscaled(x), FRL_INT32);
 }
 
 /* `zero` may be NULL. */
@@ -66,16 +66,16 @@ frl_tensor *frl_onnx_integer_matmul(onnx_node *node, onnx_operand a, onnx_operan
     /* A zero point that is known only at run time takes its share out of each column afterwards. */
     frl_tensor *sums = exact_matmul(node, filled(FRL_UINT8, 1, dimension(right, 0)), right);
     frl_tensor *share = product(widened(frl_onnx_per_row(a.zero)), sums);
-    return minus(exact_matmul(node, frl_onnx_unscaled(a.values), right), share);
+    return minus(exact_matmul(node, frl_make_unscaled(a.values), right), share);
 }
 
 /* Pads the spatial axes with the zero point, so that every tap of the filter meets it alike. */
 static frl_tensor *pad_with_zero_point(onnx_operand x, frl_tensor *pads)
 {
-    frl_tensor *values = frl_onnx_unscaled(x.values);
+    frl_tensor *values = frl_make_unscaled(x.values);
     if (!pads)
         return values;
-    frl_tensor *axes = frl_make_slice(axes_of(values), 0, 2, ONNX_END);
+    frl_tensor *axes = frl_make_slice(axes_of(values), 0, 2, TO_THE_END);
     frl_layer *pad =
         frl_layer_begin(pads->graph, FRL_OP_PAD, FRL_TENSORS(values, as_scalar(x.zero)));
     frl_layer_bind(pad, FRL_ATTR_AXES, axes);
@@ -92,7 +92,7 @@ frl_tensor *frl_onnx_integer_conv(onnx_node *node, onnx_operand x, onnx_operand 
 
     frl_tensor *weights =
         centred(filter.values,
-                is_absent(filter.zero) ? NULL : frl_onnx_along(filter.zero, filter.values, 0));
+                is_absent(filter.zero) ? NULL : frl_make_along(filter.zero, filter.values, 0));
     bool automatic;
     frl_tensor *pads = frl_onnx_explicit_pads(node, &automatic);
     if (left || !right || automatic) {
@@ -102,7 +102,7 @@ frl_tensor *frl_onnx_integer_conv(onnx_node *node, onnx_operand x, onnx_operand 
     frl_tensor *padded = pad_with_zero_point(x, pads);
     frl_tensor *y = end_exact(frl_onnx_begin_conv(node, padded, right, NULL, true));
     frl_tensor *sums = frl_make_reduce(FRL_FN_ADD, flatten(weights, 1), FRL_INTS(1), false);
-    return minus(y, frl_onnx_along(product(sums, widened(as_scalar(x.zero))), y, 1));
+    return minus(y, frl_make_along(product(sums, widened(as_scalar(x.zero))), y, 1));
 }
 
 frl_tensor *frl_onnx_conv_integer(onnx_node *node)
@@ -125,7 +125,7 @@ frl_tensor *frl_onnx_sums_to_float(frl_tensor *sums, frl_tensor *a_scale, frl_te
     frl_tensor *scale =
         product(frl_make_cast(a_scale, FRL_FLOAT32), frl_make_cast(b_scale, FRL_FLOAT32));
     frl_tensor *y = cast_like(product(frl_make_cast(sums, FRL_FLOAT32), scale), a_scale);
-    return bias ? plus(y, bias) : y;
+    return plus_any(y, bias);
 }
 
 frl_tensor *frl_onnx_matmul_integer_to_float(onnx_node *node)

@@ -1,5 +1,5 @@
 /* The two loss operators. */
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
 frl_tensor *frl_onnx_likelihood_loss(onnx_node *node)

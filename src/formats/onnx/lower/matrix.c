@@ -1,5 +1,5 @@
 /* Matrix products of plain numbers. */
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
 frl_tensor *frl_onnx_matmul(onnx_node *node)

@@ -1,5 +1,5 @@
 /* Operators that reshape, reorder, cut and join. */
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 #include "graph/constant.h"
 
@@ -113,7 +113,7 @@ frl_tensor *frl_onnx_concat(onnx_node *node)
         alike = alike && frl_same_quantisation(inputs[0], inputs[i]);
     }
     for (size_t i = 0; !alike && i < node->input_count; i++)
-        inputs[i] = frl_onnx_unscaled(inputs[i]);
+        inputs[i] = frl_make_unscaled(inputs[i]);
     frl_onnx_require(node, "axis");
     return frl_make_concat(frl_onnx_int(node, "axis", 0), node->input_count, inputs);
 }

@@ -1,5 +1,5 @@
 /* Softmax and the normalisations. */
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
 frl_tensor *frl_onnx_softmax_along(frl_tensor *x, int64_t axis, bool logarithm)
@@ -20,7 +20,7 @@ static frl_tensor *softmax_as(int variant, frl_tensor *x, int64_t axis)
     frl_layer_set_int(layer, FRL_ATTR_AXIS, axis);
     frl_layer_set_int(layer, FRL_ATTR_KEEP_DIMS, true);
     frl_tensor *best = frl_layer_end(layer);
-    frl_tensor *places = frl_onnx_along(iota(dimension(x, axis)), x, axis);
+    frl_tensor *places = frl_make_along(iota(dimension(x, axis)), x, axis);
     return cast_like(frl_make_binary(FRL_FN_EQUAL, places, best), x);
 }
 
@@ -31,7 +31,7 @@ frl_tensor *frl_onnx_softmax(onnx_node *node)
     if (node->opset >= 13 || axis == -1)
         return softmax_as(node->variant, x, axis);
     /* Before opset 13 it ran over that axis and all the later ones. */
-    frl_tensor *rows = JOIN(dimensions(x, 0, axis), size_of(dimensions(x, axis, ONNX_END)));
+    frl_tensor *rows = JOIN(dimensions(x, 0, axis), size_of(dimensions(x, axis, TO_THE_END)));
     return reshape_to(softmax_as(node->variant, reshape_to(x, rows), -1), frl_make_shape(x));
 }
 
@@ -73,10 +73,10 @@ static void add_statistics(onnx_node *node, int64_t axis)
 {
     frl_type stash = frl_onnx_type(node, "stash_type", FRL_FLOAT32);
     frl_tensor *x = frl_make_cast(node->inputs[0], stash);
-    frl_tensor *axes = frl_make_slice(axes_of(x), 0, axis, ONNX_END);
-    frl_tensor *mean = frl_onnx_reduce_over(FRL_FN_MEAN, x, axes, true);
+    frl_tensor *axes = frl_make_slice(axes_of(x), 0, axis, TO_THE_END);
+    frl_tensor *mean = frl_make_reduce_over(FRL_FN_MEAN, x, axes, true);
     frl_tensor *squares = frl_make_unary(FRL_FN_SQUARE, minus(x, mean));
-    frl_tensor *variance = frl_onnx_reduce_over(FRL_FN_MEAN, squares, axes, true);
+    frl_tensor *variance = frl_make_reduce_over(FRL_FN_MEAN, squares, axes, true);
     node->outputs[1] = mean;
     node->outputs[2] =
         frl_make_unary(FRL_FN_RSQRT, shifted(variance, frl_onnx_float(node, "epsilon", 1e-5F)));
@@ -93,14 +93,14 @@ frl_tensor *frl_onnx_layer_norm(onnx_node *node)
     if (scale->type == x->type)
         return normalise(node, function, axis, 3, node->inputs);
     frl_tensor *y = product(cast_like(normalise(node, function, axis, 1, &x), scale), scale);
-    return node->inputs[2] ? plus(y, node->inputs[2]) : y;
+    return plus_any(y, node->inputs[2]);
 }
 
 frl_tensor *frl_onnx_instance_norm(onnx_node *node)
 {
     frl_tensor *x = node->inputs[0];
-    frl_tensor *scale = frl_onnx_along(node->inputs[1], x, 1);
-    frl_tensor *bias = frl_onnx_along(node->inputs[2], x, 1);
+    frl_tensor *scale = frl_make_along(node->inputs[1], x, 1);
+    frl_tensor *bias = frl_make_along(node->inputs[2], x, 1);
     return normalise(node, FRL_FN_STANDARDISE, 2, FRL_TENSORS(x, scale, bias));
 }
 
@@ -109,7 +109,7 @@ frl_tensor *frl_onnx_group_norm(onnx_node *node)
     frl_tensor *x = node->inputs[0];
     int64_t groups = frl_onnx_size(node, "num_groups", 0, 1);
     frl_tensor *grouped = reshape_to(x, JOIN(dimension(x, 0), LIST(node->graph, groups, -1),
-                                             size_of(dimensions(x, 2, ONNX_END))));
+                                             size_of(dimensions(x, 2, TO_THE_END))));
     /* Scale and bias are for each group in opset 18, and for each channel from 21 on. */
     frl_tensor *scale = frl_make_reshape(node->inputs[1], FRL_INTS(groups, -1, 1));
     frl_tensor *bias = frl_make_reshape(node->inputs[2], FRL_INTS(groups, -1, 1));
@@ -124,9 +124,9 @@ frl_tensor *frl_onnx_mean_variance_norm(onnx_node *node)
     frl_tensor *x = frl_make_cast(node->inputs[0], type == FRL_FLOAT64 ? type : FRL_FLOAT32);
     frl_tensor *axes =
         frl_onnx_has(node, "axes") ? frl_onnx_list(node, "axes") : LIST(node->graph, 0, 2, 3);
-    x = minus(x, frl_onnx_reduce_over(FRL_FN_MEAN, x, axes, true));
+    x = minus(x, frl_make_reduce_over(FRL_FN_MEAN, x, axes, true));
     frl_tensor *variance =
-        frl_onnx_reduce_over(FRL_FN_MEAN, frl_make_unary(FRL_FN_SQUARE, x), axes, true);
+        frl_make_reduce_over(FRL_FN_MEAN, frl_make_unary(FRL_FN_SQUARE, x), axes, true);
     frl_tensor *deviation =
         shifted(frl_make_unary(FRL_FN_SQRT, variance), frl_onnx_float(node, "epsilon", 1e-9F));
     return frl_make_cast(quotient(x, deviation), type);

@@ -1,5 +1,5 @@
 /* Operators that take and give quantised values, each followed by its scale and zero point. */
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
 
@@ -11,8 +11,8 @@ static onnx_encoding encoding_at(onnx_node *node, size_t input, frl_type fallbac
         frl_onnx_reject(node, "input %zu is missing", input);
     return (onnx_encoding){
         .type = zero ? zero->type : fallback,
-        .scale = frl_onnx_unscaled(node->inputs[input]),
-        .zero = frl_onnx_unscaled(zero),
+        .scale = frl_make_unscaled(node->inputs[input]),
+        .zero = frl_make_unscaled(zero),
         .axis = axis,
     };
 }
@@ -73,7 +73,7 @@ static frl_tensor *rescale(onnx_node *node, frl_tensor *sums, frl_tensor *a_scal
 frl_tensor *frl_onnx_qlinear_conv(onnx_node *node)
 {
     frl_tensor **inputs = node->inputs;
-    frl_tensor *bias = frl_onnx_unscaled(inputs[8]);
+    frl_tensor *bias = frl_make_unscaled(inputs[8]);
     operands quantised = label_operands(node, 0, 6);
     if (quantised.output)
         return frl_end_like(frl_onnx_begin_conv(node, quantised.a, quantised.b, bias, false),
@@ -82,8 +82,8 @@ frl_tensor *frl_onnx_qlinear_conv(onnx_node *node)
     frl_tensor *sums = frl_onnx_integer_conv(node, (onnx_operand){inputs[0], inputs[2]},
                                              (onnx_operand){inputs[3], inputs[5]});
     if (bias)
-        sums = plus(sums, frl_onnx_along(bias, sums, 1));
-    return rescale(node, sums, inputs[1], frl_onnx_along(inputs[4], sums, 1));
+        sums = plus(sums, frl_make_along(bias, sums, 1));
+    return rescale(node, sums, inputs[1], frl_make_along(inputs[4], sums, 1));
 }
 
 frl_tensor *frl_onnx_qlinear_matmul(onnx_node *node)
@@ -102,14 +102,14 @@ frl_tensor *frl_onnx_qlinear_matmul(onnx_node *node)
 
 static frl_tensor *transposed_if(onnx_node *node, const char *flag, frl_tensor *x)
 {
-    x = frl_onnx_unscaled(x);
+    x = frl_make_unscaled(x);
     return frl_onnx_int(node, flag, 0) ? frl_make_transpose(x, FRL_INTS(1, 0)) : x;
 }
 
 frl_tensor *frl_onnx_qgemm(onnx_node *node)
 {
     frl_tensor **inputs = node->inputs;
-    frl_tensor *bias = frl_onnx_unscaled(inputs[6]);
+    frl_tensor *bias = frl_make_unscaled(inputs[6]);
     float alpha = frl_onnx_float(node, "alpha", 1);
     if (alpha == 1 && inputs[7] && (!bias || frl_onnx_is_gemm_bias(node, inputs[3], bias))) {
         operands quantised = label_operands(node, !frl_onnx_int(node, "transB", 0), 7);
@@ -122,7 +122,7 @@ frl_tensor *frl_onnx_qgemm(onnx_node *node)
     onnx_operand b = {transposed_if(node, "transB", inputs[3]), inputs[5]};
     frl_tensor *sums = frl_onnx_integer_matmul(node, a, b);
     frl_tensor *scale = product(scaled(inputs[1], alpha), inputs[4]);
-    frl_tensor *y = product(as_float(bias ? plus(sums, bias) : sums), scale);
+    frl_tensor *y = product(as_float(plus_any(sums, bias)), scale);
     return inputs[7] ? frl_onnx_quantise(node, y, encoding_at(node, 7, inputs[0]->type, -1)) : y;
 }
 

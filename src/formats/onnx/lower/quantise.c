@@ -1,7 +1,7 @@
 /* Between floats and quantised integers. */
 #include <math.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
 #include "graph/constant.h"
@@ -56,11 +56,11 @@ const frl_tensor *frl_onnx_label(onnx_node *node, onnx_encoding encoding)
 static frl_tensor *spread(frl_tensor *values, frl_tensor *x, onnx_encoding encoding)
 {
     bool single = count_of(values) == 1;
-    values = frl_make_cast(frl_onnx_unscaled(values), FRL_FLOAT32);
+    values = frl_make_cast(frl_make_unscaled(values), FRL_FLOAT32);
     if (single)
         return as_scalar(values);
     if (!encoding.block)
-        return frl_onnx_along(values, x, encoding.axis);
+        return frl_make_along(values, x, encoding.axis);
     frl_tensor *places = iota(dimension(x, encoding.axis));
     frl_tensor *blocks = frl_make_binary_by(FRL_FN_DIV, places, (double)encoding.block);
     return frl_make_gather(values, blocks, encoding.axis);
@@ -94,7 +94,7 @@ frl_tensor *frl_onnx_dequantise(onnx_node *node, frl_tensor *x, onnx_encoding en
     const frl_tensor *label = frl_onnx_label(node, encoding);
     if (label)
         return frl_make_dequantise(frl_make_bitcast(x, label));
-    frl_tensor *y = frl_make_cast(frl_onnx_unscaled(x), FRL_FLOAT32);
+    frl_tensor *y = frl_make_cast(frl_make_unscaled(x), FRL_FLOAT32);
     if (encoding.zero)
         y = minus(y, spread(encoding.zero, x, encoding));
     return product(y, spread(encoding.scale, x, encoding));

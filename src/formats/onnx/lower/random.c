@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/hash.h"
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
 static frl_tensor *word(frl_graph *graph, uint64_t value)

@@ -6,7 +6,7 @@
 
 #include "base/gates.h"
 #include "base/half.h"
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/schema.h"
 
@@ -106,8 +106,8 @@ static frl_tensor *gates_in_use(const recurrence *loop, frl_tensor *rows)
     if (!rows || loop->cell != FRL_CELL_LSTM_NO_FORGET)
         return rows;
     frl_tensor *units = dimension(loop->node->inputs[RECURRENT], -1);
-    frl_tensor *before = frl_onnx_cut(rows, 0, NULL, scaled(units, 2));
-    return JOIN(before, frl_onnx_cut(rows, 0, scaled(units, 3), NULL));
+    frl_tensor *before = frl_make_cut(rows, 0, NULL, scaled(units, 2));
+    return JOIN(before, frl_make_cut(rows, 0, scaled(units, 3), NULL));
 }
 
 static frl_tensor *first_state(const recurrence *loop, size_t input, int64_t direction)
@@ -133,10 +133,7 @@ static void multiply_input(const recurrence *loop, int64_t direction, frl_tensor
             bias = gates_in_use(loop, plus(bias, pick(halves, 0, 1)));
     }
     frl_tensor *weights = gates_in_use(loop, pick(node->inputs[WEIGHTS], 0, direction));
-    frl_layer *layer =
-        frl_layer_begin(node->graph, FRL_OP_MATMUL, FRL_TENSORS(loop->x, weights, bias));
-    frl_layer_set_int(layer, FRL_ATTR_TRANSPOSE_B, 1);
-    in[FRL_RECURRENT_X] = frl_layer_end(layer);
+    in[FRL_RECURRENT_X] = frl_make_dense(loop->x, weights, bias);
 }
 
 static frl_layer *run_direction(recurrence *loop, int64_t direction, bool reverse)

@@ -1,7 +1,7 @@
 /* Reductions and running totals. */
 #include <float.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
 /* Which axes a node reduces. */
@@ -15,7 +15,7 @@ static frl_tensor *apply(frl_function function, frl_tensor *x, reduction over)
 {
     if (type_of(x) == FRL_BOOL && (function == FRL_FN_MIN || function == FRL_FN_MAX))
         function = function == FRL_FN_MIN ? FRL_FN_AND : FRL_FN_OR;
-    return over.none ? x : frl_onnx_reduce_over(function, x, over.axes, over.keep_dims);
+    return over.none ? x : frl_make_reduce_over(function, x, over.axes, over.keep_dims);
 }
 
 static frl_tensor *log_sum_exp(frl_tensor *x, reduction over)
@@ -57,9 +57,7 @@ frl_tensor *frl_onnx_reduce(onnx_node *node)
     if (!empty_is_none || !axes || axes->is_constant)
         return reduce_as(node->variant, node->inputs[0], over);
 
-    /* The list may turn out to be empty, so give the input a first axis that is always reduced. */
-    frl_tensor *moves = cast_like(frl_make_binary_by(FRL_FN_GREATER_EQUAL, axes, 0), axes);
-    over.axes = JOIN(LIST(node->graph, 0), flat(plus(axes, moves)));
+    over.axes = frl_make_axes_with_first(axes);
     frl_tensor *y = reduce_as(node->variant, unsqueeze(node->inputs[0], 0), over);
     return over.keep_dims ? squeeze(y, 0) : y;
 }

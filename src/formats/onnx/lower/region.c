@@ -1,7 +1,7 @@
 /* The operators of detectors that sample a picture at computed places, all through GRID_SAMPLE. */
 #include <math.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
 /* Interpolates [N, C, H, W] at places [N, h, w, 2] in pixels, row first, with zeros outside. */
@@ -9,9 +9,9 @@ static frl_tensor *sample(frl_tensor *x, frl_tensor *places)
 {
     /* In float32, the way to the grid's units and back would move a place off its pixel. */
     places = frl_make_cast(places, FRL_FLOAT64);
-    frl_tensor *sizes = cast_like(dimensions(x, 2, ONNX_END), places);
+    frl_tensor *sizes = cast_like(dimensions(x, 2, TO_THE_END), places);
     frl_tensor *grid = shifted(quotient(shifted(scaled(places, 2), 1), sizes), -1);
-    grid = frl_onnx_reverse(grid, -1);
+    grid = frl_make_reversed(grid, -1);
     frl_layer *layer = frl_layer_begin(graph_of(x), FRL_OP_GRID_SAMPLE, FRL_TENSORS(x, grid));
     frl_layer_set_int(layer, FRL_ATTR_CHANNELS_FIRST, true);
     frl_layer_set_int(layer, FRL_ATTR_INTERPOLATION, FRL_INTERPOLATION_LINEAR);
@@ -22,8 +22,7 @@ static frl_tensor *sample(frl_tensor *x, frl_tensor *places)
 /* The coordinates of every element of that shape, multiplied by a list of steps. */
 static frl_tensor *lattice(onnx_node *node, frl_tensor *shape, const char *steps)
 {
-    return product(frl_onnx_coordinates(filled(FRL_BOOL, 1, shape)),
-                   frl_onnx_list_or(node, steps, 1));
+    return product(frl_make_lattice(shape), frl_onnx_list_or(node, steps, 1));
 }
 
 frl_tensor *frl_onnx_deform_conv(onnx_node *node)
@@ -31,8 +30,8 @@ frl_tensor *frl_onnx_deform_conv(onnx_node *node)
     frl_graph *graph = node->graph;
     frl_tensor *x = node->inputs[0];
     frl_tensor *filter = node->inputs[1];
-    frl_tensor *kernel = dimensions(filter, 2, ONNX_END);
-    frl_tensor *sizes = dimensions(node->inputs[2], 2, ONNX_END);
+    frl_tensor *kernel = dimensions(filter, 2, TO_THE_END);
+    frl_tensor *sizes = dimensions(node->inputs[2], 2, TO_THE_END);
     frl_onnx_has(node, "kernel_shape");
     if (filter->is_constant && filter->rank != 4)
         return frl_onnx_refuse(node, "only two spatial axes are implemented");
@@ -53,11 +52,11 @@ frl_tensor *frl_onnx_deform_conv(onnx_node *node)
             taps, reshape_to(node->inputs[4], JOIN(pictures, LIST(graph, 1, -1), size_of(sizes))));
 
     frl_tensor *groups = LIST(graph, frl_onnx_size(node, "group", 1, 1), -1);
-    frl_tensor *rows = reshape_to(filter, JOIN(groups, size_of(dimensions(filter, 1, ONNX_END))));
+    frl_tensor *rows = reshape_to(filter, JOIN(groups, size_of(dimensions(filter, 1, TO_THE_END))));
     frl_tensor *columns = reshape_to(taps, JOIN(dimension(x, 0), groups, size_of(sizes)));
     frl_tensor *y = reshape_to(frl_make_matmul(rows, columns, false),
                                JOIN(dimension(x, 0), dimension(filter, 0), sizes));
-    return node->inputs[3] ? plus(y, frl_onnx_along(node->inputs[3], y, 1)) : y;
+    return node->inputs[3] ? plus(y, frl_make_along(node->inputs[3], y, 1)) : y;
 }
 
 /* Along one axis, where each bin of each region is sampled, and how much each sample counts. Both

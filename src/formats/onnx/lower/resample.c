@@ -1,7 +1,7 @@
 /* Resizing, and sampling at given places. */
 #include <math.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 #include "graph/constant.h"
 
@@ -138,17 +138,16 @@ frl_tensor *frl_onnx_grid_sample(onnx_node *node)
 frl_tensor *frl_onnx_affine_grid(onnx_node *node)
 {
     frl_tensor *theta = node->inputs[0];
-    frl_tensor *spatial = frl_make_slice(node->inputs[1], 0, 2, ONNX_END);
+    frl_tensor *spatial = frl_make_slice(node->inputs[1], 0, 2, TO_THE_END);
     frl_tensor *sizes = cast_like(spatial, theta);
-    frl_tensor *doubled =
-        scaled(cast_like(frl_onnx_coordinates(filled(FRL_BOOL, 1, spatial)), theta), 2);
+    frl_tensor *doubled = scaled(cast_like(frl_make_lattice(spatial), theta), 2);
     if (frl_onnx_int(node, "align_corners", 0))
         sizes = frl_make_clamp(shifted(sizes, -1), 1, INFINITY);
     else
         doubled = shifted(doubled, 1);
     /* Each place from -1 to 1, with the last axis first, and a 1 after it. */
-    frl_tensor *places = frl_onnx_reverse(shifted(quotient(doubled, sizes), -1), 1);
-    places = frl_onnx_fit(places, 1, dimension(theta, 2), 1);
+    frl_tensor *places = frl_make_reversed(shifted(quotient(doubled, sizes), -1), 1);
+    places = frl_make_fit(places, 1, dimension(theta, 2), 1);
     return reshape_to(frl_make_matmul(places, theta, true),
                       JOIN(dimension(theta, 0), spatial, dimension(theta, 1)));
 }

@@ -1,18 +1,9 @@
 /* Operators that choose elements by their values. */
 #include <math.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
+#include "formats/lowerings.h"
 #include "formats/onnx/operators.h"
-
-static frl_layer *sort(frl_tensor *x, frl_function function, int64_t axis, frl_tensor *count)
-{
-    frl_layer *layer = frl_begin_on(FRL_OP_TOP_K, x);
-    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
-    frl_layer_set_int(layer, FRL_ATTR_AXIS, axis);
-    frl_layer_bind(layer, FRL_ATTR_COUNT, count);
-    frl_layer_end(layer);
-    return layer;
-}
 
 frl_tensor *frl_onnx_top_k(onnx_node *node)
 {
@@ -22,20 +13,21 @@ frl_tensor *frl_onnx_top_k(onnx_node *node)
     /* Where no order is asked for, this one will do. */
     frl_onnx_has(node, "sorted");
     frl_function function = frl_onnx_int(node, "largest", 1) ? FRL_FN_MAX : FRL_FN_MIN;
-    frl_layer *layer = sort(node->inputs[0], function, frl_onnx_int(node, "axis", -1), count);
+    frl_layer *layer =
+        frl_make_sort(function, node->inputs[0], frl_onnx_int(node, "axis", -1), count);
     node->outputs[1] = frl_layer_result(layer, 1);
     return frl_layer_result(layer, 0);
 }
 
 frl_tensor *frl_onnx_non_zero(onnx_node *node)
 {
-    return frl_make_transpose(frl_onnx_coordinates(node->inputs[0]), FRL_INTS(1, 0));
+    return frl_make_transpose(frl_make_coordinates(node->inputs[0]), FRL_INTS(1, 0));
 }
 
 frl_tensor *frl_onnx_compress(onnx_node *node)
 {
     frl_tensor *x = frl_onnx_has(node, "axis") ? node->inputs[0] : flat(node->inputs[0]);
-    frl_tensor *indices = flat(frl_onnx_coordinates(flat(node->inputs[1])));
+    frl_tensor *indices = flat(frl_make_coordinates(flat(node->inputs[1])));
     return frl_make_gather(x, indices, frl_onnx_int(node, "axis", 0));
 }
 
@@ -44,7 +36,7 @@ frl_tensor *frl_onnx_suppress(onnx_node *node)
     frl_tensor *boxes = node->inputs[0];
     if (frl_onnx_int(node, "center_point_box", 0)) {
         frl_tensor *centres = frl_make_slice(boxes, -1, 0, 2);
-        frl_tensor *halves = scaled(frl_make_slice(boxes, -1, 2, ONNX_END), 0.5);
+        frl_tensor *halves = scaled(frl_make_slice(boxes, -1, 2, TO_THE_END), 0.5);
         boxes = frl_make_concat(-1, FRL_TENSORS(minus(centres, halves), plus(centres, halves)));
     }
     frl_tensor *count = is_absent(node->inputs[2]) ? LIST(node->graph, 0)
@@ -55,40 +47,26 @@ frl_tensor *frl_onnx_suppress(onnx_node *node)
     bind_if(layer, FRL_ATTR_OVERLAP, node->inputs[3]);
     bind_if(layer, FRL_ATTR_THRESHOLD, node->inputs[4]);
     frl_tensor *rows = frl_layer_end(layer);
-    return frl_onnx_cut(rows, 0, NULL, frl_layer_result(layer, 2));
+    return frl_make_cut(rows, 0, NULL, frl_layer_result(layer, 2));
 }
 
 /* ---- Unique ---- */
-
-/* The indices that sort a list, stably. */
-static frl_tensor *sorting_order(frl_tensor *list)
-{
-    return frl_layer_result(sort(list, FRL_FN_MIN, 0, frl_make_shape(list)), 1);
-}
 
 /* For each slice along the axis, how many come before it in dictionary order. */
 static frl_tensor *rank_slices(frl_tensor *x, int64_t axis)
 {
     frl_tensor *after =
-        axis == -1 ? LIST(graph_of(x), 1) : size_of(dimensions(x, axis + 1, ONNX_END));
+        axis == -1 ? LIST(graph_of(x), 1) : size_of(dimensions(x, axis + 1, TO_THE_END));
     x = reshape_to(x, JOIN(size_of(dimensions(x, 0, axis)), dimension(x, axis), after));
     frl_tensor *rows = flatten(frl_make_transpose(x, FRL_INTS(1, 0, 2)), 1);
     frl_tensor *columns = unsqueeze(rows, 1);
 
     frl_tensor *differs =
         frl_make_cast(frl_make_binary(FRL_FN_NOT_EQUAL, rows, columns), FRL_UINT8);
-    frl_tensor *first = frl_layer_result(sort(differs, FRL_FN_MAX, 2, LIST(graph_of(x), 1)), 1);
+    frl_tensor *first =
+        frl_layer_result(frl_make_sort(FRL_FN_MAX, differs, 2, LIST(graph_of(x), 1)), 1);
     frl_tensor *before = gather_elements(frl_make_binary(FRL_FN_LESS, rows, columns), first, 2);
     return frl_make_reduce(FRL_FN_ADD, frl_make_cast(before, FRL_INT64), FRL_INTS(1, 2), false);
-}
-
-/* Whether each value of a sorted list begins a run of equal ones. */
-static frl_tensor *run_beginnings(frl_tensor *sorted)
-{
-    frl_tensor *previous = JOIN(frl_make_slice(sorted, 0, 0, 1), frl_make_slice(sorted, 0, 0, -1));
-    frl_tensor *is_first = frl_make_binary_by(FRL_FN_EQUAL, iota(frl_make_shape(sorted)), 0);
-    return frl_make_binary(FRL_FN_OR, is_first,
-                           frl_make_binary(FRL_FN_NOT_EQUAL, sorted, previous));
 }
 
 frl_tensor *frl_onnx_unique(onnx_node *node)
@@ -100,25 +78,9 @@ frl_tensor *frl_onnx_unique(onnx_node *node)
     if (has_axis)
         keys = rank_slices(keys, axis);
 
-    frl_tensor *order = sorting_order(keys);
-    frl_tensor *begins = run_beginnings(frl_make_gather(keys, order, 0));
-    frl_tensor *starts = flat(frl_onnx_coordinates(begins));
-    frl_layer *total = frl_begin_on(FRL_OP_CUMULATE, frl_make_cast(begins, FRL_INT64));
-    frl_layer_set_int(total, FRL_ATTR_FUNCTION, FRL_FN_ADD);
-    frl_tensor *runs = shifted(frl_layer_end(total), -1);
-
-    frl_tensor *indices = frl_make_gather(order, starts, 0);
-    frl_tensor *inverse = scatter_elements(runs, order, runs, 0);
-    frl_tensor *ends = frl_make_slice(JOIN(starts, frl_make_shape(keys)), 0, 1, ONNX_END);
-    frl_tensor *counts = minus(ends, starts);
-    if (!frl_onnx_int(node, "sorted", 1)) {
-        frl_tensor *by_appearance = sorting_order(indices);
-        indices = frl_make_gather(indices, by_appearance, 0);
-        inverse = frl_make_gather(sorting_order(by_appearance), inverse, 0);
-        counts = frl_make_gather(counts, by_appearance, 0);
-    }
-    node->outputs[1] = indices;
-    node->outputs[2] = inverse;
-    node->outputs[3] = counts;
-    return frl_make_gather(x, indices, axis);
+    frl_distinct distinct = frl_lower_unique(keys, frl_onnx_int(node, "sorted", 1));
+    node->outputs[1] = distinct.firsts;
+    node->outputs[2] = distinct.inverse;
+    node->outputs[3] = distinct.counts;
+    return frl_make_gather(x, distinct.firsts, axis);
 }

@@ -1,21 +1,13 @@
 /* Fourier transforms, and the windows and filters that go with them. */
 #include <math.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
-
-static frl_tensor *transform(frl_tensor *x, int64_t axis, bool inverse)
-{
-    frl_layer *layer = frl_begin_on(FRL_OP_FOURIER, x);
-    frl_layer_set_int(layer, FRL_ATTR_AXIS, axis);
-    frl_layer_set_int(layer, FRL_ATTR_REVERSE, inverse);
-    return frl_layer_end(layer);
-}
 
 /* The last axis holds real values, or pairs. */
 static frl_tensor *as_complex(frl_tensor *x)
 {
-    return frl_onnx_fit(x, -1, LIST(graph_of(x), 2), 0);
+    return frl_make_fit(x, -1, LIST(graph_of(x), 2), 0);
 }
 
 /* How many frequencies of a real signal of that length differ. */
@@ -28,11 +20,11 @@ static frl_tensor *one_side(frl_tensor *length)
  * a mirror image that adds as much again to the real part. */
 static frl_tensor *invert_one_side(frl_tensor *x, int64_t axis, frl_tensor *length)
 {
-    x = frl_onnx_fit(x, axis, one_side(length), 0);
+    x = frl_make_fit(x, axis, one_side(length), 0);
     frl_tensor *phase = frl_make_binary(FRL_FN_MOD, scaled(iota(one_side(length)), 2), length);
     frl_tensor *weights = shifted(cast_like(frl_make_cast(phase, FRL_BOOL), x), 1);
-    x = frl_onnx_fit(product(x, frl_onnx_along(weights, x, axis)), axis, length, 0);
-    return frl_make_slice(transform(x, axis, true), -1, 0, 1);
+    x = frl_make_fit(product(x, frl_make_along(weights, x, axis)), axis, length, 0);
+    return frl_make_slice(frl_make_fourier(x, axis, true), -1, 0, 1);
 }
 
 static frl_tensor *dft_along(onnx_node *node, frl_tensor *x, int64_t axis)
@@ -47,8 +39,8 @@ static frl_tensor *dft_along(onnx_node *node, frl_tensor *x, int64_t axis)
 
     if (inverse && one_sided)
         return invert_one_side(x, axis, length);
-    frl_tensor *y = transform(frl_onnx_fit(x, axis, length, 0), axis, inverse);
-    return one_sided ? frl_onnx_cut(y, axis, NULL, one_side(length)) : y;
+    frl_tensor *y = frl_make_fourier(frl_make_fit(x, axis, length, 0), axis, inverse);
+    return one_sided ? frl_make_cut(y, axis, NULL, one_side(length)) : y;
 }
 
 frl_tensor *frl_onnx_dft(onnx_node *node)
@@ -76,12 +68,12 @@ frl_tensor *frl_onnx_stft(onnx_node *node)
         length = frl_make_cast(flat(node->inputs[3]), FRL_INT64);
 
     /* PyTorch leaves out the last axis of a real signal. */
-    x = reshape_to(x, JOIN(dimensions(x, 0, 2), size_of(dimensions(x, 2, ONNX_END))));
+    x = reshape_to(x, JOIN(dimensions(x, 0, 2), size_of(dimensions(x, 2, TO_THE_END))));
     frl_tensor *frames = frl_make_frames(x, length, step);
     if (window)
         frames = product(frames, unsqueeze(window, 1));
-    frl_tensor *y = transform(as_complex(frames), 2, false);
-    return frl_onnx_int(node, "onesided", 1) ? frl_onnx_cut(y, 2, NULL, one_side(length)) : y;
+    frl_tensor *y = frl_make_fourier(as_complex(frames), 2, false);
+    return frl_onnx_int(node, "onesided", 1) ? frl_make_cut(y, 2, NULL, one_side(length)) : y;
 }
 
 static frl_tensor *as_double(frl_tensor *x)
@@ -131,9 +123,9 @@ frl_tensor *frl_onnx_mel_matrix(onnx_node *node)
 
     frl_tensor *centres = frl_make_slice(corners, 0, 1, -1);
     frl_tensor *offsets = minus(unsqueeze(as_double(iota(one_side(inputs[1]))), 1), centres);
-    frl_tensor *sides =
-        frl_make_select(frl_make_binary_by(FRL_FN_LESS, offsets, 0),
-                        frl_make_slice(corners, 0, 0, -2), frl_make_slice(corners, 0, 2, ONNX_END));
+    frl_tensor *sides = frl_make_select(frl_make_binary_by(FRL_FN_LESS, offsets, 0),
+                                        frl_make_slice(corners, 0, 0, -2),
+                                        frl_make_slice(corners, 0, 2, TO_THE_END));
     frl_tensor *widths =
         frl_make_clamp(frl_make_unary(FRL_FN_ABS, minus(sides, centres)), 1, INFINITY);
     frl_tensor *heights = minus(widths, frl_make_unary(FRL_FN_ABS, offsets));

@@ -1,7 +1,7 @@
 /* Convolution and pooling. */
 #include <string.h>
 
-#include "formats/onnx/algebra.h"
+#include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
 static frl_padding padding_of(onnx_node *node)
@@ -73,7 +73,7 @@ frl_tensor *frl_onnx_conv(onnx_node *node)
 static frl_tensor *outputs_first(frl_tensor *filter, int64_t groups)
 {
     frl_graph *graph = filter->graph;
-    frl_tensor *kernel = dimensions(filter, 2, ONNX_END);
+    frl_tensor *kernel = dimensions(filter, 2, TO_THE_END);
     frl_tensor *inputs = frl_make_binary_by(FRL_FN_DIV, dimension(filter, 0), (double)groups);
     frl_tensor *grouped = reshape_to(
         filter, JOIN(LIST(graph, groups), inputs, dimension(filter, 1), size_of(kernel)));
@@ -89,8 +89,8 @@ frl_tensor *frl_onnx_conv_transpose(onnx_node *node)
     frl_tensor *sizes = frl_onnx_list(node, "output_shape");
     /* Some exporters include the batch and the channels. */
     if (!is_absent(sizes)) {
-        frl_tensor *spatial = frl_make_shape(dimensions(node->inputs[1], 2, ONNX_END));
-        sizes = frl_onnx_cut(sizes, 0, frl_make_unary(FRL_FN_NEG, spatial), NULL);
+        frl_tensor *spatial = frl_make_shape(dimensions(node->inputs[1], 2, TO_THE_END));
+        sizes = frl_make_cut(sizes, 0, frl_make_unary(FRL_FN_NEG, spatial), NULL);
     }
 
     frl_layer *layer = frl_layer_begin(node->graph, FRL_OP_TRANSPOSE_CONV, 3, node->inputs);
@@ -178,11 +178,11 @@ static frl_tensor *pool_values(onnx_node *node, bool global)
 /* Where each maximum lies in the whole of the flattened input. */
 static frl_tensor *pool_indices(onnx_node *node, bool column_major)
 {
-    frl_tensor *x = frl_onnx_unscaled(node->inputs[0]);
-    frl_tensor *spatial = dimensions(x, 2, ONNX_END);
+    frl_tensor *x = frl_make_unscaled(node->inputs[0]);
+    frl_tensor *spatial = dimensions(x, 2, TO_THE_END);
     frl_tensor *places = pool(node, FRL_FN_ARG_MAX, x, false);
     if (column_major) {
-        frl_tensor *table = reshape_to(iota(size_of(spatial)), frl_onnx_reverse(spatial, 0));
+        frl_tensor *table = reshape_to(iota(size_of(spatial)), frl_make_reversed(spatial, 0));
         table = frl_layer_end(frl_begin_on(FRL_OP_TRANSPOSE, table));
         places = frl_make_gather(flat(table), places, 0);
     }
@@ -211,7 +211,7 @@ frl_tensor *frl_onnx_max_unpool(onnx_node *node)
     frl_tensor *x = node->inputs[0];
     frl_onnx_require(node, "kernel_shape");
     frl_tensor *strides = frl_onnx_list_or(node, "strides", 1);
-    frl_tensor *travel = product(shifted(dimensions(x, 2, ONNX_END), -1), strides);
+    frl_tensor *travel = product(shifted(dimensions(x, 2, TO_THE_END), -1), strides);
     frl_tensor *sizes = minus(plus(travel, frl_onnx_list(node, "kernel_shape")), total_pads(node));
     frl_tensor *shape = JOIN(dimensions(x, 0, 2), sizes);
     frl_tensor *zeros = filled(x->type, 0, size_of(shape));
@@ -234,7 +234,7 @@ frl_tensor *frl_onnx_causal_conv(onnx_node *node)
                            ? inputs[3]
                            : filled(inputs[0]->type, 0, JOIN(dimensions(inputs[0], 0, 2), history));
     frl_tensor *whole = frl_make_concat(2, FRL_TENSORS(past, inputs[0]));
-    node->outputs[1] = frl_onnx_cut(whole, 2, dimension(inputs[0], 2), NULL);
+    node->outputs[1] = frl_make_cut(whole, 2, dimension(inputs[0], 2), NULL);
 
     frl_layer *layer =
         frl_layer_begin(node->graph, FRL_OP_CONV, FRL_TENSORS(whole, inputs[1], inputs[2]));

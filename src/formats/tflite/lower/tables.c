@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/fixed_point.h"
-#include "formats/tflite/parts.h"
+#include "formats/tflite/lower/parts.h"
 
 enum {
     KNOT_SPACING = 128, /* 16-bit functions are interpolated between knots */
@@ -168,8 +168,7 @@ static int64_t saturate_16(int64_t value)
 /* Times 2^exponent: saturated going up, and with ties away from zero going down. */
 static int64_t shift_16(int64_t value, int exponent)
 {
-    int64_t shifted = llround(ldexp((double)value, (int)frl_clamp(exponent, -32, 32)));
-    return saturate_16(shifted);
+    return saturate_16(llround(ldexp((double)value, (int)frl_clamp(exponent, -32, 32))));
 }
 
 /* Times the 15 leading bits of a multiplier, which stand for a fraction. */

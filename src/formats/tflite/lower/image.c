@@ -1,6 +1,6 @@
 /* Pooling, resizing, and moving values between space, depth and the batch. */
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 
 frl_layer *frl_lite_begin_pool(frl_lite_call *call, frl_tensor *x, frl_function function)
 {

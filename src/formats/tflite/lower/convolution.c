@@ -1,8 +1,8 @@
 /* Convolutions and matrix products. */
 #include <inttypes.h>
 
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 
 void frl_lite_set_window(frl_lite_call *call, frl_layer *layer, size_t axes)
 {
@@ -15,26 +15,16 @@ void frl_lite_set_window(frl_lite_call *call, frl_layer *layer, size_t axes)
     frl_layer_set_ints(layer, FRL_ATTR_DILATIONS, axes, options->dilations + 3 - axes);
 }
 
-/* The operands of a layer that sums products. */
-typedef struct product {
-    frl_op op;
-    frl_tensor *x;
-    frl_tensor *weights;
-    frl_tensor *bias;
-} product;
-
-static frl_layer *begin_product(frl_lite_call *call, product operands)
+static frl_layer *begin_product(frl_op op, frl_tensor *x, frl_tensor *weights, frl_tensor *bias)
 {
-    frl_tensor *x = operands.x;
-    frl_tensor *weights = frl_lite_weights_for(x, operands.weights);
-    frl_tensor *bias = frl_lite_weights_for(x, operands.bias);
-    return frl_layer_begin(call->graph, operands.op, FRL_TENSORS(x, weights, bias));
+    weights = frl_lite_weights_for(x, weights);
+    bias = frl_lite_weights_for(x, bias);
+    return frl_layer_begin(graph_of(x), op, FRL_TENSORS(x, weights, bias));
 }
 
 static frl_tensor *convolve(frl_lite_call *call, frl_tensor *filter, size_t axes)
 {
-    frl_layer *layer =
-        begin_product(call, (product){FRL_OP_CONV, call->in[0], filter, call->in[2]});
+    frl_layer *layer = begin_product(FRL_OP_CONV, call->in[0], filter, call->in[2]);
     frl_lite_set_window(call, layer, axes);
     return frl_lite_finish(call, layer);
 }
@@ -57,8 +47,7 @@ frl_tensor *frl_lite_conv_3d(frl_lite_call *call)
 static frl_tensor *convolve_transposed(frl_lite_call *call, frl_tensor *filter, size_t axes)
 {
     frl_tensor *sizes = frl_make_slice(call->in[0], 0, 1, 1 + (int64_t)axes);
-    frl_layer *layer =
-        begin_product(call, (product){FRL_OP_TRANSPOSE_CONV, call->in[2], filter, call->in[3]});
+    frl_layer *layer = begin_product(FRL_OP_TRANSPOSE_CONV, call->in[2], filter, call->in[3]);
     frl_lite_set_window(call, layer, axes);
     frl_layer_bind(layer, FRL_ATTR_SIZES, sizes);
     return frl_lite_finish(call, layer);
@@ -79,8 +68,7 @@ static frl_tensor *rows_for(frl_tensor *x, frl_tensor *weights)
 {
     if (weights->is_constant && weights->rank == 2)
         return frl_make_reshape(x, FRL_INTS(-1, weights->dims[1]));
-    frl_tensor *any = frl_make_ints(weights->graph, FRL_INTS(-1));
-    return frl_lite_reshape_to(x, frl_lite_join(any, frl_lite_dim(weights, -1)));
+    return reshape_to(x, JOIN(LIST(weights->graph, -1), dimension(weights, -1)));
 }
 
 frl_tensor *frl_lite_fully_connected(frl_lite_call *call)
@@ -90,14 +78,14 @@ frl_tensor *frl_lite_fully_connected(frl_lite_call *call)
     frl_tensor *x = call->in[0];
     if (!call->options->keep_dims)
         x = rows_for(x, call->in[1]);
-    frl_layer *layer = begin_product(call, (product){FRL_OP_MATMUL, x, call->in[1], call->in[2]});
+    frl_layer *layer = begin_product(FRL_OP_MATMUL, x, call->in[1], call->in[2]);
     frl_layer_set_int(layer, FRL_ATTR_TRANSPOSE_B, 1);
     return frl_lite_finish(call, layer);
 }
 
 frl_tensor *frl_lite_batch_matmul(frl_lite_call *call)
 {
-    frl_layer *layer = begin_product(call, (product){FRL_OP_MATMUL, call->in[0], call->in[1]});
+    frl_layer *layer = begin_product(FRL_OP_MATMUL, call->in[0], call->in[1], NULL);
     frl_layer_set_int(layer, FRL_ATTR_TRANSPOSE_A, call->options->transpose[0] != 0);
     frl_layer_set_int(layer, FRL_ATTR_TRANSPOSE_B, call->options->transpose[1] != 0);
     return frl_end_like(layer, call->like);

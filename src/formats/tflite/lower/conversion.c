@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 
 frl_tensor *frl_lite_quantize(frl_lite_call *call)
 {
@@ -30,13 +30,12 @@ frl_tensor *frl_lite_cast(frl_lite_call *call)
 {
     bool from_complex = frl_lite_input(call, 0)->is_complex;
     bool to_complex = frl_lite_output(call, 0)->is_complex;
-    frl_tensor *x = frl_make_cast(frl_lite_plain(call->in[0]), call->like->type);
+    frl_tensor *x = frl_make_cast(frl_make_unscaled(call->in[0]), call->like->type);
     if (!x || from_complex == to_complex)
         return x;
     if (from_complex)
         return frl_lite_part(x, 0);
-    frl_tensor *pads = frl_make_ints(call->graph, FRL_INTS(0, 1));
-    return frl_lite_pad_axes(frl_lite_unsqueeze(x, -1), FRL_INTS(-1), pads);
+    return frl_make_fit(unsqueeze(x, -1), -1, LIST(call->graph, 2), 0);
 }
 
 /* Between types of different sizes, the narrow values of each wide one lie along a last axis. */
@@ -60,7 +59,7 @@ frl_tensor *frl_lite_bitcast(frl_lite_call *call)
     frl_tensor *bits = frl_make_bitcast(call->in[0], &(frl_tensor){.type = unsigned_of[from]});
     bits = frl_make_cast(bits, FRL_UINT64);
     if (from > to)
-        bits = frl_make_binary(FRL_FN_SHIFT_RIGHT, frl_lite_unsqueeze(bits, -1), shifts);
+        bits = frl_make_binary(FRL_FN_SHIFT_RIGHT, unsqueeze(bits, -1), shifts);
     else
         bits = frl_make_reduce(FRL_FN_ADD, frl_make_binary(FRL_FN_SHIFT_LEFT, bits, shifts),
                                FRL_INTS(-1), false);
@@ -81,7 +80,7 @@ frl_tensor *frl_lite_fake_quant(frl_lite_call *call)
     float min = (least - zero) * step;
 
     frl_tensor *x = frl_make_clamp(call->in[0], min, (most - zero) * step);
-    x = frl_make_binary_by(FRL_FN_MUL, frl_make_binary_by(FRL_FN_SUB, x, min), 1 / step);
-    x = frl_make_unary(FRL_FN_FLOOR, frl_make_binary_by(FRL_FN_ADD, x, 0.5));
-    return frl_make_binary_by(FRL_FN_ADD, frl_make_binary_by(FRL_FN_MUL, x, step), min);
+    x = scaled(shifted(x, -min), 1 / step);
+    x = frl_make_unary(FRL_FN_FLOOR, shifted(x, 0.5));
+    return shifted(scaled(x, step), min);
 }

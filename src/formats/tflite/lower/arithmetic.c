@@ -2,12 +2,7 @@
 #include <inttypes.h>
 
 #include "base/fixed_point.h"
-#include "formats/tflite/parts.h"
-
-frl_tensor *frl_lite_plain(frl_tensor *x)
-{
-    return x ? frl_make_bitcast(x, &(frl_tensor){.type = x->type}) : NULL;
-}
+#include "formats/tflite/lower/parts.h"
 
 frl_tensor *frl_lite_as_output(frl_lite_call *call, frl_tensor *x)
 {
@@ -27,7 +22,7 @@ frl_tensor *frl_lite_zero(frl_graph *graph, const frl_tensor *like)
 
 frl_tensor *frl_lite_centre(frl_tensor *x)
 {
-    frl_tensor *wide = frl_make_cast(frl_lite_plain(x), FRL_INT32);
+    frl_tensor *wide = frl_make_cast(frl_make_unscaled(x), FRL_INT32);
     if (!wide || !frl_tensor_zero_point(x, 0))
         return wide;
     return frl_make_binary_by(FRL_FN_SUB, wide, frl_tensor_zero_point(x, 0));

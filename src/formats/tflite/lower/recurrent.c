@@ -1,11 +1,11 @@
 /* RNNs and LSTMs: of one step or a sequence, in one direction or both. */
-#include "formats/tflite/recurrent.h"
+#include "formats/tflite/lower/recurrent.h"
 
 #include <inttypes.h>
 #include <math.h>
 
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 
 /* ---- Gathering one direction's operands ---- */
 
@@ -99,7 +99,7 @@ static frl_tensor *real_weights(const frl_tensor *x, frl_tensor *weights)
 /* As the layer takes an operand: real values if `x` is a float, and otherwise the stored ones. */
 static frl_tensor *suited(const frl_tensor *x, frl_tensor *operand)
 {
-    return frl_type_is_float(x->type) ? real_weights(x, operand) : frl_lite_plain(operand);
+    return frl_type_is_float(x->type) ? real_weights(x, operand) : frl_make_unscaled(operand);
 }
 
 /* Recurrent weights may be a vector, which stands for a diagonal matrix. */
@@ -107,8 +107,8 @@ static frl_tensor *as_matrix(frl_tensor *weights)
 {
     if (!weights || !weights->is_constant || weights->rank != 1)
         return weights;
-    frl_tensor *places = frl_lite_iota(frl_lite_dim(weights, 0));
-    frl_tensor *on_diagonal = frl_make_binary(FRL_FN_EQUAL, frl_lite_unsqueeze(places, 1), places);
+    frl_tensor *places = iota(dimension(weights, 0));
+    frl_tensor *on_diagonal = frl_make_binary(FRL_FN_EQUAL, unsqueeze(places, 1), places);
     return frl_make_select(on_diagonal, weights, frl_lite_zero(weights->graph, weights));
 }
 
@@ -127,19 +127,15 @@ static frl_tensor *stacked(const frl_lite_direction *direction, const frl_tensor
 
 #define STACKED(direction, x, member) stacked(direction, x, offsetof(frl_lite_gate, member))
 
-static frl_tensor *input_product(frl_lite_call *call, const frl_lite_direction *direction,
-                                 frl_tensor *x)
+static frl_tensor *input_product(const frl_lite_direction *direction, frl_tensor *x)
 {
     frl_tensor *weights = STACKED(direction, x, weights);
     frl_tensor *bias = direction->gates[0].norm ? NULL : STACKED(direction, x, bias);
-    frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_MATMUL, FRL_TENSORS(x, weights, bias));
-    frl_layer_set_int(layer, FRL_ATTR_TRANSPOSE_B, 1);
-    frl_tensor *product = frl_layer_end(layer);
+    frl_tensor *sums = frl_make_dense(x, weights, bias);
     if (!direction->other_x)
-        return product;
-    frl_tensor *other =
-        frl_make_matmul(direction->other_x, STACKED(direction, x, other_weights), true);
-    return frl_make_binary(FRL_FN_ADD, product, other);
+        return sums;
+    return plus(sums,
+                frl_make_dense(direction->other_x, STACKED(direction, x, other_weights), NULL));
 }
 
 static void set_float_options(frl_lite_call *call, frl_layer *layer)
@@ -182,18 +178,17 @@ static frl_tensor *encoded_like(frl_tensor *x, const frl_tensor *like)
 /* A variable tensor may have any shape with the right number of values. */
 static frl_tensor *state_as_rows(const frl_tensor *x, frl_tensor *state, frl_tensor *batch)
 {
-    frl_tensor *any = frl_make_ints(x->graph, FRL_INTS(-1));
-    state = frl_lite_reshape_to(state, frl_lite_join(batch, any));
+    state = reshape_to(state, JOIN(batch, LIST(x->graph, -1)));
     return frl_type_is_float(x->type) ? frl_make_dequantise(state) : state;
 }
 
 static frl_layer *begin_direction(frl_lite_call *call, frl_lite_direction *direction, frl_tensor *x)
 {
-    frl_tensor *in[FRL_RECURRENT_PROJECTION_BIAS + 1] = {input_product(call, direction, x)};
+    frl_tensor *in[FRL_RECURRENT_PROJECTION_BIAS + 1] = {input_product(direction, x)};
     for (size_t i = 0; i < FRL_MOST_GATES; i++)
         direction->gates[i].recurrent = as_matrix(direction->gates[i].recurrent);
     in[FRL_RECURRENT_WEIGHTS] = STACKED(direction, x, recurrent);
-    frl_tensor *batch = frl_lite_dim(x, 1);
+    frl_tensor *batch = dimension(x, 1);
     in[FRL_RECURRENT_HIDDEN] = state_as_rows(x, call->in[direction->states], batch);
     if (direction->cell != FRL_CELL_PLAIN)
         in[FRL_RECURRENT_CELL] = state_as_rows(x, call->in[direction->states + 1], batch);
@@ -227,8 +222,7 @@ static frl_tensor *run_direction(frl_lite_call *call, frl_lite_direction directi
     for (size_t i = 1; y && i < layer->output_count; i++) {
         frl_tensor *state = call->in[direction.states + i - 1];
         frl_tensor *next = encoded_like(frl_layer_result(layer, i), state);
-        frl_lite_update(call, direction.states + i - 1,
-                        frl_lite_reshape_to(next, frl_make_shape(state)));
+        frl_lite_update(call, direction.states + i - 1, reshape_to(next, frl_make_shape(state)));
     }
     return encoded_like(y, call->like);
 }
@@ -243,9 +237,8 @@ static frl_tensor *in_order(const frl_lite_call *call, frl_tensor *x)
 
 static frl_tensor *one_step(frl_lite_call *call, frl_lite_direction direction)
 {
-    direction.x = frl_lite_unsqueeze(call->in[0], 0);
-    return frl_make_with(FRL_OP_SQUEEZE, run_direction(call, direction), FRL_ATTR_AXES,
-                         FRL_INTS(0));
+    direction.x = unsqueeze(call->in[0], 0);
+    return squeeze(run_direction(call, direction), 0);
 }
 
 static frl_tensor *one_way(frl_lite_call *call, frl_lite_direction direction)

@@ -1,34 +1,23 @@
 /* The Fourier transform, what takes its complex results apart, and the features of speech. */
 #include <math.h>
 
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
-
-static frl_tensor *transform(frl_tensor *x, int64_t axis)
-{
-    return frl_make_with(FRL_OP_FOURIER, x, FRL_ATTR_AXIS, 1, &axis);
-}
 
 /* The input is cut or padded to the two lengths. Half of the last axis mirrors the rest. */
 frl_tensor *frl_lite_rfft2d(frl_lite_call *call)
 {
     if (frl_lite_input(call, 0)->is_complex || !frl_lite_output(call, 0)->is_complex)
         return frl_lite_fail(call, "it needs a real input and a complex output");
-    frl_tensor *lengths = frl_lite_index(call->in[1]);
-    frl_tensor *sizes = frl_lite_dims(call->in[0], -2, FRL_MAX_RANK);
-    frl_tensor *pads[] = {frl_make_ints(call->graph, FRL_INTS(0, 0, 0)),
-                          frl_make_binary(FRL_FN_SUB, lengths, sizes),
-                          frl_make_ints(call->graph, FRL_INTS(1))};
-    frl_tensor *x = frl_lite_unsqueeze(call->in[0], -1);
+    frl_tensor *lengths = as_index(call->in[1]);
+    frl_tensor *sizes = dimensions(call->in[0], -2, TO_THE_END);
+    frl_tensor *pads[] = {LIST(call->graph, 0, 0, 0), minus(lengths, sizes), LIST(call->graph, 1)};
+    frl_tensor *x = unsqueeze(call->in[0], -1);
     x = frl_lite_pad_axes(x, FRL_INTS(-3, -2, -1), frl_make_concat(0, FRL_COUNT_OF(pads), pads));
 
     frl_tensor *half = frl_make_binary_by(FRL_FN_DIV, frl_make_slice(lengths, 0, 1, 2), 2);
-    frl_tensor *kept = frl_make_binary_by(FRL_FN_ADD, half, 1);
-    frl_layer *cut = frl_begin_on(FRL_OP_SLICE, transform(x, -2));
-    frl_layer_set_int(cut, FRL_ATTR_AXES, -2);
-    frl_layer_set_int(cut, FRL_ATTR_STARTS, 0);
-    frl_layer_bind(cut, FRL_ATTR_ENDS, kept);
-    return transform(frl_layer_end(cut), -3);
+    x = frl_make_cut(frl_make_fourier(x, -2, false), -2, NULL, shifted(half, 1));
+    return frl_make_fourier(x, -3, false);
 }
 
 frl_tensor *frl_lite_real(frl_lite_call *call)
@@ -56,17 +45,17 @@ frl_tensor *frl_lite_complex_abs(frl_lite_call *call)
 
 static frl_tensor *line(frl_tensor *x, double slope, double offset)
 {
-    return frl_make_binary_by(FRL_FN_ADD, frl_make_binary_by(FRL_FN_MUL, x, slope), offset);
+    return shifted(scaled(x, slope), offset);
 }
 
 static frl_tensor *counting(frl_lite_call *call, int64_t count)
 {
-    return frl_make_cast(frl_lite_iota(frl_make_ints(call->graph, 1, &count)), FRL_FLOAT64);
+    return frl_make_cast(iota(frl_make_ints(call->graph, 1, &count)), FRL_FLOAT64);
 }
 
 static frl_tensor *times_real(frl_tensor *x, frl_tensor *factors)
 {
-    return x ? frl_make_binary(FRL_FN_MUL, x, frl_make_cast(factors, x->type)) : NULL;
+    return x ? product(x, frl_make_cast(factors, x->type)) : NULL;
 }
 
 /* Each frame gets a periodic Hann window, and zeros up to a power of two. */
@@ -83,12 +72,13 @@ frl_tensor *frl_lite_spectrogram(frl_lite_call *call)
 
     frl_tensor *angles = line(counting(call, window), 2 * M_PI / (double)window, 0);
     frl_tensor *hann = line(frl_make_unary(FRL_FN_COS, angles), -0.5, 0.5);
-    frl_tensor *x = frl_lite_unsqueeze(frl_make_transpose(call->in[0], FRL_INTS(1, 0)), -1);
+    frl_tensor *x = unsqueeze(frl_make_transpose(call->in[0], FRL_INTS(1, 0)), -1);
     x = frl_make_frames(x, frl_make_ints(call->graph, 1, &window),
                         frl_make_ints(call->graph, 1, &stride));
-    frl_tensor *pads = frl_make_ints(call->graph, FRL_INTS(0, 0, length - window, 1));
-    x = frl_lite_pad_axes(times_real(x, frl_lite_unsqueeze(hann, 1)), FRL_INTS(2, 3), pads);
-    frl_tensor *power = power_of(frl_make_slice(transform(x, 2), 2, 0, length / 2 + 1));
+    frl_tensor *pads = LIST(call->graph, 0, 0, length - window, 1);
+    x = frl_lite_pad_axes(times_real(x, unsqueeze(hann, 1)), FRL_INTS(2, 3), pads);
+    frl_tensor *power =
+        power_of(frl_make_slice(frl_make_fourier(x, 2, false), 2, 0, length / 2 + 1));
     return is_squared != 0 ? power : frl_make_unary(FRL_FN_SQRT, power);
 }
 
@@ -102,12 +92,11 @@ static frl_tensor *mel_filters(frl_lite_call *call, const frl_flex_map *map, int
     const double lowest = (double)frl_lite_count_option(call, map, "lower_frequency_limit", 0);
     const double highest =
         (double)frl_lite_count_option(call, map, "upper_frequency_limit", (int64_t)lowest + 1);
-    frl_tensor *count = frl_lite_dim(call->in[0], 2);
-    frl_tensor *rate = frl_make_cast(frl_lite_scalar(call->in[1]), FRL_FLOAT64);
-    frl_tensor *width =
-        frl_make_binary(FRL_FN_DIV, rate, line(frl_make_cast(count, FRL_FLOAT64), 2, -2));
-    frl_tensor *bins = frl_lite_unsqueeze(frl_make_cast(frl_lite_iota(count), FRL_FLOAT64), 1);
-    frl_tensor *hertz = frl_make_binary(FRL_FN_MUL, bins, width);
+    frl_tensor *count = dimension(call->in[0], 2);
+    frl_tensor *rate = frl_make_cast(as_scalar(call->in[1]), FRL_FLOAT64);
+    frl_tensor *width = quotient(rate, line(frl_make_cast(count, FRL_FLOAT64), 2, -2));
+    frl_tensor *bins = unsqueeze(frl_make_cast(iota(count), FRL_FLOAT64), 1);
+    frl_tensor *hertz = product(bins, width);
     frl_tensor *pitches = frl_make_unary(FRL_FN_LOG, line(hertz, 1 / MEL_CORNER, 1));
 
     const double start = log1p(lowest / MEL_CORNER);
@@ -115,7 +104,7 @@ static frl_tensor *mel_filters(frl_lite_call *call, const frl_flex_map *map, int
     frl_tensor *offsets = frl_make_binary(
         FRL_FN_SUB, line(pitches, 1 / spacing, -start / spacing - 1), counting(call, bands));
     frl_tensor *heights = frl_make_clamp(line(frl_make_unary(FRL_FN_ABS, offsets), -1, 1), 0, 1);
-    frl_tensor *bottoms = frl_make_binary(FRL_FN_MUL, line(bins, 1, -0.5), width);
+    frl_tensor *bottoms = product(line(bins, 1, -0.5), width);
     return times_real(heights, frl_make_binary_by(FRL_FN_GREATER, bottoms, lowest));
 }
 
@@ -131,7 +120,7 @@ frl_tensor *frl_lite_mfcc(frl_lite_call *call)
     frl_tensor *levels = frl_make_unary(FRL_FN_LOG, frl_make_clamp(sums, 1e-12, INFINITY));
 
     const double turn = M_PI / (double)bands;
-    frl_tensor *places = frl_lite_unsqueeze(counting(call, bands), 1);
+    frl_tensor *places = unsqueeze(counting(call, bands), 1);
     frl_tensor *angles = times_real(line(places, turn, turn / 2), counting(call, kept));
     frl_tensor *cosines = line(frl_make_unary(FRL_FN_COS, angles), sqrt(2 / (double)bands), 0);
     return frl_make_matmul(levels, frl_make_cast(cosines, type), false);

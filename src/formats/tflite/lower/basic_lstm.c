@@ -2,8 +2,8 @@
  * those of the recurrent layer's integer form, and its inner values are outputs, so it is built
  * from parts. */
 #include "base/fixed_lstm.h"
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 
 enum {
     X,
@@ -48,11 +48,7 @@ static frl_tensor *multiply_joined(frl_lite_call *call, frl_tensor *x, frl_tenso
                                    frl_tensor *bias)
 {
     frl_tensor *joined = call->results[JOINED] = frl_make_concat(-1, FRL_TENSORS(x, hidden));
-    frl_tensor *weights = frl_lite_weights_for(x, call->in[WEIGHTS]);
-    frl_layer *layer =
-        frl_layer_begin(call->graph, FRL_OP_MATMUL, FRL_TENSORS(joined, weights, bias));
-    frl_layer_set_int(layer, FRL_ATTR_TRANSPOSE_B, 1);
-    return frl_layer_end(layer);
+    return frl_make_dense(joined, frl_lite_weights_for(x, call->in[WEIGHTS]), bias);
 }
 
 static void split_gates(frl_tensor *sums, frl_tensor **gates)
@@ -71,10 +67,10 @@ static frl_tensor *step_floats(frl_lite_call *call)
     split_gates(call->results[SUMS], gates);
     for (size_t i = 0; i < GATE_COUNT; i++)
         gates[i] = frl_make_unary(i == CANDIDATE ? FRL_FN_TANH : FRL_FN_SIGMOID, gates[i]);
-    frl_tensor *admitted = frl_make_binary(FRL_FN_MUL, gates[INPUT_GATE], gates[CANDIDATE]);
-    frl_tensor *kept = frl_make_binary(FRL_FN_MUL, gates[FORGET_GATE], call->in[CELL]);
-    frl_tensor *cell = call->results[NEXT_CELL] = frl_make_binary(FRL_FN_ADD, admitted, kept);
-    return frl_make_binary(FRL_FN_MUL, gates[OUTPUT_GATE], frl_make_unary(FRL_FN_TANH, cell));
+    frl_tensor *admitted = product(gates[INPUT_GATE], gates[CANDIDATE]);
+    frl_tensor *kept = product(gates[FORGET_GATE], call->in[CELL]);
+    frl_tensor *cell = call->results[NEXT_CELL] = plus(admitted, kept);
+    return product(gates[OUTPUT_GATE], frl_make_unary(FRL_FN_TANH, cell));
 }
 
 static frl_tensor *rescale_once(frl_tensor *x, double factor, const frl_tensor *like)
@@ -123,7 +119,7 @@ static frl_tensor *step_integers(frl_lite_call *call)
     const frl_tensor *gate_sum = fixed_point(call, FRL_INT16, FRL_GATE_BITS);
     frl_tensor *x = frl_make_bitcast(call->in[X], bytes);
     frl_tensor *hidden = frl_make_bitcast(call->in[HIDDEN], bytes);
-    frl_tensor *sums = multiply_joined(call, x, hidden, frl_lite_plain(call->in[BIAS]));
+    frl_tensor *sums = multiply_joined(call, x, hidden, frl_make_unscaled(call->in[BIAS]));
     double factor = ldexp(frl_tensor_scale(call->in[BIAS], 0), FRL_GATE_BITS);
     call->results[SUMS] = rescale_sums(sums, factor, gate_sum);
 
@@ -136,7 +132,7 @@ static frl_tensor *step_integers(frl_lite_call *call)
     frl_tensor *admitted =
         narrowed(call, times(call, gates[INPUT_GATE], gates[CANDIDATE]), FRL_INT16, CELL_BITS);
     frl_tensor *kept = times(call, gates[FORGET_GATE], call->in[CELL]);
-    frl_tensor *cell = call->results[NEXT_CELL] = frl_make_binary(FRL_FN_ADD, admitted, kept);
+    frl_tensor *cell = call->results[NEXT_CELL] = plus(admitted, kept);
     frl_tensor *squashed = look_up(call, tangent, frl_lite_scale(cell, 2, gate_sum));
     return narrowed(call, times(call, gates[OUTPUT_GATE], squashed), FRL_UINT8, BYTE_BITS);
 }

@@ -2,6 +2,7 @@
  *
  * A body has no other way to the variables, so where it uses any, they travel through it as further
  * operands. Constants and resources are put straight into it. */
+#include "formats/algebra.h"
 #include "formats/tflite/lowerings.h"
 #include "formats/tflite/scope.h"
 #include "graph/constant.h"
@@ -116,11 +117,6 @@ static frl_lite_value pass_in(frl_graph *body, frl_lite_value argument)
     return argument;
 }
 
-static frl_tensor *as_condition(frl_tensor *flag)
-{
-    return frl_make_reshape(flag, 0, (const int64_t[]){0});
-}
-
 static frl_graph *lower_branch(frl_lite_call *call, const crossing *way, int64_t subgraph)
 {
     frl_lite_values inner = arguments_of(call, 1);
@@ -149,7 +145,7 @@ frl_tensor *frl_lite_if(frl_lite_call *call)
         return frl_lite_fail(call, "its condition is a resource");
     if (!begin_crossing(call, 1, &way))
         return NULL;
-    way.inputs[0] = as_condition(call->in[0]);
+    way.inputs[0] = as_scalar(call->in[0]);
     for (size_t i = 0; i < way.arguments.count; i++)
         if (needs_operand(way.arguments.items[i]))
             way.inputs[way.input_count++] = way.arguments.items[i].tensor;
@@ -175,7 +171,7 @@ static frl_tensor *lower_condition(frl_lite_call *call, frl_graph *graph, frl_li
         return NULL;
     if (!results.items[0].tensor)
         return frl_lite_fail(call, "its condition is a resource");
-    return as_condition(results.items[0].tensor);
+    return as_scalar(results.items[0].tensor);
 }
 
 /* Whether the loop changes an argument, or hands it on as it is. */

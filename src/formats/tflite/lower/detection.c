@@ -1,35 +1,29 @@
 /* Non-maximum suppression, and an SSD's post-processing. */
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
-
-/* A list, padded with zeros to `length`. */
-static frl_tensor *pad_to(frl_tensor *list, frl_tensor *length)
-{
-    frl_tensor *missing = frl_make_binary(FRL_FN_SUB, frl_lite_index(length), frl_make_shape(list));
-    return frl_lite_pad_axes(list, FRL_INTS(0), frl_lite_join(frl_lite_all(missing, 0), missing));
-}
 
 /* (boxes, scores, most, overlap, threshold, sigma?) -> indices, their scores?, count */
 frl_tensor *frl_lite_non_max_suppression(frl_lite_call *call)
 {
-    frl_tensor *boxes = frl_lite_unsqueeze(call->in[0], 0);
+    frl_tensor *boxes = unsqueeze(call->in[0], 0);
     frl_tensor *scores =
         frl_make_with(FRL_OP_UNSQUEEZE, call->in[1], FRL_ATTR_AXES, FRL_INTS(0, 1));
     /* A box is dropped at the overlap too, so the layer is given the float just below it. */
-    frl_tensor *overlap = frl_make_binary_by(FRL_FN_MUL, call->in[3], 1 - 0x1p-24);
+    frl_tensor *overlap = scaled(call->in[3], 1 - 0x1p-24);
     overlap = frl_make_binary_by(FRL_FN_SUB, overlap, 0x1p-126);
+    frl_tensor *most = as_index(call->in[2]);
     bool is_soft = call->input_count > 5;
     frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_SUPPRESS, FRL_TENSORS(boxes, scores));
-    frl_layer_bind(layer, FRL_ATTR_COUNT, call->in[2]);
+    frl_layer_bind(layer, FRL_ATTR_COUNT, most);
     frl_layer_bind(layer, FRL_ATTR_OVERLAP, overlap);
     frl_layer_bind(layer, FRL_ATTR_THRESHOLD, call->in[4]);
     if (is_soft)
         frl_layer_bind(layer, FRL_ATTR_BETA, call->in[5]);
-    frl_tensor *chosen = frl_lite_flat(frl_make_slice(frl_layer_end(layer), 1, 2, 3));
+    frl_tensor *chosen = flat(frl_make_slice(frl_layer_end(layer), 1, 2, 3));
     if (is_soft)
-        call->results[1] = pad_to(frl_layer_result(layer, 1), call->in[2]);
+        call->results[1] = frl_make_fit(frl_layer_result(layer, 1), 0, most, 0);
     call->results[call->output_count - 1] = frl_make_cast(frl_layer_result(layer, 2), FRL_INT32);
-    return frl_make_cast(pad_to(chosen, call->in[2]), FRL_INT32);
+    return frl_make_cast(frl_make_fit(chosen, 0, most, 0), FRL_INT32);
 }
 
 frl_tensor *frl_lite_detection_post_process(frl_lite_call *call)

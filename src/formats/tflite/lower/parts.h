@@ -1,38 +1,15 @@
-/* Small compositions that several families of lowerings share. Like those of compose.h they take
- * and pass on NULL, and none needs to know a shape or a rank. */
-#ifndef FRL_FORMATS_TFLITE_PARTS_H
-#define FRL_FORMATS_TFLITE_PARTS_H
+/* What several families of lowerings share, beyond algebra.h. These too take and pass on NULL. */
+#ifndef FRL_FORMATS_TFLITE_LOWER_PARTS_H
+#define FRL_FORMATS_TFLITE_LOWER_PARTS_H
 
+#include "formats/algebra.h"
 #include "formats/flexbuffer.h"
 #include "formats/tflite/operators.h"
 
-/* ---- Shapes and indices, which are int64 (parts.c) ---- */
+/* ---- Shapes and complex values (parts.c) ---- */
 
-frl_tensor *frl_lite_index(frl_tensor *x);
-frl_tensor *frl_lite_flat(frl_tensor *x);
-frl_tensor *frl_lite_scalar(frl_tensor *x);
-/* shape(x)[start:end] */
-frl_tensor *frl_lite_dims(frl_tensor *x, int64_t start, int64_t end);
-/* The size of one axis, as a list of one. */
-frl_tensor *frl_lite_dim(frl_tensor *x, int64_t axis);
-frl_tensor *frl_lite_join(frl_tensor *a, frl_tensor *b);
-/* A list as long as `list`, of one value. */
+/* An int64 list as long as `list`, of one value. */
 frl_tensor *frl_lite_all(frl_tensor *list, int64_t value);
-frl_tensor *frl_lite_iota(frl_tensor *count);
-frl_tensor *frl_lite_reshape_to(frl_tensor *x, frl_tensor *shape);
-frl_tensor *frl_lite_broadcast(frl_tensor *x, frl_tensor *shape);
-frl_tensor *frl_lite_unsqueeze(frl_tensor *x, int64_t axis);
-/* A list that broadcasts along the axis of `x` that comes just before `next_axis`. */
-frl_tensor *frl_lite_along(frl_tensor *list, frl_tensor *x, int64_t next_axis);
-/* x[:end] along the first axis. */
-frl_tensor *frl_lite_head(frl_tensor *x, frl_tensor *end);
-/* The coordinates [count, rank] of the elements that are not zero. */
-frl_tensor *frl_lite_non_zero(frl_tensor *x);
-/* The coordinates [elements, rank] of every element of a shape. */
-frl_tensor *frl_lite_coordinates(frl_tensor *shape);
-/* A `function` of 0 replaces. */
-frl_tensor *frl_lite_scatter(frl_function function, frl_tensor *x, frl_tensor *indices,
-                             frl_tensor *updates);
 /* `pads` are the leading ones of `axes`, then the trailing ones. */
 frl_tensor *frl_lite_pad_axes(frl_tensor *x, size_t count, const int64_t *axes, frl_tensor *pads);
 
@@ -40,8 +17,7 @@ frl_tensor *frl_lite_pad_axes(frl_tensor *x, size_t count, const int64_t *axes, 
 frl_tensor *frl_lite_part(frl_tensor *x, int part);
 frl_tensor *frl_lite_complex(frl_tensor *real, frl_tensor *imaginary);
 
-/* ---- A custom operator's options, in a FlexBuffer (parts.c). What is amiss fails the call. ----
- */
+/* ---- A custom operator's FlexBuffer of options (parts.c). A fault fails the call. ---- */
 
 frl_flex_map frl_lite_custom_options(frl_lite_call *call);
 double frl_lite_number_option(frl_lite_call *call, const frl_flex_map *map, const char *key);
@@ -51,8 +27,6 @@ int64_t frl_lite_count_option(frl_lite_call *call, const frl_flex_map *map, cons
 
 /* ---- Quantised values and activations (arithmetic.c) ---- */
 
-/* The stored values, without their scale. */
-frl_tensor *frl_lite_plain(frl_tensor *x);
 /* The stored values under the output's scale, for operators that take the two to be the same. */
 frl_tensor *frl_lite_as_output(frl_lite_call *call, frl_tensor *x);
 /* A scalar of the type and scale of `like`, which stands for 0. */

@@ -1,30 +1,40 @@
-/* The vocabulary of the lowerings. A lowering may not look at the shape or rank of anything but a
- * constant, so it computes with shapes as tensors; that arithmetic folds away when a plan is made.
- * Everything here takes and passes on NULL. */
-#ifndef FRL_FORMATS_ONNX_ALGEBRA_H
-#define FRL_FORMATS_ONNX_ALGEBRA_H
+/* The vocabulary of the readers' lowerings. A lowering may not look at the shape or rank of
+ * anything but a constant, so it computes with shapes as tensors; that arithmetic folds away when a
+ * plan is made. Everything here takes and passes on NULL. */
+#ifndef FRL_FORMATS_ALGEBRA_H
+#define FRL_FORMATS_ALGEBRA_H
 
 #include "graph/compose.h"
 
 /* The end of a slice that runs to the end of its axis. */
-#define ONNX_END INT64_MAX
+#define TO_THE_END INT64_MAX
 
 /* The same integers without their quantisation. */
-frl_tensor *frl_onnx_unscaled(frl_tensor *x);
+frl_tensor *frl_make_unscaled(frl_tensor *x);
 /* Reshapes `values`, which run along that axis of `x`, so that they broadcast against it. */
-frl_tensor *frl_onnx_along(frl_tensor *values, frl_tensor *x, int64_t axis);
-/* Moves the first axis to the given place. */
-frl_tensor *frl_onnx_move_first_axis(frl_tensor *x, int64_t axis);
-frl_tensor *frl_onnx_reverse(frl_tensor *x, int64_t axis);
+frl_tensor *frl_make_along(frl_tensor *values, frl_tensor *x, int64_t axis);
+frl_tensor *frl_make_reversed(frl_tensor *x, int64_t axis);
 /* Slices one axis with bounds that are tensors. NULL leaves an end where it is. */
-frl_tensor *frl_onnx_cut(frl_tensor *x, int64_t axis, frl_tensor *start, frl_tensor *end);
+frl_tensor *frl_make_cut(frl_tensor *x, int64_t axis, frl_tensor *start, frl_tensor *end);
 /* Pads or crops the end of one axis to that size. */
-frl_tensor *frl_onnx_fit(frl_tensor *x, int64_t axis, frl_tensor *size, double value);
+frl_tensor *frl_make_fit(frl_tensor *x, int64_t axis, frl_tensor *size, double value);
 /* `axes` is a tensor, or NULL for all. */
-frl_tensor *frl_onnx_reduce_over(frl_function function, frl_tensor *x, frl_tensor *axes,
+frl_tensor *frl_make_reduce_over(frl_function function, frl_tensor *x, frl_tensor *axes,
                                  bool keep_dims);
-/* The coordinates [count, rank] of the elements that are not zero. */
-frl_tensor *frl_onnx_coordinates(frl_tensor *x);
+/* To reduce over a list of axes that may turn out to be empty, which would mean all: give the input
+ * a first axis of size 1, and reduce over these instead. */
+frl_tensor *frl_make_axes_with_first(frl_tensor *axes);
+/* x * transposed weights + bias, which may be NULL. */
+frl_tensor *frl_make_dense(frl_tensor *x, frl_tensor *weights, frl_tensor *bias);
+frl_tensor *frl_make_fourier(frl_tensor *x, int64_t axis, bool inverse);
+/* The coordinates [count, rank] of the elements that are not zero, or of all those of a shape. */
+frl_tensor *frl_make_coordinates(frl_tensor *x);
+frl_tensor *frl_make_lattice(frl_tensor *shape);
+/* A SCATTER_ND. A `function` of 0 replaces. */
+frl_tensor *frl_make_scatter(frl_function function, frl_tensor *x, frl_tensor *indices,
+                             frl_tensor *updates);
+/* An ended TOP_K layer. */
+frl_layer *frl_make_sort(frl_function function, frl_tensor *x, int64_t axis, frl_tensor *count);
 
 static inline frl_graph *graph_of(const frl_tensor *x)
 {
@@ -65,9 +75,20 @@ static inline frl_tensor *cast_like(frl_tensor *x, const frl_tensor *like)
     return frl_make_cast(x, type_of(like));
 }
 
+static inline frl_tensor *as_index(frl_tensor *x)
+{
+    return frl_make_cast(frl_make_unscaled(x), FRL_INT64);
+}
+
 static inline frl_tensor *plus(frl_tensor *a, frl_tensor *b)
 {
     return frl_make_binary(FRL_FN_ADD, a, b);
+}
+
+/* `addend` may be NULL. */
+static inline frl_tensor *plus_any(frl_tensor *x, frl_tensor *addend)
+{
+    return addend ? plus(x, addend) : x;
 }
 
 static inline frl_tensor *minus(frl_tensor *a, frl_tensor *b)

@@ -1,6 +1,6 @@
 /* The factors of an integer LSTM, each rounded as LiteRT rounds it. */
 #include "base/fixed_lstm.h"
-#include "formats/tflite/recurrent.h"
+#include "formats/tflite/lower/recurrent.h"
 
 /* The first four intermediate tensors hold the gates' sums, if those are normalised. */
 enum {
@@ -50,14 +50,14 @@ void frl_lite_set_integer_lstm(frl_lite_call *call, const frl_lite_direction *di
     double scales[FRL_SCALE_COUNT] = {0};
     for (int gate = 0; gate < frl_gates_of(direction->cell).count; gate++)
         derive_gate(call, direction, &direction->gates[gate], scales + gate);
-    const frl_tensor *product = &frl_lite_intermediate(call, PRODUCT_INTERMEDIATE)->declared;
-    scales[FRL_SCALE_PRODUCT] = (float)(ldexp(1, -2 * FRL_UNIT_BITS) / scale_of(call, product));
-    scales[FRL_SCALE_PROJECTION] = scale_of(call, direction->projection) * scale_of(call, product) /
+    const frl_tensor *gated = &frl_lite_intermediate(call, PRODUCT_INTERMEDIATE)->declared;
+    scales[FRL_SCALE_PRODUCT] = (float)(ldexp(1, -2 * FRL_UNIT_BITS) / scale_of(call, gated));
+    scales[FRL_SCALE_PROJECTION] = scale_of(call, direction->projection) * scale_of(call, gated) /
                                    scale_of(call, call->in[direction->states]);
     frl_layer_set_floats(layer, FRL_ATTR_SCALES, FRL_SCALE_COUNT, scales);
 
     /* Before a projection, LiteRT takes this zero point to have the opposite sign. */
-    int64_t zero_point = frl_tensor_zero_point(product, 0);
+    int64_t zero_point = frl_tensor_zero_point(gated, 0);
     frl_layer_set_int(layer, FRL_ATTR_ZERO_POINT, direction->projection ? -zero_point : zero_point);
 
     double limits[FRL_LIMIT_COUNT] = {

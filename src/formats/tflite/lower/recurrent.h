@@ -1,6 +1,6 @@
 /* One direction of an RNN or LSTM operator, between recurrent.c and integer_lstm.c. */
-#ifndef FRL_FORMATS_TFLITE_RECURRENT_H
-#define FRL_FORMATS_TFLITE_RECURRENT_H
+#ifndef FRL_FORMATS_TFLITE_LOWER_RECURRENT_H
+#define FRL_FORMATS_TFLITE_LOWER_RECURRENT_H
 
 #include "base/gates.h"
 #include "formats/tflite/operators.h"

@@ -1,8 +1,8 @@
 /* Operators that work on each element by itself. */
 #include <math.h>
 
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 
 frl_tensor *frl_lite_unary(frl_lite_call *call)
 {
@@ -65,17 +65,16 @@ frl_tensor *frl_lite_mul(frl_lite_call *call)
     frl_tensor *products[2][2];
     for (int a = 0; a < 2; a++)
         for (int b = 0; b < 2; b++)
-            products[a][b] = frl_make_binary(FRL_FN_MUL, frl_lite_part(call->in[0], a),
-                                             frl_lite_part(call->in[1], b));
-    frl_tensor *real = frl_make_binary(FRL_FN_SUB, products[0][0], products[1][1]);
-    return frl_lite_complex(real, frl_make_binary(FRL_FN_ADD, products[0][1], products[1][0]));
+            products[a][b] = product(frl_lite_part(call->in[0], a), frl_lite_part(call->in[1], b));
+    frl_tensor *real = minus(products[0][0], products[1][1]);
+    return frl_lite_complex(real, plus(products[0][1], products[1][0]));
 }
 
 frl_tensor *frl_lite_add_n(frl_lite_call *call)
 {
     frl_tensor *sum = call->in[0];
     for (size_t i = 1; i < call->input_count; i++)
-        sum = frl_make_binary(FRL_FN_ADD, sum, call->in[i]);
+        sum = plus(sum, call->in[i]);
     return sum;
 }
 
@@ -93,8 +92,7 @@ static bool both_quantised(const frl_lite_call *call)
 /* (x - zero point) * 2^bits, rescaled. */
 static frl_tensor *widen(frl_tensor *x, int bits, double factor)
 {
-    frl_tensor *shifted = frl_make_binary_by(FRL_FN_MUL, frl_lite_centre(x), 1 << bits);
-    return frl_lite_scale(shifted, factor, NULL);
+    return frl_lite_scale(scaled(frl_lite_centre(x), 1 << bits), factor, NULL);
 }
 
 /* LiteRT compares quantised values as real ones with 8 bits after the point, except that it orders
@@ -119,9 +117,9 @@ frl_tensor *frl_lite_squared_difference(frl_lite_call *call)
     double common = 2 * fmaxf(scales[0], scales[1]);
     frl_tensor *a = widen(call->in[0], bits, scales[0] / common);
     frl_tensor *b = widen(call->in[1], bits, scales[1] / common);
-    frl_tensor *difference = frl_make_binary(FRL_FN_SUB, a, b);
+    frl_tensor *difference = minus(a, b);
     double factor = common * common / ldexp(frl_tensor_scale(call->like, 0), 2 * bits);
-    return frl_lite_scale(frl_make_binary(FRL_FN_MUL, difference, difference), factor, call->like);
+    return frl_lite_scale(product(difference, difference), factor, call->like);
 }
 
 frl_tensor *frl_lite_prelu(frl_lite_call *call)
@@ -131,10 +129,10 @@ frl_tensor *frl_lite_prelu(frl_lite_call *call)
     frl_tensor *x = call->in[0];
     double factor = (double)frl_tensor_scale(x, 0) / frl_tensor_scale(call->like, 0);
     frl_tensor *above = frl_lite_scale(x, factor, call->like);
-    frl_layer *product = frl_layer_begin(call->graph, FRL_OP_BINARY, 2, call->in);
-    frl_layer_set_int(product, FRL_ATTR_FUNCTION, FRL_FN_MUL);
-    frl_lite_set_factor(product, factor * frl_tensor_scale(call->in[1], 0));
-    frl_tensor *below = frl_end_like(product, call->like);
+    frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_BINARY, 2, call->in);
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, FRL_FN_MUL);
+    frl_lite_set_factor(layer, factor * frl_tensor_scale(call->in[1], 0));
+    frl_tensor *below = frl_end_like(layer, call->like);
     frl_tensor *is_below = frl_make_binary(FRL_FN_LESS, x, frl_lite_zero(call->graph, x));
     return frl_make_select(is_below, below, above);
 }
@@ -154,9 +152,9 @@ frl_tensor *frl_lite_select_v2(frl_lite_call *call)
 frl_tensor *frl_lite_select(frl_lite_call *call)
 {
     frl_tensor *shape = frl_make_shape(call->in[1]);
-    frl_tensor *padded = frl_lite_join(frl_make_shape(call->in[0]), frl_lite_all(shape, 1));
-    frl_tensor *aligned = frl_lite_head(padded, frl_make_shape(shape));
-    return choose(call, frl_lite_reshape_to(call->in[0], aligned));
+    frl_tensor *padded = JOIN(frl_make_shape(call->in[0]), ones_for(shape));
+    frl_tensor *aligned = frl_make_cut(padded, 0, NULL, frl_make_shape(shape));
+    return choose(call, reshape_to(call->in[0], aligned));
 }
 
 frl_tensor *frl_lite_bucketize(frl_lite_call *call)
@@ -165,7 +163,7 @@ frl_tensor *frl_lite_bucketize(frl_lite_call *call)
     frl_tensor *boundaries = frl_graph_borrow_constant(
         call->graph, FRL_FLOAT32, 1, &count, count ? (const void *)call->options->boundaries : "");
     frl_type type = call->in[0]->type == FRL_FLOAT64 ? FRL_FLOAT64 : FRL_FLOAT32;
-    frl_tensor *x = frl_lite_unsqueeze(frl_make_cast(call->in[0], type), -1);
+    frl_tensor *x = unsqueeze(frl_make_cast(call->in[0], type), -1);
     frl_tensor *passed = frl_make_binary(FRL_FN_GREATER_EQUAL, x, frl_make_cast(boundaries, type));
     return frl_make_reduce(FRL_FN_ADD, frl_make_cast(passed, FRL_INT32), FRL_INTS(-1), false);
 }

@@ -1,16 +1,16 @@
 /* Operators that make, measure and rearrange whole tensors. */
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 
 frl_tensor *frl_lite_reshape(frl_lite_call *call)
 {
     frl_tensor *shape = call->in[1];
     frl_lite_ints dims = call->options->dims;
     if (shape && (!dims.values || frl_lite_input(call, 1)->declared.rank == 1))
-        return frl_lite_reshape_to(call->in[0], shape);
+        return reshape_to(call->in[0], shape);
     /* Old converters could not write an empty list, and wrote [0] for a scalar. */
     if (!dims.values || (dims.count == 1 && dims.values[0] == 0))
-        return frl_lite_scalar(call->in[0]);
+        return as_scalar(call->in[0]);
     return frl_make_reshape(call->in[0], dims.count, dims.values);
 }
 
@@ -40,7 +40,7 @@ frl_tensor *frl_lite_tile(frl_lite_call *call)
 
 frl_tensor *frl_lite_broadcast_to(frl_lite_call *call)
 {
-    return frl_lite_broadcast(call->in[0], call->in[1]);
+    return broadcast_to(call->in[0], call->in[1]);
 }
 
 static frl_tensor *join_along_axis(frl_lite_call *call, bool new_axis)
@@ -51,7 +51,7 @@ static frl_tensor *join_along_axis(frl_lite_call *call, bool new_axis)
         if (x->type == FRL_UINT8 && call->like->type == FRL_UINT8 && frl_is_quantised(x) &&
             frl_is_quantised(call->like) && !frl_same_quantisation(x, call->like))
             x = frl_lite_joining_table(x, call->like);
-        parts[i] = new_axis ? frl_lite_unsqueeze(x, call->options->axis) : x;
+        parts[i] = new_axis ? unsqueeze(x, call->options->axis) : x;
     }
     frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_CONCAT, call->input_count, parts);
     frl_layer_set_int(layer, FRL_ATTR_AXIS, call->options->axis);
@@ -94,12 +94,12 @@ frl_tensor *frl_lite_split_v(frl_lite_call *call)
 
 frl_tensor *frl_lite_unpack(frl_lite_call *call)
 {
-    const int64_t *axis = &call->options->axis;
+    int64_t axis = call->options->axis;
     frl_layer *layer = frl_begin_on(FRL_OP_SPLIT, call->in[0]);
-    frl_layer_set_int(layer, FRL_ATTR_AXIS, *axis);
+    frl_layer_set_int(layer, FRL_ATTR_AXIS, axis);
     (void)end_split(call, layer);
     for (size_t i = 0; i < call->output_count; i++)
-        call->results[i] = frl_make_with(FRL_OP_SQUEEZE, call->results[i], FRL_ATTR_AXES, 1, axis);
+        call->results[i] = squeeze(call->results[i], axis);
     return call->results[0];
 }
 
@@ -115,7 +115,7 @@ static frl_tensor *pad_with(frl_lite_call *call, frl_tensor *value, frl_border b
 
 frl_tensor *frl_lite_pad(frl_lite_call *call)
 {
-    frl_tensor *value = frl_lite_scalar(frl_lite_as_output(call, call->in[2]));
+    frl_tensor *value = as_scalar(frl_lite_as_output(call, call->in[2]));
     return pad_with(call, value, FRL_BORDER_CONSTANT);
 }
 
@@ -139,14 +139,14 @@ frl_tensor *frl_lite_shape(frl_lite_call *call)
 
 frl_tensor *frl_lite_rank(frl_lite_call *call)
 {
-    return frl_make_cast(frl_lite_scalar(frl_make_shape(shape_of_subject(call))), call->like->type);
+    return frl_make_cast(as_scalar(frl_make_shape(shape_of_subject(call))), call->like->type);
 }
 
 /* Gives a shape leading ones, up to `rank`. */
 static frl_tensor *extend_shape(frl_tensor *shape, frl_tensor *rank)
 {
-    frl_tensor *missing = frl_make_binary(FRL_FN_SUB, rank, frl_make_shape(shape));
-    return frl_lite_join(frl_lite_all(frl_lite_iota(missing), 1), frl_lite_index(shape));
+    frl_tensor *missing = minus(rank, frl_make_shape(shape));
+    return JOIN(filled(FRL_INT64, 1, missing), as_index(shape));
 }
 
 frl_tensor *frl_lite_broadcast_args(frl_lite_call *call)
@@ -161,13 +161,13 @@ frl_tensor *frl_lite_broadcast_args(frl_lite_call *call)
 
 frl_tensor *frl_lite_fill(frl_lite_call *call)
 {
-    return frl_lite_broadcast(call->in[1], call->in[0]);
+    return broadcast_to(call->in[1], call->in[0]);
 }
 
 frl_tensor *frl_lite_zeros_like(frl_lite_call *call)
 {
     frl_tensor *zero = frl_lite_zero(call->graph, call->like);
-    return frl_lite_broadcast(zero, frl_make_shape(call->in[0]));
+    return broadcast_to(zero, frl_make_shape(call->in[0]));
 }
 
 frl_tensor *frl_lite_range(frl_lite_call *call)
@@ -176,14 +176,14 @@ frl_tensor *frl_lite_range(frl_lite_call *call)
     frl_tensor *step = call->in[2];
     frl_tensor *count = NULL;
     if (frl_type_is_float(start->type)) {
-        frl_tensor *span = frl_make_binary(FRL_FN_SUB, call->in[1], start);
-        count = frl_make_unary(FRL_FN_CEIL, frl_make_binary(FRL_FN_DIV, span, step));
+        frl_tensor *span = minus(call->in[1], start);
+        count = frl_make_unary(FRL_FN_CEIL, quotient(span, step));
     } else {
-        frl_tensor *first = frl_lite_index(start);
-        frl_tensor *back = frl_make_binary(FRL_FN_SUB, first, frl_lite_index(call->in[1]));
-        count = frl_make_binary(FRL_FN_FLOOR_DIV, back, frl_lite_index(step));
+        frl_tensor *first = as_index(start);
+        frl_tensor *back = minus(first, as_index(call->in[1]));
+        count = frl_make_binary(FRL_FN_FLOOR_DIV, back, as_index(step));
         count = frl_make_unary(FRL_FN_NEG, count);
     }
-    frl_tensor *steps = frl_make_cast(frl_lite_iota(frl_lite_index(count)), start->type);
-    return frl_make_binary(FRL_FN_ADD, frl_make_binary(FRL_FN_MUL, steps, step), start);
+    frl_tensor *steps = frl_make_cast(iota(as_index(count)), start->type);
+    return plus(product(steps, step), start);
 }

@@ -2,8 +2,9 @@
  * by layers, which fold away when they are constant. */
 #include <inttypes.h>
 
+#include "formats/lowerings.h"
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 
 enum {
     MOST_ENTRIES = 2 * FRL_MAX_RANK + 1 /* each axis, as many new ones, and an ellipsis */
@@ -33,17 +34,17 @@ static frl_tensor *slice_by(frl_tensor *x, slice_bounds bounds)
 
 frl_tensor *frl_lite_slice(frl_lite_call *call)
 {
-    frl_tensor *starts = frl_lite_index(call->in[1]);
-    frl_tensor *sizes = frl_lite_index(call->in[2]);
+    frl_tensor *starts = as_index(call->in[1]);
+    frl_tensor *sizes = as_index(call->in[2]);
     frl_tensor *to_the_end = frl_make_binary_by(FRL_FN_LESS, sizes, 0);
-    frl_tensor *ends = frl_make_binary(FRL_FN_ADD, starts, sizes);
+    frl_tensor *ends = plus(starts, sizes);
     ends = frl_make_select(to_the_end, frl_make_scalar(call->graph, FRL_INT64, far_away), ends);
     return slice_by(call->in[0], (slice_bounds){starts, ends});
 }
 
 frl_tensor *frl_lite_reverse(frl_lite_call *call)
 {
-    frl_tensor *axes = frl_lite_flat(call->in[1]);
+    frl_tensor *axes = flat(call->in[1]);
     frl_tensor *back = frl_lite_all(axes, -1);
     frl_tensor *ends = frl_lite_all(axes, -(int64_t)far_away);
     return slice_by(call->in[0], (slice_bounds){back, ends, back, axes});
@@ -51,23 +52,12 @@ frl_tensor *frl_lite_reverse(frl_lite_call *call)
 
 frl_tensor *frl_lite_reverse_sequence(frl_lite_call *call)
 {
-    frl_tensor *x = call->in[0];
     int64_t axis = call->options->axis;
     int64_t batch_axis = call->options->batch_axis;
     if (axis < 0 || batch_axis < 0 || axis == batch_axis)
         return frl_lite_fail(call, "its sequence axis is %" PRId64 " and its batch axis %" PRId64,
                              axis, batch_axis);
-    frl_tensor *places = frl_lite_along(frl_lite_iota(frl_lite_dim(x, axis)), x, axis + 1);
-    frl_tensor *lengths = frl_lite_along(frl_lite_index(call->in[1]), x, batch_axis + 1);
-    frl_tensor *mirrored =
-        frl_make_binary(FRL_FN_SUB, frl_make_binary_by(FRL_FN_SUB, lengths, 1), places);
-    frl_tensor *sources =
-        frl_make_select(frl_make_binary(FRL_FN_LESS, places, lengths), mirrored, places);
-    sources = frl_lite_broadcast(sources, frl_make_shape(x));
-    frl_layer *layer =
-        frl_layer_begin(call->graph, FRL_OP_GATHER_ELEMENTS, FRL_TENSORS(x, sources));
-    frl_layer_set_int(layer, FRL_ATTR_AXIS, axis);
-    return frl_layer_end(layer);
+    return frl_lower_reverse_sequence(call->in[0], call->in[1], axis, batch_axis);
 }
 
 typedef struct axis_list {
@@ -110,8 +100,8 @@ static void plan_entries(const frl_lite_options *options, int64_t first, int64_t
     }
 }
 
-/* `masked` for the entries whose bit is set, and `plain` for the rest. */
-static frl_tensor *where_masked(const slice_plan *plan, int64_t mask, frl_tensor *masked,
+/* `chosen` for the entries whose bit is set, and `plain` for the rest. */
+static frl_tensor *where_masked(const slice_plan *plan, int64_t mask, frl_tensor *chosen,
                                 frl_tensor *plain)
 {
     if (!mask || !plain)
@@ -121,7 +111,7 @@ static frl_tensor *where_masked(const slice_plan *plan, int64_t mask, frl_tensor
     for (int64_t i = 0; i < count; i++)
         flags[i] = mask >> plan->entries.items[i] & 1;
     frl_tensor *condition = frl_graph_add_constant(plain->graph, FRL_BOOL, 1, &count, flags);
-    return frl_make_select(condition, masked, plain);
+    return frl_make_select(condition, chosen, plain);
 }
 
 static slice_bounds bounds_of(frl_lite_call *call, const slice_plan *plan)
@@ -129,23 +119,21 @@ static slice_bounds bounds_of(frl_lite_call *call, const slice_plan *plan)
     const frl_lite_options *options = call->options;
     frl_graph *graph = call->graph;
     frl_tensor *entries = frl_make_ints(graph, plan->entries.count, plan->entries.items);
-    frl_tensor *begins = frl_make_gather(frl_lite_index(call->in[1]), entries, 0);
-    frl_tensor *ends = frl_make_gather(frl_lite_index(call->in[2]), entries, 0);
-    frl_tensor *steps = frl_make_gather(frl_lite_index(call->in[3]), entries, 0);
+    frl_tensor *begins = frl_make_gather(as_index(call->in[1]), entries, 0);
+    frl_tensor *ends = frl_make_gather(as_index(call->in[2]), entries, 0);
+    frl_tensor *steps = frl_make_gather(as_index(call->in[3]), entries, 0);
     if (options->end_is_offset)
-        ends = frl_make_binary(FRL_FN_ADD, begins, ends);
+        ends = plus(begins, ends);
     steps = where_masked(plan, options->shrink_mask, frl_make_scalar(graph, FRL_INT64, 1), steps);
 
-    frl_tensor *onwards =
-        frl_make_binary_by(FRL_FN_MUL, frl_make_unary(FRL_FN_SIGN, steps), far_away);
+    frl_tensor *onwards = scaled(frl_make_unary(FRL_FN_SIGN, steps), far_away);
     begins = where_masked(plan, options->begin_mask, frl_make_unary(FRL_FN_NEG, onwards), begins);
     ends = where_masked(plan, options->end_mask, onwards, ends);
     if (options->shrink_mask) {
         frl_tensor *zero = frl_make_scalar(graph, FRL_INT64, 0);
         begins = where_masked(plan, options->begin_mask & options->shrink_mask, zero, begins);
         frl_tensor *is_last = frl_make_binary_by(FRL_FN_EQUAL, begins, -1);
-        frl_tensor *next =
-            frl_make_select(is_last, onwards, frl_make_binary_by(FRL_FN_ADD, begins, 1));
+        frl_tensor *next = frl_make_select(is_last, onwards, shifted(begins, 1));
         ends = where_masked(plan, options->shrink_mask, next, ends);
     }
     return (slice_bounds){begins, ends, steps,

@@ -1,8 +1,8 @@
 /* Operators that combine the values along some axes. */
 #include <inttypes.h>
 
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 #include "graph/constant.h"
 
 /* A constant list of axes may repeat one. */
@@ -96,17 +96,9 @@ frl_tensor *frl_lite_local_response_normalization(frl_lite_call *call)
     return frl_layer_end(layer);
 }
 
-frl_layer *frl_lite_sort(frl_function function, frl_tensor *x, frl_tensor *count)
-{
-    frl_layer *layer = frl_begin_on(FRL_OP_TOP_K, x);
-    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
-    frl_layer_bind(layer, FRL_ATTR_COUNT, count);
-    return frl_layer_end(layer) ? layer : NULL;
-}
-
 frl_tensor *frl_lite_top_k(frl_lite_call *call)
 {
-    frl_layer *layer = frl_lite_sort(FRL_FN_MAX, call->in[0], call->in[1]);
+    frl_layer *layer = frl_make_sort(FRL_FN_MAX, call->in[0], -1, call->in[1]);
     frl_type index_type = frl_lite_output(call, 1)->declared.type;
     call->results[1] = frl_make_cast(frl_layer_result(layer, 1), index_type);
     return frl_layer_result(layer, 0);
@@ -120,24 +112,21 @@ frl_tensor *frl_lite_reduce_window(frl_lite_call *call)
     int64_t mode = call->options->mode;
     if (mode < 1 || mode > (int64_t)FRL_COUNT_OF(functions))
         return frl_lite_refuse(call, "the reduction %" PRId64 " is not implemented", mode);
-    frl_tensor *window = frl_lite_index(call->in[2]);
-    frl_tensor *strides = frl_lite_index(call->in[3]);
-    frl_tensor *dilations = frl_lite_index(call->in[4]);
+    frl_tensor *window = as_index(call->in[2]);
+    frl_tensor *strides = as_index(call->in[3]);
+    frl_tensor *dilations = as_index(call->in[4]);
 
-    frl_tensor *reach =
-        frl_make_binary(FRL_FN_MUL, frl_make_binary_by(FRL_FN_SUB, window, 1), dilations);
-    frl_tensor *room = frl_make_binary(FRL_FN_SUB, frl_make_shape(call->in[0]), reach);
-    frl_tensor *steps =
-        frl_make_binary(FRL_FN_FLOOR_DIV, frl_make_binary_by(FRL_FN_SUB, room, 1), strides);
-    frl_tensor *shape = frl_make_binary_by(FRL_FN_MAX, frl_make_binary_by(FRL_FN_ADD, steps, 1), 0);
+    frl_tensor *reach = product(shifted(window, -1), dilations);
+    frl_tensor *room = minus(frl_make_shape(call->in[0]), reach);
+    frl_tensor *steps = frl_make_binary(FRL_FN_FLOOR_DIV, shifted(room, -1), strides);
+    frl_tensor *shape = frl_make_binary_by(FRL_FN_MAX, shifted(steps, 1), 0);
 
-    frl_tensor *corners = frl_make_binary(FRL_FN_MUL, frl_lite_coordinates(shape), strides);
-    frl_tensor *taps = frl_make_binary(FRL_FN_MUL, frl_lite_coordinates(window), dilations);
-    frl_tensor *places = frl_make_binary(FRL_FN_ADD, frl_lite_unsqueeze(corners, 1), taps);
+    frl_tensor *corners = product(frl_make_lattice(shape), strides);
+    frl_tensor *taps = product(frl_make_lattice(window), dilations);
+    frl_tensor *places = plus(unsqueeze(corners, 1), taps);
     frl_tensor *rows = frl_layer_end(
         frl_layer_begin(call->graph, FRL_OP_GATHER_ND, FRL_TENSORS(call->in[0], places)));
     frl_function function = functions[mode - 1];
     frl_tensor *reduced = frl_make_reduce(function, rows, FRL_INTS(1), false);
-    return frl_lite_reshape_to(frl_make_binary(function, reduced, frl_lite_scalar(call->in[1])),
-                               shape);
+    return reshape_to(frl_make_binary(function, reduced, as_scalar(call->in[1])), shape);
 }

@@ -1,7 +1,7 @@
 /* MediaPipe's custom operators. Their options are the interpreter's own C structs of int32. */
 #include "formats/flatbuffer.h"
+#include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "formats/tflite/parts.h"
 
 enum {
     STRUCT_PADDING,
@@ -37,10 +37,9 @@ static bool adopt_options(frl_lite_call *call, size_t field_count, frl_lite_opti
 /* What SAME padding adds to the height and the width of `x`, for a window with these strides. */
 static frl_tensor *same_padding(frl_tensor *x, frl_tensor *window, frl_tensor *strides)
 {
-    frl_tensor *last = frl_make_binary_by(FRL_FN_SUB, frl_lite_dims(x, 1, 3), 1);
-    frl_tensor *left =
-        frl_make_binary_by(FRL_FN_ADD, frl_make_binary(FRL_FN_MOD, last, strides), 1);
-    return frl_make_binary_by(FRL_FN_MAX, frl_make_binary(FRL_FN_SUB, window, left), 0);
+    frl_tensor *last = shifted(dimensions(x, 1, 3), -1);
+    frl_tensor *left = shifted(frl_make_binary(FRL_FN_MOD, last, strides), 1);
+    return frl_make_binary_by(FRL_FN_MAX, minus(window, left), 0);
 }
 
 frl_tensor *frl_lite_transpose_conv_bias(frl_lite_call *outer)
@@ -52,9 +51,9 @@ frl_tensor *frl_lite_transpose_conv_bias(frl_lite_call *outer)
     frl_tensor *pads = NULL;
     if (options.padding == FRL_LITE_SAME) {
         frl_tensor *strides = frl_make_ints(call.graph, 2, options.strides + 1);
-        frl_tensor *total = same_padding(call.in[0], frl_lite_dims(call.in[1], 1, 3), strides);
+        frl_tensor *total = same_padding(call.in[0], dimensions(call.in[1], 1, 3), strides);
         frl_tensor *leading = frl_make_binary_by(FRL_FN_DIV, total, 2);
-        pads = frl_lite_join(leading, frl_make_binary(FRL_FN_SUB, total, leading));
+        pads = JOIN(leading, minus(total, leading));
         options.padding = FRL_LITE_VALID;
     }
     frl_layer *layer = frl_layer_begin(call.graph, FRL_OP_TRANSPOSE_CONV, 3, call.in);
@@ -83,22 +82,19 @@ frl_tensor *frl_lite_max_pool_with_argmax(frl_lite_call *outer)
         return NULL;
     frl_tensor *x = call.in[0];
     frl_tensor *place = frl_layer_end(frl_lite_begin_pool(&call, x, FRL_FN_ARG_MAX));
-    frl_tensor *width = frl_lite_dim(x, 2);
-    frl_tensor *coordinates[] = {frl_make_binary(FRL_FN_DIV, place, width),
-                                 frl_make_binary(FRL_FN_MOD, place, width)};
+    frl_tensor *width = dimension(x, 2);
+    frl_tensor *coordinates[] = {quotient(place, width), frl_make_binary(FRL_FN_MOD, place, width)};
     frl_tensor *window = frl_make_ints(call.graph, 2, options.window + 1);
     frl_tensor *leading = frl_make_binary_by(FRL_FN_DIV, same_padding(x, window, window), 2);
     for (int64_t i = 0; i < 2; i++) {
         if (options.padding == FRL_LITE_SAME)
-            coordinates[i] =
-                frl_make_binary(FRL_FN_ADD, coordinates[i], frl_make_slice(leading, 0, i, i + 1));
+            coordinates[i] = plus(coordinates[i], frl_make_slice(leading, 0, i, i + 1));
         coordinates[i] =
             frl_make_binary_by(FRL_FN_MOD, coordinates[i], (double)options.window[1 + i]);
     }
-    frl_tensor *row_start =
-        frl_make_binary_by(FRL_FN_MUL, coordinates[0], (double)options.window[2]);
-    call.results[1] = frl_make_cast(frl_make_binary(FRL_FN_ADD, row_start, coordinates[1]),
-                                    frl_lite_output(&call, 1)->declared.type);
+    frl_tensor *row_start = scaled(coordinates[0], (double)options.window[2]);
+    call.results[1] =
+        frl_make_cast(plus(row_start, coordinates[1]), frl_lite_output(&call, 1)->declared.type);
     return frl_lite_finish(&call, frl_lite_begin_pool(&call, x, FRL_FN_MAX));
 }
 
@@ -110,13 +106,12 @@ frl_tensor *frl_lite_max_unpool(frl_lite_call *outer)
     if (!adopt_pool_options(&call, &options))
         return NULL;
     frl_tensor *x = call.in[0];
-    frl_tensor *area = frl_make_ints(call.graph, FRL_INTS(options.window[1] * options.window[2]));
-    frl_tensor *places = frl_lite_unsqueeze(frl_lite_iota(area), 1);
-    frl_tensor *chosen = frl_lite_unsqueeze(frl_lite_index(call.in[1]), 3);
+    frl_tensor *area = LIST(call.graph, options.window[1] * options.window[2]);
+    frl_tensor *places = unsqueeze(iota(area), 1);
+    frl_tensor *chosen = unsqueeze(as_index(call.in[1]), 3);
     frl_tensor *is_chosen = frl_make_binary(FRL_FN_EQUAL, chosen, places);
     frl_tensor *zero = frl_lite_zero(call.graph, x);
-    frl_tensor *spread = frl_make_select(is_chosen, frl_lite_unsqueeze(x, 3), zero);
-    frl_tensor *any = frl_make_ints(call.graph, FRL_INTS(-1));
-    spread = frl_lite_reshape_to(spread, frl_lite_join(frl_lite_dims(x, 0, 3), any));
+    frl_tensor *spread = frl_make_select(is_chosen, unsqueeze(x, 3), zero);
+    spread = reshape_to(spread, JOIN(dimensions(x, 0, 3), LIST(call.graph, -1)));
     return frl_make_with(FRL_OP_DEPTH_TO_SPACE, spread, FRL_ATTR_WINDOW, 2, options.window + 1);
 }

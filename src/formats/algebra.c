@@ -1,0 +1,108 @@
+#include "formats/algebra.h"
+
+frl_tensor *frl_make_unscaled(frl_tensor *x)
+{
+    if (!x || !frl_is_quantised(x))
+        return x;
+    return frl_make_bitcast(x, &(frl_tensor){.type = x->type});
+}
+
+frl_tensor *frl_make_along(frl_tensor *values, frl_tensor *x, int64_t axis)
+{
+    if (axis == -1)
+        return values;
+    frl_tensor *ones = ones_for(dimensions(x, axis + 1, TO_THE_END));
+    return reshape_to(values, JOIN(frl_make_shape(values), ones));
+}
+
+frl_tensor *frl_make_reversed(frl_tensor *x, int64_t axis)
+{
+    frl_layer *slice = frl_begin_on(FRL_OP_SLICE, x);
+    frl_layer_set_int(slice, FRL_ATTR_AXES, axis);
+    frl_layer_set_int(slice, FRL_ATTR_STARTS, -1);
+    frl_layer_set_int(slice, FRL_ATTR_ENDS, -TO_THE_END);
+    frl_layer_set_int(slice, FRL_ATTR_STEPS, -1);
+    return frl_layer_end(slice);
+}
+
+frl_tensor *frl_make_cut(frl_tensor *x, int64_t axis, frl_tensor *start, frl_tensor *end)
+{
+    frl_layer *slice = frl_begin_on(FRL_OP_SLICE, x);
+    frl_layer_set_int(slice, FRL_ATTR_AXES, axis);
+    frl_layer_bind(slice, FRL_ATTR_STARTS, start ? start : LIST(graph_of(x), 0));
+    frl_layer_bind(slice, FRL_ATTR_ENDS, end ? end : LIST(graph_of(x), TO_THE_END));
+    return frl_layer_end(slice);
+}
+
+frl_tensor *frl_make_fit(frl_tensor *x, int64_t axis, frl_tensor *size, double value)
+{
+    frl_graph *graph = graph_of(x);
+    frl_tensor *pads = JOIN(LIST(graph, 0), minus(size, dimension(x, axis)));
+    frl_tensor *filler = value != 0 || (x && frl_is_quantised(x)) ? scalar_like(x, value) : NULL;
+    frl_layer *pad = frl_layer_begin(graph, FRL_OP_PAD, FRL_TENSORS(x, filler));
+    frl_layer_set_int(pad, FRL_ATTR_AXES, axis);
+    frl_layer_bind(pad, FRL_ATTR_PADS, pads);
+    return frl_layer_end(pad);
+}
+
+frl_tensor *frl_make_reduce_over(frl_function function, frl_tensor *x, frl_tensor *axes,
+                                 bool keep_dims)
+{
+    frl_layer *reduce = frl_begin_on(FRL_OP_REDUCE, x);
+    frl_layer_set_int(reduce, FRL_ATTR_FUNCTION, function);
+    frl_layer_set_int(reduce, FRL_ATTR_KEEP_DIMS, keep_dims);
+    bind_if(reduce, FRL_ATTR_AXES, axes);
+    return frl_layer_end(reduce);
+}
+
+frl_tensor *frl_make_axes_with_first(frl_tensor *axes)
+{
+    frl_tensor *moves = cast_like(frl_make_binary_by(FRL_FN_GREATER_EQUAL, axes, 0), axes);
+    return JOIN(LIST(graph_of(axes), 0), as_index(flat(plus(axes, moves))));
+}
+
+frl_tensor *frl_make_dense(frl_tensor *x, frl_tensor *weights, frl_tensor *bias)
+{
+    frl_layer *layer = frl_layer_begin(graph_of(x), FRL_OP_MATMUL, FRL_TENSORS(x, weights, bias));
+    frl_layer_set_int(layer, FRL_ATTR_TRANSPOSE_B, true);
+    return frl_layer_end(layer);
+}
+
+frl_tensor *frl_make_fourier(frl_tensor *x, int64_t axis, bool inverse)
+{
+    frl_layer *layer = frl_begin_on(FRL_OP_FOURIER, x);
+    frl_layer_set_int(layer, FRL_ATTR_AXIS, axis);
+    frl_layer_set_int(layer, FRL_ATTR_REVERSE, inverse);
+    return frl_layer_end(layer);
+}
+
+frl_tensor *frl_make_coordinates(frl_tensor *x)
+{
+    frl_layer *layer = frl_begin_on(FRL_OP_NON_ZERO, x);
+    frl_tensor *rows = frl_layer_end(layer);
+    return frl_make_cut(rows, 0, NULL, frl_layer_result(layer, 1));
+}
+
+frl_tensor *frl_make_lattice(frl_tensor *shape)
+{
+    return frl_layer_end(frl_begin_on(FRL_OP_NON_ZERO, filled(FRL_BOOL, 1, shape)));
+}
+
+frl_tensor *frl_make_scatter(frl_function function, frl_tensor *x, frl_tensor *indices,
+                             frl_tensor *updates)
+{
+    frl_layer *layer =
+        frl_layer_begin(graph_of(x), FRL_OP_SCATTER_ND, FRL_TENSORS(x, indices, updates));
+    if (function)
+        frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
+    return frl_layer_end(layer);
+}
+
+frl_layer *frl_make_sort(frl_function function, frl_tensor *x, int64_t axis, frl_tensor *count)
+{
+    frl_layer *layer = frl_begin_on(FRL_OP_TOP_K, x);
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
+    frl_layer_set_int(layer, FRL_ATTR_AXIS, axis);
+    frl_layer_bind(layer, FRL_ATTR_COUNT, count);
+    return frl_layer_end(layer) ? layer : NULL;
+}
