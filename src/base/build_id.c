@@ -3,9 +3,8 @@
 #include <elf.h>
 #include <link.h>
 
-#include "base/cache_file.h"
 #include "base/checked.h"
-#include "base/hash.h"
+#include "base/checksum.h"
 
 typedef ElfW(Phdr) segment;
 

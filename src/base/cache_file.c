@@ -5,9 +5,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/checked.h"
 #include "base/error.h"
-#include "base/hash.h"
 
 typedef struct header {
     char magic[8];
@@ -19,82 +17,12 @@ typedef struct header {
 
 _Static_assert(sizeof(header) == FRL_CACHE_LINE, "the contents follow it, aligned");
 
-enum {
-    LEAST_SUMMED = 256,
-    LANES = 8,
-    BLOCK = LANES * sizeof(uint64_t)
-};
-
-/* The sum is the same however the bytes are cut into pieces. */
-typedef struct summer {
-    uint64_t lanes[LANES];
-    uint8_t partial[BLOCK];
-    size_t size;
-} summer;
-
-/* Each step is a bijection of its word and of its lane, so a change to any one word shows. */
-static void add_blocks(summer *self, const uint8_t *bytes, size_t blocks)
-{
-    uint64_t lanes[LANES];
-    memcpy(lanes, self->lanes, sizeof lanes);
-    for (; blocks; blocks--) {
-#pragma GCC unroll 8
-        for (size_t i = 0; i < LANES; i++, bytes += sizeof(uint64_t)) {
-            uint64_t word;
-            memcpy(&word, bytes, sizeof word);
-            word = (lanes[i] + word) * UINT64_C(0x9e3779b97f4a7c15);
-            lanes[i] = word << 29 | word >> 35;
-        }
-    }
-    memcpy(self->lanes, lanes, sizeof lanes);
-}
-
-static void add_piece(summer *self, frl_piece piece)
-{
-    const uint8_t *bytes = piece.bytes;
-    for (size_t done = 0, step; done < piece.size; done += step, self->size += step) {
-        size_t held = self->size % BLOCK;
-        size_t left = piece.size - done;
-        if (bytes && !held && left >= BLOCK) {
-            step = left - left % BLOCK;
-            add_blocks(self, bytes + done, left / BLOCK);
-            continue;
-        }
-        step = FRL_MIN(left, BLOCK - held);
-        if (bytes)
-            memcpy(self->partial + held, bytes + done, step);
-        else
-            memset(self->partial + held, 0, step);
-        if (held + step == BLOCK)
-            add_blocks(self, self->partial, 1);
-    }
-}
-
-static uint64_t sum_of(const summer *self)
-{
-    uint64_t hash = frl_hash_bytes(self->size, self->lanes, sizeof self->lanes);
-    return frl_hash_bytes(hash, self->partial, self->size % BLOCK);
-}
-
-uint64_t frl_checksum(const void *bytes, size_t size)
-{
-    summer sum = {0};
-    add_piece(&sum, (frl_piece){bytes, size});
-    return sum_of(&sum);
-}
-
-uint64_t frl_hash_list(uint64_t hash, const void *bytes, size_t size)
-{
-    return size < LEAST_SUMMED ? frl_hash_bytes(hash, bytes, size)
-                               : frl_hash_word(hash, frl_checksum(bytes, size));
-}
-
 static header header_of(frl_cache_name name, size_t count, const frl_piece *pieces)
 {
-    summer sum = {0};
+    uint64_t size = 0;
     for (size_t i = 0; i < count; i++)
-        add_piece(&sum, pieces[i]);
-    return (header){"FRLcach", FRL_VERSION, name.key, sum.size, sum_of(&sum)};
+        size += pieces[i].size;
+    return (header){"FRLcach", FRL_VERSION, name.key, size, frl_checksum_pieces(count, pieces)};
 }
 
 static bool find_path(frl_cache_name name, char path[PATH_MAX])

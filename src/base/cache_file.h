@@ -3,6 +3,7 @@
 #ifndef FRL_BASE_CACHE_FILE_H
 #define FRL_BASE_CACHE_FILE_H
 
+#include "base/checksum.h"
 #include "base/mapped_file.h"
 #include "base/write_file.h"
 
@@ -24,10 +25,5 @@ void frl_cache_close(frl_cache_file *file, const frl_allocator *allocator);
 /* Makes the folder if need be. Those who have the earlier file open keep its contents. */
 frl_error *frl_cache_write(frl_cache_name name, const frl_allocator *allocator, size_t count,
                            const frl_piece *pieces);
-
-/* A hash of long data, at about the speed of memory. */
-uint64_t frl_checksum(const void *bytes, size_t size);
-/* Whichever of that and frl_hash_bytes is quicker for this size. */
-uint64_t frl_hash_list(uint64_t hash, const void *bytes, size_t size);
 
 #endif

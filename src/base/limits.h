@@ -17,6 +17,8 @@
 #define FRL_MAX_NESTING 32
 /* Of one graph, after its layers have been expanded. */
 #define FRL_MAX_LAYERS 4000000
+/* Of the bodies within one graph, each counted wherever it is used. */
+#define FRL_MAX_BODY_LAYERS 1000000
 /* Of one layer's inputs, its outputs, or the values of an attribute that comes from a tensor. */
 #define FRL_MAX_OPERANDS 65536
 #define FRL_MAX_THREADS 256

@@ -8,11 +8,19 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/error.h"
+
+typedef struct contents {
+    size_t count;
+    const frl_piece *pieces;
+    bool durable;
+    const struct stat *earlier; /* of the file that this one replaces, or NULL */
+} contents;
 
 /* These return 0, or the value of errno. */
 
@@ -31,36 +39,55 @@ static int write_piece(int fd, frl_piece piece)
     return 0;
 }
 
-static int write_and_close(int fd, size_t count, const frl_piece *pieces, bool durable)
+static int write_pieces(int fd, const contents *file)
 {
-    if (fd < 0)
-        return errno;
-    int failure = 0;
-    for (size_t i = 0; i < count && !failure; i++)
-        failure = write_piece(fd, pieces[i]);
-    if (!failure && durable && fsync(fd))
-        failure = errno;
-    return close(fd) && !failure ? errno : failure;
+    int failure = fd < 0 ? errno : 0;
+    for (size_t i = 0; i < file->count && !failure; i++)
+        failure = write_piece(fd, file->pieces[i]);
+    if (!failure && file->earlier)
+        fchmod(fd, file->earlier->st_mode & 0777); /* some file systems have no modes */
+    return !failure && file->durable && fsync(fd) ? errno : failure;
 }
 
-static int replace(const char *path, size_t count, const frl_piece *pieces, bool durable)
+static int close_after(int fd, int failure)
+{
+    return fd >= 0 && close(fd) && !failure ? errno : failure;
+}
+
+/* The file has no name until it is whole, so a kill leaves nothing. EOPNOTSUPP if the system cannot
+ * do that. */
+static int write_unnamed(const char *folder, const char *draft, const contents *file)
+{
+    int fd = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, file->earlier ? 0600 : 0666);
+    char handle[32];
+    snprintf(handle, sizeof handle, "/proc/self/fd/%d", fd);
+    int failure = fd < 0 ? EOPNOTSUPP : write_pieces(fd, file);
+    if (!failure && linkat(AT_FDCWD, handle, AT_FDCWD, draft, AT_SYMLINK_FOLLOW))
+        failure = EOPNOTSUPP;
+    return close_after(fd, failure);
+}
+
+static int write_named(const char *draft, const contents *file)
+{
+    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->earlier ? 0600 : 0666);
+    return close_after(fd, write_pieces(fd, file));
+}
+
+static int replace(const char *path, const contents *file)
 {
     const char *slash = strrchr(path, '/');
+    char folder[PATH_MAX];
     char draft[PATH_MAX];
-    int fd = -1;
-    do {
-        int length =
-            snprintf(draft, sizeof draft, "%.*s.ferrule-%ld-%" PRIx64,
-                     slash ? (int)(slash + 1 - path) : 0, path, (long)getpid(), frl_now_ns());
-        if (length >= (int)sizeof draft)
-            return ENAMETOOLONG;
-        fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (fd < 0 && errno == EEXIST);
-
-    int failure = write_and_close(fd, count, pieces, durable);
+    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+    if (snprintf(draft, sizeof draft, "%sferrule-%ld-%" PRIx64, folder, syscall(SYS_gettid),
+                 frl_now_ns()) >= (int)sizeof draft)
+        return ENAMETOOLONG;
+    int failure = write_unnamed(folder, draft, file);
+    if (failure == EOPNOTSUPP)
+        failure = write_named(draft, file);
     if (!failure && rename(draft, path))
         failure = errno;
-    if (failure && fd >= 0)
+    if (failure && failure != EEXIST)
         unlink(draft);
     return failure;
 }
@@ -68,10 +95,19 @@ static int replace(const char *path, size_t count, const frl_piece *pieces, bool
 frl_error *frl_write_file(const char *path, size_t count, const frl_piece *pieces, bool durable)
 {
     struct stat status;
-    char target[PATH_MAX];
-    int failure = !stat(path, &status) && !S_ISREG(status.st_mode)
-                      ? write_and_close(open(path, O_WRONLY | O_CLOEXEC), count, pieces, false)
-                      : replace(realpath(path, target) ? target : path, count, pieces, durable);
+    const bool exists = !stat(path, &status);
+    int failure = 0;
+    if (exists && !S_ISREG(status.st_mode)) {
+        int fd = open(path, O_WRONLY | O_CLOEXEC);
+        failure = close_after(fd, write_pieces(fd, &(contents){count, pieces}));
+    } else {
+        char target[PATH_MAX];
+        const contents file = {count, pieces, durable, exists ? &status : NULL};
+        if (exists && !realpath(path, target))
+            failure = errno;
+        else
+            failure = replace(exists ? target : path, &file);
+    }
     if (failure)
         return frl_error_create(FRL_ERROR_IO, "%s: cannot write: %s", path, strerror(failure));
     return NULL;

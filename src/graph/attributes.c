@@ -1,6 +1,5 @@
 /* A layer's attributes: setting, binding, reading and comparing them. */
-#include "base/cache_file.h"
-#include "base/hash.h"
+#include "base/checksum.h"
 #include "base/limits.h"
 #include "graph/constant.h"
 #include "graph/edit.h"
@@ -106,6 +105,13 @@ void frl_layer_set_graph(frl_layer *layer, frl_attr attr, const frl_graph *body)
         frl_layer_fail(layer, "'%s' must come from frl_graph_add_body", frl_attr_name(attr));
         return;
     }
+    /* Bodies that share bodies could otherwise double the work at each level. */
+    layer->graph->body_layer_count += 1 + body->layer_count + body->body_layer_count;
+    if (layer->graph->body_layer_count > FRL_MAX_BODY_LAYERS) {
+        frl_layer_over_limit(layer, "branches and loops hold more than the limit of %d layers",
+                             FRL_MAX_BODY_LAYERS);
+        return;
+    }
     frl_remove_dead((frl_graph *)body);
     store(layer, attr, 1, body);
 }
@@ -135,8 +141,8 @@ static void settle(frl_layer *layer, frl_attribute *attribute)
     const frl_attr_row *row = frl_attr_row_of(attribute->key);
     size_t count = frl_tensor_count(tensor);
     if (count > FRL_MAX_OPERANDS) {
-        frl_layer_fail(layer, "'%s' has %zu values, and the limit is %d", row->name, count,
-                       FRL_MAX_OPERANDS);
+        frl_layer_over_limit(layer, "'%s' has %zu values, and the limit is %d", row->name, count,
+                             FRL_MAX_OPERANDS);
         return;
     }
     const void *data = frl_constant_values(tensor);

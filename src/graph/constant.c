@@ -1,7 +1,6 @@
 #include "graph/constant.h"
 
-#include "base/cache_file.h"
-#include "base/hash.h"
+#include "base/checksum.h"
 #include "base/limits.h"
 #include "graph/model.h"
 
@@ -277,13 +276,9 @@ static bool check_growth(frl_layer *layer)
         size_t bytes = frl_tensor_bytes(layer->outputs[i]);
         layer->outputs[i]->source_bytes = source;
         if (bytes > limit && bytes / FRL_MAX_FOLDED_GROWTH > source)
-            return frl_graph_fail_with(
-                layer->graph,
-                frl_layer_wrap_error(
-                    layer,
-                    frl_error_create(FRL_ERROR_LIMIT,
-                                     "it makes a constant of %zu bytes, and the limit is %zu",
-                                     bytes, (size_t)limit)));
+            return frl_layer_over_limit(layer,
+                                        "it makes a constant of %zu bytes, and the limit is %zu",
+                                        bytes, (size_t)limit);
     }
     return true;
 }

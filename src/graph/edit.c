@@ -11,7 +11,7 @@ static bool is_listed(const frl_use *use)
     return use->tensor && (use->previous || use->tensor->uses == use);
 }
 
-void frl_use_list(frl_use *use)
+static void list_use(frl_use *use)
 {
     frl_tensor *tensor = use->tensor;
     if (!tensor || is_listed(use))
@@ -51,7 +51,7 @@ void frl_use_set(frl_use *use, frl_tensor *tensor)
     frl_use_unlist(use);
     use->tensor = tensor;
     if (!use->layer || frl_layer_is_linked(use->layer))
-        frl_use_list(use);
+        list_use(use);
 }
 
 void frl_replace_uses(frl_tensor *tensor, frl_tensor *replacement)
@@ -106,10 +106,14 @@ void frl_edit_at(frl_layer *layer)
     layer->graph->origins = layer->origins;
 }
 
+void frl_edit_include_origins(frl_graph *graph, frl_origins origins)
+{
+    graph->origins = join_origins(graph, graph->origins, origins);
+}
+
 void frl_edit_include(const frl_layer *layer)
 {
-    frl_graph *graph = layer->graph;
-    graph->origins = join_origins(graph, graph->origins, layer->origins);
+    frl_edit_include_origins(layer->graph, layer->origins);
 }
 
 void frl_layer_inherit(frl_layer *layer, const frl_layer *from)
@@ -155,7 +159,7 @@ void frl_layer_insert(frl_layer *layer, frl_layer *next)
 {
     frl_layer_link(layer, next);
     FRL_EACH_OPERAND (use, layer)
-        frl_use_list(use);
+        list_use(use);
     for (size_t i = 0; i < layer->output_count; i++)
         layer->outputs[i]->producer = layer;
 }
@@ -228,9 +232,4 @@ void frl_remove_dead(frl_graph *graph)
 frl_layer *frl_sole_user(const frl_tensor *tensor)
 {
     return tensor && tensor->use_count == 1 ? tensor->uses->layer : NULL;
-}
-
-frl_layer *frl_produced_by(const frl_tensor *tensor, frl_op op)
-{
-    return tensor && tensor->producer && tensor->producer->op == op ? tensor->producer : NULL;
 }

@@ -7,8 +7,7 @@
 
 /* Points the use at `tensor`, which may be NULL. */
 void frl_use_set(frl_use *use, frl_tensor *tensor);
-/* Puts the use on its tensor's list, or takes it off, and leaves it naming the tensor. */
-void frl_use_list(frl_use *use);
+/* Takes the use off its tensor's list, and leaves it naming the tensor. */
 void frl_use_unlist(frl_use *use);
 /* Every use of `tensor`, as an output of the graph too, becomes one of `replacement`, which takes
  * its name if it has none. Does nothing if `replacement` is NULL. */
@@ -18,7 +17,8 @@ void frl_tensor_changes(frl_tensor *tensor);
 
 /* New layers go just before `layer`, and come from its origins. */
 void frl_edit_at(frl_layer *layer);
-/* New layers also come from the origins of `layer`. */
+/* New layers also come from these origins, or from those of `layer`. */
+void frl_edit_include_origins(frl_graph *graph, frl_origins origins);
 void frl_edit_include(const frl_layer *layer);
 /* Adds the origins of `from` to those of `layer`. */
 void frl_layer_inherit(frl_layer *layer, const frl_layer *from);
@@ -44,7 +44,5 @@ void frl_remove_dead(frl_graph *graph);
 /* The layer that has the tensor's only use, or NULL; NULL too if that use is as a graph's output.
  */
 frl_layer *frl_sole_user(const frl_tensor *tensor);
-/* The tensor's producer, if it is of that operator. */
-frl_layer *frl_produced_by(const frl_tensor *tensor, frl_op op);
 
 #endif

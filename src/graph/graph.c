@@ -99,13 +99,19 @@ bool frl_graph_fail(frl_graph *graph, frl_code code, const char *format, ...)
     return false;
 }
 
+FRL_PRINTF(3, 0)
+static void fail_layer(const frl_layer *layer, frl_code code, const char *format, va_list arguments)
+{
+    keep_error(layer->graph->builder,
+               frl_layer_wrap_error(layer, frl_error_create_v(code, format, arguments)));
+}
+
 bool frl_layer_fail(const frl_layer *layer, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    frl_error *error = frl_error_create_v(FRL_ERROR_MODEL, format, arguments);
+    fail_layer(layer, FRL_ERROR_MODEL, format, arguments);
     va_end(arguments);
-    keep_error(layer->graph->builder, frl_layer_wrap_error(layer, error));
     return false;
 }
 
@@ -113,9 +119,17 @@ bool frl_layer_unsupported(const frl_layer *layer, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    frl_error *error = frl_error_create_v(FRL_ERROR_UNSUPPORTED, format, arguments);
+    fail_layer(layer, FRL_ERROR_UNSUPPORTED, format, arguments);
     va_end(arguments);
-    keep_error(layer->graph->builder, frl_layer_wrap_error(layer, error));
+    return false;
+}
+
+bool frl_layer_over_limit(const frl_layer *layer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fail_layer(layer, FRL_ERROR_LIMIT, format, arguments);
+    va_end(arguments);
     return false;
 }
 

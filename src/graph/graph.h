@@ -151,7 +151,8 @@ struct frl_graph {
     frl_layer *last;
     size_t tensor_count;
     size_t layer_count;
-    uint32_t changes; /* calls of frl_tensor_changes */
+    size_t body_layer_count; /* see FRL_MAX_BODY_LAYERS */
+    uint32_t changes;        /* calls of frl_tensor_changes */
 
     size_t input_count;
     frl_port **inputs;
@@ -192,9 +193,10 @@ static inline bool frl_graph_failed(const frl_graph *graph)
 /* These keep the error if it is the first, put the current origin before it, and return false. */
 bool frl_graph_fail(frl_graph *graph, frl_code code, const char *format, ...) FRL_PRINTF(3, 4);
 bool frl_graph_fail_with(frl_graph *graph, frl_error *error);
-/* The same for a layer that is wrong (FRL_ERROR_MODEL), or that is sound but not implemented. */
+/* The same for a layer that is wrong (FRL_ERROR_MODEL), sound but not implemented, or too large. */
 bool frl_layer_fail(const frl_layer *layer, const char *format, ...) FRL_PRINTF(2, 3);
 bool frl_layer_unsupported(const frl_layer *layer, const char *format, ...) FRL_PRINTF(2, 3);
+bool frl_layer_over_limit(const frl_layer *layer, const char *format, ...) FRL_PRINTF(2, 3);
 
 /* "layer 12 'name' (CONV_2D)", for use as a temporary. */
 typedef struct frl_layer_label {
@@ -269,9 +271,9 @@ frl_layer *frl_layer_new(frl_graph *graph, frl_op op, size_t input_count,
                          frl_tensor *const *inputs);
 
 /* An expansion or a decomposition: see frl_op_row. */
-typedef bool frl_rewrite_fn(frl_layer *layer, frl_tensor **results);
+typedef bool frl_expansion(frl_layer *layer, frl_tensor **results);
 /* Calls it, to build at the cursor with the layer's origins. Returns the results, or NULL. */
-frl_tensor **frl_layer_build_instead(frl_layer *layer, frl_rewrite_fn *rewrite);
+frl_tensor **frl_layer_build_instead(frl_layer *layer, frl_expansion *rewrite);
 
 /* Gives the attributes that are bound to constants their values. Returns whether none is left. */
 bool frl_layer_settle_attributes(frl_layer *layer);

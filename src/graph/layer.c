@@ -13,7 +13,8 @@ void frl_layer_set_output_count(frl_layer *layer, size_t count)
     if (!layer || frl_graph_failed(layer->graph))
         return;
     if (count > FRL_MAX_OPERANDS) {
-        frl_layer_fail(layer, "it has %zu outputs, and the limit is %d", count, FRL_MAX_OPERANDS);
+        frl_layer_over_limit(layer, "it has %zu outputs, and the limit is %d", count,
+                             FRL_MAX_OPERANDS);
         return;
     }
     if (count > layer->output_count) {
@@ -97,7 +98,7 @@ static bool all_inputs(const frl_layer *layer, bool (*holds)(const frl_tensor *t
     return true;
 }
 
-frl_tensor **frl_layer_build_instead(frl_layer *layer, frl_rewrite_fn *rewrite)
+frl_tensor **frl_layer_build_instead(frl_layer *layer, frl_expansion *rewrite)
 {
     frl_graph *graph = layer->graph;
     frl_builder *builder = graph->builder;
@@ -105,7 +106,7 @@ frl_tensor **frl_layer_build_instead(frl_layer *layer, frl_rewrite_fn *rewrite)
     if (!results)
         return NULL;
     if (builder->depth >= DEEPEST_EXPANSION) {
-        frl_layer_unsupported(layer, "it expands more than %d deep", DEEPEST_EXPANSION);
+        frl_layer_over_limit(layer, "it expands more than %d deep", DEEPEST_EXPANSION);
         return NULL;
     }
     frl_origins origins = graph->origins;
@@ -118,7 +119,7 @@ frl_tensor **frl_layer_build_instead(frl_layer *layer, frl_rewrite_fn *rewrite)
 }
 
 /* Returns whether the layer's outputs are now those of other layers. */
-static bool expand(frl_layer *layer, frl_rewrite_fn *rewrite)
+static bool expand(frl_layer *layer, frl_expansion *rewrite)
 {
     frl_tensor **results = rewrite ? frl_layer_build_instead(layer, rewrite) : NULL;
     if (!results)
@@ -159,6 +160,8 @@ frl_tensor *frl_layer_end(frl_layer *layer)
         return NULL;
     frl_graph *graph = layer->graph;
     const frl_op_row *row = frl_op_row_of(layer->op);
+    if (frl_layer_is_linked(layer))
+        frl_graph_fail(graph, FRL_ERROR_ARGUMENT, "a %s layer is ended twice", row->name);
     bool settled = frl_layer_settle_attributes(layer);
     if (!frl_graph_failed(graph) && check_operands(layer, row) &&
         frl_layer_check_attributes(layer) && row->types)

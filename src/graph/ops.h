@@ -20,12 +20,12 @@ typedef struct frl_op_row {
     /* The rest see known input shapes and plain attributes.
      * Optional. If the layer stands for others, builds them, stores a tensor for each output, and
      * returns true. It may also return an input, if there is nothing to do. */
-    bool (*expand)(frl_layer *layer, frl_tensor **results);
+    frl_expansion *expand;
     /* Checks the shapes, sets those of the outputs, and brings the attributes to their resolved
      * form, which must resolve to itself. NULL if the layer always expands. */
     bool (*resolve)(frl_layer *layer);
     /* Optional. As `expand`, for a resolved layer that a backend has refused. */
-    bool (*decompose)(frl_layer *layer, frl_tensor **results);
+    frl_expansion *decompose;
 } frl_op_row;
 
 typedef enum frl_attr_kind {

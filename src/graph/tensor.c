@@ -1,7 +1,6 @@
 #include <math.h>
 
-#include "base/cache_file.h"
-#include "base/hash.h"
+#include "base/checksum.h"
 #include "base/limits.h"
 #include "graph/graph.h"
 

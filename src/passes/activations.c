@@ -166,6 +166,13 @@ static bool is_polynomial(const polynomial *found, double sign, polynomial expec
     return true;
 }
 
+/* Whether the layer's bounds, times `slope`, are 0 and 1. */
+static bool spans_unit(const frl_layer *layer, double slope)
+{
+    return slope > 0 && frl_layer_float(layer, FRL_ATTR_MIN) == 0 &&
+           is_near(slope * frl_layer_float(layer, FRL_ATTR_MAX), 1);
+}
+
 /* The activation that is x * (slope * gate + offset), or 0. */
 static frl_function activation_of(match *self, const frl_tensor *x, line outer)
 {
@@ -186,8 +193,8 @@ static frl_function activation_of(match *self, const frl_tensor *x, line outer)
         return 0;
     if (gate->op != FRL_OP_UNARY) {
         double top = frl_layer_float(gate, FRL_ATTR_MAX);
-        bool is_hard = frl_layer_float(gate, FRL_ATTR_MIN) == 0 && outer.offset == 0 &&
-                       is_near(outer.slope * top, 1) && layer_polynomial(self, gate, x, &found) &&
+        bool is_hard = spans_unit(gate, outer.slope) && outer.offset == 0 &&
+                       layer_polynomial(self, gate, x, &found) &&
                        is_polynomial(&found, top, (polynomial){{0.5, 1.0 / 6}});
         return is_hard ? FRL_FN_HARD_SWISH : 0;
     }
@@ -247,8 +254,7 @@ bool frl_recognise_hard_sigmoid(frl_layer *layer)
     if (is_product(layer) && extend_line(&outer, layer) && add_piece(&self, layer))
         gate = frl_sole_feeder(outer.x, 0);
     if (!gate || (gate->op != FRL_OP_CLAMP && gate->op != FRL_OP_BINARY) ||
-        frl_layer_float(gate, FRL_ATTR_MIN) != 0 ||
-        !is_near(outer.slope * frl_layer_float(gate, FRL_ATTR_MAX), 1) || !add_piece(&self, gate))
+        !spans_unit(gate, outer.slope) || !add_piece(&self, gate))
         return false;
 
     line own = {frl_input(gate, 0), 1, 0};

@@ -254,7 +254,7 @@ bool frl_route_channels(frl_layer *layer)
         parts[i] = build_piece(&self.pieces[i], output, order);
     /* A piece that is all of its source has no layer of its own to carry its origins. */
     for (size_t i = 0; i < self.count; i++)
-        frl_edit_include(&(frl_layer){.graph = layer->graph, .origins = self.pieces[i].origins});
+        frl_edit_include_origins(layer->graph, self.pieces[i].origins);
     return frl_replace(layer, self.count == 1 ? parts[0]
                                               : frl_make_concat(selection.axis, self.count, parts));
 }

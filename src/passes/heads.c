@@ -54,9 +54,9 @@ static bool walk_operand(const frl_head_operand *operand, const frl_head_source 
     return true;
 }
 
-/* With `shares`, neighbouring heads may be the same one, which the excerpt then has only once. */
-static bool find_excerpt(const frl_head_operand *operand, frl_batching batching, bool shares,
-                         frl_head_source *source)
+/* With `shares`, neighbouring heads may be the same one, which the cutout then has only once. */
+static bool find_cutout(const frl_head_operand *operand, frl_batching batching, bool shares,
+                        frl_head_source *source)
 {
     frl_walk walks[3];
     frl_walk axes[AXES];
@@ -68,15 +68,15 @@ static bool find_excerpt(const frl_head_operand *operand, frl_batching batching,
     frl_walk *heads = &axes[HEADS];
     if (shares && heads->count && !heads->loops[heads->count - 1].stride)
         heads->count--;
-    return frl_excerpt_of(source->tensor, walks[0].offset, AXES, axes, &source->excerpt);
+    return frl_cutout_of(source->tensor, walks[0].offset, AXES, axes, &source->cutout);
 }
 
-/* The earliest source that has an excerpt. */
+/* The earliest source that has a cutout. */
 static bool find_head(const frl_head_operand *operand, frl_batching batching, bool shares,
                       frl_head_source *source)
 {
     find_source(operand, FRL_MOST_HEAD_MOVES, source);
-    while (!find_excerpt(operand, batching, shares, source)) {
+    while (!find_cutout(operand, batching, shares, source)) {
         if (!source->move_count)
             return false;
         find_source(operand, source->move_count - 1, source);
@@ -103,7 +103,7 @@ static bool find_shared(const frl_head_operand *operands, bool shares, frl_heads
     frl_head_source *sources = heads->sources;
     return find_head(&operands[1], heads->batching, shares, &sources[1]) &&
            find_head(&operands[2], heads->batching, shares, &sources[2]) &&
-           sources[1].excerpt.sizes[HEADS] == sources[2].excerpt.sizes[HEADS];
+           sources[1].cutout.sizes[HEADS] == sources[2].cutout.sizes[HEADS];
 }
 
 bool frl_find_heads(const frl_head_operand *operands, frl_heads *heads)
@@ -133,7 +133,7 @@ void frl_make_heads(const frl_heads *heads, frl_tensor **inputs)
         if (source->move_count)
             graph->origins = source->moves[0]->origins;
         include_moves(source, false);
-        inputs[i] = frl_make_excerpt(source->tensor, &source->excerpt);
+        inputs[i] = frl_make_cutout(source->tensor, &source->cutout);
         graph->origins = origins;
     }
     for (size_t i = 0; i < FRL_COUNT_OF(heads->sources); i++)

@@ -23,7 +23,7 @@ typedef struct frl_batching {
 
 typedef struct frl_head_source {
     frl_tensor *tensor;
-    frl_excerpt excerpt; /* [batches, heads, positions, depth] */
+    frl_cutout cutout; /* [batches, heads, positions, depth] */
     double scale;
     size_t move_count;
     const frl_layer *moves[FRL_MOST_HEAD_MOVES]; /* backwards */

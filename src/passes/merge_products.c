@@ -4,6 +4,7 @@
 #include "passes/walk.h"
 
 #define MOST_PRODUCTS 4
+#define FURTHEST_SIBLING 1024
 
 /* The reshape that cuts the product's columns into heads. Whatever else might follow a product
  * could have been fused with it, which a slice would prevent. */
@@ -22,6 +23,14 @@ static frl_layer *splitter_of(const frl_layer *product)
     return heads->rank && heads->dims[heads->rank - 1] < y->dims[y->rank - 1] ? reshape : NULL;
 }
 
+/* The merged product takes the place of `layer`, which is too late for an earlier one's readers. */
+static bool comes_after(const frl_layer *other, const frl_layer *layer)
+{
+    for (int steps = 0; layer && layer != other && steps < FURTHEST_SIBLING; steps++)
+        layer = layer->next;
+    return layer == other;
+}
+
 static size_t find_siblings(frl_layer *layer, frl_layer **products)
 {
     size_t count = 1;
@@ -29,7 +38,8 @@ static size_t find_siblings(frl_layer *layer, frl_layer **products)
     FRL_EACH_USE (use, frl_input(layer, 0)) {
         frl_layer *other = use->layer;
         if (other && other != layer && other->op == FRL_OP_MATMUL && use == other->inputs &&
-            count < MOST_PRODUCTS && frl_same_attributes(layer, other) && splitter_of(other))
+            count < MOST_PRODUCTS && frl_same_attributes(layer, other) && splitter_of(other) &&
+            comes_after(other, layer))
             products[count++] = other;
     }
     return count;
@@ -72,10 +82,10 @@ static frl_tensor *take_columns(frl_tensor *merged, int64_t first, int64_t count
     frl_walk_append(&walk, (frl_loop){(int64_t)frl_tensor_count(merged) / width, width});
     frl_walk_append(&walk, (frl_loop){count, 1});
     frl_walk axes[FRL_MAX_RANK];
-    frl_excerpt excerpt;
+    frl_cutout cutout;
     if (frl_walk_split(&walk, shape, axes) &&
-        frl_excerpt_of(merged, first, shape->rank, axes, &excerpt))
-        return frl_make_excerpt(merged, &excerpt);
+        frl_cutout_of(merged, first, shape->rank, axes, &cutout))
+        return frl_make_cutout(merged, &cutout);
     return frl_reshape_as(frl_make_slice(merged, -1, first, first + count), shape);
 }
 

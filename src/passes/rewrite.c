@@ -121,7 +121,7 @@ void frl_edit_lead(const frl_layer *layer)
 {
     frl_origins others = layer->graph->origins;
     layer->graph->origins = layer->origins;
-    frl_edit_include(&(frl_layer){.graph = layer->graph, .origins = others});
+    frl_edit_include_origins(layer->graph, others);
 }
 
 bool frl_replace(frl_layer *layer, frl_tensor *replacement)

@@ -11,38 +11,32 @@
  * It removes nothing: the sweep clears away the layers that it leaves dead. */
 typedef bool frl_rewrite(frl_layer *layer);
 
-frl_rewrite frl_drop_identity;       /* identities.c */
-frl_rewrite frl_simplify_arithmetic; /* arithmetic.c */
-frl_rewrite frl_divide_by_multiplying;
-frl_rewrite frl_recognise_gated; /* activations.c */
-frl_rewrite frl_recognise_hard_sigmoid;
-frl_rewrite frl_recognise_normalisation; /* normalisations.c */
-frl_rewrite frl_recognise_attention;     /* attention.c */
-frl_rewrite frl_merge_products;          /* merge_products.c */
-frl_rewrite frl_sink_broadcast;          /* broadcasts.c */
-frl_rewrite frl_merge_transposes;        /* transposes.c */
-frl_rewrite frl_merge_across_reshape;
-frl_rewrite frl_transpose_as_reshape;
-frl_rewrite frl_merge_reshapes; /* reshapes.c */
-frl_rewrite frl_sink_reshape;
-frl_rewrite frl_recognise_selection; /* selections.c */
-frl_rewrite frl_merge_selections;
-frl_rewrite frl_route_channels;       /* channels.c */
-frl_rewrite frl_order_for_readers;    /* output_order.c */
-frl_rewrite frl_fold_matmul_operands; /* fold_transposes.c */
-frl_rewrite frl_fold_affine;          /* fold_affine.c */
-frl_rewrite frl_fold_padding;         /* fold_padding.c */
-frl_rewrite frl_fold_crop;
-frl_rewrite frl_recognise_dilation; /* dilation.c */
-frl_rewrite frl_fold_clamp;         /* fold_clamp.c */
-frl_rewrite frl_sink_dequantise;    /* move_conversions.c */
-frl_rewrite frl_hoist_conversion;
-frl_rewrite frl_fold_quantise; /* fold_quantise.c */
-frl_rewrite frl_tabulate;      /* tables.c */
+/* docs/passes.md says what each file finds. */
+frl_rewrite frl_recognise_gated, frl_recognise_hard_sigmoid;    /* activations.c */
+frl_rewrite frl_simplify_arithmetic, frl_divide_by_multiplying; /* arithmetic.c */
+frl_rewrite frl_recognise_attention;                            /* attention.c */
+frl_rewrite frl_sink_broadcast;                                 /* broadcasts.c */
+frl_rewrite frl_route_channels;                                 /* channels.c */
+frl_rewrite frl_recognise_dilation;                             /* dilation.c */
+frl_rewrite frl_fold_affine;                                    /* fold_affine.c */
+frl_rewrite frl_fold_clamp;                                     /* fold_clamp.c */
+frl_rewrite frl_fold_padding, frl_fold_crop;                    /* fold_padding.c */
+frl_rewrite frl_fold_quantise;                                  /* fold_quantise.c */
+frl_rewrite frl_fold_matmul_operands;                           /* fold_transposes.c */
+frl_rewrite frl_drop_identity;                                  /* identities.c */
+frl_rewrite frl_merge_products;                                 /* merge_products.c */
+frl_rewrite frl_sink_dequantise, frl_hoist_conversion;          /* move_conversions.c */
+frl_rewrite frl_recognise_normalisation;                        /* normalisations.c */
+frl_rewrite frl_order_for_readers;                              /* output_order.c */
+frl_rewrite frl_merge_reshapes, frl_sink_reshape;               /* reshapes.c */
+frl_rewrite frl_recognise_selection, frl_merge_selections;      /* selections.c */
+frl_rewrite frl_tabulate;                                       /* tables.c */
+/* transposes.c */
+frl_rewrite frl_merge_transposes, frl_merge_across_reshape, frl_transpose_as_reshape;
 
 /* Passes over the whole graph. They return whether they changed it. */
-bool frl_choose_layouts(frl_graph *graph); /* layout.c */
-bool frl_remove_duplicates(frl_graph *graph);
+bool frl_remove_duplicates(frl_graph *graph); /* duplicates.c */
+bool frl_choose_layouts(frl_graph *graph);    /* layout.c */
 
 /* ---- Looking (rewrite.c) ---- */
 

@@ -138,13 +138,13 @@ bool frl_walk_follow(frl_walk *walk, const frl_layer *layer)
 }
 
 /* Puts the longer strides first. Axes of size 1 stay where they are. */
-static void order_axes(const frl_walk *axes, frl_excerpt *excerpt)
+static void order_axes(const frl_walk *axes, frl_cutout *cutout)
 {
     int places[FRL_MAX_RANK];
     int count = 0;
-    for (int i = 0; i < excerpt->rank; i++) {
-        excerpt->sizes[i] = axes[i].count ? axes[i].loops[0].size : 1;
-        excerpt->permutation[i] = i;
+    for (int i = 0; i < cutout->rank; i++) {
+        cutout->sizes[i] = axes[i].count ? axes[i].loops[0].size : 1;
+        cutout->permutation[i] = i;
         if (axes[i].count)
             places[count++] = i;
     }
@@ -155,27 +155,27 @@ static void order_axes(const frl_walk *axes, frl_excerpt *excerpt)
             const int64_t other = axes[places[j]].loops[0].stride;
             before += other > stride || (other == stride && j < i);
         }
-        excerpt->permutation[places[i]] = places[before];
+        cutout->permutation[places[i]] = places[before];
     }
 }
 
-bool frl_excerpt_of(const frl_tensor *source, int64_t offset, int rank, const frl_walk *axes,
-                    frl_excerpt *excerpt)
+bool frl_cutout_of(const frl_tensor *source, int64_t offset, int rank, const frl_walk *axes,
+                   frl_cutout *cutout)
 {
-    *excerpt = (frl_excerpt){.rank = rank};
-    order_axes(axes, excerpt);
+    *cutout = (frl_cutout){.rank = rank};
+    order_axes(axes, cutout);
     int64_t outer = (int64_t)frl_tensor_count(source);
     for (int place = 0; place < rank; place++) {
         int axis = 0;
-        while (excerpt->permutation[axis] != place)
+        while (cutout->permutation[axis] != place)
             axis++;
         const int64_t stride = axes[axis].count ? axes[axis].loops[0].stride : outer;
         if (axes[axis].count > 1 || stride <= 0 || outer % stride)
             return false;
-        excerpt->dims[place] = outer / stride;
-        excerpt->starts[place] = offset / stride;
-        excerpt->ends[place] = excerpt->starts[place] + excerpt->sizes[axis];
-        if (excerpt->ends[place] > excerpt->dims[place])
+        cutout->dims[place] = outer / stride;
+        cutout->starts[place] = offset / stride;
+        cutout->ends[place] = cutout->starts[place] + cutout->sizes[axis];
+        if (cutout->ends[place] > cutout->dims[place])
             return false;
         offset %= stride;
         outer = stride;
@@ -183,11 +183,11 @@ bool frl_excerpt_of(const frl_tensor *source, int64_t offset, int rank, const fr
     return outer == 1;
 }
 
-frl_tensor *frl_make_excerpt(frl_tensor *source, const frl_excerpt *excerpt)
+frl_tensor *frl_make_cutout(frl_tensor *source, const frl_cutout *cutout)
 {
-    const size_t rank = (size_t)excerpt->rank;
-    frl_layer *slice = frl_begin_on(FRL_OP_SLICE, frl_make_reshape(source, rank, excerpt->dims));
-    frl_layer_set_ints(slice, FRL_ATTR_STARTS, rank, excerpt->starts);
-    frl_layer_set_ints(slice, FRL_ATTR_ENDS, rank, excerpt->ends);
-    return frl_make_transpose(frl_layer_end(slice), rank, excerpt->permutation);
+    const size_t rank = (size_t)cutout->rank;
+    frl_layer *slice = frl_begin_on(FRL_OP_SLICE, frl_make_reshape(source, rank, cutout->dims));
+    frl_layer_set_ints(slice, FRL_ATTR_STARTS, rank, cutout->starts);
+    frl_layer_set_ints(slice, FRL_ATTR_ENDS, rank, cutout->ends);
+    return frl_make_transpose(frl_layer_end(slice), rank, cutout->permutation);
 }

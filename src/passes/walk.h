@@ -34,18 +34,18 @@ bool frl_walk_split(const frl_walk *walk, const frl_tensor *shape, frl_walk *axe
 int64_t frl_walk_offset(const frl_walk *walk, int64_t step);
 
 /* A reshape, a slice and a transpose, in that order, which can all be views of their source. */
-typedef struct frl_excerpt {
+typedef struct frl_cutout {
     int rank;
     int64_t dims[FRL_MAX_RANK];
     int64_t starts[FRL_MAX_RANK];
     int64_t ends[FRL_MAX_RANK];
     int64_t permutation[FRL_MAX_RANK];
     int64_t sizes[FRL_MAX_RANK]; /* of the result */
-} frl_excerpt;
+} frl_cutout;
 
-/* The excerpt whose axes take those walks from `offset` on. False if there is none. */
-bool frl_excerpt_of(const frl_tensor *source, int64_t offset, int rank, const frl_walk *axes,
-                    frl_excerpt *excerpt);
-frl_tensor *frl_make_excerpt(frl_tensor *source, const frl_excerpt *excerpt);
+/* The cutout whose axes take those walks from `offset` on. False if there is none. */
+bool frl_cutout_of(const frl_tensor *source, int64_t offset, int rank, const frl_walk *axes,
+                   frl_cutout *cutout);
+frl_tensor *frl_make_cutout(frl_tensor *source, const frl_cutout *cutout);
 
 #endif

@@ -81,7 +81,7 @@ static bool waits_for_shapes(const frl_layer *layer)
 /* Returns the first of the layers that take its place, or NULL. */
 static frl_layer *decompose(frl_layer *layer)
 {
-    frl_rewrite_fn *rewrite = frl_op_row_of(layer->op)->decompose;
+    frl_expansion *rewrite = frl_op_row_of(layer->op)->decompose;
     frl_layer *before = layer->previous;
     frl_edit_at(layer);
     frl_tensor **parts =

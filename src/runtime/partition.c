@@ -18,7 +18,7 @@ typedef struct frl_bidder {
     bool halves;
 } frl_bidder;
 
-static frl_variant *build_variant(frl_layer *layer, frl_rewrite_fn *rewrite)
+static frl_variant *build_variant(frl_layer *layer, frl_expansion *rewrite)
 {
     frl_graph *graph = layer->graph;
     size_t first_id = graph->layer_count;
@@ -70,7 +70,7 @@ static bool bid_in_half(const frl_bidder *bidder, frl_layer *layer)
     return variant != NULL;
 }
 
-static bool bid_for_parts(const frl_bidder *bidder, frl_layer *layer, frl_rewrite_fn *rewrite)
+static bool bid_for_parts(const frl_bidder *bidder, frl_layer *layer, frl_expansion *rewrite)
 {
     frl_variant *variant = build_variant(layer, rewrite);
     frl_reason ignored;

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from graphs import Error, Quantised, run_layer
+from graphs import OPS, Error, Graph, Quantised, library, pointer_to, run_layer
 
 
 def f(*shape):
@@ -167,6 +167,12 @@ UNSUPPORTED = [
     ),
     ("gather", [q(2, 3, scale=[1, 2]), i(1)], {"axis": 0}, "cannot keep the scales along axis 0"),
     ("matmul", [q(1, 2), q(2, 3, scale=[1, 2])], {}, "only along the weights' output channels"),
+    (
+        "recurrent",
+        [i(1, 1, 4), np.zeros((4, 1), np.int8), q(1, 1), Quantised(np.zeros((1, 1), np.int16), 0)],
+        {"cell": "lstm"},
+        "the cell state's scale is 0",
+    ),
     ("unsqueeze", [f(*[1] * 8)], {"axes": 0}, "the output would have rank 9 but the most is 8"),
 ]
 CASES = [(*case, "model") for case in WRONG] + [(*case, "unsupported") for case in UNSUPPORTED]
@@ -180,3 +186,13 @@ def test_the_error_names_what_disagrees(op, inputs, settings, words, code):
         run_layer(op, *inputs, **settings)
     assert raised.value.code == code
     assert f"({op})" in str(raised.value)
+
+
+def test_a_layer_cannot_be_ended_twice():
+    graph = Graph()
+    inputs = pointer_to([graph.input(f(1)).handle], np.uintp)
+    layer = library().frl_layer_begin(graph.handle, OPS["copy"], 1, inputs)
+    assert library().frl_layer_end(layer)
+    assert not library().frl_layer_end(layer)
+    with pytest.raises(Error, match="a copy layer is ended twice"):
+        graph.finish()

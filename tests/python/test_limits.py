@@ -15,6 +15,7 @@ from onnx import helper
 
 import ferrule
 import tflite_builder as tflite
+from graphs import Error, Graph
 from long_graphs import FAMILIES
 from onnx_builder import Builder, floats, int64s
 
@@ -101,6 +102,27 @@ def test_a_small_file_cannot_ask_for_much(cli, declare, shape, flags):
     (cli.folder / "model").write_bytes(declare(shape))
     message = cli("run", "model", "-t", 1, *flags, status=1, preexec_fn=cap).stderr
     assert any(words in message for words in ("limit", "larger than", "holds 4 bytes")), message
+
+
+def test_bodies_that_share_bodies_are_counted_at_each_use():
+    """Otherwise 30 layers would be planned as a billion."""
+    graphs = [Graph()]
+    for _ in range(30):
+        graphs.append(Graph(graphs[-1]))
+    inner = None
+    for graph in reversed(graphs):
+        x = graph.input(np.bool_(True))
+        graph.output(graph.layer("if", x, x, body=inner, **{"else": inner}) if inner else x)
+        inner = graph
+    with pytest.raises(Error, match="more than the limit of 1000000 layers") as caught:
+        graphs[0].finish()
+    assert caught.value.code == "limit"
+
+
+def test_a_layer_that_is_over_a_limit_is_named_once():
+    with pytest.raises(ferrule.Error, match="the limit is 1073741824") as caught:
+        ferrule.load(a_folded_constant(WITHIN_THE_LIMIT))
+    assert (caught.value.code, str(caught.value).count("ConstantOfShape")) == ("limit", 1)
 
 
 def measure(cli, model):

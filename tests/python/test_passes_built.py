@@ -125,3 +125,33 @@ def test_layer_norm_as_keras_exports_it():
     expected = centred / np.sqrt(values.var(1, keepdims=True) + 1e-3) * scale + bias
     assert relative_error(actual, expected) < 1e-6
     assert plan.ops == ["normalise"]
+
+
+@pytest.mark.parametrize("bias_shape", [(4, 1), (1, 1, 1, 4)])
+def test_a_bias_of_any_shape_is_scaled_and_reordered(bias_shape):
+    rng, graph = np.random.default_rng(0), Graph()
+    x, weights, bias, factors = (
+        rng.normal(size=shape).astype(np.float32) for shape in [(1, 2, 3, 5), (4, 5), 4, 4]
+    )
+    y = graph.layer("conv", graph.input(x), weights[:, None, None], bias.reshape(bias_shape))
+    y = graph.layer("gather", binary(graph, "mul", y, factors), np.int64([2, 0, 3, 1]))
+    plan, (actual,), _ = both_ways(graph, y)
+    assert relative_error(actual, ((x @ weights.T + bias) * factors)[..., [2, 0, 3, 1]]) < 1e-6
+    assert plan.ops == ["conv"]
+
+
+def test_a_product_is_not_merged_into_one_that_comes_after_its_readers():
+    """The two only become siblings once each has taken in its transpose."""
+    rng, graph = np.random.default_rng(0), Graph()
+    values, *weights = rng.normal(size=(3, 6, 6)).astype(np.float32)
+    x = graph.layer("transpose", graph.input(values))
+    heads = (graph.layer("reshape", graph.layer("matmul", x, w), shape=[6, 2, 3]) for w in weights)
+    _, actual, _ = both_ways(graph, *(graph.layer("cumulate", y, function="add") for y in heads))
+    assert relative_error(actual, (values.T @ weights).reshape(2, 6, 2, 3).cumsum(-1)) < 1e-5
+
+
+def test_bounds_the_wrong_way_round_are_no_hard_sigmoid():
+    graph = Graph()
+    x = graph.input(np.linspace(-9, 9, 7, dtype=np.float32))
+    y = binary(graph, "mul", binary(graph, "add", x, -4.0, min=0, max=-8), -1 / 8)
+    np.testing.assert_array_equal(graph.run(y), [np.ones(7)])

@@ -21,27 +21,6 @@ static bool check_agree(const frl_layer *layer, size_t first, size_t second, int
                                     roles[first], a, sizes[axis], roles[second], b);
 }
 
-static frl_dims score_dims(const frl_layer *layer)
-{
-    frl_dims shape = frl_dims_of(frl_input(layer, 0));
-    shape.dims[DEPTH] = frl_input(layer, 1)->dims[POSITIONS];
-    return shape;
-}
-
-static bool check_mask(const frl_layer *layer)
-{
-    const frl_tensor *mask = frl_input(layer, 3);
-    frl_dims scores = score_dims(layer);
-    bool fits = !mask || mask->rank <= RANK;
-    for (int back = 1; mask && fits && back <= mask->rank; back++) {
-        int64_t size = mask->dims[mask->rank - back];
-        fits = size == 1 || size == scores.dims[RANK - back];
-    }
-    return fits ||
-           frl_layer_fail(layer, "the mask is %s, which does not broadcast to the scores' %s",
-                          FRL_SHAPE_OF(mask), frl_shape_text_of(RANK, scores.dims).text);
-}
-
 bool frl_attention_resolve(frl_layer *layer)
 {
     for (size_t i = 0; i < FRL_COUNT_OF(roles); i++)
@@ -57,8 +36,11 @@ bool frl_attention_resolve(frl_layer *layer)
         return frl_layer_fail(
             layer, "the queries have %" PRId64 " heads, which the keys' %" PRId64 " do not divide",
             shape.dims[HEADS], groups);
+    frl_dims scores = shape;
+    scores.dims[DEPTH] = frl_input(layer, 1)->dims[POSITIONS];
     shape.dims[DEPTH] = frl_input(layer, 2)->dims[DEPTH];
-    return check_mask(layer) && frl_give_shape(layer, 0, &shape);
+    return frl_check_broadcasts(layer, frl_input(layer, 3), "the mask", "the scores'", &scores) &&
+           frl_give_shape(layer, 0, &shape);
 }
 
 /* Multiplies each head of `a` by the head of `b` that its group shares. */

@@ -257,11 +257,9 @@ static term contract(const equation *sum, term a, term b, label_set wanted)
 
 bool frl_einsum_types(frl_layer *layer)
 {
-    for (size_t i = 0; i < layer->input_count; i++)
-        if (!frl_input(layer, i))
-            return frl_layer_fail(layer, "input %zu is missing", i);
     const frl_tensor *x = frl_input(layer, 0);
-    return frl_check_domain(layer, x, "the input", FRL_ON_NUMBERS) && frl_check_alike(layer, 0) &&
+    return frl_check_none_omitted(layer) &&
+           frl_check_domain(layer, x, "the input", FRL_ON_NUMBERS) && frl_check_alike(layer, 0) &&
            frl_give_type_of(layer, x);
 }
 
@@ -269,8 +267,7 @@ bool frl_einsum_expand(frl_layer *layer, frl_tensor **results)
 {
     if (frl_any_quantised(layer))
         return frl_through_float(layer, results);
-    const char *text = frl_layer_bytes(layer, FRL_ATTR_NAME, NULL);
-    equation sum = {layer, text ? text : ""};
+    equation sum = {layer, frl_layer_bytes(layer, FRL_ATTR_NAME, NULL)};
     size_t count = layer->input_count;
     sum.terms = frl_graph_allocate(layer->graph, count, sizeof *sum.terms);
     label_set *wanted = frl_graph_allocate(layer->graph, count, sizeof *wanted);

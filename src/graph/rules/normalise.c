@@ -6,24 +6,10 @@ bool frl_normalise_types(frl_layer *layer)
            frl_float_types(layer);
 }
 
-static bool check_fits_input(const frl_layer *layer, size_t index, const char *role)
-{
-    const frl_tensor *x = frl_input(layer, 0);
-    const frl_tensor *operand = frl_input(layer, index);
-    if (!operand)
-        return true;
-    bool fits = operand->rank <= x->rank;
-    for (int back = 1; fits && back <= operand->rank; back++) {
-        int64_t size = operand->dims[operand->rank - back];
-        fits = size == 1 || size == x->dims[x->rank - back];
-    }
-    return fits || frl_layer_fail(layer, "%s is %s, which does not broadcast to the input's %s",
-                                  role, FRL_SHAPE_OF(operand), FRL_SHAPE_OF(x));
-}
-
 bool frl_normalise_resolve(frl_layer *layer)
 {
-    int rank = frl_input(layer, 0)->rank;
+    const frl_dims shape = frl_dims_of(frl_input(layer, 0));
+    int rank = shape.rank;
     int first = 0;
     if (rank && !frl_list_of(layer, FRL_ATTR_AXES).count &&
         !frl_read_axis(layer, frl_layer_int(layer, FRL_ATTR_AXIS), rank, &first))
@@ -31,8 +17,9 @@ bool frl_normalise_resolve(frl_layer *layer)
     frl_layer_unset(layer, FRL_ATTR_AXIS);
     bool chosen[FRL_MAX_RANK];
     return frl_resolve_axis_set(layer, rank, first, chosen) &&
-           check_fits_input(layer, 1, "the scale") && check_fits_input(layer, 2, "the bias") &&
-           frl_give_input_shape(layer);
+           frl_check_broadcasts(layer, frl_input(layer, 1), "the scale", "the input's", &shape) &&
+           frl_check_broadcasts(layer, frl_input(layer, 2), "the bias", "the input's", &shape) &&
+           frl_give_shape(layer, 0, &shape);
 }
 
 /* ---- Batch normalisation ---- */

@@ -52,6 +52,14 @@ bool frl_check_function(const frl_layer *layer, const frl_function *allowed)
     return frl_check_domain(layer, frl_input(layer, 0), "the input", row->domain);
 }
 
+bool frl_check_none_omitted(const frl_layer *layer)
+{
+    for (size_t i = 0; i < layer->input_count; i++)
+        if (!frl_input(layer, i))
+            return frl_layer_fail(layer, "input %zu is missing", i);
+    return true;
+}
+
 bool frl_check_alike(const frl_layer *layer, size_t first)
 {
     const frl_tensor *a = frl_input(layer, first);
@@ -283,6 +291,18 @@ bool frl_broadcast_dims(const frl_layer *layer, frl_dims *shape, const frl_dims 
     }
     *shape = joint;
     return true;
+}
+
+bool frl_check_broadcasts(const frl_layer *layer, const frl_tensor *operand, const char *role,
+                          const char *whose, const frl_dims *shape)
+{
+    bool fits = !operand || operand->rank <= shape->rank;
+    for (int back = 1; operand && fits && back <= operand->rank; back++) {
+        int64_t size = operand->dims[operand->rank - back];
+        fits = size == 1 || size == shape->dims[shape->rank - back];
+    }
+    return fits || frl_layer_fail(layer, "%s is %s, which does not broadcast to %s %s", role,
+                                  FRL_SHAPE_OF(operand), whose, FRL_SHAPE_OF(shape));
 }
 
 bool frl_check_scale_axis(const frl_layer *layer, const frl_tensor *tensor)

@@ -22,6 +22,7 @@ bool frl_check_function(const frl_layer *layer, const frl_function *allowed);
 /* `role` names the tensor in the error, as in "the grid". */
 bool frl_check_domain(const frl_layer *layer, const frl_tensor *tensor, const char *role,
                       frl_domain domain);
+bool frl_check_none_omitted(const frl_layer *layer);
 /* The inputs from `first` on have one type, or are all quantised or floats with some quantised. */
 bool frl_check_alike(const frl_layer *layer, size_t first);
 /* The output is of that type, and is not quantised. */
@@ -78,6 +79,9 @@ bool frl_check_rank(const frl_layer *layer, const frl_tensor *tensor, const char
                     int most);
 /* Makes `shape` what it and `other` broadcast to. */
 bool frl_broadcast_dims(const frl_layer *layer, frl_dims *shape, const frl_dims *other);
+/* The operand, if it is there, broadcasts to `shape`, which is `whose`, as in "the input's". */
+bool frl_check_broadcasts(const frl_layer *layer, const frl_tensor *operand, const char *role,
+                          const char *whose, const frl_dims *shape);
 /* Per-axis scales are as many as their axis is long. */
 bool frl_check_scale_axis(const frl_layer *layer, const frl_tensor *tensor);
 bool frl_give_shape(frl_layer *layer, size_t output, const frl_dims *shape);

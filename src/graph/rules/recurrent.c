@@ -59,7 +59,7 @@ static bool check_integer_form(const frl_layer *layer)
     if (frl_input(layer, FRL_RECURRENT_BIAS) && !frl_input(layer, FRL_RECURRENT_NORM))
         return frl_layer_unsupported(layer, "an integer LSTM takes a bias only if it normalises");
     float scale = frl_tensor_scale(frl_input(layer, FRL_RECURRENT_CELL), 0);
-    int bits = -ilogbf(scale);
+    int bits = scale > 0 ? -ilogbf(scale) : 0;
     if (bits < FRL_LEAST_CELL_BITS || bits > FRL_UNIT_BITS || scale != ldexpf(1, -bits) ||
         frl_tensor_zero_point(frl_input(layer, FRL_RECURRENT_CELL), 0))
         return frl_layer_unsupported(layer,

@@ -5,7 +5,6 @@
 #include "graph/ops.h"
 
 typedef bool frl_rule(frl_layer *layer);
-typedef bool frl_expansion(frl_layer *layer, frl_tensor **results);
 
 typedef enum frl_domain {
     FRL_ON_FLOATS = 1, /* and on quantised values, which stand for floats */
@@ -36,9 +35,12 @@ frl_rule frl_pool_types, frl_pool_resolve;
 frl_expansion frl_pool_expand;
 
 /* resample.c */
-frl_rule frl_resize_types, frl_resize_resolve, frl_grid_sample_types, frl_grid_sample_resolve,
-    frl_fourier_resolve;
-frl_expansion frl_resize_expand, frl_grid_sample_expand, frl_fourier_expand;
+frl_rule frl_resize_types, frl_resize_resolve, frl_grid_sample_types, frl_grid_sample_resolve;
+frl_expansion frl_resize_expand, frl_grid_sample_expand;
+
+/* fourier.c */
+frl_rule frl_fourier_resolve;
+frl_expansion frl_fourier_expand;
 
 /* elementwise.c */
 frl_rule frl_unary_types, frl_binary_types, frl_binary_resolve, frl_clamp_types, frl_select_types,
@@ -73,8 +75,16 @@ frl_expansion frl_reshape_expand, frl_squeeze_expand, frl_unsqueeze_expand, frl_
     frl_transpose_expand, frl_broadcast_expand, frl_tile_expand;
 
 /* slice.c */
-frl_rule frl_slice_resolve, frl_concat_types, frl_concat_resolve, frl_pad_types, frl_pad_resolve;
-frl_expansion frl_slice_expand, frl_split_expand, frl_concat_expand, frl_pad_expand;
+frl_rule frl_slice_resolve;
+frl_expansion frl_slice_expand, frl_split_expand;
+
+/* concat.c */
+frl_rule frl_concat_types, frl_concat_resolve;
+frl_expansion frl_concat_expand;
+
+/* pad.c */
+frl_rule frl_pad_types, frl_pad_resolve;
+frl_expansion frl_pad_expand;
 
 /* blocks.c */
 frl_expansion frl_blocks_expand;

@@ -1,4 +1,5 @@
 /* Convolutions and matrix products: sums of an input times weights, plus a bias. */
+#include "graph/edit.h"
 #include "graph/rules/quantised.h"
 #include "graph/rules/window.h"
 
@@ -41,6 +42,16 @@ bool frl_conv_types(frl_layer *layer)
 {
     return frl_check_window(layer) && frl_check_range(layer, FRL_ATTR_GROUPS, 1, INT32_MAX) &&
            frl_weighted_types(layer);
+}
+
+/* Files give the bias any shape of the right size. Passes and backends only see a list. */
+static bool flatten_bias(frl_layer *layer)
+{
+    frl_tensor *bias = frl_input(layer, 2);
+    if (bias && bias->rank != 1)
+        frl_use_set(&layer->inputs[2],
+                    frl_make_reshape(bias, FRL_INTS((int64_t)frl_tensor_count(bias))));
+    return !frl_graph_failed(layer->graph);
 }
 
 /* Integer arithmetic needs one scale for each whole sum. Without that it goes through float32. */
@@ -100,7 +111,7 @@ static bool resolve_epilogue(frl_layer *layer, int64_t channels)
 bool frl_conv_expand(frl_layer *layer, frl_tensor **results)
 {
     return expand_mixed(layer, 0, results) ||
-           (!frl_graph_failed(layer->graph) && frl_window_expand(layer, results));
+           (flatten_bias(layer) && frl_window_expand(layer, results));
 }
 
 static bool resolve_groups(frl_layer *layer)
@@ -176,7 +187,7 @@ bool frl_matmul_expand(frl_layer *layer, frl_tensor **results)
     int columns = b->rank - 1 - (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B) != 0);
     if (expand_mixed(layer, b->rank > 1 ? columns : -1, results))
         return true;
-    return !frl_graph_failed(layer->graph) && (a->rank == 1 || b->rank == 1) &&
+    return flatten_bias(layer) && (a->rank == 1 || b->rank == 1) &&
            frl_expand_to(results, with_matrices(layer));
 }
 
