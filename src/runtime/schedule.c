@@ -64,11 +64,16 @@ static frl_error *place_constant(frl_workload *reader, const frl_placement *plac
     frl_upload upload = {reader->network, placement, constant,
                          frl_kind_bytes(placement->kind, constant) + placement->padding};
     const uint64_t key[] = {frl_tensor_key(constant), upload.bytes, placement->alignment};
-    frl_shared shared = {sizeof shared, key,     sizeof key,    sizeof(frl_memory),
-                         fill_upload,   &upload, destroy_upload};
+    frl_shared shared = {.size = sizeof shared,
+                         .key = key,
+                         .key_bytes = sizeof key,
+                         .bytes = sizeof(frl_memory),
+                         .fill = fill_upload,
+                         .argument = &upload,
+                         .destroy = destroy_upload,
+                         .device_bytes = upload.bytes};
     frl_store_entry *entry = NULL;
     FRL_TRY(frl_workload_hold(reader, placement->kind, &shared, &entry));
-    frl_store_set_bytes(&reader->network->store, entry, upload.bytes);
     *handle = ((const frl_memory *)frl_store_memory(entry))->handle;
     return NULL;
 }

@@ -17,6 +17,7 @@ struct frl_store_entry {
     size_t holders;
     void *memory;
     size_t bytes;
+    size_t counted_bytes;
     uint64_t cache_id; /* 0 unless it persists */
     bool is_mapped;    /* from the cache */
     void (*destroy)(void *memory);
@@ -127,6 +128,8 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
                                .owner = owner,
                                .holders = 1,
                                .bytes = shared->bytes,
+                               .counted_bytes =
+                                   shared->device_bytes ? shared->device_bytes : shared->bytes,
                                .destroy = shared->destroy,
                                .key_bytes = shared->key_bytes};
     memcpy(entry->key, shared->key, shared->key_bytes);
@@ -143,7 +146,7 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
     }
     link_entry(store, entry);
     store->count++;
-    store->bytes += entry->bytes;
+    store->bytes += entry->counted_bytes;
     *found = entry;
     return NULL;
 }
@@ -191,14 +194,6 @@ void *frl_store_memory(const frl_store_entry *entry)
     return entry->memory;
 }
 
-void frl_store_set_bytes(frl_store *store, frl_store_entry *entry, size_t bytes)
-{
-    pthread_mutex_lock(&store->lock);
-    store->bytes += bytes - entry->bytes;
-    entry->bytes = bytes;
-    pthread_mutex_unlock(&store->lock);
-}
-
 void frl_store_let_go(frl_store *store, frl_store_entry *entry)
 {
     pthread_mutex_lock(&store->lock);
@@ -209,7 +204,7 @@ void frl_store_let_go(frl_store *store, frl_store_entry *entry)
             link = &(*link)->next;
         *link = entry->next;
         store->count--;
-        store->bytes -= entry->bytes;
+        store->bytes -= entry->counted_bytes;
     }
     pthread_mutex_unlock(&store->lock);
     if (!last)

@@ -41,8 +41,6 @@ frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
  * An error is the cache's, and harms nothing else. */
 frl_error *frl_store_settle(frl_store *store);
 void *frl_store_memory(const frl_store_entry *entry);
-/* Counts memory that the entry holds elsewhere, such as on a device, in place of its own. */
-void frl_store_set_bytes(frl_store *store, frl_store_entry *entry, size_t bytes);
 void frl_store_let_go(frl_store *store, frl_store_entry *entry);
 
 #endif

@@ -98,6 +98,19 @@ def test_a_new_size_compiles_and_uploads_nothing(messages):
     assert net.counters()["weights_packed"] == packed
 
 
+def test_weights_on_the_device_are_counted_once_for_all_plans():
+    net = load(rectified_convolution(open_shapes=True))
+    for height in 6, 9:
+        assert_convolves(net, floats(RANDOM, 1, 8, height, 5))
+        assert net.counters()["weight_bytes"] == FILTER.nbytes
+
+
+def test_an_input_in_memory_that_cannot_be_written(tmp_path):
+    IMAGE.tofile(tmp_path / "image")
+    image = np.memmap(tmp_path / "image", IMAGE.dtype, "r", shape=IMAGE.shape)
+    assert_convolves(load(rectified_convolution()), image)
+
+
 def test_threads_share_a_network():
     net = load(rectified_convolution())
 

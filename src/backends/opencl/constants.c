@@ -151,8 +151,14 @@ static void destroy(void *memory)
 static cl_mem share(upload *request, const void *key, size_t key_bytes)
 {
     frl_cl_builder *builder = request->builder;
-    const frl_shared shared = {sizeof shared, key,     key_bytes, sizeof(uploaded),
-                               fill,          request, destroy};
+    const frl_shared shared = {.size = sizeof shared,
+                               .key = key,
+                               .key_bytes = key_bytes,
+                               .bytes = sizeof(uploaded),
+                               .fill = fill,
+                               .argument = request,
+                               .destroy = destroy,
+                               .device_bytes = request->bytes};
     const void *entry = NULL;
     if (!builder->error)
         frl_cl_fail(builder, frl_workload_share(builder->workload, &shared, &entry));
