@@ -118,7 +118,7 @@ def _rounding_explains(
 def _profile(net: ferrule.Network, inputs: list[Array]) -> list[Step]:
     times: dict[tuple[int, str, str, str, str], list[float]] = defaultdict(list)
     for _ in range(_PROFILED_RUNS):
-        for index, event in enumerate(net.profile(inputs)):
+        for index, event in enumerate(net.time_steps(inputs)):
             if not event.nested:
                 layer = event.origins[0] if event.origins else ""
                 times[index, event.backend, event.op, event.name, layer].append(event.duration_ns)

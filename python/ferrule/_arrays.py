@@ -24,7 +24,7 @@ Targets: TypeAlias = Sequence[Value | None] | Mapping[str, Value | None] | Suppo
 Shapes: TypeAlias = Sequence[Sequence[int]] | Mapping[str, Sequence[int]]
 
 _MAX_RANK = 8
-_UNREADABLE = (TypeError, ValueError, OverflowError, BufferError, RuntimeError)
+_UNREADABLE = (TypeError, ValueError, ArithmeticError, BufferError, RuntimeError)
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
@@ -147,7 +147,8 @@ def _as_array(value: Any, type_name: str | None) -> NDArray[Any]:
     fitting = {"b": "b", "i": "biu", "u": "biu"}.get(dtype.kind, "biuf")
     if array.size and array.dtype.kind not in fitting:
         return array
-    return np.array(value, dtype)
+    with np.errstate(over="raise"):
+        return np.array(value, dtype)
 
 
 def _is_untyped(value: object) -> bool:

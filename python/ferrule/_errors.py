@@ -28,6 +28,14 @@ class Error(Exception):
         self.code = code
 
 
+class CompatibleValueError(Error, ValueError):
+    """What LiteRT's and ONNX Runtime's callers catch for a wrong model, input or argument."""
+
+
+class CompatibleRuntimeError(Error, RuntimeError):
+    """What LiteRT's callers catch for a failure to allocate or run."""
+
+
 def from_library(message: bytes, code: int) -> Error:
     return Error(message.decode(errors="backslashreplace"), _CODES.get(code, "unknown"))
 

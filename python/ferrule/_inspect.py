@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ferrule import _core
 from ferrule._errors import Error
+from ferrule._options import encode_path
 
 TEXT, JSON, HTML, DOT, TRACE = range(5)  # as frl_report_format
 
@@ -45,7 +46,7 @@ class Comparison:
 
     def save_case(self, path: str | os.PathLike[str]) -> None:
         """Saves the first layer that departs, with its inputs, as a model of its own."""
-        self._probe.save_case(os.fsencode(path))
+        self._probe.save_case(encode_path(path))
 
 
 class Profile:

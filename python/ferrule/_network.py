@@ -24,7 +24,7 @@ from ferrule._arrays import (
 )
 from ferrule._errors import Error
 from ferrule._inspect import DOT, HTML, JSON, TEXT, Comparison, Profile
-from ferrule._options import OptionValue, encode_options
+from ferrule._options import OptionValue, encode_options, encode_path
 from ferrule._origin import Origin
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -59,12 +59,14 @@ class Event:
 
 
 class Runner:
-    """One caller's working memory and recurrent state. Only `cancel` is for other threads."""
+    """One caller's working memory and recurrent state, as `Network.runner` makes it.
+
+    Only `cancel` is for other threads.
+    """
 
     def __init__(self, network: "Network") -> None:
         self._runner = _core.Runner(network._network)
         self._network = network._network
-        self._loops = network._network.loops
 
     def run(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
         """Takes arrays in the model's order or by name, and gives arrays by name.
@@ -72,17 +74,17 @@ class Runner:
         An output is written into the caller's array in `out`, if there is one, or else is fresh.
         """
         targets = None if out is None else order_targets(out, self._network.outputs)
-        return self._runner.run(inputs, self._loops and _ctrl_c_stops_this_thread(), None, targets)
+        return self._runner.run(inputs, self._is_interruptible(), None, targets)
 
     def prepare(self, shapes: Shapes) -> dict[str, Shape]:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
         results = self._runner.prepare(order_shapes(shapes, self._network.inputs))
         return {port[0]: shape for port, shape in zip(self._network.outputs, results, strict=True)}
 
-    def profile(self, inputs: Inputs) -> list[Event]:
+    def time_steps(self, inputs: Inputs) -> list[Event]:
         """Runs once, and gives the time of each step."""
         events: list[Any] = []
-        self._runner.run(inputs, self._loops and _ctrl_c_stops_this_thread(), events, None)
+        self._runner.run(inputs, self._is_interruptible(), events, None)
         return [Event(*event) for event in events]
 
     def explain(self) -> dict[str, Any]:
@@ -113,12 +115,25 @@ class Runner:
         """Gives back the working memory until the next run. The state stays."""
         self._runner.release()
 
+    def _is_interruptible(self) -> bool:
+        """A program that handles SIGINT itself may want the run to go on."""
+        return (
+            self._network.loops
+            and threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
+
 
 class Network:
-    """A model prepared for some backends. Each thread that calls it gets a runner of its own."""
+    """A model prepared for some backends, as `ferrule.load` makes it.
 
-    def __init__(self, network: _core.Network, origin: Origin | None = None) -> None:
-        self._network = network
+    Each thread that calls it gets a runner of its own.
+    """
+
+    def __init__(self, origin: Origin) -> None:
+        if not isinstance(origin, Origin):
+            raise TypeError("a network is made by ferrule.load")
+        network = self._network = origin.open()
         self._origin = origin
         self.format = network.format
         self._local = threading.local()
@@ -128,8 +143,6 @@ class Network:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model and the options, and is prepared anew where it is loaded."""
-        if not self._origin:
-            raise Error("only a network from ferrule.load can be pickled")
         return _revive, self._origin.portable()
 
     def run(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
@@ -143,9 +156,9 @@ class Network:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
         return self._own_runner().prepare(shapes)
 
-    def profile(self, inputs: Inputs) -> list[Event]:
+    def time_steps(self, inputs: Inputs) -> list[Event]:
         """Runs once, and gives the time of each step."""
-        return self._own_runner().profile(inputs)
+        return self._own_runner().time_steps(inputs)
 
     def explain(self) -> dict[str, Any]:
         """The plan of this thread's last run."""
@@ -172,11 +185,10 @@ class Network:
         changes = {**(options or {}), **({"backends": against} if against else {})}
         if bool(changes) == bool(expected):
             raise Error("compare with either other backends or options, or `expected`", "argument")
-        own = self._origin.options if self._origin else {}
-        other = {**own, **encode_options(changes)} if changes else None
+        other = self._origin.options | encode_options(changes) if changes else None
         return Comparison(self._probe(inputs), other, expected or {}, tolerance)
 
-    def measure(self, inputs: Inputs, runs: int = 21, *, ceilings: bool = True) -> Profile:
+    def profile(self, inputs: Inputs, runs: int = 21, *, ceilings: bool = True) -> Profile:
         """Each step's typical time over some runs, its work, and its share of the ceiling."""
         return Profile(self._probe(inputs), runs, ceilings)
 
@@ -188,7 +200,7 @@ class Network:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model in Ferrule's own format, which `load` reads."""
-        self._network.save(os.fsencode(path))
+        self._network.save(encode_path(path))
 
     def counters(self) -> dict[str, int]:
         """The counters after this thread's last run."""
@@ -225,41 +237,31 @@ def load(
         settings["backends"] = backends
     if threads is not None:
         settings["threads"] = threads
-    return _open(*_source_of(model), encode_options(settings))
+    return Network(Origin(*_source_of(model), encode_options(settings)))
 
 
 def export_tosa(
     model: Source, path: str | os.PathLike[str], options: Mapping[str, OptionValue] | None = None
 ) -> None:
     """Lowers a model to one TOSA 1.0 graph, and writes that file whole or not at all."""
-    target = os.fsencode(path)
-    if b"\0" in target:
-        raise Error("the path to write holds a NUL character", "io")
-    _core.export_tosa(*_source_of(model), encode_options(options or {}), target)
+    _core.export_tosa(*_source_of(model), encode_options(options or {}), encode_path(path))
 
 
 def _source_of(model: Source) -> tuple[bytes, bool]:
     """The model's contents or its path, and whether it is the path."""
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model), False
-    path = os.fsencode(model)
-    if b"\0" in path:
-        raise Error("the path holds a NUL character; give a model's contents as bytes", "io")
-    return path, True
-
-
-def _open(source: bytes, is_path: bool, options: dict[bytes, bytes]) -> Network:
-    return Network(_core.Network(source, is_path, options), Origin(source, is_path, options))
+    return encode_path(model), True
 
 
 def _revive(contents: bytes, path: bytes | None, options: dict[bytes, bytes]) -> Network:
     """Weights that lie in files beside a model can only be found through its path."""
     try:
-        return _open(contents, False, options)
+        return Network(Origin(contents, False, options))
     except Error as error:
         if not path or error.code not in ("io", "model", "unsupported"):
             raise
-    return _open(path, True, options)
+    return Network(Origin(path, True, options))
 
 
 def _tensor_info(
@@ -269,11 +271,3 @@ def _tensor_info(
     if len(scales) > 1:
         return TensorInfo(name, dtype, shape, *zip(*scales, strict=True))
     return TensorInfo(name, dtype, shape, *(scales[0] if scales else (0.0, 0)))
-
-
-def _ctrl_c_stops_this_thread() -> bool:
-    """A program that handles SIGINT itself may want the run to go on."""
-    return (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )

@@ -2,6 +2,7 @@
 
 import os
 
+from ferrule import _core
 from ferrule._errors import Error
 
 
@@ -15,16 +16,18 @@ def _identity(path: bytes) -> tuple[int, ...] | None:
 
 class Origin:
     def __init__(self, source: bytes, is_path: bool, options: dict[bytes, bytes]) -> None:
-        self._source = os.path.abspath(source) if is_path else source
-        self._is_path = is_path
+        self._source = source
+        self._path = os.path.abspath(source) if is_path else None
         self._identity = _identity(source) if is_path else None
         self.options = options
 
+    def open(self) -> _core.Network:
+        return _core.Network(self._source, self._path is not None, self.options)
+
     def portable(self) -> tuple[bytes, bytes | None, dict[bytes, bytes]]:
         """The model's contents, its path if it has one, and the options."""
-        if not self._is_path:
+        if (path := self._path) is None:
             return self._source, None, self.options
-        path = self._source
         if not os.path.isfile(path) or _identity(path) != self._identity:
             raise Error(f"{os.fsdecode(path)} has gone or changed since it was loaded", "io")
         with open(path, "rb") as file:

@@ -16,6 +16,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ferrule._arrays import dtype_named
+from ferrule._errors import CompatibleRuntimeError as _RuntimeError
+from ferrule._errors import CompatibleValueError as _ValueError
 from ferrule._errors import Error
 from ferrule._headers import Contents, Table, contents_of
 from ferrule._network import load
@@ -28,14 +30,6 @@ Details: TypeAlias = dict[str, Any]
 # In the schema's order. What is narrower than a byte is told as a byte, as LiteRT does.
 _TYPES = """float32 float16 int32 uint8 int64 bytes bool int16 complex64 int8 float64 complex128
     uint64 object object uint32 uint16 int8 bfloat16 int8 uint8""".split()  # noqa: SIM905
-
-
-class _ValueError(Error, ValueError):
-    """LiteRT's callers catch this for a wrong model or argument."""
-
-
-class _RuntimeError(Error, RuntimeError):
-    """And this for a failure to allocate or run."""
 
 
 @contextlib.contextmanager
@@ -162,7 +156,7 @@ class _Subgraph:
     def _open_inputs(self) -> None:
         """LiteRT lets an input take other sizes than the file allows."""
         opened = {
-            f"shape.{port.name}": ["?"] * len(port.shape)
+            f"shape.{port.name}": [None] * len(port.shape)
             for port in self._network.inputs
             if port.shape
         }
@@ -213,10 +207,8 @@ class _Subgraph:
             array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
             for array in map(self.array, self.inputs)
         ]
-        try:
+        with _raising(_RuntimeError):
             results = self._runner.run(feeds)
-        except Error as error:
-            raise _RuntimeError(str(error), error.code) from None
         for index, array in zip(self.outputs, results.values(), strict=True):
             details = self._details[index]
             if array.dtype != details["dtype"]:

@@ -15,10 +15,29 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ferrule._errors import CompatibleValueError as _ValueError
 from ferrule._errors import Error
 from ferrule._headers import Message, contents_of
 from ferrule._network import TensorInfo, load
 from ferrule._options import OptionValue
+
+__all__ = [
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtValue",
+    "RunOptions",
+    "SessionOptions",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+]
 
 # The release whose interface this follows, for applications that compare versions.
 __version__ = "1.24.0"
@@ -27,10 +46,6 @@ Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 _PROVIDER = "CPUExecutionProvider"
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
-
-
-class _ValueError(Error, ValueError):
-    """ONNX Runtime's callers catch this for a missing input."""
 
 
 class GraphOptimizationLevel(enum.IntEnum):

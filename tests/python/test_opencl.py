@@ -74,7 +74,7 @@ def test_a_run_waits_once_whenever_it_needs_its_inputs_and_gives_its_outputs():
 def test_layers_are_timed_by_the_device():
     net = load(rectified_convolution())
     assert_convolves(net)
-    events = net.profile([IMAGE])
+    events = net.time_steps([IMAGE])
     timed = [event for event in events if event.nested]
     assert {event.op for event in timed} == {"transpose", "conv"}
     for inner in timed:

@@ -121,7 +121,7 @@ def test_cpu_attends_without_moving_the_heads(form):
     m, y = block(form)
     net = ferrule.load(m.bytes(y), backends=["cpu"])
     assert_close(net.run(m.feeds), run(m.bytes(y), m.feeds))
-    assert not {event.op for event in net.profile(m.feeds)} & {"transpose", "slice", "copy"}
+    assert not {event.op for event in net.time_steps(m.feeds)} & {"transpose", "slice", "copy"}
 
 
 @pytest.mark.parametrize(

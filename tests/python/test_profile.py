@@ -28,7 +28,7 @@ def test_work_is_counted_by_the_formula(cli, operator, settings, x, weights, mac
     node = helper.make_node(operator, ["x", "w"], ["y"], "product", **settings)
     ports = [("x", np.float32, x)], [("y", np.float32, None)]
     net = ferrule.load(cli.folder / cli.model([node], *ports, [_ones("w", *weights)]), ["ref"])
-    layers = net.measure([np.ones(x, np.float32)], 1, ceilings=False).layers
+    layers = net.profile([np.ones(x, np.float32)], 1, ceilings=False).layers
     (layer,) = [layer for layer in layers if layer["macs"]]
     assert (layer["name"], layer["macs"]) == ("product", macs)
     assert layer["bytes"] == 4 * (np.prod(x) + np.prod(weights) + result)

@@ -109,6 +109,24 @@ def test_options_take_pythons_values(tmp_path):
     assert list(net.backends) == ["ref"]
 
 
+@pytest.mark.parametrize("shape", [(None, 3), (), np.array([4, 3])], ids=str)
+def test_a_shape_is_given_as_it_is_told(shape):
+    options = {"shape.x": shape, "optimise": np.True_}
+    relu = model([helper.make_node("Relu", ["x"], ["y"])], [tensor("x", None)], [tensor("y", None)])
+    assert ferrule.load(relu, options=options).inputs[0].shape == tuple(shape)
+
+
+def test_a_path_to_write_with_a_nul_is_refused(net):
+    for call in net.save, lambda path: ferrule.export_tosa(two_by_two(), path):
+        with fails("io", "NUL"):
+            call("a\0b")
+
+
+def test_a_network_is_only_made_by_load():
+    with pytest.raises(TypeError, match=r"ferrule\.load"):
+        ferrule.Network("model.onnx")
+
+
 @pytest.mark.parametrize(
     ("arguments", "pattern"),
     [
@@ -248,6 +266,8 @@ def test_pythons_numbers_take_the_inputs_type_if_they_fit():
     for misfit in ([128], [1.5], [2**70]):
         with fails("input", "'x'"):
             net.run([misfit])
+    with fails("input", "'x'.*overflow"):
+        identity([]).run([1e40])
 
 
 def test_outputs_are_fresh_and_inputs_are_neither_changed_nor_kept(net):
@@ -292,9 +312,9 @@ def test_explain_and_counters_work_before_and_after_a_run(net):
     assert net.explain()["memory"]["arena_bytes"] == net.counters()["arena_bytes"]
 
 
-def test_profile_times_each_step_by_the_models_names():
+def test_each_step_is_timed_under_the_models_names():
     net = ferrule.load(two_by_two(), backends=["ref"])
-    first, second = net.profile([A, B])
+    first, second = net.time_steps([A, B])
     assert sorted(first.origins + second.origins) == ["adding", "subtracting"]
     assert first.backend == second.backend == "ref"
     assert 0 < first.start_ns + first.duration_ns <= second.start_ns

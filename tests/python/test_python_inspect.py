@@ -65,7 +65,7 @@ def test_watch_shows_the_plans_tensors_or_all_that_are_kept(path, backends):
 
 def test_measure_and_the_other_reports(path):
     net = ferrule.load(path)
-    profile = net.measure([X], runs=3, ceilings=False)
+    profile = net.profile([X], runs=3, ceilings=False)
     assert sum(layer["macs"] for layer in profile.layers) == X.size * 2
     assert profile.total_ms == pytest.approx(sum(layer["time_ms"] for layer in profile.layers))
     assert "median of 3 runs" in str(profile)

@@ -117,7 +117,7 @@ def test_quantising_is_exact_on_both_sides_of_every_tie(scale, ties_away):
 
 def test_a_part_works_in_the_arena_and_shows_its_operators(cli):
     network = ferrule.load(cli.folder / chain(cli, ["Tanh", "Exp", "Softmax"], (64, 256)), ["tosa"])
-    events = network.profile([np.ones((64, 256), np.float32)])
+    events = network.time_steps([np.ones((64, 256), np.float32)])
     assert [event.name for event in events if not event.nested] == ["tosa graph"]
     assert {"TANH", "EXP", "REDUCE_SUM"} <= {event.name for event in events if event.nested}
     counters = network.counters()
