@@ -9,6 +9,12 @@
 
 #include "nearest.h"
 
+void text_list_add(text_list *list, const char *text)
+{
+    list->items = (const char **)reallocate((void *)list->items, list->count + 1, sizeof(char *));
+    list->items[list->count++] = text;
+}
+
 /* Stores the value in the field. Returns NULL, or what the value should have been. */
 typedef const char *store_fn(const char *value, void *field);
 
@@ -26,9 +32,8 @@ static const char *store_text(const char *value, void *field)
 
 static const char *store_another(const char *value, void *field)
 {
-    text_list *list = field;
-    list->items = (const char **)reallocate((void *)list->items, list->count + 1, sizeof(char *));
-    return store_text(value, (void *)&list->items[list->count++]);
+    text_list_add(field, value);
+    return *value ? NULL : "a value";
 }
 
 static const char *store_whole(const char *value, void *field)

@@ -22,6 +22,8 @@ typedef struct text_list {
     size_t count;
 } text_list;
 
+void text_list_add(text_list *list, const char *text);
+
 /* One value for all of a picture's channels, or one for each of three. */
 typedef struct channel_values {
     size_t count; /* 0 if not given */

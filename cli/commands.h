@@ -1,4 +1,4 @@
-/* The commands, one to a file. main.c lists them. */
+/* The commands, one to a file in commands/. main.c lists them. */
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 

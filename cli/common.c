@@ -19,6 +19,14 @@ exit_status conclude(frl_error *error)
     return status;
 }
 
+frl_error *with_advice(frl_error *error, const char *advice)
+{
+    frl_error *advised =
+        frl_error_create(frl_error_code(error), "%s; %s", frl_error_message(error), advice);
+    frl_error_free(error);
+    return advised;
+}
+
 static void *or_exit(void *memory)
 {
     if (memory)

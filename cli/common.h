@@ -27,6 +27,9 @@ typedef enum exit_status {
 /* Prints and frees the error, which may be NULL. */
 exit_status conclude(frl_error *error);
 
+/* Adds the advice after the message. Takes `error`, and returns its successor. */
+frl_error *with_advice(frl_error *error, const char *advice);
+
 /* These end the process if there is no memory. What `allocate` gives is zeroed. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));

@@ -125,6 +125,15 @@ static bool fill_open_axes(const array *values, int rank, int64_t *dims)
     return rest == 1;
 }
 
+/* Whether each row of a table fills some of the last axes. */
+static bool has_whole_rows(const array *table, int rank, const int64_t *dims)
+{
+    int64_t length = 1;
+    while (rank > 0 && length < table->dims[1])
+        length *= dims[--rank];
+    return length == table->dims[1];
+}
+
 frl_error *array_shape_like(array *values, const frl_tensor *tensor)
 {
     int rank = frl_tensor_rank(tensor);
@@ -143,6 +152,11 @@ frl_error *array_shape_like(array *values, const frl_tensor *tensor)
                                values->count, name, wanted.text, frl_tensor_count(tensor))
                    : bad_input("there are %zu values, which cannot fill input '%s', %s",
                                values->count, name, wanted.text);
+    /* An open size fits any count, so only the rows can show a column too many. */
+    if (values->rank == 2 && !frl_tensor_count(tensor) && !has_whole_rows(values, rank, dims))
+        return bad_input("the table has %d columns, but input '%s' is %s; if its rows mean "
+                         "nothing, give the size with --shape",
+                         (int)values->dims[1], name, wanted.text);
     values->rank = rank;
     memcpy(values->dims, dims, sizeof dims);
     return NULL;

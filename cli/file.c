@@ -1,6 +1,7 @@
 #include "file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -60,30 +61,56 @@ frl_error *make_folder(const char *path)
     return error;
 }
 
-frl_error *draft_open(draft *file, const char *path)
+/* As through /dev/stdout, where the shell has opened a file that is not ours to replace. */
+static bool is_standard_output(const struct stat *file)
 {
-    *file = (draft){.path = format_text("%s", path)};
-    struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        file->stream = fopen(path, "wb");
-        return file->stream ? NULL : cannot("write the file");
-    }
-    char *temporary = format_text("%s.XXXXXX", path);
-    int descriptor = mkstemp(temporary);
-    if (descriptor < 0) {
-        frl_error *error = cannot("create the file");
-        free(temporary);
-        return error;
-    }
-    file->temporary = temporary;
+    struct stat output;
+    return fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file->st_dev &&
+           output.st_ino == file->st_ino;
+}
+
+static frl_error *open_stream(draft *file, int descriptor)
+{
+    file->stream = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
+    frl_error *error = file->stream ? NULL : cannot("create the file");
+    if (error && descriptor >= 0)
+        close(descriptor);
+    return error;
+}
+
+static mode_t usual_mode(void)
+{
     mode_t mask = umask(0);
     umask(mask);
-    fchmod(descriptor, 0666 & ~mask);
-    file->stream = fdopen(descriptor, "wb");
-    if (file->stream)
-        return NULL;
-    close(descriptor);
-    return cannot("create the file");
+    return 0666 & ~mask;
+}
+
+frl_error *draft_open(draft *file, const char *path)
+{
+    *file = (draft){0};
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    fflush(stdout);
+    if (exists && is_standard_output(&status))
+        return open_stream(file, dup(STDOUT_FILENO));
+    if (exists && !S_ISREG(status.st_mode))
+        return open_stream(file, open(path, O_WRONLY));
+
+    file->target = exists ? realpath(path, NULL) : format_text("%s", path);
+    if (!file->target)
+        return cannot("find the file");
+    const char *slash = strrchr(file->target, '/');
+    char *temporary = format_text("%.*s.ferrule-XXXXXX",
+                                  slash ? (int)(slash + 1 - file->target) : 0, file->target);
+    int descriptor = mkstemp(temporary);
+    frl_error *error = open_stream(file, descriptor);
+    if (descriptor < 0)
+        free(temporary);
+    else
+        file->temporary = temporary;
+    if (!error)
+        fchmod(descriptor, exists ? status.st_mode & 0777 : usual_mode());
+    return error;
 }
 
 frl_error *draft_close(draft *file)
@@ -98,7 +125,7 @@ frl_error *draft_close(draft *file)
 
 frl_error *draft_publish(draft *file)
 {
-    if (file->temporary && rename(file->temporary, file->path) != 0)
+    if (file->temporary && rename(file->temporary, file->target) != 0)
         return cannot("replace the file");
     free(file->temporary);
     file->temporary = NULL;
@@ -112,7 +139,7 @@ void draft_free(draft *file)
     if (file->temporary)
         unlink(file->temporary);
     free(file->temporary);
-    free(file->path);
+    free(file->target);
 }
 
 frl_error *file_write(const char *path, const contents *file)

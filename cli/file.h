@@ -21,10 +21,10 @@ bool is_folder(const char *path);
 /* Makes the folder and its parents. */
 frl_error *make_folder(const char *path);
 
-/* A file that is written under a temporary name, so that it appears whole or not at all. A pipe or
- * a device is simply written to. */
+/* A file that is written under a hidden name, so that it appears whole or not at all. It follows a
+ * link, and keeps the permissions. A pipe, a device or standard output is simply written to. */
 typedef struct draft {
-    char *path;
+    char *target;
     char *temporary;
     FILE *stream;
 } draft;

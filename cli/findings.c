@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "classes.h"
+#include "labels.h"
 #include "tensors.h"
 
 enum {

@@ -1,200 +1,11 @@
 #include "inputs.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "npy.h"
-#include "numbers.h"
 #include "random.h"
-#include "sound.h"
-#include "tensors.h"
-#include "text.h"
-
-typedef struct request {
-    const arguments *given;
-    const frl_graph *graph;
-    bool channels_first;
-    bool saw_picture;
-} request;
-
-static bool quantises(const request *wanted, const input *target)
-{
-    return wanted->given->quantise && frl_tensor_scale_count(target->tensor) == 1;
-}
-
-static frl_error *load_npy(const request *wanted, const contents *file, input *target)
-{
-    array *values = &target->values;
-    target->is_array = true;
-    TRY(npy_read(file, values));
-    append_text(&target->story, "%s", shape_phrase(values->type, values->rank, values->dims).text);
-    if (quantises(wanted, target) && is_float(values->type))
-        TRY(array_quantise(values, target->tensor, &target->story));
-    return array_conform(values, target->tensor, &target->story);
-}
-
-static frl_error *load_text(const request *wanted, const contents *file, input *target)
-{
-    const frl_tensor *tensor = target->tensor;
-    target->is_array = true;
-    frl_type type = quantises(wanted, target) ? FRL_FLOAT32 : frl_tensor_type(tensor);
-    TRY(numbers_read(file, type, frl_tensor_count(tensor), &target->values, &target->story));
-    if (quantises(wanted, target))
-        TRY(array_quantise(&target->values, tensor, &target->story));
-    return array_shape_like(&target->values, tensor);
-}
-
-static frl_error *load_raw(const contents *file, input *target)
-{
-    array *values = &target->values;
-    frl_type type = frl_tensor_type(target->tensor);
-    size_t size = frl_type_size(type);
-    *values = (array){type, 1, {(int64_t)(file->size / size)}};
-    TRY(array_measure(values));
-    frl_error *misfit = array_shape_like(values, target->tensor);
-    frl_error_free(misfit);
-    if (misfit || file->size % size)
-        return bad_input(
-            "this is not a .npy, JPEG, PNG, WAV or text file, and its %zu bytes are "
-            "not the raw values of input '%s', which is %s",
-            file->size, frl_tensor_name(target->tensor),
-            shape_phrase(type, frl_tensor_rank(target->tensor), frl_tensor_dims(target->tensor))
-                .text);
-    TRY(array_allocate(values));
-    memcpy(values->data, file->bytes, file->size);
-    for (size_t i = 0; type == FRL_BOOL && i < values->count; i++)
-        integer_set(type, values->data, i, file->bytes[i] != 0);
-    target->is_array = true;
-    append_text(&target->story, "%zu bytes, taken as raw %s", file->size, frl_type_name(type));
-    return NULL;
-}
-
-/* Gives no values unless they are one or three finite numbers, which is all that flags can give. */
-static channel_values stated_values(const request *wanted, const input *target, const char *key)
-{
-    const frl_tensor *stated = frl_graph_input_metadata(wanted->graph, target->index, key);
-    size_t count = stated ? frl_tensor_count(stated) : 0;
-    channel_values values = {count == 1 || count == 3 ? count : 0};
-    for (size_t i = 0; i < values.count; i++) {
-        values.values[i] = tensor_value(stated, i);
-        if (!isfinite(values.values[i]))
-            return (channel_values){0};
-    }
-    return values;
-}
-
-/* A uint8 input takes pixels as they are, as its stated normalisation and scale cancel. */
-static arguments with_stated_normalisation(const request *wanted, input *target)
-{
-    arguments flags = *wanted->given;
-    frl_type type = frl_tensor_type(target->tensor);
-    if (flags.mean.count || flags.deviation.count || type == FRL_UINT8 ||
-        !(is_float(type) || frl_tensor_scale_count(target->tensor)))
-        return flags;
-    flags.mean = stated_values(wanted, target, FRL_METADATA_MEAN);
-    flags.deviation = stated_values(wanted, target, FRL_METADATA_DEVIATION);
-    for (size_t i = 0; i < flags.deviation.count; i++) {
-        if (flags.deviation.values[i] == 0)
-            return *wanted->given;
-    }
-    return flags;
-}
-
-static frl_error *load_sound(const request *wanted, const contents *file, input *target)
-{
-    double rate = stated_values(wanted, target, FRL_METADATA_SAMPLE_RATE).values[0];
-    sound recording;
-    frl_error *error = wav_read(file, &recording);
-    if (!error)
-        error = sound_to_input(&recording, target->tensor, (uint32_t)fmin(fabs(rate), UINT32_MAX),
-                               &target->values, &target->story);
-    free(recording.samples);
-    return error;
-}
-
-static frl_error *load_picture(request *wanted, const contents *file, input *target)
-{
-    picture image = {0};
-    arguments flags = with_stated_normalisation(wanted, target);
-    frl_error *error = picture_decode(file, &image);
-    if (!error)
-        error = picture_to_input(&image, target->tensor, wanted->channels_first, &flags,
-                                 &target->values, &target->story);
-    if (flags.mean.count + flags.deviation.count >
-        wanted->given->mean.count + wanted->given->deviation.count)
-        append_text(&target->story, ", as the model's metadata asks");
-    if (wanted->given->draw)
-        target->image = image;
-    else
-        free(image.samples);
-    wanted->saw_picture = true;
-    return error;
-}
-
-static frl_error *refuse_known_kinds(const contents *file)
-{
-    static const char convert_picture[] = "save it as JPEG or PNG";
-    static const char convert_sound[] = "save it as WAV";
-    static const struct {
-        size_t offset;
-        const char *magic;
-        const char *what;
-        const char *advice;
-    } kinds[] = {
-        {0, "PK\3\4", "a zip archive, such as a .npz", "give each array as a .npy file"},
-        {0, "\x1f\x8b\x08", "compressed with gzip", "unpack it first"},
-        {0, "version https://git-lfs", "a Git LFS pointer", "`git lfs pull` fetches the file"},
-        {0, "GIF8", "a GIF picture", convert_picture},
-        {0, "II*", "a TIFF picture", convert_picture},
-        {8, "WEBP", "a WebP picture", convert_picture},
-        {4, "ftyp", "a HEIC, AVIF or MP4 file", "save it as JPEG, PNG or WAV"},
-        {0, "fLaC", "a FLAC recording", convert_sound},
-        {0, "OggS", "an Ogg recording", convert_sound},
-        {0, "ID3", "an MP3 recording", convert_sound},
-    };
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (has_at(file, kinds[i].offset, kinds[i].magic))
-            return bad_input("this is %s; %s", kinds[i].what, kinds[i].advice);
-    }
-    bool bitmap =
-        starts_with(file, "BM") && file->size > 14 && !memcmp(file->bytes + 6, &(int){0}, 4);
-    return bitmap ? bad_input("this is a BMP picture; %s", convert_picture) : NULL;
-}
-
-/* Raw values have no signature, and may by chance begin as any other kind of file does. */
-static bool is_named_raw(const char *path)
-{
-    const char *extension = strrchr(path, '.');
-    return extension && strcasecmp(extension, ".raw") == 0;
-}
-
-static frl_error *load_contents(request *wanted, const contents *file, input *target)
-{
-    if (starts_with(file, NPY_MAGIC))
-        return load_npy(wanted, file, target);
-    if (is_named_raw(target->path))
-        return load_raw(file, target);
-    if (is_picture(file))
-        return load_picture(wanted, file, target);
-    if (is_wav(file))
-        return load_sound(wanted, file, target);
-    TRY(refuse_known_kinds(file));
-    return is_plain_text(file) ? load_text(wanted, file, target) : load_raw(file, target);
-}
-
-static frl_error *load_file(request *wanted, input *target)
-{
-    contents file;
-    target->story = format_text("%s: ", target->path);
-    frl_error *error = file_read(target->path, &file);
-    if (!error)
-        error = load_contents(wanted, &file, target);
-    free(file.bytes);
-    return frl_error_wrap(error, "%s", target->path);
-}
 
 /* Plain wide integers are mostly indices or masks, for which only 0 and 1 are safe. */
 static void fill_random(const frl_tensor *tensor, uint64_t state, array *values)
@@ -240,7 +51,7 @@ static frl_error *take_example(const frl_tensor *example, input *target)
     return NULL;
 }
 
-static frl_error *make_up(const request *wanted, input *target)
+static frl_error *make_up(const input_request *wanted, input *target)
 {
     const frl_tensor *example =
         frl_graph_input_metadata(wanted->graph, target->index, FRL_METADATA_EXAMPLE);
@@ -306,10 +117,10 @@ frl_error *inputs_load(const arguments *given, const frl_model *model, const frl
         inputs[i] = (input){frl_network_input(network, i), i};
     TRY(assign_files(given, network, inputs));
 
-    request wanted = {given, graph, strcmp(frl_model_format(model), "onnx") == 0};
+    input_request wanted = {given, graph, strcmp(frl_model_format(model), "onnx") == 0};
     for (size_t i = 0; i < count; i++) {
         if (inputs[i].path)
-            TRY(load_file(&wanted, &inputs[i]));
+            TRY(input_load_file(&wanted, &inputs[i]));
         else
             TRY(frl_error_wrap(make_up(&wanted, &inputs[i]), "%s: input '%s'", given->model,
                                frl_tensor_name(inputs[i].tensor)));

@@ -17,6 +17,21 @@ typedef struct input {
 /* `inputs` is zeroed, with one entry for each of the network's. `graph` is its signature's. */
 frl_error *inputs_load(const arguments *given, const frl_model *model, const frl_graph *graph,
                        const frl_network *network, input *inputs);
+
+/* ---- One file (input_file.c) ---- */
+
+typedef struct input_request {
+    const arguments *given;
+    const frl_graph *graph;
+    bool channels_first; /* where a picture's shape leaves that open */
+    bool saw_picture;
+} input_request;
+
+/* Fills in the values and the story from `target->path`. */
+frl_error *input_load_file(input_request *wanted, input *target);
+
+/* ---- Fitting values to an input (conform.c) ---- */
+
 /* Turns real values into those that a quantised tensor stores. Ties go away from zero. */
 frl_error *array_quantise(array *values, const frl_tensor *tensor, char **story);
 /* Makes the array suit the tensor where that loses nothing or was plainly meant, and adds what it

@@ -15,9 +15,16 @@ typedef struct field {
     char text[400]; /* as C would spell it; room for the greatest double, written out */
     const char *start;
     int length;
-    bool follows_gap;  /* an empty cell comes before it */
-    bool is_bracketed; /* alone in round brackets, as accountants write a negative number */
+    size_t empty_cells; /* just before it */
+    bool is_bracketed;  /* alone in round brackets, as accountants write a negative number */
 } field;
+
+/* How the numbers use a point, or a comma. */
+typedef struct mark_use {
+    const char *example; /* the first number that has it, or NULL */
+    int length;
+    bool is_decimal; /* in some number it cannot be a thousands separator */
+} mark_use;
 
 /* One reading of the text. Without `values` it only counts, and checks that all are numbers. */
 typedef struct reading {
@@ -30,7 +37,12 @@ typedef struct reading {
     size_t header_lines;
     size_t odd_line; /* the first with another count of values, or 0 */
     size_t odd_length;
-    bool saw_decimal_comma;
+    size_t indent; /* the empty cells that the first row starts with */
+    mark_use point;
+    mark_use comma;
+    bool has_unmarked;
+    bool has_semicolons;
+    bool has_tabs;
 } reading;
 
 static bool ends_cell(const reading *state, char letter)
@@ -86,7 +98,7 @@ static bool next_field(const reading *state, const char **line, bool first, fiel
     while (*end && (quoted ? *end != '"' : !filler_length(end) && !ends_cell(state, *end)))
         end++;
     next->length = (int)fmin((double)(end - next->start), sizeof next->text);
-    next->follows_gap = cells > 1 && !first;
+    next->empty_cells = cells ? cells - 1 : 0;
     next->is_bracketed = at > *line && at[-1] == '(' && *end == ')';
     *line = end + (quoted && *end);
     respell(next);
@@ -143,13 +155,47 @@ static bool is_header(const reading *state, const char *line)
     return words > 0 && numbers <= words;
 }
 
+/* Whether it is like "1.500", which could be fifteen hundred. */
+static bool may_be_grouped(const char *text)
+{
+    static const char digits[] = "0123456789";
+    text += strspn(text, "+-");
+    size_t leading = strspn(text, digits);
+    return leading >= 1 && leading <= 3 && *text != '0' && text[leading] == '.' &&
+           strspn(text + leading + 1, digits) == 3 && !text[leading + 4];
+}
+
+static void note_mark(reading *state, const field *next)
+{
+    if (!strchr(next->text, '.')) {
+        state->has_unmarked = true;
+        return;
+    }
+    mark_use *use = memchr(next->start, ',', (size_t)next->length) ? &state->comma : &state->point;
+    if (!use->example)
+        *use = (mark_use){next->start, next->length};
+    use->is_decimal |= !may_be_grouped(next->text);
+}
+
+static frl_error *check_cells(reading *state, const field *next, bool first)
+{
+    if (first && state->rows == 0)
+        state->indent = next->empty_cells;
+    if (next->empty_cells > (first ? state->indent : 0))
+        return bad_input("there is an empty cell before '%.*s'", next->length, next->start);
+    if (first && next->empty_cells < state->indent)
+        return bad_input("the first row has an empty cell above '%.*s'; if these number the rows "
+                         "and columns, leave them out",
+                         next->length, next->start);
+    return NULL;
+}
+
 static frl_error *read_row(reading *state, const char *line, size_t number)
 {
     size_t before = state->count;
     for (field next; next_field(state, &line, state->count == before, &next); state->count++) {
         double real = 0;
-        if (next.follows_gap)
-            return bad_input("there is an empty cell before '%.*s'", next.length, next.start);
+        TRY(check_cells(state, &next, state->count == before));
         if (!parse_real(next.text, &real))
             return bad_input("'%.*s' is not a number%s", next.length, next.start,
                              strchr(next.text, '.') != strrchr(next.text, '.')
@@ -159,7 +205,9 @@ static frl_error *read_row(reading *state, const char *line, size_t number)
             return bad_input(
                 "'(%.*s)' could be negative; write it with a minus or without brackets",
                 next.length, next.start);
-        state->saw_decimal_comma |= memchr(next.start, ',', (size_t)next.length) != NULL;
+        note_mark(state, &next);
+        state->has_semicolons |= *line == ';';
+        state->has_tabs |= *line == '\t';
         const char *fault =
             state->values ? store(state->values, state->count, next.text, real) : NULL;
         if (fault)
@@ -219,21 +267,51 @@ static frl_error *choose_reading(const text_lines *file, size_t expected, readin
     return NULL;
 }
 
+/* Semicolons come from places where a point may be a thousands separator; but a format of three
+ * decimals would have given every number one. */
+static frl_error *check_marks(const reading *plan)
+{
+    const mark_use *comma = &plan->comma;
+    const mark_use *point = &plan->point;
+    if (comma->example && point->example)
+        return bad_input("it has both '%.*s' and '%.*s'; write decimal points, and no thousands "
+                         "separators",
+                         comma->length, comma->example, point->length, point->example);
+    const mark_use *use = comma->example ? comma : point;
+    if (!use->example || use->is_decimal ||
+        (use == point && !(plan->has_semicolons && plan->has_unmarked)))
+        return NULL;
+    return bad_input("the mark in '%.*s' could be decimal or a thousands separator; write decimal "
+                     "points and commas between, and no thousands separators",
+                     use->length, use->example);
+}
+
+/* A long list may wrap as it likes, but a spreadsheet's rows are all alike. */
+static frl_error *check_rows(const reading *plan, size_t expected)
+{
+    bool is_suspect = expected ? plan->count != expected : plan->has_semicolons || plan->has_tabs;
+    if (!plan->odd_line || !is_suspect)
+        return NULL;
+    frl_error *error = bad_input("line %zu has %zu, but the first row has %zu; is a cell empty, or "
+                                 "is there a thousands separator?",
+                                 plan->odd_line, plan->odd_length, plan->columns);
+    return expected ? frl_error_wrap(error, "there are %zu values, not %zu", plan->count, expected)
+                    : frl_error_wrap(error, "the rows differ in length");
+}
+
 static frl_error *read_lines(const text_lines *file, size_t expected, array *values, char **story)
 {
     reading plan;
     TRY(choose_reading(file, expected, &plan));
-    if (plan.odd_line && expected && plan.count != expected)
-        return bad_input("there are %zu values, not %zu: line %zu has %zu, but the first row has "
-                         "%zu; is a cell empty, or is there a thousands separator?",
-                         plan.count, expected, plan.odd_line, plan.odd_length, plan.columns);
+    TRY(check_marks(&plan));
+    TRY(check_rows(&plan, expected));
     values->rank = plan.rows > 1 && plan.columns > 1 && !plan.odd_line ? 2 : 1;
     values->dims[0] = (int64_t)(values->rank == 2 ? plan.rows : plan.count);
     values->dims[1] = (int64_t)plan.columns;
     TRY(array_allocate(values));
     TRY(read_all(&(reading){file, plan.decimal_commas, values}));
     append_text(story, "text, %zu values", plan.count);
-    if (plan.saw_decimal_comma)
+    if (plan.comma.example)
         append_text(story, " with decimal commas");
     if (plan.odd_line && !expected)
         append_text(story, ", though line %zu has %zu and the first row %zu", plan.odd_line,

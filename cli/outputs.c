@@ -1,9 +1,12 @@
 #include "outputs.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "npy.h"
 #include "random.h"
@@ -49,6 +52,14 @@ char *result_path(const session *opened, size_t index)
     return tensor_path(folder, frl_tensor_name(frl_network_output(opened->network, index)));
 }
 
+static frl_error *about_result(const session *opened, size_t index, frl_error *error)
+{
+    char *path = result_path(opened, index);
+    error = frl_error_wrap(error, "%s", path);
+    free(path);
+    return error;
+}
+
 static frl_error *write_draft(const session *opened, size_t index, draft *file)
 {
     char *path = result_path(opened, index);
@@ -57,6 +68,20 @@ static frl_error *write_draft(const session *opened, size_t index, draft *file)
     TRY(error);
     npy_write(file->stream, frl_runner_output(opened->runner, index));
     return draft_close(file);
+}
+
+/* Processes take turns, where the file system has locks, so that the files are all of one run. */
+static frl_error *publish(const session *opened, draft *files, size_t count)
+{
+    int lock = open(folder_of(opened->given), O_RDONLY | O_DIRECTORY);
+    if (lock >= 0)
+        flock(lock, LOCK_EX);
+    frl_error *error = NULL;
+    for (size_t i = 0; !error && i < count; i++)
+        error = about_result(opened, i, draft_publish(&files[i]));
+    if (lock >= 0)
+        close(lock);
+    return error;
 }
 
 frl_error *write_results(const session *opened)
@@ -68,11 +93,10 @@ frl_error *write_results(const session *opened)
     size_t count = frl_network_output_count(opened->network);
     draft *files = allocate(count, sizeof *files);
     frl_error *error = NULL;
-    for (size_t step = 0; !error && step < 2 * count; step++) {
-        draft *file = &files[step % count];
-        error = step < count ? write_draft(opened, step, file) : draft_publish(file);
-        error = frl_error_wrap(error, "%s", file->path);
-    }
+    for (size_t i = 0; !error && i < count; i++)
+        error = about_result(opened, i, write_draft(opened, i, &files[i]));
+    if (!error)
+        error = publish(opened, files, count);
     for (size_t i = 0; i < count; i++)
         draft_free(&files[i]);
     free(files);

@@ -176,9 +176,7 @@ frl_error *session_plan(session *opened, frl_error *(*plan)(frl_runner *runner))
     opened->prepare_ms += now_ms() - start;
     if (frl_error_code(error) != FRL_ERROR_INPUT || !session_chose_sizes(opened))
         return error;
-    frl_error *advised = bad_input("%s; choose other sizes with --shape", frl_error_message(error));
-    frl_error_free(error);
-    return advised;
+    return with_advice(error, "choose other sizes with --shape");
 }
 
 frl_error *session_start(session *opened)

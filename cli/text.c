@@ -43,18 +43,37 @@ static bool is_utf8(const char *text)
     return !*text;
 }
 
+/* Latin-1, but for the row in which that has only control characters. */
+static uint32_t from_windows_1252(uint8_t byte)
+{
+    static const uint16_t row[] = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
+    return byte >= 0x80 && byte < 0xa0 ? row[byte - 0x80] : byte;
+}
+
+/* UTF-16 has a zero byte in each line break, if nowhere else. A stray one is no sign of it. */
+static bool has_many_zeros(const contents *file)
+{
+    size_t zeros = 0;
+    size_t breaks = 0;
+    for (size_t i = 0; i < file->size; i++) {
+        zeros += file->bytes[i] == 0;
+        breaks += file->bytes[i] == '\n';
+    }
+    return 2 * zeros > breaks;
+}
+
 /* Returns the end of what it wrote. Without a mark, UTF-16 shows in where its zero bytes are. */
 static char *to_utf8(const contents *file, char *out)
 {
     const uint8_t *zero = memchr(file->bytes, 0, file->size);
     if (starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff"))
         return from_utf16(file, file->bytes[0] == 0xfe, out);
-    if (zero)
+    if (zero && has_many_zeros(file))
         return from_utf16(file, (zero - file->bytes) % 2 == 0, out);
     if (is_utf8((const char *)file->bytes))
         return mempcpy(out, file->bytes, file->size);
     for (size_t i = 0; i < file->size; i++)
-        out = put_character(out, file->bytes[i]);
+        out = put_character(out, from_windows_1252(file->bytes[i]));
     return out;
 }
 
@@ -89,23 +108,12 @@ static void split_lines(text_lines *file)
 
 frl_error *text_decode(const contents *raw, text_lines *file)
 {
-    *file = (text_lines){.text = allocate(raw->size + 1, 2)};
+    *file = (text_lines){.text = allocate(raw->size + 1, 3)};
     const char *end = to_utf8(raw, file->text);
     if (end != file->text + strlen(file->text))
-        return bad_input("this is not text in UTF-8, UTF-16 or Latin-1");
+        return bad_input("it has a NUL, so it is not text in UTF-8, UTF-16 or Windows-1252");
     split_lines(file);
     return file->count > 0 ? NULL : bad_input("the file has only blank lines");
-}
-
-frl_error *text_read(const char *path, text_lines *file)
-{
-    *file = (text_lines){0};
-    contents raw;
-    frl_error *error = file_read(path, &raw);
-    if (!error)
-        error = text_decode(&raw, file);
-    free(raw.bytes);
-    return error;
 }
 
 bool is_plain_text(const contents *raw)

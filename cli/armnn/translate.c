@@ -7,15 +7,9 @@
 #include "armnn/job.h"
 #include "commands.h"
 
-static void push(text_list *list, const char *text)
-{
-    list->items = (const char **)reallocate((void *)list->items, list->count + 1, sizeof(char *));
-    list->items[list->count++] = text;
-}
-
 static const char *own(job *work, char *text)
 {
-    push(&work->owned, text);
+    text_list_add(&work->owned, text);
     return text;
 }
 
@@ -29,7 +23,7 @@ static text_list split(job *work, armnn_flag flag, const char *separator)
         for (char *end = part + strlen(part); end > part && end[-1] == ' ';)
             *--end = '\0';
         if (*part)
-            push(&parts, part);
+            text_list_add(&parts, part);
     }
     return parts;
 }
@@ -61,7 +55,7 @@ static frl_error *translate_tuning(job *work)
     if (level && (level[0] < '0' || level[0] > '3' || level[1]))
         return bad_usage("--tuning-level takes 0 to 3, not '%s'", level);
     if (level && backends && (strstr(backends, "GpuAcc") || strstr(backends, "opencl")))
-        push(&work->given.options, options[level[0] - '0']);
+        text_list_add(&work->given.options, options[level[0] - '0']);
     return NULL;
 }
 
@@ -75,14 +69,14 @@ static frl_error *translate_options(job *work)
     given->against = values[ARMNN_COMPARE];
     given->quantise = values[ARMNN_QUANTISE] != NULL;
     if (values[ARMNN_PLUGINS])
-        push(&given->plugins, values[ARMNN_PLUGINS]);
+        text_list_add(&given->plugins, values[ARMNN_PLUGINS]);
     if (values[ARMNN_FAST_MATH])
-        push(&given->options, "fast_math=1");
+        text_list_add(&given->options, "fast_math=1");
     if (values[ARMNN_FP16])
-        push(&given->options, "precision=fp16");
+        text_list_add(&given->options, "precision=fp16");
     const char *cache = values[ARMNN_CACHE] ? values[ARMNN_CACHE] : values[ARMNN_TUNING_FILE];
     if (cache)
-        push(&given->options, own(work, format_text("cache_dir=%s.ferrule", cache)));
+        text_list_add(&given->options, own(work, format_text("cache_dir=%s.ferrule", cache)));
     work->output_names = split(work, ARMNN_OUTPUT_NAMES, ",");
     work->output_files = split(work, ARMNN_OUTPUT_FILES, ",");
     if (!given->model)
@@ -135,7 +129,8 @@ static frl_error *name_parts(job *work, text_list names, armnn_flag flag, text_l
         !parts.count ||
         (names.count && (are_shapes ? parts.count == names.count : !(parts.count % names.count)));
     for (size_t i = 0; fit && i < parts.count; i++)
-        push(pairs, own(work, format_text("%s=%s", names.items[i % names.count], parts.items[i])));
+        text_list_add(
+            pairs, own(work, format_text("%s=%s", names.items[i % names.count], parts.items[i])));
     free((void *)parts.items);
     if (fit)
         return NULL;
@@ -156,7 +151,7 @@ static frl_error *translate_inputs(session *opened)
         if (are_named)
             error = find_port(graph, true, names.items[i], &index);
         else
-            push(&names, NULL);
+            text_list_add(&names, NULL);
         if (!error)
             names.items[i] = frl_tensor_name(frl_graph_input(graph, index));
     }
@@ -165,7 +160,7 @@ static frl_error *translate_inputs(session *opened)
     if (!error)
         error = name_parts(work, names, ARMNN_INPUT_FILES, &work->feeds);
     for (size_t i = 0; !error && work->feeds.count && i < names.count; i++)
-        push(&work->given.inputs, work->feeds.items[i]);
+        text_list_add(&work->given.inputs, work->feeds.items[i]);
     free((void *)names.items);
     return error;
 }

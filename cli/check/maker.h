@@ -54,7 +54,6 @@ typedef struct operand {
     frl_tensor *tensor;
 } operand;
 
-bool is_quantisable(frl_type type);
 /* Of the case's type, and quantised if that can be. */
 operand plain_operand(maker *m);
 /* The same with a shape, whose last axis is the long one. */

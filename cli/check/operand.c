@@ -5,7 +5,7 @@
 #include "maker.h"
 #include "random.h"
 
-bool is_quantisable(frl_type type)
+static bool is_quantisable(frl_type type)
 {
     return type == FRL_INT8 || type == FRL_UINT8 || type == FRL_INT16;
 }

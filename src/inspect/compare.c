@@ -52,6 +52,19 @@ static frl_error *find_tensor(frl_comparison *self, const char *name, const frl_
     return error ? error : frl_find_name(self->source, &self->names, name, tensor);
 }
 
+/* Integers that wrapped to the tensor's type might seem to agree. */
+static frl_error *check_range(const char *name, frl_type type, const frl_tensor *values)
+{
+    for (size_t i = 0; !frl_type_is_float(type) && i < frl_tensor_count(values); i++) {
+        double value = frl_load_float(values->data, values->type, i);
+        bool is_above = type != FRL_UINT64 && value > (double)frl_type_max(type);
+        if (is_above || value < (double)frl_type_min(type))
+            return frl_error_create(FRL_ERROR_INPUT, "'%s' is %s, but a value for it is %.0f", name,
+                                    frl_type_name(type), value);
+    }
+    return NULL;
+}
+
 frl_error *frl_comparison_expect(frl_comparison *comparison, const char *name, frl_type type,
                                  int rank, const int64_t *dims, const void *data)
 {
@@ -65,9 +78,11 @@ frl_error *frl_comparison_expect(frl_comparison *comparison, const char *name, f
     if (!self->expected)
         self->expected = frl_graph_new(&self->given);
     frl_tensor *values = frl_graph_add_constant(self->expected, type, rank, dims, data);
-    frl_expectation *all = values ? frl_graph_grow(self->expected, self->expectations,
-                                                   self->expectation_count, sizeof *all)
-                                  : NULL;
+    if (!values)
+        return frl_builder_take_error(&self->given);
+    FRL_TRY(check_range(name, tensor->type, values));
+    frl_expectation *all =
+        frl_graph_grow(self->expected, self->expectations, self->expectation_count, sizeof *all);
     if (all) {
         all[self->expectation_count++] = (frl_expectation){tensor, values};
         self->expectations = all;

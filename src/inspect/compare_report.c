@@ -40,7 +40,8 @@ static frl_line label_of(const frl_origin *origin)
 static void print_gap(frl_text *text, const frl_gap *gap)
 {
     if (gap->has_other_shape)
-        frl_text_print(text, "%11sthe shapes differ\n", "");
+        frl_text_print(text, "%11sthe shapes differ: %s, not %s\n", "",
+                       FRL_SHAPE_OF(gap->shapes[0]), FRL_SHAPE_OF(gap->shapes[1]));
     else if (gap->differing)
         frl_text_print(text, "%11s%zu of %zu values differ, most at element %zu: %s, not %s\n", "",
                        gap->differing, gap->count, gap->worst, frl_digits(gap->got, 9).text,

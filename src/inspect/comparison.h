@@ -15,6 +15,7 @@
 typedef struct frl_gap {
     double error;
     bool has_other_shape;
+    const frl_tensor *shapes[2]; /* if so, of the values that it got and those that it wanted */
     size_t count;
     size_t differing;
     double most_steps; /* the largest difference of stored values */

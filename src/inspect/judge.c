@@ -76,7 +76,7 @@ static double steps_between(const frl_tensor *got, const frl_tensor *wanted, siz
 frl_gap frl_gap_between(const frl_tensor *like, const frl_tensor *got, const frl_tensor *wanted)
 {
     if (!frl_same_shape(got, wanted))
-        return (frl_gap){INFINITY, true};
+        return (frl_gap){INFINITY, true, {got, wanted}};
     frl_gap gap = {.count = frl_tensor_count(got)};
     if (!gap.count ||
         (got->type == wanted->type && !memcmp(got->data, wanted->data, frl_tensor_bytes(got))))

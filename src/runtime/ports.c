@@ -21,13 +21,16 @@ static bool fits(const frl_tensor *declared, int rank, const int64_t *dims)
 /* The usual mistakes with pictures. */
 static const char *hint_for(const frl_tensor *declared, given input)
 {
-    const int64_t *d = input.dims;
-    if (input.rank == 4 && fits(declared, 4, (int64_t[]){d[0], d[2], d[3], d[1]}))
+    if (input.rank != 3 && input.rank != 4)
+        return "";
+    const int64_t batch = input.rank == 4 ? input.dims[0] : 1;
+    const int64_t *d = input.dims + input.rank - 3;
+    if (fits(declared, 4, (int64_t[]){batch, d[0], d[1], d[2]}))
+        return input.rank == 3 ? "; it lacks the batch axis" : "";
+    if (fits(declared, 4, (int64_t[]){batch, d[1], d[2], d[0]}))
         return "; the model takes channels last, and this has them first";
-    if (input.rank == 4 && fits(declared, 4, (int64_t[]){d[0], d[3], d[1], d[2]}))
+    if (fits(declared, 4, (int64_t[]){batch, d[2], d[0], d[1]}))
         return "; the model takes channels first, and this has them last";
-    if (input.rank == 3 && fits(declared, 4, (int64_t[]){1, d[0], d[1], d[2]}))
-        return "; it lacks the batch axis";
     return "";
 }
 

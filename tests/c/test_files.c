@@ -1,9 +1,11 @@
 /* Writing files whole or not at all, and finding them again in a cache. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/cache_file.h"
@@ -95,12 +97,35 @@ static void a_write_that_runs_out_of_room_leaves_the_earlier_file(void **state)
     assert_int_equal(found(7), 800);
 }
 
+/* The limit on a file's size ends the child in the middle of its write. */
+static void a_kill_leaves_the_earlier_file_and_no_draft(void **state)
+{
+    assert_ok(store(800));
+    int unnamed = open(cache, O_WRONLY | O_TMPFILE, 0600);
+    if (unnamed < 0)
+        skip();
+    close(unnamed);
+    pid_t child = fork();
+    if (child == 0) {
+        (void)signal(SIGXFSZ, SIG_DFL);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){900, 900});
+        _exit(store(sizeof data) != NULL);
+    }
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFSIGNALED(status));
+    assert_int_equal(found(7), 800);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(any_damage_hides_a_cached_file, make_folder, remove_folder),
         cmocka_unit_test_setup_teardown(a_write_that_runs_out_of_room_leaves_the_earlier_file,
                                         make_folder, remove_folder),
+        cmocka_unit_test_setup_teardown(a_kill_leaves_the_earlier_file_and_no_draft, make_folder,
+                                        remove_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* Text, as the command reads it for a tensor and for labels. A hash chooses the type and count. */
 #include "base/hash.h"
-#include "classes.h"
 #include "fuzz.h"
+#include "labels.h"
 #include "numbers.h"
 
 static void read_numbers(const contents *file, uint64_t seed)
@@ -19,7 +19,7 @@ static void read_labels(const contents *file, size_t classes)
 {
     text_lines lines = {0};
     const char **names = NULL;
-    if (succeeds(text_decode(file, &lines)))
+    if (succeeds(labels_read(file, &lines)))
         names = labels_for_classes(&lines, "labels", classes);
     for (size_t i = 0; names && i < classes; i++) {
         for (const char *rest = names[i]; rest && *rest; rest += utf8_length(rest))

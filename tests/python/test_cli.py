@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import subprocess
 
 import numpy as np
@@ -72,6 +71,7 @@ def test_version(cli):
         ("run model.onnx -i imagen=x.npy", "'image'"),
         ("run model.onnx -i image=a -i image=b", "twice"),
         ("run model.onnx -i a -i b", "1 input, but 2 files"),
+        ("save model.onnx -o saved --shape 2", "takes no --shape"),
         ("bench model.onnx --seconds -1", "above 0"),
     ],
 )
@@ -117,20 +117,6 @@ def test_files_go_to_named_inputs_and_then_in_order(cli):
     written = sorted((cli.folder / "a/b c/é").iterdir())
     assert [path.name for path in written] == [f"output_{i}.npy" for i in range(3)]
     assert [np.load(path).item() for path in written] == [2, 1, 3]
-
-
-def test_a_failed_write_keeps_the_earlier_outputs(cli):
-    model = cli.echo("float32", ["n"], ["a", "b"])
-    cli("run", model, "-o", "out")
-    before = {path: path.read_bytes() for path in (cli.folder / "out").iterdir()}
-    result = cli(
-        *("run", model, "--shape", "b=100000", "--seed", 1, "-o", "out"),
-        status=1,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
-        env=os.environ | {"GCOV_PREFIX": str(cli.folder)},  # the limit would cut its files too
-    )
-    assert "out/output_1.npy: cannot write" in result.stderr
-    assert {path: path.read_bytes() for path in (cli.folder / "out").iterdir()} == before
 
 
 def test_odd_names_and_nan_stay_json_and_stay_text(cli):

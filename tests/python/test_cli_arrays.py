@@ -87,6 +87,19 @@ def test_only_a_missing_batch_axis_is_forgiven(cli):
 
 
 @pytest.mark.parametrize(
+    ("declared", "given", "hint"),
+    [
+        ([1, 5, 7, 3], [1, 3, 5, 7], "takes channels last, and this has them first"),
+        (["n", 3, "h", "w"], [1, 5, 7, 3], "takes channels first, and this has them last"),
+        ([1, 3, 5, 7], [5, 7, 3], "takes channels first, and this has them last"),
+    ],
+)
+def test_channels_in_the_wrong_place_are_pointed_out(cli, declared, given, hint):
+    values = cli.save("x.npy", np.zeros(given, np.float32))
+    assert hint in cli.error("run", cli.echo("float32", declared), "-i", values)
+
+
+@pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda data: b"", "empty"),

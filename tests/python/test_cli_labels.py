@@ -34,6 +34,9 @@ FORMS = {
     "indices": numbered("{}  {}\n"),
     "colons": numbered("{}: {}\r\n"),
     "commas": numbered("{},{}\n"),
+    "a header": b"Birds and fish\nindex,name\n" + numbered("{},{}\n"),
+    "quoted names": numbered('{};"{}"\r\n'),
+    "all quoted": b'"index","name"\n' + numbered('"{}","{}"\n'),
     "shuffled": b"".join(reversed(numbered("{}\t{}\n").splitlines(keepends=True))),
 }
 
@@ -47,7 +50,9 @@ def test_every_form_gives_the_same_names(cli, form):
 @pytest.mark.parametrize(
     ("labels", "expected"),
     [
-        ("a\ncafé\nc\nd".encode("latin-1"), ["café", "d", "a", "c"]),
+        ("a\ncafé\nc\n€\u2018Ÿ".encode("cp1252"), ["café", "€\u2018Ÿ", "a", "c"]),
+        (b'"\n"a ""b"""\n""\n7" disc\n', ['a "b"', '7" disc', '"', '""']),
+        (b"none\n1 euro\n2 euro\n5 euro\n", ["1 euro", "5 euro", "none", "2 euro"]),
         (b"0 a\n1 b\n3 d\n", ["b", "d", "a", None]),
         (b"a\n\nc\nd\n", [None, "d", "a", "c"]),
         (b"0\n1\n2\n3\n", ["1", "3", "0", "2"]),
@@ -78,6 +83,6 @@ def test_a_wrong_count_is_said(cli):
     assert "class 0" not in result.stdout
 
 
-@pytest.mark.parametrize("labels", [b"", b"\n\n", PLAIN.encode("utf-32")])
+@pytest.mark.parametrize("labels", [b"", b"\n\n", b"a\0\nb\nc\nd\n", PLAIN.encode("utf-32")])
 def test_a_file_without_labels_is_refused(cli, labels):
     assert cli.error(*arguments(cli, labels)).startswith("ferrule: labels.txt: ")

@@ -5,6 +5,8 @@ import io
 import numpy as np
 import pytest
 
+import tflite_builder as tflite
+
 TABLE = np.array([[1.5, -2.25, 3], [0.5, 1000, -0.125]], np.float32)
 
 
@@ -20,6 +22,8 @@ FORMS = {
     "savetxt": _savetxt(header="made by a script, 2 rows"),
     "commas and CRLF": b"1.5, -2.25, +3,\r\n0.5,1000,-0.125,\r\n,,,\r\n",
     "title and header": b"Batch 7\n\na,b,c\n1.5,-2.25,3\n0.5,1000,-0.125\n",
+    "three decimals": _savetxt(fmt="%.3f", delimiter=";"),
+    "an empty first column": b";1.5;-2.25;3\n;0.5;1000;-0.125",
     "tabs": b"1.5\t-2.25\t3\n0.5\t1000\t-0.125",
     "semicolons and decimal commas": b"sep=;\nx;y;z\n1,5;-2,25;3\n0,5;1000;-0,125\n",
     "quoted decimal commas": b'"1,5","-2,25","3"\n"0,5","1000","-0,125"\n',
@@ -78,6 +82,14 @@ def test_the_name_says_when_raw_bytes_look_like_text(cli):
         (np.float32, ["n"], b"1;(2.5);3", "'(2.5)' could be negative"),
         (np.float32, ["n"], b"#DIV/0!;2\n3;4", "'#DIV/0!' is not a number"),
         (np.float32, [2], b"1.234,5;2", "without thousands separators"),
+        (np.float32, [2], b'"1,500","7"', "'1,500' could be decimal or a thousands separator"),
+        (np.float32, [2], b"1,500\n2,000", "'1,500' could be decimal or a thousands separator"),
+        (np.float32, [2], b"1.500;7", "'1.500' could be decimal or a thousands separator"),
+        (np.float32, [2], b'"1,500",2.5', "both '1,500' and '2.5'"),
+        (np.float32, ["n", 2], b"1 500;2 000\n3;4", "rows differ in length: line 2 has 2"),
+        (np.float32, ["n"], b"1,2,3\n,5,6", "line 2: there is an empty cell before '5'"),
+        (np.float32, ["n", 2], b",0,1\n0,7,8\n1,9,6", "if these number the rows and columns"),
+        (np.float32, ["n", 2], b"0 7 8\n1 9 6\n2 5 4\n3 1 1", "the table has 3 columns"),
         (np.float32, ["n"], b"1,5\n2,5", "could be decimal, which gives 2 values"),
         (np.float32, [4], b"1 2 3", "there are 3 values, but input 'x' is float32 [4]"),
         (np.float32, [3, 2], FORMS["tabs"], "transpose it"),
@@ -87,9 +99,19 @@ def test_the_name_says_when_raw_bytes_look_like_text(cli):
         (np.int32, [2], b"1 2.5", "'2.5' is not a whole number"),
         (np.float32, [2], b"only words\n", "no line of numbers"),
         (np.float32, [5], TABLE.tobytes(), "its 24 bytes are not the raw values of input 'x'"),
+        (np.uint8, ["n"], b"P6\n1 1\n255\n\1\2\3", "a PPM picture"),
         (np.uint8, ["n"], b"GIF89a\1\0\1\0", "a GIF picture; save it as JPEG or PNG"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(cli, dtype, shape, content, message):
     (cli.folder / "x").write_bytes(content)
     assert message in cli.error("run", cli.echo(dtype, shape), "-i", "x")
+
+
+def test_real_values_for_a_quantised_input_lead_to_the_flag(cli):
+    model = tflite.Model()
+    model.main.output(model.main.input(np.int8, [2], tflite.Scale(0.25, 3)))
+    (cli.folder / "model").write_bytes(model.build())
+    (cli.folder / "x").write_text("0.5 -1")
+    assert "--quantise" in cli.error("run", "model", "-i", "x")
+    assert cli.output("model", "-i", "x", "--quantise")[0].tolist() == [5, -1]

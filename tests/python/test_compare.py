@@ -114,10 +114,18 @@ def test_against_saved_outputs(cli, model):
     (output,) = cli.json("compare", model, "--expected", "y=wide.npy", status=3)["outputs"]
     assert output["error"] == pytest.approx(0.01 / 1.01, 1e-3)
     cli.save("flat.npy", values.ravel())
-    assert "shapes differ" in cli("compare", model, "--expected", "flat.npy", status=3).stdout
+    printed = cli("compare", model, "--expected", "flat.npy", status=3).stdout
+    assert f"shapes differ: {'x'.join(map(str, values.shape))}, not {values.size}\n" in printed
     cli.save("whole.npy", values.astype(np.int8))
     assert "'y' is float32" in cli.error("compare", model, "--expected", "whole.npy")
     assert "--against" in cli.error("compare", model, status=2)
+
+
+def test_expected_integers_do_not_wrap(cli):
+    words = ["compare", cli.echo(np.int8, [1]), "-i", cli.save("x.npy", np.int8([-56]))]
+    cli(*words, "--expected", cli.save("y.npy", np.int64([-56])))
+    message = cli.error(*words, "--expected", cli.save("y.npy", np.uint8([200])))
+    assert "'x_out' is int8, but a value for it is 200" in message
 
 
 def test_against_saved_inner_tensors(cli, model):

@@ -12,5 +12,7 @@ exit_status command_save(const arguments *given)
 {
     if (!given->output)
         return conclude(bad_usage("save needs a file to write: -o FILE.frl"));
+    if (given->shapes.count)
+        return conclude(bad_usage("save keeps the model's own shapes, so it takes no --shape"));
     return with_model(given, save);
 }
