@@ -74,6 +74,14 @@ if(FERRULE_TESTS)
   enable_testing()
 endif()
 include(cmake/parts.cmake)
+
+# Code that a run never enters is built for size. Loading is no slower for it: most of that code
+# runs once, and its time goes on fetching it.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT FERRULE_SANITIZE)
+  file(GLOB_RECURSE cold src/formats/*.c src/inspect/*.c src/backends/opencl/*.c src/runtime/explain*.c)
+  list(FILTER cold EXCLUDE REGEX "/(protobuf|flatbuffer|decode_tensors)\\.c$")
+  set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS -Os)
+endif()
 if(FERRULE_CLI)
   add_subdirectory(cli)
 endif()
