@@ -40,6 +40,7 @@ bool frl_cache_open(frl_cache_name name, const frl_allocator *allocator, frl_cac
         return false;
     frl_error_free(frl_map_file(path, allocator, &file->whole));
     if (file->whole.size >= sizeof(header)) {
+        frl_fetch_pages(&file->whole, 0, file->whole.size);
         file->bytes = file->whole.bytes + sizeof(header);
         file->size = file->whole.size - sizeof(header);
         header expected = header_of(name, 1, &(frl_piece){file->bytes, file->size});

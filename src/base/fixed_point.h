@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 enum {
     FRL_LEAST_SHIFT = 1,
@@ -22,8 +23,14 @@ static inline frl_multiplier frl_multiplier_of(double scale)
 {
     if (!(scale < 0x1p30))
         return (frl_multiplier){INT32_MAX, FRL_LEAST_SHIFT};
-    int exponent = 0;
-    int64_t multiplier = scale > 0 ? (int64_t)(frexp(scale, &exponent) * 0x1p31 + 0.5) : 0;
+    if (!(scale > 0))
+        return (frl_multiplier){0, 31};
+    /* From the bits, as a model may have tens of thousands. A subnormal is too small anyway. */
+    const uint64_t one = UINT64_C(1) << 52;
+    uint64_t bits = 0;
+    memcpy(&bits, &scale, sizeof bits);
+    int exponent = (int)(bits >> 52) - 1022;
+    int64_t multiplier = (int64_t)((one + bits % one + (1 << 21)) >> 22);
     if (multiplier > INT32_MAX) {
         multiplier /= 2;
         exponent++;

@@ -91,3 +91,11 @@ void frl_release_pages(const frl_mapped_file *file)
     if (file->bytes && !file->copied)
         madvise((void *)file->bytes, file->size, MADV_DONTNEED);
 }
+
+void frl_fetch_pages(const frl_mapped_file *file, size_t offset, size_t bytes)
+{
+#ifdef MADV_POPULATE_READ
+    if (file->bytes && !file->copied)
+        madvise((void *)(file->bytes + offset), bytes, MADV_POPULATE_READ);
+#endif
+}

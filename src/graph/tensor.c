@@ -123,13 +123,15 @@ static bool check_scales(const frl_tensor *tensor, const frl_quantisation *scale
         return frl_graph_fail(graph, FRL_ERROR_MODEL,
                               "tensor '%s' has %zu scales along axis %d but its shape is %s",
                               tensor->name, scales->count, axis, FRL_SHAPE_OF(tensor));
+    bool is_typed = frl_type_size(tensor->type);
+    int64_t least = is_typed ? frl_type_min(tensor->type) : INT32_MIN;
+    int64_t most = is_typed ? frl_type_max(tensor->type) : INT32_MAX;
     for (size_t i = 0; i < scales->count; i++) {
         int32_t zero = scales->zero_points ? scales->zero_points[i] : 0;
         if (!isfinite(scales->scales[i]) || scales->scales[i] < 0)
             return frl_graph_fail(graph, FRL_ERROR_MODEL, "tensor '%s' has the scale %g",
                                   tensor->name, scales->scales[i]);
-        if (frl_type_size(tensor->type) &&
-            (zero < frl_type_min(tensor->type) || zero > frl_type_max(tensor->type)))
+        if (zero < least || zero > most)
             return frl_graph_fail(graph, FRL_ERROR_MODEL,
                                   "tensor '%s' is %s but its zero point is %d", tensor->name,
                                   frl_type_name(tensor->type), zero);

@@ -86,8 +86,9 @@ static frl_tensor *evaluate(frl_tensor *x, const frl_tensor *argument, frl_tenso
 static frl_tensor *every_value(const frl_tensor *like)
 {
     uint8_t bytes[ENTRIES];
+    int64_t least = frl_type_min(like->type);
     for (size_t i = 0; i < ENTRIES; i++)
-        frl_store_int(bytes, like->type, i, frl_type_min(like->type) + (int64_t)i);
+        bytes[i] = (uint8_t)(least + (int64_t)i);
     frl_tensor *values = frl_graph_add_constant(like->graph, like->type, FRL_INTS(ENTRIES), bytes);
     return frl_make_bitcast(values, like);
 }

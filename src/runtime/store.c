@@ -7,7 +7,7 @@
 
 enum {
     /* Of packed weights, after which the model's own copy of them is given back. */
-    RELEASE_BYTES = 512 * 1024
+    RELEASE_BYTES = 128 * 1024
 };
 
 struct frl_store_entry {
@@ -181,8 +181,9 @@ static frl_error *save(const frl_store *store)
 frl_error *frl_store_settle(frl_store *store)
 {
     pthread_mutex_lock(&store->lock);
-    if (store->recently_filled)
+    if (store->recently_filled || !store->has_settled)
         release_model_pages(store);
+    store->has_settled = true;
     frl_error *error = store->has_unsaved ? save(store) : NULL;
     store->has_unsaved = false;
     pthread_mutex_unlock(&store->lock);

@@ -24,6 +24,7 @@ typedef struct frl_store {
 
     const frl_model *model;
     size_t recently_filled; /* bytes, since the model's pages were last given back */
+    bool has_settled;       /* before that, reading the model may have left pages too */
     frl_weight_cache cache;
     /* Whose cache is still to be opened. That reads the whole model, so it waits to be needed. */
     const frl_network *uncached;

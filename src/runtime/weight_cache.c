@@ -72,9 +72,9 @@ static uint64_t hash_file(uint64_t hash, const frl_mapped_file *file)
 {
     for (size_t at = 0; at < file->size; at += READING_STEP) {
         size_t step = FRL_MIN(file->size - at, (size_t)READING_STEP);
+        frl_fetch_pages(file, at, step);
         hash = frl_hash_word(hash, frl_checksum(file->bytes + at, step));
-        if (file->size > READING_STEP)
-            frl_release_pages(file);
+        frl_release_pages(file);
     }
     return hash;
 }

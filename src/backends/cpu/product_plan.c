@@ -151,7 +151,7 @@ static bool needs_correction(const frl_cpu_kernels *kernels, const frl_tensor *w
     if (frl_cpu_is_f32(weights) || kernels->dot_depth != 4)
         return false;
     const int32_t middle = frl_tensor_type(weights) == FRL_UINT8 ? 128 : 0;
-    for (size_t i = 0; i < FRL_MAX(frl_tensor_scale_count(weights), 1); i++)
+    for (size_t i = 0, count = FRL_MAX(frl_tensor_scale_count(weights), 1); i < count; i++)
         if (frl_tensor_zero_point(weights, i) != middle)
             return true;
     return false;

@@ -103,7 +103,7 @@ static bool check_integer_weights(const frl_tensor *weights, int axis, frl_reaso
         return frl_refuse(reason, "the weights' scales run along axis %d, not the output channels",
                           frl_tensor_scale_axis(weights));
     const int64_t least = frl_type_min(type);
-    for (size_t i = 0; i < frl_tensor_scale_count(weights); i++) {
+    for (size_t i = 0, count = frl_tensor_scale_count(weights); i < count; i++) {
         const int32_t zero = frl_tensor_zero_point(weights, i);
         if (zero < least || zero > least + UINT8_MAX)
             return frl_refuse(reason, "the zero point %d is no %s", (int)zero, frl_type_name(type));

@@ -22,10 +22,13 @@ static inline bool frl_is_narrow(const frl_tensor *tensor)
     return frl_is_per_tensor(tensor) && frl_type_size(tensor->type) <= 2;
 }
 
-/* 1 for a tensor that is not quantised. */
+/* 1 for a tensor that is not quantised, and 0 beyond the last of several. */
 static inline float frl_scale_of(const frl_tensor *tensor, size_t index)
 {
-    return frl_is_quantised(tensor) ? frl_tensor_scale(tensor, index) : 1;
+    const frl_quantisation *all = &tensor->quantisation;
+    if (all->count <= 1)
+        return all->count ? all->scales[0] : 1;
+    return index < all->count ? all->scales[index] : 0;
 }
 
 bool frl_any_quantised(const frl_layer *layer);
