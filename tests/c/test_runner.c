@@ -276,7 +276,7 @@ static void memory_limit_refuses_before_allocating(void **state)
     frl_runner *runner = runner_for(residual(FRL_OPEN, FRL_OPEN), "memory_limit=256K");
     assert_ok(run_residual(runner, SIDE, SIDE));
     uint64_t held = frl_runner_counter(runner, "held_bytes");
-    assert_ok(frl_runner_set_shape(runner, 0, FRL_INTS(1, 10000, 10000, CHANNELS)));
+    assert_ok(frl_runner_set_shape(runner, 0, FRL_INTS(1, 2000, 2000, CHANNELS)));
     assert_error(frl_runner_acquire(runner), FRL_ERROR_LIMIT, "memory_limit is 262144");
     assert_int_equal(frl_runner_counter(runner, "held_bytes"), held);
     assert_ok(run_residual(runner, SIDE, SIDE));
