@@ -58,8 +58,8 @@ target_include_directories(ferrule_static PUBLIC
 target_link_libraries(ferrule_static PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(ferrule_static PROPERTIES OUTPUT_NAME ferrule)
 
-set(page ${PROJECT_SOURCE_DIR}/src/runtime/explain.html)
-set_source_files_properties(src/runtime/explain_html.c PROPERTIES
+set(page ${PROJECT_SOURCE_DIR}/src/inspect/explain.html)
+set_source_files_properties(src/inspect/explain_html.c PROPERTIES
                             OBJECT_DEPENDS ${page} COMPILE_DEFINITIONS FRL_PAGE_PATH="${page}")
 
 add_library(ferrule SHARED $<TARGET_OBJECTS:ferrule_static>)
@@ -78,7 +78,7 @@ include(cmake/parts.cmake)
 # Code that a run never enters is built for size. Loading is no slower for it: most of that code
 # runs once, and its time goes on fetching it.
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT FERRULE_SANITIZE)
-  file(GLOB_RECURSE cold src/formats/*.c src/inspect/*.c src/backends/opencl/*.c src/runtime/explain*.c)
+  file(GLOB_RECURSE cold src/formats/*.c src/inspect/*.c src/backends/opencl/*.c)
   list(FILTER cold EXCLUDE REGEX "/(protobuf|flatbuffer|decode_tensors)\\.c$")
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS -Os)
 endif()

@@ -10,7 +10,7 @@
 #include "graph/copy.h"
 #include "graph/edit.h"
 #include "inspect/comparison.h"
-#include "runtime/explain.h"
+#include "inspect/explain.h"
 
 enum {
     LONGEST_TRAIL = 64
@@ -138,7 +138,7 @@ static void claim_steps(const plan_values *values, const frl_tensor *tensor, frl
     if (!(*marks & RAN) || !frl_task_runs(frl_task_of(layer)))
         return;
     frl_graph *store = values->copier.graph;
-    sighting->backend = joined(store, sighting->backend, frl_runner_of_layer(layer));
+    sighting->backend = joined(store, sighting->backend, frl_backend_of_layer(layer));
     sighting->kernel = joined(store, sighting->kernel, frl_kernel_of(layer));
     if (!sighting->origin && layer->origins.count && !moves_values(layer))
         sighting->origin = layer->origins.items[0];

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "inspect/comparison.h"
-#include "runtime/explain.h"
+#include "inspect/explain.h"
 
 enum {
     MOST_NAMED = 12,

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "runtime/explain.h"
+#include "inspect/explain.h"
 
 enum {
     MOST_SPANS = 1000000
@@ -52,7 +52,7 @@ static frl_account *open_account(frl_profile *self, frl_account_key key, const f
     if (self->failed)
         return NULL;
     account->is = (frl_cost){sizeof account->is, frl_layer_origin_name(layer, 0),
-                             frl_runner_of_layer(layer), kernel};
+                             frl_backend_of_layer(layer), kernel};
     account->key = key;
     account->op = frl_short_name(layer);
     account->origins = (frl_origins){layer->origins.count, origins};

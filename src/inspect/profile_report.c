@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "inspect/explain.h"
 #include "inspect/profile.h"
-#include "runtime/explain.h"
 
 static uint64_t total_ns(const frl_profile *self)
 {

@@ -61,7 +61,7 @@ static frl_error *check_backend(const frl_backend *backend)
         return frl_error_create(FRL_ERROR_BACKEND,
                                 "a backend needs a name, `supports` and `create`");
     const char *name = backend->name;
-    if (!name[0] || strpbrk(name, ",.= ") || !strcmp(name, "shape"))
+    if (!name[0] || strpbrk(name, ",.= ") || !strcmp(name, "shape") || !strcmp(name, "output"))
         return frl_error_create(FRL_ERROR_BACKEND, "'%s' cannot be a backend's name", name);
     return NULL;
 }

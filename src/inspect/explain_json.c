@@ -1,6 +1,6 @@
 /* The report as JSON. docs/memory.md describes its keys, which are only ever added to. */
 #include "base/json.h"
-#include "runtime/explain.h"
+#include "inspect/explain.h"
 
 void frl_json_origin(frl_text *text, const char *key, const frl_origin *origin)
 {
@@ -79,7 +79,7 @@ static void put_layer(frl_text *text, const frl_chapter *chapter, const frl_laye
         frl_json_number(text, "step", chapter->first_step + task->step);
     else
         frl_json_string(text, "step", NULL);
-    frl_json_string(text, "backend", frl_runner_of_layer(layer));
+    frl_json_string(text, "backend", frl_backend_of_layer(layer));
     frl_json_string(text, "kernel", frl_kernel_of(layer));
     frl_json_flag(text, "view", task->role == FRL_ROLE_VIEW);
     frl_json_number(text, "scratch_bytes", task->workload->scratch);

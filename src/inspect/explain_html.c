@@ -1,5 +1,5 @@
 /* The report as a page: explain.html, whose script draws the JSON that is put into it. */
-#include "runtime/explain.h"
+#include "inspect/explain.h"
 
 #define SLOT "/* DATA */"
 

@@ -1,6 +1,6 @@
-#include "runtime/explain.h"
+#include "inspect/explain.h"
 
-const char *frl_runner_of_layer(const frl_layer *layer)
+const char *frl_backend_of_layer(const frl_layer *layer)
 {
     const frl_context *backend = frl_task_of(layer)->backend;
     return backend ? backend->backend.name : "runtime";
@@ -30,8 +30,8 @@ static bool trace_edge(const frl_use *use, frl_edge *edge)
         edge->strategy = copied ? "copy" : "import";
         edge->from = frl_input(step, 0);
     }
-    edge->writer = edge->from->producer ? frl_runner_of_layer(edge->from->producer) : "caller";
-    edge->reader = use->layer ? frl_runner_of_layer(use->layer) : "caller";
+    edge->writer = edge->from->producer ? frl_backend_of_layer(edge->from->producer) : "caller";
+    edge->reader = use->layer ? frl_backend_of_layer(use->layer) : "caller";
     return !edge->from->is_constant && strcmp(edge->writer, edge->reader) != 0;
 }
 

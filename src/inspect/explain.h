@@ -36,7 +36,7 @@ typedef void frl_edge_fn(const frl_report *report, const frl_chapter *chapter,
 /* Visits each edge once, and returns how many there are. `visit` may be NULL. */
 size_t frl_each_edge(const frl_report *report, frl_edge_fn *visit);
 /* Its backend's name, or "runtime". */
-const char *frl_runner_of_layer(const frl_layer *layer);
+const char *frl_backend_of_layer(const frl_layer *layer);
 /* Its function's name, or a fused or custom layer's own, or "". */
 const char *frl_detail_of_layer(const frl_layer *layer);
 

@@ -1,5 +1,5 @@
 /* The report for people. */
-#include "runtime/explain.h"
+#include "inspect/explain.h"
 
 static void print_refusals(frl_text *text, const frl_refusal *refusal)
 {
@@ -31,7 +31,7 @@ static void print_layer(frl_text *text, const frl_chapter *chapter, const frl_la
         frl_text_print(text, "%5zu", chapter->first_step + task->step);
     else
         frl_text_print(text, "%5s", "-");
-    frl_text_print(text, "  %-8s %-14s %-26s %-7s %-16s", frl_runner_of_layer(layer),
+    frl_text_print(text, "  %-8s %-14s %-26s %-7s %-16s", frl_backend_of_layer(layer),
                    frl_short_name(layer), frl_kernel_of(layer), frl_type_name(output->type),
                    FRL_SHAPE_OF(output));
     if (layer->origins.count)

@@ -1,5 +1,5 @@
 /* The report as a graph for Graphviz. */
-#include "runtime/explain.h"
+#include "inspect/explain.h"
 
 enum {
     LONGEST_NAME = 60
@@ -30,7 +30,7 @@ static void put_node(frl_text *text, const frl_chapter *chapter, const frl_layer
     frl_text_print(
         text, "  layer%zu_%zu [fillcolor=\"%s\", %slabel=\"%s on %s: ", chapter->stage, layer->id,
         task->backend ? colours[task->backend->index % FRL_COUNT_OF(colours)] : "#dddddd",
-        task->refusals ? "color=red, " : "", frl_short_name(layer), frl_runner_of_layer(layer));
+        task->refusals ? "color=red, " : "", frl_short_name(layer), frl_backend_of_layer(layer));
     put_text(text, frl_kernel_of(layer), LONGEST_NAME);
     frl_text_print(text, "\\n");
     put_text(text, frl_layer_origin_name(layer, 0), LONGEST_NAME);
