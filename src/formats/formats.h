@@ -20,6 +20,9 @@ frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size);
 frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size);
 frl_error *frl_read_tosa(frl_model *model, const uint8_t *bytes, size_t size);
 
+#define FRL_LFS_MARK "version https://git-lfs"
+#define FRL_LFS_POINTER "a Git LFS pointer; `git lfs pull` fetches the file itself"
+
 /* What bytes in none of those formats are instead, such as "a picture"; or NULL. */
 const char *frl_mistaken_for_model(const uint8_t *bytes, size_t size);
 

@@ -11,9 +11,10 @@ typedef struct mistake {
 
 #define PAGE "a web page; download the raw file instead"
 #define PICKLE "a Python pickle, as PyTorch writes; export the model to ONNX"
+#define TENSORFLOW "a TensorFlow graph; convert it to TFLite or ONNX"
 
 static const mistake mistakes[] = {
-    {0, "version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model itself"},
+    {0, FRL_LFS_MARK, FRL_LFS_POINTER},
     {0, "<!doctype", PAGE},
     {0, "<html", PAGE},
     {0, "<?xml", "XML, as a server's error or OpenVINO's graph is"},
@@ -28,6 +29,8 @@ static const mistake mistakes[] = {
     {0, "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"},
     {0, "BZh", "compressed with bzip2; unpack it first"},
     {257, "ustar", "a tar archive; unpack it first"},
+    {0, "\x08\x01\x12", TENSORFLOW},
+    {4, "ORTM", "in ONNX Runtime's own format; give the .onnx file that it was made from"},
     {0, "GGUF", "a GGUF file, which holds weights but no graph"},
     {8, "{\"", "a safetensors file, which holds weights but no graph"},
     {0, "\x89PNG", "a picture"},
@@ -62,5 +65,6 @@ const char *frl_mistaken_for_model(const uint8_t *bytes, size_t size)
         if (has_mark(bytes + skipped, size - skipped, &mistakes[i]))
             return mistakes[i].what;
     }
-    return NULL;
+    static const char input_node[] = "\x12\x0bPlaceholder";
+    return memmem(bytes, FRL_MIN(size, 4096), input_node, strlen(input_node)) ? TENSORFLOW : NULL;
 }

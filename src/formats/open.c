@@ -1,6 +1,11 @@
 /* Opening a model: telling its format from its bytes, or saying what the file is instead. */
 #include "formats/formats.h"
 
+enum {
+    LEAST_QUOTED = 8,
+    MOST_QUOTED = 60
+};
+
 typedef struct format {
     const char *name;
     bool (*matches)(const uint8_t *bytes, size_t size);
@@ -22,6 +27,17 @@ static const format formats[] = {
     {NULL},
 };
 
+/* How much of the first line to show, if the file starts as text does, such as a server's reply. */
+static int quoted_length(const uint8_t *bytes, size_t size)
+{
+    size_t length = 0;
+    while (length < FRL_MIN(size, MOST_QUOTED) && bytes[length] >= ' ' && bytes[length] <= '~')
+        length++;
+    bool is_whole =
+        length == FRL_MIN(size, MOST_QUOTED) || bytes[length] == '\n' || bytes[length] == '\r';
+    return is_whole && length >= LEAST_QUOTED ? (int)length : 0;
+}
+
 static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size)
 {
     if (!size)
@@ -38,6 +54,10 @@ static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size
     const char *mistake = frl_mistaken_for_model(bytes, size);
     if (mistake)
         return frl_error_create(FRL_ERROR_MODEL, "this is not a model but %s", mistake);
+    if (quoted_length(bytes, size))
+        return frl_error_create(FRL_ERROR_MODEL,
+                                "this is not a model but text, which starts '%.*s'",
+                                quoted_length(bytes, size), (const char *)bytes);
     return frl_error_create(FRL_ERROR_MODEL,
                             "this is in none of the formats that this build reads (%s)%s",
                             FRL_FORMAT_NAMES, size < 8 ? ", or it is truncated" : "");

@@ -172,6 +172,11 @@ def test_external_weights_as_onnx_saves_them(tmp_path, monkeypatch, backends):
     assert "opened from memory" in failure((tmp_path / "m.onnx").read_bytes(), "io")
 
 
+def test_a_pointer_is_not_read_as_the_weights(tmp_path):
+    (tmp_path / "m.data").write_text("version https://git-lfs.github.com/spec/v1\n" * 99)
+    assert "Git LFS pointer" in failure(save_external(tmp_path / "m.onnx", "m.data"), "model")
+
+
 def test_external_weights_in_a_subfolder_at_an_odd_offset(tmp_path):
     (tmp_path / "weights").mkdir()
     (tmp_path / "weights" / "a..b").write_bytes(b"x" + floats(1, 2, 3).tobytes())

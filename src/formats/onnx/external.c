@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "formats/formats.h"
 #include "formats/onnx/scope.h"
 
 static frl_proto entry_of(frl_proto tensor, const char *key)
@@ -89,7 +90,11 @@ static frl_error *map_beside(frl_model *model, const char *location, frl_mapped_
     struct stat status;
     if (stat(resolved, &status) || !S_ISREG(status.st_mode))
         return frl_error_create(FRL_ERROR_IO, "it is not a regular file");
-    return frl_model_map(model, resolved, file);
+    FRL_TRY(frl_model_map(model, resolved, file));
+    const size_t mark = strlen(FRL_LFS_MARK);
+    if (file->size >= mark && !memcmp(file->bytes, FRL_LFS_MARK, mark))
+        return frl_error_create(FRL_ERROR_MODEL, "it is " FRL_LFS_POINTER);
+    return NULL;
 }
 
 static frl_error *locate(onnx_scope *scope, frl_proto tensor, size_t size, const uint8_t **data)

@@ -12,6 +12,12 @@ bool frl_is_onnx(const uint8_t *bytes, size_t size)
         return false;
     if (size == 2 || bytes[2] == 5 << 3)
         return true;
+    /* TensorFlow's SavedModel starts alike, but with a message where the producer's name is. */
+    size_t text = 4;
+    while (text < size && bytes[text - 1] & 0x80)
+        text++;
+    if (bytes[1] == 1 && bytes[2] == 0x12 && text < size && bytes[text] == '\n')
+        return false;
     int field = bytes[2] >> 3;
     return (bytes[2] & 7) == FRL_WIRE_BYTES && field > ONNX_MODEL_IR_VERSION &&
            field <= ONNX_MODEL_METADATA;
