@@ -71,13 +71,22 @@ static void *capture(void *argument)
     return NULL;
 }
 
+static const float *floats_of(const frl_runner *runner, size_t index, size_t count)
+{
+    const frl_tensor *output = frl_runner_output(runner, index);
+    require(frl_tensor_type(output) == FRL_FLOAT32 && frl_tensor_count(output) == count,
+            "the model's outputs are not boxes, classes and scores");
+    return frl_tensor_data(output);
+}
+
 /* An SSD gives boxes (top, left, bottom, right), classes and scores, the best first. */
 static void report(const frl_runner *runner, size_t frame)
 {
-    const float *boxes = frl_tensor_data(frl_runner_output(runner, 0));
-    const float *classes = frl_tensor_data(frl_runner_output(runner, 1));
-    const float *scores = frl_tensor_data(frl_runner_output(runner, 2));
-    for (size_t i = 0; i < frl_tensor_count(frl_runner_output(runner, 2)) && scores[i] > 0.5; i++)
+    size_t count = frl_tensor_count(frl_runner_output(runner, 2));
+    const float *boxes = floats_of(runner, 0, 4 * count);
+    const float *classes = floats_of(runner, 1, count);
+    const float *scores = floats_of(runner, 2, count);
+    for (size_t i = 0; i < count && scores[i] > 0.5; i++)
         printf("frame %zu: class %.0f, score %.2f, box %.2f %.2f %.2f %.2f\n", frame, classes[i],
                scores[i], boxes[4 * i], boxes[4 * i + 1], boxes[4 * i + 2], boxes[4 * i + 3]);
 }

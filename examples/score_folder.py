@@ -5,11 +5,19 @@
 
 The model takes bytes, channels last. A network pickles with its model, so the workers need Ferrule
 and the folders but not the model's file. Each prepares the network once, and keeps it.
+
+Even with its usage reports off, a new Ray cluster asks the clouds' metadata services where it is,
+unless ~/ray_bootstrap_config.yaml exists. If you have none, the cluster that is started here gets a
+temporary home that has one, and so finds no credentials in yours.
+RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 keeps that cluster to loopback, on any system.
 """
 
 import argparse
 import io
 import os
+import site
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,13 +39,35 @@ class Scorer:
         try:
             with Image.open(io.BytesIO(row["bytes"])) as picture:
                 upright = ImageOps.exif_transpose(picture).convert("RGB")
-        except OSError:
+        except (OSError, ValueError, Image.DecompressionBombError):
             return result
         pixels = np.asarray(upright.resize(self.size, Image.Resampling.BILINEAR))
         output = self.network.outputs[0]
         scores = self.network.run([pixels[None]])[output.name].ravel()
         real = (scores.astype(np.float64) - output.zero_point) * (output.scale or 1)
         return result | {"class": int(real.argmax()), "score": float(real.max())}
+
+
+def start_cluster(processors: int, spare_home: str) -> None:
+    name = "ray_bootstrap_config.yaml"
+    if not (Path.home() / name).exists():
+        Path(spare_home, name).write_text("{}\n")
+        os.environ["PYTHONUSERBASE"] = site.getuserbase()  # where `pip install --user` put things
+        os.environ["HOME"] = spare_home
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    ray.init("local", num_cpus=processors, include_dashboard=False)
+
+
+def score(network: ferrule.Network, given: argparse.Namespace) -> None:
+    pictures = ray.data.read_binary_files(
+        given.pictures, include_paths=True, file_extensions=["jpg", "jpeg", "png"]
+    )
+    pictures.map(
+        Scorer,
+        fn_constructor_args=[network],
+        compute=ray.data.ActorPoolStrategy(size=given.workers),
+        num_cpus=given.threads,
+    ).write_csv(given.results)
 
 
 def main() -> None:
@@ -51,20 +81,15 @@ def main() -> None:
     given = parser.parse_args()
 
     network = ferrule.load(given.model, threads=given.threads)
-    if given.address:
-        ray.init(given.address)
-    else:  # with one processor more, for reading and writing
-        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-        ray.init("local", num_cpus=given.workers * given.threads + 1, include_dashboard=False)
-    pictures = ray.data.read_binary_files(
-        given.pictures, include_paths=True, file_extensions=["jpg", "jpeg", "png"]
-    )
-    pictures.map(
-        Scorer,
-        fn_constructor_args=[network],
-        compute=ray.data.ActorPoolStrategy(size=given.workers),
-        num_cpus=given.threads,
-    ).write_csv(given.results)
+    with tempfile.TemporaryDirectory() as spare_home:
+        if given.address:
+            ray.init(given.address)
+        else:  # with one processor more, for reading and writing
+            start_cluster(given.workers * given.threads + 1, spare_home)
+        try:
+            score(network, given)
+        finally:
+            ray.shutdown()
 
 
 if __name__ == "__main__":

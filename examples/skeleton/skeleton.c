@@ -67,13 +67,18 @@ static frl_error *rewrite(void *state, frl_part *part)
 
 /* ---- 3. Run them ---- */
 
-/* All that a run needs to know, worked out once. Operands are named by their place in the call. */
+typedef struct range {
+    float min, max;
+} range;
+
+/* All that a run needs to know, worked out once. Operands are named by their place in the call, or
+ * by -1 if there is none. So a convolution alone adds nothing, and an addition has no depth. */
 typedef struct job {
-    size_t rows;
+    size_t count;
     size_t columns;
     size_t depth;
-    int x, filter, bias, addends[2]; /* -1 if there is none */
-    float conv_min, conv_max, add_min, add_max;
+    int x, filter, bias, addends[2];
+    range after_conv, after_add;
 } job;
 
 static float read_or_zero(const frl_call *call, int operand, size_t index)
@@ -81,26 +86,26 @@ static float read_or_zero(const frl_call *call, int operand, size_t index)
     return operand < 0 ? 0 : ((const float *)call->inputs[operand])[index];
 }
 
-static float clamp(float value, float min, float max)
+static float clamp(float value, range within)
 {
-    value = value < min ? min : value;
-    return value > max ? max : value;
+    value = value < within.min ? within.min : value;
+    return value > within.max ? within.max : value;
 }
 
 static frl_error *run(const frl_call *call)
 {
     const job *work = call->data;
     float *output = call->outputs[0];
-    for (size_t i = 0; i < work->rows * work->columns; i++) {
+    for (size_t i = 0; i < work->count; i++) {
         size_t row = i / work->columns;
         size_t column = i % work->columns;
         float sum = read_or_zero(call, work->bias, column);
         for (size_t k = 0; k < work->depth; k++)
             sum += read_or_zero(call, work->x, row * work->depth + k) *
                    read_or_zero(call, work->filter, column * work->depth + k);
-        sum = clamp(sum, work->conv_min, work->conv_max);
+        sum = clamp(sum, work->after_conv);
         sum += read_or_zero(call, work->addends[0], i) + read_or_zero(call, work->addends[1], i);
-        output[i] = clamp(sum, work->add_min, work->add_max);
+        output[i] = clamp(sum, work->after_add);
     }
     return NULL;
 }
@@ -115,30 +120,44 @@ static int place_of(const frl_layer *layer, const frl_layer *member, size_t inpu
     return -1;
 }
 
+static void describe(job *work, const frl_layer *layer, const frl_layer *member)
+{
+    range within = {(float)frl_layer_float(member, FRL_ATTR_MIN),
+                    (float)frl_layer_float(member, FRL_ATTR_MAX)};
+    if (frl_layer_op(member) == FRL_OP_BINARY) {
+        work->addends[0] = place_of(layer, member, 0);
+        work->addends[1] = place_of(layer, member, 1);
+        work->after_add = within;
+        return;
+    }
+    const int64_t *filter = frl_tensor_dims(frl_layer_input(member, 1));
+    work->columns = (size_t)filter[0];
+    work->depth = (size_t)filter[3];
+    work->x = place_of(layer, member, 0);
+    work->filter = place_of(layer, member, 1);
+    work->bias = place_of(layer, member, 2);
+    work->after_conv = within;
+}
+
 static frl_error *create(void *state, const frl_layer *layer, frl_workload *workload)
 {
     (void)state;
     job *work = frl_workload_allocate(workload, sizeof *work);
     if (!work)
         return frl_error_create(FRL_ERROR_MEMORY, "out of memory");
-    size_t count = frl_tensor_count(frl_layer_output(layer, 0));
-    *work = (job){1, count, 0, -1, -1, -1, {-1, -1}, -INFINITY, INFINITY, -INFINITY, INFINITY};
-
+    *work = (job){
+        .count = frl_tensor_count(frl_layer_output(layer, 0)),
+        .columns = 1,
+        .bias = -1,
+        .addends = {-1, -1},
+        .after_conv = {-INFINITY, INFINITY},
+        .after_add = {-INFINITY, INFINITY},
+    };
     bool fused = frl_layer_op(layer) == FRL_OP_FUSED;
-    for (size_t i = 0; i < (fused ? frl_layer_member_count(layer) : 1); i++) {
-        const frl_layer *member = fused ? frl_layer_member(layer, i) : layer;
-        bool adds = frl_layer_op(member) == FRL_OP_BINARY;
-        *(adds ? &work->add_min : &work->conv_min) = (float)frl_layer_float(member, FRL_ATTR_MIN);
-        *(adds ? &work->add_max : &work->conv_max) = (float)frl_layer_float(member, FRL_ATTR_MAX);
-        *(adds ? &work->addends[0] : &work->x) = place_of(layer, member, 0);
-        *(adds ? &work->addends[1] : &work->filter) = place_of(layer, member, 1);
-        if (adds)
-            continue;
-        work->bias = place_of(layer, member, 2);
-        work->columns = (size_t)frl_tensor_dims(frl_layer_input(member, 1))[0];
-        work->depth = (size_t)frl_tensor_dims(frl_layer_input(member, 1))[3];
-        work->rows = count / work->columns;
-    }
+    if (!fused)
+        describe(work, layer, layer);
+    for (size_t i = 0; i < frl_layer_member_count(layer); i++)
+        describe(work, layer, frl_layer_member(layer, i));
     frl_workload_set_run(workload, fused ? "conv_add" : "single", run, work);
     return NULL;
 }

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from checkout import ROOT
+import ferrule
+from checkout import DIGITS, ROOT
 from corpus import PHOTOS, model_path, samples
 from environments import python_with, without
 
@@ -28,6 +29,26 @@ def test_streaming_finds_each_word(corpus):
     times = [float(line.split()[0]) for line in lines]
     assert 1 < times[0] < times[1] < 2.3
     assert 3 < times[2] < times[3] < 4.3
+
+
+# Takes Ray's place, and ends the example where the cluster would start.
+STAND_IN = """
+import os, pathlib, sys
+def init(address, **settings):
+    print(os.environ["RAY_USAGE_STATS_ENABLED"], *os.listdir(pathlib.Path.home()))
+    sys.exit()
+"""
+
+
+def test_the_ray_example_keeps_its_own_cluster_from_asking_where_it_is(tmp_path):
+    (tmp_path / "ray.py").write_text(STAND_IN)
+    environment = without("RAY_USAGE_STATS_ENABLED") | {
+        "HOME": str(tmp_path),
+        "PYTHONPATH": f"{tmp_path}:{Path(ferrule.__file__).parents[1]}",
+    }
+    command = [sys.executable, ROOT / "examples/score_folder.py", DIGITS]
+    printed = subprocess.check_output([*command, "photos", "scores"], env=environment)
+    assert printed == b"0 ray_bootstrap_config.yaml\n"
 
 
 def isolation():
