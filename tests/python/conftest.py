@@ -5,6 +5,9 @@ import pytest
 
 from checkout import BUILD
 
+# So that a failure in one of these shows its values.
+pytest.register_assert_rewrite("cli_support", "corpus", "onnx_oracle", "pins", "tosa_oracle")
+
 BACKEND_LISTS = ["ref", "cpu,ref"]
 # The test_*_pitfalls.py files also run on these. One may be a pytest.param, to give it marks.
 PITFALL_LISTS = [

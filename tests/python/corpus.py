@@ -1,4 +1,4 @@
-"""The corpus's models with real inputs for each, and the measure by which floats are compared.
+"""The corpus's models with real inputs for each, and how results are compared.
 
 The corpus is not in the repository: FERRULE_CORPUS names it, and the `corpus` fixture gives it.
 """
@@ -147,3 +147,14 @@ def relative_error(actual: ArrayLike, expected: ArrayLike) -> float:
     got, wanted = got[finite], wanted[finite]
     size = max(float(np.linalg.norm(wanted)), 0.01 * wanted.size**0.5)
     return float(np.linalg.norm(got - wanted)) / size
+
+
+def assert_within(actual: Array, expected: Array, tolerance: float, steps: int, place: str) -> None:
+    """Floats by their relative error, and integers to within `steps`."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), place
+    if expected.dtype.kind == "f":
+        assert relative_error(actual, expected) <= tolerance, place
+    elif steps:
+        assert np.abs(actual.astype(np.int64) - expected).max(initial=0) <= steps, place
+    else:
+        np.testing.assert_array_equal(actual, expected, place)

@@ -1,11 +1,10 @@
 """ONNX Runtime, set up so that its answers can be trusted, and the comparison with it."""
 
-import numpy as np
 import onnx
 import onnxruntime
 
 import ferrule
-from corpus import relative_error
+from corpus import assert_within
 
 
 def _source(model):
@@ -40,17 +39,9 @@ def run(model, inputs, quantised=False):
 
 
 def assert_close(actual, expected, tolerance=1e-4, steps=0):
-    """Floats by their relative error, and integers to within `steps`."""
     assert list(actual) == list(expected)
     for name, wanted in expected.items():
-        got = actual[name]
-        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), name
-        if wanted.dtype.kind == "f":
-            assert relative_error(got, wanted) <= tolerance, name
-        elif steps:
-            assert np.abs(got.astype(np.int64) - wanted).max(initial=0) <= steps, name
-        else:
-            np.testing.assert_array_equal(got, wanted, name)
+        assert_within(actual[name], wanted, tolerance, steps, name)
 
 
 def assert_agrees(model, inputs, backends, quantised=False, **closeness):

@@ -1,12 +1,12 @@
 """The conformance kit: it passes sound backends and catches planted faults."""
 
-import os
 import re
 import shlex
 
 import pytest
 
 from checkout import ROOT
+from pins import assert_pinned
 
 
 def check_planted(cli, name, fault, *flags, status=3):
@@ -28,15 +28,8 @@ def check_rescale(cli, name, fault, *flags, status=3):
     ],
 )
 def test_built_in_backends_pass_and_claim_what_is_pinned(cli, backend, flags):
-    """After changing what a backend claims, run this with FERRULE_UPDATE_PINS=1."""
-    table = (
-        cli("backends", "--check", backend, *flags.split(), timeout=None).stdout.split("\n\n")[0]
-        + "\n"
-    )
-    pinned = ROOT / "tests/check_counts" / f"{backend}.txt"
-    if os.environ.get("FERRULE_UPDATE_PINS"):
-        pinned.write_text(table)
-    assert table == pinned.read_text()
+    printed = cli("backends", "--check", backend, *flags.split(), timeout=None).stdout
+    assert_pinned(ROOT / f"tests/check_counts/{backend}.txt", printed.split("\n\n")[0] + "\n")
 
 
 @pytest.mark.parametrize(

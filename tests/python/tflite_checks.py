@@ -4,7 +4,7 @@ import numpy as np
 
 import ferrule
 import tflite_oracle as oracle
-from corpus import relative_error
+from corpus import assert_within
 
 
 def as_pairs(array):
@@ -13,14 +13,7 @@ def as_pairs(array):
 
 
 def assert_matches(actual, expected, steps=0, tolerance=1e-4, place=""):
-    expected = as_pairs(expected)
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), place
-    if expected.dtype.kind == "f":
-        assert relative_error(actual, expected) <= tolerance, place
-    elif steps:
-        assert np.abs(actual.astype(np.int64) - expected).max(initial=0) <= steps, place
-    else:
-        np.testing.assert_array_equal(actual, expected, place)
+    assert_within(actual, as_pairs(expected), tolerance, steps, place)
 
 
 def run(model, inputs, backends, **options):

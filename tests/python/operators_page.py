@@ -1,7 +1,6 @@
 """Writes docs/operators.md from the readers' tables and the backends' pinned claims."""
 
 import contextlib
-import os
 import re
 from collections import defaultdict
 
@@ -17,7 +16,6 @@ from tflite_cases import Draw
 from tflite_checks import as_pairs
 from tflite_operators import GENERATORS
 
-PAGE = ROOT / "docs/operators.md"
 PREFACE = """\
 # Operators
 
@@ -211,9 +209,6 @@ def layer_section():
     )
 
 
-def test_the_operators_page_is_up_to_date():
+def write_page():
     sections = {"TFLite": tflite_section(), "ONNX": onnx_section(), "Layers": layer_section()}
-    page = PREFACE + "".join(f"\n## {title}\n\n{text}" for title, text in sections.items())
-    if os.environ.get("FERRULE_UPDATE_PINS"):
-        PAGE.write_text(page)
-    assert page == PAGE.read_text(), "run this test with FERRULE_UPDATE_PINS=1"
+    return PREFACE + "".join(f"\n## {title}\n\n{text}" for title, text in sections.items())
