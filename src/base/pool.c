@@ -37,6 +37,7 @@ struct frl_pool {
     atomic_uint job;
     void (*work)(void *argument, size_t thread);
     void *argument;
+    atomic_int callers_core;
     atomic_uint sleepers;
     atomic_bool stopping;
 
@@ -73,6 +74,22 @@ static unsigned await_job(frl_pool *pool, unsigned seen)
     }
 }
 
+/* Unless another core is quite idle, Linux wakes a worker where it last ran or beside the caller,
+ * and may leave it there for seconds. Barring that core for a moment moves it for good. */
+static void leave_callers_core(const frl_pool *pool)
+{
+    const int core = sched_getcpu();
+    cpu_set_t allowed;
+    if (core < 0 || core != atomic_load(&pool->callers_core) ||
+        sched_getaffinity(0, sizeof allowed, &allowed) ||
+        (size_t)CPU_COUNT(&allowed) < pool->threads)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR((size_t)core, &others);
+    if (!sched_setaffinity(0, sizeof others, &others))
+        (void)sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void *serve(void *argument)
 {
     const worker *self = argument;
@@ -80,6 +97,7 @@ static void *serve(void *argument)
     unsigned seen = 0;
     while (!atomic_load(&pool->stopping)) {
         unsigned job = await_job(pool, seen);
+        leave_callers_core(pool);
         while (job & OPEN && !atomic_compare_exchange_weak(&pool->job, &job, job + 1))
             frl_spin_pause();
         seen = job / NEXT_JOB;
@@ -134,6 +152,7 @@ void frl_pool_run(frl_pool *pool, void (*work)(void *argument, size_t thread), v
     }
     pool->work = work;
     pool->argument = argument;
+    atomic_store(&pool->callers_core, sched_getcpu());
     announce(pool, OPEN);
     work(argument, 0);
 

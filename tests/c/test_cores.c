@@ -2,6 +2,7 @@
 #include <ftw.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -13,7 +14,8 @@
 
 enum {
     LONG_SIDE = 128,
-    MOST_RUNS = 20000
+    MOST_RUNS = 20000,
+    VISITS = 20,
 };
 
 static cpu_set_t cores_of(pid_t thread)
@@ -47,6 +49,52 @@ static void the_default_pool_keeps_to_the_callers_affinity(void **state)
 }
 
 /* Without any text, it makes a folder. */
+typedef struct visit {
+    cpu_set_t callers, workers;
+    int workers_core;
+    atomic_bool is_over;
+} visit;
+
+/* The worker notes where it is, and then joins the caller as if the system had put it there. */
+static void join_the_caller(void *argument, size_t thread)
+{
+    visit *seen = argument;
+    if (thread) {
+        seen->workers_core = sched_getcpu();
+        seen->workers = cores_of(0);
+        (void)sched_setaffinity(0, sizeof(cpu_set_t), &seen->callers);
+        (void)sched_setaffinity(0, sizeof(cpu_set_t), &seen->workers);
+        atomic_store(&seen->is_over, true);
+    }
+    for (const time_t start = time(NULL); !atomic_load(&seen->is_over) && time(NULL) < start + 10;)
+        sched_yield();
+}
+
+/* The system may move it back at any moment, so only most visits must find it elsewhere. */
+static void a_worker_leaves_the_callers_core_and_keeps_its_affinity(void **state)
+{
+    int last = 0;
+    const cpu_set_t all = cores_of(0);
+    const cpu_set_t one = only_the_last(all, &last);
+    if (CPU_COUNT(&all) < 2)
+        skip();
+    frl_pool *pool = NULL;
+    assert_ok(frl_pool_create(2, &pool));
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    int kept = 0;
+    int elsewhere = 0;
+    for (int i = 0; i < VISITS; i++) {
+        visit seen = {one};
+        frl_pool_run(pool, join_the_caller, &seen);
+        kept += CPU_EQUAL(&seen.workers, &all);
+        elsewhere += seen.workers_core != last;
+    }
+    assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
+    frl_pool_free(pool);
+    assert_int_equal(kept, VISITS);
+    assert_true(elsewhere > VISITS / 2);
+}
+
 static void put(const char *mount, const char *name, const char *text)
 {
     char path[128];
@@ -155,6 +203,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_default_pool_keeps_to_the_callers_affinity),
+        cmocka_unit_test(a_worker_leaves_the_callers_core_and_keeps_its_affinity),
         cmocka_unit_test(the_least_quota_above_a_process_counts),
         cmocka_unit_test(a_run_keeps_to_the_listed_cores_and_gives_the_caller_back),
         cmocka_unit_test(a_bad_list_of_cores_is_refused),
