@@ -39,6 +39,7 @@ typedef struct frl_cpu_task {
     size_t index;
     char *scratch; /* this thread's own */
     size_t round;
+    bool is_alone; /* one thread runs all the tasks, in order */
     /* A stage of a pipeline is told which lines to make, in place of an index. */
     size_t image;
     frl_cpu_span lines;

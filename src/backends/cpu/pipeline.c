@@ -15,6 +15,9 @@ enum {
     STEP_BYTES = 32 * 1024,
     /* The share of the work that may be done twice, where bands meet, is one in this many. */
     REPEATED_SHARE = 16,
+    /* And this much more for each stage, in multiply-adds: what threads lose by waiting for each
+     * other after a layer, and exchanging lines. */
+    HANDOVER_WORK = 50000,
     /* A member has at most three, and a stage's own comes first. */
     MOST_INPUTS = 3 * FRL_CPU_MOST_PIPED_LAYERS + 1,
 };
@@ -86,6 +89,15 @@ static double line_work(const frl_layer *head)
     return (double)frl_cpu_extent(y, 2, 4) * (double)(depth + 8);
 }
 
+/* Whether every stage but the first could take all of its input at once. */
+static bool are_small(const frl_layer *const *heads, size_t count)
+{
+    for (size_t s = 1; s < count; s++)
+        if (frl_tensor_bytes(frl_layer_input(heads[s], 0)) > STEP_BYTES)
+            return false;
+    return true;
+}
+
 /* Into how many bands an image can be cut before too much is done twice. */
 static size_t most_bands(const frl_layer *const *heads, size_t count)
 {
@@ -99,12 +111,14 @@ static size_t most_bands(const frl_layer *const *heads, size_t count)
         overlap = FRL_MAX(frl_cpu_reach(down, overlap + 1), down.stride) - down.stride;
     }
     const size_t lines = stage_of(heads[count - 1]).down.output;
-    return (size_t)FRL_MIN(1 + all / (REPEATED_SHARE * repeated + 1), (double)lines);
+    const double spare = all / REPEATED_SHARE + (double)count * HANDOVER_WORK;
+    return (size_t)FRL_MIN(1 + spare / (repeated + 1), (double)lines);
 }
 
 bool frl_cpu_pipeline_pays(const frl_cpu *cpu, const frl_layer *const *heads, size_t count)
 {
     const size_t images = frl_cpu_dim(frl_layer_input(heads[0], 0), 0);
+    const bool spares_threads = cpu->threads > 1 && are_small(heads, count);
     double held = 0;
     size_t least_bytes = SIZE_MAX;
     for (size_t s = 0; s < count; s++) {
@@ -112,7 +126,8 @@ bool frl_cpu_pipeline_pays(const frl_cpu *cpu, const frl_layer *const *heads, si
         const frl_tensor *weights = frl_layer_input(heads[s], 1);
         const size_t bytes = images * next.down.input * next.line_bytes;
         const size_t width = frl_cpu_dim(frl_layer_input(heads[s], 0), 2);
-        if (s && (bytes < cpu->threads * LEAST_PIPED_BYTES || width < LEAST_PIPED_WIDTH))
+        if (s && !spares_threads &&
+            (bytes < cpu->threads * LEAST_PIPED_BYTES || width < LEAST_PIPED_WIDTH))
             return false;
         if (s)
             least_bytes = FRL_MIN(least_bytes, next.down.input * next.line_bytes);
@@ -204,10 +219,16 @@ static void run_band(const void *step, const frl_cpu_task *task)
 {
     const pipeline *self = step;
     const size_t bands = frl_cpu_span_count(self->lines);
+    const size_t band = task->index % bands;
+    /* With nobody to share with, the first band is the whole image, and no line is made twice. */
+    if (task->is_alone && band)
+        return;
+    const frl_cpu_span all = {0, self->lines.units};
     flow run = {self, task, task->index / bands};
     memcpy((void *)(run.inputs + 1), (const void *)task->call->inputs,
            self->input_count * sizeof(void *));
-    make_lines(&run, self->stage_count - 1, frl_cpu_span_of(self->lines, task->index % bands));
+    make_lines(&run, self->stage_count - 1,
+               task->is_alone ? all : frl_cpu_span_of(self->lines, band));
 }
 
 /* ---- Making ---------------------------------------------------------------------------------- */

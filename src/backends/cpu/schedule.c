@@ -75,7 +75,9 @@ static frl_error *run_alone(const frl_call *call)
 {
     const frl_cpu_step *step = call->data;
     FRL_TRY(check(call));
-    for (frl_cpu_task task = task_of(call, 0); task.round < rounds_of(step); task.round++)
+    frl_cpu_task task = task_of(call, 0);
+    task.is_alone = true;
+    for (; task.round < rounds_of(step); task.round++)
         for (task.index = 0; task.index < step->tasks; task.index++)
             step->run(step, &task);
     frl_call_finished(call);

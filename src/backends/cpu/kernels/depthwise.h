@@ -189,7 +189,7 @@ INLINE void filter_line(const frl_cpu_depthwise *job, window_shape shape, const 
 
 INLINE void filter_lines(const frl_cpu_depthwise *restrict job, window_shape shape)
 {
-    if (shape.element == FRL_CPU_F32 && shape.taps == SLIDE_SIDE && can_slide(job)) {
+    if (shape.element == FRL_CPU_F32 && can_slide(job)) {
         slide_job(job);
         return;
     }

@@ -102,12 +102,19 @@ INLINE void end_tile(const ending *end, tile_shape tile, result_tile place, cons
     finish_ragged(end, tile.integer, &ragged, panel, parked);
 }
 
+/* Elsewhere it saves too little to be worth a second loop. */
+INLINE bool gains_by_half(tile_shape tile)
+{
+    return HAS_HALVES && tile.rows == MOST_TILE_ROWS && tile.vectors <= 2;
+}
+
 /* Takes some rows through every panel. Rows past the live ones repeat the last. */
 INLINE void run_tiles(gemm_state *state, tile_shape tile, size_t first, size_t live_rows)
 {
     const frl_cpu_gemm *job = state->job;
     const size_t header = tile.integer ? FRL_CPU_PANEL_INTEGER_HEADER : FRL_CPU_PANEL_FLOAT_HEADER;
     const size_t width = tile.vectors * LANES;
+    const tile_shape halved = {tile.integer, tile.rows, tile.vectors, true};
     const char *rows[MOST_TILE_ROWS];
     UNROLL
     for (size_t r = 0; r < tile.rows; r++)
@@ -118,9 +125,12 @@ INLINE void run_tiles(gemm_state *state, tile_shape tile, size_t first, size_t l
         start_tile(panel, tile, &sums);
         if (DOT_DEPTH == 4 && tile.integer && job->row_sums)
             correct_tile(panel, tile, job->row_sums + first, live_rows, &sums);
-        const int32_t *next = multiply_tile(state, tile, rows, panel + header * width, &sums);
-        join_sets(tile, &sums);
         const size_t last_count = FRL_MIN(job->columns - column, width) + LANES - width;
+        const int32_t *line = panel + header * width;
+        const int32_t *next = gains_by_half(tile) && last_count <= LANES / 2
+                                  ? multiply_tile(state, halved, rows, line, &sums)
+                                  : multiply_tile(state, tile, rows, line, &sums);
+        join_sets(tile, &sums);
         const result_tile place = {tile.rows, tile.vectors, first,     1,
                                    column,    live_rows,    last_count};
         end_tile(afresh(&state->end), tile, place, panel, &sums);

@@ -2,6 +2,8 @@
 #ifndef FRL_CPU_KERNELS_MAP_INTEGER_H
 #define FRL_CPU_KERNELS_MAP_INTEGER_H
 
+#include <math.h>
+
 #include "map.h"
 #include "narrow.h"
 
@@ -72,34 +74,91 @@ INLINE double real_scale(const frl_cpu_math *math, size_t index)
     return math->multipliers[index] / (double)(INT64_C(1) << math->shifts[index]);
 }
 
-/* The sum in floats is so near the exact one that both round alike, unless it is near a tie.
- * `scales` are then the operands' whole scales, and `alpha` how far from a tie is safe. */
-INLINE void put_sum(map_place place, const frl_cpu_math *math)
+DEFINE_MAP(add_q8_exactly, put_fixed(place, &math, 2, fixed_sum(place, &math)))
+
+enum {
+    FRACTION_BITS = 16,
+    WHOLE_STEP = 1 << FRACTION_BITS
+};
+
+/* A fixed-point sum as a * scales[0] + b * scales[1] + offset, of unsigned bytes and in units of
+ * 1 / WHOLE_STEP. Its whole part is the unsigned result, unless its fraction is below `doubt`. */
+typedef struct sum_estimate {
+    float scales[2], offset, least, most;
+    int32_t doubt;
+} sum_estimate;
+
+/* Each operand's rescale is out by at most 1, the last by 2^(30 - shift) if it rounds twice, and
+ * each step in floats by 2^-24 of its size. */
+static sum_estimate estimate_of(const frl_cpu_math *math)
 {
     const frl_cpu_range range = math->range;
-    const vf32 sum = clamp_f32(float_sum(place, math), (float)(range.least - range.zero),
-                               (float)(range.most - range.zero));
-    const vi32 whole = round_to_i32(sum);
-    if (__builtin_expect(any_lane(absolute(sum - to_f32(whole)) >= math->alpha), 0))
-        put_fixed(place, math, 2, fixed_sum(place, math));
-    else
-        store_u8(place.y + place.at, whole + range.zero, place.count);
+    const double last = real_scale(math, 2);
+    const double a = real_scale(math, 0) * (1 << math->left_shift) * last;
+    const double b =
+        real_scale(math, 1) * (1 << math->left_shift) * (math->subtract ? -last : last);
+    const double offset = range.zero + range.flip + 0.5 - a * math->a.zero - b * math->b.zero;
+    const double sizes = UINT8_MAX * (3 * fabs(a) + 2 * fabs(b)) + fabs(offset) + 2 * 257;
+    const double error = 2 * last + 0x1p30 / (double)(INT64_C(1) << FRL_MAX(math->shifts[2], 32)) +
+                         sizes * 0x1p-24 + 1.0 / WHOLE_STEP;
+    return (sum_estimate){
+        .scales = {(float)(a * WHOLE_STEP), (float)(b * WHOLE_STEP)},
+        .offset = (float)((offset + error) * WHOLE_STEP),
+        .least = ((float)(range.least + range.flip) + 0.5F) * WHOLE_STEP,
+        .most = ((float)(range.most + range.flip) + 0.5F) * WHOLE_STEP,
+        .doubt = (int32_t)FRL_MIN(2 * error * WHOLE_STEP + 1, WHOLE_STEP),
+    };
 }
 
-DEFINE_MAP(add_q8_checked, put_sum(place, &math))
-
-/* Each operand's rescale is out by at most 1, and the last by 2^(30 - shift) if it rounds twice. */
-static void add_q8_fixed(const frl_cpu_rows *rows, const frl_cpu_math *given)
+INLINE vu32 unsigned_bytes(const char *row, bool repeats, frl_cpu_source source, map_place place)
 {
-    frl_cpu_math math = *given;
-    const double last = real_scale(&math, 2);
-    double error = 2 * last + 0x1p30 / (double)(INT64_C(1) << FRL_MAX(math.shifts[2], 32));
-    for (size_t i = 0; i < 2; i++) {
-        math.scales[i] = (float)(real_scale(&math, i) * (1 << math.left_shift) * last);
-        error += math.scales[i] * UINT8_MAX * 0x1p-22;
+    const vu8 bytes = __builtin_expect(repeats, 0) ? splat_bytes(*(const uint8_t *)row)
+                                                   : load_bytes(row + place.at, place.count);
+    return (vu32)(bytes ^ (uint8_t)source.flip);
+}
+
+INLINE vf32 add_scaled_byte(vf32 sum, vu32 words, int byte, float scale)
+{
+    if (byte == 3)
+        return multiply_add(to_f32((vi32)(words >> 24)), splat_f32(scale), sum);
+    return multiply_add(to_f32((vi32)(words & 255U << 8 * byte)),
+                        splat_f32(scale / (float)(1 << 8 * byte)), sum);
+}
+
+/* Bytes stay in their words, and each of the four places has a turn. */
+INLINE void add_bytes(map_place place, const frl_cpu_math *math, const sum_estimate *estimate)
+{
+    const vu32 a = unsigned_bytes(place.a, place.a_repeats, math->a, place);
+    const vu32 b = unsigned_bytes(place.b, place.b_repeats, math->b, place);
+    vi32 fraction = splat_i32(WHOLE_STEP - 1);
+    vu32 results = {0};
+    UNROLL
+    for (int byte = 0; byte < 4; byte++) {
+        vf32 sum = add_scaled_byte(splat_f32(estimate->offset), b, byte, estimate->scales[1]);
+        sum = add_scaled_byte(sum, a, byte, estimate->scales[0]);
+        const vi32 fixed = truncate_to_i32(clamp_f32(sum, estimate->least, estimate->most));
+        fraction = min_i32(fraction, fixed & (WHOLE_STEP - 1));
+        results |= (byte < 3 ? (vu32)fixed >> (FRACTION_BITS - 8 * byte)
+                             : (vu32)fixed << (24 - FRACTION_BITS)) &
+                   255U << 8 * byte;
     }
-    math.alpha = (float)(0.5 - 0x1p-20 - error);
-    add_q8_checked(rows, &math);
+    if (__builtin_expect(any_lane(fraction < estimate->doubt), 0))
+        add_q8_exactly(&(frl_cpu_rows){1, place.count, place.a + (place.a_repeats ? 0 : place.at),
+                                       place.b + (place.b_repeats ? 0 : place.at),
+                                       place.y + place.at, .a_repeats = place.a_repeats,
+                                       .b_repeats = place.b_repeats},
+                       math);
+    else
+        store_bytes(place.y + place.at, (vu8)results ^ (uint8_t)math->range.flip, place.count);
+}
+
+static void add_q8_fixed(const frl_cpu_rows *rows, const frl_cpu_math *restrict math)
+{
+    const frl_cpu_rows job = *rows;
+    const sum_estimate estimate = estimate_of(math);
+    for (size_t row = 0; row < job.rows; row++)
+        EACH_VECTOR_OF(VECTOR_BYTES, job.columns, at, count,
+                       add_bytes(map_place_of(&job, row, at, count), math, &estimate));
 }
 
 INLINE vf32 steps_of(map_place place, const frl_cpu_math *math)

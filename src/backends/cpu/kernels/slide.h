@@ -8,16 +8,18 @@
 enum {
     SLIDE_SIDE = 3,
     SLIDE_TAPS = SLIDE_SIDE * SLIDE_SIDE,
-    /* Addresses this far apart compete for one set of the first cache. */
-    CACHE_WAY_BYTES = 4096,
+    /* Addresses 4 KiB apart compete for one set of the first cache. That matters less where a
+     * vector is a whole line of it, which the next vector of channels does not come back to. */
+    PATCH_BYTES = VECTOR_BYTES < 64 ? 4096 : 16384,
     SHORTEST_SLIDE = 8,
     LINES_IN_PATCH = 2,
 };
 
 typedef struct slider {
     const char *lines[SLIDE_SIDE];
-    size_t offset, step,
-        end; /* as offsets into a line, which in the leading padding have wrapped */
+    /* As offsets into a line, which in the leading padding have wrapped. */
+    size_t offset, step, end;
+    size_t channels;
     vf32 weights[SLIDE_TAPS];
 } slider;
 
@@ -31,7 +33,9 @@ INLINE const char *input_line(const frl_cpu_depthwise *job, size_t line, size_t 
 
 INLINE bool can_slide(const frl_cpu_depthwise *job)
 {
-    return job->down.kernel == SLIDE_SIDE && job->across.dilation == 1 && !job->result.slopes &&
+    return job->down.kernel == SLIDE_SIDE && job->across.kernel == SLIDE_SIDE &&
+           job->across.stride <= 2 && job->across.dilation == 1 &&
+           (CHEAP_TAILS || job->channels >= LANES) && !job->result.slopes &&
            !job->result.hard_swish;
 }
 
@@ -44,7 +48,8 @@ INLINE void add_column(slider *window, size_t stride, size_t tap, size_t count, 
         UNROLL
         for (size_t y = 0; y < SLIDE_SIDE; y++) {
             const vf32 *weights = window->weights + y * SLIDE_SIDE;
-            const vf32 value = load_f32(window->lines[y] + window->offset, LANES);
+            const vf32 value =
+                in_register(load_f32(window->lines[y] + window->offset, window->channels));
             column = y ? add_product(column, value, weights[tap]) : value * weights[tap];
             UNROLL
             for (size_t i = 1; i < count; i++)
@@ -68,7 +73,7 @@ INLINE void slide(slider *window, size_t stride, const float *start, frl_cpu_res
         if (stride == 2)
             add_column(window, stride, 1, 1, sums);
         add_column(window, stride, 2, open, sums);
-        store_f32(y, clamp_f32(sums[0], result.least, result.most), LANES);
+        store_f32(y, clamp_f32(sums[0], result.least, result.most), window->channels);
         sums[0] = sums[1];
         sums[1] = sums[2];
     }
@@ -86,11 +91,12 @@ INLINE void slide_patch(const frl_cpu_depthwise *restrict job, size_t stride, si
             inputs[i][y] = input_line(job, top + y * job->down.dilation, 0);
     }
     slider window = {.step = job->pixel_stride, .end = job->across.input * job->pixel_stride};
+    window.channels = CHEAP_TAILS ? FRL_MIN(job->channels, LANES) : LANES;
     frl_cpu_result result = job->result;
     char *y = (char *)result.y + (line * job->across.output + pixel) * result.stride;
     const float *filter = job->filter;
     for (size_t first = 0; first < job->channels; first += LANES) {
-        const size_t at = FRL_MIN(first, job->channels - LANES) * sizeof(float);
+        const size_t at = FRL_MIN(first, job->channels - window.channels) * sizeof(float);
         UNROLL
         for (size_t tap = 0; tap < SLIDE_TAPS; tap++)
             window.weights[tap] = load_f32(filter + (FRL_CPU_FILTER_TAPS + tap) * LANES, LANES);
@@ -107,8 +113,8 @@ INLINE void slide_patch(const frl_cpu_depthwise *restrict job, size_t stride, si
 /* A patch is narrow enough to be still in the cache for the next line or vector of channels. */
 INLINE void slide_lines(const frl_cpu_depthwise *restrict job, size_t stride)
 {
-    const size_t run = FRL_MAX((size_t)CACHE_WAY_BYTES >> __builtin_ctzll(job->pixel_stride),
-                               (size_t)SHORTEST_SLIDE);
+    const size_t run =
+        FRL_MAX((size_t)PATCH_BYTES >> __builtin_ctzll(job->pixel_stride), (size_t)SHORTEST_SLIDE);
     for (size_t line = 0; line < job->lines; line += LINES_IN_PATCH)
         for (size_t pixel = 0; pixel < job->across.output; pixel += run)
             slide_patch(job, stride, line, pixel, FRL_MIN(job->across.output - pixel, run));

@@ -15,6 +15,7 @@ enum {
 typedef struct tile_shape {
     bool integer;
     size_t rows, vectors;
+    bool ends_in_half; /* of its last vector */
 } tile_shape;
 
 /* A tile uses one of the two. */

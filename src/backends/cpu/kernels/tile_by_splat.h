@@ -21,6 +21,16 @@ INLINE void multiply_line(tile_shape tile, const char *const *rows, size_t at, c
         UNROLL
         for (size_t v = 0; v < tile.vectors; v++) {
             const size_t i = (set + r) * tile.vectors + v;
+#if HAS_HALVES
+            if (tile.ends_in_half && v + 1 == tile.vectors) {
+                if (tile.integer)
+                    sums->whole[i] = dot_half(sums->whole[i], splat_i32(word), weights[v]);
+                else
+                    sums->real[i] = add_half_product(sums->real[i], (const float *)(rows[r] + at),
+                                                     !v, (vf32)weights[v]);
+                continue;
+            }
+#endif
             if (tile.integer)
                 sums->whole[i] = dot(sums->whole[i], splat_i32(word), weights[v]);
             else

@@ -7,6 +7,9 @@
 #define LANES 16
 #define CHEAP_TAILS 1
 #define HAS_LOOK_UP 1
+#ifndef FRL_CPU_SIMDE
+#define HAS_HALVES 1
+#endif
 #define DOT_DEPTH 4
 #define TILE_VECTORS 4
 #define TILE_ROWS(vectors) ((vectors) == 4 ? 6 : 8)
@@ -192,6 +195,26 @@ INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
     return sum;
 #endif
 }
+
+#if HAS_HALVES
+/* With `is_alone`, nothing else multiplies by the factor, so the instruction itself loads it. */
+INLINE vf32 add_half_product(vf32 sum, const float *factor, bool is_alone, vf32 weights)
+{
+    if (is_alone)
+        __asm__("vfmadd231ps %2%{1to8%}, %t1, %t0" : "+v"(sum) : "v"(weights), "m"(*factor));
+    else
+        __asm__("vfmadd231ps %t2, %t1, %t0"
+                : "+v"(sum)
+                : "v"(weights), "v"(_mm512_set1_ps(*factor)));
+    return sum;
+}
+
+INLINE vi32 dot_half(vi32 sum, vi32 inputs, vi32 weights)
+{
+    __asm__("vpdpbusd %t2, %t1, %t0" : "+v"(sum) : "v"(inputs), "v"(weights));
+    return sum;
+}
+#endif
 
 INLINE vi32 exchange(vi32 value, int distance)
 {

@@ -79,7 +79,16 @@ INLINE vf32 select_f32(vi32 mask, vf32 yes, vf32 no)
 
 INLINE vi32 is_nan(vf32 value)
 {
-    return ((vi32)value & INT32_MAX) > 0x7f800000;
+    return value != value; // NOLINT(misc-redundant-expression)
+}
+
+/* For a value that several products use. GCC would otherwise load it anew for each. */
+INLINE vf32 in_register(vf32 value)
+{
+#if defined(__AVX512F__) && LANES == 16
+    __asm__("" : "+v"(value));
+#endif
+    return value;
 }
 
 INLINE vf32 absolute(vf32 value)

@@ -24,7 +24,8 @@
  *
  * It also says how large a tile its registers hold, and whether a partial vector is as cheap as a
  * whole one (CHEAP_TAILS). One that MULTIPLIES_BY_LANE adds what tile_by_lane.h lists, and gives
- * its own DOT_ORDER and DOT_FLIP. */
+ * its own DOT_ORDER and DOT_FLIP. One that HAS_HALVES adds add_half_product and dot_half, which are
+ * quicker than the whole ones on some processors, and leave anything in the upper half. */
 #ifndef FRL_CPU_VECTOR_TYPES_H
 #define FRL_CPU_VECTOR_TYPES_H
 
@@ -37,6 +38,10 @@
 #define MULTIPLIES_BY_LANE 0
 #define DOT_ORDER FRL_CPU_IN_WORDS
 #define DOT_FLIP 0
+#endif
+
+#ifndef HAS_HALVES
+#define HAS_HALVES 0
 #endif
 
 #define VECTOR_BYTES ((size_t)LANES * 4)
