@@ -132,7 +132,7 @@ exit_status command_compare(const arguments *given)
     bool has_other_side = given->against || given->unoptimised || given->against_options.count;
     if (has_other_side == (given->expected.count > 0))
         return conclude(bad_usage("compare needs either --against BACKENDS or --expected FILE"));
-    if (given->against && strchr(given->against, '/'))
+    if (given->against && strpbrk(given->against, "/."))
         return conclude(bad_usage("--against takes backends; for files, use --expected"));
     return with_model(given, compare);
 }

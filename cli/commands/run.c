@@ -1,5 +1,6 @@
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "batch.h"
 #include "classes.h"
@@ -230,5 +231,10 @@ exit_status command_run(const arguments *given)
 {
     if (given->dump && given->output)
         return conclude(bad_usage("--dump writes the outputs too, so leave -o out"));
+    if (given->threshold.is_given && !given->draw)
+        return conclude(bad_usage("--threshold goes with --draw FILE.png"));
+    const char *extension = given->draw ? strrchr(given->draw, '.') : NULL;
+    if (extension && (!strcasecmp(extension, ".jpg") || !strcasecmp(extension, ".jpeg")))
+        return conclude(bad_usage("--draw writes only PNG, so not '%s'", given->draw));
     return with_model(given, run);
 }

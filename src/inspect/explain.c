@@ -20,6 +20,13 @@ const char *frl_short_name(const frl_layer *layer)
     return plain ? frl_detail_of_layer(layer) : frl_op_name(layer->op);
 }
 
+void frl_print_origins(frl_text *text, frl_origins origins)
+{
+    frl_text_print(text, "%s", frl_one_line(frl_layer_label_of(origins).text).text);
+    if (origins.count > 1)
+        frl_text_print(text, " and %zu more", origins.count - 1);
+}
+
 /* Follows a use back through the runtime's own steps. Returns false if it crosses no border. */
 static bool trace_edge(const frl_use *use, frl_edge *edge)
 {
@@ -81,6 +88,7 @@ static void gather_chapters(frl_report *report)
         if (!next.plan)
             continue;
         report->chapters[report->chapter_count++] = next;
+        report->copied_bytes += next.plan->copied_bytes + next.plan->io_copied_bytes;
         next.stage++;
         next.first_step += next.plan->step_count;
         next.first_tensor += next.plan->graph->tensor_count;

@@ -1,6 +1,6 @@
 /* What the forms of frl_runner_explain share. */
-#ifndef FRL_RUNTIME_EXPLAIN_H
-#define FRL_RUNTIME_EXPLAIN_H
+#ifndef FRL_INSPECT_EXPLAIN_H
+#define FRL_INSPECT_EXPLAIN_H
 
 #include "runtime/counters.h"
 
@@ -17,6 +17,7 @@ typedef struct frl_report {
     frl_text *text;
     const char *times; /* a profile as JSON, or NULL */
     uint64_t counters[FRL_COUNTER_COUNT];
+    size_t copied_bytes; /* in each run */
     size_t chapter_count;
     frl_chapter *chapters;
 } frl_report;
@@ -39,11 +40,10 @@ size_t frl_each_edge(const frl_report *report, frl_edge_fn *visit);
 const char *frl_backend_of_layer(const frl_layer *layer);
 /* Its function's name, or a fused or custom layer's own, or "". */
 const char *frl_detail_of_layer(const frl_layer *layer);
-
-/* Its function's name if it has only that to tell it by, else its operator's; or its first
- * member's.
- */
+/* A unary or binary layer's function, or else the operator; of the first member, if it has any. */
 const char *frl_short_name(const frl_layer *layer);
+/* "layer 3 'name' (Conv) and 2 more" */
+void frl_print_origins(frl_text *text, frl_origins origins);
 
 /* NULL is null. */
 void frl_json_origin(frl_text *text, const char *key, const frl_origin *origin);

@@ -105,7 +105,7 @@ static void put_tensor(frl_text *text, const frl_chapter *chapter, const frl_ten
     frl_json_begin(text, NULL, "\n{");
     frl_json_number(text, "id", chapter->first_tensor + tensor->id);
     frl_json_string(text, "name", tensor->name);
-    frl_json_string(text, "type", frl_type_name(tensor->type));
+    frl_json_string(text, "dtype", frl_type_name(tensor->type));
     frl_json_list(text, "shape", tensor->rank, tensor->dims);
     frl_json_list(text, "strides", tensor->rank, tensor->strides);
     frl_json_number(text, "bytes", frl_tensor_bytes(tensor));
@@ -172,20 +172,16 @@ static void put_blocks(frl_text *text, const frl_chapter *chapter)
 static void put_memory(const frl_report *report)
 {
     frl_text *text = report->text;
-    size_t copied = 0;
     frl_json_begin(text, "memory", "{");
     frl_json_number(text, "arena_bytes", report->counters[FRL_COUNTER_ARENA]);
     frl_json_number(text, "lower_bound_bytes", report->counters[FRL_COUNTER_LOWER_BOUND]);
     frl_json_number(text, "boundary_bytes", report->counters[FRL_COUNTER_BOUNDARY]);
     frl_json_number(text, "weight_bytes", report->counters[FRL_COUNTER_WEIGHTS]);
     frl_json_begin(text, "blocks", "[");
-    for (size_t i = 0; i < report->chapter_count; i++) {
-        const frl_plan *plan = report->chapters[i].plan;
+    for (size_t i = 0; i < report->chapter_count; i++)
         put_blocks(text, &report->chapters[i]);
-        copied += plan->copied_bytes + plan->io_copied_bytes;
-    }
     frl_json_end(text, "]");
-    frl_json_number(text, "copied_bytes", copied);
+    frl_json_number(text, "copied_bytes", report->copied_bytes);
     frl_json_end(text, "}");
 }
 

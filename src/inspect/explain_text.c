@@ -31,13 +31,11 @@ static void print_layer(frl_text *text, const frl_chapter *chapter, const frl_la
         frl_text_print(text, "%5zu", chapter->first_step + task->step);
     else
         frl_text_print(text, "%5s", "-");
-    frl_text_print(text, "  %-8s %-14s %-26s %-7s %-16s", frl_backend_of_layer(layer),
+    frl_text_print(text, "  %-8s %-14s %-26s %-7s %-16s ", frl_backend_of_layer(layer),
                    frl_short_name(layer), frl_kernel_of(layer), frl_type_name(output->type),
                    FRL_SHAPE_OF(output));
     if (layer->origins.count)
-        frl_text_print(text, " %s", frl_one_line(frl_layer_label_of(layer->origins).text).text);
-    if (layer->origins.count > 1)
-        frl_text_print(text, " and %zu more", layer->origins.count - 1);
+        frl_print_origins(text, layer->origins);
     frl_text_print(text, "\n");
     print_members(text, layer);
     print_refusals(text, task->refusals);
@@ -66,13 +64,11 @@ static void print_memory(const frl_report *report)
 {
     frl_text *text = report->text;
     const uint64_t *counters = report->counters;
-    size_t copied = 0;
     frl_text_print(text, "\nmemory\n  arena               %10s  (the most alive at once is %s)\n",
                    frl_size_text(counters[FRL_COUNTER_ARENA]).text,
                    frl_size_text(counters[FRL_COUNTER_LOWER_BOUND]).text);
     for (size_t i = 0; i < report->chapter_count; i++) {
         const frl_plan *plan = report->chapters[i].plan;
-        copied += plan->copied_bytes + plan->io_copied_bytes;
         for (size_t j = 0; j < plan->region_count; j++) {
             const frl_region *region = &plan->regions[j];
             if (region->origin == FRL_REGION_BUFFER)
@@ -85,7 +81,7 @@ static void print_memory(const frl_report *report)
                    frl_size_text(counters[FRL_COUNTER_BOUNDARY]).text);
     frl_text_print(text, "  packed weights      %10s\n",
                    frl_size_text(counters[FRL_COUNTER_WEIGHTS]).text);
-    frl_text_print(text, "  copied in each run  %10s\n", frl_size_text(copied).text);
+    frl_text_print(text, "  copied in each run  %10s\n", frl_size_text(report->copied_bytes).text);
 }
 
 void frl_explain_text(const frl_report *report)

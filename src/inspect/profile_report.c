@@ -53,9 +53,7 @@ static void print_account(frl_text *text, const frl_profile *self, const frl_acc
                    cost->macs ? frl_decimals((double)cost->macs / 1e6, 2).text : "",
                    frl_size_text(cost->bytes).text, percent(cost->ceiling_share).text,
                    isfinite(cost->ceiling_share) ? bound : "");
-    frl_text_print(text, "%s", frl_one_line(frl_layer_label_of(account->origins).text).text);
-    if (account->origins.count > 1)
-        frl_text_print(text, " and %zu more", account->origins.count - 1);
+    frl_print_origins(text, account->origins);
     if (cost->calls > 1)
         frl_text_print(text, ", %zu times", (size_t)cost->calls);
     if (cost->device_ns)

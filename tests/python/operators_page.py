@@ -87,7 +87,7 @@ def layers_of(model, inputs):
     network = ferrule.load(model, ["ref"], threads=1, options={"optimise": 0})
     network.run(inputs)
     plan = network.explain()
-    types = {tensor["id"]: short(tensor["type"]) for tensor in plan["tensors"]}
+    types = {tensor["id"]: short(tensor["dtype"]) for tensor in plan["tensors"]}
     return [
         (layer["op"], set(map(types.get, [*layer["inputs"][:2], layer["outputs"][0]])))
         for layer in plan["layers"]

@@ -71,6 +71,9 @@ def test_version(cli):
         ("run model.onnx -i imagen=x.npy", "'image'"),
         ("run model.onnx -i image=a -i image=b", "twice"),
         ("run model.onnx -i a -i b", "1 input, but 2 files"),
+        ("run model.onnx --threshold 0.2", "goes with --draw"),
+        ("run model.onnx --draw found.JPG", "only PNG"),
+        ("compare model.onnx --against y.npy", "use --expected"),
         ("save model.onnx -o saved --shape 2", "takes no --shape"),
         ("bench model.onnx --seconds -1", "above 0"),
     ],
@@ -217,6 +220,27 @@ def test_the_installed_command_finds_its_library(cli):
     subprocess.run(install, check=True, capture_output=True)
     cli.program = prefix.rename(cli.folder / "moved") / "bin/ferrule"
     assert "ref" in cli("backends").stdout
+
+
+def keys_of(value):
+    if isinstance(value, dict):
+        own = {key: each for key, each in value.items() if key not in ("operators", "counters")}
+        return set(value) | keys_of(list(own.values()))
+    return set().union(*map(keys_of, value)) if isinstance(value, list) else set()
+
+
+def test_the_manual_has_every_key(cli):
+    manual = (ROOT / "docs/cli.md").read_text().split("\n## JSON\n")[1]
+    model = dense_model(cli)
+    reports = [
+        cli.json("run", model),
+        cli.json("info", model),
+        cli.json("bench", model, "--runs", 1),
+        cli.json("save", model, "-o", "saved"),
+        cli.json("backends", "-b", "planted_device", "--plugin", cli.plugin("planted_device")),
+        cli.json("backends", "--check", "ref", "--case", "copy/float32/0"),
+    ]
+    assert keys_of(reports) <= set(re.findall(r"`(\w+)`", manual))
 
 
 def test_the_man_page_has_every_command_and_flag(cli):

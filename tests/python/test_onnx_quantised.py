@@ -89,7 +89,7 @@ def test_static_model_runs_on_integers(static_model):
     net = ferrule.load(model.SerializeToString(), backends=["ref"])
     net.run(feeds)
     plan = net.explain()
-    types = {tensor["id"]: tensor["type"] for tensor in plan["tensors"]}
+    types = {tensor["id"]: tensor["dtype"] for tensor in plan["tensors"]}
     products = [layer for layer in plan["layers"] if layer["op"] in ("conv", "matmul")]
     assert len(products) == 4
     assert all(types[layer["outputs"][0]] in ("int8", "uint8") for layer in products)

@@ -88,7 +88,7 @@ def test_half_precision_converts_only_at_the_borders(corpus, plugins, backend_li
     assert 1e-5 < relative_error(output, run(corpus, model, ["cpu"])[1][0]) < 0.05
 
     plan = net.explain()
-    types = {tensor["id"]: tensor["type"] for tensor in plan["tensors"]}
+    types = {tensor["id"]: tensor["dtype"] for tensor in plan["tensors"]}
     for layer in plan["layers"]:
         if layer["backend"] in ("npu", "ref") and layer["op"] != "cast":
             assert types[layer["outputs"][0]] == "float16"
