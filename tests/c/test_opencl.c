@@ -45,7 +45,8 @@ static void spoil_cache(bool removes)
 
 static int reset(void **state)
 {
-    *driver = (fake_driver){.memory_left = SIZE_MAX, .live_objects = driver->live_objects};
+    *driver = (fake_driver){
+        .memory_left = SIZE_MAX, .largest_buffer = 16384, .live_objects = driver->live_objects};
     warnings[0] = '\0';
     return 0;
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 extern fake_driver fake_opencl;
-fake_driver fake_opencl;
+fake_driver fake_opencl = {.memory_left = SIZE_MAX, .largest_buffer = 128 << 20};
 #pragma GCC visibility pop
 
 typedef struct object {
@@ -97,8 +97,9 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, vo
     case CL_DEVICE_MAX_WORK_GROUP_SIZE:
         return ANSWER(GetDeviceInfo, size_t, 64);
     case CL_DEVICE_LOCAL_MEM_SIZE:
-    case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
         return ANSWER(GetDeviceInfo, cl_ulong, 16384);
+    case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
+        return ANSWER(GetDeviceInfo, cl_ulong, fake_opencl.largest_buffer);
     case CL_DEVICE_MAX_COMPUTE_UNITS:
     case CL_DEVICE_VENDOR_ID:
     case CL_DEVICE_HOST_UNIFIED_MEMORY:

@@ -16,6 +16,7 @@ typedef enum fake_function {
 typedef struct fake_driver {
     size_t failing_call; /* from 1 */
     size_t memory_left;  /* buffers take it when they are first written */
+    size_t largest_buffer;
     bool refuses_to_build;
     bool has_no_platforms;
 

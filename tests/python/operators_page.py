@@ -1,4 +1,4 @@
-"""Writes docs/operators.md from the readers' tables and the backends' pinned claims."""
+"""Writes docs/operators.md from the readers' tables and from what each backend takes."""
 
 import contextlib
 import re
@@ -10,7 +10,7 @@ from onnx import helper
 
 import ferrule
 import onnx_suite
-from checkout import ROOT
+from checkout import BUILD, ROOT
 from tflite_builder import Spec, single
 from tflite_cases import Draw
 from tflite_checks import as_pairs
@@ -21,8 +21,8 @@ PREFACE = """\
 
 Each operator's row has the types of its main input, and the backends that run it when listed alone.
 A star means that the backend takes only some of its test models, and leaves the rest to the next.
-That is worked out from the [layers](layers.md) that those models need, and the
-[last table](#layers). `ferrule explain MODEL -b LIST` has the exact answer for a given model.
+Other attributes and types may fare otherwise: the [last table](#layers) has the types of each
+[layer](layers.md), and `ferrule explain MODEL -b LIST` the exact answer for a given model.
 
 [tflite.md](tflite.md) and [onnx.md](onnx.md) have the rest of what each reader takes. This page is
 generated, by `FERRULE_UPDATE_PINS=1 make test ARGS="-k operators_page"`.
@@ -34,7 +34,6 @@ generated, by `FERRULE_UPDATE_PINS=1 make test ARGS="-k operators_page"`.
 | q8, q16 | int8 or uint8, and int16, with a scale |
 | per-axis | with a scale for each index along an axis |
 """
-FREE = {"copy", "reshape", "bitcast"}
 # The shapes of each one's inputs, and its number of outputs.
 MEDIAPIPE = {
     "Convolution2DTransposeBias": ([[1, 4, 4, 3], [3, 2, 2, 3], [3]], 1),
@@ -82,33 +81,36 @@ def claims():
 CLAIMS = claims()
 
 
-def layers_of(model, inputs):
-    """Each layer's operator, with the types of its first two inputs and its output."""
-    network = ferrule.load(model, ["ref"], threads=1, options={"optimise": 0})
+def run(model, inputs, backend="ref"):
+    """OpenCL's driver is one that compiles and computes nothing, as only refusals matter here."""
+    options = {"optimise": 0, "opencl.library": BUILD / "tests/plugins/fake/opencl.so"}
+    network = ferrule.load(model, [backend], threads=1, options=options)
     network.run(inputs)
-    plan = network.explain()
-    types = {tensor["id"]: short(tensor["dtype"]) for tensor in plan["tensors"]}
-    return [
-        (layer["op"], set(map(types.get, [*layer["inputs"][:2], layer["outputs"][0]])))
-        for layer in plan["layers"]
-        if layer["op"] not in FREE
-    ]
+    return network
+
+
+def takes(backend, model, inputs):
+    try:
+        run(model, inputs, backend)
+    except ferrule.Error as error:
+        if error.code == "unsupported":
+            return False
+        # That driver's zeros have stopped a later stage, so its layers are judged by their kinds.
+        needed = {layer["op"] for layer in run(model, inputs).explain()["layers"]}
+        return all(CLAIMS[backend].get(op) for op in needed)
+    return True
 
 
 def backends_for(models):
-    def takes(claimed, op, types):
-        """Of the types that the kit tries, it takes all, if not in every case."""
-        tried = types & set(CLAIMS["ref"][op])
-        return claimed.get(op) and tried <= {name.rstrip("*") for name in claimed[op]}
-
-    plans, found = [], []
+    sound, found = [], []
     for model in models:
         with contextlib.suppress(ferrule.Error):  # a mode that the reader refuses
-            plans.append(layers_of(*model))
-    for name, claimed in CLAIMS.items():
-        taken = [all(takes(claimed, *layer) for layer in plan) for plan in plans]
+            run(*model)
+            sound.append(model)
+    for name in CLAIMS:
+        taken = [takes(name, *model) for model in sound]
         found += [name + ("" if all(taken) else "*")] if any(taken) else []
-    return ", ".join(found) if plans else "any"
+    return ", ".join(found) if sound else "any"
 
 
 def tflite_models(name):
@@ -172,7 +174,7 @@ def onnx_types(case):
     for name in [*ONNX_FLOATS, *INTEGERS, "bool"] if schema.inputs else []:
         if f"tensor({name})" in allowed.get(main_type(schema), [main_type(schema)]):
             with contextlib.suppress(ferrule.Error), np.errstate(invalid="ignore"):
-                layers_of(*retyped(case, schema, name))
+                run(*retyped(case, schema, name))
                 running.append(short(name))
     text = ", ".join(running).replace(", ".join(ONNX_FLOATS.values()), "float")
     return text.replace(", ".join(map(short, INTEGERS)), "int")
@@ -189,7 +191,7 @@ def onnx_section():
         if name in ("If", "Loop", "Scan"):
             rows.append([name, since, "any", "any"])
         elif name in cases:
-            models = [(case.model.SerializeToString(), case.inputs()) for case in cases[name][:4]]
+            models = [(case.model.SerializeToString(), case.inputs()) for case in cases[name]]
             rows.append([name, since, onnx_types(cases[name][0]), backends_for(models)])
         else:
             others.append(name)
