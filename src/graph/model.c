@@ -98,6 +98,8 @@ static void seal_graph(frl_graph *graph)
     for (size_t i = 0; i < graph->input_count; i++) {
         frl_port *port = graph->inputs[i];
         port->tensor->name = unique_name(graph, &inputs, port->declared.name, "input", i);
+        if (port->tensor->type == FRL_TYPE_UNKNOWN)
+            frl_graph_fail(graph, FRL_ERROR_ARGUMENT, "input '%s' has no type", port->tensor->name);
     }
     for (size_t i = 0; i < graph->output_count; i++) {
         frl_tensor *declared = &graph->outputs[i]->declared;

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from graphs import OPS, Error, Graph, Quantised, library, pointer_to, run_layer
+from graphs import OPS, Error, Graph, Quantised, Tensor, library, pointer_to, run_layer
 
 
 def f(*shape):
@@ -196,3 +196,10 @@ def test_a_layer_cannot_be_ended_twice():
     assert not library().frl_layer_end(layer)
     with pytest.raises(Error, match="a copy layer is ended twice"):
         graph.finish()
+
+
+def test_an_input_needs_a_type():
+    graph = Graph()
+    x = Tensor(library().frl_graph_add_input(graph.handle, b"x", 0, 0, None))
+    with pytest.raises(Error, match="input 'x' has no type"):
+        graph.finish(x)
