@@ -11,12 +11,6 @@
 #include "delegate.h"
 #include "formats/tflite/operators.h"
 
-enum {
-    DEQUANTIZE = 6,
-    RESHAPE = 22,
-    DENSIFY = 124,
-};
-
 typedef struct node_facts {
     int number;
     const host_node *node;
@@ -78,7 +72,7 @@ static const char *obstacle_to(const host_context *context, const host_node *nod
     const host_tensor *shape = node->inputs->count > 1 && node->inputs->values[1] >= 0
                                    ? &context->tensors[node->inputs->values[1]]
                                    : NULL;
-    if (kernel->code == RESHAPE && shape && shape->dims->count != 1 && !shape->data)
+    if (kernel->code == FRL_LITE_RESHAPE && shape && shape->dims->count != 1 && !shape->data)
         return "its shape is not a list";
     return NULL;
 }
@@ -93,7 +87,7 @@ static frl_error *survey_node(survey *graph, int number, node_facts *facts)
     const frl_lite_row *row = frl_lite_row_of(&(frl_lite_operator){kernel->code, custom_name});
     const char *obstacle = obstacle_to(graph->context, node, kernel, row);
     *facts = (node_facts){number, node, row ? row->name : custom_name, obstacle != NULL};
-    facts->unpacks = (kernel->code == DEQUANTIZE || kernel->code == DENSIFY) &&
+    facts->unpacks = (kernel->code == FRL_LITE_DEQUANTIZE || kernel->code == FRL_LITE_DENSIFY) &&
                      node->inputs->count == 1 && node->inputs->values[0] >= 0 &&
                      node->outputs->count == 1;
     if (obstacle)

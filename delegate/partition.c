@@ -107,7 +107,9 @@ static frl_error *lower(const frl_host_partition *partition, const host_context 
     }
     FRL_TRY(decoder->error);
     subgraph.tensors = tensors;
-    FRL_TRY(frl_lite_lower(&(frl_lite_model){1, &subgraph, 1, &(frl_lite_signature){""}}, model));
+    const frl_lite_model records = {1, &subgraph, 1, &(frl_lite_signature){""},
+                                    .fill_limit = UINT64_MAX};
+    FRL_TRY(frl_lite_lower(&records, model));
     return frl_model_seal(model);
 }
 

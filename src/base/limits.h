@@ -11,7 +11,7 @@
  * that is stored. `memory_limit` lowers it. */
 #define FRL_MAX_FOLDED_BYTES ((uint64_t)1 << 30)
 #define FRL_MAX_FOLDED_GROWTH 16
-/* Of a tensor that a file only describes: a variable's zeros, or a sparse one's. */
+/* Of all the values that a file only describes, such as its variables' zeros. */
 #define FRL_MAX_FILLED_BYTES (1 << 28)
 /* Of branches, loops and functions within one another. */
 #define FRL_MAX_NESTING 32

@@ -58,7 +58,7 @@ frl_tensor *frl_make_reduce_over(frl_function function, frl_tensor *x, frl_tenso
 frl_tensor *frl_make_axes_with_first(frl_tensor *axes)
 {
     frl_tensor *moves = cast_like(frl_make_binary_by(FRL_FN_GREATER_EQUAL, axes, 0), axes);
-    return JOIN(LIST(graph_of(axes), 0), as_index(flat(plus(axes, moves))));
+    return JOIN(flat(scalar_like(axes, 0)), flat(plus(axes, moves)));
 }
 
 frl_tensor *frl_make_dense(frl_tensor *x, frl_tensor *weights, frl_tensor *bias)

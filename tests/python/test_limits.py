@@ -75,6 +75,14 @@ def a_tflite_variable(shape):
     return model.build()
 
 
+def many_tflite_variables(shape):
+    model, size = tflite.Model(), 1 << 24
+    for _ in range(shape[0] * shape[1] // size):
+        model.main.tensor(np.float32, [size], isVariable=True)
+    model.main.output(0)
+    return model.build()
+
+
 DECLARATIONS = [
     an_input,
     a_constant_without_its_values,
@@ -84,6 +92,7 @@ DECLARATIONS = [
     a_result_shaped_by_values,
     a_tflite_input,
     a_tflite_variable,
+    many_tflite_variables,
 ]
 
 
@@ -165,6 +174,9 @@ NOT_MODELS = [
     ("PyTorch", zipped("archive/data.pkl")),
     ("Keras", zipped("config.json")),
     ("Keras", b"\x89HDF\r\n\x1a\n" + bytes(88)),
+    ("Arm NN's own", b"\x18\0\0\0ARMN" + bytes(40)),
+    ("MediaPipe task", b"\0\0" + zipped("detector.tflite")),
+    ("Core ML", b"\x08\x04\x12\x04\x0a\x02\x0a\0"),
     ("safetensors", b'\x30\0\0\0\0\0\0\0{"weight":{"dtype":"F32"'),
     *[("PyTorch", pickle.dumps({"weight": [1.0]}, protocol)) for protocol in (2, 4, 5)],
 ]

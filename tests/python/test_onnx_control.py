@@ -53,17 +53,17 @@ def test_a_branch_that_is_not_taken_need_not_fit_the_shapes(backends):
 
 
 @pytest.mark.parametrize(
-    ("limit", "condition"), [(5, None), (None, True), (2, True), (50, True), (1, True)]
+    ("limit", "condition"),
+    [(2, None), (50, None), (None, None), (None, True), (2, True), (50, True), (1, True)],
 )
 def test_loop_stops_by_count_or_condition(backends, limit, condition):
     b = Builder()
     step = b.node("Neg", b.input(floats(-1, -2)))
-    body, counter, going = loop_body(b)
+    body, counter, _ = loop_body(b)
     total = body.node("Add", body.parameter(np.float32, [2]), step)
     grown = body.node("Concat", body.parameter(np.float32, [None]), total, axis=0)
     small = body.node("Less", body.node("ReduceSum", total, keepdims=0), np.float32(10))
-    again = small if condition else body.node("Identity", going)
-    graph = body.graph(again, total, grown, body.node("Mul", counter, counter))
+    graph = body.graph(small, total, grown, body.node("Mul", counter, counter))
     controls = [None if item is None else b.input(item) for item in (limit, condition)]
     results = b.node("Loop", *controls, floats(0, 0), floats(9), body=graph, outputs=3)
     onnx_oracle.assert_agrees(b.model(results), b.feeds, backends)

@@ -267,6 +267,7 @@ def integers(d):
         *(d.node(name, a, b) for name in ("Div", "Mod", "Max", "Less", "BitwiseXor")),
         d.node("Mod", a, b, fmod=1),
         d.node("Range", start, limit, step),
+        d.node("Range", d.either(dtype(-2e9)), dtype(2e9), dtype(1e9), __note="of some tool"),
         d.node("Cast", a, to=element_type(d.pick(np.int8, np.uint16, np.bool_, np.float16))),
     ]
 
@@ -281,9 +282,28 @@ def attention(d):
     return d.node("Attention", *x, mask, *past, is_causal=d.pick(0, 1), outputs=3, **heads)
 
 
+def hidden_attention(d):
+    """The first query of the first sequence sees no key."""
+    d.opset = 24
+    x = [d.data(2, 2, length, 4) for length in (3, 5, 5)]
+    seen = d.random.random((2, 1, 3, 5)) < 0.7
+    seen[0, 0, 0] = False
+    mask = d.pick(seen, np.where(seen, 3 * d.values(2, 1, 3, 5), -np.inf).astype(np.float32))
+    lengths = d.pick([], [None, None, d.input(int64s(*d.ints(2, 3, 5)))])
+    attributes = {"is_causal": d.pick(0, 1), "softcap": d.pick(0.0, 1.5)}
+    return d.node("Attention", *x, d.either(mask), *lengths, **attributes)
+
+
+def unpool(d):
+    x, window = d.data(2, 2, *d.ints(2, 3, 7)), {"kernel_shape": [2, 2], "strides": [2, 2]}
+    padding = d.pick({}, {"auto_pad": "VALID", "pads": [1] * 4})
+    y, indices = d.node("MaxPool", x, outputs=2, **window, **padding)
+    return d.node("MaxUnpool", y, indices, d.node("Shape", x), **window)
+
+
 FAMILIES = [
     conv, conv_transpose, pool, gemm, softmax, reduce, cut_and_join, pad, clip, upsample, resize,
-    normalise, select, suppress, regions, integers, attention,
+    normalise, select, suppress, regions, integers, attention, hidden_attention, unpool,
 ]  # fmt: skip
 
 
@@ -332,9 +352,17 @@ def test_pytorch_s_atan2_keeps_its_origin(backends):
     turned = b.node("Add", angle, pi), b.node("Sub", angle, pi)
     behind = b.node("Where", b.node("GreaterOrEqual", y, zero), *turned)
     whole = b.node("Where", b.node("Less", x, zero), behind, angle)
-    outputs = ferrule.load(b.bytes(whole, angle), backends).run(b.feeds)
+    other = b.node("Where", b.node("Less", x, np.float32(-0.5)), behind, angle)
+    outputs = ferrule.load(b.bytes(whole, angle, other), backends).run(b.feeds)
     np.testing.assert_allclose(outputs[whole], np.arctan2(ys, xs), 1e-6)
-    assert np.isnan(outputs[angle][1, 1])
+    assert np.isnan([outputs[angle][1, 1], outputs[other][1, 1]]).all()
+
+
+def test_a_random_operator_that_is_refused_leaves_a_sound_model(cli):
+    b = Builder()
+    (cli.folder / "model").write_bytes(b.bytes(b.node("RandomNormal", shape=[2], unheard=1)))
+    cli("save", "model", "-o", "saved")
+    assert "the attribute 'unheard' is not implemented" in cli.error("run", "saved")
 
 
 def test_random_numbers_have_their_distributions_and_go_on_until_a_reset(backends):

@@ -72,6 +72,7 @@ def test_changed_bytes_in_any_operator_give_an_error_or_a_result(backends, name)
         ("operators 1", "inputs", [99], "layer 1: it names tensor 99"),
         ("operators 1", "inputs", [5], r"\(LOGISTIC\): tensor 5 't5' is read, but nothing"),
         ("operators 1", "inputs", [], r"\(LOGISTIC\): it has 0 inputs, but needs 1"),
+        ("operators 1", "intermediates", [-1], "layer 1: it names tensor -1"),
         ("operators 2", "opcodeIndex", 9, "layer 2: it names operator code 9"),
     ],
 )

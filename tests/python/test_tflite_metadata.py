@@ -35,7 +35,7 @@ def _build(builder, value):
     return builder.EndObject()
 
 
-def described(shape, about_input, labels=b"red\ngreen\nblue\n"):
+def described(shape, about_input, labels=b"red\ngreen\nblue\n", outside=False):
     """A model that passes float values on, and whose output has labels."""
     builder = flatbuffers.Builder()
     about_output = {6: [{0: "notes.txt", 2: 1}, {0: "labels.txt", 2: 2}]}
@@ -44,8 +44,10 @@ def described(shape, about_input, labels=b"red\ngreen\nblue\n"):
     operand = np.zeros(shape, np.float32)
     model = lite.unpack(lite.single("ABS", [operand], lite.Spec(np.float32))[0])
     model.metadata = [schema.MetadataT(name="TFLITE_METADATA", buffer=len(model.buffers))]
-    model.buffers.append(schema.BufferT(data=np.frombuffer(builder.Output(), np.uint8)))
-    file = io.BytesIO(lite.pack(model))
+    metadata = bytes(builder.Output())
+    inside = schema.BufferT(data=np.frombuffer(metadata, np.uint8))
+    model.buffers.append(schema.BufferT(offset=1000, size=len(metadata)) if outside else inside)
+    file = io.BytesIO(lite.pack(model).ljust(1000, b"\0") + metadata * outside)
     with zipfile.ZipFile(file, "a") as archive:
         archive.writestr("notes.txt", "not these")
         archive.writestr("labels.txt", labels)
@@ -64,7 +66,8 @@ def green(cli):
 def test_labels_and_normalisation_apply_unless_flags_are_given(cli, green):
     (cli.folder / "model").write_bytes(described([1, 1, 1, 3], NORMALISED))
     cli("save", "model", "-o", "saved")
-    for model in "model", "saved":
+    (cli.folder / "large").write_bytes(described([1, 1, 1, 3], NORMALISED, outside=True))
+    for model in "model", "saved", "large":
         values, printed = cli.output(model, "-i", green)
         assert values.ravel().tolist() == [5, 100, 5]
         assert "metadata" in printed

@@ -6,11 +6,11 @@ import pytest
 import ferrule
 import tflite_oracle as oracle
 from cpu_levels import levels
-from tflite_builder import OPERATOR_NAMES, Spec, options, single
-from tflite_cases import Draw
-from tflite_checks import as_pairs, assert_matches
+from tflite_builder import OPERATOR_NAMES, TANH, Model, Scale, Spec, constant, options, single
+from tflite_cases import Draw, dequantised
+from tflite_checks import as_pairs, assert_like_litert, assert_matches
 from tflite_operators import GENERATORS, prepared
-from tflite_recurrent_cases import Lstm, lstm_fields, vector
+from tflite_recurrent_cases import Lstm, lstm_fields, matrix, state, vector
 
 # Tested in test_tflite_control.py and test_tflite_weights.py, as they need more than one operator.
 TESTED_IN_MODELS = "IF WHILE CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE DENSIFY"
@@ -87,6 +87,53 @@ def test_threads_share_an_lstm_at_every_level(kind, batch, units):
             network = ferrule.load(model, ["cpu"], 2 + seed // 2, {"cpu.isa": level})
             for (wanted,) in expected:
                 assert_matches(*network.run(inputs).values(), wanted, place=f"{level}, {seed}")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_lstm_with_twelve_intermediates_follows_the_real_values(backends, seed):
+    """LiteRT's kernel, which rounds each product to 8 bits, is only for this form of cell."""
+    d, unit, norm = Draw("q8", seed), Scale(1 / 128), 2.0**-15
+
+    def gates(make, *arguments):
+        return [None, *(make(d, *arguments) for _ in range(3))]
+
+    projection = matrix(d, 6, 16)
+    operands = [
+        d.value([2, 8], unit),
+        *(*gates(matrix, 16, 8), *gates(matrix, 16, 6), None, None, None),
+        *gates(vector, 16, np.int32, norm / 1024),
+        projection,
+        constant(d.ints(-(2**20), 2**20, 6), Scale(projection.scale.scale * 2.0**-15)),
+        *(state([2, 6], np.int8, unit), state([2, 16], np.int16, Scale(2.0**-15))),
+        *gates(vector, 16, np.int16, norm),
+    ]
+    table, inner = options("LSTM", fusedActivationFunction=TANH), Spec(np.int8, Scale(1 / 64))
+    model, inputs = single("LSTM", operands, Spec(np.int8, unit), table, [inner] * 12)
+    real_model, reals = single("LSTM", list(map(dequantised, operands)), Spec(np.float32), table)
+    network = ferrule.load(model, backends)
+    expected = oracle.run_many(model, [inputs] * 3), oracle.run_many(real_model, [reals] * 3)
+    for (rounded,), (real,) in zip(*expected, strict=True):
+        (y,) = network.run(inputs).values()
+        assert_matches(y, np.int8(np.rint(real / unit.scale)), steps=1)
+        assert_matches(y, rounded, steps=3)
+
+
+def test_a_reduction_over_axes_that_turn_out_to_be_none(backends):
+    model = Model()
+    main, integers = model.main, Spec(np.int32)
+    x, one = main.input(np.float32, [3]), main.constant(np.int32(1))
+    axes = main.op("RANGE", [one, main.op("RANK", [x], integers), one], integers)
+    for listed in axes, main.constant(np.int32([])):
+        main.output(main.op("SUM", [x, listed], Spec(np.float32), options("Reducer")))
+    assert_like_litert(model.build(), [np.float32([1, 2, 4])], backends)
+
+
+def test_a_reshape_whose_second_operand_nothing_writes(backends):
+    model = Model()
+    main = model.main
+    operands = [main.input(np.float32, [2, 3]), main.tensor(np.int32, [])]
+    main.output(main.op("RESHAPE", operands, Spec(np.float32), options("Reshape", newShape=[3, 2])))
+    assert_like_litert(model.build(), [np.arange(6, dtype=np.float32).reshape(2, 3)], backends)
 
 
 def test_every_operator_of_arm_nn_is_tested():

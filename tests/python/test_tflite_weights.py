@@ -6,7 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import ferrule
 import tflite_oracle as oracle
-from tflite_builder import VALID, Model, Scale, Spec, Value, options, pack, single
+from tflite_builder import VALID, Model, Scale, Spec, Value, constant, options, pack, single
 from tflite_checks import assert_like_litert, assert_matches, run
 from tflite_samples import INDEX_LISTS, mostly_zeros, product_model, sparse_constant
 
@@ -96,3 +96,30 @@ def test_a_buffer_after_the_flatbuffer(backends):
     assert_matches(run(data, [x], backends)[0], x @ weights.T)
     with pytest.raises(ferrule.Error, match="truncated"):
         ferrule.load(data[:-1])
+
+
+@pytest.mark.parametrize("name", ["FULLY_CONNECTED", "CONV_2D", "EMBEDDING_LOOKUP"])
+def test_hybrid_weights_that_are_marked_unsigned_are_signed(backends, name):
+    rng = np.random.default_rng(6)
+    stored = rng.integers(-127, 128, (5, 64), np.int8).view(np.uint8)
+    x, bias = rng.uniform(-1, 1, (2, 64)).astype(np.float32), constant(np.zeros(5, np.float32))
+    operands, table = [x, constant(stored, Scale(0.01)), bias], options("FullyConnected")
+    if name == "CONV_2D":
+        operands = [x[None, None], constant(stored[:, None, None], Scale(0.01)), bias]
+        table = options("Conv2D", strideW=1, strideH=1)
+    if name == "EMBEDDING_LOOKUP":
+        operands, table = [np.int32([4, 1]), operands[1]], None
+    model, inputs = single(name, operands, FLOAT, table)
+    assert_like_litert(model, inputs, backends, oracle.OPTIMISED, tolerance=0.02)
+
+
+def test_signatures_share_what_is_unpacked():
+    """Unpacked for each signature, these weights would pass the limit on what a file may fill."""
+    model, stored = Model(), np.random.default_rng(7).integers(-8, 8, (1 << 12, 1 << 8))
+    main = model.main
+    operands = [main.input(np.int32, [1]), main.constant(stored, Scale(0.5), "INT4")]
+    main.output(main.op("EMBEDDING_LOOKUP", operands, FLOAT))
+    for index in range(300):
+        model.signature(str(index), main, {}, {})
+    (y,) = run(model.build(), [np.int32([9])], ["ref"], signature="299")
+    assert_matches(y, np.float32(stored[9:10] / 2))

@@ -183,9 +183,11 @@ def strided_slice(name, d):
 
 @cases("STRIDED_SLICE", "f32")
 def strided_slice_by_offset(name, d):
+    """LiteRT would read past the end of an axis, so these stay within."""
     x = d.value([6, 7])
-    bounds = [d.ints(0, 2, 2), d.ints(1, 4, 2), d.ints(1, 2, 2)]
-    return Case([x, *slice_bounds(d, bounds)], d.like(x), options("StridedSlice", offset=True))
+    bounds = [[d.pick(2, -4), d.pick(-3, -5)], [d.int(1, 4), 3], d.ints(1, 2, 2)]
+    table = options("StridedSlice", offset=True, beginMask=d.int(0, 3))
+    return Case([x, *slice_bounds(d, bounds)], d.like(x), table)
 
 
 @cases("REVERSE_V2", PLAIN)

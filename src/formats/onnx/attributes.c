@@ -31,8 +31,10 @@ bool frl_onnx_read_attributes(onnx_node *node)
         frl_proto reference = frl_proto_get(message, ONNX_ATTRIBUTE_REFERENCE);
         if (reference.size)
             message = dereference(node->scope, reference);
+        /* The format keeps names that start with two underscores for tools' own notes. */
+        bool is_note = name.size >= 2 && !memcmp(name.bytes, "__", 2);
         if (message.bytes)
-            node->attributes[node->attribute_count++] = (onnx_attribute){name, message, false};
+            node->attributes[node->attribute_count++] = (onnx_attribute){name, message, is_note};
     }
     return true;
 }

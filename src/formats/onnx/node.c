@@ -259,6 +259,7 @@ void frl_onnx_lower_node(onnx_scope *scope, frl_proto message, size_t index)
 
     const frl_layer *last = node.graph->last;
     size_t nodes_before = scope->reader->node_count;
+    size_t states_before = node.graph->state_count;
     if (!frl_graph_failed(node.graph)) {
         if (row)
             lower_by_row(&node, row);
@@ -267,8 +268,10 @@ void frl_onnx_lower_node(onnx_scope *scope, frl_proto message, size_t index)
         else
             lower_as_custom(&node, NULL);
     }
-    /* The nodes of a body may have made layers out here that others will use. */
-    recover(&node, scope->reader->node_count == nodes_before ? last : node.graph->last);
+    /* Its layers must stay if a state uses them, or if the nodes of a body made some out here. */
+    bool are_needed =
+        scope->reader->node_count != nodes_before || node.graph->state_count != states_before;
+    recover(&node, are_needed ? node.graph->last : last);
     for (size_t i = 0; i < node.output_count && !frl_graph_failed(node.graph); i++) {
         if (frl_onnx_wants(&node, i))
             frl_onnx_define(scope, node.output_names[i], node.outputs[i]);

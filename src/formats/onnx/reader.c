@@ -125,9 +125,13 @@ frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size)
     if (reader.fault.overruns)
         return frl_error_create(FRL_ERROR_MODEL,
                                 "the file is truncated: it ends at byte %zu, within a field", size);
-    if (!reader.fault.at && (!graph.bytes || !frl_proto_count(message, ONNX_MODEL_OPSET)))
-        return frl_error_create(FRL_ERROR_MODEL, "the file is truncated: it ends with no %s",
-                                graph.bytes ? "operator set" : "graph");
+    if (!reader.fault.at && !graph.bytes)
+        return frl_error_create(FRL_ERROR_MODEL,
+                                "there is no ONNX graph in it: it is truncated, or in a format "
+                                "that starts alike, as Core ML does");
+    if (!reader.fault.at && !frl_proto_count(message, ONNX_MODEL_OPSET))
+        return frl_error_create(FRL_ERROR_MODEL,
+                                "the file is truncated: it ends with no operator set");
     if (!reader.fault.at)
         read_model(&reader, message, graph);
     frl_arena_free(&reader.scratch);

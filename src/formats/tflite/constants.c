@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/limits.h"
 #include "formats/algebra.h"
 #include "formats/stored.h"
 #include "formats/tflite/scope.h"
@@ -11,20 +10,22 @@ enum {
     MOST_LEVELS = 2 * FRL_MAX_RANK,
 };
 
-static uint8_t *allocate_filled(frl_graph *graph, const frl_lite_tensor *tensor)
+/* Counts a tensor whose values have to be made. Tensors may share their buffers, so a small file
+ * could otherwise ask for any amount. */
+static bool may_fill(frl_lite_context *context, frl_graph *graph, const frl_lite_tensor *tensor)
 {
     size_t bytes = frl_tensor_bytes(&tensor->declared);
-    if (bytes <= FRL_MAX_FILLED_BYTES)
-        return frl_graph_allocate(graph, bytes, 1);
-    frl_graph_fail(graph, FRL_ERROR_LIMIT, "tensor '%s' has %zu bytes to fill, and the limit is %d",
-                   tensor->declared.name, bytes, FRL_MAX_FILLED_BYTES);
-    return NULL;
+    context->shared->filled_bytes += bytes;
+    return context->shared->filled_bytes <= context->records->fill_limit ||
+           frl_graph_fail(graph, FRL_ERROR_LIMIT,
+                          "tensor '%s' has %zu bytes to fill, and the limit for all is %" PRIu64,
+                          tensor->declared.name, bytes, context->records->fill_limit);
 }
 
 static const uint8_t *zero_points(frl_graph *graph, const frl_lite_tensor *tensor)
 {
     const frl_tensor *declared = &tensor->declared;
-    uint8_t *data = allocate_filled(graph, tensor);
+    uint8_t *data = frl_graph_allocate(graph, frl_tensor_bytes(declared), 1);
     int32_t zero = frl_tensor_zero_point(declared, 0);
     for (size_t i = 0, count = frl_tensor_count(declared); data && zero && i < count; i++)
         frl_store_int(data, declared->type, i, zero);
@@ -119,7 +120,7 @@ static const uint8_t *densify(frl_graph *graph, const frl_lite_tensor *tensor,
         .values = values,
         .value_count = count,
         .width = frl_type_size(tensor->declared.type),
-        .dense = allocate_filled(graph, tensor),
+        .dense = frl_graph_allocate(graph, frl_tensor_bytes(&tensor->declared), 1),
     };
     if (!walk.dense || !elements)
         return walk.dense;
@@ -157,10 +158,34 @@ static const uint8_t *values_of(frl_graph *graph, const frl_lite_tensor *tensor)
     return values && tensor->sparsity ? densify(graph, tensor, values, count) : values;
 }
 
-static frl_tensor *stored_constant(frl_graph *graph, const frl_lite_tensor *tensor)
+/* Several signatures may use the same packed weights, which are unpacked only once. */
+static const uint8_t *shared_values_of(frl_lite_context *context, frl_graph *graph,
+                                       const frl_lite_tensor *tensor)
 {
     const frl_tensor *declared = &tensor->declared;
-    const uint8_t *values = values_of(graph, tensor);
+    if (!tensor->data || tensor->sparsity || declared->type == FRL_BOOL)
+        return may_fill(context, graph, tensor) ? values_of(graph, tensor) : NULL;
+    if (!tensor->packed_bits)
+        return values_of(graph, tensor);
+
+    const uintptr_t key[] = {(uintptr_t)tensor->data, frl_tensor_count(declared), declared->type,
+                             (uintptr_t)tensor->packed_bits};
+    frl_name_map *unpacked = &context->shared->unpacked;
+    const uint8_t *values = frl_name_map_get(unpacked, (const char *)key, sizeof key);
+    if (values || !may_fill(context, graph, tensor))
+        return values;
+    values = values_of(graph, tensor);
+    const char *lasting_key = frl_graph_copy_bytes(graph, key, sizeof key);
+    if (lasting_key && !frl_name_map_put(unpacked, lasting_key, sizeof key, (void *)values))
+        frl_graph_fail_with(graph, frl_out_of_memory());
+    return values;
+}
+
+static frl_tensor *stored_constant(frl_lite_context *context, frl_graph *graph,
+                                   const frl_lite_tensor *tensor)
+{
+    const frl_tensor *declared = &tensor->declared;
+    const uint8_t *values = shared_values_of(context, graph, tensor);
     if (!values)
         return NULL;
     frl_tensor *constant =
@@ -171,14 +196,16 @@ static frl_tensor *stored_constant(frl_graph *graph, const frl_lite_tensor *tens
     return constant;
 }
 
-static frl_tensor *block_column(frl_graph *graph, const frl_lite_tensor *tensor)
+static frl_tensor *block_column(frl_lite_context *context, frl_graph *graph,
+                                const frl_lite_tensor *tensor)
 {
-    frl_tensor *values = frl_make_cast(stored_constant(graph, tensor), FRL_FLOAT32);
+    frl_tensor *values = frl_make_cast(stored_constant(context, graph, tensor), FRL_FLOAT32);
     return frl_make_reshape(values, FRL_INTS(-1, 1));
 }
 
 /* No layer takes a scale for each block, so these weights become float32. */
-static frl_tensor *dequantise_blocks(frl_tensor *stored, const frl_lite_tensor *tensor)
+static frl_tensor *dequantise_blocks(frl_lite_context *context, frl_tensor *stored,
+                                     const frl_lite_tensor *tensor)
 {
     frl_graph *graph = stored->graph;
     const frl_tensor *declared = &tensor->declared;
@@ -191,18 +218,19 @@ static frl_tensor *dequantise_blocks(frl_tensor *stored, const frl_lite_tensor *
     frl_tensor *blocks = frl_make_cast(stored, FRL_FLOAT32);
     blocks = frl_make_reshape(blocks, FRL_INTS(-1, tensor->block_size));
     if (zeros)
-        blocks = minus(blocks, block_column(graph, zeros));
-    blocks = product(blocks, block_column(graph, tensor->block_scales));
+        blocks = minus(blocks, block_column(context, graph, zeros));
+    blocks = product(blocks, block_column(context, graph, tensor->block_scales));
     return frl_make_reshape(blocks, (size_t)declared->rank, declared->dims);
 }
 
-frl_tensor *frl_lite_constant(frl_graph *graph, const frl_lite_tensor *tensor)
+frl_tensor *frl_lite_constant(frl_lite_context *context, frl_graph *graph,
+                              const frl_lite_tensor *tensor)
 {
     if (tensor->foreign) {
         int64_t size = (int64_t)tensor->data_size;
         const void *bytes = size ? (const void *)tensor->data : "";
         return frl_graph_borrow_constant(graph, FRL_UINT8, 1, &size, bytes);
     }
-    frl_tensor *stored = stored_constant(graph, tensor);
-    return stored && tensor->block_scales ? dequantise_blocks(stored, tensor) : stored;
+    frl_tensor *stored = stored_constant(context, graph, tensor);
+    return stored && tensor->block_scales ? dequantise_blocks(context, stored, tensor) : stored;
 }

@@ -2,7 +2,7 @@
  * zip archive that is appended to the model. */
 #include "formats/tflite/metadata.h"
 
-#include "formats/flatbuffer.h"
+#include "formats/tflite/decode.h"
 
 /* The schemas' field numbers and values. */
 enum {
@@ -11,6 +11,7 @@ enum {
     ENTRY_NAME = 0,
     ENTRY_BUFFER = 1,
     BUFFER_DATA = 0,
+    BUFFER_OFFSET = 1,
 
     METADATA_SUBGRAPHS = 3,
     SUBGRAPH_INPUTS = 2,
@@ -167,9 +168,10 @@ static frl_flatbuffer find_metadata(span file)
             continue;
         frl_flat_table buffer = frl_flat_table_at(frl_flat_list(root, MODEL_BUFFERS, 4),
                                                   frl_flat_unsigned(entry, ENTRY_BUFFER, 4));
-        frl_flat_vector data = frl_flat_list(buffer, BUFFER_DATA, 1);
-        if (frl_flat_is(data.bytes, data.count, "M001"))
-            return (frl_flatbuffer){.bytes = data.bytes, .size = data.count};
+        frl_flatbuffer inner = {0};
+        inner.bytes = frl_lite_decode_bytes(buffer, BUFFER_DATA, BUFFER_OFFSET, &inner.size);
+        if (frl_flat_is(inner.bytes, inner.size, "M001"))
+            return inner;
     }
     return (frl_flatbuffer){0};
 }

@@ -69,7 +69,6 @@ frl_tensor *frl_lite_fail(frl_lite_call *call, const char *format, ...) FRL_PRIN
 /* The records of operands, which must be there. */
 const frl_lite_tensor *frl_lite_input(const frl_lite_call *call, size_t index);
 const frl_lite_tensor *frl_lite_output(const frl_lite_call *call, size_t index);
-/* NULL if the operator has no such intermediate tensor. */
 const frl_lite_tensor *frl_lite_intermediate(const frl_lite_call *call, size_t index);
 /* Gives its next value to an input, which must be a variable tensor (variables.c). */
 void frl_lite_update(frl_lite_call *call, size_t index, frl_tensor *next);

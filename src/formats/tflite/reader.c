@@ -132,7 +132,7 @@ static frl_error *decode_operator(frl_lite_decoder *decoder, frl_flat_table tabl
                             &record->inputs));
     FRL_TRY(decode_operands(decoder, frl_flat_list(table, OPERATOR_OUTPUTS, 4), 0, subgraph,
                             &record->outputs));
-    return decode_operands(decoder, frl_flat_list(table, OPERATOR_INTERMEDIATES, 4), -1, subgraph,
+    return decode_operands(decoder, frl_flat_list(table, OPERATOR_INTERMEDIATES, 4), 0, subgraph,
                            &record->intermediates);
 }
 
@@ -244,7 +244,8 @@ frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size)
         .lasting = &model->builder.arena,
         .budget = (uint64_t)size * RECORD_BYTES_PER_FILE_BYTE,
     };
-    frl_lite_model records = {0};
+    frl_lite_model records = {.fill_limit =
+                                  FRL_MAX_FILLED_BYTES + (uint64_t)size * FRL_MAX_FOLDED_GROWTH};
     frl_error *error = decode_model(&decoder, &records);
     error = first_of(frl_flat_check(&decoder.file), first_of(decoder.error, error));
     if (!error)

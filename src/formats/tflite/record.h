@@ -105,8 +105,12 @@ typedef struct frl_lite_options {
 #define FRL_LITE_DEFAULT_OPTIONS \
     ((frl_lite_options){.dilations = {1, 1, 1}, .subgraphs = {-1, -1}, .container = "", .name = ""})
 
+/* The operators' codes that are named outside their table. */
 enum {
-    FRL_LITE_CUSTOM = 32
+    FRL_LITE_DEQUANTIZE = 6,
+    FRL_LITE_RESHAPE = 22,
+    FRL_LITE_CUSTOM = 32,
+    FRL_LITE_DENSIFY = 124,
 };
 
 /* Operands are indices of the subgraph's tensors, which the decoder has checked. */
@@ -145,6 +149,7 @@ typedef struct frl_lite_model {
     const frl_lite_subgraph *subgraphs;
     size_t signature_count;
     const frl_lite_signature *signatures;
+    uint64_t fill_limit; /* of the bytes of all the values that are unpacked, or only described */
 } frl_lite_model;
 
 /* Adds the signatures to `model`. An error may be returned, or left in the model's builder. */

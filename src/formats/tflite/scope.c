@@ -39,14 +39,14 @@ const frl_lite_tensor *frl_lite_output(const frl_lite_call *call, size_t index)
 
 const frl_lite_tensor *frl_lite_intermediate(const frl_lite_call *call, size_t index)
 {
-    const frl_lite_ints list = call->record->intermediates;
-    return index < list.count ? &call->scope->subgraph->tensors[list.values[index]] : NULL;
+    return &call->scope->subgraph->tensors[call->record->intermediates.values[index]];
 }
 
 void *frl_lite_scratch(frl_lite_context *context, size_t count, size_t size)
 {
-    if (!frl_checked_sub(*context->budget, count, context->budget)) {
-        *context->budget = 0;
+    uint64_t *budget = &context->shared->budget;
+    if (!frl_checked_sub(*budget, count, budget)) {
+        *budget = 0;
         frl_graph_fail(context->root, FRL_ERROR_LIMIT, "its subgraphs call one another too often");
         return NULL;
     }
@@ -79,7 +79,7 @@ static frl_lite_value value_of(frl_lite_scope *scope, int64_t index)
     if (value->tensor || value->variable)
         return *value;
     if (tensor->data || tensor->sparsity || tensor->foreign || !frl_tensor_count(&tensor->declared))
-        value->tensor = frl_lite_constant(scope->graph, tensor);
+        value->tensor = frl_lite_constant(scope->context, scope->graph, tensor);
     else
         frl_graph_fail(scope->graph, FRL_ERROR_MODEL,
                        "tensor %" PRId64 " '%s' is read, but nothing has written it", index,
@@ -97,6 +97,16 @@ static void store_value(frl_lite_scope *scope, int64_t index, frl_tensor *value)
     scope->values[index].tensor = value;
     if (value && value->producer && !*frl_tensor_name(value))
         frl_tensor_set_name(value, tensor->declared.name);
+}
+
+/* Old converters gave RESHAPE a second operand that nothing writes, in place of none. */
+static bool is_omitted(const frl_lite_scope *scope, const frl_lite_operator *record, size_t input)
+{
+    int64_t index = record->inputs.values[input];
+    if (index < 0 || record->code != FRL_LITE_RESHAPE || input != 1)
+        return index < 0;
+    const frl_lite_tensor *shape = &scope->subgraph->tensors[index];
+    return shape->declared.rank != 1 && !shape->data && !scope->values[index].tensor;
 }
 
 static void lower_operator(frl_lite_scope *scope, size_t index)
@@ -127,7 +137,7 @@ static void lower_operator(frl_lite_scope *scope, size_t index)
     if (!call.in || !call.results)
         return;
     for (size_t i = 0; i < call.input_count; i++)
-        if (record->inputs.values[i] >= 0)
+        if (!is_omitted(scope, record, i))
             call.in[i] = value_of(scope, record->inputs.values[i]).tensor;
     if (!frl_graph_failed(call.graph))
         frl_lite_dispatch(&call, name);
@@ -220,13 +230,16 @@ static uint64_t size_of_model(const frl_lite_model *records)
 
 frl_error *frl_lite_lower(const frl_lite_model *records, frl_model *model)
 {
-    uint64_t budget = size_of_model(records) * USES_OF_EACH_SUBGRAPH;
+    frl_lite_shared shared = {
+        .budget = size_of_model(records) * USES_OF_EACH_SUBGRAPH,
+        .unpacked.arena = &model->builder.arena,
+    };
     for (size_t i = 0; i < records->signature_count && !model->builder.error; i++) {
         frl_lite_context context = {
             .records = records,
             .root = frl_model_add_graph(model, records->signatures[i].name),
             .scratch = {.allocator = &model->allocator},
-            .budget = &budget,
+            .shared = &shared,
         };
         context.variables_by_key.arena = &context.scratch;
         if (context.root)

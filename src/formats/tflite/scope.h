@@ -24,11 +24,18 @@ typedef struct frl_lite_values {
     frl_lite_value *items;
 } frl_lite_values;
 
+/* What the signatures of a model have in common. */
+typedef struct frl_lite_shared {
+    uint64_t budget; /* of tensors and operators, since subgraphs are lowered once for each use */
+    uint64_t filled_bytes;
+    frl_name_map unpacked; /* constants.c's */
+} frl_lite_shared;
+
 typedef struct frl_lite_context {
     const frl_lite_model *records;
     frl_graph *root;
     frl_arena scratch;
-    uint64_t *budget; /* of tensors and operators, since subgraphs are lowered once for each use */
+    frl_lite_shared *shared;
     int depth;
 
     frl_name_map variables_by_key;
@@ -65,7 +72,8 @@ int frl_lite_open_shape(const frl_lite_tensor *tensor, int64_t *dims);
 /* ---- constants.c ---- */
 
 /* The tensor's values, unpacked. A tensor that has none is filled with its zero point. */
-frl_tensor *frl_lite_constant(frl_graph *graph, const frl_lite_tensor *tensor);
+frl_tensor *frl_lite_constant(frl_lite_context *context, frl_graph *graph,
+                              const frl_lite_tensor *tensor);
 
 /* ---- variables.c ---- */
 

@@ -56,7 +56,7 @@ static bool survey(frl_lite_context *context, const frl_lite_subgraph *subgraph)
         frl_lite_variable *variable =
             tensor->is_variable ? frl_lite_tensor_variable(context, tensor) : NULL;
         if (variable)
-            start_state(context, variable, frl_lite_constant(context->root, tensor));
+            start_state(context, variable, frl_lite_constant(context, context->root, tensor));
         found |= tensor->is_variable || tensor->is_resource;
     }
     context->depth++;
@@ -149,7 +149,7 @@ static void initialise(frl_lite_call *call, frl_lite_variable *variable)
         start_state(context, variable, first);
     } else {
         frl_lite_tensor blank = {.declared = frl_lite_input(call, 1)->declared};
-        start_state(context, variable, frl_lite_constant(call->graph, &blank));
+        start_state(context, variable, frl_lite_constant(context, call->graph, &blank));
         variable->value = frl_make_select(has_run(context), variable->state, first);
     }
 }

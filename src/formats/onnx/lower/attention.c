@@ -5,6 +5,17 @@
 #include "formats/onnx/lower/heads.h"
 #include "formats/onnx/operators.h"
 
+/* Attention's inputs. */
+enum {
+    QUERIES,
+    KEYS,
+    VALUES,
+    MASK,
+    PAST_KEYS,
+    PAST_VALUES,
+    LENGTHS,
+};
+
 /* An input has its heads on an axis of their own, as [B, H, S, D], or side by side, as [B, S, H*D].
  * Both are cases of [B, outer, S, inner, D], where outer * inner is H. This gives the two. */
 static frl_tensor *outer_heads(frl_tensor *x)
@@ -63,23 +74,27 @@ static frl_tensor *hide(frl_tensor *bias, const frl_tensor *scores, frl_tensor *
 /* What the masks add to the scores, or NULL if there are none. */
 static frl_tensor *mask_bias(onnx_node *node, frl_tensor *scores)
 {
+    frl_tensor *queries = dimension(scores, 2);
     frl_tensor *keys = dimension(scores, 3);
-    frl_tensor *bias = node->inputs[3];
+    frl_tensor *bias = node->inputs[MASK];
     if (bias && bias->type == FRL_BOOL)
         bias = hide(NULL, scores, frl_make_unary(FRL_FN_NOT, bias));
-    if (bias)
-        bias = frl_make_fit(cast_like(bias, scores), -1, keys, -INFINITY);
-    if (frl_onnx_int(node, "is_causal", 0)) {
-        frl_tensor *latest = unsqueeze(iota(dimension(scores, 2)), 1);
-        if (node->inputs[4])
-            latest = plus(latest, dimension(node->inputs[4], 2));
-        bias = hide(bias, scores, frl_make_binary(FRL_FN_GREATER, iota(keys), latest));
-    }
-    if (node->inputs[6]) {
-        frl_tensor *lengths = frl_make_reshape(node->inputs[6], FRL_INTS(-1, 1, 1, 1));
+    bias = cast_like(bias, scores);
+    if (bias && node->opset >= 24)
+        bias = frl_make_fit(bias, -1, keys, -INFINITY);
+    frl_tensor *lengths = frl_make_reshape(node->inputs[LENGTHS], FRL_INTS(-1, 1, 1, 1));
+    if (lengths)
         bias = hide(bias, scores, frl_make_binary(FRL_FN_GREATER_EQUAL, iota(keys), lengths));
-    }
-    return bias;
+    if (!frl_onnx_int(node, "is_causal", 0))
+        return bias;
+
+    /* The queries follow the past, or else end where each sequence's keys do. */
+    frl_tensor *latest = unsqueeze(iota(queries), 1);
+    if (node->inputs[PAST_KEYS])
+        latest = plus(latest, dimension(node->inputs[PAST_KEYS], 2));
+    else if (lengths)
+        latest = plus(latest, minus(lengths, queries));
+    return hide(bias, scores, frl_make_binary(FRL_FN_GREATER, iota(keys), latest));
 }
 
 frl_tensor *frl_onnx_usual_scale(frl_tensor *queries)
@@ -88,32 +103,54 @@ frl_tensor *frl_onnx_usual_scale(frl_tensor *queries)
                           frl_make_cast(as_scalar(dimension(queries, 3)), FRL_FLOAT64));
 }
 
+/* Which scores the fourth output gives. */
+enum {
+    SHOWS_PRODUCTS,
+    SHOWS_MASKED,
+    SHOWS_CAPPED,
+    SHOWS_WEIGHTS,
+};
+
+static frl_tensor *capped(frl_tensor *scores, float cap)
+{
+    if (!(cap > 0))
+        return scores;
+    return scaled(frl_make_unary(FRL_FN_TANH, frl_make_binary_by(FRL_FN_DIV, scores, cap)), cap);
+}
+
+/* The cap comes before the masks, unless the node shows its scores as masked and then capped. */
+static frl_tensor *cap_and_mask(onnx_node *node, frl_tensor *scores, int64_t shown)
+{
+    float cap = frl_onnx_float(node, "softcap", 0);
+    frl_tensor *bias = mask_bias(node, scores);
+    if (shown == SHOWS_MASKED)
+        node->outputs[3] = plus_any(scores, bias);
+    if (shown != SHOWS_CAPPED)
+        return plus_any(capped(scores, cap), bias);
+    scores = node->outputs[3] = capped(plus_any(scores, bias), cap);
+    return bias ? masked(scores, frl_make_binary_by(FRL_FN_EQUAL, bias, -INFINITY), -INFINITY)
+                : scores;
+}
+
 static frl_tensor *attention_weights(onnx_node *node, frl_tensor *queries, frl_tensor *keys)
 {
+    int64_t mode = frl_onnx_size(node, "qk_matmul_output_mode", SHOWS_PRODUCTS, 0);
+    int64_t shown = frl_onnx_wants(node, 3) ? mode : SHOWS_PRODUCTS;
     frl_tensor *scale = frl_onnx_has(node, "scale")
                             ? scalar_like(queries, frl_onnx_float(node, "scale", 1))
                             : cast_like(frl_onnx_usual_scale(queries), queries);
-    /* The node can also give the scores as they are at any of these four steps. */
-    frl_tensor *steps[4];
-    steps[0] = product(grouped_product(queries, keys, true), scale);
-    frl_tensor *bias = mask_bias(node, steps[0]);
-    steps[1] = plus_any(steps[0], bias);
-
-    frl_tensor *scores = steps[2] = steps[1];
-    float cap = frl_onnx_float(node, "softcap", 0);
-    if (cap > 0) {
-        scores = frl_make_unary(FRL_FN_TANH, frl_make_binary_by(FRL_FN_DIV, scores, cap));
-        scores = steps[2] = scaled(scores, cap);
-        /* Capping must not bring back what a mask has hidden. */
-        if (bias)
-            scores = masked(scores, frl_make_binary_by(FRL_FN_EQUAL, bias, -INFINITY), -INFINITY);
-    }
+    frl_tensor *scores = product(grouped_product(queries, keys, true), scale);
+    if (shown == SHOWS_PRODUCTS)
+        node->outputs[3] = scores;
+    scores = cap_and_mask(node, scores, shown);
     scores = frl_make_cast(scores, frl_onnx_type(node, "softmax_precision", type_of(scores)));
-    steps[3] = cast_like(frl_onnx_softmax_along(scores, -1, false), queries);
-
-    int64_t step = frl_onnx_size(node, "qk_matmul_output_mode", 0, 0);
-    node->outputs[3] = step < 4 ? steps[step] : NULL;
-    return steps[3];
+    frl_tensor *weights = cast_like(frl_onnx_softmax_along(scores, -1, false), queries);
+    /* A query that sees no key, as in a batch that is padded on the left, gives zeros. */
+    if (node->inputs[MASK] || node->inputs[LENGTHS])
+        weights = masked(weights, frl_make_unary(FRL_FN_IS_NAN, weights), 0);
+    if (shown == SHOWS_WEIGHTS)
+        node->outputs[3] = weights;
+    return weights;
 }
 
 static frl_tensor *after_past(frl_tensor *past, frl_tensor *x)
@@ -126,20 +163,21 @@ frl_tensor *frl_onnx_attention(onnx_node *node)
     frl_tensor **inputs = node->inputs;
     int64_t heads = frl_onnx_size(node, "q_num_heads", 0, 0);
     int64_t shared_heads = frl_onnx_size(node, "kv_num_heads", 0, 0);
-    frl_tensor *queries = frl_onnx_split_heads(inputs[0], heads);
-    frl_tensor *keys = after_past(inputs[4], frl_onnx_split_heads(inputs[1], shared_heads));
-    frl_tensor *values = after_past(inputs[5], frl_onnx_split_heads(inputs[2], shared_heads));
+    frl_tensor *queries = frl_onnx_split_heads(inputs[QUERIES], heads);
+    frl_tensor *keys =
+        after_past(inputs[PAST_KEYS], frl_onnx_split_heads(inputs[KEYS], shared_heads));
+    frl_tensor *values =
+        after_past(inputs[PAST_VALUES], frl_onnx_split_heads(inputs[VALUES], shared_heads));
     node->outputs[1] = keys;
     node->outputs[2] = values;
 
     /* Half precision has too little range for the scores. */
-    frl_type type = inputs[0]->type == FRL_FLOAT64 ? FRL_FLOAT64 : FRL_FLOAT32;
+    frl_type type = inputs[QUERIES]->type == FRL_FLOAT64 ? FRL_FLOAT64 : FRL_FLOAT32;
     frl_tensor *weights =
         attention_weights(node, frl_make_cast(queries, type), frl_make_cast(keys, type));
-    if (node->outputs[3])
-        node->outputs[3] = cast_like(node->outputs[3], queries);
+    node->outputs[3] = frl_onnx_wants(node, 3) ? cast_like(node->outputs[3], queries) : NULL;
     frl_tensor *y = grouped_product(weights, frl_make_cast(values, type), false);
-    return merge_heads(cast_like(y, queries), inputs[0], heads);
+    return merge_heads(cast_like(y, queries), inputs[QUERIES], heads);
 }
 
 /* A table of angles as [B, 1, S, 1, pairs], with an axis of size 1 where a pair has its two. */

@@ -185,8 +185,9 @@ frl_tensor *frl_onnx_loop(onnx_node *node)
     define_input(node, &state.body, frl_make_scalar(state.body.scope.graph, FRL_BOOL, 1), true);
     define_carried(node, &state);
     lower_body(node, &state.body);
+    /* It counts even if the node has no condition of its own: a `for` with a `break` has none. */
     frl_tensor *again = frl_onnx_find_output(&state.body.scope, next_output(node, &state.body));
-    return close_loop(node, &state, limit, first, first ? again : NULL);
+    return close_loop(node, &state, limit, first, again);
 }
 
 /* A list of that many axes or directions, which default to zeros; or NULL. */

@@ -81,7 +81,9 @@ frl_tensor *frl_onnx_where(onnx_node *node)
     frl_tensor **inputs = node->inputs;
     frl_tensor *slope = operand_of(inputs[2], FRL_FN_ATAN, 0);
     frl_tensor *x = operand_of(slope, FRL_FN_DIV, 1);
-    if (x && x == operand_of(inputs[0], FRL_FN_LESS, 0)) {
+    double bound;
+    if (x && x == operand_of(inputs[0], FRL_FN_LESS, 0) &&
+        frl_constant_scalar(operand_of(inputs[0], FRL_FN_LESS, 1), &bound) && bound == 0) {
         frl_tensor *y = operand_of(slope, FRL_FN_DIV, 0);
         frl_tensor *at_origin = frl_make_binary(FRL_FN_AND, frl_make_binary_by(FRL_FN_EQUAL, x, 0),
                                                 frl_make_binary_by(FRL_FN_EQUAL, y, 0));

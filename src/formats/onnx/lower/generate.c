@@ -57,7 +57,7 @@ frl_tensor *frl_onnx_range(onnx_node *node)
     frl_type type = node->inputs[0]->type;
     frl_type stash = frl_onnx_type(node, "stash_type", FRL_FLOAT32);
     if (type != FRL_FLOAT16 && type != FRL_BFLOAT16)
-        stash = type;
+        stash = frl_type_is_float(type) ? type : FRL_INT64;
     frl_tensor *start = frl_make_cast(as_scalar(node->inputs[0]), stash);
     frl_tensor *limit = frl_make_cast(as_scalar(node->inputs[1]), stash);
     frl_tensor *step = frl_make_cast(as_scalar(node->inputs[2]), stash);

@@ -4,21 +4,28 @@
 #include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
-static frl_padding padding_of(onnx_node *node)
+/* VALID is explicit padding that is none, whatever 'pads' says. */
+enum {
+    NO_PADDING = -1
+};
+
+static int padding_of(onnx_node *node)
 {
     static const onnx_choice modes[] = {{"NOTSET", FRL_PADDING_EXPLICIT},
-                                        {"VALID", FRL_PADDING_EXPLICIT},
+                                        {"VALID", NO_PADDING},
                                         {"SAME_UPPER", FRL_PADDING_SAME},
                                         {"SAME_LOWER", FRL_PADDING_SAME_LEADING},
                                         {0}};
-    return (frl_padding)frl_onnx_choose(node, "auto_pad", modes);
+    frl_onnx_has(node, "pads");
+    return frl_onnx_choose(node, "auto_pad", modes);
 }
 
 frl_tensor *frl_onnx_explicit_pads(onnx_node *node, bool *automatic)
 {
-    frl_tensor *pads = frl_onnx_list(node, "pads");
-    *automatic = padding_of(node) != FRL_PADDING_EXPLICIT;
-    return *automatic || is_absent(pads) ? NULL : pads;
+    int padding = padding_of(node);
+    frl_tensor *pads = padding == FRL_PADDING_EXPLICIT ? frl_onnx_list(node, "pads") : NULL;
+    *automatic = padding == FRL_PADDING_SAME || padding == FRL_PADDING_SAME_LEADING;
+    return is_absent(pads) ? NULL : pads;
 }
 
 static void set_steps(onnx_node *node, frl_layer *layer)
@@ -30,13 +37,11 @@ static void set_steps(onnx_node *node, frl_layer *layer)
 
 static void set_padding(onnx_node *node, frl_layer *layer)
 {
-    frl_padding padding = padding_of(node);
-    if (padding == FRL_PADDING_EXPLICIT) {
+    int padding = padding_of(node);
+    if (padding == FRL_PADDING_EXPLICIT)
         frl_onnx_pass_ints(node, "pads", layer, FRL_ATTR_PADS);
-    } else {
-        frl_onnx_has(node, "pads");
+    else if (padding != NO_PADDING)
         frl_layer_set_int(layer, FRL_ATTR_PADDING, padding);
-    }
 }
 
 /* The attribute only repeats the filter's shape. */
@@ -100,7 +105,6 @@ frl_tensor *frl_onnx_conv_transpose(onnx_node *node)
     if (is_absent(sizes)) {
         set_padding(node, layer);
     } else {
-        frl_onnx_has(node, "pads");
         frl_layer_bind(layer, FRL_ATTR_SIZES, sizes);
         bool upper = padding_of(node) == FRL_PADDING_SAME;
         frl_layer_set_int(layer, FRL_ATTR_PADDING,
@@ -206,20 +210,24 @@ frl_tensor *frl_onnx_global_pool(onnx_node *node)
     return pool_values(node, true);
 }
 
+/* Indices that the model computes are a MaxPool's, so they count within that pool's input, whose
+ * shape is the third operand. Given ones count within the inferred shape, which it then pads. */
 frl_tensor *frl_onnx_max_unpool(onnx_node *node)
 {
     frl_tensor *x = node->inputs[0];
+    frl_tensor *indices = node->inputs[1];
+    frl_tensor *wanted = is_absent(node->inputs[2]) ? NULL : node->inputs[2];
     frl_onnx_require(node, "kernel_shape");
     frl_tensor *strides = frl_onnx_list_or(node, "strides", 1);
     frl_tensor *travel = product(shifted(dimensions(x, 2, TO_THE_END), -1), strides);
     frl_tensor *sizes = minus(plus(travel, frl_onnx_list(node, "kernel_shape")), total_pads(node));
-    frl_tensor *shape = JOIN(dimensions(x, 0, 2), sizes);
+    frl_tensor *shape = wanted && indices->producer ? wanted : JOIN(dimensions(x, 0, 2), sizes);
     frl_tensor *zeros = filled(x->type, 0, size_of(shape));
-    frl_tensor *y = reshape_to(scatter_elements(zeros, flat(node->inputs[1]), flat(x), 0), shape);
-    if (is_absent(node->inputs[2]))
+    frl_tensor *y = reshape_to(scatter_elements(zeros, flat(indices), flat(x), 0), shape);
+    if (!wanted)
         return y;
-    frl_tensor *pads = JOIN(minus(shape, shape), minus(node->inputs[2], shape));
-    return frl_make_bound(FRL_OP_PAD, y, FRL_ATTR_PADS, pads);
+    return frl_make_bound(FRL_OP_PAD, y, FRL_ATTR_PADS,
+                          JOIN(scaled(shape, 0), minus(wanted, shape)));
 }
 
 /* A depthwise convolution over the input and what came before it, the end of which it hands on. */

@@ -47,6 +47,11 @@ frl_tensor *frl_lite_weights_for(const frl_tensor *x, frl_tensor *weights)
 {
     if (!x || !frl_type_is_float(x->type))
         return weights;
+    /* Early converters marked signed weights as uint8, and LiteRT still reads them as signed. */
+    if (weights && weights->type == FRL_UINT8 && weights->quantisation.count == 1 &&
+        !frl_tensor_zero_point(weights, 0))
+        weights = frl_make_bitcast(
+            weights, &(frl_tensor){.type = FRL_INT8, .quantisation = weights->quantisation});
     return frl_make_cast(frl_make_dequantise(weights), x->type);
 }
 

@@ -85,21 +85,11 @@ static frl_lite_direction rnn_direction(const frl_lite_call *call, size_t first,
 
 /* ---- One direction as a layer ---- */
 
-/* Early converters stored a hybrid operator's signed weights as uint8. */
-static frl_tensor *real_weights(const frl_tensor *x, frl_tensor *weights)
-{
-    if (weights && weights->type == FRL_UINT8 && weights->quantisation.count == 1) {
-        frl_tensor *like = frl_tensor_new(x->graph, FRL_INT8);
-        frl_tensor_set_scale(like, frl_tensor_scale(weights, 0), 0);
-        weights = frl_make_bitcast(weights, like);
-    }
-    return frl_lite_weights_for(x, weights);
-}
-
 /* As the layer takes an operand: real values if `x` is a float, and otherwise the stored ones. */
 static frl_tensor *suited(const frl_tensor *x, frl_tensor *operand)
 {
-    return frl_type_is_float(x->type) ? real_weights(x, operand) : frl_make_unscaled(operand);
+    return frl_type_is_float(x->type) ? frl_lite_weights_for(x, operand)
+                                      : frl_make_unscaled(operand);
 }
 
 /* Recurrent weights may be a vector, which stands for a diagonal matrix. */

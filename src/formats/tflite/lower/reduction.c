@@ -3,44 +3,31 @@
 
 #include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
-#include "graph/constant.h"
 
-/* A constant list of axes may repeat one. */
-static void set_axes(frl_layer *layer, frl_tensor *axes)
-{
-    const void *values = frl_constant_values(axes);
-    if (!values) {
-        frl_layer_bind(layer, FRL_ATTR_AXES, axes);
-        return;
-    }
-    int64_t distinct[2 * FRL_MAX_RANK + 1];
-    size_t count = 0;
-    for (size_t i = 0; i < frl_tensor_count(axes) && count < FRL_COUNT_OF(distinct); i++) {
-        distinct[count] = frl_load_int(values, axes->type, i);
-        size_t first = 0;
-        while (distinct[first] != distinct[count])
-            first++;
-        count += first == count;
-    }
-    frl_layer_set_ints(layer, FRL_ATTR_AXES, count, distinct);
-}
-
-frl_tensor *frl_lite_reduce(frl_lite_call *call)
+static frl_tensor *reduce_over(frl_lite_call *call, frl_tensor *x, frl_tensor *axes)
 {
     frl_function function = call->row->function;
-    frl_tensor *x = call->in[0];
-    if (call->in[1]->is_constant && !frl_tensor_count(call->in[1]))
-        return frl_is_quantised(x) ? frl_lite_quantize(call) : x;
+    bool keep_dims = call->options->keep_dims;
     if (function == FRL_FN_MUL)
-        x = frl_make_dequantise(x);
+        return frl_lite_encode(
+            call, frl_make_reduce_over(function, frl_make_dequantise(x), axes, keep_dims));
+    if (function != FRL_FN_ADD && function != FRL_FN_MEAN)
+        return frl_make_reduce_over(function, x, axes, keep_dims);
     frl_layer *layer = frl_begin_on(FRL_OP_REDUCE, x);
     frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
-    frl_layer_set_int(layer, FRL_ATTR_KEEP_DIMS, call->options->keep_dims != 0);
-    set_axes(layer, call->in[1]);
-    if (function == FRL_FN_ADD || function == FRL_FN_MEAN)
-        return frl_end_like(layer, call->like);
-    frl_tensor *result = frl_layer_end(layer);
-    return function == FRL_FN_MUL ? frl_lite_encode(call, result) : result;
+    frl_layer_set_int(layer, FRL_ATTR_KEEP_DIMS, keep_dims);
+    frl_layer_bind(layer, FRL_ATTR_AXES, axes);
+    return frl_end_like(layer, call->like);
+}
+
+/* An empty list reduces no axis. */
+frl_tensor *frl_lite_reduce(frl_lite_call *call)
+{
+    frl_tensor *axes = call->in[1];
+    if (axes->is_constant && frl_tensor_count(axes))
+        return reduce_over(call, call->in[0], axes);
+    frl_tensor *y = reduce_over(call, unsqueeze(call->in[0], 0), frl_make_axes_with_first(axes));
+    return call->options->keep_dims ? squeeze(y, 0) : y;
 }
 
 frl_tensor *frl_lite_arg_reduce(frl_lite_call *call)

@@ -1,6 +1,7 @@
 /* Slices and reversals. Their bounds may be known only when the model runs, so they are worked out
  * by layers, which fold away when they are constant. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "formats/lowerings.h"
 #include "formats/tflite/lower/parts.h"
@@ -114,6 +115,16 @@ static frl_tensor *where_masked(const slice_plan *plan, int64_t mask, frl_tensor
     return frl_make_select(condition, chosen, plain);
 }
 
+/* Where each slice really starts along its axis, which is what an offset counts from. */
+static frl_tensor *first_places(frl_tensor *x, slice_bounds bounds)
+{
+    frl_tensor *sizes = frl_make_gather(frl_make_shape(x), bounds.axes, 0);
+    frl_tensor *from_end = frl_make_binary_by(FRL_FN_LESS, bounds.starts, 0);
+    frl_tensor *places = frl_make_select(from_end, plus(bounds.starts, sizes), bounds.starts);
+    frl_tensor *latest = plus(sizes, frl_make_clamp(bounds.steps, -1, 0));
+    return frl_make_binary(FRL_FN_MIN, frl_make_clamp(places, 0, INFINITY), latest);
+}
+
 static slice_bounds bounds_of(frl_lite_call *call, const slice_plan *plan)
 {
     const frl_lite_options *options = call->options;
@@ -122,12 +133,13 @@ static slice_bounds bounds_of(frl_lite_call *call, const slice_plan *plan)
     frl_tensor *begins = frl_make_gather(as_index(call->in[1]), entries, 0);
     frl_tensor *ends = frl_make_gather(as_index(call->in[2]), entries, 0);
     frl_tensor *steps = frl_make_gather(as_index(call->in[3]), entries, 0);
-    if (options->end_is_offset)
-        ends = plus(begins, ends);
+    frl_tensor *axes = frl_make_ints(graph, plan->axes.count, plan->axes.items);
     steps = where_masked(plan, options->shrink_mask, frl_make_scalar(graph, FRL_INT64, 1), steps);
 
     frl_tensor *onwards = scaled(frl_make_unary(FRL_FN_SIGN, steps), far_away);
     begins = where_masked(plan, options->begin_mask, frl_make_unary(FRL_FN_NEG, onwards), begins);
+    if (options->end_is_offset)
+        ends = plus(first_places(call->in[0], (slice_bounds){begins, ends, steps, axes}), ends);
     ends = where_masked(plan, options->end_mask, onwards, ends);
     if (options->shrink_mask) {
         frl_tensor *zero = frl_make_scalar(graph, FRL_INT64, 0);
@@ -136,8 +148,7 @@ static slice_bounds bounds_of(frl_lite_call *call, const slice_plan *plan)
         frl_tensor *next = frl_make_select(is_last, onwards, shifted(begins, 1));
         ends = where_masked(plan, options->shrink_mask, next, ends);
     }
-    return (slice_bounds){begins, ends, steps,
-                          frl_make_ints(graph, plan->axes.count, plan->axes.items)};
+    return (slice_bounds){begins, ends, steps, axes};
 }
 
 frl_tensor *frl_lite_strided_slice(frl_lite_call *call)
