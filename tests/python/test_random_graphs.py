@@ -23,10 +23,32 @@ BATCHES = [
     pytest.param(way, batch, marks=[pytest.mark.full] * (batch >= len(WAYS)))
     for batch, way in zip(range(400), 400 * list(WAYS), strict=False)
 ]
+# Each graph is a program to compile, which takes PoCL seconds. So these have 240 more in all.
+OPENCL_WAYS = {
+    "opencl,ref": {"opencl.specialise": 0},
+    "opencl,cpu,ref": {"opencl.specialise": 1},
+    "npu,opencl,ref": {"opencl.specialise": 1, "memory_strategy": "buffers"},
+    "skeleton,opencl,cpu,ref": {"opencl.specialise": 0},
+}
+OPENCL_GRAPHS = [
+    pytest.param(way, 400 * BATCH + index, marks=[pytest.mark.full] * (index >= len(OPENCL_WAYS)))
+    for index, way in enumerate(60 * list(OPENCL_WAYS))
+]
+
+
+def compare(build_dir, seeds, way, options, threads):
+    options = {"plugins": build_dir / "tests/plugins", **options}
+    tested = {"backends": way.split(","), "threads": threads, "options": options}
+    compare_on_random_graphs(seeds, tested, UNOPTIMISED)
 
 
 @pytest.mark.parametrize(("way", "batch"), BATCHES)
 def test_results_are_unchanged(build_dir, way, batch):
-    options = {"plugins": build_dir / "tests/plugins", **WAYS[way]}
-    tested = {"backends": way.split(","), "threads": 1 + batch // len(WAYS) % 3, "options": options}
-    compare_on_random_graphs(range(batch * BATCH, (batch + 1) * BATCH), tested, UNOPTIMISED)
+    seeds = range(batch * BATCH, (batch + 1) * BATCH)
+    compare(build_dir, seeds, way, WAYS[way], threads=1 + batch // len(WAYS) % 3)
+
+
+@pytest.mark.parametrize(("way", "seed"), OPENCL_GRAPHS)
+def test_results_are_unchanged_with_opencl(build_dir, caplog, way, seed):
+    compare(build_dir, [seed], way, OPENCL_WAYS[way], threads=1)
+    assert not caplog.messages, "a backend that fails is replaced, with a warning"
