@@ -138,8 +138,10 @@ def test_against_saved_inner_tensors(cli, model):
 def test_the_other_sides_options_may_differ(cli, corpus):
     model = published.model_path(corpus, "kws_dscnn_i8.tflite")
     cli("compare", model, "-O", "rounding=fixed", "--against", "ref")
-    first = cli.json("compare", model, "--against-option", "rounding=fixed", status=3)["first"]
-    assert first["largest_difference"] == 1
+    rounded = ["compare", model, "--against-option", "rounding=fixed"]
+    cli(*rounded, status=3)
+    # The roundings are a step apart in one layer. In one of cpu's chains those steps add up.
+    assert cli.json(*rounded, "-b", "ref", status=3)["first"]["largest_difference"] == 1
 
 
 def test_a_fault_in_one_convolution_of_mobilenet(cli, corpus):
