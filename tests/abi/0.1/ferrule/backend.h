@@ -228,6 +228,9 @@ typedef struct frl_shared {
     /* The bytes hold no address, need no `destroy` and never change, so `cache_dir` may keep them
      * for another process with the same builds, model, options and device. */
     bool persists;
+    /* If the bytes are only a handle to memory elsewhere, the size of that. The counter
+     * "weight_bytes" then takes it in place of `bytes`. */
+    size_t device_bytes;
 } frl_shared;
 
 /* Finds the entry in the network's store, or fills a new one. It lives as long as the workload. */
