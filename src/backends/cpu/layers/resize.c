@@ -46,21 +46,10 @@ static frl_cpu_tap tap_at(const frl_resampling *axis, int64_t index, bool neares
         const size_t source = (size_t)frl_nearest_source(axis, index);
         return (frl_cpu_tap){source, source};
     }
-    if (axis->rounding == FRL_ROUNDING_FLOAT) {
-        const float position = frl_float_position(axis, index);
-        const int64_t lower = frl_clamp_index(axis, floorf(position));
-        return (frl_cpu_tap){(size_t)lower, (size_t)frl_clamp_index(axis, ceilf(position)),
-                             position - (float)lower};
-    }
-    if (axis->rounding) {
-        const size_t position = (size_t)frl_fixed_position(axis, index);
-        return (frl_cpu_tap){position / 1024, frl_divide_up(position, 1024),
-                             (float)(position % 1024)};
-    }
-    const double exact = frl_is_untouched(axis) ? (double)index : frl_source_position(axis, index);
-    const double position = fmin(fmax(exact, 0), (double)(axis->input - 1));
-    return (frl_cpu_tap){(size_t)position, (size_t)ceil(position),
-                         (float)(position - floor(position))};
+    const frl_neighbours both = frl_neighbours_of(axis, index);
+    const bool is_fixed = axis->rounding && axis->rounding != FRL_ROUNDING_FLOAT;
+    return (frl_cpu_tap){(size_t)both.index[0], (size_t)both.index[1],
+                         both.weight[1] * (is_fixed ? 1024 : 1)};
 }
 
 static frl_cpu_tap *make_taps(frl_cpu_build *build, int axis, size_t stride)
