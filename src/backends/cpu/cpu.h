@@ -12,7 +12,9 @@
 
 enum {
     /* What a block of work may touch and still leave the first cache some room. */
-    FRL_CPU_BLOCK_BYTES = 24 * 1024
+    FRL_CPU_BLOCK_BYTES = 24 * 1024,
+    /* A tensor of which each thread has more is mostly not in that thread's second cache. */
+    FRL_CPU_DISTANT_BYTES = 256 * 1024,
 };
 
 /* The state for one network. */
@@ -33,6 +35,12 @@ typedef struct frl_cpu_span {
     size_t first, count;
 } frl_cpu_span;
 
+/* Memory that is soon to be read, and written. A product fetches one of them while it multiplies,
+ * and then clears its size. */
+typedef struct frl_cpu_forecast {
+    frl_cpu_stretch input, output;
+} frl_cpu_forecast;
+
 typedef struct frl_cpu_task {
     const frl_call *call;
     const frl_cpu_kernels *kernels;
@@ -44,6 +52,7 @@ typedef struct frl_cpu_task {
     size_t image;
     frl_cpu_span lines;
     size_t ring_lines; /* as in frl_cpu_depthwise, for that operator alone */
+    frl_cpu_forecast *forecast;
 } frl_cpu_task;
 
 /* The first member of every workload's data. Its tasks are independent of one another. */
@@ -120,6 +129,11 @@ size_t frl_cpu_slot(const frl_cpu_build *build, const frl_tensor *tensor);
 size_t frl_cpu_reserve(frl_cpu_build *build, size_t bytes);
 /* A zeroed array that goes with the workload; NULL if there is no memory. */
 void *frl_cpu_allocate(frl_cpu_build *build, size_t count, size_t size);
+
+static inline bool frl_cpu_is_distant(const frl_cpu *cpu, const frl_tensor *tensor)
+{
+    return frl_tensor_bytes(tensor) / cpu->threads > FRL_CPU_DISTANT_BYTES;
+}
 
 /* Notes the step's cost and whether threads will share it, and returns the number of tasks that
  * would suit them. */

@@ -94,6 +94,11 @@ typedef enum frl_cpu_dot_order {
     FRL_CPU_IN_PAIRS,  /* each two lines of a segment are one, with two words for each column */
 } frl_cpu_dot_order;
 
+typedef struct frl_cpu_stretch {
+    const char *start;
+    size_t bytes;
+} frl_cpu_stretch;
+
 /* The columns may run through several panels, one after another, of the kernel's own width. */
 typedef struct frl_cpu_gemm {
     size_t rows, columns;
@@ -101,9 +106,7 @@ typedef struct frl_cpu_gemm {
     const void *panel;
     const int32_t *row_sums; /* NULL if every correction is 0 */
     frl_cpu_result result;
-    /* What is to be brought into the cache meanwhile: the next job's panels. */
-    const void *ahead;
-    size_t ahead_bytes;
+    frl_cpu_stretch ahead; /* to be brought into the cache meanwhile; it need not exist */
 } frl_cpu_gemm;
 
 /* Sums to bytes, with a scale for each column. */

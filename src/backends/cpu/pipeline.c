@@ -35,6 +35,7 @@ typedef struct pipeline {
     frl_cpu_step step;
     stage stages[FRL_CPU_MOST_STAGES];
     size_t stage_count, input_count, x_slot;
+    size_t fetched_x_line, fetched_y_line; /* strides, or 0 for a tensor that is near anyway */
     frl_cpu_split lines;
     char name[48];
 } pipeline;
@@ -149,6 +150,7 @@ typedef struct flow {
     size_t image;
     frl_cpu_span held[FRL_CPU_MOST_STAGES]; /* the lines in each stage's window */
     void *inputs[MOST_INPUTS];
+    frl_cpu_forecast forecast;
 } flow;
 
 /* Where the whole of a stage's input would start, for the lines from `line` on to be in place. */
@@ -159,6 +161,24 @@ static char *origin_of(const flow *run, size_t index, size_t line)
         reader->has_ring ? line - line % reader->window_lines : run->held[index].first;
     return run->task->scratch + reader->window -
            (run->image * reader->down.input + top) * reader->line_bytes;
+}
+
+/* Says what the first stage will read after these lines, or the last will write. */
+static void foresee(flow *run, size_t index, frl_cpu_span lines)
+{
+    const pipeline *self = run->self;
+    const frl_call *call = run->task->call;
+    const frl_cpu_axis down = self->stages[index].down;
+    if (!index && self->fetched_x_line) {
+        const char *x = (const char *)call->inputs[self->x_slot] +
+                        run->image * down.input * self->fetched_x_line;
+        run->forecast.input = frl_cpu_input_after(down, lines, x, self->fetched_x_line);
+    } else if (index + 1 == self->stage_count) {
+        const size_t next = run->image * down.output + lines.first + lines.count;
+        run->forecast.output =
+            (frl_cpu_stretch){(const char *)call->outputs[0] + next * self->fetched_y_line,
+                              lines.count * self->fetched_y_line};
+    }
 }
 
 static void run_stage(flow *run, size_t index, frl_cpu_span lines)
@@ -174,6 +194,7 @@ static void run_stage(flow *run, size_t index, frl_cpu_span lines)
     frl_cpu_task task = *run->task;
     task.call = &call;
     task.image = run->image;
+    task.forecast = &run->forecast;
     task.ring_lines = index ? writer->window_lines : 0;
     const size_t end = lines.first + lines.count;
     for (size_t line = lines.first; line < end; line += task.lines.count) {
@@ -183,6 +204,7 @@ static void run_stage(flow *run, size_t index, frl_cpu_span lines)
         if (!is_last)
             y = origin_of(run, index + 1, line);
         task.lines = (frl_cpu_span){line, count};
+        foresee(run, index, task.lines);
         writer->step->run(writer->step, &task);
     }
 }
@@ -247,6 +269,11 @@ static frl_error *add_stage(frl_cpu_build *build, pipeline *self, const frl_laye
     return NULL;
 }
 
+static size_t fetched_line(const frl_cpu *cpu, const frl_tensor *image)
+{
+    return frl_cpu_is_distant(cpu, image) ? frl_cpu_dim(image, 2) * frl_cpu_row_stride(image) : 0;
+}
+
 static frl_error *create(frl_cpu_build *build, const char **kernel)
 {
     pipeline *self = (pipeline *)build->step;
@@ -270,6 +297,8 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     self->lines = (frl_cpu_split){height, frl_divide_up(height, bands)};
     self->step.tasks = images * frl_cpu_span_count(self->lines);
     self->step.run = run_band;
+    self->fetched_x_line = fetched_line(build->cpu, x);
+    self->fetched_y_line = fetched_line(build->cpu, frl_layer_output(build->whole, 0));
     self->input_count = frl_layer_input_count(build->whole);
     self->x_slot = frl_cpu_slot(build, x);
     (void)snprintf(self->name, sizeof self->name, "pipeline of %zu", self->stage_count);

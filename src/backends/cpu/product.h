@@ -43,7 +43,7 @@ typedef struct frl_cpu_product {
     frl_cpu_split panel_columns, task_panels, block_lines, block_pixels;
     size_t panels_at_once; /* which each tile of rows goes through before the next */
     frl_cpu_patches patches;
-    bool is_staged, is_corrected;
+    bool is_staged, is_corrected, fetches_input;
     size_t staged_pixel, staged_line;
     size_t staged, row_sums, late_panel, unspread; /* in scratch */
 } frl_cpu_product;

@@ -337,6 +337,8 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
     product->element = frl_cpu_element_of(x);
     product->source = frl_cpu_source_of(x);
     product->finish = frl_cpu_finish_of(build->layer);
+    product->fetches_input =
+        !product->batches && !product->channel_stride && frl_cpu_is_distant(build->cpu, x);
     product->is_corrected = needs_correction(kernels, weights);
 
     frl_cpu_matrix *matrix = &product->matrix;

@@ -218,6 +218,26 @@ static frl_cpu_gemm_fn *const *gemms_of(const frl_cpu_product *product,
     return product->matrix.is_halved ? kernels->gemm_f16 : kernels->gemm_f32;
 }
 
+/* What to fetch once there are no more panels to. */
+static frl_cpu_stretch needed_next(const frl_cpu_product *product, const frl_cpu_task *task,
+                                   const product_block *block)
+{
+    if (task->forecast) {
+        frl_cpu_stretch *first =
+            task->forecast->input.bytes ? &task->forecast->input : &task->forecast->output;
+        const frl_cpu_stretch taken = *first;
+        first->bytes = 0;
+        return taken;
+    }
+    if (!product->fetches_input)
+        return (frl_cpu_stretch){0};
+    const char *x =
+        (const char *)task->call->inputs[product->x_slot] + block->image * product->image_stride;
+    if (product->down.output == 1)
+        return frl_cpu_input_after(product->across, block->pixels, x, product->pixel_stride);
+    return frl_cpu_input_after(product->down, block->lines, x, product->line_stride);
+}
+
 void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
 {
     const frl_cpu_product *product = step;
@@ -243,8 +263,10 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
         job.columns = output.columns.count;
         job.panel = find_panel(product, task, &block, panel);
         panel += panels;
-        job.ahead = (const char *)job.panel + panels * product->panel_bytes;
-        job.ahead_bytes = panel < end && !product->batches ? panels * product->panel_bytes : 0;
+        const size_t bytes = panels * product->panel_bytes;
+        job.ahead = panel < end && !product->batches
+                        ? (frl_cpu_stretch){(const char *)job.panel + bytes, bytes}
+                        : needed_next(product, task, &block);
         job.result = frl_cpu_begin_block(&product->finish, task, target, job.columns);
         frl_cpu_aim_absorbed(&product->chain, task, output, &job.result);
         gemms[(FRL_MIN(job.columns, width) - 1) / kernels->lanes](&job);

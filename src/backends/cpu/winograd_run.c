@@ -76,12 +76,11 @@ static void multiply_slab(const frl_cpu_tiling *tiling, const frl_cpu_task *task
         .rows = tiles,
         .x = tiling->patches,
         .result = {.stride = padded * 4, .least = -INFINITY, .most = INFINITY, .keep_sums = true},
-        .ahead_bytes = position_bytes,
     };
     for (size_t position = 0; position < tiling->positions; position++, panels += position_bytes) {
         char *sums = task->scratch + tiling->sums + position * tiling->sums_stride;
         job.x.base = task->scratch + tiling->inputs + position * tiling->input_stride;
-        job.ahead = panels + position_bytes;
+        job.ahead = (frl_cpu_stretch){panels + position_bytes, position_bytes};
         job.columns = whole;
         job.panel = panels;
         job.result.y = sums;

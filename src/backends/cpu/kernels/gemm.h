@@ -141,12 +141,12 @@ INLINE void run_tiles(gemm_state *state, tile_shape tile, size_t first, size_t l
 /* Spreads what is to be fetched ahead evenly over the job. */
 INLINE size_t ahead_step_of(const frl_cpu_gemm *job, size_t vectors)
 {
-    if (!job->ahead_bytes)
+    if (!job->ahead.bytes)
         return 0;
     const size_t tiles =
         frl_divide_up(job->rows, TILE_ROWS(vectors)) * frl_divide_up(job->columns, vectors * LANES);
     const size_t each = job->x.segment_count * (job->x.segment_bytes / 4 / LINES_AT_ONCE);
-    const size_t step = job->ahead_bytes / FRL_MAX(tiles * each * prefetches_at_once(vectors), 1);
+    const size_t step = job->ahead.bytes / FRL_MAX(tiles * each * prefetches_at_once(vectors), 1);
     return FRL_MIN(step + 1, PREFETCH_BYTES);
 }
 
@@ -156,7 +156,7 @@ INLINE void gemm(const frl_cpu_gemm *restrict job, bool integer, size_t vectors)
     /* Four rows of two vectors are so few sums that each must follow its last without a pause. */
     const size_t low = SHORT_TILE_ROWS + (tall == 6 && vectors == 2);
     gemm_state state = {ending_of(&job->result), job,
-                        (uintptr_t)(job->ahead_bytes ? job->ahead : job->panel),
+                        (uintptr_t)(job->ahead.bytes ? job->ahead.start : job->panel),
                         ahead_step_of(job, vectors)};
     size_t first = 0;
     for (size_t left = job->rows;
