@@ -147,6 +147,10 @@ exit_status command_backends(const arguments *given)
     frl_registry *registry = NULL;
     exit_status status = STATUS_DONE;
     frl_error *error = options_from_flags(given, &options);
+    /* The check forks, and a child could inherit a lock that a worker held. Each child reads the
+     * flags again, and so has the threads that were asked for. */
+    if (!error && given->check)
+        error = frl_options_set(options, "threads", "1");
     if (!error)
         error = frl_registry_create(options, &registry);
     if (!error)
