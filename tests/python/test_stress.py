@@ -83,6 +83,8 @@ def test_each_request_may_fail_in_any_pass(stress, seed):
     assert int(stress("faults", random_graph(seed)[0], threads=1)) > 50
 
 
+# ASan has a heap of its own, which malloc does not count and which maps regions as it pleases.
+@pytest.mark.as_shipped
 @pytest.mark.parametrize(
     ("name", "runs", "loads"),
     [
