@@ -102,16 +102,13 @@ INLINE vf32 error_function(vf32 x)
                       with_sign_of(1 - error_complement(absolute(x)), x));
 }
 
-/* By their formula 7.1.28, for x over the root of 2. It needs no exponential. */
+/* The normal tail, in the form of their formula 7.1.28, which needs no exponential. The
+ * coefficients are a minimax fit that errs by less than 1.5e-7, and less than 2e-4 of the tail plus
+ * 2e-8 / x. So the small results of negative inputs keep their digits too. */
 INLINE vf32 gelu(vf32 x)
 {
-    static const float fit[] = {5.38297500e-06F,
-                                4.88906356e-05F,
-                                3.80035750e-05F,
-                                3.27762632e-03F,
-                                2.11410061e-02F,
-                                4.98673470e-02F,
-                                1};
+    static const float fit[] = {8.30135207e-07F, -1.87816113e-06F, 7.27109073e-05F, 1.17812635e-06F,
+                                3.30516160e-03F, 2.11319625e-02F,  4.98682931e-02F, 1};
     vf32 power = polynomial(absolute(x), FRL_COUNT_OF(fit), fit);
     UNROLL
     for (int i = 0; i < 4; i++)
