@@ -242,12 +242,17 @@ frl_tensor *frl_onnx_causal_conv(onnx_node *node)
                            ? inputs[3]
                            : filled(inputs[0]->type, 0, JOIN(dimensions(inputs[0], 0, 2), history));
     frl_tensor *whole = frl_make_concat(2, FRL_TENSORS(past, inputs[0]));
-    node->outputs[1] = frl_make_cut(whole, 2, dimension(inputs[0], 2), NULL);
+    frl_tensor *length = dimension(inputs[0], 2);
+    node->outputs[1] = frl_make_cut(whole, 2, length, NULL);
 
     frl_layer *layer =
         frl_layer_begin(node->graph, FRL_OP_CONV, FRL_TENSORS(whole, inputs[1], inputs[2]));
     frl_layer_set_int(layer, FRL_ATTR_CHANNELS_FIRST, true);
     frl_layer_set_int(layer, FRL_ATTR_DILATIONS, dilation);
-    frl_tensor *y = frl_layer_end(layer);
+    /* With no new steps, the history alone is one short of a window. */
+    frl_tensor *none = LIST(node->graph, 0);
+    frl_tensor *lack = cast_like(frl_make_binary(FRL_FN_EQUAL, length, none), length);
+    frl_layer_bind(layer, FRL_ATTR_PADS, JOIN(none, lack));
+    frl_tensor *y = frl_make_cut(frl_layer_end(layer), 2, none, length);
     return frl_onnx_choose(node, "activation", activations) ? frl_make_unary(FRL_FN_SILU, y) : y;
 }
