@@ -29,7 +29,7 @@ REFUSED = {
     "later": {
         "dequantizepacked_*": 5,
         "linear_attention_*": 25,
-        "logcumsumexp_*": 8,
+        "logcumsumexp_*": 11,
         "pack_*": 6,
         "scatter*_mean*": 4,
         "unpack_*": 6,
