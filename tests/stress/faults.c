@@ -152,6 +152,7 @@ int main(int count, char **words)
                 counts.live ? "memory leaks" : "the results change");
         return 1;
     }
+    failing = SIZE_MAX; /* gcov allocates on the way out */
     frl_options_free(options);
     printf("%zu\n", total);
     return 0;
