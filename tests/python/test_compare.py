@@ -141,7 +141,7 @@ def test_the_other_sides_options_may_differ(cli, corpus):
     rounded = ["compare", model, "--against-option", "rounding=fixed"]
     cli(*rounded, status=3)
     # The roundings are a step apart in one layer. In one of cpu's chains those steps add up.
-    assert cli.json(*rounded, "-b", "ref", status=3)["first"]["largest_difference"] == 1
+    assert cli.json(*rounded, "-O", "optimise=0", status=3)["first"]["largest_difference"] == 1
 
 
 def test_a_fault_in_one_convolution_of_mobilenet(cli, corpus):
