@@ -117,6 +117,12 @@ FRL_API const int64_t *frl_tensor_strides(const frl_tensor *tensor);
 /* Records why the layer is refused, and returns false. */
 FRL_API bool frl_refuse(frl_reason *reason, const char *format, ...) FRL_PRINTF(2, 3);
 
+/* Whether the last digits of this float tensor could decide something later: a comparison, a floor,
+ * a cast to an integer, a sign, a modulo, a root, a logarithm or a division by it. Its layer should
+ * then take no shortcut that spoils exact values, such as Winograd's transform or multiplying by a
+ * reciprocal. Always false under `fast_math=1`. Valid from `supports` on. */
+FRL_API bool frl_tensor_needs_exact(const frl_tensor *tensor);
+
 /* A part's layers are connected, come in running order, and can all run without a pause for another
  * backend. The list stays as it is while layers are substituted. */
 FRL_API size_t frl_part_layer_count(const frl_part *part);

@@ -60,6 +60,7 @@ void frl_replace_uses(frl_tensor *tensor, frl_tensor *replacement)
         return;
     if (!replacement->name[0])
         replacement->name = tensor->name;
+    frl_exactness_join(&replacement->exactness, tensor->exactness);
     tensor->successor = replacement;
     tensor->replaced_at = tensor->graph->changes;
     while (tensor->uses)

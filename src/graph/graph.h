@@ -30,6 +30,18 @@ typedef struct frl_use {
     struct frl_use *next;
 } frl_use;
 
+/* How far back a later layer's need for exact values still reaches: see exactness.h. */
+typedef struct frl_exactness {
+    uint8_t anywhere; /* for a step, such as a floor or a comparison */
+    uint8_t at_zero;  /* for a root, a logarithm or a divisor */
+} frl_exactness;
+
+static inline void frl_exactness_join(frl_exactness *need, frl_exactness other)
+{
+    need->anywhere = FRL_MAX(need->anywhere, other.anywhere);
+    need->at_zero = FRL_MAX(need->at_zero, other.at_zero);
+}
+
 struct frl_tensor {
     frl_graph *graph;
     size_t id; /* below graph->tensor_count, to index side tables */
@@ -40,6 +52,7 @@ struct frl_tensor {
     int64_t strides[FRL_MAX_RANK]; /* dense, until the runtime places the tensor */
     frl_quantisation quantisation;
     const char *buffer_kind;
+    frl_exactness exactness;
 
     frl_layer *producer;
     frl_use *uses;
@@ -133,6 +146,7 @@ typedef struct frl_resolver {
     /* Lets the backends give a custom layer's outputs their shapes. */
     void (*infer)(void *user, frl_layer *layer);
     uint64_t memory_limit; /* the option; 0 if there is none */
+    bool fast_math;        /* the option */
 } frl_resolver;
 
 /* The memory and the first error of some graphs. Start one as `{.arena.allocator = ...}`. */

@@ -26,6 +26,7 @@ frl_tensor *frl_tensor_like(frl_graph *graph, const frl_tensor *like)
         return NULL;
     tensor->name = like->name;
     tensor->quantisation = like->quantisation;
+    tensor->exactness = like->exactness;
     tensor->rank = like->rank;
     memcpy(tensor->dims, like->dims, sizeof tensor->dims);
     frl_dense_strides(tensor, 1, tensor->strides);

@@ -1,4 +1,5 @@
 /* The order of the passes, and the sweep that applies rewrites. docs/passes.md describes them. */
+#include "graph/exactness.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -80,6 +81,7 @@ static bool rewrite_layer(frl_layer *layer, sweep kind)
 /* Visits the layers in order, and after a rewrite the ones that it made. */
 static void run_sweep(frl_graph *graph, sweep kind, size_t fuel)
 {
+    frl_mark_exactness(graph);
     for (frl_layer *layer = graph->first; layer && fuel && !frl_graph_failed(graph);) {
         frl_layer *next = layer->next;
         size_t first_new = graph->layer_count;

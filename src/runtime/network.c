@@ -107,6 +107,7 @@ static frl_error *prepare(frl_network *network)
     network->resolver =
         (frl_resolver){network, frl_option_is(network->options, "rounding", "fixed"),
                        frl_evaluate_layer, infer_custom, network->memory_limit};
+    network->resolver.fast_math = frl_option_number(network->options, "fast_math");
     return NULL;
 }
 

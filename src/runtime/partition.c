@@ -35,6 +35,8 @@ static frl_variant *build_variant(frl_layer *layer, frl_expansion *rewrite)
         if (!frl_annotate_layer(part))
             return NULL;
         frl_task_of(part)->refusals = frl_task_of(layer)->refusals;
+        for (size_t i = 0; i < part->output_count; i++)
+            frl_exactness_join(&part->outputs[i]->exactness, layer->outputs[0]->exactness);
         layers[variant->count++] = part;
     }
     return variant;

@@ -6,6 +6,7 @@
 
 #include "graph/copy.h"
 #include "graph/edit.h"
+#include "graph/exactness.h"
 #include "passes/passes.h"
 
 /* The failures of one attempt at a plan, which the next attempt steers round. */
@@ -36,6 +37,8 @@ static void specialise(frl_plan *plan, const frl_plan_request *request)
         frl_copy_layer(&copier, stage->layers[i]);
     for (size_t i = 0; i < stage->output_count; i++)
         frl_graph_add_output(graph, NULL, frl_copy_of(&copier, stage->outputs[i].tensor));
+    for (size_t i = 0; i < graph->output_count; i++)
+        graph->outputs[i]->declared.exactness = stage->outputs[i].tensor->exactness;
     frl_remove_dead(graph);
 }
 
@@ -168,6 +171,7 @@ static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_s
     FRL_TRY(blame_inputs(plan->stage, request, frl_builder_take_error(builder)));
     if (frl_option_number(plan->network->options, "optimise"))
         frl_optimise(graph);
+    frl_mark_exactness(graph);
     FRL_TRY(frl_builder_take_error(builder));
     frl_partition(plan, setbacks->bans);
     FRL_TRY(frl_builder_take_error(builder));

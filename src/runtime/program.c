@@ -3,6 +3,7 @@
 #include "graph/constant.h"
 #include "graph/copy.h"
 #include "graph/edit.h"
+#include "graph/exactness.h"
 #include "runtime/network.h"
 
 typedef struct tensor_notes {
@@ -179,7 +180,13 @@ static frl_graph *simplify_body(frl_network *network, const frl_layer *layer, co
         if (!is_handed_on(layer, i))
             frl_graph_add_output(graph, NULL, frl_copy_of(&copier, frl_graph_result(body, i)));
     }
+    frl_exactness need = {0};
+    for (size_t i = 0; i < layer->output_count; i++)
+        frl_exactness_join(&need, layer->outputs[i]->exactness);
+    for (size_t i = 0; i < graph->output_count; i++)
+        graph->outputs[i]->declared.exactness = need;
     frl_remove_dead(graph);
+    frl_mark_exactness(graph);
     return graph;
 }
 
@@ -292,8 +299,20 @@ static frl_program *cut(frl_network *network, frl_graph *graph)
     return frl_graph_failed(graph) ? NULL : self.program;
 }
 
+/* The last outputs are the last inputs of the next run. */
+static void mark_across_runs(frl_graph *graph, size_t state_count)
+{
+    frl_mark_exactness(graph);
+    for (size_t i = 1; i <= state_count; i++)
+        graph->outputs[graph->output_count - i]->declared.exactness =
+            graph->inputs[graph->input_count - i]->tensor->exactness;
+    if (state_count)
+        frl_mark_exactness(graph);
+}
+
 frl_error *frl_program_create(frl_network *network)
 {
+    mark_across_runs(network->graph, network->state_count);
     network->program = cut(network, network->graph);
     return frl_builder_take_error(&network->builder);
 }

@@ -1,0 +1,18 @@
+/* Which float tensors must be computed as the model says, to the last digit: those on which a
+ * discontinuous function depends. docs/passes.md gives the rules. */
+#ifndef FRL_GRAPH_EXACTNESS_H
+#define FRL_GRAPH_EXACTNESS_H
+
+#include "graph/graph.h"
+
+/* Sets every tensor's `exactness`, from the layers after it and from that of the graph's declared
+ * outputs. Takes time linear in the graph. */
+void frl_mark_exactness(frl_graph *graph);
+
+/* Whether the option `fast_math` is set, so that rewrites need only hold for ordinary values. */
+static inline bool frl_allows_fast_math(const frl_graph *graph)
+{
+    return graph->builder->resolver && graph->builder->resolver->fast_math;
+}
+
+#endif
