@@ -179,6 +179,8 @@ FRL_FALLIBLE frl_error *frl_network_find_input(const frl_network *network, const
                                                size_t *index);
 FRL_FALLIBLE frl_error *frl_network_find_output(const frl_network *network, const char *name,
                                                 size_t *index);
+/* Whether a run depends on the runner's earlier ones, other than through random numbers. */
+FRL_API bool frl_network_remembers(const frl_network *network);
 /* The backends in the order in which they are asked. */
 FRL_API size_t frl_network_backend_count(const frl_network *network);
 FRL_API const char *frl_network_backend_name(const frl_network *network, size_t index);
@@ -213,6 +215,12 @@ FRL_API const frl_tensor *frl_runner_output(const frl_runner *runner, size_t ind
 FRL_API void frl_runner_cancel(frl_runner *runner);
 /* Returns the model's state, such as an LSTM's memory, to its initial values. */
 FRL_API void frl_runner_reset(frl_runner *runner);
+
+/* From now on `runner` works on the variables of `other`, and of every runner that shares them.
+ * This is how the signatures of a TFLite model, each with its own network, see one another's
+ * resource variables. Other state stays each runner's own. Runners that share must not run at once,
+ * and resetting one resets the variables that it uses. They can be freed in any order. */
+FRL_FALLIBLE frl_error *frl_runner_share_variables(frl_runner *runner, frl_runner *other);
 
 /* ---- Planning ahead, and memory -------------------------------------------------------------- */
 

@@ -210,9 +210,15 @@ class Network:
         """Returns this thread's state to its initial values."""
         self._own_runner().reset()
 
-    def runner(self) -> Runner:
-        """A new runner, with its own memory and state, that shares this network's weights."""
-        return Runner(self)
+    def runner(self, *, variables_of: Runner | None = None) -> Runner:
+        """A new runner, with its own memory and state, that shares this network's weights.
+
+        It works on the resource variables of `variables_of`, which may run another signature.
+        """
+        runner = Runner(self)
+        if variables_of:
+            runner._runner.share_variables(variables_of._runner)
+        return runner
 
     def _probe(self, inputs: Inputs) -> _core.Probe:
         return _core.Probe(self._network, order_inputs(inputs, self._network.inputs))

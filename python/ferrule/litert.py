@@ -20,7 +20,7 @@ from ferrule._errors import CompatibleRuntimeError as _RuntimeError
 from ferrule._errors import CompatibleValueError as _ValueError
 from ferrule._errors import Error
 from ferrule._headers import Contents, Table, contents_of
-from ferrule._network import load
+from ferrule._network import Runner, load
 from ferrule._options import OptionValue
 
 __all__ = ["Interpreter", "OpResolverType", "SignatureRunner", "load_delegate"]
@@ -105,10 +105,18 @@ class _Subgraph:
     Ferrule takes a complex array as pairs of floats.
     """
 
-    def __init__(self, source: Path | bytes, index: int, options: dict[str, OptionValue]) -> None:
+    def __init__(
+        self,
+        source: Path | bytes,
+        index: int,
+        options: dict[str, OptionValue],
+        sibling: "_Subgraph | None",
+    ) -> None:
         self._source, self._options = source, options
         self._network = load(source, options=options)
-        self._runner = self._network.runner()
+        self._runner: Runner = self._network.runner(
+            variables_of=sibling._runner if sibling else None
+        )
         with contents_of(source) as contents:
             table = _subgraphs(contents)[index]
             tensors = table.children(0)
@@ -161,7 +169,6 @@ class _Subgraph:
             if port.shape
         }
         self._network = load(self._source, options={**self._options, **opened})
-        self._runner = self._network.runner()
 
     def allocate(self) -> None:
         if self._is_allocated:
@@ -176,15 +183,16 @@ class _Subgraph:
             for size, given in zip(port.shape or (), shape, strict=False)
         ):
             self._open_inputs()
+        self.reset()
         for index, shape in zip(self.outputs, self._runner.prepare(shapes).values(), strict=True):
             if shape is not None:
                 self._set_shape(index, shape[: len(shape) - self._is_complex(index)])
         self._arrays = {i: np.zeros(d["shape"], d["dtype"]) for i, d in self._details.items()}
-        self.reset()
         self._is_allocated = True
 
     def reset(self) -> None:
-        self._runner.reset()
+        """As in LiteRT, variable tensors start again and resource variables go on."""
+        self._runner = self._network.runner(variables_of=self._runner)
 
     def array(self, index: int) -> NDArray[Any]:
         if (array := self._arrays.get(index)) is None:
@@ -300,7 +308,8 @@ class Interpreter:
                 raise _ValueError(f"no signature runs subgraph {index}")
             options = self._options | ({"signature": keys[0]} if keys else {})
             with _raising(_ValueError):
-                self._opened[index] = _Subgraph(self._source, index, options)
+                sibling = next(iter(self._opened.values()), None)
+                self._opened[index] = _Subgraph(self._source, index, options, sibling)
         return self._opened[index]
 
     def allocate_tensors(self) -> None:

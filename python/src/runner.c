@@ -149,7 +149,8 @@ static bool foresee_outputs(runner_object *self)
         if (output->foreseen && !adapt_recipe(&output->recipe, tensor))
             return false;
     }
-    self->prepared = true;
+    /* State can change its shape, and with it the outputs'. */
+    self->prepared = !frl_network_remembers(self->network->network);
     return true;
 }
 
@@ -354,6 +355,22 @@ static PyObject *runner_release(PyObject *object, PyObject *unused)
     return apply(object, frl_runner_release);
 }
 
+static PyObject *runner_share_variables(PyObject *object, PyObject *argument)
+{
+    runner_object *self = (runner_object *)object;
+    runner_object *other = (runner_object *)argument;
+    if (!PyObject_TypeCheck(argument, Py_TYPE(object)))
+        return PyErr_Format(PyExc_TypeError, "variables are shared with another runner");
+    if (!claim(other))
+        return NULL;
+    PyThreadState *thread = enter(self);
+    frl_error *error = thread ? frl_runner_share_variables(self->runner, other->runner) : NULL;
+    if (thread)
+        leave(self, thread);
+    other->busy = false;
+    return thread && succeeded(error) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *runner_cancel(PyObject *object, PyObject *unused)
 {
     frl_runner_cancel(((runner_object *)object)->runner);
@@ -412,6 +429,7 @@ static PyMethodDef methods[] = {
     {"prepare", runner_prepare, METH_O},
     {"reset", runner_reset, METH_NOARGS},
     {"release", runner_release, METH_NOARGS},
+    {"share_variables", runner_share_variables, METH_O},
     {"cancel", runner_cancel, METH_NOARGS},
     {"explain", runner_explain, METH_O},
     {"counters", runner_counters, METH_NOARGS},

@@ -35,6 +35,7 @@ static const general_key general_keys[] = {
     {"memory_strategy", "offsets", {"offsets", "buffers"}},
     {"views", "1", {"0", "1"}},
     {"in_place", "1", {"0", "1"}},
+    {"seed", .most = UINT64_MAX},
 };
 
 static const general_key *find_general_key(const char *name)

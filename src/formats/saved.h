@@ -8,7 +8,7 @@
 #define FRL_SAVED_MAGIC "\211FRL\r\n\032\n"
 
 enum {
-    FRL_SAVED_VERSION = 1,
+    FRL_SAVED_VERSION = 2,
     FRL_SAVED_ALIGNMENT = 64,
 };
 
@@ -26,6 +26,10 @@ enum {
     FRL_SAVED_NEW = 1,
     FRL_SAVED_FIRST = 2,
 };
+
+/* Version 1 does not store the kinds of states, so they are told from the graphs (saved_migrate.c).
+ */
+void frl_saved_infer_state_kinds(frl_model *model, frl_arena *scratch);
 
 static inline size_t frl_saved_values_start(size_t description_bytes)
 {

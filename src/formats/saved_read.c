@@ -17,6 +17,7 @@ typedef struct reader {
     const uint8_t *end;
     const uint8_t *values;
     size_t value_bytes;
+    uint64_t version;
     frl_arena scratch;
     frl_graph *graph;
     list origins;
@@ -299,6 +300,17 @@ static void get_layer(reader *in, list *tensors)
     in->graph->origins = (frl_origins){0};
 }
 
+static void get_state(reader *in, list *tensors)
+{
+    const char *name = get_text(in);
+    frl_tensor *initial = get_constant(in);
+    const uint64_t kind = in->version > 1 ? get_number(in, FRL_STATE_UNSEEDED_NOISE) : 0;
+    const frl_state *state = frl_state_new(in->graph, (frl_state_kind)kind, name, initial);
+    if (state && frl_state_is_noise(state) && (initial->type != FRL_UINT64 || initial->rank))
+        damaged(in, "the state of a random operator is not one uint64");
+    append(in, tensors, state ? state->tensor : NULL);
+}
+
 static void get_graph(reader *in, frl_graph *graph)
 {
     frl_graph *outer = in->graph;
@@ -311,10 +323,8 @@ static void get_graph(reader *in, frl_graph *graph)
         append(in, &tensors, name_and_scale(input, &like));
         get_metadata(in, graph->inputs, graph->input_count);
     }
-    for (size_t left = get_count(in, 1); left && is_sound(in); left--) {
-        const char *name = get_text(in);
-        append(in, &tensors, frl_graph_add_state(graph, name, get_constant(in)));
-    }
+    for (size_t left = get_count(in, 1); left && is_sound(in); left--)
+        get_state(in, &tensors);
     for (size_t left = get_count(in, 1); left && is_sound(in); left--)
         get_layer(in, &tensors);
     for (size_t left = get_count(in, 1); left && is_sound(in); left--) {
@@ -335,10 +345,10 @@ static frl_error *check_header(const frl_saved_header *header, size_t size)
         return frl_error_create(FRL_ERROR_MODEL, "the file is truncated within its header");
     if (memcmp(header->magic, FRL_SAVED_MAGIC, sizeof header->magic) != 0)
         return frl_error_create(FRL_ERROR_MODEL, "the file is damaged, as by a transfer as text");
-    if (header->version != FRL_SAVED_VERSION)
+    if (header->version < 1 || header->version > FRL_SAVED_VERSION)
         return frl_error_create(FRL_ERROR_UNSUPPORTED,
                                 "it is saved in version %" PRIu64
-                                " of the format, but Ferrule " FRL_VERSION " reads version %d",
+                                " of the format, but Ferrule " FRL_VERSION " reads 1 to %d",
                                 header->version, FRL_SAVED_VERSION);
     if (header->description_bytes > size || header->value_bytes > size ||
         frl_saved_values_start((size_t)header->description_bytes) + header->value_bytes > size)
@@ -365,6 +375,7 @@ frl_error *frl_read_saved(frl_model *model, const uint8_t *bytes, size_t size)
         .end = bytes + sizeof header + header.description_bytes,
         .values = bytes + frl_saved_values_start((size_t)header.description_bytes),
         .value_bytes = (size_t)header.value_bytes,
+        .version = header.version,
         .scratch.allocator = &model->allocator,
         .graph = frl_graph_new(&model->builder), /* takes the faults that lie in no graph */
     };
@@ -375,6 +386,8 @@ frl_error *frl_read_saved(frl_model *model, const uint8_t *bytes, size_t size)
     }
     if (in.next != in.end)
         damaged(&in, "there is more after the last graph");
+    if (header.version == 1 && is_sound(&in))
+        frl_saved_infer_state_kinds(model, &in.scratch);
     frl_arena_free(&in.scratch);
     return frl_builder_take_error(&model->builder);
 }

@@ -210,6 +210,7 @@ static void put_graph(writer *out, const frl_graph *graph)
     for (size_t i = 0; i < graph->state_count; i++) {
         put_text(out, graph->states[i]->tensor->name);
         put_constant(out, graph->states[i]->initial);
+        put_number(out, graph->states[i]->kind);
         enter(out, &tensors, graph->states[i]->tensor, 1);
     }
 

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/hash.h"
 #include "base/limits.h"
 #include "graph/constant.h"
 #include "graph/edit.h"
@@ -252,7 +253,8 @@ void frl_graph_declare_output(frl_graph *graph, int rank, const int64_t *dims)
         frl_tensor_set_shape(&graph->outputs[graph->output_count - 1]->declared, rank, dims);
 }
 
-frl_tensor *frl_graph_add_state(frl_graph *graph, const char *name, frl_tensor *initial)
+frl_state *frl_state_new(frl_graph *graph, frl_state_kind kind, const char *name,
+                         frl_tensor *initial)
 {
     if (frl_graph_failed(graph))
         return NULL;
@@ -266,14 +268,26 @@ frl_tensor *frl_graph_add_state(frl_graph *graph, const char *name, frl_tensor *
     frl_tensor *tensor = frl_tensor_new(graph, initial->type);
     frl_tensor_set_name(tensor, name);
     frl_tensor_encode_like(tensor, initial);
-    frl_tensor_set_shape(tensor, initial->rank, initial->dims);
+    if (kind != FRL_STATE_UNSET_VARIABLE && kind != FRL_STATE_REQUIRED_VARIABLE)
+        frl_tensor_set_shape(tensor, initial->rank, initial->dims);
     if (frl_graph_failed(graph))
         return NULL;
-    *state = (frl_state){tensor, initial};
+    *state = (frl_state){tensor, initial, .kind = kind};
     frl_use_set(&state->next, tensor);
     states[graph->state_count++] = state;
     graph->states = states;
-    return tensor;
+    return state;
+}
+
+frl_tensor *frl_graph_add_state(frl_graph *graph, const char *name, frl_tensor *initial)
+{
+    const frl_state *state = frl_state_new(graph, FRL_STATE_PRIVATE, name, initial);
+    return state ? state->tensor : NULL;
+}
+
+uint64_t frl_unseeded_noise_start(size_t index)
+{
+    return frl_hash_word(0, index);
 }
 
 void frl_graph_update_state(frl_graph *graph, frl_tensor *state, frl_tensor *next)

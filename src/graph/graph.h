@@ -130,11 +130,36 @@ typedef struct frl_port {
     frl_tensor **metadata; /* constants, named by their keys */
 } frl_port;
 
+/* Saved models hold these numbers. */
+typedef enum frl_state_kind {
+    FRL_STATE_PRIVATE = 0,
+    /* Runners may share variables, which are matched by name. */
+    FRL_STATE_VARIABLE = 1,
+    /* A variable that has no initial value, and so takes the shape of whatever sets it. */
+    FRL_STATE_UNSET_VARIABLE = 2,
+    /* The same, where this signature reads it before it sets it. */
+    FRL_STATE_REQUIRED_VARIABLE = 3,
+    /* The place in a sequence of random numbers, as one uint64. */
+    FRL_STATE_SEEDED_NOISE = 4,
+    FRL_STATE_UNSEEDED_NOISE = 5,
+} frl_state_kind;
+
 typedef struct frl_state {
     frl_tensor *tensor;
     frl_tensor *initial;
     frl_use next;
+    frl_state_kind kind;
 } frl_state;
+
+static inline bool frl_state_is_variable(const frl_state *state)
+{
+    return state->kind >= FRL_STATE_VARIABLE && state->kind <= FRL_STATE_REQUIRED_VARIABLE;
+}
+
+static inline bool frl_state_is_noise(const frl_state *state)
+{
+    return state->kind >= FRL_STATE_SEEDED_NOISE;
+}
 
 /* What resolving needs from the runtime. */
 typedef struct frl_resolver {
@@ -233,6 +258,12 @@ void *frl_graph_grow(frl_graph *graph, void *items, size_t count, size_t size);
  */
 frl_tensor *frl_graph_adopt(frl_graph *graph, frl_tensor *tensor);
 frl_origins frl_origins_new(frl_graph *graph, frl_origin origin);
+
+/* As frl_graph_add_state, for a state of any kind. NULL means that the graph has failed. */
+frl_state *frl_state_new(frl_graph *graph, frl_state_kind kind, const char *name,
+                         frl_tensor *initial);
+/* Where the noise of a graph's state `index` starts, if the model gives it no seed. */
+uint64_t frl_unseeded_noise_start(size_t index);
 
 /* What the model says of the output that was added last. It is shown, and not relied on. */
 void frl_graph_declare_output(frl_graph *graph, int rank, const int64_t *dims);

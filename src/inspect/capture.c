@@ -206,7 +206,7 @@ frl_error *frl_capture(frl_comparison *self, bool sight)
     frl_watch_fn *watcher = runner->watcher;
     void *user = runner->watcher_user;
     frl_runner_watch(runner, watch, &run);
-    frl_error *error = frl_runner_run(runner);
+    frl_error *error = frl_run_repeatably(runner);
     frl_runner_watch(runner, watcher, user);
     frl_runner_reset(runner);
     FRL_TRY(error);

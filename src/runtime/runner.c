@@ -1,17 +1,6 @@
 /* A runner's life, and its runs. */
 #include "runtime/runner.h"
 
-static frl_value *state_value(const frl_runner *runner, size_t index)
-{
-    const frl_network *network = runner->network;
-    return &runner->values[network->program->inputs[network->input_count + index]];
-}
-
-const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index)
-{
-    return &state_value(runner, index)->tensor;
-}
-
 static void set_up_values(frl_runner *runner)
 {
     const frl_network *network = runner->network;
@@ -57,11 +46,7 @@ static frl_error *set_up(frl_runner *runner)
     const frl_network *network = runner->network;
     FRL_TRY(allocate_tables(runner));
     set_up_values(runner);
-    for (size_t i = 0; i < network->state_count; i++) {
-        FRL_TRY(frl_value_place(runner, state_value(runner, i)));
-        state_value(runner, i)->has_values = true;
-    }
-    frl_runner_reset(runner);
+    FRL_TRY(frl_state_create(runner));
 
     for (size_t i = 0; i < network->backend_count; i++, runner->opened_count++) {
         const frl_context *context = network->backends[i];
@@ -141,6 +126,7 @@ void frl_runner_free(frl_runner *runner)
         if (context->backend.close_runner)
             context->backend.close_runner(context->state, runner->backend_states[i]);
     }
+    frl_variables_free(runner->variables);
     frl_memory_destroy(&runner->request_key);
     frl_arena_free(&runner->arena);
     frl_release(network->allocator, runner);
@@ -149,28 +135,7 @@ void frl_runner_free(frl_runner *runner)
 
 void frl_runner_reset(frl_runner *runner)
 {
-    for (size_t i = 0; i < runner->network->state_count; i++) {
-        const frl_value *state = state_value(runner, i);
-        memcpy(state->own.handle, runner->network->initial_state[i],
-               frl_tensor_bytes(&state->tensor));
-    }
-}
-
-/* All are checked before any is changed, so that a failed run leaves the state as it was. */
-static frl_error *update_state(frl_runner *runner)
-{
-    const frl_network *network = runner->network;
-    const size_t *next = network->program->outputs + network->output_count;
-    for (size_t i = 0; i < network->state_count; i++) {
-        const frl_tensor *state = &state_value(runner, i)->tensor;
-        const frl_tensor *update = &runner->values[next[i]].tensor;
-        if (!frl_same_shape(state, update))
-            return frl_error_create(FRL_ERROR_INPUT, "state '%s' is %s but its next value is %s",
-                                    state->name, FRL_SHAPE_OF(state), FRL_SHAPE_OF(update));
-    }
-    for (size_t i = 0; i < network->state_count; i++)
-        FRL_TRY(frl_value_assign(runner, state_value(runner, i), &runner->values[next[i]].tensor));
-    return NULL;
+    frl_state_reset(runner);
 }
 
 static frl_error *check_inputs(const frl_runner *runner, bool need_values)
@@ -192,13 +157,17 @@ static frl_error *run(frl_runner *runner)
     runner->io_copied_bytes = runner->set_bytes;
     runner->set_bytes = 0;
     FRL_TRY(frl_runner_check_cancelled(runner));
+    FRL_TRY(frl_state_begin_run(runner));
     FRL_TRY(frl_execute(runner, runner->network->program));
-    return update_state(runner);
+    FRL_TRY(frl_state_commit(runner));
+    runner->has_run = true;
+    return NULL;
 }
 
 static frl_error *prepare(frl_runner *runner, bool takes_memory)
 {
     FRL_TRY(check_inputs(runner, false));
+    frl_state_follow_variables(runner);
     runner->pass++;
     return frl_execute_shapes(runner, runner->network->program, takes_memory);
 }

@@ -5,6 +5,8 @@
 #include "runtime/plan.h"
 
 typedef struct frl_bridge frl_bridge;
+typedef struct frl_variable frl_variable;
+typedef struct frl_variables frl_variables;
 
 struct frl_buffer {
     frl_network *network;
@@ -26,6 +28,7 @@ typedef struct frl_value {
     void *bound; /* the caller's memory, for an output */
     size_t capacity;
     frl_buffer *buffer;
+    frl_variable *variable; /* of a state that is shared, which then holds its values */
 } frl_value;
 
 /* A step, as one runner runs it. */
@@ -75,6 +78,9 @@ struct frl_runner {
     bool has_tables;
     size_t opened_count;
     void **backend_states;
+    frl_variables *variables; /* NULL unless it shares them */
+    bool has_run;             /* with success, since it was made or reset */
+    bool repeats_noise;       /* as if the option `seed` were set */
 
     /* Room for a frl_plan_request. */
     const frl_tensor **request_inputs;
@@ -96,8 +102,20 @@ struct frl_runner {
     uint64_t *backend_counters;
 };
 
-/* One of the graph's states, whose values may be changed between runs (runner.c). */
+/* ---- State (state.c) ---- */
+
+/* One of the graph's states, whose values may be changed between runs. */
 const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index);
+frl_error *frl_state_create(frl_runner *runner);
+void frl_state_reset(frl_runner *runner);
+/* Takes up the changes that other runners have made to shared variables. */
+void frl_state_follow_variables(frl_runner *runner);
+frl_error *frl_state_begin_run(frl_runner *runner);
+/* Gives each state the next value that the run has computed. */
+frl_error *frl_state_commit(frl_runner *runner);
+/* A run whose unseeded noise depends on the state alone, so that another side can be given it. */
+frl_error *frl_run_repeatably(frl_runner *runner);
+void frl_variables_free(frl_variables *variables);
 
 /* ---- Values (value.c) ---- */
 

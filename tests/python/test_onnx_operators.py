@@ -374,7 +374,7 @@ def test_random_numbers_have_their_distributions_and_go_on_until_a_reset(backend
         b.node("RandomUniformLike", x, low=-1.0, high=4.0): stats.uniform(-1, 5),
         b.node("RandomUniform", shape=[50, 100], dtype=element_type("d")): stats.uniform(),
     }
-    net = ferrule.load(b.bytes(*results), backends)
+    net = ferrule.load(b.bytes(*results), backends, options={"seed": 0})
     first, second = net.run(b.feeds), net.run(b.feeds)
     assert [(y.shape, y.dtype.char) for y in first.values()] == [((50, 100), c) for c in "fffd"]
     for name, distribution in results.items():
@@ -383,3 +383,24 @@ def test_random_numbers_have_their_distributions_and_go_on_until_a_reset(backend
     assert np.abs(np.corrcoef(series) - np.eye(8)).max() < 0.06
     net.reset()
     np.testing.assert_equal(net.run(b.feeds), first)
+
+
+def test_only_noise_with_a_seed_repeats(backends):
+    b = Builder()
+    x = b.input(np.zeros(64, np.float32))
+    model = b.bytes(b.node("RandomNormalLike", x), b.node("RandomUniformLike", x, seed=3.0))
+
+    def draws(**options):
+        net = ferrule.load(model, backends, options=options)
+        runners = [net.runner(), net.runner()]
+        runs = [runner.run(b.feeds) for runner in runners]
+        runners[0].reset()
+        runs.append(runners[0].run(b.feeds))
+        assert not net.compare(b.feeds, ["ref"], {"optimise": 0}).differs
+        return [{y.tobytes() for y in ys} for ys in zip(*map(dict.values, runs), strict=True)]
+
+    unseeded, first, second = draws(), draws(seed=1), draws(seed=2)
+    assert [len(each) for each in (*unseeded, *first)] == [3, 1, 1, 1]
+    assert first == draws(seed=1)
+    assert first[0] != second[0]
+    assert unseeded[1] == first[1] == second[1]

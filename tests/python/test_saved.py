@@ -32,6 +32,11 @@ def _text(text):
     return [len(text) + 1, *text.encode(), 0]
 
 
+def _file(version, description, values):
+    head = b"\x89FRL\r\n\x1a\n" + struct.pack("<3Q", version, len(description), len(values))
+    return head + description + bytes(-len(head + description) % 64) + values
+
+
 def written_from_the_manual(version=1, operator=OPS["binary"]):
     """y = x - [1, 2, 3]. Every number is below 128, and so is one byte."""
     shape, no_scales, no_metadata = [2, 6], [0], [0]
@@ -48,8 +53,25 @@ def written_from_the_manual(version=1, operator=OPS["binary"]):
             *[1, *_text("y"), 4, *shape, *no_metadata],
         ]
     )
-    head = b"\x89FRL\r\n\x1a\n" + struct.pack("<3Q", version, len(description), 12) + description
-    return head + bytes(-len(head) % 64) + struct.pack("<3f", 1, 2, 3)
+    return _file(version, description, struct.pack("<3f", 1, 2, 3))
+
+
+def counter_in_version_1(signatures, operator):
+    """Each signature gives its uint64 state "n", and adds 5 to it."""
+    scalar = [TYPES[np.dtype(np.uint64)], 0, 0]
+    graph = [
+        *[0, 1, *_text("n"), *_text(""), *scalar, 0],
+        *[1, 1, 1, 0, *_text("n"), *_text(operator), OPS["binary"]],
+        *[2, 2, 1, *_text(""), *scalar, 8],
+        *[ATTRIBUTES["function"], 0, 1, 2 * FUNCTIONS["add"], 0],
+        *[1, *_text("next"), scalar[0], 1, 0],
+        *[1, *_text("y"), 2, 0, 0],
+        4,
+    ]
+    description = [len(signatures), *(byte for key in signatures for byte in _text(key) + graph)]
+    # The word is where the first unseeded random operator of a model starts.
+    first = 0xD1342543DE82EF95 ^ 0xD1342543DE82EF95 >> 29
+    return _file(1, bytes(description), struct.pack("<2Q", first, 5)), first
 
 
 def test_version_1_is_as_the_manual_says():
@@ -60,10 +82,41 @@ def test_version_1_is_as_the_manual_says():
     ]
 
 
+def test_signatures_of_version_1_share_the_states_that_they_both_have():
+    content, first = counter_in_version_1("ab", "ADD")
+    a = ferrule.load(content).runner()
+    b = ferrule.load(content, options={"signature": "b"}).runner(variables_of=a)
+    assert [int(runner.run([])["y"]) - first for runner in (a, b, a)] == [0, 5, 10]
+
+
+def test_unseeded_noise_of_version_1_repeats_only_under_a_seed():
+    content, first = counter_in_version_1("a", "RandomNormal")
+    assert ferrule.load(content).run([])["y"] != first
+    assert ferrule.load(content, options={"seed": 0}).run([])["y"] == first
+
+
+@pytest.mark.parametrize(
+    ("saved", "original"),
+    [
+        ("kws_dscnn_i8.v1.frl", "models/kws_dscnn_i8.tflite"),
+        ("okay_nabu_stream_i8.v1.frl", "wider/models/okay_nabu_stream_i8.tflite"),
+        ("ppocr_cls_f32.v1.frl", "wider/models/ppocr_cls_f32.onnx"),
+    ],
+)
+def test_what_a_release_saved_gives_the_bits_of_its_original(corpus, saved, original):
+    if not (corpus.parent / "released").is_dir():
+        pytest.skip("there is no folder released/ beside the corpus")
+    nets = [ferrule.load(path) for path in (corpus.parent / "released" / saved, corpus / original)]
+    (port,), random = nets[0].inputs, np.random.default_rng(0)
+    for _ in range(3):
+        x = random.uniform(-100, 100, [size or 48 for size in port.shape]).astype(port.dtype)
+        np.testing.assert_equal(*(net.run([x]) for net in nets))
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (written_from_the_manual(version=2), "version 2 of the format"),
+        (written_from_the_manual(version=3), "version 3 of the format"),
         (written_from_the_manual(operator=127), "'less' .* no operator 127; a later one"),
         (written_from_the_manual(operator=OPS["select"]), "'less' .* at least 3 inputs"),
         (written_from_the_manual().replace(b"\r\n", b"\n"), "transfer as text"),

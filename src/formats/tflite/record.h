@@ -111,6 +111,7 @@ enum {
     FRL_LITE_RESHAPE = 22,
     FRL_LITE_CUSTOM = 32,
     FRL_LITE_DENSIFY = 124,
+    FRL_LITE_CALL_ONCE = 129,
 };
 
 /* Operands are indices of the subgraph's tensors, which the decoder has checked. */

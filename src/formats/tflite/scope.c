@@ -183,8 +183,9 @@ static const char *port_name(const char **names, size_t index, const frl_lite_te
     return names && names[index] ? names[index] : tensor->declared.name;
 }
 
-static void lower_signature(frl_lite_context *context, const frl_lite_signature *signature)
+static void lower_signature(frl_lite_context *context)
 {
+    const frl_lite_signature *signature = context->signature;
     frl_graph *graph = context->root;
     const frl_lite_subgraph *subgraph = &context->records->subgraphs[signature->subgraph];
     frl_lite_values inputs = {subgraph->inputs.count};
@@ -203,6 +204,7 @@ static void lower_signature(frl_lite_context *context, const frl_lite_signature 
     }
 
     (void)frl_lite_uses_variables(context, (int64_t)signature->subgraph);
+    frl_lite_inherit_variables(context);
     frl_lite_values outputs = frl_lite_inline(context, graph, (int64_t)signature->subgraph, inputs);
     for (size_t i = 0; i < outputs.count; i++) {
         const frl_lite_tensor *tensor = &subgraph->tensors[subgraph->outputs.values[i]];
@@ -228,25 +230,39 @@ static uint64_t size_of_model(const frl_lite_model *records)
     return size;
 }
 
-frl_error *frl_lite_lower(const frl_lite_model *records, frl_model *model)
+static void lower_signatures(const frl_lite_model *records, frl_model *model,
+                             frl_lite_shared *shared)
 {
-    frl_lite_shared shared = {
-        .budget = size_of_model(records) * USES_OF_EACH_SUBGRAPH,
-        .unpacked.arena = &model->builder.arena,
-    };
+    model->signature_count = 0;
     for (size_t i = 0; i < records->signature_count && !model->builder.error; i++) {
         frl_lite_context context = {
             .records = records,
+            .signature = &records->signatures[i],
             .root = frl_model_add_graph(model, records->signatures[i].name),
             .scratch = {.allocator = &model->allocator},
-            .shared = &shared,
+            .shared = shared,
+            .initialiser = -1,
         };
         context.variables_by_key.arena = &context.scratch;
         if (context.root)
             context.surveyed = frl_lite_scratch(&context, records->subgraph_count, 1);
         if (context.surveyed)
-            lower_signature(&context, &records->signatures[i]);
+            lower_signature(&context);
         frl_arena_free(&context.scratch);
     }
+}
+
+frl_error *frl_lite_lower(const frl_lite_model *records, frl_model *model)
+{
+    frl_lite_shared shared = {
+        .budget = size_of_model(records) * USES_OF_EACH_SUBGRAPH,
+        .unpacked.arena = &model->builder.arena,
+        .handovers_by_name.arena = &model->builder.arena,
+    };
+    lower_signatures(records, model, &shared);
+    /* Only lowering follows a resource to its variable, so handovers are found by doing it once. */
+    shared.hands_over = frl_lite_has_handovers(&shared);
+    if (shared.hands_over && !model->builder.error)
+        lower_signatures(records, model, &shared);
     return frl_builder_take_error(&model->builder);
 }

@@ -8,8 +8,9 @@
 /* A variable tensor or a resource variable. */
 typedef struct frl_lite_variable {
     const char *name;
-    frl_tensor *state; /* NULL if it never lasts beyond a run */
+    frl_state *state;  /* NULL if it never lasts beyond a run */
     frl_tensor *value; /* so far, in the graph that is being built; NULL if there is none */
+    bool is_assigned;  /* by an operator of this signature, so far */
     struct frl_lite_variable *next;
 } frl_lite_variable;
 
@@ -24,15 +25,28 @@ typedef struct frl_lite_values {
     frl_lite_value *items;
 } frl_lite_values;
 
+/* What the signatures do with a resource variable that no CALL_ONCE gives a first value. */
+typedef struct frl_lite_handover {
+    const char *name;
+    const frl_lite_tensor *read_as;       /* set if a signature reads it before setting it */
+    const frl_lite_signature *reader;     /* the first such signature */
+    const frl_lite_signature *writers[2]; /* the first two that set it */
+    struct frl_lite_handover *next;
+} frl_lite_handover;
+
 /* What the signatures of a model have in common. */
 typedef struct frl_lite_shared {
     uint64_t budget; /* of tensors and operators, since subgraphs are lowered once for each use */
     uint64_t filled_bytes;
     frl_name_map unpacked; /* constants.c's */
+    frl_name_map handovers_by_name;
+    frl_lite_handover *handovers;
+    bool hands_over; /* they are known, and the signatures are being lowered again */
 } frl_lite_shared;
 
 typedef struct frl_lite_context {
     const frl_lite_model *records;
+    const frl_lite_signature *signature;
     frl_graph *root;
     frl_arena scratch;
     frl_lite_shared *shared;
@@ -41,8 +55,9 @@ typedef struct frl_lite_context {
     frl_name_map variables_by_key;
     frl_lite_variable *variables;
     uint8_t *surveyed;   /* for each subgraph */
-    bool initialising;   /* within CALL_ONCE */
-    frl_tensor *has_run; /* a state that is false in the first run, made when needed */
+    int64_t initialiser; /* the subgraph of the CALL_ONCE that is being lowered, or -1 */
+    bool has_rival;      /* some signature has another CALL_ONCE than that */
+    frl_tensor *has_run; /* a state that is false until that has run, made when needed */
 } frl_lite_context;
 
 struct frl_lite_scope {
@@ -82,7 +97,11 @@ frl_tensor *frl_lite_constant(frl_lite_context *context, frl_graph *graph,
 bool frl_lite_uses_variables(frl_lite_context *context, int64_t index);
 frl_lite_variable *frl_lite_tensor_variable(frl_lite_context *context,
                                             const frl_lite_tensor *tensor);
+/* Starts the variables that this signature takes over from others. */
+void frl_lite_inherit_variables(frl_lite_context *context);
 /* Carries each variable's last value over to the next run. */
 void frl_lite_keep_variables(frl_lite_context *context);
+/* Whether one signature has turned out to read a variable that only another sets. */
+bool frl_lite_has_handovers(const frl_lite_shared *shared);
 
 #endif

@@ -1,5 +1,5 @@
 /* Random numbers, by Steele, Lea and Flood's SplitMix64. A node's place in its sequence is a state,
- * so each run gets new numbers, and a new or reset runner repeats them. */
+ * so each run gets new numbers. With a seed, a new or reset runner repeats them. */
 #include <math.h>
 
 #include "base/hash.h"
@@ -20,9 +20,13 @@ static frl_tensor *next_words(onnx_node *node, frl_tensor *shape)
 {
     frl_graph *graph = node->graph;
     float seed = frl_onnx_float(node, "seed", 0);
-    uint64_t start = frl_onnx_has(node, "seed") ? frl_hash_bytes(1, &seed, sizeof seed)
-                                                : frl_hash_word(0, graph->state_count);
-    frl_tensor *state = frl_graph_add_state(graph, node->name, word(graph, start));
+    const bool is_seeded = frl_onnx_has(node, "seed");
+    const uint64_t start = is_seeded ? frl_hash_bytes(1, &seed, sizeof seed)
+                                     : frl_unseeded_noise_start(graph->state_count);
+    const frl_state *place =
+        frl_state_new(graph, is_seeded ? FRL_STATE_SEEDED_NOISE : FRL_STATE_UNSEEDED_NOISE,
+                      node->name, word(graph, start));
+    frl_tensor *state = place ? place->tensor : NULL;
     frl_tensor *step = word(graph, 0x9e3779b97f4a7c15);
     frl_tensor *count = size_of(shape);
     frl_graph_update_state(graph, state,
