@@ -18,19 +18,66 @@ frl_tensor *frl_lower_reverse_sequence(frl_tensor *x, frl_tensor *lengths, int64
     return gather_elements(x, broadcast_to(sources, frl_make_shape(x)), step_axis);
 }
 
-/* The indices that sort a list, stably. */
-static frl_tensor *sorting_order(frl_tensor *list)
+/* The indices that sort each list along the last axis, stably. */
+static frl_tensor *sorting_order(frl_tensor *lists)
 {
-    return frl_layer_result(frl_make_sort(FRL_FN_MIN, list, 0, frl_make_shape(list)), 1);
+    return frl_layer_result(frl_make_sort(FRL_FN_MIN, lists, -1, dimension(lists, -1)), 1);
 }
 
 /* Whether each value of a sorted list begins a run of equal ones. */
 static frl_tensor *run_beginnings(frl_tensor *sorted)
 {
-    frl_tensor *previous = JOIN(frl_make_slice(sorted, 0, 0, 1), frl_make_slice(sorted, 0, 0, -1));
-    frl_tensor *is_first = frl_make_binary_by(FRL_FN_EQUAL, iota(frl_make_shape(sorted)), 0);
+    frl_tensor *previous = frl_make_concat(
+        -1, FRL_TENSORS(frl_make_slice(sorted, -1, 0, 1), frl_make_slice(sorted, -1, 0, -1)));
+    frl_tensor *is_first = frl_make_binary_by(FRL_FN_EQUAL, iota(dimension(sorted, -1)), 0);
     return frl_make_binary(FRL_FN_OR, is_first,
                            frl_make_binary(FRL_FN_NOT_EQUAL, sorted, previous));
+}
+
+/* For each value, in its first place, how many distinct ones are smaller. */
+static frl_tensor *dense_ranks(frl_tensor *order, frl_tensor *begins)
+{
+    frl_layer *total = frl_begin_on(FRL_OP_CUMULATE, as_index(begins));
+    frl_layer_set_int(total, FRL_ATTR_FUNCTION, FRL_FN_ADD);
+    frl_tensor *runs = shifted(frl_layer_end(total), -1);
+    return scatter_elements(runs, order, runs, -1);
+}
+
+/* From [places, N] to int64 [places / 2, N], rounded up, whose columns are in the same order. */
+static frl_tensor *merge_places(frl_tensor *words)
+{
+    frl_tensor *order = sorting_order(words);
+    frl_tensor *ranks = dense_ranks(order, run_beginnings(gather_elements(words, order, -1)));
+    frl_tensor *count = dimension(words, 1);
+    frl_tensor *pairs = frl_make_binary_by(FRL_FN_DIV, shifted(dimension(words, 0), 1), 2);
+    ranks = reshape_to(frl_make_fit(ranks, 0, scaled(pairs, 2), 0),
+                       JOIN(pairs, LIST(graph_of(words), 2), count));
+    return squeeze(
+        plus(product(frl_make_slice(ranks, 1, 0, 1), count), frl_make_slice(ranks, 1, 1, 2)), 1);
+}
+
+static frl_tensor *has_several_places(frl_tensor *words)
+{
+    return as_scalar(frl_make_binary_by(FRL_FN_GREATER, dimension(words, 0), 1));
+}
+
+frl_tensor *frl_lower_dictionary_keys(frl_tensor *words)
+{
+    words = merge_places(words);
+    frl_graph *body = frl_graph_add_body(graph_of(words));
+    if (!body)
+        return NULL;
+    body->origins = words->graph->origins;
+    body->names_layers = words->graph->names_layers;
+    frl_tensor *merged = merge_places(frl_graph_add_input(body, "", FRL_INT64, FRL_OPEN, NULL));
+    frl_graph_add_output(body, "", has_several_places(merged));
+    frl_graph_add_output(body, "", merged);
+
+    frl_layer *loop =
+        frl_layer_begin(words->graph, FRL_OP_LOOP, FRL_TENSORS(has_several_places(words), words));
+    frl_layer_set_graph(loop, FRL_ATTR_BODY, body);
+    frl_layer_set_int(loop, FRL_ATTR_COUNT, 1);
+    return frl_make_reduce(FRL_FN_ADD, frl_layer_end(loop), FRL_INTS(0), false);
 }
 
 frl_distinct frl_lower_unique(frl_tensor *list, bool sorted)
@@ -39,13 +86,10 @@ frl_distinct frl_lower_unique(frl_tensor *list, bool sorted)
     frl_tensor *begins = run_beginnings(frl_make_gather(list, order, 0));
     frl_tensor *starts = flat(frl_make_coordinates(begins));
     frl_tensor *ends = frl_make_slice(JOIN(starts, frl_make_shape(list)), 0, 1, TO_THE_END);
-    frl_layer *total = frl_begin_on(FRL_OP_CUMULATE, as_index(begins));
-    frl_layer_set_int(total, FRL_ATTR_FUNCTION, FRL_FN_ADD);
-    frl_tensor *runs = shifted(frl_layer_end(total), -1);
     frl_distinct ascending = {
         .firsts = frl_make_gather(order, starts, 0),
         .counts = minus(ends, starts),
-        .inverse = scatter_elements(runs, order, runs, 0),
+        .inverse = dense_ranks(order, begins),
     };
     if (sorted)
         return ascending;

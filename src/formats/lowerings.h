@@ -10,6 +10,10 @@ frl_tensor *frl_lower_one_hot(frl_tensor *indices, frl_tensor *depth, int64_t ax
 frl_tensor *frl_lower_reverse_sequence(frl_tensor *x, frl_tensor *lengths, int64_t step_axis,
                                        int64_t batch_axis);
 
+/* For the N columns of `words`, int64 keys that are ordered as the columns are in a dictionary. It
+ * sorts each row, merges neighbouring rows' ranks, and repeats until one is left. */
+frl_tensor *frl_lower_dictionary_keys(frl_tensor *words);
+
 /* The distinct values of a list. All three are int64. */
 typedef struct frl_distinct {
     frl_tensor *firsts;  /* where each first appears */

@@ -274,3 +274,18 @@ def test_equal_values_normalise_to_nought(backends, axes):
     variance = b.node("ReduceMean", b.node("Mul", centred, centred), axes)
     y = b.node("Div", centred, b.node("Sqrt", b.node("Add", variance, np.float32(1e-5))))
     assert np.abs(ferrule.load(b.bytes(y), backends=backends).run(b.feeds)[y]).max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((50_000, 3), 0), ((7, 900, 3), 1), ((1000, 40), -1), ((300, 1), 0)]
+)
+def test_unique_slices_take_no_table_of_all_pairs(backends, shape, axis):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-20, 20, shape).astype(np.float32)
+    x = np.take(x, rng.integers(0, shape[axis], shape[axis]), axis)
+    b = Builder()
+    model = b.bytes(*b.node("Unique", b.input(x), axis=axis, outputs=4))
+    network = ferrule.load(model, backends=backends, options={"memory_limit": "64M"})
+    expected = np.unique(x, True, True, True, axis=axis)
+    for actual, wanted in zip(network.run(b.feeds).values(), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted.reshape(actual.shape))

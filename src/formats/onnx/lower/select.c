@@ -52,21 +52,13 @@ frl_tensor *frl_onnx_suppress(onnx_node *node)
 
 /* ---- Unique ---- */
 
-/* For each slice along the axis, how many come before it in dictionary order. */
-static frl_tensor *rank_slices(frl_tensor *x, int64_t axis)
+/* A matrix with a column for each slice along the axis. */
+static frl_tensor *slices_as_columns(frl_tensor *x, int64_t axis)
 {
     frl_tensor *after =
         axis == -1 ? LIST(graph_of(x), 1) : size_of(dimensions(x, axis + 1, TO_THE_END));
     x = reshape_to(x, JOIN(size_of(dimensions(x, 0, axis)), dimension(x, axis), after));
-    frl_tensor *rows = flatten(frl_make_transpose(x, FRL_INTS(1, 0, 2)), 1);
-    frl_tensor *columns = unsqueeze(rows, 1);
-
-    frl_tensor *differs =
-        frl_make_cast(frl_make_binary(FRL_FN_NOT_EQUAL, rows, columns), FRL_UINT8);
-    frl_tensor *first =
-        frl_layer_result(frl_make_sort(FRL_FN_MAX, differs, 2, LIST(graph_of(x), 1)), 1);
-    frl_tensor *before = gather_elements(frl_make_binary(FRL_FN_LESS, rows, columns), first, 2);
-    return frl_make_reduce(FRL_FN_ADD, frl_make_cast(before, FRL_INT64), FRL_INTS(1, 2), false);
+    return flatten(frl_make_transpose(x, FRL_INTS(0, 2, 1)), 2);
 }
 
 frl_tensor *frl_onnx_unique(onnx_node *node)
@@ -76,7 +68,7 @@ frl_tensor *frl_onnx_unique(onnx_node *node)
     frl_tensor *x = has_axis ? node->inputs[0] : flat(node->inputs[0]);
     frl_tensor *keys = type_of(x) == FRL_BOOL ? frl_make_cast(x, FRL_UINT8) : x;
     if (has_axis)
-        keys = rank_slices(keys, axis);
+        keys = frl_lower_dictionary_keys(slices_as_columns(keys, axis));
 
     frl_distinct distinct = frl_lower_unique(keys, frl_onnx_int(node, "sorted", 1));
     node->outputs[1] = distinct.firsts;
