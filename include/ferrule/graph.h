@@ -322,6 +322,9 @@ typedef enum frl_rounding {
     FRL_ROUNDING_SINGLE = 2, /* (v * multiplier + 2^(shift - 1)) >> shift, in 64 bits */
     /* As SINGLE, but if shift > 31, 2^30 with the sign of v is added too. */
     FRL_ROUNDING_DOUBLE = 3,
+    /* For building a MATMUL; backends never see it. FLOAT, or under `rounding=fixed` SINGLE with a
+     * multiplier that takes ties away from zero. */
+    FRL_ROUNDING_ONCE = 4,
 } frl_rounding;
 
 typedef enum frl_padding {

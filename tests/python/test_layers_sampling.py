@@ -100,9 +100,8 @@ def test_quantised_bilinear_rounds_once(dtype, axes):
         "coordinates": "half_pixel",
     }
     exact = run_layer("resize", np.float64(x), **settings)
-    assert_same(
-        run_layer("resize", Quantised(x, 0.1, 4), **settings), saturate(round_away(exact), dtype)
-    )
+    y = run_layer("resize", Quantised(x, 0.1, 4), rounding="double", **settings)
+    assert_same(y, saturate(round_away(exact), dtype))
     y = run_layer("resize", Quantised(x, 0.1, 4), rounding="float", **settings)
     assert_same(y, saturate(np.floor(exact + 0.5), dtype))
 

@@ -16,8 +16,8 @@ from corpus import (
     model_path,
     relative_error,
 )
-from tflite_builder import name_of, pack, unpack
-from tflite_checks import assert_matches, run
+from tflite_builder import name_of, unpack
+from tflite_checks import assert_like_litert, assert_matches, run
 
 HYBRID = "kws_dscnn_hybrid.tflite"
 QUANTISED = [name for name in TFLITE_MODELS if name in QUANTISED_MODELS]
@@ -79,20 +79,17 @@ def test_hybrid_model_is_within_two_per_cent(corpus, backends):
 
 @pytest.mark.parametrize("name", large_ones_in_full(QUANTISED))
 def test_fixed_rounding_gives_the_reference_bits(corpus, backends, name):
-    """LiteRT rescales FULLY_CONNECTED in double precision, so a model that has one is compared
-    exactly up to it, and within a step just after it."""
     table, values = traced(corpus, name)
-    model = model_path(corpus, name).read_bytes()
-    steps = dict.fromkeys(table.subgraphs[0].outputs, 0)
-    for operator in table.subgraphs[0].operators:
-        if name_of(table, operator) == "FULLY_CONNECTED":
-            steps = {operator.inputs[0]: 0, operator.outputs[0]: 1}
-            shortened = unpack(model)
-            shortened.subgraphs[0].outputs = list(steps)
-            model = pack(shortened)
-    outputs = run(model, inputs(corpus, name), backends, rounding="fixed")
-    for actual, (index, allowed) in zip(outputs, steps.items(), strict=True):
-        assert_matches(actual, values[index], allowed, place=f"tensor {index}")
+    outputs = run(model_path(corpus, name), inputs(corpus, name), backends, rounding="fixed")
+    for actual, index in zip(outputs, table.subgraphs[0].outputs, strict=True):
+        assert_matches(actual, values[index], place=f"tensor {index}")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fixed_rounding_gives_the_reference_bits_of_ten_dense_layers(corpus, backends, seed):
+    (path,) = (corpus / "wider").rglob("ad01*.tflite")
+    x = np.random.default_rng(seed).integers(-128, 128, (1, 640), np.int8)
+    assert_like_litert(path.read_bytes(), [x], backends)
 
 
 @pytest.mark.parametrize("rounding", ["float", "fixed"])
@@ -101,7 +98,7 @@ def test_each_layer_matches_on_the_oracles_inputs(corpus, backends, name, roundi
     table, values = traced(corpus, name)
     for place, operator in enumerate(table.subgraphs[0].operators):
         kind = name_of(table, operator)
-        steps = int(rounding == "float" or kind == "FULLY_CONNECTED")
+        steps = int(rounding == "float")
         outputs = run(*oracle.cut_out(table, operator, values), backends, rounding=rounding)
         for actual, index in zip(outputs, operator.outputs, strict=True):
             assert_matches(actual, values[index], steps, place=f"layer {place} ({kind})")

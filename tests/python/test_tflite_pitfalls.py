@@ -144,6 +144,33 @@ def test_resize_coordinates(backends, mode, expected):
         assert_matches(actual, floats(expected, *shape))
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+@pytest.mark.parametrize("mode", [{}, {"alignCorners": True}, {"halfPixelCenters": True}])
+@pytest.mark.parametrize(("size", "resized"), [(40, 240), (97, 31), (13, 300)])
+def test_quantised_resize_is_within_a_step_of_exact(backends, dtype, mode, size, resized):
+    limits, table = np.iinfo(dtype), options("ResizeBilinear", **mode)
+    x = np.random.default_rng(size).integers(limits.min, limits.max, (1, size, size, 3), dtype)
+    corners, centre = "alignCorners" in mode, 0.5 * ("halfPixelCenters" in mode)
+    positions = (np.arange(resized) + centre) * (size - corners) / (resized - corners) - centre
+    weights = np.stack([np.interp(positions, np.arange(size), one) for one in np.eye(size)])
+    exact = np.einsum("nhwc,hy,wx->nyxc", x, weights, weights, optimize=True)
+    scale = Scale(0.5)
+    operands = [Value(x, scale), ints([resized, resized])]
+    model, inputs = single("RESIZE_BILINEAR", operands, Spec(dtype, scale), table)
+    assert np.abs(run(model, inputs, backends, rounding="float")[0] - exact).max() < 0.55
+    assert_like_litert(model, inputs, backends)
+
+
+def test_fully_connected_takes_ties_away_from_zero_under_fixed_rounding(backends):
+    x = Value(np.arange(-100, 100, dtype=np.int8).reshape(-1, 1), Scale(1.0))
+    weights = constant(np.ones((2, 1), np.int8), Scale([0.25, 0.375]))
+    model, inputs = single("FULLY_CONNECTED", [x, weights], Spec(np.int8, Scale(1.0)))
+    real = x.array * [0.25, 0.375]
+    (actual,) = run(model, inputs, backends, rounding="fixed")
+    np.testing.assert_array_equal(actual, np.trunc(real + np.copysign(0.5, real)))
+    assert_like_litert(model, inputs, backends)
+
+
 @pytest.mark.parametrize("kind", REALS)
 def test_broadcasting_across_ranks(backends, kind):
     d = Draw(kind, 4)

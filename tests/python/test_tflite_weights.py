@@ -52,7 +52,7 @@ def test_int4_weights(backends, name):
     weights = Value(rng.integers(-7, 8, shape), Scale(scales, 0, axis), "constant", "INT4")
     bias = Value(rng.integers(-99, 99, 6).astype(np.int32), Scale(scales * 0.02), "constant")
     model, inputs = single(name, [x, weights, bias], Spec(np.int8, Scale(0.05, -2)), table)
-    assert_like_litert(model, inputs, backends, steps=int(name == "FULLY_CONNECTED"))
+    assert_like_litert(model, inputs, backends)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def fully_connected(name, d):
     if d.kind == "f32":
         weights = d.either(weights)
     table = options("FullyConnected", fusedActivationFunction=d.activation(), keepNumDims=keep)
-    return Case([x, weights, d.pick(bias, bias, None)], d.result(8), table, steps=1)
+    return Case([x, weights, d.pick(bias, bias, None)], d.result(8), table, int(d.kind == "q16"))
 
 
 @cases("FULLY_CONNECTED", "q8")

@@ -92,7 +92,8 @@ bool frl_check_rescale(const frl_layer *layer)
         if (!(scales[i] >= 0 && scales[i] <= FLT_MAX))
             return frl_layer_fail(layer, "scales holds %g but must be finite and not negative",
                                   scales[i]);
-    return frl_check_range(layer, FRL_ATTR_ROUNDING, FRL_ROUNDING_FLOAT, FRL_ROUNDING_DOUBLE) &&
+    frl_rounding last = layer->op == FRL_OP_MATMUL ? FRL_ROUNDING_ONCE : FRL_ROUNDING_DOUBLE;
+    return frl_check_range(layer, FRL_ATTR_ROUNDING, FRL_ROUNDING_FLOAT, last) &&
            frl_check_range(layer, FRL_ATTR_MULTIPLIERS, 0, INT32_MAX) &&
            frl_check_range(layer, FRL_ATTR_SHIFTS, FRL_LEAST_SHIFT, FRL_MOST_SHIFT) &&
            frl_check_clamp(layer);

@@ -131,7 +131,10 @@ static frl_rounding rounding_of(const frl_layer *layer)
         return 0;
     if (given || !frl_is_quantised(x))
         return given == FRL_ROUNDING_SINGLE ? FRL_ROUNDING_DOUBLE : (frl_rounding)given;
-    return frl_type_is_signed(x->type) ? FRL_ROUNDING_DOUBLE : FRL_ROUNDING_FLOAT;
+    if (layer->graph->builder->resolver->fixed_rounding)
+        return frl_type_is_signed(x->type) ? FRL_ROUNDING_DOUBLE : FRL_ROUNDING_FLOAT;
+    /* Positions in float32 are too coarse for 16 bits. */
+    return frl_type_size(x->type) == 1 ? FRL_ROUNDING_FLOAT : 0;
 }
 
 bool frl_resize_expand(frl_layer *layer, frl_tensor **results)

@@ -78,6 +78,18 @@ static frl_ratio derive_ratio(const frl_layer *layer, size_t channel)
     return (frl_ratio){product / output, frl_multiplier_of((double)input * weight / output)};
 }
 
+/* Only an exact multiplier meets ties. One that is a unit too large takes them away from zero. */
+static frl_ratio derive_ratio_ties_away(const frl_layer *layer, size_t channel)
+{
+    frl_ratio ratio = derive_ratio(layer, channel);
+    double exact = (double)frl_scale_of(frl_input(layer, 0), 0) *
+                   frl_scale_of(frl_input(layer, 1), channel) / frl_scale_of(layer->outputs[0], 0);
+    if (ldexp(exact, ratio.fixed.shift) == ratio.fixed.multiplier &&
+        ratio.fixed.multiplier % 2 == 0)
+        ratio.fixed.multiplier++;
+    return ratio;
+}
+
 /* The bias, and the rescaling if there is any. */
 static bool resolve_epilogue(frl_layer *layer, int64_t channels)
 {
@@ -95,13 +107,16 @@ static bool resolve_epilogue(frl_layer *layer, int64_t channels)
     }
     bool wide = frl_type_size(frl_input(layer, 0)->type) > 1 && (!bias || bias->type == FRL_INT64);
     const frl_resolver *resolver = layer->graph->builder->resolver;
-    frl_rounding fixed = wide ? FRL_ROUNDING_SINGLE : FRL_ROUNDING_DOUBLE;
+    bool once = frl_layer_int(layer, FRL_ATTR_ROUNDING) == FRL_ROUNDING_ONCE;
+    if (once)
+        frl_layer_unset(layer, FRL_ATTR_ROUNDING);
+    frl_rounding fixed = wide || once ? FRL_ROUNDING_SINGLE : FRL_ROUNDING_DOUBLE;
     frl_rescaling rescaling = {
         .rounding = resolver && resolver->fixed_rounding ? fixed : FRL_ROUNDING_FLOAT,
         .channels = (size_t)channels,
         .per_channel = frl_is_per_axis(weights),
         .short_multipliers = wide,
-        .derive = derive_ratio,
+        .derive = once ? derive_ratio_ties_away : derive_ratio,
     };
     return frl_resolve_rescale(layer, &rescaling);
 }

@@ -80,6 +80,9 @@ frl_tensor *frl_lite_fully_connected(frl_lite_call *call)
         x = rows_for(x, call->in[1]);
     frl_layer *layer = begin_product(FRL_OP_MATMUL, x, call->in[1], call->in[2]);
     frl_layer_set_int(layer, FRL_ATTR_TRANSPOSE_B, 1);
+    /* LiteRT's reference kernel rescales this one operator by a product in double precision. */
+    if (x && frl_is_quantised(x))
+        frl_layer_set_int(layer, FRL_ATTR_ROUNDING, FRL_ROUNDING_ONCE);
     return frl_lite_finish(call, layer);
 }
 
