@@ -1,8 +1,8 @@
 /* What LiteRT calls: the two functions of an external delegate, and the kernel of a partition. */
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/limits.h"
+#include "base/lock.h"
 #include "base/options.h"
 #include "delegate.h"
 
@@ -10,7 +10,7 @@ typedef struct delegate {
     host_delegate base;
     frl_host_settings settings;
     size_t pool_threads;   /* what the options' pool was asked for */
-    pthread_mutex_t lock;  /* interpreters on several threads may share a delegate */
+    frl_lock lock;         /* interpreters on several threads may share a delegate */
     frl_host_claim *claim; /* while the host replaces its nodes */
 } delegate;
 
@@ -80,7 +80,7 @@ static host_status claim_nodes(host_context *context, host_delegate *base)
         .version = 1,
     };
     delegate *self = base->state;
-    pthread_mutex_lock(&self->lock);
+    frl_lock_take(&self->lock, NULL);
     frl_host_claim claim = {.arena.allocator = &self->settings.options->allocator};
     self->claim = &claim;
     frl_error *error = choose_pool(self, context);
@@ -90,7 +90,7 @@ static host_status claim_nodes(host_context *context, host_delegate *base)
         status = context->replace_nodes(context, kernel, claim.nodes, base);
     self->claim = NULL;
     frl_host_claim_free(&claim);
-    pthread_mutex_unlock(&self->lock);
+    frl_lock_release(&self->lock);
     return status;
 }
 
@@ -116,7 +116,6 @@ host_delegate *tflite_plugin_create_delegate(const char *const *keys, const char
         return NULL;
     }
     *self = (delegate){{self, claim_nodes, .flags = HOST_FOLLOWS_RESIZES}, settings};
-    pthread_mutex_init(&self->lock, NULL);
     return &self->base;
 }
 
@@ -125,7 +124,6 @@ void tflite_plugin_destroy_delegate(host_delegate *base)
     if (!base)
         return;
     delegate *self = base->state;
-    pthread_mutex_destroy(&self->lock);
     frl_options_free(self->settings.options);
     free(self);
 }

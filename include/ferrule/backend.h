@@ -10,9 +10,9 @@
  *   finish     once, with all of those workloads
  *
  * An error from `rewrite`, `create` or `finish` hands those layers to the next backend, unless its
- * code blames the host's memory, the model, an input or an option. Several threads may plan at once
- * and run one workload at once, so what changes during a run belongs in the runner's state or in
- * scratch. */
+ * code blames the host's memory, the model, an input, an option or a cancellation. Several threads
+ * may plan at once and run one workload at once, so what changes during a run belongs in the
+ * runner's state or in scratch. */
 #ifndef FERRULE_BACKEND_H
 #define FERRULE_BACKEND_H
 
@@ -24,7 +24,7 @@ extern "C" {
 
 /* Rises when this header gains something. The library loads a backend of its own or an earlier ABI.
  */
-#define FRL_BACKEND_ABI 1
+#define FRL_BACKEND_ABI 2
 
 #define FRL_PRINTF(string, first) __attribute__((format(printf, string, first)))
 
@@ -34,6 +34,7 @@ typedef struct frl_part frl_part;
 typedef struct frl_needs frl_needs;
 typedef struct frl_workload frl_workload;
 typedef struct frl_registry frl_registry;
+typedef struct frl_cancellation frl_cancellation;
 
 FRL_FALLIBLE frl_error *frl_error_create(frl_code code, const char *format, ...) FRL_PRINTF(2, 3);
 /* Puts "context: " before the message. Takes `error`, which may be NULL, and returns its successor.
@@ -183,6 +184,7 @@ struct frl_call {
     const size_t *output_offsets;
     void *scratch; /* in the backend's first kind of buffer; holds nothing from run to run */
     size_t scratch_offset;
+    frl_cancellation *cancellation; /* the runtime's own, for frl_call_is_cancelled */
 };
 
 /* `kernel` names it in reports, and is copied. The layer lives as long as the workload does. */
@@ -191,6 +193,9 @@ FRL_API void frl_workload_set_run(frl_workload *workload, const char *kernel, fr
 FRL_API const void *frl_workload_data(const frl_workload *workload);
 /* Whether the model leaves shapes open, so that other plans may have this layer in other sizes. */
 FRL_API bool frl_workload_shapes_vary(const frl_workload *workload);
+/* Long work in `create`, `finish` or a `fill` may ask now and then, and stop early with no error of
+ * its own. The runtime then drops the plan, and the entry that was being filled. */
+FRL_API bool frl_workload_is_cancelled(const frl_workload *workload);
 FRL_API void frl_workload_set_scratch(frl_workload *workload, size_t bytes);
 /* Zeroed memory, aligned to 64 bytes, that goes with the workload; NULL if there is none. */
 FRL_API void *frl_workload_allocate(frl_workload *workload, size_t bytes);
@@ -250,7 +255,8 @@ FRL_API void frl_call_event(const frl_call *call, const char *name, uint64_t sta
                             uint64_t duration_ns);
 /* Says that this call of a segment has ended, and the next begins. */
 FRL_API void frl_call_finished(const frl_call *call);
-/* From any thread. Long work may ask now and then, and stop early with no error of its own. */
+/* From any thread. Long work should ask every few milliseconds, and stop early with no error of its
+ * own. Once true it stays true, and the runtime then runs nothing more. */
 FRL_API bool frl_call_is_cancelled(const frl_call *call);
 /* Says in an error which layer failed. The runtime does so for `run`, but cannot for a segment. */
 FRL_FALLIBLE frl_error *frl_call_error(const frl_call *call, frl_error *error);

@@ -120,6 +120,12 @@ typedef enum frl_severity {
 
 typedef void frl_log_fn(void *user, frl_severity severity, const char *message);
 
+/* Says whether to stop. Long work asks every few milliseconds at most, and short work more often,
+ * from any thread that takes part and from several at once. So it should be quick, as reading a
+ * flag or a clock is, and must not call the library. One true ends the work with
+ * FRL_ERROR_CANCELLED. */
+typedef bool frl_cancel_fn(void *user);
+
 /* Wherever options are taken they are copied, and NULL means the defaults. */
 FRL_FALLIBLE frl_error *frl_options_create(frl_options **options);
 FRL_API void frl_options_free(frl_options *options);
@@ -129,6 +135,10 @@ FRL_FALLIBLE frl_error *frl_options_set(frl_options *options, const char *key, c
 FRL_FALLIBLE frl_error *frl_options_set_handle(frl_options *options, const char *key, void *handle);
 FRL_API void frl_options_set_allocator(frl_options *options, const frl_allocator *allocator);
 FRL_API void frl_options_set_logger(frl_options *options, frl_log_fn *log, void *user);
+/* For loading: frl_model_open, frl_model_open_memory and frl_network_create ask it until they
+ * return, and what they made never does. NULL removes it. */
+FRL_API void frl_options_set_cancel_callback(frl_options *options, frl_cancel_fn *callback,
+                                             void *user);
 /* Networks then share `pool`, whatever `threads` says. They and the options keep it alive. */
 FRL_API void frl_options_set_pool(frl_options *options, frl_pool *pool);
 
@@ -210,10 +220,15 @@ FRL_FALLIBLE frl_error *frl_runner_run(frl_runner *runner);
 /* The output's shape and values, valid until the runner next runs, prepares or releases. */
 FRL_API const frl_tensor *frl_runner_output(const frl_runner *runner, size_t index);
 
-/* Makes the run in progress, or else the next, end with FRL_ERROR_CANCELLED. Safe from any thread
- * and from a signal handler. */
+/* Makes the run in progress, or else the next, end with FRL_ERROR_CANCELLED. A preparation
+ * that has to plan counts as a run. The state stays as it was before the run, and the outputs hold
+ * nothing of use. Safe from any thread and from a signal handler. */
 FRL_API void frl_runner_cancel(frl_runner *runner);
-/* Returns the model's state, such as an LSTM's memory, to its initial values. */
+/* Has later runs and preparations also ask this whether to stop. NULL removes it. */
+FRL_API void frl_runner_set_cancel_callback(frl_runner *runner, frl_cancel_fn *callback,
+                                            void *user);
+/* Returns the model's state, such as an LSTM's memory, to its initial values, and clears a pending
+ * frl_runner_cancel. */
 FRL_API void frl_runner_reset(frl_runner *runner);
 
 /* From now on `runner` works on the variables of `other`, and of every runner that shares them.
@@ -252,6 +267,9 @@ typedef struct frl_source {
     int fd;
     size_t offset;
     size_t bytes;
+    /* The memory is never written, nor given to a driver as writable, so it can only be an input.
+     * A device may then copy it for each run. */
+    bool is_read_only;
 } frl_source;
 
 /* Wraps the source, without a copy, as a buffer of the named kind; NULL picks the first kind of the

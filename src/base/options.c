@@ -269,6 +269,18 @@ void frl_options_set_logger(frl_options *options, frl_log_fn *log, void *user)
     options->log_user = user;
 }
 
+void frl_options_set_cancel_callback(frl_options *options, frl_cancel_fn *callback, void *user)
+{
+    options->cancel_callback = callback;
+    options->cancel_user = user;
+}
+
+frl_cancellation frl_options_cancellation(const frl_options *options)
+{
+    return options ? (frl_cancellation){false, options->cancel_callback, options->cancel_user}
+                   : (frl_cancellation){false};
+}
+
 void frl_options_set_pool(frl_options *options, frl_pool *pool)
 {
     frl_pool *previous = options->pool;

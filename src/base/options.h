@@ -2,6 +2,7 @@
 #ifndef FRL_BASE_OPTIONS_H
 #define FRL_BASE_OPTIONS_H
 
+#include "base/cancellation.h"
 #include "base/memory.h"
 #include "base/suggest.h"
 #include "ferrule/backend.h"
@@ -23,6 +24,8 @@ struct frl_options {
     frl_allocator allocator;
     frl_log_fn *log;
     void *log_user;
+    frl_cancel_fn *cancel_callback; /* not copied: it is only for the call that is given it */
+    void *cancel_user;
     frl_pool *pool;
     frl_memory_strategy_fn *strategy;
     void *strategy_user;
@@ -30,6 +33,8 @@ struct frl_options {
 
 /* The allocator that `options`, which may be NULL, name. */
 frl_allocator frl_options_allocator(const frl_options *options);
+/* For one call that loads, with these options or with NULL. */
+frl_cancellation frl_options_cancellation(const frl_options *options);
 /* Copies `options`, or the defaults, into that allocator's memory. */
 frl_error *frl_options_copy(const frl_options *options, frl_options **copy);
 

@@ -24,7 +24,6 @@ enum {
     /* Long enough to bridge the gap between runs in a tight loop, and short against a frame. */
     SPIN_NS = 300 * 1000,
     PAUSES_PER_LOOK = 32,
-    RESTARTING = -1,
 };
 
 typedef struct worker {
@@ -42,7 +41,7 @@ struct frl_pool {
     atomic_bool stopping;
 
     _Alignas(FRL_CACHE_LINE) atomic_bool busy;
-    atomic_int process; /* in which the workers live */
+    atomic_int process; /* in which the workers live; negated while they are being started */
     atomic_size_t references;
     frl_allocator allocator;
     size_t threads;
@@ -131,11 +130,11 @@ static int start_workers(frl_pool *pool)
 /* A forked child has no workers until its first caller starts some. */
 static bool has_workers(frl_pool *pool)
 {
+    const int own = getpid();
     int process = atomic_load(&pool->process);
-    if (process == getpid())
+    if (process == own)
         return true;
-    if (process == RESTARTING ||
-        !atomic_compare_exchange_strong(&pool->process, &process, RESTARTING))
+    if (process == -own || !atomic_compare_exchange_strong(&pool->process, &process, -own))
         return false;
     atomic_store(&pool->job, 0);
     atomic_store(&pool->sleepers, 0);

@@ -1,4 +1,5 @@
 /* Opening a model: telling its format from its bytes, or saying what the file is instead. */
+#include "base/options.h"
 #include "formats/formats.h"
 
 enum {
@@ -65,6 +66,10 @@ static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size
 
 static frl_error *conclude(frl_model **model, frl_error *error)
 {
+    frl_cancellation *cancellation = (*model)->builder.cancellation;
+    error = frl_cancellation_conclude(cancellation, "loading",
+                                      error ? error : frl_check_cancelled(cancellation));
+    (*model)->builder.cancellation = NULL;
     if (!error)
         return NULL;
     error = frl_model_wrap_error(*model, error);
@@ -79,6 +84,8 @@ frl_error *frl_model_open(const char *path, const frl_options *options, frl_mode
     if (!path)
         return frl_error_create(FRL_ERROR_ARGUMENT, "the model's path is NULL");
     FRL_TRY(frl_model_new(options, path, model));
+    frl_cancellation cancellation = frl_options_cancellation(options);
+    (*model)->builder.cancellation = &cancellation;
     frl_mapped_file file;
     frl_error *error = frl_model_map(*model, path, &file);
     return conclude(model, error ? error : read_model(*model, file.bytes, file.size));
@@ -88,5 +95,7 @@ frl_error *frl_model_open_memory(const void *bytes, size_t size, const frl_optio
                                  frl_model **model)
 {
     FRL_TRY(frl_model_new(options, NULL, model));
+    frl_cancellation cancellation = frl_options_cancellation(options);
+    (*model)->builder.cancellation = &cancellation;
     return conclude(model, read_model(*model, bytes, bytes ? size : 0));
 }

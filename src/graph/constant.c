@@ -144,7 +144,7 @@ static frl_error *evaluate(const frl_layer *layer, const frl_resolver *resolver,
                           : frl_out_of_memory();
     }
     if (!error)
-        error = frl_error_recode(resolver->evaluate(resolver->user, layer, inputs, outputs),
+        error = frl_error_recode(resolver->evaluate(resolver, layer, inputs, outputs),
                                  FRL_ERROR_INPUT, FRL_ERROR_MODEL);
 
     for (size_t i = 0; i < count; i++) {
@@ -175,8 +175,8 @@ frl_error *frl_constant_read(const frl_tensor *constant, const frl_resolver *res
     const void *values = frl_constant_stored(constant);
     if (!values)
         return evaluate(unlabelled(constant)->recipe, resolver, allocator, &memory);
-    memcpy(memory, values, frl_tensor_bytes(constant));
-    return NULL;
+    return frl_copy_cancellably(memory, values, frl_tensor_bytes(constant),
+                                resolver ? resolver->cancellation : NULL);
 }
 
 const void *frl_constant_values(frl_tensor *constant)

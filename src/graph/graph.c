@@ -141,9 +141,25 @@ static void *checked(frl_graph *graph, void *memory)
     return memory;
 }
 
+void frl_graph_poll(frl_graph *graph)
+{
+    enum {
+        CALLS_PER_POLL = 64
+    };
+    frl_builder *builder = graph->builder;
+    if (builder->cancellation && !builder->error && ++builder->polls % CALLS_PER_POLL == 0)
+        builder->error = frl_check_cancelled(builder->cancellation);
+}
+
 void *frl_graph_allocate(frl_graph *graph, size_t count, size_t size)
 {
-    return graph ? checked(graph, frl_arena_allocate(&graph->builder->arena, count, size)) : NULL;
+    if (!graph)
+        return NULL;
+    const bool had_failed = frl_graph_failed(graph);
+    frl_graph_poll(graph);
+    if (!had_failed && frl_graph_failed(graph))
+        return NULL;
+    return checked(graph, frl_arena_allocate(&graph->builder->arena, count, size));
 }
 
 void *frl_graph_copy_bytes(frl_graph *graph, const void *bytes, size_t size)

@@ -9,6 +9,7 @@
 
 #include <string.h>
 
+#include "base/cancellation.h"
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -166,12 +167,13 @@ typedef struct frl_resolver {
     void *user;
     bool fixed_rounding; /* the option `rounding` */
     /* Runs a resolved layer on dense host memory. */
-    frl_error *(*evaluate)(void *user, const frl_layer *layer, void *const *inputs,
-                           void *const *outputs);
+    frl_error *(*evaluate)(const struct frl_resolver *resolver, const frl_layer *layer,
+                           void *const *inputs, void *const *outputs);
     /* Lets the backends give a custom layer's outputs their shapes. */
     void (*infer)(void *user, frl_layer *layer);
-    uint64_t memory_limit; /* the option; 0 if there is none */
     bool fast_math;        /* the option */
+    uint64_t memory_limit;          /* the option; 0 if there is none */
+    frl_cancellation *cancellation; /* of the load or the run that is being served, or NULL */
 } frl_resolver;
 
 /* The memory and the first error of some graphs. Start one as `{.arena.allocator = ...}`. */
@@ -179,8 +181,10 @@ typedef struct frl_builder {
     frl_arena arena;
     frl_error *error;
     const frl_resolver *resolver;
-    frl_model *model; /* set if the graphs are a model's */
-    int depth;        /* of expansions within expansions */
+    frl_model *model;               /* set if the graphs are a model's */
+    int depth;                      /* of expansions within expansions */
+    frl_cancellation *cancellation; /* as in the resolver, which a reader lacks */
+    unsigned polls;
 } frl_builder;
 
 struct frl_graph {
@@ -228,6 +232,10 @@ static inline bool frl_graph_failed(const frl_graph *graph)
 {
     return !graph || graph->builder->error;
 }
+
+/* Every so many calls, fails the graph if its building has been cancelled. Allocating from a graph
+ * does this too, so only a long loop that allocates nothing needs to. */
+void frl_graph_poll(frl_graph *graph);
 
 /* These keep the error if it is the first, put the current origin before it, and return false. */
 bool frl_graph_fail(frl_graph *graph, frl_code code, const char *format, ...) FRL_PRINTF(3, 4);

@@ -94,6 +94,7 @@ static void run_sweep(frl_graph *graph, sweep kind, size_t fuel)
             for (; kind != ROUTE && before && before->id >= first_new; before = before->previous)
                 next = before;
         }
+        frl_graph_poll(graph);
         layer = next;
     }
 }

@@ -55,7 +55,7 @@ frl_error *frl_buffer_import(frl_network *network, const char *kind, const frl_s
         frl_release(network->allocator, created);
         return error;
     }
-    pthread_mutex_init(&created->lock, NULL);
+    created->is_read_only = own.is_read_only;
     created->network = frl_network_retain(network);
     *buffer = created;
     return NULL;
@@ -73,7 +73,6 @@ void frl_buffer_free(frl_buffer *buffer)
         frl_release(network->allocator, bridge);
     }
     frl_memory_destroy(&buffer->memory);
-    pthread_mutex_destroy(&buffer->lock);
     frl_release(network->allocator, buffer);
     frl_network_free(network);
 }
@@ -93,8 +92,9 @@ static frl_error *find_or_import(frl_buffer *buffer, const frl_region *import, v
     }
     const frl_memory *memory = &buffer->memory;
     frl_bridge *bridge = frl_allocate(buffer->network->allocator, sizeof *bridge);
-    frl_error *error = bridge ? frl_memory_bridge(memory->kind, memory->handle, 0, memory->bytes,
-                                                  import->kind, &bridge->memory)
+    const frl_source whole = {.bytes = memory->bytes, .is_read_only = buffer->is_read_only};
+    frl_error *error = bridge ? frl_memory_bridge(memory->kind, memory->handle, whole, import->kind,
+                                                  &bridge->memory)
                               : frl_out_of_memory();
     if (error) {
         frl_release(buffer->network->allocator, bridge);
@@ -108,8 +108,9 @@ static frl_error *find_or_import(frl_buffer *buffer, const frl_region *import, v
 
 frl_error *frl_buffer_bridge(frl_buffer *buffer, const frl_region *import, void **handle)
 {
-    pthread_mutex_lock(&buffer->lock);
+    if (frl_lock_take(&buffer->lock, NULL) == FRL_LOCK_TAKEN_OVER)
+        buffer->bridges = NULL;
     frl_error *error = find_or_import(buffer, import, handle);
-    pthread_mutex_unlock(&buffer->lock);
+    frl_lock_release(&buffer->lock);
     return error;
 }

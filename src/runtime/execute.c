@@ -1,14 +1,6 @@
 /* Running a program: its stages in order, and the branches and loops among them. */
 #include "runtime/runner.h"
 
-frl_error *frl_runner_check_cancelled(frl_runner *runner)
-{
-    if (!atomic_load_explicit(&runner->cancelled, memory_order_relaxed))
-        return NULL;
-    atomic_store(&runner->cancelled, false);
-    return frl_error_create(FRL_ERROR_CANCELLED, "the run was cancelled");
-}
-
 static frl_error *run_layers(frl_runner *runner, frl_stage *stage)
 {
     frl_instance *instance = NULL;
@@ -113,7 +105,7 @@ static frl_error *finish_stack(frl_runner *runner, frl_value *stack, const frl_t
 static frl_error *run_turn(frl_runner *runner, const frl_stage *stage, size_t carried, int64_t turn)
 {
     const frl_program *body = stage->bodies[0];
-    FRL_TRY(frl_runner_check_cancelled(runner));
+    FRL_TRY(frl_check_cancelled(&runner->cancellation));
     for (size_t i = 0; i + 1 < stage->input_count; i++) {
         bool changes = i < carried && body->outputs[i + 1] != FRL_NO_VALUE;
         FRL_TRY(pass_argument(runner, body->inputs[i],

@@ -38,6 +38,7 @@ static void set_up_call(frl_runner *runner, frl_instance *instance, size_t index
         .outputs = instance->slots + outputs,
         .input_offsets = instance->offsets + inputs,
         .output_offsets = instance->offsets + outputs,
+        .cancellation = &runner->cancellation,
     };
     instance->calls[index] = (frl_bound_call){call, runner, true};
     instance->call_list[index] = &instance->calls[index].call;
@@ -79,7 +80,8 @@ void frl_instance_free(frl_runner *runner, frl_instance *instance)
 static frl_error *describe_request(frl_runner *runner, const frl_stage *stage,
                                    frl_plan_request *request)
 {
-    *request = (frl_plan_request){runner->request_inputs, runner->request_kinds};
+    *request = (frl_plan_request){runner->request_inputs, runner->request_kinds,
+                                  .cancellation = &runner->cancellation};
     for (size_t i = 0; i < stage->input_count + stage->output_count; i++) {
         const frl_value *value = frl_port_value(runner, stage, i);
         runner->request_inputs[i] = &value->tensor;
@@ -244,8 +246,12 @@ static frl_error *bind_import(frl_runner *runner, frl_instance *instance, size_t
         home->origin == FRL_REGION_PORT ? frl_port_value(runner, plan->stage, home->index) : NULL;
     if (value && value->buffer && !frl_port_is_staged(home, value))
         return frl_buffer_bridge(value->buffer, region, &instance->handles[index]);
-    FRL_TRY(frl_memory_bridge(home->kind, instance->handles[region->index], region->offset,
-                              region->bytes, region->kind, import));
+    const bool is_input = value && home->index < plan->stage->input_count;
+    const frl_source range = {.offset = region->offset,
+                              .bytes = region->bytes,
+                              .is_read_only = is_input || home->origin == FRL_REGION_CONSTANT};
+    FRL_TRY(frl_memory_bridge(home->kind, instance->handles[region->index], range, region->kind,
+                              import));
     instance->handles[index] = import->handle;
     return NULL;
 }

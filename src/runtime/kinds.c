@@ -156,7 +156,8 @@ static frl_error *map_descriptor(const frl_source *source, frl_memory *memory)
         return frl_error_create(FRL_ERROR_ARGUMENT, "they start at %zu, and the file has %lld",
                                 source->offset, (long long)status.st_size);
     size_t lead = source->offset % (size_t)sysconf(_SC_PAGESIZE);
-    char *mapping = mmap(NULL, lead + source->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, source->fd,
+    const int protection = source->is_read_only ? PROT_READ : PROT_READ | PROT_WRITE;
+    char *mapping = mmap(NULL, lead + source->bytes, protection, MAP_SHARED, source->fd,
                          (off_t)(source->offset - lead));
     if (mapping == MAP_FAILED)
         return frl_error_create(FRL_ERROR_IO, "descriptor %d: %s", source->fd, strerror(errno));
@@ -177,15 +178,16 @@ frl_error *frl_memory_import(const frl_kind *kind, const frl_source *source, frl
     return NULL;
 }
 
-frl_error *frl_memory_bridge(const frl_kind *from, void *handle, size_t offset, size_t bytes,
+frl_error *frl_memory_bridge(const frl_kind *from, void *handle, frl_source range,
                              const frl_kind *to, frl_memory *memory)
 {
     frl_source source = {sizeof source, frl_kind_bridge(from, to), handle, .fd = -1};
     if (!frl_kind_is_host(from))
         FRL_TRY(frl_error_wrap(from->is.export_source(from->state, handle, &source),
                                "cannot export '%s' memory", from->is.name));
-    source.offset += offset;
-    source.bytes = bytes;
+    source.offset += range.offset;
+    source.bytes = range.bytes;
+    source.is_read_only = range.is_read_only;
     return frl_memory_import(to, &source, memory);
 }
 

@@ -46,8 +46,9 @@ typedef struct frl_memory {
 frl_error *frl_memory_create(const frl_kind *kind, size_t bytes, size_t alignment,
                              frl_memory *memory);
 frl_error *frl_memory_import(const frl_kind *kind, const frl_source *source, frl_memory *memory);
-/* Imports a range of a buffer of kind `from` into `to`, by their bridge. */
-frl_error *frl_memory_bridge(const frl_kind *from, void *handle, size_t offset, size_t bytes,
+/* Imports part of a buffer of kind `from` into `to`, by their bridge. `range` has only its offset,
+ * its bytes and whether it is read-only. */
+frl_error *frl_memory_bridge(const frl_kind *from, void *handle, frl_source range,
                              const frl_kind *to, frl_memory *memory);
 void frl_memory_destroy(frl_memory *memory);
 

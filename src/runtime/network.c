@@ -92,7 +92,8 @@ static frl_error *prepare_model(frl_network *network)
     FRL_TRY(frl_simplify(network));
     FRL_TRY(frl_program_create(network));
     network->store.uncached = network;
-    return frl_plan_ahead(network);
+    FRL_TRY(frl_plan_ahead(network));
+    return frl_check_cancelled(network->builder.cancellation);
 }
 
 static frl_error *prepare(frl_network *network)
@@ -101,7 +102,6 @@ static frl_error *prepare(frl_network *network)
     network->cache_size = (size_t)frl_option_number(network->options, "plan_cache");
     network->builder =
         (frl_builder){.arena.allocator = network->allocator, .resolver = &network->resolver};
-    pthread_mutex_init(&network->cache_lock, NULL);
     frl_store_init(&network->store, network->allocator, network->model);
     FRL_TRY(open_backends(network));
     network->resolver =
@@ -140,7 +140,11 @@ frl_error *frl_network_begin(frl_model *model, const frl_options *options, frl_n
 frl_error *frl_network_create(frl_model *model, const frl_options *options, frl_network **network)
 {
     FRL_TRY(frl_network_begin(model, options, network));
-    frl_error *error = frl_model_wrap_error(model, prepare_model(*network));
+    frl_cancellation cancellation = frl_options_cancellation(options);
+    (*network)->builder.cancellation = (*network)->resolver.cancellation = &cancellation;
+    frl_error *error = frl_cancellation_conclude(&cancellation, "loading", prepare_model(*network));
+    (*network)->builder.cancellation = (*network)->resolver.cancellation = NULL;
+    error = frl_model_wrap_error(model, error);
     if (error) {
         frl_network_free(*network);
         *network = NULL;
@@ -158,10 +162,8 @@ void frl_network_free(frl_network *network)
 {
     if (!network || atomic_fetch_sub(&network->references, 1) > 1)
         return;
-    for (size_t i = 0; i < network->stage_count; i++)
-        frl_plan_cache_clear(network->stages[i]);
+    frl_plan_cache_clear(network);
     frl_store_free(&network->store);
-    pthread_mutex_destroy(&network->cache_lock);
     frl_builder_free(&network->builder);
     frl_model_free(network->model);
     frl_registry *registry = network->registry;

@@ -39,7 +39,7 @@ struct frl_network {
 
     uint64_t memory_limit;
     size_t cache_size;
-    pthread_mutex_t cache_lock;
+    frl_lock cache_lock;
     atomic_size_t plans_built;
     frl_store store;
 };

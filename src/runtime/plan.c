@@ -88,6 +88,8 @@ static frl_error *fall_back(frl_plan *plan, frl_setbacks *setbacks, size_t count
 {
     const frl_context *backend = frl_task_of(layers[0])->backend;
     const char *name = backend->backend.name;
+    if (frl_is_cancelled(plan->builder.cancellation))
+        return error;
     frl_layer_label label = frl_layer_label_of(layers[0]->origins);
     if (count > 1)
         snprintf(label.text, sizeof label.text, "%zu layers", count);
@@ -111,12 +113,13 @@ static frl_error *create_workloads(frl_plan *plan, frl_setbacks *setbacks)
         task->workload = frl_graph_allocate(plan->graph, 1, sizeof *task->workload);
         if (!task->workload)
             break;
-        *task->workload = (frl_workload){plan->network, &plan->builder.arena, task->backend,
-                                         plan->stage->shapes_vary};
+        *task->workload = (frl_workload){plan->network, &plan->builder.arena, &plan->resolver,
+                                         task->backend, plan->stage->shapes_vary};
         if (!frl_plan_defer(plan, destroy_workload, task->workload))
             break;
         if (task->role != FRL_ROLE_WORKLOAD)
             continue;
+        FRL_TRY(frl_check_cancelled(plan->builder.cancellation));
         frl_error *error = frl_workload_create(task->workload, &task->backend->backend,
                                                task->backend->state, layer);
         if (error)
@@ -191,10 +194,13 @@ static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_s
     FRL_TRY(frl_builder_take_error(builder));
     FRL_TRY(check_limit(plan));
     frl_schedule(plan);
-    return frl_builder_take_error(builder);
+    FRL_TRY(frl_builder_take_error(builder));
+    /* Any of the above may have stopped early without an error. */
+    return frl_check_cancelled(builder->cancellation);
 }
 
-static frl_plan *new_plan(frl_network *network, const frl_stage *stage)
+static frl_plan *new_plan(frl_network *network, const frl_stage *stage,
+                          frl_cancellation *cancellation)
 {
     frl_plan *plan = frl_allocate(network->allocator, sizeof *plan);
     if (!plan)
@@ -202,14 +208,17 @@ static frl_plan *new_plan(frl_network *network, const frl_stage *stage)
     atomic_init(&plan->references, 1);
     plan->network = network;
     plan->stage = stage;
-    plan->builder =
-        (frl_builder){.arena.allocator = network->allocator, .resolver = &network->resolver};
+    plan->resolver = network->resolver;
+    plan->resolver.cancellation = cancellation;
+    plan->builder = (frl_builder){.arena.allocator = network->allocator,
+                                  .resolver = &plan->resolver,
+                                  .cancellation = cancellation};
     return plan;
 }
 
-static void settle_store(frl_network *network)
+static void settle_store(frl_network *network, frl_cancellation *cancellation)
 {
-    frl_error *error = frl_store_settle(&network->store);
+    frl_error *error = frl_store_settle(&network->store, cancellation);
     if (error)
         frl_log(network->options, FRL_LOG_WARNING, "the packed weights are not kept: %s",
                 frl_error_message(error));
@@ -226,10 +235,14 @@ frl_error *frl_plan_build(frl_network *network, const frl_stage *stage,
         /* The last attempt goes after this one, which so finds its weights still packed. */
         frl_plan *previous = *plan;
         setbacks.has_new = false;
-        *plan = new_plan(network, stage);
+        *plan = new_plan(network, stage, request->cancellation);
         error = *plan ? attempt(*plan, request, &setbacks) : frl_out_of_memory();
         frl_plan_release(previous);
     } while (!error && setbacks.has_new);
+    if (!error) {
+        settle_store(network, request->cancellation);
+        error = frl_check_cancelled(request->cancellation);
+    }
 
     frl_arena_free(&setbacks.arena);
     if (error) {
@@ -237,7 +250,7 @@ frl_error *frl_plan_build(frl_network *network, const frl_stage *stage,
         *plan = NULL;
         return error;
     }
-    settle_store(network);
+    (*plan)->builder.cancellation = (*plan)->resolver.cancellation = NULL;
     return NULL;
 }
 

@@ -150,6 +150,7 @@ struct frl_plan {
     const frl_stage *stage;
     size_t key_length;
     const int64_t *key;
+    frl_resolver resolver; /* the network's, with the cancellation of whoever builds the plan */
     frl_builder builder;
     frl_graph *graph;
     frl_tensor **copies; /* of the stage's tensors, by id, before any pass */
@@ -186,6 +187,7 @@ typedef struct frl_plan_request {
     const frl_kind *const *kinds; /* of the inputs, then of the outputs */
     size_t key_length;
     const int64_t *key; /* all that, as words to compare */
+    frl_cancellation *cancellation;
 } frl_plan_request;
 
 /* ---- Getting one (plan_cache.c, plan.c) ---- */
@@ -196,7 +198,7 @@ bool frl_plan_matches(const frl_plan *plan, const frl_plan_request *request);
 /* From the cache, or newly built. The caller holds a reference. */
 frl_error *frl_plan_get(frl_network *network, frl_stage *stage, const frl_plan_request *request,
                         frl_plan **plan);
-void frl_plan_cache_clear(frl_stage *stage);
+void frl_plan_cache_clear(frl_network *network);
 /* Plans the stages whose shapes the model fixes, so that their faults show when it is loaded. */
 frl_error *frl_plan_ahead(frl_network *network);
 

@@ -62,12 +62,21 @@ static frl_plan *evict(frl_stage *stage, size_t cache_size)
     return evicted;
 }
 
+/* A forked child cannot trust lists that a thread of its parent was changing, and starts anew. */
+static void lock_cache(frl_network *network)
+{
+    if (frl_lock_take(&network->cache_lock, NULL) == FRL_LOCK_TAKEN)
+        return;
+    for (size_t i = 0; i < network->stage_count; i++)
+        network->stages[i]->plans = NULL;
+}
+
 frl_error *frl_plan_get(frl_network *network, frl_stage *stage, const frl_plan_request *request,
                         frl_plan **plan)
 {
-    pthread_mutex_lock(&network->cache_lock);
+    lock_cache(network);
     *plan = find(stage, request);
-    pthread_mutex_unlock(&network->cache_lock);
+    frl_lock_release(&network->cache_lock);
     if (*plan)
         return NULL;
 
@@ -77,25 +86,30 @@ frl_error *frl_plan_get(frl_network *network, frl_stage *stage, const frl_plan_r
 
     /* Another thread may have built the same meanwhile. */
     frl_plan *surplus = built;
-    pthread_mutex_lock(&network->cache_lock);
+    lock_cache(network);
     *plan = find(stage, request);
     if (!*plan) {
         *plan = built;
         push(stage, built);
         surplus = evict(stage, network->cache_size);
     }
-    pthread_mutex_unlock(&network->cache_lock);
+    frl_lock_release(&network->cache_lock);
     frl_plan_release(surplus);
     return NULL;
 }
 
-void frl_plan_cache_clear(frl_stage *stage)
+void frl_plan_cache_clear(frl_network *network)
 {
-    while (stage->plans) {
-        frl_plan *plan = stage->plans;
-        stage->plans = plan->next;
-        frl_plan_release(plan);
+    lock_cache(network);
+    for (size_t i = 0; i < network->stage_count; i++) {
+        frl_stage *stage = network->stages[i];
+        while (stage->plans) {
+            frl_plan *plan = stage->plans;
+            stage->plans = plan->next;
+            frl_plan_release(plan);
+        }
     }
+    frl_lock_release(&network->cache_lock);
 }
 
 static frl_error *plan_fixed(frl_network *network, frl_stage *stage)
@@ -111,7 +125,7 @@ static frl_error *plan_fixed(frl_network *network, frl_stage *stage)
     for (size_t i = 0; i < port_count; i++)
         kinds[i] = &network->kinds.items[0];
 
-    frl_plan_request request = {inputs, kinds};
+    frl_plan_request request = {inputs, kinds, .cancellation = network->builder.cancellation};
     int64_t *key = frl_arena_allocate(arena, frl_plan_key(stage, &request, NULL), sizeof *key);
     if (!key)
         return frl_out_of_memory();

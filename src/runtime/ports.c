@@ -181,6 +181,8 @@ frl_error *frl_runner_bind_output(frl_runner *runner, size_t index, void *data, 
 frl_error *frl_runner_bind_output_buffer(frl_runner *runner, size_t index, frl_buffer *buffer)
 {
     FRL_TRY(check_buffer(runner, buffer));
+    if (buffer->is_read_only)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "a read-only buffer cannot take an output");
     return bind_output(runner, index, host_address(buffer), buffer->memory.bytes, buffer);
 }
 

@@ -59,5 +59,5 @@ bool frl_allows_fallback(const frl_error *error)
 {
     frl_code code = frl_error_code(error);
     return code != FRL_ERROR_MEMORY && code != FRL_ERROR_MODEL && code != FRL_ERROR_INPUT &&
-           code != FRL_ERROR_OPTION;
+           code != FRL_ERROR_OPTION && code != FRL_ERROR_CANCELLED;
 }

@@ -76,7 +76,40 @@ frl_error *frl_runner_create(frl_network *network, frl_runner **runner)
     return error;
 }
 
-void frl_runner_release(frl_runner *runner)
+/* The fences keep the runner's other stores on their own side of this one, as a fork sees them. */
+static void set_phase(frl_runner *runner, frl_runner_phase phase)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    atomic_store_explicit(&runner->phase, phase, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* In a forked child, the thread that was inside the runner is gone. The inputs and the state are
+ * kept, and all that it may have been changing is left behind, not freed. */
+static void recover_from_fork(frl_runner *runner)
+{
+    const frl_network *network = runner->network;
+    if (runner->phase == FRL_RUNNER_IDLE)
+        return;
+    if (runner->phase == FRL_RUNNER_UPDATING_STATE)
+        frl_state_commit(runner);
+    for (size_t i = 0; i < network->stage_count; i++)
+        runner->stages[i].instances = NULL;
+    for (size_t i = 0; i < network->kinds.count; i++)
+        runner->buffers[i] = (frl_buffer_list){0};
+    for (size_t i = 0; i < network->value_count; i++) {
+        frl_value *value = &runner->values[i];
+        if (!value->is_input || value->tensor.data != value->own.handle)
+            value->own = (frl_memory){0};
+    }
+    runner->request_key = (frl_memory){0};
+    runner->arena = (frl_arena){.allocator = network->allocator};
+    runner->step_start_ns = 0;
+    runner->repeats_noise = false;
+    set_phase(runner, FRL_RUNNER_IDLE);
+}
+
+static void release_memory(frl_runner *runner)
 {
     const frl_network *network = runner->network;
     frl_runner_unbind(runner, false);
@@ -94,11 +127,20 @@ void frl_runner_release(frl_runner *runner)
     }
 }
 
+void frl_runner_release(frl_runner *runner)
+{
+    recover_from_fork(runner);
+    set_phase(runner, FRL_RUNNER_WORKING);
+    release_memory(runner);
+    set_phase(runner, FRL_RUNNER_IDLE);
+}
+
 frl_error *frl_runner_bind_arena(frl_runner *runner, void *memory, size_t bytes)
 {
     if ((uintptr_t)memory % FRL_CACHE_LINE)
         return frl_error_create(FRL_ERROR_ARGUMENT, "an arena must be aligned to %d bytes",
                                 FRL_CACHE_LINE);
+    recover_from_fork(runner);
     if (runner->network->kinds.count > 1)
         frl_runner_unbind(runner, false);
     for (size_t i = 0; memory && i < runner->buffers[0].count; i++)
@@ -113,12 +155,13 @@ void frl_runner_free(frl_runner *runner)
     if (!runner)
         return;
     frl_network *network = runner->network;
+    recover_from_fork(runner);
     for (size_t i = 0; runner->has_tables && i < network->stage_count; i++) {
         frl_instance_free(runner, runner->stages[i].instances);
         runner->stages[i].instances = NULL;
     }
     if (runner->has_tables)
-        frl_runner_release(runner);
+        release_memory(runner);
     for (size_t i = 0; runner->has_tables && i < network->value_count; i++)
         frl_memory_destroy(&runner->values[i].own);
     for (size_t i = runner->opened_count; i-- > 0;) {
@@ -135,6 +178,8 @@ void frl_runner_free(frl_runner *runner)
 
 void frl_runner_reset(frl_runner *runner)
 {
+    recover_from_fork(runner);
+    atomic_store(&runner->cancellation.is_requested, false);
     frl_state_reset(runner);
 }
 
@@ -156,10 +201,12 @@ static frl_error *run(frl_runner *runner)
     runner->copied_bytes = 0;
     runner->io_copied_bytes = runner->set_bytes;
     runner->set_bytes = 0;
-    FRL_TRY(frl_runner_check_cancelled(runner));
+    FRL_TRY(frl_check_cancelled(&runner->cancellation));
     FRL_TRY(frl_state_begin_run(runner));
     FRL_TRY(frl_execute(runner, runner->network->program));
-    FRL_TRY(frl_state_commit(runner));
+    FRL_TRY(frl_state_prepare_commit(runner));
+    set_phase(runner, FRL_RUNNER_UPDATING_STATE);
+    frl_state_commit(runner);
     runner->has_run = true;
     return NULL;
 }
@@ -172,44 +219,69 @@ static frl_error *prepare(frl_runner *runner, bool takes_memory)
     return frl_execute_shapes(runner, runner->network->program, takes_memory);
 }
 
+static frl_error *plan(frl_runner *runner)
+{
+    return prepare(runner, false);
+}
+
 static frl_error *acquire(frl_runner *runner)
 {
     return prepare(runner, true);
 }
 
+typedef frl_error *work_fn(frl_runner *runner);
+
 /* What is still held for earlier shapes must not stand in the way of these. */
-static frl_error *within_limit(frl_runner *runner, frl_error *(*work)(frl_runner *))
+static frl_error *within_limit(frl_runner *runner, work_fn *work, uint64_t limit)
 {
-    runner->limit = runner->network->memory_limit;
+    runner->limit = limit;
     runner->met_limit = false;
-    if (runner->limit && frl_runner_held_bytes(runner) > runner->limit)
-        frl_runner_release(runner);
+    if (limit && frl_runner_held_bytes(runner) > limit)
+        release_memory(runner);
     frl_error *error = work(runner);
     if (runner->met_limit && runner->pass > 1) {
         frl_error_free(error);
-        frl_runner_release(runner);
+        release_memory(runner);
         error = work(runner);
     }
     runner->limit = 0;
+    return error;
+}
+
+static frl_error *perform(frl_runner *runner, work_fn *work, uint64_t limit)
+{
+    recover_from_fork(runner);
+    set_phase(runner, FRL_RUNNER_WORKING);
+    frl_error *error = within_limit(runner, work, limit);
+    set_phase(runner, FRL_RUNNER_IDLE);
+    if (!error)
+        return NULL;
+    error = frl_cancellation_conclude(&runner->cancellation, "the run", error);
     return frl_model_wrap_error(runner->network->model, error);
 }
 
 frl_error *frl_runner_run(frl_runner *runner)
 {
-    return within_limit(runner, run);
+    return perform(runner, run, runner->network->memory_limit);
 }
 
 frl_error *frl_runner_prepare(frl_runner *runner)
 {
-    return frl_model_wrap_error(runner->network->model, prepare(runner, false));
+    return perform(runner, plan, 0);
 }
 
 frl_error *frl_runner_acquire(frl_runner *runner)
 {
-    return within_limit(runner, acquire);
+    return perform(runner, acquire, runner->network->memory_limit);
 }
 
 void frl_runner_cancel(frl_runner *runner)
 {
-    atomic_store(&runner->cancelled, true);
+    atomic_store(&runner->cancellation.is_requested, true);
+}
+
+void frl_runner_set_cancel_callback(frl_runner *runner, frl_cancel_fn *callback, void *user)
+{
+    runner->cancellation.callback = callback;
+    runner->cancellation.user = user;
 }

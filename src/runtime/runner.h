@@ -11,7 +11,8 @@ typedef struct frl_variables frl_variables;
 struct frl_buffer {
     frl_network *network;
     frl_memory memory;
-    pthread_mutex_t lock;
+    bool is_read_only;
+    frl_lock lock;
     frl_bridge *bridges;
 };
 
@@ -67,6 +68,14 @@ typedef struct frl_buffer_list {
     frl_memory *items;
 } frl_buffer_list;
 
+/* A call finds a runner that is not idle only in a forked child, if another thread was inside it.
+ */
+typedef enum frl_runner_phase {
+    FRL_RUNNER_IDLE,
+    FRL_RUNNER_WORKING,
+    FRL_RUNNER_UPDATING_STATE,
+} frl_runner_phase;
+
 struct frl_runner {
     frl_network *network;
     frl_arena arena;
@@ -87,7 +96,8 @@ struct frl_runner {
     const frl_kind **request_kinds;
     frl_memory request_key;
 
-    atomic_bool cancelled;
+    frl_cancellation cancellation;
+    _Atomic frl_runner_phase phase;
     frl_event_fn *observer;
     void *observer_user;
     uint64_t step_start_ns; /* while a backend marks the ends of its steps; otherwise 0 */
@@ -111,8 +121,10 @@ void frl_state_reset(frl_runner *runner);
 /* Takes up the changes that other runners have made to shared variables. */
 void frl_state_follow_variables(frl_runner *runner);
 frl_error *frl_state_begin_run(frl_runner *runner);
-/* Gives each state the next value that the run has computed. */
-frl_error *frl_state_commit(frl_runner *runner);
+/* Checks the next values that the run has computed, and makes room for them. */
+frl_error *frl_state_prepare_commit(frl_runner *runner);
+/* Then gives each state its next value. A forked child may begin this again. */
+void frl_state_commit(frl_runner *runner);
 /* A run whose unseeded noise depends on the state alone, so that another side can be given it. */
 frl_error *frl_run_repeatably(frl_runner *runner);
 void frl_variables_free(frl_variables *variables);
@@ -171,6 +183,5 @@ static inline frl_value *frl_port_value(const frl_runner *runner, const frl_stag
 frl_error *frl_execute(frl_runner *runner, const frl_program *program);
 /* Plans as far as can be done without running. */
 frl_error *frl_execute_shapes(frl_runner *runner, const frl_program *program, bool acquire);
-frl_error *frl_runner_check_cancelled(frl_runner *runner);
 
 #endif

@@ -9,6 +9,7 @@ enum {
 
 typedef struct frl_upload {
     frl_network *network;
+    const frl_resolver *resolver;
     const frl_placement *placement;
     const frl_tensor *constant;
     size_t bytes;
@@ -21,13 +22,13 @@ static frl_error *write_constant(const frl_upload *upload, const frl_memory *mem
     if (frl_kind_is_host(memory->kind)) {
         memset((char *)memory->handle + frl_tensor_bytes(constant), 0,
                upload->bytes - frl_tensor_bytes(constant));
-        return frl_constant_read(constant, &network->resolver, network->allocator, memory->handle);
+        return frl_constant_read(constant, upload->resolver, network->allocator, memory->handle);
     }
     int64_t packed[FRL_MAX_RANK];
     frl_dense_strides(constant, 1, packed);
     void *values = frl_allocate_raw(network->allocator, frl_tensor_bytes(constant), 1);
     frl_error *error =
-        values ? frl_constant_read(constant, &network->resolver, network->allocator, values)
+        values ? frl_constant_read(constant, upload->resolver, network->allocator, values)
                : frl_out_of_memory();
     if (!error)
         error = frl_transfer(constant, (frl_operand){network->kinds.items, values, 0, packed},
@@ -61,7 +62,7 @@ static frl_error *place_constant(frl_workload *reader, const frl_placement *plac
         (uintptr_t)*handle % FRL_MAX(placement->alignment, 1) == 0)
         return NULL;
 
-    frl_upload upload = {reader->network, placement, constant,
+    frl_upload upload = {reader->network, reader->resolver, placement, constant,
                          frl_kind_bytes(placement->kind, constant) + placement->padding};
     const uint64_t key[] = {frl_tensor_key(constant), upload.bytes, placement->alignment};
     frl_shared shared = {.size = sizeof shared,

@@ -182,7 +182,7 @@ static frl_error *make_room(frl_runner *runner, frl_value *value, size_t bytes)
 }
 
 /* All are checked before any is changed, so that a failed run leaves the state as it was. */
-frl_error *frl_state_commit(frl_runner *runner)
+frl_error *frl_state_prepare_commit(frl_runner *runner)
 {
     const frl_network *network = runner->network;
     const size_t *next = network->program->outputs + network->output_count;
@@ -191,11 +191,17 @@ frl_error *frl_state_commit(frl_runner *runner)
         FRL_TRY(check_shape(runner, i, update));
         FRL_TRY(make_room(runner, state_value(runner, i), frl_tensor_bytes(update)));
     }
+    return NULL;
+}
+
+void frl_state_commit(frl_runner *runner)
+{
+    const frl_network *network = runner->network;
+    const size_t *next = network->program->outputs + network->output_count;
     for (size_t i = 0; i < network->state_count; i++) {
         const frl_tensor *update = &runner->values[next[i]].tensor;
         assign(state_value(runner, i), update, update->data, true);
     }
-    return NULL;
 }
 
 /* ---- Sharing ---- */

@@ -15,7 +15,7 @@ void frl_call_count(const frl_call *call, size_t counter, uint64_t amount)
 
 bool frl_call_is_cancelled(const frl_call *call)
 {
-    return atomic_load_explicit(&frl_runner_of_call(call)->cancelled, memory_order_relaxed);
+    return frl_is_cancelled(call->cancellation);
 }
 
 static frl_operand operand_of(const frl_tensor *tensor, void *handle, size_t offset)
@@ -50,11 +50,11 @@ frl_error *frl_run_calls(frl_runner *runner, const frl_context *backend,
 {
     if (backend && backend->backend.run_segment) {
         FRL_TRY(backend->backend.run_segment(backend->state, calls, count));
-        return frl_runner_check_cancelled(runner);
+        return frl_check_cancelled(&runner->cancellation);
     }
     for (size_t i = 0; i < count; i++) {
         FRL_TRY(frl_call_error(calls[i], backend ? calls[i]->run(calls[i]) : run_edge(calls[i])));
-        FRL_TRY(frl_runner_check_cancelled(runner));
+        FRL_TRY(frl_check_cancelled(&runner->cancellation));
     }
     return NULL;
 }

@@ -15,6 +15,7 @@ struct frl_store_entry {
     uint64_t hash;
     const void *owner;
     size_t holders;
+    size_t generation; /* of the table that it is in */
     void *memory;
     size_t bytes;
     size_t counted_bytes;
@@ -28,16 +29,36 @@ struct frl_store_entry {
 void frl_store_init(frl_store *store, const frl_allocator *allocator, const frl_model *model)
 {
     *store = (frl_store){.allocator = allocator, .model = model};
-    pthread_mutex_init(&store->lock, NULL);
+}
+
+/* A forked child cannot trust a table that a thread of its parent was changing, and starts another.
+ * The entries of the old one serve those who hold them. */
+static void lock_table(frl_store *store)
+{
+    if (frl_lock_take(&store->table_lock, NULL) == FRL_LOCK_TAKEN)
+        return;
+    store->buckets = NULL;
+    store->bucket_count = store->count = 0;
+    store->generation++;
+}
+
+/* Returns false, without the lock, if it was cancelled while it waited. */
+static bool lock_filling(frl_store *store, frl_cancellation *cancellation)
+{
+    const frl_lock_outcome outcome = frl_lock_take(&store->fill_lock, cancellation);
+    if (outcome == FRL_LOCK_TAKEN_OVER && store->uncached)
+        store->cache = (frl_weight_cache){0}; /* it may be half open */
+    return outcome != FRL_LOCK_CANCELLED;
 }
 
 void frl_store_free(frl_store *store)
 {
     if (!store->allocator)
         return;
+    lock_filling(store, NULL);
+    lock_table(store);
     frl_release(store->allocator, (void *)store->buckets);
     frl_weight_cache_close(&store->cache, store->allocator);
-    pthread_mutex_destroy(&store->lock);
 }
 
 static frl_store_entry **bucket_of(const frl_store *store, uint64_t hash)
@@ -76,6 +97,8 @@ static frl_error *make_room(frl_store *store)
 
 static void free_entry(frl_store *store, frl_store_entry *entry)
 {
+    if (entry->destroy)
+        entry->destroy(entry->memory);
     if (!entry->is_mapped)
         frl_release(store->allocator, entry->memory);
     frl_release(store->allocator, entry);
@@ -88,17 +111,21 @@ static void release_model_pages(frl_store *store)
     store->recently_filled = 0;
 }
 
-static frl_error *map_or_fill(frl_store *store, const frl_shared *shared, frl_store_entry *entry)
+static frl_error *map_or_fill(frl_store *store, const frl_shared *shared,
+                              frl_cancellation *cancellation, frl_store_entry *entry)
 {
     if (entry->cache_id)
         entry->memory = (void *)frl_weight_cache_find(&store->cache, entry->cache_id, entry->bytes);
     entry->is_mapped = entry->memory != NULL;
     if (entry->is_mapped)
         return NULL;
-    entry->memory = frl_allocate(store->allocator, entry->bytes);
+    entry->memory = frl_allocate_raw(store->allocator, entry->bytes, 1);
     if (!entry->memory)
         return frl_out_of_memory();
+    FRL_TRY(frl_copy_cancellably(entry->memory, NULL, entry->bytes, cancellation));
     FRL_TRY(shared->fill(shared->argument, entry->memory));
+    entry->destroy = shared->destroy;
+    FRL_TRY(frl_check_cancelled(cancellation)); /* since `fill` may have stopped early */
     store->fills++;
     store->has_unsaved |= entry->cache_id != 0;
     store->recently_filled += entry->bytes;
@@ -107,19 +134,44 @@ static frl_error *map_or_fill(frl_store *store, const frl_shared *shared, frl_st
     return NULL;
 }
 
-static frl_error *find_or_fill(frl_store *store, const void *owner, const char *name,
-                               const frl_shared *shared, frl_store_entry **found)
+/* Holds the entry, if there is one. */
+static frl_store_entry *find(frl_store *store, const void *owner, const frl_shared *shared,
+                             uint64_t hash)
 {
-    FRL_TRY(make_room(store));
-    uint64_t hash = frl_hash_bytes(0, shared->key, shared->key_bytes);
-    for (frl_store_entry *entry = *bucket_of(store, hash); entry; entry = entry->next) {
-        if (entry->hash == hash && entry->owner == owner && entry->key_bytes == shared->key_bytes &&
-            !memcmp(entry->key, shared->key, shared->key_bytes)) {
-            entry->holders++;
-            *found = entry;
-            return NULL;
-        }
+    lock_table(store);
+    frl_store_entry *entry = store->count ? *bucket_of(store, hash) : NULL;
+    while (entry &&
+           (entry->hash != hash || entry->owner != owner || entry->key_bytes != shared->key_bytes ||
+            memcmp(entry->key, shared->key, shared->key_bytes) != 0))
+        entry = entry->next;
+    if (entry)
+        entry->holders++;
+    frl_lock_release(&store->table_lock);
+    return entry;
+}
+
+static frl_error *publish(frl_store *store, frl_store_entry *entry)
+{
+    lock_table(store);
+    frl_error *error = make_room(store);
+    if (!error) {
+        entry->generation = store->generation;
+        link_entry(store, entry);
+        store->count++;
+        store->bytes += entry->counted_bytes;
     }
+    frl_lock_release(&store->table_lock);
+    return error;
+}
+
+static frl_error *find_or_fill(frl_store *store, const void *owner, const char *name,
+                               const frl_shared *shared, frl_cancellation *cancellation,
+                               frl_store_entry **found)
+{
+    uint64_t hash = frl_hash_bytes(0, shared->key, shared->key_bytes);
+    *found = find(store, owner, shared, hash);
+    if (*found)
+        return NULL;
 
     frl_store_entry *entry = frl_allocate(store->allocator, sizeof *entry + shared->key_bytes);
     if (!entry)
@@ -130,7 +182,6 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
                                .bytes = shared->bytes,
                                .counted_bytes =
                                    shared->device_bytes ? shared->device_bytes : shared->bytes,
-                               .destroy = shared->destroy,
                                .key_bytes = shared->key_bytes};
     memcpy(entry->key, shared->key, shared->key_bytes);
     if (shared->persists && store->uncached) {
@@ -139,25 +190,25 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
     }
     if (shared->persists && !shared->destroy && store->cache.name.folder)
         entry->cache_id = frl_hash_bytes(hash, name, strlen(name));
-    frl_error *error = map_or_fill(store, shared, entry);
+    frl_error *error = map_or_fill(store, shared, cancellation, entry);
+    if (!error)
+        error = publish(store, entry);
     if (error) {
         free_entry(store, entry);
         return error;
     }
-    link_entry(store, entry);
-    store->count++;
-    store->bytes += entry->counted_bytes;
     *found = entry;
     return NULL;
 }
 
-/* The lock is held while an entry is filled: a second thread wants to wait, not to pack it too. */
 frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
-                          const frl_shared *shared, frl_store_entry **entry)
+                          const frl_shared *shared, frl_cancellation *cancellation,
+                          frl_store_entry **entry)
 {
-    pthread_mutex_lock(&store->lock);
-    frl_error *error = find_or_fill(store, owner, name, shared, entry);
-    pthread_mutex_unlock(&store->lock);
+    if (!lock_filling(store, cancellation))
+        return frl_check_cancelled(cancellation);
+    frl_error *error = find_or_fill(store, owner, name, shared, cancellation, entry);
+    frl_lock_release(&store->fill_lock);
     return error;
 }
 
@@ -178,15 +229,21 @@ static frl_error *save(const frl_store *store)
     return error;
 }
 
-frl_error *frl_store_settle(frl_store *store)
+frl_error *frl_store_settle(frl_store *store, frl_cancellation *cancellation)
 {
-    pthread_mutex_lock(&store->lock);
+    if (!lock_filling(store, cancellation))
+        return NULL;
     if (store->recently_filled || !store->has_settled)
         release_model_pages(store);
     store->has_settled = true;
-    frl_error *error = store->has_unsaved ? save(store) : NULL;
+    frl_error *error = NULL;
+    if (store->has_unsaved) {
+        lock_table(store);
+        error = save(store);
+        frl_lock_release(&store->table_lock);
+    }
     store->has_unsaved = false;
-    pthread_mutex_unlock(&store->lock);
+    frl_lock_release(&store->fill_lock);
     return error;
 }
 
@@ -197,20 +254,18 @@ void *frl_store_memory(const frl_store_entry *entry)
 
 void frl_store_let_go(frl_store *store, frl_store_entry *entry)
 {
-    pthread_mutex_lock(&store->lock);
+    lock_table(store);
     bool last = --entry->holders == 0;
-    if (last) {
+    if (last && entry->generation == store->generation) {
         frl_store_entry **link = bucket_of(store, entry->hash);
         while (*link != entry)
             link = &(*link)->next;
         *link = entry->next;
         store->count--;
-        store->bytes -= entry->counted_bytes;
     }
-    pthread_mutex_unlock(&store->lock);
+    frl_lock_release(&store->table_lock);
     if (!last)
         return;
-    if (entry->destroy)
-        entry->destroy(entry->memory);
+    store->bytes -= entry->counted_bytes;
     free_entry(store, entry);
 }

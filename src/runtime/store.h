@@ -4,9 +4,9 @@
 #ifndef FRL_RUNTIME_STORE_H
 #define FRL_RUNTIME_STORE_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/lock.h"
 #include "base/memory.h"
 #include "ferrule/backend.h"
 #include "runtime/weight_cache.h"
@@ -15,13 +15,17 @@ typedef struct frl_store_entry frl_store_entry;
 
 typedef struct frl_store {
     const frl_allocator *allocator;
-    pthread_mutex_t lock;
+    frl_lock table_lock; /* for the table and its entries' holders */
     frl_store_entry **buckets;
     size_t bucket_count;
     size_t count;
+    size_t generation;
     atomic_size_t bytes;
     atomic_size_t fills;
 
+    /* For the rest. It is taken first, and held while an entry is filled: a second thread wants to
+     * wait, not to pack the same. An entry joins the table only once it is whole. */
+    frl_lock fill_lock;
     const frl_model *model;
     size_t recently_filled; /* bytes, since the model's pages were last given back */
     bool has_settled;       /* before that, reading the model may have left pages too */
@@ -37,10 +41,11 @@ void frl_store_free(frl_store *store);
 
 /* Keys of different owners never match. An entry that persists needs its owner's name. */
 frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
-                          const frl_shared *shared, frl_store_entry **entry);
+                          const frl_shared *shared, frl_cancellation *cancellation,
+                          frl_store_entry **entry);
 /* After a plan is built: gives back the pages that packing read, and brings the cache up to date.
  * An error is the cache's, and harms nothing else. */
-frl_error *frl_store_settle(frl_store *store);
+frl_error *frl_store_settle(frl_store *store, frl_cancellation *cancellation);
 void *frl_store_memory(const frl_store_entry *entry);
 void frl_store_let_go(frl_store *store, frl_store_entry *entry);
 

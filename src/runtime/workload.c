@@ -28,6 +28,11 @@ bool frl_workload_shapes_vary(const frl_workload *workload)
     return workload->shapes_vary;
 }
 
+bool frl_workload_is_cancelled(const frl_workload *workload)
+{
+    return frl_is_cancelled(workload->resolver->cancellation);
+}
+
 void frl_workload_set_scratch(frl_workload *workload, size_t bytes)
 {
     workload->scratch = bytes;
@@ -87,7 +92,7 @@ frl_error *frl_workload_constant(frl_workload *workload, const frl_tensor *const
         return frl_out_of_memory();
     *holding = (frl_holding){workload->constants, memory};
     workload->constants = holding;
-    FRL_TRY(frl_constant_read(constant, &network->resolver, network->allocator, memory));
+    FRL_TRY(frl_constant_read(constant, workload->resolver, network->allocator, memory));
     holding->constant = constant;
     *data = memory;
     return NULL;
@@ -100,7 +105,8 @@ frl_error *frl_workload_hold(frl_workload *workload, const void *owner, const fr
     if (!holding)
         return frl_out_of_memory();
     const char *name = workload->backend ? workload->backend->backend.name : "";
-    FRL_TRY(frl_store_hold(&workload->network->store, owner, name, shared, entry));
+    FRL_TRY(frl_store_hold(&workload->network->store, owner, name, shared,
+                           workload->resolver->cancellation, entry));
     *holding = (frl_holding){workload->shared, *entry};
     workload->shared = holding;
     return NULL;
@@ -153,14 +159,16 @@ static frl_error *create_and_run(frl_workload *workload, frl_call *call)
     return call->scratch || !workload->scratch ? workload->run(call) : frl_out_of_memory();
 }
 
-frl_error *frl_evaluate_layer(void *network, const frl_layer *layer, void *const *inputs,
-                              void *const *outputs)
+frl_error *frl_evaluate_layer(const frl_resolver *resolver, const frl_layer *layer,
+                              void *const *inputs, void *const *outputs)
 {
-    frl_arena arena = {.allocator = ((frl_network *)network)->allocator};
-    frl_workload workload = {network, &arena};
-    frl_call call = {sizeof call, .layer = layer, .inputs = inputs, .outputs = outputs};
+    frl_network *network = resolver->user;
+    frl_arena arena = {.allocator = network->allocator};
+    frl_workload workload = {network, &arena, resolver};
+    frl_call call = {sizeof call, .layer = layer, .inputs = inputs, .outputs = outputs,
+                     .cancellation = resolver->cancellation};
     frl_error *error = create_and_run(&workload, &call);
     frl_workload_destroy(&workload);
     frl_arena_free(&arena);
-    return error;
+    return error ? error : frl_check_cancelled(resolver->cancellation);
 }

@@ -6,10 +6,11 @@
 
 typedef struct frl_holding frl_holding;
 
-/* Start one with its network, arena and backend. */
+/* Start one with its network, arena, resolver and backend. */
 struct frl_workload {
     frl_network *network;
     frl_arena *arena;
+    const frl_resolver *resolver;
     const frl_context *backend;
     bool shapes_vary;
 
@@ -37,7 +38,7 @@ frl_error *frl_workload_hold(frl_workload *workload, const void *owner, const fr
                              frl_store_entry **entry);
 
 /* The `evaluate` of a network's frl_resolver, which runs the layer on `ref`. */
-frl_error *frl_evaluate_layer(void *network, const frl_layer *layer, void *const *inputs,
-                              void *const *outputs);
+frl_error *frl_evaluate_layer(const frl_resolver *resolver, const frl_layer *layer,
+                              void *const *inputs, void *const *outputs);
 
 #endif

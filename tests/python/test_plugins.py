@@ -141,8 +141,8 @@ def test_a_plugin_claims_an_operator_that_ferrule_does_not_know(plugins):
     ("name", "words"),
     [
         ("missing.so", "No such file"),
-        ("newer_abi.so", "built for ABI version 2, but this is Ferrule"),
-        ("declines.so", "does not work with ABI version 1"),
+        ("newer_abi.so", "built for ABI version 3, but this is Ferrule"),
+        ("declines.so", "does not work with ABI version 2"),
         ("no_entry.so", "exports no frl_plugin_backend"),
         ("no_create.so", "needs a name, `supports` and `create`"),
     ],

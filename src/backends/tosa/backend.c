@@ -113,19 +113,17 @@ static void state_needs(void *opened, const frl_layer *layer, frl_needs *needs)
 typedef struct part_runner {
     frl_context *context;
     frl_runner *runner;
-    const frl_call *call; /* that is running */
 } part_runner;
 
-static void after_step(void *user, const frl_event *event)
+static void forward_event(void *call, const frl_event *event)
 {
-    const part_runner *own = user;
-    if (frl_call_is_cancelled(own->call))
-        frl_runner_cancel(own->runner);
-    if (frl_call_is_observed(own->call)) {
-        const char *name = event->layer ? frl_layer_origin_operator(event->layer, 0) : "";
-        frl_call_event(own->call, name[0] ? name : event->name, event->start_ns,
-                       event->duration_ns);
-    }
+    const char *name = event->layer ? frl_layer_origin_operator(event->layer, 0) : "";
+    frl_call_event(call, name[0] ? name : event->name, event->start_ns, event->duration_ns);
+}
+
+static bool is_call_cancelled(void *call)
+{
+    return frl_call_is_cancelled(call);
 }
 
 static void detach(void *call_state)
@@ -165,7 +163,6 @@ static frl_error *attach(const frl_call *call, void **call_state)
     }
     if (!own->runner)
         FRL_TRY(frl_runner_create(part->network, &own->runner));
-    frl_runner_observe(own->runner, after_step, own);
     FRL_TRY(frl_runner_bind_arena(own->runner, call->scratch, part->arena_bytes));
     FRL_TRY(bind_operands(call, part->network, own->runner));
     return frl_runner_acquire(own->runner);
@@ -184,13 +181,11 @@ static void widen_indices(void *memory, size_t count)
 static frl_error *run(const frl_call *call)
 {
     part_runner *own = call->call_state;
-    own->call = call;
+    frl_runner_observe(own->runner, frl_call_is_observed(call) ? forward_event : NULL,
+                       (void *)call);
+    frl_runner_set_cancel_callback(own->runner, is_call_cancelled, (void *)call);
     frl_error *error = frl_runner_run(own->runner);
-    if (frl_error_code(error) == FRL_ERROR_CANCELLED) {
-        /* Unless this run is cancelled, an earlier one was, too late for its own last step. */
-        frl_error_free(error);
-        error = frl_call_is_cancelled(call) ? NULL : frl_runner_run(own->runner);
-    }
+    frl_runner_set_cancel_callback(own->runner, NULL, NULL);
     for (size_t i = 0; !error && i < frl_layer_output_count(call->layer); i++) {
         const frl_tensor *output = frl_layer_output(call->layer, i);
         if (frl_tensor_type(output) == FRL_INT64)
@@ -224,6 +219,11 @@ static void lower_part(tosa_lowering *lowering, const frl_layer *layer)
     }
 }
 
+static bool is_workload_cancelled(void *workload)
+{
+    return frl_workload_is_cancelled(workload);
+}
+
 static frl_error *open_part(compiled_part *part, const frl_layer *layer, frl_workload *workload)
 {
     const backend_state *state = part->state;
@@ -239,9 +239,11 @@ static frl_error *open_part(compiled_part *part, const frl_layer *layer, frl_wor
     if (!file)
         return frl_out_of_memory();
 
+    frl_options options = *state->options; /* a view, as other threads may be planning too */
+    frl_options_set_cancel_callback(&options, is_workload_cancelled, workload);
     frl_model *model = NULL;
-    FRL_TRY(frl_model_open_memory(file, size, state->options, &model));
-    frl_error *error = frl_network_create(model, state->options, &part->network);
+    FRL_TRY(frl_model_open_memory(file, size, &options, &model));
+    frl_error *error = frl_network_create(model, &options, &part->network);
     frl_model_free(model);
     return error;
 }
