@@ -79,11 +79,13 @@ static float *new_factors(trial *t, size_t count, bool in_quarters)
     return factors;
 }
 
-static const void *stage_halves(trial *t, product_shape shape, const float *x, size_t count)
+static const void *pack_fp16(trial *t, product_shape shape, const float *x, size_t count)
 {
     void *staged = new_output(t, count * 2);
-    t->kernels->stage_f16(&(frl_cpu_rows){shape.rows * shape.segments, shape.length * 4, x, NULL,
-                                          staged, shape.pitch * 4, 0, shape.pitch * 2});
+    t->kernels->gemms[FRL_CPU_FLOAT16].pack_input(
+        &(frl_cpu_rows){shape.rows * shape.segments, shape.length * 4, x, NULL, staged,
+                        shape.pitch * 4, 0, shape.pitch * 2},
+        0);
     return staged;
 }
 
@@ -103,14 +105,14 @@ static const int8_t *draw_hybrid(trial *t, frl_cpu_matrix matrix, size_t columns
     return bytes;
 }
 
-static void check_float_gemm(trial *t, frl_cpu_gemm_fn *const *kernels)
+static void check_float_gemm(trial *t, frl_cpu_format_id format)
 {
-    const bool is_halved = kernels == t->kernels->gemm_f16;
-    const bool is_hybrid = kernels == t->kernels->gemm_hybrid;
-    frl_cpu_gemm_fn *kernel = kernels[t->variant - 1];
+    const bool is_fp16 = format == FRL_CPU_FLOAT16;
+    const bool is_hybrid = format == FRL_CPU_HYBRID;
+    frl_cpu_gemm_fn *kernel = t->kernels->gemms[format].microkernels[t->variant - 1];
     if (!kernel)
         return;
-    product_shape shape = draw_product(t, (size_t)t->variant, is_halved ? 300 : 70);
+    product_shape shape = draw_product(t, (size_t)t->variant, is_fp16 ? 300 : 70);
     if (is_hybrid) {
         shape.rows = draw_size(t, 1, FRL_CPU_MOST_HYBRID_ROWS, 1);
         shape.segments = 1;
@@ -118,19 +120,19 @@ static void check_float_gemm(trial *t, frl_cpu_gemm_fn *const *kernels)
     const size_t depth = shape.segments * shape.length;
     const size_t outputs = span_of(shape.rows, shape.columns, shape.y_pitch);
     const size_t inputs = input_index(shape, shape.rows - 1, depth - 1) + 1;
-    const float *x = new_factors(t, inputs, is_halved);
-    float *weights = new_factors(t, depth * shape.columns, is_halved);
+    const float *x = new_factors(t, inputs, is_fp16);
+    float *weights = new_factors(t, depth * shape.columns, is_fp16);
     float *bias = new_floats(t, shape.columns, true);
-    frl_cpu_matrix matrix = {weights, FRL_CPU_F32, .is_halved = is_halved, .is_hybrid = is_hybrid};
-    frl_cpu_gemm job = prepare_gemm(t, shape, is_halved ? 2 : 4, &matrix,
-                                    &(frl_cpu_columns){(int32_t *)bias, bias});
+    frl_cpu_matrix matrix = {weights, FRL_CPU_F32, .format = format};
+    frl_cpu_gemm job =
+        prepare_gemm(t, shape, is_fp16 ? 2 : 4, &matrix, &(frl_cpu_columns){(int32_t *)bias, bias});
     if (is_hybrid) {
         const frl_cpu_columns columns = {(int32_t *)bias, new_output(t, shape.columns * 4)};
         matrix.data = draw_hybrid(t, matrix, shape.columns, weights, columns.scales);
         frl_cpu_pack_panel(t->kernels, &matrix, &columns, (frl_cpu_span){0, shape.columns},
                            (void *)job.panel);
     }
-    job.x.base = is_halved ? stage_halves(t, shape, x, inputs) : x;
+    job.x.base = is_fp16 ? pack_fp16(t, shape, x, inputs) : x;
     job.result = (frl_cpu_result){new_output(t, outputs * 4), shape.y_pitch * 4};
     draw_activation(t, &job.result, shape.columns);
     const float *addend = !t->is_timed && draw_bool(t) ? new_floats(t, outputs, false) : NULL;
@@ -153,17 +155,17 @@ static void check_float_gemm(trial *t, frl_cpu_gemm_fn *const *kernels)
 
 static void check_gemm_f32(trial *t)
 {
-    check_float_gemm(t, t->kernels->gemm_f32);
+    check_float_gemm(t, FRL_CPU_FLOAT32);
 }
 
 static void check_gemm_f16(trial *t)
 {
-    check_float_gemm(t, t->kernels->gemm_f16);
+    check_float_gemm(t, FRL_CPU_FLOAT16);
 }
 
 static void check_gemm_hybrid(trial *t)
 {
-    check_float_gemm(t, t->kernels->gemm_hybrid);
+    check_float_gemm(t, FRL_CPU_HYBRID);
 }
 
 static frl_cpu_columns draw_columns(trial *t, size_t count, int32_t flip, bool has_zeros)
@@ -191,7 +193,8 @@ static void put_sum(const frl_cpu_result *result, void *expected, size_t index, 
 static void check_gemm_q8(trial *t)
 {
     const frl_cpu_kernels *kernels = t->kernels;
-    if ((size_t)t->variant > kernels->panel_vectors)
+    const frl_cpu_gemms *gemms = &kernels->gemms[FRL_CPU_INT8];
+    if ((size_t)t->variant > gemms->panel_vectors)
         return;
     const product_shape shape = draw_product(t, (size_t)t->variant, 70);
     const size_t depth = shape.segments * shape.length;
@@ -203,10 +206,11 @@ static void check_gemm_q8(trial *t)
     const uint8_t *x = new_bytes(t, inputs);
     const uint8_t *weights = new_bytes(t, depth * shape.columns);
     const frl_cpu_columns columns = draw_columns(t, shape.columns, flip, has_zeros);
-    frl_cpu_matrix matrix = {weights, flip ? FRL_CPU_I8 : FRL_CPU_U8, .input_zero = source.zero};
+    frl_cpu_matrix matrix = {weights, flip ? FRL_CPU_I8 : FRL_CPU_U8, .input_zero = source.zero,
+                             .format = FRL_CPU_INT8};
     frl_cpu_gemm job = prepare_gemm(t, shape, staged_bytes, &matrix, &columns);
     void *staged = new_output(t, inputs * staged_bytes + FRL_CPU_STAGE_SLACK);
-    kernels->stage_q8(&(frl_cpu_rows){shape.rows * shape.segments, shape.length, x, NULL, staged,
+    gemms->pack_input(&(frl_cpu_rows){shape.rows * shape.segments, shape.length, x, NULL, staged,
                                       shape.pitch, 0, shape.pitch * staged_bytes},
                       (uint8_t)source.flip);
     job.x.base = staged;
@@ -232,7 +236,7 @@ static void check_gemm_q8(trial *t)
         }
         put_sum(&job.result, expected, row * shape.y_pitch + column, sum, columns.scales[column]);
     }
-    RUN(t, shape.rows * shape.columns * depth, kernels->gemm_q8[t->variant - 1](&job));
+    RUN(t, shape.rows * shape.columns * depth, gemms->microkernels[t->variant - 1](&job));
     expect_bytes(t, expected, job.result.y, bytes);
 }
 

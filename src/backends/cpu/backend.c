@@ -116,7 +116,7 @@ static frl_error *open_backend(frl_context *context, void **state)
     cpu->fuses = !optimise || strcmp(optimise, "0") != 0;
     cpu->is_last = ends_the_list(frl_context_option(context, "backends"));
     frl_cpu_fill_kernels(&cpu->kernels, level);
-    cpu->halves = cpu->kernels.stage_f16 && precision && !strcmp(precision, "fp16");
+    cpu->allows_fp16 = precision && !strcmp(precision, "fp16");
     frl_context_set_device(context, "%s", frl_cpu_level_at(level)->name);
     *state = cpu;
     return NULL;

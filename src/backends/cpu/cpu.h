@@ -24,8 +24,8 @@ typedef struct frl_cpu {
     size_t threads; /* the pool may have more */
     frl_cpu_affinity affinity;
     bool fuses;
-    bool halves;  /* products may multiply in float16 */
-    bool is_last; /* of the backends listed */
+    bool allows_fp16; /* products may multiply in float16 */
+    bool is_last;     /* of the backends listed */
     frl_cpu_kernels kernels;
 } frl_cpu;
 

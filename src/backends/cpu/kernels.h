@@ -16,7 +16,7 @@ enum {
     FRL_CPU_PICK_WINDOWS = 4,
     FRL_CPU_PICKS_NOTHING = 128,
     FRL_CPU_LONGEST_RANKING = 1 << 23,
-    /* stage_q8 may write, and a product of bytes may read, this far past a row in scratch. */
+    /* pack_input may write, and a product of bytes may read, this far past a row in scratch. */
     FRL_CPU_STAGE_SLACK = 64,
 };
 
@@ -50,6 +50,19 @@ typedef struct frl_cpu_rows {
 
 /* ---- Products -------------------------------------------------------------------------------- */
 
+/* The formats of product, the most general first: a product takes the last that suits it. Each has
+ * its packing in product/formats/, and its microkernels in kernels/. */
+#define FRL_CPU_EACH_FORMAT(X) \
+    X(FLOAT32, float32)        \
+    X(INT8, int8)              \
+    X(FLOAT16, float16)        \
+    X(HYBRID, hybrid)
+
+#define FRL_CPU_FORMAT_ID(NAME, name) FRL_CPU_##NAME,
+typedef enum frl_cpu_format_id {
+    FRL_CPU_EACH_FORMAT(FRL_CPU_FORMAT_ID) FRL_CPU_FORMATS
+} frl_cpu_format_id;
+
 /* Where a product puts its rows. Integer sums are stored as they are, or under
  * FRL_ROUNDING_FLOAT, with scales between -1 and 1, as bytes. */
 typedef struct frl_cpu_result {
@@ -75,9 +88,8 @@ typedef struct frl_cpu_patches {
 } frl_cpu_patches;
 
 /* A panel is lines of one word for each of its columns, filled out to whole vectors: the header,
- * then a line for each word of each segment. A word is one float, or `dot_depth` integers. For
- * gemm_f16, the lines after the header have one float16 for each column; for gemm_hybrid, a word
- * is four int8. */
+ * then a line for each word of each segment. A word is one float, or `dot_depth` integers, unless
+ * the format's own file says otherwise. */
 enum {
     FRL_CPU_PANEL_BIAS,
     FRL_CPU_PANEL_SCALE,
@@ -400,26 +412,26 @@ typedef void frl_cpu_rank_fn(const frl_cpu_ranking *job);
 typedef void frl_cpu_blend_fn(const frl_cpu_blend *job);
 typedef void frl_cpu_map_fn(const frl_cpu_rows *rows, const frl_cpu_math *math);
 
+/* One format's GEMM microkernels. A job of one row runs as a GEMV. */
+typedef struct frl_cpu_gemms {
+    size_t panel_vectors; /* of the widest panel; 0 if the level lacks the format */
+    /* These two go by the panel's vectors, less one. */
+    size_t tile_rows[FRL_CPU_MOST_PANEL_VECTORS];
+    frl_cpu_gemm_fn *microkernels[FRL_CPU_MOST_PANEL_VECTORS];
+    /* Copies rows, whose columns are bytes, into the form that the microkernels read. `flip` makes
+     * 8-bit integers unsigned. NULL if a plain copy does it. */
+    void (*pack_input)(const frl_cpu_rows *rows, uint8_t flip);
+} frl_cpu_gemms;
+
 typedef struct frl_cpu_kernels {
     size_t lanes;
-    size_t panel_vectors; /* of the widest panel */
-    /* These three go by the panel's vectors, less one. */
-    size_t tile_rows[FRL_CPU_MOST_PANEL_VECTORS];
-    frl_cpu_gemm_fn *gemm_f32[FRL_CPU_MOST_PANEL_VECTORS];
-    frl_cpu_gemm_fn *gemm_q8[FRL_CPU_MOST_PANEL_VECTORS];
+    frl_cpu_gemms gemms[FRL_CPU_FORMATS];
     /* 4: bytes by signed bytes, which need a correction. 2: int16 by int16. */
     size_t dot_depth;
     frl_cpu_dot_order dot_order;
     uint8_t dot_flip; /* 128 if the first bytes are signed too, and so that much less */
-    /* Turns bytes, which `flip` makes unsigned, into what gemm_q8 takes. */
-    void (*stage_q8)(const frl_cpu_rows *rows, uint8_t flip);
     void (*sum_rows_q8)(const frl_cpu_patches *x, size_t rows, int32_t *sums);
     void (*rescale_sums)(const frl_cpu_sums *sums);
-    frl_cpu_gemm_fn *gemm_hybrid[FRL_CPU_MOST_PANEL_VECTORS]; /* one segment of floats, by int8 */
-    /* NULL where the processor has no such arithmetic. Only short runs of products are summed in
-     * float16; their total and the result are float32. */
-    frl_cpu_gemm_fn *gemm_f16[FRL_CPU_MOST_PANEL_VECTORS];
-    void (*stage_f16)(const frl_cpu_rows *rows); /* columns are bytes of float32 */
 
     frl_cpu_transforms winograd[FRL_CPU_WINOGRADS]; /* zeros for one that the level lacks */
     frl_cpu_depthwise_fn *depthwise[FRL_CPU_ELEMENTS][FRL_CPU_WINDOWS];

@@ -2,8 +2,9 @@
  *
  * Each is a window over images, whose patches are the rows of a matrix product; a plain product is
  * a window of one pixel over an image of one line. A task takes a block of output pixels through
- * some of the panels. It reads the input in place where it can. Otherwise it first stages what the
- * block needs in scratch, once, with the padding filled in and bytes in the kernel's own form. */
+ * some of the panels. It reads the input in place where it can. Otherwise it first packs what the
+ * block needs into scratch, once, with the padding filled in and values in the microkernel's own
+ * form. Rows are lists of offsets into that, so there is no im2col buffer. */
 #ifndef FRL_CPU_PRODUCT_H
 #define FRL_CPU_PRODUCT_H
 
@@ -14,6 +15,14 @@
 typedef struct frl_cpu_spread {
     size_t places, crop, output;
 } frl_cpu_spread;
+
+/* How a format's microkernels take the input. */
+typedef struct frl_cpu_input_form {
+    size_t pixel_bytes;
+    bool is_packed; /* they cannot read it in place */
+    bool needs_row_sums;
+    uint64_t padding; /* eight bytes of real zeros */
+} frl_cpu_input_form;
 
 typedef struct frl_cpu_product {
     frl_cpu_step step;
@@ -43,9 +52,10 @@ typedef struct frl_cpu_product {
     frl_cpu_split panel_columns, task_panels, block_lines, block_pixels;
     size_t panels_at_once; /* which each tile of rows goes through before the next */
     frl_cpu_patches patches;
-    bool is_staged, is_corrected, fetches_input;
-    size_t staged_pixel, staged_line;
-    size_t staged, row_sums, late_panel, unspread; /* in scratch */
+    frl_cpu_input_form input;
+    size_t packed_line;
+    bool prefetches_input;
+    size_t packed_input, row_sums, late_panel, unspread; /* in scratch */
 } frl_cpu_product;
 
 /* Describes the input of a layer whose window is already in `down` and `across`. */

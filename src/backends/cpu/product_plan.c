@@ -1,5 +1,5 @@
 /* Packs a product's weights, and cuts it into tasks. */
-#include "product.h"
+#include "backends/cpu/product/format.h"
 
 enum {
     /* With few weights, a block that passes through scratch fits in the first cache beside them.
@@ -8,16 +8,8 @@ enum {
     SMALL_BLOCK_BYTES = 20 * 1024,
     LARGE_BLOCK_BYTES = 128 * 1024,
     LEAST_BLOCK_TILES = 4,
-    /* With less of either, converting costs what float16 arithmetic saves. */
-    LEAST_HALVED_LENGTH = 24,
-    LEAST_HALVED_COLUMNS = 16,
-    MOST_STAGED_BYTES = 1 << 28,
+    MOST_PACKED_BYTES = 1 << 28,
 };
-
-static bool is_integer(const frl_cpu_product *product)
-{
-    return product->element != FRL_CPU_F32;
-}
 
 static bool is_pointwise(frl_cpu_axis axis)
 {
@@ -44,8 +36,8 @@ void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *pr
 static void choose_panels(const frl_cpu_kernels *kernels, frl_cpu_product *product)
 {
     const size_t vectors = frl_divide_up(product->columns, kernels->lanes);
-    const size_t width =
-        frl_divide_up(vectors, frl_divide_up(vectors, kernels->panel_vectors)) * kernels->lanes;
+    const size_t widest = kernels->gemms[product->matrix.format].panel_vectors;
+    const size_t width = frl_divide_up(vectors, frl_divide_up(vectors, widest)) * kernels->lanes;
     const size_t last = product->columns % width;
     product->panel_columns = (frl_cpu_split){product->columns, width};
     product->panel_bytes = frl_cpu_panel_bytes(kernels, &product->matrix, width);
@@ -88,11 +80,8 @@ static frl_error *fill_weights(void *argument, void *memory)
     if (product->batches)
         return frl_cpu_fit_sums(build->layer, &matrix, &columns, count);
 
-    if (matrix.is_hybrid) {
-        weights = frl_tensor_quantised_source(weights);
-        for (size_t i = 0; i < count; i++)
-            columns.scales[i] = frl_tensor_scale(weights, i);
-    }
+    if (frl_cpu_format_of(&matrix)->stored_weights)
+        weights = frl_cpu_format_of(&matrix)->stored_weights(weights, &columns, count);
     FRL_TRY(frl_workload_constant(build->workload, weights, &matrix.data));
     void *rearranged = NULL;
     if (product->rearrange) {
@@ -110,7 +99,7 @@ static frl_error *fill_weights(void *argument, void *memory)
     return error;
 }
 
-/* The size of the input decides nothing here but whether weights stay bytes. */
+/* The size of the input decides nothing here but the format. */
 static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
 {
     const frl_cpu_matrix *matrix = &product->matrix;
@@ -123,8 +112,7 @@ static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
         matrix->segments,
         matrix->segment_length,
         matrix->column_step,
-        matrix->is_halved,
-        matrix->is_hybrid,
+        matrix->format,
         product->batches != NULL,
         product->spread_down.places,
         product->spread_across.places,
@@ -146,59 +134,7 @@ static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
     return NULL;
 }
 
-static bool needs_correction(const frl_cpu_kernels *kernels, const frl_tensor *weights)
-{
-    if (frl_cpu_is_f32(weights) || kernels->dot_depth != 4)
-        return false;
-    const int32_t middle = frl_tensor_type(weights) == FRL_UINT8 ? 128 : 0;
-    for (size_t i = 0, count = FRL_MAX(frl_tensor_scale_count(weights), 1); i < count; i++)
-        if (frl_tensor_zero_point(weights, i) != middle)
-            return true;
-    return false;
-}
-
 /* ---- Tasks ----------------------------------------------------------------------------------- */
-
-/* Few rows, by floats that the model stores as symmetric bytes with at most a scale a column. */
-static bool suits_hybrid(const frl_cpu_product *product, const frl_tensor *weights)
-{
-    const frl_tensor *bytes = is_integer(product) ? NULL : frl_tensor_quantised_source(weights);
-    if (!bytes || frl_tensor_type(bytes) != FRL_INT8 || product->batches || product->rearrange ||
-        product->channel_stride || product->down.kernel * product->across.kernel > 1 ||
-        product->down.output * product->across.output > FRL_CPU_MOST_HYBRID_ROWS)
-        return false;
-    const size_t scales = frl_tensor_scale_count(bytes);
-    for (size_t i = 0; i < scales; i++)
-        if (frl_tensor_zero_point(bytes, i))
-            return false;
-    const size_t step =
-        frl_cpu_extent(bytes, frl_tensor_scale_axis(bytes) + 1, frl_tensor_rank(bytes));
-    return scales == 1 ||
-           (scales == product->groups * product->columns && step == product->matrix.column_step);
-}
-
-static bool suits_halves(const frl_cpu *cpu, const frl_cpu_product *product)
-{
-    return cpu->halves && !is_integer(product) && !product->batches && !product->channel_stride &&
-           product->matrix.segment_length >= LEAST_HALVED_LENGTH &&
-           product->columns >= LEAST_HALVED_COLUMNS;
-}
-
-static size_t staged_element_bytes(const frl_cpu_kernels *kernels, const frl_cpu_product *product)
-{
-    return is_integer(product) ? 4 / kernels->dot_depth : product->matrix.is_halved ? 2 : 4;
-}
-
-static bool needs_staging(const frl_cpu_kernels *kernels, const frl_cpu_product *product)
-{
-    if (frl_cpu_is_padded(product->down) || frl_cpu_is_padded(product->across) ||
-        product->matrix.is_halved)
-        return true;
-    return is_integer(product) &&
-           (product->source.flip != kernels->dot_flip || kernels->dot_depth != 4 ||
-            product->channels % 4 ||
-            (product->across.kernel > 1 && product->pixel_stride != product->channels));
-}
 
 static double estimate_cycles(const frl_cpu_kernels *kernels, const frl_cpu_product *product)
 {
@@ -206,7 +142,7 @@ static double estimate_cycles(const frl_cpu_kernels *kernels, const frl_cpu_prod
                         (double)product->across.output * (double)product->groups;
     const double vectors = (double)product->group_bytes / (double)(kernels->lanes * 4);
     /* Each weight is fetched once even for one row. */
-    return (rows * (is_integer(product) ? 0.75 : 0.6) + 2) * vectors +
+    return (rows * frl_cpu_format_of(&product->matrix)->cycles + 2) * vectors +
            rows * (double)product->columns * product->chain.cycles;
 }
 
@@ -219,7 +155,7 @@ static size_t choose_splits(const frl_cpu_build *build, const frl_cpu_product *p
     const size_t rows = product->down.output * product->across.output;
     if (product->spreads || product->images * product->groups >= tasks)
         return 1;
-    const double input_bytes = (double)rows * (double)product->staged_pixel;
+    const double input_bytes = (double)rows * (double)product->input.pixel_bytes;
     if ((double)product->group_bytes < 4 * input_bytes && rows >= 48 * threads)
         return 1;
     for (size_t splits = FRL_MIN(tasks, panels); splits > 1; splits--) {
@@ -242,13 +178,15 @@ static void choose_blocks(frl_cpu_build *build, frl_cpu_product *product)
     const size_t others = splits * product->images * product->groups;
     const size_t blocks = splits >= build->cpu->threads ? 1 : frl_divide_up(tasks, others);
 
-    const size_t tile = kernels->tile_rows[product->panel_columns.size / kernels->lanes - 1];
-    const bool uses_scratch = product->is_staged || product->spreads || product->finish.rescales ||
-                              product->chain.link_count;
+    const size_t tile = kernels->gemms[product->matrix.format]
+                            .tile_rows[product->panel_columns.size / kernels->lanes - 1];
+    const bool uses_scratch = product->input.is_packed || product->spreads ||
+                              product->finish.rescales || product->chain.link_count;
     const bool is_small =
         uses_scratch && product->group_bytes <= FEW_WEIGHT_BYTES && !product->batches;
-    const size_t row_bytes = product->staged_pixel * product->across.stride * product->down.stride +
-                             columns_at_once(product) * product->chain.widest;
+    const size_t row_bytes =
+        product->input.pixel_bytes * product->across.stride * product->down.stride +
+        columns_at_once(product) * product->chain.widest;
     const size_t most = FRL_MAX((is_small ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES) / row_bytes,
                                 LEAST_BLOCK_TILES * tile);
     const size_t width = product->across.output;
@@ -268,12 +206,13 @@ static void choose_blocks(frl_cpu_build *build, frl_cpu_product *product)
 
 static frl_error *make_patches(frl_cpu_build *build, frl_cpu_product *product)
 {
-    const size_t pixel = product->is_staged ? product->staged_pixel : product->pixel_stride;
-    const size_t line = product->is_staged ? product->staged_line : product->line_stride;
+    const size_t pixel =
+        product->input.is_packed ? product->input.pixel_bytes : product->pixel_stride;
+    const size_t line = product->input.is_packed ? product->packed_line : product->line_stride;
     const frl_cpu_axis down = product->down;
     const frl_cpu_axis across = product->across;
     /* A line of the window is one segment if its pixels are neighbours. */
-    const bool joined = across.dilation == 1 && pixel == product->staged_pixel;
+    const bool joined = across.dilation == 1 && pixel == product->input.pixel_bytes;
     const size_t per_line = product->channel_stride ? product->channels
                             : joined                ? 1
                                                     : across.kernel;
@@ -294,7 +233,7 @@ static frl_error *make_patches(frl_cpu_build *build, frl_cpu_product *product)
         .rows = rows,
         .segments = segments,
         .segment_count = down.kernel * per_line,
-        .segment_bytes = across.kernel * product->staged_pixel / per_line,
+        .segment_bytes = across.kernel * product->input.pixel_bytes / per_line,
     };
     return NULL;
 }
@@ -303,16 +242,16 @@ static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_product *product
 {
     const size_t rows = product->block_lines.size * product->block_pixels.size;
     const size_t width = columns_at_once(product);
-    if (product->is_staged) {
+    if (product->input.is_packed) {
         const size_t lines = frl_cpu_reach(product->down, product->block_lines.size);
         const size_t pixels = frl_cpu_reach(product->across, product->block_pixels.size);
-        if ((double)lines * (double)pixels * (double)product->staged_pixel > MOST_STAGED_BYTES)
+        if ((double)lines * (double)pixels * (double)product->input.pixel_bytes > MOST_PACKED_BYTES)
             return frl_error_create(FRL_ERROR_UNSUPPORTED, "the window spans too much memory");
-        product->staged_line = pixels * product->staged_pixel;
-        product->staged =
-            frl_cpu_reserve(build, lines * product->staged_line + FRL_CPU_STAGE_SLACK);
+        product->packed_line = pixels * product->input.pixel_bytes;
+        product->packed_input =
+            frl_cpu_reserve(build, lines * product->packed_line + FRL_CPU_STAGE_SLACK);
     }
-    if (product->is_corrected)
+    if (product->input.needs_row_sums)
         product->row_sums = frl_cpu_reserve(build, rows * sizeof(int32_t));
     if (product->finish.rescales)
         product->finish.sums = frl_cpu_reserve(build, rows * width * sizeof(int32_t));
@@ -337,9 +276,8 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
     product->element = frl_cpu_element_of(x);
     product->source = frl_cpu_source_of(x);
     product->finish = frl_cpu_finish_of(build->layer);
-    product->fetches_input =
+    product->prefetches_input =
         !product->batches && !product->channel_stride && frl_cpu_is_distant(build->cpu, x);
-    product->is_corrected = needs_correction(kernels, weights);
 
     frl_cpu_matrix *matrix = &product->matrix;
     const size_t joined = product->across.dilation == 1 ? product->across.kernel : 1;
@@ -347,10 +285,10 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
     matrix->input_zero = product->source.zero;
     matrix->segment_length = joined * product->channels;
     matrix->segments = product->down.kernel * product->across.kernel / joined;
-    matrix->is_hybrid = suits_hybrid(product, weights);
-    matrix->is_halved = !matrix->is_hybrid && suits_halves(build->cpu, product);
-    product->is_staged = needs_staging(kernels, product);
-    product->staged_pixel = product->channels * staged_element_bytes(kernels, product);
+    matrix->format = frl_cpu_choose_format(build, product);
+    product->input = frl_cpu_format_of(matrix)->input_form(build, product);
+    product->input.is_packed |=
+        frl_cpu_is_padded(product->down) || frl_cpu_is_padded(product->across);
     choose_panels(kernels, product);
     FRL_TRY(share_weights(build, product));
     FRL_TRY(frl_cpu_chain_create(build, &product->chain));

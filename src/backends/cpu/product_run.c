@@ -45,57 +45,55 @@ static ptrdiff_t batch_offset(const frl_cpu_product *product, size_t operand, si
     return frl_cpu_plane_offset(space->rank, space->dims, space->strides[operand], image);
 }
 
-static void stage_rows(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_rows rows)
+static void pack_rows(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_rows rows)
 {
-    if (product->matrix.is_halved)
-        task->kernels->stage_f16(&rows);
-    else if (product->element == FRL_CPU_F32)
-        task->kernels->copy_rows(&rows);
+    const frl_cpu_gemms *gemms = &task->kernels->gemms[product->matrix.format];
+    if (gemms->pack_input)
+        gemms->pack_input(&rows, (uint8_t)product->source.flip);
     else
-        task->kernels->stage_q8(&rows, (uint8_t)product->source.flip);
+        task->kernels->copy_rows(&rows);
 }
 
-static void stage_inside(const frl_cpu_product *product, const frl_cpu_task *task, const char *x,
-                         char *staged, frl_cpu_coverage down, frl_cpu_coverage across)
+static void pack_inside(const frl_cpu_product *product, const frl_cpu_task *task, const char *x,
+                        char *packed, frl_cpu_coverage down, frl_cpu_coverage across)
 {
     const size_t pixel_bytes = product->channels * (product->element == FRL_CPU_F32 ? 4 : 1);
     frl_cpu_rows rows = {
         .rows = down.inside,
         .columns = across.inside * pixel_bytes,
         .a = x + down.first * product->line_stride + across.first * product->pixel_stride,
-        .y = staged + down.before * product->staged_line + across.before * product->staged_pixel,
+        .y = packed + down.before * product->packed_line +
+             across.before * product->input.pixel_bytes,
         .a_stride = product->line_stride,
-        .y_stride = product->staged_line,
+        .y_stride = product->packed_line,
     };
     if (product->pixel_stride == pixel_bytes) {
-        stage_rows(product, task, rows);
+        pack_rows(product, task, rows);
         return;
     }
     for (size_t line = 0; line < down.inside; line++)
-        stage_rows(product, task,
-                   (frl_cpu_rows){.rows = across.inside,
-                                  .columns = pixel_bytes,
-                                  .a = (const char *)rows.a + line * rows.a_stride,
-                                  .y = (char *)rows.y + line * rows.y_stride,
-                                  .a_stride = product->pixel_stride,
-                                  .y_stride = product->staged_pixel});
+        pack_rows(product, task,
+                  (frl_cpu_rows){.rows = across.inside,
+                                 .columns = pixel_bytes,
+                                 .a = (const char *)rows.a + line * rows.a_stride,
+                                 .y = (char *)rows.y + line * rows.y_stride,
+                                 .a_stride = product->pixel_stride,
+                                 .y_stride = product->input.pixel_bytes});
 }
 
-static void stage_padding(const frl_cpu_product *product, const frl_cpu_task *task,
-                          frl_cpu_span lines, frl_cpu_span pixels)
+static void pack_padding(const frl_cpu_product *product, const frl_cpu_task *task,
+                         frl_cpu_span lines, frl_cpu_span pixels)
 {
     if (!lines.count || !pixels.count)
         return;
-    const uint64_t ones = task->kernels->dot_depth == 4 ? 0x0101010101010101 : 0x0001000100010001;
     const frl_cpu_rows rows = {
         .rows = lines.count,
-        .columns = pixels.count * product->staged_pixel,
-        .y = task->scratch + product->staged + lines.first * product->staged_line +
-             pixels.first * product->staged_pixel,
-        .y_stride = product->staged_line,
+        .columns = pixels.count * product->input.pixel_bytes,
+        .y = task->scratch + product->packed_input + lines.first * product->packed_line +
+             pixels.first * product->input.pixel_bytes,
+        .y_stride = product->packed_line,
     };
-    const uint64_t zero = (uint64_t)product->source.zero ^ task->kernels->dot_flip;
-    task->kernels->fill_rows(&rows, product->element == FRL_CPU_F32 ? 0 : ones * zero);
+    task->kernels->fill_rows(&rows, product->input.padding);
 }
 
 /* Returns where the block's first patch starts. */
@@ -106,7 +104,7 @@ static const char *read_input(const frl_cpu_product *product, const frl_cpu_task
     x += product->batches ? batch_offset(product, 0, block->image)
                           : (ptrdiff_t)(block->image * product->image_stride);
     x += block->group * product->channels * (product->element == FRL_CPU_F32 ? 4 : 1);
-    if (!product->is_staged)
+    if (!product->input.is_packed)
         return x + block->lines.first * product->down.stride * product->line_stride +
                block->pixels.first * product->across.stride * product->pixel_stride;
 
@@ -114,14 +112,14 @@ static const char *read_input(const frl_cpu_product *product, const frl_cpu_task
     const frl_cpu_coverage across = frl_cpu_cover(product->across, block->pixels);
     const frl_cpu_span all = {0, across.before + across.inside + across.after};
     const frl_cpu_span inside = {down.before, down.inside};
-    /* The padding comes last, since staging may write past the end of a row. */
+    /* The padding comes last, since packing may write past the end of a row. */
     if (down.inside && across.inside)
-        stage_inside(product, task, x, task->scratch + product->staged, down, across);
-    stage_padding(product, task, (frl_cpu_span){0, down.before}, all);
-    stage_padding(product, task, inside, (frl_cpu_span){0, across.before});
-    stage_padding(product, task, inside, (frl_cpu_span){all.count - across.after, across.after});
-    stage_padding(product, task, (frl_cpu_span){down.before + down.inside, down.after}, all);
-    return task->scratch + product->staged;
+        pack_inside(product, task, x, task->scratch + product->packed_input, down, across);
+    pack_padding(product, task, (frl_cpu_span){0, down.before}, all);
+    pack_padding(product, task, inside, (frl_cpu_span){0, across.before});
+    pack_padding(product, task, inside, (frl_cpu_span){all.count - across.after, across.after});
+    pack_padding(product, task, (frl_cpu_span){down.before + down.inside, down.after}, all);
+    return task->scratch + product->packed_input;
 }
 
 static const void *find_panel(const frl_cpu_product *product, const frl_cpu_task *task,
@@ -208,16 +206,6 @@ static frl_cpu_span next_columns(const frl_cpu_product *product, size_t lanes, s
     return (frl_cpu_span){start, ends_narrow ? whole - width : count};
 }
 
-static frl_cpu_gemm_fn *const *gemms_of(const frl_cpu_product *product,
-                                        const frl_cpu_kernels *kernels)
-{
-    if (product->element != FRL_CPU_F32)
-        return kernels->gemm_q8;
-    if (product->matrix.is_hybrid)
-        return kernels->gemm_hybrid;
-    return product->matrix.is_halved ? kernels->gemm_f16 : kernels->gemm_f32;
-}
-
 /* What to fetch once there are no more panels to. */
 static frl_cpu_stretch needed_next(const frl_cpu_product *product, const frl_cpu_task *task,
                                    const product_block *block)
@@ -229,7 +217,7 @@ static frl_cpu_stretch needed_next(const frl_cpu_product *product, const frl_cpu
         first->bytes = 0;
         return taken;
     }
-    if (!product->fetches_input)
+    if (!product->prefetches_input)
         return (frl_cpu_stretch){0};
     const char *x =
         (const char *)task->call->inputs[product->x_slot] + block->image * product->image_stride;
@@ -243,10 +231,10 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
     const frl_cpu_product *product = step;
     const frl_cpu_kernels *kernels = task->kernels;
     const product_block block = block_of(product, task);
-    frl_cpu_gemm_fn *const *gemms = gemms_of(product, kernels);
+    frl_cpu_gemm_fn *const *gemms = kernels->gemms[product->matrix.format].microkernels;
     frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count, .x = product->patches};
     job.x.base = read_input(product, task, &block);
-    if (product->is_corrected) {
+    if (product->input.needs_row_sums) {
         int32_t *sums = (int32_t *)(task->scratch + product->row_sums);
         kernels->sum_rows_q8(&job.x, job.rows, sums);
         job.row_sums = sums;

@@ -28,8 +28,7 @@ typedef struct frl_cpu_matrix {
     size_t column_step, depth_step;
     size_t segments, segment_length;
     int32_t input_zero; /* as in frl_cpu_source */
-    bool is_halved;     /* floats, packed for gemm_f16 */
-    bool is_hybrid;     /* floats, but `data` is int8 and the columns have scales */
+    frl_cpu_format_id format;
 } frl_cpu_matrix;
 
 size_t frl_cpu_panel_bytes(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,

@@ -276,6 +276,7 @@ frl_error *frl_cpu_tiling_plan(frl_cpu_build *build, frl_cpu_winograd kind, cons
     tiling->finish = frl_cpu_finish_of(build->layer);
     tiling->finish.rescales = kind == FRL_CPU_WINOGRAD_2_Q8;
     tiling->matrix = (frl_cpu_matrix){
+        .format = tiling->kind == FRL_CPU_WINOGRAD_2_Q8 ? FRL_CPU_INT8 : FRL_CPU_FLOAT32,
         .element = frl_cpu_element_of(filter),
         .column_step = TAPS * tiling->channels,
         .depth_step = 1,
@@ -283,7 +284,7 @@ frl_error *frl_cpu_tiling_plan(frl_cpu_build *build, frl_cpu_winograd kind, cons
         .segment_length = tiling->channels,
         .input_zero = tiling->source.zero,
     };
-    tiling->panel_columns = kernels->panel_vectors * kernels->lanes;
+    tiling->panel_columns = kernels->gemms[tiling->matrix.format].panel_vectors * kernels->lanes;
     tiling->slab_columns = (frl_cpu_split){columns, FRL_MIN(columns, FRL_CPU_SLAB_COLUMNS)};
     FRL_TRY(share_weights(build, tiling));
     FRL_TRY(create_chain(build, tiling));

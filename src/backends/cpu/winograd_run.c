@@ -68,8 +68,7 @@ static void multiply_slab(const frl_cpu_tiling *tiling, const frl_cpu_task *task
     const size_t whole = padded - padded % tiling->panel_columns;
     const size_t whole_bytes = frl_cpu_position_bytes(tiling, whole);
     const size_t lanes = task->kernels->lanes;
-    frl_cpu_gemm_fn *const *gemms =
-        tiling->kind == FRL_CPU_WINOGRAD_2_Q8 ? task->kernels->gemm_q8 : task->kernels->gemm_f32;
+    frl_cpu_gemm_fn *const *gemms = task->kernels->gemms[tiling->matrix.format].microkernels;
     const char *panels =
         tiling->weights + tiling->positions * frl_cpu_position_bytes(tiling, columns.first);
     frl_cpu_gemm job = {
@@ -85,7 +84,7 @@ static void multiply_slab(const frl_cpu_tiling *tiling, const frl_cpu_task *task
         job.panel = panels;
         job.result.y = sums;
         if (job.columns)
-            gemms[task->kernels->panel_vectors - 1](&job);
+            gemms[tiling->panel_columns / lanes - 1](&job);
         job.columns = padded - whole;
         job.panel = panels + whole_bytes;
         job.result.y = sums + whole * 4;

@@ -190,7 +190,7 @@ DEFINE_GEMMS(3)
 DEFINE_GEMMS(4)
 #endif
 
-INLINE void stage_vector(char *y, const char *x, size_t count, uint8_t flip)
+INLINE void pack_input_vector(char *y, const char *x, size_t count, uint8_t flip)
 {
 #if DOT_DEPTH == 4
     store_bytes(y, load_bytes(x, count) ^ (uint8_t)(flip ^ DOT_FLIP), count);
@@ -199,14 +199,14 @@ INLINE void stage_vector(char *y, const char *x, size_t count, uint8_t flip)
 #endif
 }
 
-static void stage_q8(const frl_cpu_rows *rows, uint8_t flip)
+static void pack_input_q8(const frl_cpu_rows *rows, uint8_t flip)
 {
     const frl_cpu_rows job = *rows;
     for (size_t row = 0; row < job.rows; row++) {
         const char *x = (const char *)job.a + row * job.a_stride;
         char *y = (char *)job.y + row * job.y_stride;
         EACH_VECTOR_OF((size_t)DOT_DEPTH * LANES, job.columns, at, count,
-                       stage_vector(y + at * (4 / DOT_DEPTH), x + at, count, flip));
+                       pack_input_vector(y + at * (4 / DOT_DEPTH), x + at, count, flip));
     }
 }
 
@@ -258,25 +258,30 @@ static void sum_rows_q8(const frl_cpu_patches *x, size_t total, int32_t *row_sum
 #endif
 
 #if TILE_VECTORS == 4
-#define GEMMS_OF(type) gemm_##type##_1, gemm_##type##_2, gemm_##type##_3, gemm_##type##_4
+#define GEMMS_OF(type) \
+    ((frl_cpu_gemm_fn *const[]){gemm_##type##_1, gemm_##type##_2, gemm_##type##_3, gemm_##type##_4})
 #else
-#define GEMMS_OF(type) gemm_##type##_1, gemm_##type##_2
+#define GEMMS_OF(type) ((frl_cpu_gemm_fn *const[]){gemm_##type##_1, gemm_##type##_2})
 #endif
 
-INLINE void fill_float_gemms(frl_cpu_gemm_fn **table)
+/* A format whose tiles have the level's usual shapes. */
+INLINE frl_cpu_gemms gemms_of(frl_cpu_gemm_fn *const *microkernels,
+                              void (*pack_input)(const frl_cpu_rows *rows, uint8_t flip))
 {
-    frl_cpu_gemm_fn *const gemms[] = {GEMMS_OF(f32)};
-    memcpy((void *)table, (const void *)gemms, sizeof gemms);
+    frl_cpu_gemms gemms = {.panel_vectors = TILE_VECTORS, .pack_input = pack_input};
+    for (size_t i = 0; i < TILE_VECTORS; i++) {
+        gemms.tile_rows[i] = TILE_ROWS(i + 1);
+        gemms.microkernels[i] = microkernels[i];
+    }
+    return gemms;
 }
 
 INLINE void fill_integer_gemms(frl_cpu_kernels *kernels)
 {
-    frl_cpu_gemm_fn *const gemms[] = {GEMMS_OF(q8)};
-    memcpy((void *)kernels->gemm_q8, (const void *)gemms, sizeof gemms);
+    kernels->gemms[FRL_CPU_INT8] = gemms_of(GEMMS_OF(q8), pack_input_q8);
     kernels->dot_depth = DOT_DEPTH;
     kernels->dot_order = DOT_ORDER;
     kernels->dot_flip = DOT_FLIP;
-    kernels->stage_q8 = stage_q8;
 #if DOT_DEPTH == 4
     kernels->sum_rows_q8 = sum_rows_q8;
 #endif
@@ -285,10 +290,7 @@ INLINE void fill_integer_gemms(frl_cpu_kernels *kernels)
 INLINE void fill_gemm(frl_cpu_kernels *kernels)
 {
     kernels->lanes = LANES;
-    kernels->panel_vectors = TILE_VECTORS;
-    for (size_t vectors = 1; vectors <= TILE_VECTORS; vectors++)
-        kernels->tile_rows[vectors - 1] = TILE_ROWS(vectors);
-    fill_float_gemms(kernels->gemm_f32);
+    kernels->gemms[FRL_CPU_FLOAT32] = gemms_of(GEMMS_OF(f32), NULL);
     fill_integer_gemms(kernels);
     kernels->rescale_sums = rescale_sums;
 }

@@ -91,8 +91,7 @@ DEFINE_HYBRID(4)
 static void fill_hybrid(frl_cpu_kernels *kernels)
 {
     _Static_assert((int)FRL_CPU_MOST_HYBRID_ROWS == SHORT_TILE_ROWS, "a job is one tile");
-    frl_cpu_gemm_fn *const gemms[] = {GEMMS_OF(hybrid)};
-    memcpy((void *)kernels->gemm_hybrid, (const void *)gemms, sizeof gemms);
+    kernels->gemms[FRL_CPU_HYBRID] = gemms_of(GEMMS_OF(hybrid), NULL);
 }
 
 #endif

@@ -102,7 +102,7 @@ static void stage_patches(const int16_step *self, const frl_cpu_task *task, size
                                      .a_stride = self->pitch,
                                      .y_stride = 2 * staged_pitch};
         task->kernels->pick_rows(&picked, &self->halves[half], 1);
-        task->kernels->stage_q8(&staged, half ? 128 : 0);
+        task->kernels->gemms[FRL_CPU_INT8].pack_input(&staged, half ? 128 : 0);
     }
 }
 
@@ -120,7 +120,8 @@ static void multiply(const int16_step *self, const frl_cpu_task *task, frl_cpu_s
         job.panel = panel;
         job.result = (frl_cpu_result){task->scratch + self->sums, columns.count * sizeof(int32_t),
                                       .keep_sums = true};
-        task->kernels->gemm_q8[(columns.count - 1) / task->kernels->lanes](&job);
+        task->kernels->gemms[FRL_CPU_INT8].microkernels[(columns.count - 1) / task->kernels->lanes](
+            &job);
         rescale(self, task, rows, columns);
         panel += frl_cpu_panel_bytes(task->kernels, &self->matrix, columns.count);
     }
@@ -210,7 +211,8 @@ static frl_error *share_weights(frl_cpu_build *build, int16_step *self)
     const frl_cpu_kernels *kernels = &build->cpu->kernels;
     const size_t count = self->groups * self->columns;
     const uint64_t key[] = {frl_layer_key(build->layer), self->groups, self->matrix.column_step};
-    self->panel_columns = (frl_cpu_split){self->columns, kernels->panel_vectors * kernels->lanes};
+    self->panel_columns =
+        (frl_cpu_split){self->columns, kernels->gemms[FRL_CPU_INT8].panel_vectors * kernels->lanes};
     self->group_bytes = self->is_depthwise
                             ? self->matrix.segment_length * count * sizeof(int32_t)
                             : frl_cpu_panel_bytes(kernels, &self->matrix, self->columns);
@@ -288,6 +290,7 @@ static void describe(const frl_layer *layer, int16_step *self)
     self->columns = columns / self->groups;
     self->matrix = (frl_cpu_matrix){
         .element = FRL_CPU_I8,
+        .format = FRL_CPU_INT8,
         .column_step = has_channels_first(layer) ? depth : 1,
         .depth_step = has_channels_first(layer) ? 1 : columns,
         .segments = 1,

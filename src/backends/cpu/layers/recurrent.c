@@ -101,7 +101,7 @@ static void pack(const frl_cpu_kernels *kernels, const weights *of, const char *
 static void multiply_block(const turn *now, const weights *by, size_t columns, frl_cpu_gemm *job)
 {
     const frl_cpu_kernels *kernels = now->task->kernels;
-    frl_cpu_gemm_fn *const *gemms = now->self->is_integer ? kernels->gemm_q8 : kernels->gemm_f32;
+    frl_cpu_gemm_fn *const *gemms = kernels->gemms[by->form.format].microkernels;
     const size_t whole = columns / by->columns.size;
     const size_t vectors = frl_divide_up(columns % by->columns.size, kernels->lanes);
     job->columns = whole * by->columns.size;
@@ -136,7 +136,7 @@ static void multiply(const turn *now, const weights *by, frl_cpu_span gates, con
                                    .y = staged,
                                    .a_stride = self->row_bytes,
                                    .y_stride = self->staged_offsets[1]};
-        kernels->stage_q8(&rows, 128);
+        kernels->gemms[FRL_CPU_INT8].pack_input(&rows, 128);
         job.x = (frl_cpu_patches){staged, self->staged_offsets, &whole_row, 1,
                                   depth * (4 / kernels->dot_depth)};
     }
@@ -404,9 +404,11 @@ static frl_error *plan_weights(frl_cpu_build *build, weights *of, int32_t zero)
     const size_t depth = frl_cpu_dim(tensor, 1);
     const size_t columns = frl_cpu_dim(tensor, 0) / of->gates;
     const size_t vectors = frl_divide_up(columns, kernels->lanes);
-    const size_t width =
-        frl_divide_up(vectors, frl_divide_up(vectors, kernels->panel_vectors)) * kernels->lanes;
+    const frl_cpu_format_id format = frl_cpu_is_f32(tensor) ? FRL_CPU_FLOAT32 : FRL_CPU_INT8;
+    const size_t widest = kernels->gemms[format].panel_vectors;
+    const size_t width = frl_divide_up(vectors, frl_divide_up(vectors, widest)) * kernels->lanes;
     of->form = (frl_cpu_matrix){.element = frl_cpu_element_of(tensor),
+                                .format = format,
                                 .column_step = depth,
                                 .depth_step = 1,
                                 .segments = 1,
@@ -464,7 +466,8 @@ static void choose_tasks(frl_cpu_build *build, recurrent *self)
             (self->is_integer ? FIXED_GATE_CYCLES : GATE_CYCLES);
     frl_cpu_plan_tasks(build, step_cycles * (double)layer->steps);
     const size_t threads = self->step.is_shared ? build->cpu->threads : 1;
-    const size_t tile = kernels->tile_rows[self->matrix.columns.size / kernels->lanes - 1];
+    const size_t tile = kernels->gemms[self->matrix.form.format]
+                            .tile_rows[self->matrix.columns.size / kernels->lanes - 1];
     const size_t enough = threads * (bytes <= CACHED_WEIGHT_BYTES ? tile : 2 * tile);
     const double affordable = step_cycles / LEAST_SHARE_CYCLES / (double)self->phase_count;
     const size_t shares = (size_t)FRL_MIN(

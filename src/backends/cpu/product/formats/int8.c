@@ -1,98 +1,19 @@
-/* Lays out weights as the panels that kernels.h describes. */
-#include "weights.h"
+/* 8-bit integers by 8-bit integers, of either signedness, with exact sums. Products of int16 use
+ * these panels too, with an input's low and high bytes as two rows (layers/int16.c). */
+#include "backends/cpu/product/format.h"
 
-enum {
-    /* Lines that are filled together, so that they stay in the cache from column to column. */
-    LINES_AT_ONCE = 32,
-    MOST_WIDTH = FRL_CPU_MOST_PANEL_VECTORS * FRL_CPU_MOST_LANES,
-};
+typedef uint16_t eight_shorts __attribute__((vector_size(16)));
 
-typedef uint32_t four_words __attribute__((vector_size(16)));
-typedef uint16_t eight_halves __attribute__((vector_size(16)));
-
-/* Sixteen bytes of each of four columns, as four lines. */
-static inline void load_square(const void *from, size_t stride, four_words *lines)
+static bool suits(const frl_cpu_build *build, const frl_cpu_product *product)
 {
-    four_words in[4];
-#pragma GCC unroll 4
-    for (size_t i = 0; i < 4; i++)
-        memcpy(&in[i], (const char *)from + i * stride, sizeof in[i]);
-    const four_words a = {in[0][0], in[1][0], in[0][1], in[1][1]};
-    const four_words b = {in[2][0], in[3][0], in[2][1], in[3][1]};
-    const four_words c = {in[0][2], in[1][2], in[0][3], in[1][3]};
-    const four_words d = {in[2][2], in[3][2], in[2][3], in[3][3]};
-    lines[0] = (four_words){a[0], a[1], b[0], b[1]};
-    lines[1] = (four_words){a[2], a[3], b[2], b[3]};
-    lines[2] = (four_words){c[0], c[1], d[0], d[1]};
-    lines[3] = (four_words){c[2], c[3], d[2], d[3]};
+    return product->element != FRL_CPU_F32;
 }
 
-static size_t words_in_segment(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix)
+static size_t column_bytes(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix)
 {
-    const size_t depth = matrix->element == FRL_CPU_F32 ? 1 : kernels->dot_depth;
-    return frl_divide_up(matrix->segment_length, matrix->is_hybrid ? 4 : depth);
-}
-
-static size_t header_lines(const frl_cpu_matrix *matrix)
-{
-    if (matrix->is_hybrid)
-        return FRL_CPU_PANEL_HYBRID_HEADER;
-    return matrix->element == FRL_CPU_F32 ? FRL_CPU_PANEL_FLOAT_HEADER
-                                          : FRL_CPU_PANEL_INTEGER_HEADER;
-}
-
-size_t frl_cpu_panel_bytes(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
-                           size_t columns)
-{
-    const size_t lines = matrix->segments * words_in_segment(kernels, matrix);
-    return (header_lines(matrix) * 4 + lines * (matrix->is_halved ? 2 : 4)) *
-           frl_round_up(columns, kernels->lanes);
-}
-
-static void pack_floats(const frl_cpu_matrix *matrix, frl_cpu_span span, size_t width, float *lines)
-{
-    const float *from = (const float *)matrix->data + span.first * matrix->column_step;
-    const size_t depth = matrix->segments * matrix->segment_length;
-    const size_t column_step = matrix->column_step;
-    const size_t depth_step = matrix->depth_step;
-    if (column_step == 1) {
-        for (size_t k = 0; k < depth; k++)
-            memcpy(lines + k * width, from + k * depth_step, span.count * sizeof(float));
-        return;
-    }
-    for (size_t first = 0; first < depth; first += LINES_AT_ONCE) {
-        const size_t end = FRL_MIN(first + LINES_AT_ONCE, depth);
-        const size_t squared = depth_step == 1 ? end - end % 4 : first;
-        const size_t fours = span.count - span.count % 4;
-        for (size_t column = 0; column < fours; column += 4) {
-            for (size_t k = first; k < squared; k += 4) {
-                four_words square[4];
-                load_square(from + column * column_step + k, column_step * sizeof(float), square);
-#pragma GCC unroll 4
-                for (size_t i = 0; i < 4; i++)
-                    memcpy(lines + (k + i) * width + column, &square[i], sizeof square[i]);
-            }
-        }
-        for (size_t column = 0; column < span.count; column++)
-            for (size_t k = column < fours ? squared : first; k < end; k++)
-                lines[k * width + column] = from[column * column_step + k * depth_step];
-    }
-}
-
-static void pack_halves(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
-                        frl_cpu_span span, size_t width, uint16_t *lines)
-{
-    const size_t depth = matrix->segments * matrix->segment_length;
-    float floats[LINES_AT_ONCE * MOST_WIDTH] = {0};
-    frl_cpu_matrix part = *matrix;
-    part.segments = 1;
-    for (size_t first = 0; first < depth; first += LINES_AT_ONCE) {
-        part.data = (const float *)matrix->data + first * matrix->depth_step;
-        part.segment_length = FRL_MIN(depth - first, LINES_AT_ONCE);
-        pack_floats(&part, span, width, floats);
-        kernels->stage_f16(&(frl_cpu_rows){1, part.segment_length * width * sizeof(float), floats,
-                                           .y = lines + first * width});
-    }
+    const size_t lines =
+        matrix->segments * frl_divide_up(matrix->segment_length, kernels->dot_depth);
+    return (FRL_CPU_PANEL_INTEGER_HEADER + lines) * sizeof(uint32_t);
 }
 
 /* Some weights of one column. `flip` makes them unsigned, and `zero` is their zero point then. */
@@ -156,10 +77,10 @@ static uint32_t pack_run(const frl_cpu_kernels *kernels, weight_run run, uint32_
                       width * sizeof *line);
 }
 
-static inline void store_pairs(bool is_planar, eight_halves pairs, uint32_t *line)
+static inline void store_pairs(bool is_planar, eight_shorts pairs, uint32_t *line)
 {
     if (is_planar)
-        pairs = (eight_halves){pairs[0], pairs[2], pairs[4], pairs[6],
+        pairs = (eight_shorts){pairs[0], pairs[2], pairs[4], pairs[6],
                                pairs[1], pairs[3], pairs[5], pairs[7]};
     memcpy(line, &pairs, sizeof pairs);
 }
@@ -171,7 +92,7 @@ static four_words pack_squares(const frl_cpu_kernels *kernels, weight_run run, s
 {
     const bool keeps_bytes = kernels->dot_depth == 4;
     const bool is_planar = kernels->dot_order == FRL_CPU_IN_PLANES;
-    const eight_halves both_zeros = (eight_halves)(zeros | zeros << 16);
+    const eight_shorts both_zeros = (eight_shorts)(zeros | zeros << 16);
     four_words sums = {0};
     for (size_t k = 0; k < run.count; k += 16) {
         four_words square[4];
@@ -187,9 +108,9 @@ static four_words pack_squares(const frl_cpu_kernels *kernels, weight_run run, s
                 memcpy(line, &centred, sizeof centred);
                 continue;
             }
-            store_pairs(is_planar, (eight_halves)((even & 0xffff) | odd << 16) - both_zeros, line);
+            store_pairs(is_planar, (eight_shorts)((even & 0xffff) | odd << 16) - both_zeros, line);
             line += width;
-            store_pairs(is_planar, (eight_halves)(even >> 16 | (odd & 0xffff0000U)) - both_zeros,
+            store_pairs(is_planar, (eight_shorts)(even >> 16 | (odd & 0xffff0000U)) - both_zeros,
                         line);
         }
     }
@@ -220,24 +141,21 @@ static void pack_runs(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matr
     }
 }
 
-static void pack_hybrid(size_t lanes, const frl_cpu_matrix *matrix, const frl_cpu_columns *columns,
-                        frl_cpu_span span, uint32_t *panel)
+void frl_cpu_pack_quads(size_t lanes, const frl_cpu_matrix *matrix, frl_cpu_span span,
+                        uint32_t *lines)
 {
-    static const int32_t zeros[MOST_WIDTH] = {0};
-    const size_t width = frl_round_up(span.count, lanes);
+    static const int32_t zeros[FRL_CPU_WIDEST_PANEL] = {0};
     const weight_run run = {(const uint8_t *)matrix->data + span.first * matrix->column_step,
                             matrix->depth_step, matrix->segment_length, 128};
-    uint32_t unused_sums[MOST_WIDTH] = {0};
-    memcpy(panel + FRL_CPU_PANEL_SCALE * width, columns->scales + span.first,
-           span.count * sizeof(float));
+    uint32_t unused_sums[FRL_CPU_WIDEST_PANEL] = {0};
     pack_runs(&(frl_cpu_kernels){.lanes = lanes, .dot_depth = 4}, matrix, run, zeros, span.count,
-              panel + FRL_CPU_PANEL_HYBRID_HEADER * width, unused_sums);
+              lines, unused_sums);
 }
 
 static void pair_lines(uint32_t *lines, size_t count, size_t width)
 {
     for (; count >= 2; count -= 2, lines += 2 * width) {
-        uint32_t both[2 * MOST_WIDTH];
+        uint32_t both[2 * FRL_CPU_WIDEST_PANEL];
         for (size_t column = 0; column < width; column++) {
             both[2 * column] = lines[column];
             both[2 * column + 1] = lines[width + column];
@@ -248,22 +166,23 @@ static void pair_lines(uint32_t *lines, size_t count, size_t width)
 
 /* Kernels multiply inputs with their zero point left in, so the bias takes that share out. All of
  * this may wrap, as the kernels' sums do on their way to a result that fits. */
-static void pack_integers(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
-                          const frl_cpu_columns *columns, frl_cpu_span span, uint32_t *panel)
+static void pack(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
+                 const frl_cpu_columns *columns, frl_cpu_span span, void *memory)
 {
+    uint32_t *panel = memory;
     const size_t width = frl_round_up(span.count, kernels->lanes);
     const size_t depth = kernels->dot_depth;
     const uint8_t flip = matrix->element == FRL_CPU_I8 ? 128 : 0;
     const uint8_t *data = (const uint8_t *)matrix->data + span.first * matrix->column_step;
     const uint32_t input_zero = (uint32_t)matrix->input_zero - kernels->dot_flip;
     const int32_t *zeros = columns->zeros + span.first;
-    uint32_t sums[MOST_WIDTH] = {0};
+    uint32_t sums[FRL_CPU_WIDEST_PANEL] = {0};
     uint32_t *lines = panel + FRL_CPU_PANEL_INTEGER_HEADER * width;
     memcpy(panel + FRL_CPU_PANEL_SCALE * width, columns->scales + span.first,
            span.count * sizeof(float));
     for (size_t segment = 0; segment < matrix->segments; segment++) {
-        for (size_t k = 0; k < matrix->segment_length; k += LINES_AT_ONCE * depth) {
-            const size_t count = FRL_MIN(LINES_AT_ONCE * depth, matrix->segment_length - k);
+        for (size_t k = 0; k < matrix->segment_length; k += FRL_CPU_PACKED_LINES * depth) {
+            const size_t count = FRL_MIN(FRL_CPU_PACKED_LINES * depth, matrix->segment_length - k);
             const uint8_t *from =
                 data + (segment * matrix->segment_length + k) * matrix->depth_step;
             pack_runs(kernels, matrix, (weight_run){from, matrix->depth_step, count, flip}, zeros,
@@ -281,20 +200,28 @@ static void pack_integers(const frl_cpu_kernels *kernels, const frl_cpu_matrix *
     }
 }
 
-void frl_cpu_pack_panel(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
-                        const frl_cpu_columns *columns, frl_cpu_span span, void *panel)
+static bool needs_correction(const frl_cpu_kernels *kernels, const frl_tensor *weights)
 {
-    const size_t width = frl_round_up(span.count, kernels->lanes);
-    if (span.count < width)
-        memset(panel, 0, frl_cpu_panel_bytes(kernels, matrix, span.count));
-    memcpy(panel, columns->bias + span.first, span.count * sizeof(int32_t));
-    float *lines = (float *)panel + FRL_CPU_PANEL_FLOAT_HEADER * width;
-    if (matrix->is_hybrid)
-        pack_hybrid(kernels->lanes, matrix, columns, span, panel);
-    else if (matrix->is_halved)
-        pack_halves(kernels, matrix, span, width, (uint16_t *)lines);
-    else if (matrix->element == FRL_CPU_F32)
-        pack_floats(matrix, span, width, lines);
-    else
-        pack_integers(kernels, matrix, columns, span, panel);
+    const int32_t middle = frl_tensor_type(weights) == FRL_UINT8 ? 128 : 0;
+    const size_t count = kernels->dot_depth == 4 ? FRL_MAX(frl_tensor_scale_count(weights), 1) : 0;
+    for (size_t i = 0; i < count; i++)
+        if (frl_tensor_zero_point(weights, i) != middle)
+            return true;
+    return false;
 }
+
+static frl_cpu_input_form input_form(const frl_cpu_build *build, const frl_cpu_product *product)
+{
+    const frl_cpu_kernels *kernels = &build->cpu->kernels;
+    const uint64_t ones = kernels->dot_depth == 4 ? 0x0101010101010101 : 0x0001000100010001;
+    return (frl_cpu_input_form){
+        .pixel_bytes = product->channels * 4 / kernels->dot_depth,
+        .is_packed = product->source.flip != kernels->dot_flip || kernels->dot_depth != 4 ||
+                     product->channels % 4 ||
+                     (product->across.kernel > 1 && product->pixel_stride != product->channels),
+        .needs_row_sums = needs_correction(kernels, frl_layer_input(build->layer, 1)),
+        .padding = ones * ((uint64_t)product->source.zero ^ kernels->dot_flip),
+    };
+}
+
+const frl_cpu_format frl_cpu_format_int8 = {suits, column_bytes, pack, input_form, 0.75};
