@@ -1,4 +1,4 @@
-"""Fourier transforms on cpu, at every level, against NumPy."""
+"""Fourier transforms on cpu, at every level, and long ones on ref too, against NumPy."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from corpus import relative_error
 from cpu_levels import levels
 from graphs import Graph
 
-LENGTHS = [2, 3, 4, 6, 8, 15, 16, 49, 62, 128, 400, 1024]
+LENGTHS = [2, 3, 4, 6, 8, 15, 16, 49, 62, 128, 400, 1024, 1009, 2 * 1013]
 
 
 def pairs(z):
@@ -56,3 +56,18 @@ def test_a_signal_is_not_touched_by_its_neighbours():
     y = graph.layer("slice", graph.layer("fourier", padded), axes=1, ends=33)
     for actual in results(graph, y, "real fourier"):
         assert not actual[1].any()
+
+
+@pytest.mark.parametrize("length", [257, 65537, 2 * 32771, 263 * 269, 3**11, 2**17])
+def test_long_signals_and_large_prime_factors(backends, length):
+    x = np.random.default_rng(length).normal(size=(2, length, 2)).astype(np.float32)
+    x[1, :, 1] = 0
+    graph = Graph()
+    given = graph.input(x)
+    both = [graph.layer("fourier", given, reverse=inverse) for inverse in (False, True)]
+    spectra = graph.run(*both, backends=",".join(backends))
+    for actual, transform in zip(spectra, (np.fft.fft, np.fft.ifft), strict=True):
+        assert relative_error(actual, pairs(transform(x @ [1, 1j]))) < 1e-6
+        # A real signal's lowest and highest frequencies have a phase of 0 or pi, never -pi.
+        ends = actual[1, [0] if length % 2 else [0, length // 2], 1]
+        assert ends.tobytes() == bytes(ends.nbytes)

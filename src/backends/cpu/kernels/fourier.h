@@ -193,10 +193,10 @@ static void untangle(const frl_cpu_transform *job, const vpair *x, vpair *y)
 
 static void invert(const frl_cpu_transform *job, const vpair *x, vpair *y)
 {
-    const float scale = 1 / (float)job->length;
+    const float length = (float)job->length;
     for (size_t k = 0; k < job->kept; k++) {
         const vpair other = x[k ? job->length - k : 0];
-        y[k] = (vpair){scale * other.real, scale * other.imaginary};
+        y[k] = (vpair){other.real / length, other.imaginary / length};
     }
 }
 

@@ -1,19 +1,18 @@
 /* Fourier transforms. The readers give a real signal zeros for its imaginary parts, and keep half
  * of the result: those three layers run as one, at half the length. */
-#include <math.h>
-
-#include "backends/cpu/cpu.h"
+#include "backends/cpu/long_fourier.h"
 
 enum {
-    /* Scratch holds a whole vector of signals, however few there are. */
-    LONGEST_SIGNAL = 1 << 16,
-    CYCLES_PER_PAIR = 60, /* for a vector of signals, and lengths with small factors */
+    LONGEST_SIGNAL = 1 << 26,
+    /* Scratch then holds a whole vector of signals, however few there are. */
+    LONGEST_IN_LANES = 1 << 16,
 };
 
 typedef struct fourier {
     frl_cpu_step step;
     frl_cpu_transform job;
-    size_t signals, interleaved;
+    frl_cpu_long_fourier one_by_one; /* has a length only if it is used */
+    size_t signals, interleaved, group_signals;
     frl_cpu_split groups;
 } fourier;
 
@@ -34,21 +33,45 @@ static void run(const void *step, const frl_cpu_task *task)
 {
     const fourier *self = step;
     const frl_cpu_span groups = frl_cpu_span_of(self->groups, task->index);
-    const size_t lanes = task->kernels->lanes;
     frl_cpu_transform job = self->job;
     job.x = task->call->inputs[0];
     job.y = task->call->outputs[0];
     job.work = task->scratch;
     for (size_t group = groups.first; group < groups.first + groups.count; group++) {
-        job.signals = FRL_MIN(lanes, self->signals - group * lanes);
+        const size_t first = group * self->group_signals;
+        job.signals = FRL_MIN(self->group_signals, self->signals - first);
         for (size_t i = 0; i < job.signals; i++) {
-            const size_t within = (group * lanes + i) % self->interleaved;
-            const size_t before = group * lanes + i - within;
+            const size_t within = (first + i) % self->interleaved;
+            const size_t before = first + i - within;
             job.x_starts[i] = before * job.given + 2 * within;
             job.y_starts[i] = before * 2 * job.kept + 2 * within;
         }
-        task->kernels->transform(&job);
+        if (self->one_by_one.length)
+            frl_cpu_long_fourier_run(&self->one_by_one, task->kernels, &job);
+        else
+            task->kernels->transform(&job);
     }
+}
+
+/* Each signal takes a lane, unless taking them one by one is quicker. */
+static frl_error *plan_signals(frl_cpu_build *build, fourier *self, size_t length)
+{
+    const size_t lanes = build->cpu->kernels.lanes;
+    const size_t groups = frl_divide_up(self->signals, lanes);
+    const double cycles = frl_cpu_transform_cycles(self->job.length);
+    const frl_cpu_long_fourier other = frl_cpu_long_fourier_choose(length, lanes);
+    if (length > LONGEST_IN_LANES ||
+        (double)self->signals * other.cycles < (double)groups * cycles) {
+        self->one_by_one = other;
+        self->group_signals = 1;
+        self->groups = frl_cpu_split_evenly(build, self->signals, other.cycles, 0);
+        return frl_cpu_long_fourier_plan(build, &self->one_by_one);
+    }
+    self->group_signals = lanes;
+    self->groups = frl_cpu_split_evenly(build, groups, cycles, 0);
+    frl_cpu_reserve(build, frl_cpu_transform_work_bytes(self->job.length, lanes));
+    self->job.roots = frl_cpu_make_roots(build, length);
+    return self->job.roots ? NULL : frl_out_of_memory();
 }
 
 static frl_error *create(frl_cpu_build *build, const char **kernel)
@@ -60,13 +83,6 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     const frl_tensor *x = frl_layer_input(frl_cpu_member(build->whole, 0), 0);
     const int axis = axis_of(layer);
     const size_t length = frl_cpu_dim(pairs, axis);
-    frl_cpu_root *roots = frl_cpu_allocate(build, length, sizeof *roots);
-    if (!roots)
-        return frl_out_of_memory();
-    for (size_t i = 0; i < length; i++) {
-        const double angle = -2 * M_PI * (double)i / (double)length;
-        roots[i] = (frl_cpu_root){(float)cos(angle), (float)sin(angle)};
-    }
     self->signals = frl_tensor_count(pairs) / 2 / length;
     self->interleaved = frl_cpu_extent(pairs, axis + 1, frl_tensor_rank(pairs) - 1);
     self->job = (frl_cpu_transform){
@@ -74,17 +90,12 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
         .given = frl_tensor_count(x) / self->signals,
         .kept = frl_cpu_dim(frl_layer_output(build->whole, 0), axis),
         .step = 2 * self->interleaved,
-        .roots = roots,
         .is_real = is_real,
         .is_inverse = frl_layer_int(layer, FRL_ATTR_REVERSE) != 0,
     };
-    const size_t lanes = build->cpu->kernels.lanes;
-    self->groups = frl_cpu_split_evenly(build, frl_divide_up(self->signals, lanes),
-                                        CYCLES_PER_PAIR * (double)self->job.length, 0);
-    frl_cpu_reserve(build, 4 * (self->job.length + 1) * lanes * sizeof(float));
     self->step.run = run;
     *kernel = is_real ? "real fourier" : "fourier";
-    return NULL;
+    return plan_signals(build, self, length);
 }
 
 const frl_cpu_op frl_cpu_fourier_op = {supports, NULL, create, sizeof(fourier), false, true};
