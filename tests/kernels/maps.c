@@ -55,9 +55,10 @@ static double unary_value(int function, double x, const frl_cpu_math *math)
         [FRL_FN_TANH] = tanh(x),
         [FRL_FN_ERF] = erf(x),
         [FRL_FN_SIGMOID] = 1 / (1 + exp(-x)),
+        [FRL_FN_SOFTPLUS] = (x < 0 ? 0 : x) + log1p(exp(-fabs(x))),
         [FRL_FN_SILU] = x / (1 + exp(-x)),
         [FRL_FN_GELU] = x / 2 * erfc(-x * M_SQRT1_2),
-        [FRL_FN_GELU_TANH] = x / 2 * (1 + tanh(inner)),
+        [FRL_FN_GELU_TANH] = x / (1 + exp(-2 * inner)),
         [FRL_FN_HARD_SWISH] = x * clamped(x / 6 + 0.5, 0, 1),
         [FRL_FN_HARD_SIGMOID] = clamped(math->alpha * x + math->beta, 0, 1),
         [FRL_FN_LEAKY_RELU] = x < 0 ? math->alpha * x : x,
@@ -178,13 +179,16 @@ static const uint8_t *draw_operand(trial *t, const frl_cpu_rows *rows, size_t si
     return size == 4 ? (uint8_t *)new_floats(t, count, true) : new_bytes(t, count);
 }
 
-/* What lies near a zero of these functions comes from terms that cancel. */
+static bool is_gelu(int kind)
+{
+    return kind == FRL_FN_GELU || kind == FRL_FN_GELU_TANH;
+}
+
+/* What lies near a zero of the first two comes from terms that cancel. A GELU's tail magnifies its
+ * roundings, and has a check of its own. */
 static double floor_of(int kind)
 {
-    const bool cancels = kind == FRL_FN_LINEAR || kind == FRL_FN_HARD_SIGMOID ||
-                         kind == FRL_FN_HARD_SWISH || kind == FRL_FN_GELU ||
-                         kind == FRL_FN_GELU_TANH;
-    return cancels ? 1 : 1e-30;
+    return kind == FRL_FN_LINEAR || kind == FRL_FN_HARD_SIGMOID || is_gelu(kind) ? 1 : 1e-30;
 }
 
 static void check_map(trial *t)
@@ -224,6 +228,8 @@ static void check_map(trial *t)
         expect_floats(t, expected, rows.y, outputs, 2e-6, floor_of(kind));
     else
         expect_bytes(t, expected, rows.y, outputs * y_size);
+    if (is_gelu(kind))
+        expect_floats(t, expected, rows.y, outputs, 5e-6, 1e-30);
 }
 
 const kernel_case map_cases[] = {
@@ -251,6 +257,7 @@ const kernel_case map_cases[] = {
     {"tanh_f32", check_map, FRL_FN_TANH},
     {"erf_f32", check_map, FRL_FN_ERF},
     {"sigmoid_f32", check_map, FRL_FN_SIGMOID},
+    {"softplus_f32", check_map, FRL_FN_SOFTPLUS},
     {"silu_f32", check_map, FRL_FN_SILU},
     {"gelu_f32", check_map, FRL_FN_GELU},
     {"gelu_tanh_f32", check_map, FRL_FN_GELU_TANH},

@@ -35,8 +35,8 @@ static void put_fold(const frl_cpu_pooling *job, frl_cpu_fold fold, double value
     else if (fold == FRL_CPU_SUM_Q8)
         *(int32_t *)to = (int32_t)value + job->offset;
     else
-        *(float *)to =
-            clamped(fold == FRL_CPU_SUM_F32 ? value * job->scale : value, job->least, job->most);
+        *(float *)to = clamped(fold == FRL_CPU_SUM_F32 ? value / (double)job->divisor : value,
+                               job->least, job->most);
 }
 
 static void check_pool(trial *t)
@@ -53,9 +53,8 @@ static void check_pool(trial *t)
         .flip = draw_source(t).flip,
     };
     draw_bounds(t, &job.least, &job.most);
-    job.divisor = (int32_t)(job.height * job.width);
-    job.scale = 1 / (float)job.divisor;
-    job.offset = -job.divisor * job.flip;
+    job.divisor = job.height * job.width;
+    job.offset = -(int32_t)job.divisor * job.flip;
     const int32_t least = fold == FRL_CPU_MAX_Q8 ? 0 : -job.flip;
     job.range =
         (frl_cpu_range){0, least + (int32_t)draw(t, 0, 9), least + (int32_t)draw(t, 246, 255)};

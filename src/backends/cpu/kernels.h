@@ -243,7 +243,7 @@ typedef struct frl_cpu_math {
 typedef enum frl_cpu_fold {
     FRL_CPU_MAX_F32,
     FRL_CPU_MIN_F32,
-    FRL_CPU_SUM_F32, /* times `scale` */
+    FRL_CPU_SUM_F32, /* over `divisor` */
     FRL_CPU_MAX_Q8,  /* of byte ^ flip, which `range` bounds too */
     FRL_CPU_MEAN_Q8, /* (the sum of byte ^ flip, plus `offset`) / `divisor`, ties away from zero */
     FRL_CPU_SUM_Q8,  /* that sum as int32 */
@@ -258,8 +258,9 @@ typedef struct frl_cpu_pooling {
     void *y;
     size_t pixels, channels, pixel_step, y_stride;
     size_t height, width, line_stride, tap_stride;
-    float scale, least, most;
-    int32_t flip, offset, divisor;
+    float least, most;
+    int32_t flip, offset;
+    size_t divisor;
     frl_cpu_range range;
 } frl_cpu_pooling;
 
@@ -300,6 +301,7 @@ typedef struct frl_cpu_normalising {
     frl_cpu_weighting scale, bias;
     frl_function function;
     float epsilon;
+    bool divides; /* by the spread, which is slower than multiplying by its reciprocal */
 } frl_cpu_normalising;
 
 /* ---- Attention ------------------------------------------------------------------------------- */

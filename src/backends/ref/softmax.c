@@ -8,14 +8,17 @@ static void float_softmax(const frl_layer *layer, int64_t count, frl_value *valu
     double largest = -INFINITY;
     for (int64_t i = 0; i < count; i++)
         largest = fmax(largest, beta * values[i].real);
-    double sum = 0;
+    /* The sum less one, kept as two parts so that its logarithm has the small terms' digits. */
+    double ones = -1;
+    double rest = 0;
     for (int64_t i = 0; i < count; i++) {
         double exponent = beta * values[i].real - largest;
         double power = exp(exponent);
-        sum += power;
+        *(power == 1 ? &ones : &rest) += power;
         values[i].real = logarithm ? exponent : power;
     }
-    double log_of_sum = log(sum);
+    double sum = 1 + (ones + rest);
+    double log_of_sum = log1p(ones + rest);
     for (int64_t i = 0; i < count; i++)
         values[i].real = logarithm ? values[i].real - log_of_sum : values[i].real / sum;
 }

@@ -13,30 +13,31 @@ INLINE vf32 float_operand(const char *row, bool repeats, map_place place)
 }
 
 /* The function, the kernel's name, and its value for x. */
-#define UNARY_FUNCTIONS(X)                                                                     \
-    X(ABS, abs, absolute(x))                                                                   \
-    X(NEG, neg, -x)                                                                            \
-    X(FLOOR, floor, round_down(x))                                                             \
-    X(CEIL, ceil, -round_down(-x))                                                             \
-    X(ROUND, round, round_to_even(x))                                                          \
-    X(SQUARE, square, (x * x))                                                                 \
-    X(SQRT, sqrt, square_root(x))                                                              \
-    X(RSQRT, rsqrt, 1 / square_root(x))                                                        \
-    X(RECIPROCAL, reciprocal, 1 / x)                                                           \
-    X(EXP, exp, exponential(x))                                                                \
-    X(LOG, log, logarithm(x))                                                                  \
-    X(SIN, sin, sine(x, false))                                                                \
-    X(COS, cos, sine(x, true))                                                                 \
-    X(TANH, tanh, hyperbolic_tangent(x))                                                       \
-    X(ERF, erf, error_function(x))                                                             \
-    X(SIGMOID, sigmoid, sigmoid(x))                                                            \
-    X(SILU, silu, x / (1 + exponential(-x)))                                                   \
-    X(GELU, gelu, gelu(x))                                                                     \
-    X(GELU_TANH, gelu_tanh, x / (1 + exponential(x * (-1.59576912F - 0.0713548163F * x * x)))) \
-    X(HARD_SWISH, hard_swish, hard_swish(x))                                                   \
-    X(HARD_SIGMOID, hard_sigmoid, hard_sigmoid(x, math.alpha, math.beta))                      \
-    X(LEAKY_RELU, leaky_relu, leak(x, splat_f32(math.alpha)))                                  \
-    X(ELU, elu, select_f32(x < 0, math.alpha * exponential_less_one(x), x))                    \
+#define UNARY_FUNCTIONS(X)                                                  \
+    X(ABS, abs, absolute(x))                                                \
+    X(NEG, neg, -x)                                                         \
+    X(FLOOR, floor, round_down(x))                                          \
+    X(CEIL, ceil, -round_down(-x))                                          \
+    X(ROUND, round, round_to_even(x))                                       \
+    X(SQUARE, square, (x * x))                                              \
+    X(SQRT, sqrt, square_root(x))                                           \
+    X(RSQRT, rsqrt, 1 / square_root(x))                                     \
+    X(RECIPROCAL, reciprocal, 1 / x)                                        \
+    X(EXP, exp, exponential(x))                                             \
+    X(LOG, log, logarithm(x))                                               \
+    X(SIN, sin, sine(x, false))                                             \
+    X(COS, cos, sine(x, true))                                              \
+    X(TANH, tanh, hyperbolic_tangent(x))                                    \
+    X(ERF, erf, error_function(x))                                          \
+    X(SIGMOID, sigmoid, sigmoid(x))                                         \
+    X(SOFTPLUS, softplus, softplus(x))                                      \
+    X(SILU, silu, silu(x))                                                  \
+    X(GELU, gelu, gelu(x))                                                  \
+    X(GELU_TANH, gelu_tanh, gelu_tanh(x))                                   \
+    X(HARD_SWISH, hard_swish, hard_swish(x))                                \
+    X(HARD_SIGMOID, hard_sigmoid, hard_sigmoid(x, math.alpha, math.beta))   \
+    X(LEAKY_RELU, leaky_relu, leak(x, splat_f32(math.alpha)))               \
+    X(ELU, elu, select_f32(x < 0, math.alpha * exponential_less_one(x), x)) \
     X(LINEAR, linear, math.alpha *x + math.beta)
 
 #define BINARY_FUNCTIONS(X)                                      \

@@ -17,12 +17,13 @@ INLINE vf32 add_term(vf32 sum, vf32 deviation, bool squares)
     return squares ? multiply_add(deviation, deviation, sum) : sum + deviation;
 }
 
-/* What the deviations are multiplied by. */
-INLINE vf32 inverse_spread(const frl_cpu_normalising *job, vf32 squares)
+/* What the deviations are multiplied by, or if the job `divides`, divided by. */
+INLINE vf32 factor_of(const frl_cpu_normalising *job, vf32 squares)
 {
-    return 1 / square_root(job->function == FRL_FN_L2
-                               ? at_least(squares, splat_f32(job->epsilon))
-                               : squares / (float)job->length + job->epsilon);
+    const vf32 spread =
+        square_root(job->function == FRL_FN_L2 ? at_least(squares, splat_f32(job->epsilon))
+                                               : squares / (float)job->length + job->epsilon);
+    return job->divides ? spread : 1 / spread;
 }
 
 INLINE vf32 load_weighting(frl_cpu_weighting weights, size_t row, size_t at, size_t count)
@@ -34,10 +35,13 @@ INLINE vf32 load_weighting(frl_cpu_weighting weights, size_t row, size_t at, siz
 INLINE void store_normalised(const frl_cpu_normalising *job, size_t row, size_t at, size_t count,
                              const vf32 *centre_and_factor)
 {
-    const vf32 x = load_f32(job->x + row * job->x_stride + at * 4, count);
+    vf32 x = load_f32(job->x + row * job->x_stride + at * 4, count) - centre_and_factor[0];
+    if (__builtin_expect(job->divides, 0))
+        x /= centre_and_factor[1];
+    else
+        x *= centre_and_factor[1];
     store_f32(job->y + row * job->y_stride + at * 4,
-              multiply_add((x - centre_and_factor[0]) * centre_and_factor[1],
-                           load_weighting(job->scale, row, at, count),
+              multiply_add(x, load_weighting(job->scale, row, at, count),
                            load_weighting(job->bias, row, at, count)),
               count);
 }
@@ -77,7 +81,7 @@ static void normalise_along(const frl_cpu_normalising *normalising)
             const vf32 first = splat_f32(*(const float *)x);
             moments[0] = first + sum_along(x, job.length, first, false) / (float)job.length;
         }
-        moments[1] = inverse_spread(&job, sum_along(x, job.length, moments[0], true));
+        moments[1] = factor_of(&job, sum_along(x, job.length, moments[0], true));
         EACH_VECTOR(job.length, at, count, store_normalised(&job, row, at, count, moments));
     }
 }
@@ -118,7 +122,7 @@ static void normalise_across(const frl_cpu_normalising *normalising)
     }
     sum_across(&job, moments, true);
     for (size_t v = 0; v < vectors; v++)
-        moments[v][1] = inverse_spread(&job, moments[v][1]);
+        moments[v][1] = factor_of(&job, moments[v][1]);
     for (size_t row = 0; row < job.length; row++)
         EACH_VECTOR(job.count, at, count,
                     store_normalised(&job, row, at, count, moments[at / LANES]));

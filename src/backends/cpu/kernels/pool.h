@@ -65,17 +65,20 @@ INLINE void fold_store(const frl_cpu_pooling *job, frl_cpu_fold fold, char *y, s
         bytes = min_bytes(bytes, splat_bytes((uint8_t)job->range.most));
         store_bytes(y, bytes ^ (uint8_t)job->flip, count);
     } else if (fold == FRL_CPU_MEAN_Q8) {
-        store_u8(y, narrow_integer(divide_rounding(value + job->offset, job->divisor), job->range),
-                 count);
+        store_u8(
+            y,
+            narrow_integer(divide_rounding(value + job->offset, (int32_t)job->divisor), job->range),
+            count);
     } else if (fold == FRL_CPU_SUM_Q8) {
         store_i32(y, value + job->offset, count);
     } else if (fold >= FRL_CPU_MAX_I16) {
         if (fold == FRL_CPU_MEAN_I16)
-            value = divide_rounding(value + job->offset, job->divisor);
+            value = divide_rounding(value + job->offset, (int32_t)job->divisor);
         store_i16(y, narrow_integer(value, job->range), count);
     } else {
-        const vf32 scaled = fold == FRL_CPU_SUM_F32 ? (vf32)value * job->scale : (vf32)value;
-        store_f32(y, clamp_f32(scaled, job->least, job->most), count);
+        /* A product with the reciprocal would leave the mean of equal integers just below them. */
+        const vf32 real = fold == FRL_CPU_SUM_F32 ? (vf32)value / (float)job->divisor : (vf32)value;
+        store_f32(y, clamp_f32(real, job->least, job->most), count);
     }
 }
 

@@ -23,12 +23,6 @@ INLINE vf32 gate_tanh(vf32 x)
            polynomial(square, FRL_COUNT_OF(below), below);
 }
 
-/* Its error is as small beside 1, which is all that a gate needs. */
-INLINE vf32 gate_sigmoid(vf32 x)
-{
-    return multiply_add(gate_tanh(0.5F * x), splat_f32(0.5F), splat_f32(0.5F));
-}
-
 INLINE vf32 rare_activation(frl_activation kind, vf32 x, float alpha, float beta)
 {
     switch (kind) {
@@ -37,7 +31,7 @@ INLINE vf32 rare_activation(frl_activation kind, vf32 x, float alpha, float beta
     case FRL_ACTIVATION_LINEAR:
         return alpha * x + beta;
     case FRL_ACTIVATION_HARD_SIGMOID:
-        return clamp_f32(alpha * x + beta, 0, 1);
+        return hard_sigmoid(x, alpha, beta);
     case FRL_ACTIVATION_SCALED_TANH:
         return alpha * gate_tanh(beta * x);
     case FRL_ACTIVATION_LEAKY_RELU:
@@ -49,7 +43,7 @@ INLINE vf32 rare_activation(frl_activation kind, vf32 x, float alpha, float beta
     case FRL_ACTIVATION_SOFTSIGN:
         return x / (1 + absolute(x));
     default: /* FRL_ACTIVATION_SOFTPLUS */
-        return at_least(x, splat_f32(0)) + logarithm(1 + exponential(-absolute(x)));
+        return softplus(x);
     }
 }
 
@@ -60,7 +54,7 @@ static void activate_f32(const frl_cpu_cell *job, size_t slot, float *values)
     const double *factors = job->layer->factors + 2 * slot;
     const float *const end = values + job->count;
     for (; values < end && kind == FRL_ACTIVATION_SIGMOID; values += LANES)
-        store_f32(values, gate_sigmoid(load_f32(values, LANES)), LANES);
+        store_f32(values, sigmoid(load_f32(values, LANES)), LANES);
     for (; values < end && kind == FRL_ACTIVATION_TANH; values += LANES)
         store_f32(values, gate_tanh(load_f32(values, LANES)), LANES);
     for (; values < end; values += LANES) {
@@ -167,8 +161,8 @@ static void step_usual_lstm_f32(const frl_cpu_cell *job)
     float *cell = (float *)job->cell + job->first;
     float *result = (float *)job->result + job->first;
     EACH_UNIT(job, at, count, {
-        const vf32 admitted = gate_sigmoid(whole_sum(job, gates.input, at, count));
-        const vf32 kept = gate_sigmoid(whole_sum(job, gates.forget, at, count));
+        const vf32 admitted = sigmoid(whole_sum(job, gates.input, at, count));
+        const vf32 kept = sigmoid(whole_sum(job, gates.forget, at, count));
         const vf32 fresh = gate_tanh(whole_sum(job, gates.candidate, at, count));
         const vf32 old = kept * load_f32(cell + at, count);
         const vf32 next = clamp_f32(multiply_add(admitted, fresh, old), -limit, limit);
@@ -176,7 +170,7 @@ static void step_usual_lstm_f32(const frl_cpu_cell *job)
         store_f32(result + at, next, LANES);
     })
     EACH_UNIT(job, at, count, {
-        const vf32 output = gate_sigmoid(whole_sum(job, gates.output, at, count));
+        const vf32 output = sigmoid(whole_sum(job, gates.output, at, count));
         store_f32(result + at, output * gate_tanh(load_f32(result + at, LANES)), LANES);
     })
 }

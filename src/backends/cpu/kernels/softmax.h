@@ -13,23 +13,51 @@ INLINE vf32 load_logits(const char *from, size_t count, float beta)
     return select_f32(lane_numbers() < (int32_t)count, logits, splat_f32(-INFINITY));
 }
 
-/* e^x for x <= 0. What would be subnormal is 0, which spares some processors a slow path. */
+/* e^x for x <= 0. Masked logits become 0 without an underflow, which is slow on some processors. */
 INLINE vf32 decay(vf32 x)
 {
-    return (vf32)((vi32)exponential(at_least(x, splat_f32(-86))) & ~(x < -86));
+    const float least = -104;
+    const wide_float power = wide_exponential(at_least(x, splat_f32(least)), NULL);
+    const vf32 raised = power.mantissa * power_of_two(power.exponent + 32);
+    return (vf32)((vi32)raised & ~(x < least)) * 0x1p-32F;
 }
 
-INLINE vf32 store_decay(char *y, vf32 shifted, size_t count, bool logarithmic)
+/* For a logarithm, the terms that are 1 are counted apart. The logarithm of a sum just above 1 then
+ * keeps the digits of the small terms. */
+typedef struct softmax_sum {
+    vf32 terms, ones;
+} softmax_sum;
+
+/* Returns what `normalised` takes. */
+INLINE vf32 add_decay(softmax_sum *sum, vf32 shifted, bool logarithmic)
 {
     const vf32 term = decay(shifted);
-    store_f32(y, logarithmic ? shifted : term, count);
-    return term;
+    if (!logarithmic) {
+        sum->terms += term;
+        return term;
+    }
+    const vf32 one = (vf32)((vi32)term & (term == 1));
+    sum->terms += term - one;
+    sum->ones += one;
+    return shifted;
 }
 
 /* What `normalised` needs of the sum. */
-INLINE vf32 prepare_sum(vf32 sum, bool logarithmic)
+INLINE vf32 prepare_sum(softmax_sum sum, bool logarithmic)
 {
-    return logarithmic ? logarithm(sum) : 1 / sum;
+    if (!logarithmic)
+        return 1 / sum.terms;
+    const vf32 excess = sum.terms + (sum.ones - 1);
+    return select_f32(excess < 1, logarithm_near_one(excess), logarithm(1 + excess));
+}
+
+INLINE vf32 prepare_row_sum(softmax_sum sum, bool logarithmic)
+{
+    ACROSS_LANES(sum.terms, add_f32);
+    if (logarithmic) {
+        ACROSS_LANES(sum.ones, add_f32);
+    }
+    return prepare_sum(sum, logarithmic);
 }
 
 INLINE vf32 normalised(vf32 value, vf32 prepared, bool logarithmic)
@@ -42,12 +70,9 @@ INLINE void softmax_short_row(const frl_cpu_softmax *job, const char *x, char *y
     const vf32 logits = load_logits(x, job->length, job->beta);
     vf32 most = logits;
     ACROSS_LANES(most, at_least);
-    const vf32 terms = decay(logits - most);
-    vf32 sum = terms;
-    ACROSS_LANES(sum, add_f32);
-    store_f32(y,
-              normalised(job->logarithmic ? logits - most : terms,
-                         prepare_sum(sum, job->logarithmic), job->logarithmic),
+    softmax_sum sum = {{0}};
+    const vf32 values = add_decay(&sum, logits - most, job->logarithmic);
+    store_f32(y, normalised(values, prepare_row_sum(sum, job->logarithmic), job->logarithmic),
               job->length);
 }
 
@@ -58,15 +83,15 @@ INLINE void softmax_row(const frl_cpu_softmax *job, const char *x, char *y)
     EACH_VECTOR(job->length, at, count,
                 most = at_least(most, load_logits(x + at * 4, count, job->beta)));
     ACROSS_LANES(most, at_least);
-    vf32 sum = splat_f32(0);
+    softmax_sum sum = {{0}};
     EACH_VECTOR(job->length, at, count,
-                sum += store_decay(y + at * 4, load_logits(x + at * 4, count, job->beta) - most,
-                                   count, job->logarithmic));
-    ACROSS_LANES(sum, add_f32);
-    sum = prepare_sum(sum, job->logarithmic);
+                const vf32 shifted = load_logits(x + at * 4, count, job->beta) - most;
+                store_f32(y + at * 4, add_decay(&sum, shifted, job->logarithmic), count));
+    const vf32 prepared = prepare_row_sum(sum, job->logarithmic);
     EACH_VECTOR(job->length, at, count,
                 store_f32(y + at * 4,
-                          normalised(load_f32(y + at * 4, count), sum, job->logarithmic), count));
+                          normalised(load_f32(y + at * 4, count), prepared, job->logarithmic),
+                          count));
 }
 
 static void softmax_along(const frl_cpu_softmax *softmax)
@@ -92,14 +117,14 @@ static void softmax_across(const frl_cpu_softmax *softmax)
         vf32 most = splat_f32(-INFINITY);
         for (size_t i = 0; i < job.length; i++)
             most = at_least(most, load_f32(x + i * job.x_stride, count) * job.beta);
-        vf32 sum = splat_f32(0);
-        for (size_t i = 0; i < job.length; i++)
-            sum += store_decay(y + i * job.y_stride,
-                               load_f32(x + i * job.x_stride, count) * job.beta - most, count,
-                               job.logarithmic);
-        sum = prepare_sum(sum, job.logarithmic);
+        softmax_sum sum = {{0}};
+        for (size_t i = 0; i < job.length; i++) {
+            const vf32 shifted = load_f32(x + i * job.x_stride, count) * job.beta - most;
+            store_f32(y + i * job.y_stride, add_decay(&sum, shifted, job.logarithmic), count);
+        }
+        const vf32 prepared = prepare_sum(sum, job.logarithmic);
         for (size_t i = 0; i < job.length; i++, y += job.y_stride)
-            store_f32(y, normalised(load_f32(y, count), sum, job.logarithmic), count);
+            store_f32(y, normalised(load_f32(y, count), prepared, job.logarithmic), count);
     }
 }
 

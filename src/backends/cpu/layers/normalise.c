@@ -151,6 +151,7 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
         .bias = weighting_of(space, BIAS),
         .function = (frl_function)frl_layer_int(build->layer, FRL_ATTR_FUNCTION),
         .epsilon = (float)frl_layer_float(build->layer, FRL_ATTR_EPSILON),
+        .divides = frl_tensor_needs_exact(frl_layer_output(build->layer, 0)),
     };
     const size_t planes = frl_cpu_space_planes(space);
     const size_t series = space->dims[self->is_along];

@@ -20,7 +20,7 @@ static frl_cpu_fold describe_fold(const frl_layer *layer, frl_cpu_pooling *job)
     const frl_tensor *x = frl_layer_input(layer, 0);
     const frl_function function = function_of(layer);
     *job =
-        (frl_cpu_pooling){.scale = 1, .least = frl_cpu_least(layer), .most = frl_cpu_most(layer)};
+        (frl_cpu_pooling){.divisor = 1, .least = frl_cpu_least(layer), .most = frl_cpu_most(layer)};
     if (frl_cpu_is_f32(x))
         return function == FRL_FN_MAX   ? FRL_CPU_MAX_F32
                : function == FRL_FN_MIN ? FRL_CPU_MIN_F32
@@ -123,8 +123,7 @@ static void set_divisor(const pool_step *self, size_t line, size_t pixel, frl_cp
                                ? taps_before(self->down, line, self->padded_height) *
                                      taps_before(self->across, pixel, self->padded_width)
                                : taps;
-    job->scale = 1 / (float)divisor;
-    job->divisor = (int32_t)divisor;
+    job->divisor = divisor;
     job->offset = (int32_t)(divisor - taps) * self->zero - (int32_t)taps * job->flip;
 }
 
@@ -305,7 +304,7 @@ static frl_error *create_reduce(frl_cpu_build *build, const char **kernel)
     job->tap_stride = columns * self->x_bytes;
     job->pixel_step = job->width * job->tap_stride;
     if (function_of(build->layer) == FRL_FN_MEAN)
-        job->scale = 1 / (float)job->width;
+        job->divisor = job->width;
 
     const size_t tasks = frl_cpu_plan_tasks(build, (double)frl_tensor_count(x) *
                                                        tap_cycles(build, self->fold, 1024) / 1024);

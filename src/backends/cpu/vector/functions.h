@@ -1,10 +1,15 @@
-/* Elementary functions on vectors, each within a few parts in ten million. */
+/* Elementary functions on vectors. Each keeps its relative accuracy over its whole range, tails and
+ * zeros included: a few parts in ten million, or in a million for the two GELUs. */
 #ifndef FRL_CPU_VECTOR_FUNCTIONS_H
 #define FRL_CPU_VECTOR_FUNCTIONS_H
 
 #include <math.h>
 
 #include "common.h"
+
+/* In two parts, so that the first times any float's exponent is exact. */
+#define LOG_2_HIGH 0x1.62e4p-1F
+#define LOG_2_LOW 0x1.7f7d1cp-20F
 
 /* The coefficients start with that of the highest power. */
 INLINE vf32 polynomial(vf32 x, size_t count, const float *coefficients)
@@ -21,16 +26,33 @@ INLINE vf32 power_of_two(vi32 exponent)
     return (vf32)(((vu32)exponent + 127) << 23);
 }
 
-/* 2^n * e^r with a small r. The power is applied in halves, so as to reach 0 and infinity. */
-INLINE vf32 exponential(vf32 x)
+/* A value that a float may be too narrow for: mantissa * 2^exponent. */
+typedef struct wide_float {
+    vf32 mantissa;
+    vi32 exponent;
+} wide_float;
+
+/* e^(x + correction), for |x| < 177. The correction is small, and holds digits that x lacks. */
+INLINE wide_float wide_exponential(vf32 x, const vf32 *correction)
 {
     static const float series[] = {1 / 720.F, 1 / 120.F, 1 / 24.F, 1 / 6.F, 0.5F, 1, 1};
-    x = clamp_f32(x, -105, 89);
     const vi32 n = round_to_i32(x * 1.44269504F);
-    vf32 r = multiply_add(to_f32(n), splat_f32(-0x1.62e4p-1F), x);
-    r = multiply_add(to_f32(n), splat_f32(-0x1.7f7d1cp-20F), r);
-    return polynomial(r, FRL_COUNT_OF(series), series) * power_of_two(n >> 1) *
-           power_of_two(n - (n >> 1));
+    vf32 r = multiply_add(to_f32(n), splat_f32(-LOG_2_HIGH), x);
+    r = multiply_add(to_f32(n), splat_f32(-LOG_2_LOW), r);
+    return (wide_float){polynomial(correction ? r + *correction : r, FRL_COUNT_OF(series), series),
+                        n};
+}
+
+/* The power is applied in halves, so as to reach 0 and infinity. */
+INLINE vf32 float_of(wide_float value)
+{
+    const vi32 half = value.exponent >> 1;
+    return value.mantissa * power_of_two(half) * power_of_two(value.exponent - half);
+}
+
+INLINE vf32 exponential(vf32 x)
+{
+    return float_of(wide_exponential(clamp_f32(x, -105, 89), NULL));
 }
 
 INLINE vf32 exponential_less_one(vf32 x)
@@ -49,11 +71,27 @@ INLINE vf32 logarithm(vf32 x)
     const vi32 n = (bits - 0x3f3504f3) >> 23;
     const vf32 m = (vf32)((vu32)bits - ((vu32)n << 23));
     const vf32 s = (m - 1) / (m + 1);
-    vf32 y = multiply_add(to_f32(n - (tiny & 24)), splat_f32(0.693147181F),
-                          s * polynomial(s * s, FRL_COUNT_OF(series), series));
+    const vf32 exponent = to_f32(n - (tiny & 24));
+    vf32 y = s * polynomial(s * s, FRL_COUNT_OF(series), series);
+    y = multiply_add(exponent, splat_f32(LOG_2_HIGH),
+                     multiply_add(exponent, splat_f32(LOG_2_LOW), y));
     y = select_f32(x < INFINITY, y, x);
     y = select_f32(x == 0, splat_f32(-INFINITY), y);
     return select_f32(x < 0, splat_f32(NAN), y);
+}
+
+/* log(1 + x) for x from 0 to 1, as twice the inverse tanh of x / (2 + x). */
+INLINE vf32 logarithm_near_one(vf32 x)
+{
+    static const float series[] = {1 / 53248.F, 1 / 11264.F, 1 / 2304.F, 1 / 448.F,
+                                   1 / 80.F,    1 / 12.F,    1};
+    const vf32 twice = x / multiply_add(x, splat_f32(0.5F), splat_f32(1));
+    return twice * polynomial(twice * twice, FRL_COUNT_OF(series), series);
+}
+
+INLINE vf32 softplus(vf32 x)
+{
+    return at_least(x, splat_f32(0)) + logarithm_near_one(exponential(-absolute(x)));
 }
 
 INLINE vf32 leak(vf32 x, vf32 slope)
@@ -66,14 +104,32 @@ INLINE vf32 hard_sigmoid(vf32 x, float slope, float offset)
     return clamp_f32(multiply_add(x, splat_f32(slope), splat_f32(offset)), 0, 1);
 }
 
+/* Adding before scaling keeps the digits near -3. */
 INLINE vf32 hard_swish(vf32 x)
 {
-    return x * hard_sigmoid(x, 1 / 6.F, 0.5F);
+    return x * (clamp_f32(x + 3, 0, 6) * (1 / 6.F));
+}
+
+/* numerator / (1 + e^(x + correction)). Both sides of the fraction are scaled down, so that the
+ * power does not overflow while the quotient is still a float. At the upper bound the scale is 0.
+ */
+INLINE vf32 logistic(vf32 numerator, vf32 x, const vf32 *correction)
+{
+    const wide_float power = wide_exponential(clamp_f32(x, -30, 176), correction);
+    const vi32 half = max_i32(power.exponent, splat_i32(0)) >> 1;
+    const vf32 scale = power_of_two(-half);
+    return numerator * scale /
+           multiply_add(power.mantissa, power_of_two(power.exponent - half), scale);
 }
 
 INLINE vf32 sigmoid(vf32 x)
 {
-    return 1 / (1 + exponential(-x));
+    return logistic(splat_f32(1), -x, NULL);
+}
+
+INLINE vf32 silu(vf32 x)
+{
+    return logistic(x, -x, NULL);
 }
 
 INLINE vf32 hyperbolic_tangent(vf32 x)
@@ -102,23 +158,77 @@ INLINE vf32 error_function(vf32 x)
                       with_sign_of(1 - error_complement(absolute(x)), x));
 }
 
+/* GELU below -6: the normal density, times a minimax fit in 1 / x^2. The square of x is taken in
+ * two parts, of which the larger is exact. */
+__attribute__((noinline, unused)) static void gelu_tail(vf32 *value)
+{
+    static const float fit[] = {22.6262016F, -5.49291325F, 1.19055772F, -0.39890486F, 0.398942202F};
+    const vf32 x = clamp_f32(*value, -16, -6);
+    const vf32 high = (vf32)((vi32)x & ~0xfff);
+    const vf32 correction = -0.5F * (x - high) * (x + high);
+    wide_float density = wide_exponential(-0.5F * high * high, &correction);
+    density.mantissa *= polynomial(1 / (x * x), FRL_COUNT_OF(fit), fit);
+    *value = 0 * *value - float_of(density); /* minus infinity gives NaN, as in the formula */
+}
+
 /* The normal tail, in the form of their formula 7.1.28, which needs no exponential. The
- * coefficients are a minimax fit that errs by less than 1.5e-7, and less than 2e-4 of the tail plus
- * 2e-8 / x. So the small results of negative inputs keep their digits too. */
+ * coefficients are a minimax fit of its relative error up to 6. */
 INLINE vf32 gelu(vf32 x)
 {
-    static const float fit[] = {8.30135207e-07F, -1.87816113e-06F, 7.27109073e-05F, 1.17812635e-06F,
-                                3.30516160e-03F, 2.11319625e-02F,  4.98682931e-02F, 1};
+    static const float fit[] = {2.72136247e-09F,
+                                -5.59860034e-08F,
+                                6.35487936e-07F,
+                                -3.35134064e-06F,
+                                1.37369216e-05F,
+                                3.96559954e-05F,
+                                4.02964761e-05F,
+                                3.28055327e-03F,
+                                2.11392399e-02F,
+                                4.98675629e-02F,
+                                1};
     vf32 power = polynomial(absolute(x), FRL_COUNT_OF(fit), fit);
     UNROLL
     for (int i = 0; i < 4; i++)
         power *= power;
     const vf32 tail = 0.5F / power;
-    return x * select_f32(x < 0, tail, 1 - tail);
+    const vf32 y = x * select_f32(x < 0, tail, 1 - tail);
+    if (__builtin_expect(!any_lane(x < -6), 1))
+        return y;
+    vf32 far = x;
+    gelu_tail(&far);
+    return select_f32(x < -6, far, y);
+}
+
+#define GELU_LINEAR (-1.5957691216057308) /* minus twice the root of 2 / pi */
+#define GELU_CUBIC (0.044715 * GELU_LINEAR)
+
+/* Far below 0 the exponent is so large that its own rounding would show, so doubles find it. */
+__attribute__((noinline, unused)) static void gelu_tanh_tail(vf32 *value)
+{
+    typedef double doubles __attribute__((vector_size(2 * VECTOR_BYTES)));
+    const doubles x = __builtin_convertvector(clamp_f32(*value, -16, 0), doubles);
+    const doubles exponent = x * (GELU_LINEAR + GELU_CUBIC * x * x);
+    const vf32 rounded = __builtin_convertvector(exponent, vf32);
+    const vf32 correction =
+        __builtin_convertvector(exponent - __builtin_convertvector(rounded, doubles), vf32);
+    *value = logistic(*value, rounded, &correction);
+}
+
+INLINE vf32 gelu_tanh(vf32 x)
+{
+    const vf32 slope =
+        multiply_add(x * x, splat_f32((float)GELU_CUBIC), splat_f32((float)GELU_LINEAR));
+    const vf32 y = logistic(x, x * slope, NULL);
+    if (__builtin_expect(!any_lane(x < -5), 1))
+        return y;
+    vf32 far = x;
+    gelu_tanh_tail(&far);
+    return select_f32(x < -5, far, y);
 }
 
 /* The sine of x, or if `is_cosine` its cosine, from that of what is left after whole half turns.
- * Pi comes in three parts whose multiples are exact, up to a size that the C library takes on. */
+ * Pi comes in four parts, so that the zeros keep their digits. The multiples of the first three are
+ * exact, up to a size that the C library takes on. */
 INLINE vf32 sine(vf32 x, bool is_cosine)
 {
     static const float series[] = {-1 / 39916800.F, 1 / 362880.F, -1 / 5040.F,
@@ -133,7 +243,8 @@ INLINE vf32 sine(vf32 x, bool is_cosine)
     const vf32 turns = to_f32(whole) - lead;
     vf32 r = multiply_add(turns, splat_f32(-0x1.92p1F), x);
     r = multiply_add(turns, splat_f32(-0x1.fb4p-11F), r);
-    r = multiply_add(turns, splat_f32(-0x1.4442d2p-23F), r);
+    r = multiply_add(turns, splat_f32(-0x1.444p-23F), r);
+    r = multiply_add(turns, splat_f32(-0x1.68c234p-38F), r);
     return (vf32)((vu32)(r * polynomial(r * r, FRL_COUNT_OF(series), series)) ^ (vu32)whole << 31);
 }
 

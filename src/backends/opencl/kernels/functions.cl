@@ -21,6 +21,51 @@ static float real_floor_div(float a, float b)
     return (b < 0 ? rest > 0 : rest < 0) && isfinite(rest) ? whole - 1 : whole;
 }
 
+/* The root of a square is exact, though the device's own may be out by 3 units in the last place. */
+static float real_sqrt(float x)
+{
+    const float root = sqrt(x);
+    return x > 0x1p-100f && x < 0x1p126f ? root + fma(-root, root, x) / (2 * root) : root;
+}
+
+/* numerator / (1 + e^(x + correction)), where the correction holds digits that x lacks. Above 0 it
+ * goes by the root of e^-x, which neither overflows nor loses digits as a subnormal. */
+static float logistic(float numerator, float x, float correction)
+{
+    const float root = exp(-0.5f * fabs(x));
+    const float kept = x > 0 ? numerator * root * (1 - correction) * root : numerator;
+    return kept / (1 + root * root);
+}
+
+static float real_gelu(float x)
+{
+    if (!(x < -5 && x > -16))
+        return x * (0.5f * erfc(-x * M_SQRT1_2_F));
+    /* The normal density times a minimax fit in 1 / x^2, with the square's rounding made up for. */
+    const float square = rounded_product(x, x);
+    const float u = 1 / square;
+    const float fit =
+        fma(fma(fma(fma(18.7369709f, u, -5.22657633f), u, 1.18436933f), u, -0.398848981f), u,
+            0.398942053f);
+    return logistic(-fit, 0.5f * square, 0.5f * fma(x, x, -square));
+}
+
+/* The exponent is x * (linear + cubic * x^2). Far below 0 it is so large that its rounding would
+ * show, so each constant has a second part, and each step's error is kept. */
+static float real_gelu_tanh(float x)
+{
+    const float2 linear = (float2)(-1.59576917f, 4.53406805e-08f);
+    const float2 cubic = (float2)(-0.0713548139f, -2.39883247e-09f);
+    const float square = rounded_product(x, x);
+    const float slope = fma(cubic.x, square, linear.x);
+    const float exponent = rounded_product(x, slope);
+    if (!(x < -4 && x > -16))
+        return logistic(x, exponent, 0);
+    const float slope_error = fma(cubic.x, square, linear.x - slope) + linear.y +
+                              fma(cubic.x, fma(x, x, -square), cubic.y * square);
+    return logistic(x, exponent, fma(x, slope_error, fma(x, slope, -exponent)));
+}
+
 static float real_mod(float a, float b)
 {
     const float rest = fmod(a, b);
@@ -67,9 +112,8 @@ static float real_clamp(float x, float least, float most)
 #define real_ceil ceil
 #define real_round rint
 #define real_square(x) ((x) * (x))
-#define real_sqrt sqrt
-#define real_rsqrt(x) (1 / sqrt(x))
-#define real_reciprocal(x) (1 / (x))
+#define real_rsqrt(x) real_div(1, real_sqrt(x))
+#define real_reciprocal(x) real_div(1, x)
 #define real_exp exp
 #define real_log log
 #define real_sin sin
@@ -86,11 +130,9 @@ static float real_clamp(float x, float least, float most)
 #define real_atanh atanh
 #define real_erf erf
 #define real_is_nan(x) ((x) != (x))
-#define real_sigmoid(x) (1 / (1 + exp(-(x))))
+#define real_sigmoid(x) logistic(1, -(x), 0)
 #define real_softplus(x) (fmax(x, 0.0f) + log1p(exp(-fabs(x))))
-#define real_silu(x) ((x) * real_sigmoid(x))
-#define real_gelu(x) ((x) * erfc(-(x) * M_SQRT1_2_F) * 0.5f)
-#define real_gelu_tanh(x) ((x) * real_sigmoid(1.5957691216f * ((x) + 0.044715f * (x) * (x) * (x))))
+#define real_silu(x) logistic(x, -(x), 0)
 #define real_hard_swish(x) ((x) * real_clamp(((x) + 3) * (1.0f / 6), 0, 1))
 #define real_hard_sigmoid(x, alpha, beta) real_clamp(real_linear(x, alpha, beta), 0, 1)
 #define real_leaky_relu(x, alpha, beta) ((x) < 0 ? (alpha) * (x) : (x))

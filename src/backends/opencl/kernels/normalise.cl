@@ -7,12 +7,13 @@ KERNEL
     /* Summing distances from one of the values keeps a mean exact where the spread is small. */
     const float pivot = GET(X, start);
     FOLD_ROW(float, sum, shared, real_add, 0, GET(X, at) - pivot);
-    const float mean = pivot + sum / MEMBERS;
+    const float mean = pivot + real_div(sum, MEMBERS);
 #else
     const float mean = 0;
 #endif
     FOLD_ROW(float, squares, shared, real_add, 0, real_squared_difference(GET(X, at), mean));
-    const float factor =
-        real_rsqrt(IS_L2 ? real_max(squares, EPSILON) : squares / MEMBERS + EPSILON);
-    FINISH_ROW(float, (GET(X, at) - mean) * factor);
+    const float spread =
+        real_sqrt(IS_L2 ? real_max(squares, EPSILON) : real_div(squares, MEMBERS) + EPSILON);
+    FINISH_ROW(float, DIVIDES ? real_div(GET(X, at) - mean, spread)
+                              : (GET(X, at) - mean) * (1 / spread));
 }

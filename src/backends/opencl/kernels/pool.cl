@@ -30,7 +30,8 @@ KERNEL
     const int divisor = max(COUNTS_PADDING ? padded.x * padded.y : taps, 1);
     EACH (lane, LANES) {
 #if IS_FLOAT
-        totals[lane] = SQUARES ? sqrt(totals[lane] / divisor) : totals[lane] / divisor;
+        const float mean = real_div(totals[lane], divisor);
+        totals[lane] = SQUARES ? real_sqrt(mean) : mean;
 #else
         totals[lane] = rounded_quotient(totals[lane] + (long)(divisor - taps) * X_ZERO, divisor);
 #endif

@@ -5,7 +5,7 @@ KERNEL
     const int start = ROW_START;
     FOLD_ROW(VALUE, total, shared, FOLD, IDENTITY, GET(X, at));
 #if IS_FLOAT
-    total = AVERAGES ? total / MEMBERS : total;
+    total = AVERAGES ? real_div(total, MEMBERS) : total;
 #else
     total -= (long)MEMBERS * X_ZERO;
     if (AVERAGES)

@@ -5,8 +5,13 @@ KERNEL
 #if IS_FLOAT
     FOLD_ROW(float, top, shared, fmax, -INFINITY, rounded_product(BETA, GET(X, at)));
 #define EXPONENT (rounded_product(BETA, GET(X, at)) - top)
-    FOLD_ROW(float, sum, shared, real_add, 0, exp(EXPONENT));
-    FINISH_ROW(float, LOGARITHM ? EXPONENT - log(sum) : exp(EXPONENT) / sum);
+    /* For a logarithm the terms that are 1 are counted apart, which keeps the small ones' digits. */
+    FOLD_ROW(float, sum, shared, real_add, 0, LOGARITHM && EXPONENT == 0 ? 0 : exp(EXPONENT));
+    if (LOGARITHM) {
+        FOLD_ROW(float, ones, shared, real_add, 0, EXPONENT == 0 ? 1.0f : 0.0f);
+        sum = log1p(sum + (ones - 1));
+    }
+    FINISH_ROW(float, LOGARITHM ? EXPONENT - sum : exp(EXPONENT) / sum);
 #undef EXPONENT
 #else
     FOLD_ROW(long, top, shared, whole_max, LONG_MIN, GET(X, at));

@@ -146,6 +146,7 @@ static void describe_normalise(frl_cl_builder *builder)
     const int64_t function = frl_layer_int(builder->layer, FRL_ATTR_FUNCTION);
     frl_cl_define(builder, "CENTRES %d", function == FRL_FN_STANDARDISE);
     frl_cl_size(builder, "IS_L2", function == FRL_FN_L2);
+    frl_cl_size(builder, "DIVIDES", frl_tensor_needs_exact(frl_layer_output(builder->layer, 0)));
     frl_cl_float(builder, "EPSILON", frl_layer_float(builder->layer, FRL_ATTR_EPSILON));
     launch_rows(builder, "normalise", frl_cl_normalise_source, axes_of(builder->layer));
 }

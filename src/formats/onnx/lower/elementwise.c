@@ -104,12 +104,16 @@ frl_tensor *frl_onnx_is_inf(onnx_node *node)
     return frl_make_binary_by(FRL_FN_EQUAL, x, positive ? INFINITY : -INFINITY);
 }
 
-/* These two keep their digits near 0, as tanh and its inverse do. */
-frl_tensor *frl_onnx_expm1(onnx_node *node)
+/* This and log(1 + x) keep their digits near 0, as tanh and its inverse do. */
+static frl_tensor *exponential_less_one(frl_tensor *x)
 {
-    frl_tensor *x = node->inputs[0];
     return product(shifted(frl_make_unary(FRL_FN_EXP, x), 1),
                    frl_make_unary(FRL_FN_TANH, scaled(x, 0.5)));
+}
+
+frl_tensor *frl_onnx_expm1(onnx_node *node)
+{
+    return exponential_less_one(node->inputs[0]);
 }
 
 frl_tensor *frl_onnx_log1p(onnx_node *node)
@@ -173,9 +177,10 @@ frl_tensor *frl_onnx_celu(onnx_node *node)
 {
     float alpha = frl_onnx_float(node, "alpha", 1);
     frl_tensor *x = node->inputs[0];
-    frl_tensor *curve = frl_make_unary(FRL_FN_EXP, frl_make_binary_by(FRL_FN_DIV, x, alpha));
-    return frl_make_select(frl_make_binary_by(FRL_FN_GREATER, x, 0), x,
-                           scaled(shifted(curve, -1), alpha));
+    if (alpha == 1)
+        return frl_layer_end(begin_activation(FRL_FN_ELU, x, 1));
+    frl_tensor *curve = exponential_less_one(frl_make_binary_by(FRL_FN_DIV, x, alpha));
+    return frl_make_select(frl_make_binary_by(FRL_FN_GREATER, x, 0), x, scaled(curve, alpha));
 }
 
 frl_tensor *frl_onnx_hard_sigmoid(onnx_node *node)
