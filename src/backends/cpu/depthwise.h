@@ -12,6 +12,7 @@ enum {
 typedef struct frl_cpu_filter_form {
     bool in_bytes;
     bool must_keep_sums; /* as a sum in floats that started from the bias would not be exact */
+    bool has_infinity;
 } frl_cpu_filter_form;
 
 /* Whether the convolution is one that the depthwise kernels take. */

@@ -197,6 +197,7 @@ typedef struct frl_cpu_depthwise {
     size_t ring_lines; /* 0, or a power of two: then line n of the input lies at n % ring_lines */
     const float *filter;
     bool in_bytes;       /* only where `dot_depth` is 4 */
+    bool has_infinity;   /* or a NaN, among the weights: then no padding may be skipped */
     const void *padding; /* a line of it, and at least a vector */
     frl_cpu_result result;
 } frl_cpu_depthwise;

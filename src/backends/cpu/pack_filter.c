@@ -1,4 +1,5 @@
 /* Lays out a depthwise filter as kernels.h describes. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "depthwise.h"
@@ -36,12 +37,14 @@ static bool fits_in_bytes(const frl_cpu_matrix *matrix, const frl_cpu_columns *c
 }
 
 static void pack_floats(const frl_cpu_matrix *matrix, const frl_cpu_columns *columns,
-                        filter_lane lane)
+                        filter_lane lane, frl_cpu_filter_form *form)
 {
     const float *weights = (const float *)matrix->data + lane.channel * matrix->column_step;
     memcpy(&lane.words[FRL_CPU_FILTER_START * lane.lanes], &columns->bias[lane.channel], 4);
-    for (size_t tap = 0; tap < matrix->column_step; tap++)
+    for (size_t tap = 0; tap < matrix->column_step; tap++) {
         lane.words[(FRL_CPU_FILTER_TAPS + tap) * lane.lanes] = weights[tap];
+        form->has_infinity |= !isfinite(weights[tap]);
+    }
 }
 
 /* Kernels multiply inputs with their zero point left in, so the bias takes that share out. */
@@ -88,7 +91,7 @@ frl_cpu_filter_form frl_cpu_pack_filter(const frl_cpu_kernels *kernels,
         for (size_t i = 0; i < count; i++) {
             const filter_lane lane = {filter + i, lanes, FRL_MIN(first, channels - count) + i};
             if (is_float)
-                pack_floats(matrix, columns, lane);
+                pack_floats(matrix, columns, lane, &form);
             else
                 pack_integers(matrix, columns, input_zero, lane, &form);
         }

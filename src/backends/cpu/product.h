@@ -14,6 +14,7 @@
  * q * places + p - crop. */
 typedef struct frl_cpu_spread {
     size_t places, crop, output;
+    size_t taps; /* of the layer's filter */
 } frl_cpu_spread;
 
 /* How a format's microkernels take the input. */
@@ -62,5 +63,9 @@ typedef struct frl_cpu_product {
 void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *product);
 frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product);
 void frl_cpu_product_run(const void *step, const frl_cpu_task *task);
+/* A product that spreads fills out its filter and its input with zeros, which make a NaN of any
+ * infinity or NaN that they meet. This sums such results of a block again, without those zeros. */
+void frl_cpu_mend_unspread(const frl_cpu_product *product, const frl_cpu_task *task, size_t image,
+                           frl_cpu_span lines, frl_cpu_span pixels);
 
 #endif

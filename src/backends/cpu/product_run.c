@@ -159,6 +159,7 @@ static void spread_block(const frl_cpu_product *product, const frl_cpu_task *tas
          lines.count * pixels.count},
         {0, channels}};
     const frl_cpu_target target = frl_cpu_chain_target(&product->chain, task, output);
+    frl_cpu_mend_unspread(product, task, block->image, block->lines, block->pixels);
     for (size_t line = 0; line < lines.count; line++) {
         const size_t y = lines.first + line + down.crop - block->lines.first * down.places;
         for (size_t pixel = 0, run = 1; pixel < FRL_MIN(across.places, pixels.count);

@@ -1,4 +1,6 @@
 /* Convolutions and matrix products. Sums are doubles, or exact 64-bit integers. */
+#include <math.h>
+
 #include "backends/ref/epilogue.h"
 #include "backends/ref/kernels.h"
 #include "backends/ref/walk.h"
@@ -45,13 +47,25 @@ typedef struct convolution {
     frl_value *weights;
     frl_value *pixel;
     frl_value *sums;
+    /* For each output, its weights that are not finite and that the window has yet to meet. NULL if
+     * there are none. */
+    frl_value *unmet;
 } convolution;
 
 size_t frl_ref_conv_scratch(const frl_layer *layer)
 {
     frl_array x = frl_array_of(frl_layer_input(layer, 0), NULL);
     frl_array filter = frl_array_of(frl_layer_input(layer, 1), NULL);
-    return frl_scratch_for(filter.count + x.dims[x.rank - 1] + filter.dims[0], sizeof(frl_value));
+    return frl_scratch_for(filter.count + x.dims[x.rank - 1] + 2 * filter.dims[0],
+                           sizeof(frl_value));
+}
+
+static int64_t count_not_finite(const frl_value *values, int64_t count)
+{
+    int64_t found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found += !isfinite(values[i].real);
+    return found;
 }
 
 static void add_tap(void *context, uint64_t tap, int64_t source)
@@ -65,6 +79,21 @@ static void add_tap(void *context, uint64_t tap, int64_t source)
             conv.sums[output] =
                 add_products(conv.sums[output], conv.pixel + group * conv.depth,
                              weights + output * conv.filter_size, conv.depth, conv.x.is_float);
+    for (int64_t i = 0; conv.unmet && i < conv.groups * conv.filters; i++)
+        conv.unmet[i].whole -= count_not_finite(weights + i * conv.filter_size, conv.depth);
+}
+
+/* Taps on the padding are skipped, but its zeros make a NaN of a weight that is not finite. */
+static void add_window(convolution *conv, const frl_ref_window *window, int64_t pixel)
+{
+    int64_t outputs = conv->unmet ? conv->groups * conv->filters : 0;
+    for (int64_t i = 0; i < outputs; i++)
+        conv->unmet[i].whole =
+            count_not_finite(conv->weights + i * conv->filter_size, conv->filter_size);
+    frl_visit_taps(window, pixel, add_tap, conv);
+    for (int64_t i = 0; i < outputs; i++)
+        if (conv->unmet[i].whole)
+            conv->sums[i].real = NAN;
 }
 
 frl_error *frl_ref_conv(const frl_call *call)
@@ -87,12 +116,14 @@ frl_error *frl_ref_conv(const frl_call *call)
     for (int64_t i = 0; i < outputs; i++)
         load_centred(&filter, i * conv.filter_size, 1, conv.filter_size, i,
                      conv.weights + i * conv.filter_size);
+    if (conv.x.is_float && !window.transposed && count_not_finite(conv.weights, filter.count))
+        conv.unmet = conv.pixel + conv.groups * conv.depth;
 
     for (int64_t pixel = 0; pixel < window.pixels; pixel++) {
         for (int64_t i = 0; i < outputs; i++)
             conv.sums[i] = bias_of(&bias, i);
         if (conv.depth)
-            frl_visit_taps(&window, pixel, add_tap, &conv);
+            add_window(&conv, &window, pixel);
         for (int64_t i = 0; i < outputs; i++)
             conv.sums[i] = frl_epilogue_apply(&epilogue, conv.sums[i], i);
         frl_array_store(&epilogue.output, pixel * outputs, 1, outputs, conv.sums);

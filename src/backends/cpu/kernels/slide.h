@@ -36,7 +36,7 @@ INLINE bool can_slide(const frl_cpu_depthwise *job)
     return job->down.kernel == SLIDE_SIDE && job->across.kernel == SLIDE_SIDE &&
            job->across.stride <= 2 && job->across.dilation == 1 &&
            (CHEAP_TAILS || job->channels >= LANES) && !job->result.slopes &&
-           !job->result.hard_swish;
+           !job->result.hard_swish && !job->has_infinity;
 }
 
 /* Adds the next column of input to `count` sums. It is column `tap` of the first one's window. That

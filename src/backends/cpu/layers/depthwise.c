@@ -76,6 +76,7 @@ static frl_error *share_filter(frl_cpu_build *build, depthwise_step *self)
     const frl_cpu_filter_form *form = memory;
     job->filter = (const float *)((const char *)memory + taps_offset(job->channels));
     job->in_bytes = form->in_bytes;
+    job->has_infinity = form->has_infinity;
     self->finish.columns = frl_cpu_columns_at((const char *)memory + FORM_BYTES, job->channels);
     self->finish.rescales |= form->must_keep_sums && !self->finish.result.keep_sums;
     return NULL;
