@@ -108,12 +108,14 @@ static frl_error *open_backend(frl_context *context, void **state)
         return frl_out_of_memory();
     const char *optimise = frl_context_option(context, "optimise");
     const char *precision = frl_context_option(context, "precision");
+    const char *fast_math = frl_context_option(context, "fast_math");
     cpu->context = context;
     cpu->pool = frl_context_pool(context);
     cpu->threads = cpu->pool ? frl_pool_threads(cpu->pool) : 1;
     cpu->threads = affinity.count ? FRL_MIN(cpu->threads, affinity.count) : cpu->threads;
     cpu->affinity = affinity;
     cpu->fuses = !optimise || strcmp(optimise, "0") != 0;
+    cpu->fast_math = fast_math && !strcmp(fast_math, "1");
     cpu->is_last = ends_the_list(frl_context_option(context, "backends"));
     frl_cpu_fill_kernels(&cpu->kernels, level);
     cpu->allows_fp16 = precision && !strcmp(precision, "fp16");

@@ -24,6 +24,7 @@ typedef struct frl_cpu {
     size_t threads; /* the pool may have more */
     frl_cpu_affinity affinity;
     bool fuses;
+    bool fast_math;   /* shortcuts need only hold for ordinary values */
     bool allows_fp16; /* products may multiply in float16 */
     bool is_last;     /* of the backends listed */
     frl_cpu_kernels kernels;

@@ -156,6 +156,8 @@ typedef struct frl_cpu_input_tile {
     frl_cpu_source source;
     void *y;
     size_t position_stride;
+    bool is_guarded;
+    size_t output_lines, output_pixels; /* that are wanted of it */
 } frl_cpu_input_tile;
 
 /* One tile of output, or its top left. Sums and bias are filled out to whole vectors. The result
@@ -165,13 +167,16 @@ typedef struct frl_cpu_output_tile {
     size_t position_stride;
     const int32_t *bias;
     size_t lines, pixels, columns, line_rows;
+    bool is_direct; /* the first positions are the outputs' own sums, line by line */
     frl_cpu_result result;
 } frl_cpu_output_tile;
 
 typedef struct frl_cpu_transforms {
     /* From nine rows of whole vectors, one for each tap, to a row for each position. */
     void (*filter)(const frl_cpu_rows *rows);
-    void (*input)(const frl_cpu_input_tile *tile);
+    /* False if the tile is guarded, and has a value that is not finite or that would swamp a window
+     * without it. */
+    bool (*input)(const frl_cpu_input_tile *tile);
     void (*output)(const frl_cpu_output_tile *tile);
 } frl_cpu_transforms;
 

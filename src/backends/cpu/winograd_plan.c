@@ -1,9 +1,9 @@
-/* Chooses a kind of Winograd's convolution, transforms its weights, and cuts it into tasks. */
+/* Chooses a kind of Winograd's convolution, and cuts it into tasks. */
 #include "base/memory.h"
 #include "winograd.h"
 
 enum {
-    TAPS = 9,
+    TAPS = FRL_CPU_WINOGRAD_TAPS,
     /* So that four times any sum fits in 32 bits. */
     MOST_INTEGER_CHANNELS = INT32_MAX / (4 * TAPS * UINT8_MAX * UINT8_MAX),
     USUAL_SIDE = 28,
@@ -77,7 +77,7 @@ static bool has_winograd_form(const frl_cpu *cpu, const frl_layer *layer, frl_cp
     }
     const bool has_type = kind == FRL_CPU_WINOGRAD_2_Q8
                               ? frl_cpu_is_q8(y) && channels <= MOST_INTEGER_CHANNELS
-                              : frl_cpu_is_f32(y);
+                              : frl_cpu_is_f32(y) && !frl_tensor_needs_exact(y);
     return has_type && cpu->kernels.winograd[kind].input && frl_cpu_dim(filter, 3) == channels &&
            channels * input_bytes(kind) >= cpu->kernels.lanes * 4;
 }
@@ -100,85 +100,6 @@ frl_cpu_winograd frl_cpu_choose_winograd(const frl_cpu *cpu, const frl_layer *la
         }
     }
     return best;
-}
-
-/* ---- Weights --------------------------------------------------------------------------------- */
-
-size_t frl_cpu_position_bytes(const frl_cpu_tiling *tiling, size_t columns)
-{
-    return frl_cpu_panel_bytes(&tiling->step.cpu->kernels, &tiling->matrix, columns);
-}
-
-/* Each panel is first packed as for a plain product, with a segment for each tap. The headers of
- * the positions' panels stay zero. */
-static void transform_weights(const frl_cpu_tiling *tiling, const frl_cpu_matrix *taps,
-                              const frl_cpu_columns *columns, char *plain, char *weights)
-{
-    const frl_cpu_kernels *kernels = &tiling->step.cpu->kernels;
-    frl_cpu_matrix nothing = *taps;
-    nothing.segments = 0;
-    for (size_t slab = 0; slab < frl_cpu_span_count(tiling->slab_columns); slab++) {
-        const frl_cpu_span span = frl_cpu_span_of(tiling->slab_columns, slab);
-        const size_t position_bytes = frl_cpu_position_bytes(tiling, span.count);
-        for (size_t at = 0; at < span.count; at += tiling->panel_columns) {
-            const frl_cpu_span panel = {span.first + at,
-                                        FRL_MIN(span.count - at, tiling->panel_columns)};
-            const size_t header = frl_cpu_panel_bytes(kernels, &nothing, panel.count);
-            const size_t tap_bytes = frl_cpu_position_bytes(tiling, panel.count) - header;
-            frl_cpu_pack_panel(kernels, taps, columns, panel, plain);
-            kernels->winograd[tiling->kind].filter(&(frl_cpu_rows){
-                .columns = tap_bytes,
-                .a = plain + header,
-                .y = weights + frl_cpu_position_bytes(tiling, at) + header,
-                .a_stride = tap_bytes,
-                .y_stride = position_bytes,
-            });
-        }
-        weights += tiling->positions * position_bytes;
-    }
-}
-
-static frl_error *fill_weights(void *argument, void *memory)
-{
-    const frl_cpu_build *build = argument;
-    const frl_cpu_tiling *tiling = (const frl_cpu_tiling *)build->step;
-    const size_t count = tiling->slab_columns.units;
-    const frl_cpu_columns columns = frl_cpu_columns_at(memory, count);
-    frl_cpu_matrix taps = tiling->matrix;
-    taps.segments = TAPS;
-    FRL_TRY(frl_cpu_columns_fill(build, columns, count, count));
-    FRL_TRY(frl_workload_constant(build->workload, frl_layer_input(build->layer, 1), &taps.data));
-    FRL_TRY(frl_cpu_fit_sums(build->layer, &taps, &columns, count));
-    char *plain =
-        frl_context_allocate(build->cpu->context, frl_cpu_panel_bytes(&build->cpu->kernels, &taps,
-                                                                      tiling->panel_columns));
-    if (!plain)
-        return frl_out_of_memory();
-    transform_weights(tiling, &taps, &columns, plain,
-                      (char *)memory + frl_cpu_columns_bytes(count));
-    frl_context_release(build->cpu->context, plain);
-    return NULL;
-}
-
-static frl_error *share_weights(frl_cpu_build *build, frl_cpu_tiling *tiling)
-{
-    const size_t count = tiling->slab_columns.units;
-    const uint64_t key[] = {frl_layer_key(build->layer), tiling->kind, tiling->channels, count};
-    const frl_shared shared = {
-        .size = sizeof shared,
-        .key = key,
-        .key_bytes = sizeof key,
-        .bytes = frl_cpu_columns_bytes(count) +
-                 tiling->positions * frl_cpu_position_bytes(tiling, count),
-        .fill = fill_weights,
-        .argument = build,
-        .persists = true,
-    };
-    const void *memory = NULL;
-    FRL_TRY(frl_workload_share(build->workload, &shared, &memory));
-    tiling->finish.columns = frl_cpu_columns_at(memory, count);
-    tiling->weights = (const char *)memory + frl_cpu_columns_bytes(count);
-    return NULL;
 }
 
 /* ---- Tasks ----------------------------------------------------------------------------------- */
@@ -230,6 +151,10 @@ static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_tiling *tiling)
     tiling->padding = padding;
     tiling->input_stride = odd_lines(tiles * row_bytes);
     tiling->sums_stride = odd_lines(tiles * columns * 4);
+    for (size_t y = 0, side = tiling->side; y < side; y++)
+        for (size_t x = 0; x < side; x++)
+            tiling->windows[y * side + x] = (y * (side + 2) + x) * tiling->input_stride;
+    tiling->direct_tiles = frl_cpu_reserve(build, tiles * sizeof(bool));
     tiling->inputs = frl_cpu_reserve(build, tiling->positions * tiling->input_stride);
     tiling->sums = frl_cpu_reserve(build, tiling->positions * tiling->sums_stride);
     if (tiling->chain.link_count || tiling->finish.rescales)
@@ -261,8 +186,8 @@ frl_error *frl_cpu_tiling_plan(frl_cpu_build *build, frl_cpu_winograd kind, cons
     const frl_tensor *filter = frl_layer_input(build->layer, 1);
     const size_t columns = frl_cpu_dim(filter, 0);
     *kernel = side_of(kind) == 4 ? "winograd 4x4" : "winograd 2x2";
-    tiling->step.run = frl_cpu_tiling_run;
     tiling->kind = kind;
+    tiling->is_guarded = kind != FRL_CPU_WINOGRAD_2_Q8 && !build->cpu->fast_math;
     tiling->side = side_of(kind);
     tiling->positions = (tiling->side + 2) * (tiling->side + 2);
     tiling->x_slot = frl_cpu_slot(build, x);
@@ -286,7 +211,12 @@ frl_error *frl_cpu_tiling_plan(frl_cpu_build *build, frl_cpu_winograd kind, cons
     };
     tiling->panel_columns = kernels->gemms[tiling->matrix.format].panel_vectors * kernels->lanes;
     tiling->slab_columns = (frl_cpu_split){columns, FRL_MIN(columns, FRL_CPU_SLAB_COLUMNS)};
-    FRL_TRY(share_weights(build, tiling));
+    FRL_TRY(frl_cpu_tiling_share_weights(build, tiling));
+    if (!tiling->weights) {
+        memset(&tiling->step + 1, 0, sizeof *tiling - sizeof tiling->step);
+        return NULL;
+    }
+    tiling->step.run = frl_cpu_tiling_run;
     FRL_TRY(create_chain(build, tiling));
     choose_blocks(build, tiling);
     return reserve_scratch(build, tiling);

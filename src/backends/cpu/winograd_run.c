@@ -31,6 +31,18 @@ static tile_run run_at(const frl_cpu_tiling *tiling, frl_cpu_span block, size_t 
     };
 }
 
+static bool *direct_tiles(const frl_cpu_tiling *tiling, const frl_cpu_task *task)
+{
+    return (bool *)(task->scratch + tiling->direct_tiles);
+}
+
+static void keep_pixels(const frl_cpu_tiling *tiling, const frl_cpu_input_tile *tile)
+{
+    for (size_t i = 0; i < tiling->positions; i++)
+        memcpy((char *)tile->y + i * tile->position_stride, tile->pixels[i],
+               tile->channels * sizeof(float));
+}
+
 static void transform_inputs(const frl_cpu_tiling *tiling, const frl_cpu_task *task,
                              const tile_run *run)
 {
@@ -39,8 +51,14 @@ static void transform_inputs(const frl_cpu_tiling *tiling, const frl_cpu_task *t
     const char *image = (const char *)task->call->inputs[tiling->x_slot] +
                         run->image * tiling->down.input * line_stride;
     const char *pixels[MOST_POSITIONS];
-    frl_cpu_input_tile tile = {pixels, tiling->channels, tiling->source, NULL,
-                               tiling->input_stride};
+    frl_cpu_input_tile tile = {
+        .pixels = pixels,
+        .channels = tiling->channels,
+        .source = tiling->source,
+        .position_stride = tiling->input_stride,
+        .is_guarded = tiling->is_guarded,
+        .output_lines = run->lines.count,
+    };
     for (size_t i = 0; i < run->count; i++) {
         const size_t left = run->pixels.first + i * tiling->side - tiling->across.pad;
         const char **next = pixels;
@@ -51,7 +69,11 @@ static void transform_inputs(const frl_cpu_tiling *tiling, const frl_cpu_task *t
                                     : tiling->padding;
         }
         tile.y = task->scratch + tiling->inputs + tiling->patches.rows[run->first + i];
-        task->kernels->winograd[tiling->kind].input(&tile);
+        tile.output_pixels = FRL_MIN(tiling->side, run->pixels.count - i * tiling->side);
+        const bool is_direct = !task->kernels->winograd[tiling->kind].input(&tile);
+        direct_tiles(tiling, task)[run->first + i] = is_direct;
+        if (is_direct)
+            keep_pixels(tiling, &tile);
     }
 }
 
@@ -60,37 +82,90 @@ static size_t sums_row_bytes(const frl_cpu_task *task, frl_cpu_span columns)
     return frl_round_up(columns.count, task->kernels->lanes) * 4;
 }
 
+/* A slab's columns, filled out to whole vectors: whole panels, and then perhaps a narrower one. */
+typedef struct slab_panels {
+    size_t whole, whole_bytes, rest;
+    frl_cpu_gemm_fn *whole_gemm, *rest_gemm;
+} slab_panels;
+
+static slab_panels panels_of(const frl_cpu_tiling *tiling, const frl_cpu_task *task,
+                             frl_cpu_span columns)
+{
+    const frl_cpu_kernels *kernels = task->kernels;
+    const size_t padded = sums_row_bytes(task, columns) / 4;
+    const size_t rest = padded % tiling->panel_columns;
+    frl_cpu_gemm_fn *const *gemms = kernels->gemms[tiling->matrix.format].microkernels;
+    return (slab_panels){padded - rest, frl_cpu_position_bytes(tiling, padded - rest), rest,
+                         gemms[tiling->panel_columns / kernels->lanes - 1],
+                         rest ? gemms[rest / kernels->lanes - 1] : NULL};
+}
+
+static inline void multiply(const slab_panels *slab, frl_cpu_gemm *job, const char *panels,
+                            char *sums, bool adds)
+{
+    job->columns = slab->whole;
+    job->panel = panels;
+    job->result.y = sums;
+    job->result.addend = adds ? job->result.y : NULL;
+    if (job->columns)
+        slab->whole_gemm(job);
+    job->columns = slab->rest;
+    job->panel = panels + slab->whole_bytes;
+    job->result.y = sums + slab->whole * 4;
+    job->result.addend = adds ? job->result.y : NULL;
+    if (slab->rest_gemm)
+        slab->rest_gemm(job);
+}
+
+static frl_cpu_result plain_sums(size_t stride)
+{
+    return (frl_cpu_result){.stride = stride,
+                            .least = -INFINITY,
+                            .most = INFINITY,
+                            .keep_sums = true,
+                            .addend_stride = stride};
+}
+
+/* Overwrites the tile's sums with those of its outputs, tap by tap. */
+static void convolve_directly(const frl_cpu_tiling *tiling, const frl_cpu_task *task, size_t tile,
+                              frl_cpu_span columns)
+{
+    const slab_panels slab = panels_of(tiling, task, columns);
+    const char *pixels = task->scratch + tiling->inputs + tiling->patches.rows[tile];
+    char *sums = task->scratch + tiling->sums + tile * sums_row_bytes(task, columns);
+    frl_cpu_gemm job = {
+        .rows = tiling->side * tiling->side,
+        .x = tiling->patches,
+        .result = plain_sums(tiling->sums_stride),
+    };
+    job.x.rows = tiling->windows;
+    for (size_t tap = 0; tap < FRL_CPU_WINOGRAD_TAPS; tap++) {
+        job.x.base = pixels + (tap / 3 * (tiling->side + 2) + tap % 3) * tiling->input_stride;
+        multiply(&slab, &job, frl_cpu_tap_panels(tiling, columns, tap), sums, tap > 0);
+    }
+}
+
 static void multiply_slab(const frl_cpu_tiling *tiling, const frl_cpu_task *task, size_t tiles,
                           frl_cpu_span columns)
 {
     const size_t position_bytes = frl_cpu_position_bytes(tiling, columns.count);
-    const size_t padded = sums_row_bytes(task, columns) / 4;
-    const size_t whole = padded - padded % tiling->panel_columns;
-    const size_t whole_bytes = frl_cpu_position_bytes(tiling, whole);
-    const size_t lanes = task->kernels->lanes;
-    frl_cpu_gemm_fn *const *gemms = task->kernels->gemms[tiling->matrix.format].microkernels;
+    const slab_panels slab = panels_of(tiling, task, columns);
     const char *panels =
         tiling->weights + tiling->positions * frl_cpu_position_bytes(tiling, columns.first);
     frl_cpu_gemm job = {
         .rows = tiles,
         .x = tiling->patches,
-        .result = {.stride = padded * 4, .least = -INFINITY, .most = INFINITY, .keep_sums = true},
+        .result = plain_sums(sums_row_bytes(task, columns)),
     };
     for (size_t position = 0; position < tiling->positions; position++, panels += position_bytes) {
-        char *sums = task->scratch + tiling->sums + position * tiling->sums_stride;
         job.x.base = task->scratch + tiling->inputs + position * tiling->input_stride;
         job.ahead = (frl_cpu_stretch){panels + position_bytes, position_bytes};
-        job.columns = whole;
-        job.panel = panels;
-        job.result.y = sums;
-        if (job.columns)
-            gemms[tiling->panel_columns / lanes - 1](&job);
-        job.columns = padded - whole;
-        job.panel = panels + whole_bytes;
-        job.result.y = sums + whole * 4;
-        if (job.columns)
-            gemms[job.columns / lanes - 1](&job);
+        multiply(&slab, &job, panels, task->scratch + tiling->sums + position * tiling->sums_stride,
+                 false);
     }
+    for (size_t tile = 0; tile < tiles; tile++)
+        if (direct_tiles(tiling, task)[tile])
+            convolve_directly(tiling, task, tile, columns);
 }
 
 static frl_cpu_block line_of(const frl_cpu_tiling *tiling, const tile_run *run, size_t line,
@@ -120,18 +195,18 @@ static void finish_lines(const frl_cpu_tiling *tiling, const frl_cpu_task *task,
 static void transform_outputs(const frl_cpu_tiling *tiling, const frl_cpu_task *task,
                               const tile_run *run, frl_cpu_span columns)
 {
-    const bool is_direct = !tiling->chain.link_count && !tiling->finish.rescales;
+    const bool is_in_place = !tiling->chain.link_count && !tiling->finish.rescales;
     const frl_cpu_block top = line_of(tiling, run, 0, columns);
     const frl_cpu_target target =
-        is_direct ? frl_cpu_chain_target(&tiling->chain, task, top)
-                  : (frl_cpu_target){task->scratch + tiling->lines, columns.count * 4};
+        is_in_place ? frl_cpu_chain_target(&tiling->chain, task, top)
+                    : (frl_cpu_target){task->scratch + tiling->lines, columns.count * 4};
     const size_t row_bytes = sums_row_bytes(task, columns);
     frl_cpu_output_tile tile = {
         .position_stride = tiling->sums_stride,
         .bias = tiling->finish.columns.bias + columns.first,
         .lines = run->lines.count,
         .columns = columns.count,
-        .line_rows = is_direct ? tiling->across.output : run->pixels.count,
+        .line_rows = is_in_place ? tiling->across.output : run->pixels.count,
         .result = tiling->finish.result,
     };
     frl_cpu_aim_absorbed(&tiling->chain, task, top, &tile.result);
@@ -141,11 +216,12 @@ static void transform_outputs(const frl_cpu_tiling *tiling, const frl_cpu_task *
         const size_t pixel = i * tiling->side;
         tile.sums = task->scratch + tiling->sums + (run->first + i) * row_bytes;
         tile.pixels = FRL_MIN(tiling->side, run->pixels.count - pixel);
+        tile.is_direct = direct_tiles(tiling, task)[run->first + i];
         tile.result.y = target.y + pixel * target.stride;
         tile.result.addend = addend ? addend + pixel * tile.result.addend_stride : NULL;
         task->kernels->winograd[tiling->kind].output(&tile);
     }
-    if (!is_direct)
+    if (!is_in_place)
         finish_lines(tiling, task, run, columns);
 }
 

@@ -1,7 +1,7 @@
 /* The transforms of Winograd's convolution with a 3x3 filter. Each is one transform of a line of
  * vectors, down every column and then along every row.
  *
- * Tiles of 2 interpolate at 0, 1, -1 and infinity, with the filter doubled so that it stays whole.
+ * Tiles of 2 interpolate at 0, 1, -1 and infinity, with an integer filter doubled to stay whole.
  * Tiles of 4 do so at 0, at plus and minus the roots of 1/2 and of 2, and at infinity, which lose a
  * few times less to rounding than whole numbers would. */
 #ifndef FRL_CPU_KERNELS_WINOGRAD_H
@@ -11,9 +11,15 @@
 
 enum {
     FILTER_SIDE = 3,
-    MOST_SIDE = 6
+    MOST_SIDE = 6,
+    /* An output's rounding error goes by its whole tile's size. It may be the root of this times
+     * what its own window would give. Even values give 2. */
+    MOST_ENERGY_RATIO = 1024,
+    ENERGY_SUMS = 3,
 };
 
+/* Sums of squares start here, so that they are never subnormal. */
+#define LEAST_ENERGY 0x1p-120F
 #define NEAR_ROOT 0.707106781F
 #define FAR_ROOT 1.41421356F
 
@@ -61,11 +67,17 @@ INLINE void transform_taps(frl_cpu_winograd kind, const vf32 *g, vf32 *u)
         u[5] = g[2];
         return;
     }
-    const number_kind numbers = kind == FRL_CPU_WINOGRAD_2_Q8 ? HALVES : FLOATS;
-    u[0] = plus(numbers, g[0], g[0]);
-    u[1] = plus(numbers, plus(numbers, g[0], g[2]), g[1]);
-    u[2] = minus(numbers, plus(numbers, g[0], g[2]), g[1]);
-    u[3] = plus(numbers, g[2], g[2]);
+    if (kind == FRL_CPU_WINOGRAD_2_F32) {
+        u[0] = g[0];
+        u[1] = (g[0] + g[2] + g[1]) * 0.5F;
+        u[2] = (g[0] + g[2] - g[1]) * 0.5F;
+        u[3] = g[2];
+        return;
+    }
+    u[0] = plus(HALVES, g[0], g[0]);
+    u[1] = plus(HALVES, plus(HALVES, g[0], g[2]), g[1]);
+    u[2] = minus(HALVES, plus(HALVES, g[0], g[2]), g[1]);
+    u[3] = plus(HALVES, g[2], g[2]);
 }
 
 INLINE void transform_pixels(frl_cpu_winograd kind, const vf32 *d, vf32 *v)
@@ -150,21 +162,83 @@ INLINE vf32 load_pixel(const frl_cpu_input_tile *tile, frl_cpu_winograd kind, si
     return load_f32(tile->pixels[index] + at * 4, LANES);
 }
 
+INLINE float sum_of_lanes(vf32 value)
+{
+    ACROSS_LANES(value, add_f32);
+    return value[0];
+}
+
+/* The sum of the squares of its channels, some of which the last vector counts again. */
+INLINE float pixel_energy(const char *pixel, size_t channels)
+{
+    vf32 sum = splat_f32(LEAST_ENERGY);
+    for (size_t first = 0; first < channels; first += LANES) {
+        const vf32 x = load_f32(pixel + FRL_MIN(first, channels - LANES) * 4, LANES);
+        sum = multiply_add(x, x, sum);
+    }
+    return sum_of_lanes(sum);
+}
+
+/* Without its largest pixel, whose weights may be zero. */
+INLINE float window_energy(const float *energies, size_t side)
+{
+    float largest = 0;
+    float rest = 0;
+    for (size_t y = 0; y < FILTER_SIDE; y++, energies += side) {
+        for (size_t x = 0; x < FILTER_SIDE; x++) {
+            rest += FRL_MIN(largest, energies[x]);
+            largest = FRL_MAX(largest, energies[x]);
+        }
+    }
+    return rest;
+}
+
+static bool every_window_reaches(const frl_cpu_input_tile *tile, size_t side, float least)
+{
+    float energies[MOST_SIDE * MOST_SIDE] = {0};
+    for (size_t y = 0; y < tile->output_lines + 2; y++)
+        for (size_t x = 0; x < tile->output_pixels + 2; x++)
+            energies[y * side + x] = pixel_energy(tile->pixels[y * side + x], tile->channels);
+    for (size_t y = 0; y < tile->output_lines; y++)
+        for (size_t x = 0; x < tile->output_pixels; x++)
+            if (window_energy(energies + y * side + x, side) < least)
+                return false;
+    return true;
+}
+
+/* Whether no window is negligible beside the whole tile. Each holds one of the four central pixels,
+ * which mostly settle that. */
+INLINE bool is_balanced(const frl_cpu_input_tile *tile, size_t side, float energy)
+{
+    if (!(energy < INFINITY))
+        return false;
+    const float least = energy * (1.F / MOST_ENERGY_RATIO);
+    for (size_t y = side / 2 - 1; y <= side / 2; y++)
+        for (size_t x = side / 2 - 1; x <= side / 2; x++)
+            if (pixel_energy(tile->pixels[y * side + x], tile->channels) < least)
+                return every_window_reaches(tile, side, least);
+    return true;
+}
+
 /* The last vector of channels overlaps the one before it. */
-INLINE void transform_input(const frl_cpu_input_tile *given, frl_cpu_winograd kind)
+INLINE bool transform_input(const frl_cpu_input_tile *given, frl_cpu_winograd kind)
 {
     const frl_cpu_input_tile tile = *given;
     const size_t side = output_side(kind) + 2;
     const size_t bytes = kind == FRL_CPU_WINOGRAD_2_Q8 ? 2 : 4;
     const size_t width = VECTOR_BYTES / bytes;
+    const vf32 least = splat_f32(LEAST_ENERGY);
+    vf32 energies[ENERGY_SUMS] = {least, least, least};
     for (size_t first = 0; first < tile.channels; first += width) {
         const size_t at = FRL_MIN(first, tile.channels - width);
         vf32 columns[MOST_SIDE][MOST_SIDE];
         vf32 line[MOST_SIDE];
         for (size_t x = 0; x < side; x++) {
             UNROLL
-            for (size_t y = 0; y < side; y++)
+            for (size_t y = 0; y < side; y++) {
                 line[y] = load_pixel(&tile, kind, y * side + x, at);
+                energies[y / 2] = multiply_add(line[y], line[y], energies[y / 2]);
+            }
             transform_pixels(kind, line, columns[x]);
         }
         for (size_t y = 0; y < side; y++) {
@@ -177,6 +251,8 @@ INLINE void transform_input(const frl_cpu_input_tile *given, frl_cpu_winograd ki
                             tile.position_stride, positions, side);
         }
     }
+    return kind == FRL_CPU_WINOGRAD_2_Q8 || !tile.is_guarded ||
+           is_balanced(given, side, sum_of_lanes(energies[0] + energies[1] + energies[2]));
 }
 
 INLINE void finish_line(const frl_cpu_output_tile *tile, frl_cpu_winograd kind, result_tile place,
@@ -191,9 +267,31 @@ INLINE void finish_line(const frl_cpu_output_tile *tile, frl_cpu_winograd kind, 
     }
     UNROLL
     for (size_t x = 0; x < place.rows; x++)
-        sums[x] = plus_times((vf32)bias, kind == FRL_CPU_WINOGRAD_2_F32 ? 0.25F : 1, sums[x]);
+        sums[x] += (vf32)bias;
     add_addend(&tile->result, place, sums);
     store_activated(&tile->result, place, sums);
+}
+
+INLINE result_tile place_of_line(const frl_cpu_output_tile *tile, frl_cpu_winograd kind, size_t y,
+                                 size_t at, size_t count)
+{
+    return (result_tile){output_side(kind), 1, y * tile->line_rows, 1, at, tile->pixels, count};
+}
+
+INLINE void finish_direct_tile(const frl_cpu_output_tile *tile, frl_cpu_winograd kind)
+{
+    const size_t side = output_side(kind);
+    for (size_t y = 0; y < tile->lines; y++) {
+        const char *sums = (const char *)tile->sums + y * side * tile->position_stride;
+        for (size_t at = 0; at < tile->columns; at += LANES) {
+            const size_t count = FRL_MIN(tile->columns - at, (size_t)LANES);
+            vf32 outputs[MOST_SIDE];
+            UNROLL
+            for (size_t x = 0; x < side; x++)
+                outputs[x] = load_f32(sums + x * tile->position_stride + at * 4, LANES);
+            finish_line(tile, kind, place_of_line(tile, kind, y, at, count), outputs);
+        }
+    }
 }
 
 INLINE void transform_vector(const frl_cpu_output_tile *tile, frl_cpu_winograd kind, size_t at,
@@ -215,26 +313,27 @@ INLINE void transform_vector(const frl_cpu_output_tile *tile, frl_cpu_winograd k
         for (size_t x = 0; x < side; x++)
             line[x] = lines[x][y];
         transform_sums(kind, line, outputs);
-        const result_tile place = {output_side(kind), 1,    y * tile->line_rows, 1, at,
-                                   tile->pixels,      count};
-        finish_line(tile, kind, place, outputs);
+        finish_line(tile, kind, place_of_line(tile, kind, y, at, count), outputs);
     }
 }
 
-#define DEFINE_WINOGRAD(name, kind)                                                     \
-    static void winograd_filter_##name(const frl_cpu_rows *rows)                        \
-    {                                                                                   \
-        transform_filter(rows, kind);                                                   \
-    }                                                                                   \
-    static void winograd_input_##name(const frl_cpu_input_tile *tile)                   \
-    {                                                                                   \
-        transform_input(tile, kind);                                                    \
-    }                                                                                   \
-    static void winograd_output_##name(const frl_cpu_output_tile *restrict tile)        \
-    {                                                                                   \
-        EACH_VECTOR(tile->columns, at, count, transform_vector(tile, kind, at, count)); \
-    }                                                                                   \
-    static const frl_cpu_transforms winograd_##name = {                                 \
+#define DEFINE_WINOGRAD(name, kind)                                                         \
+    static void winograd_filter_##name(const frl_cpu_rows *rows)                            \
+    {                                                                                       \
+        transform_filter(rows, kind);                                                       \
+    }                                                                                       \
+    static bool winograd_input_##name(const frl_cpu_input_tile *tile)                       \
+    {                                                                                       \
+        return transform_input(tile, kind);                                                 \
+    }                                                                                       \
+    static void winograd_output_##name(const frl_cpu_output_tile *restrict tile)            \
+    {                                                                                       \
+        if ((kind) != FRL_CPU_WINOGRAD_2_Q8 && tile->is_direct)                             \
+            finish_direct_tile(tile, kind);                                                 \
+        else                                                                                \
+            EACH_VECTOR(tile->columns, at, count, transform_vector(tile, kind, at, count)); \
+    }                                                                                       \
+    static const frl_cpu_transforms winograd_##name = {                                     \
         winograd_filter_##name, winograd_input_##name, winograd_output_##name};
 
 DEFINE_WINOGRAD(2_f32, FRL_CPU_WINOGRAD_2_F32)

@@ -14,7 +14,9 @@ static frl_error *create_conv(frl_cpu_build *build, const char **kernel)
     const frl_cpu_winograd kind = frl_cpu_choose_winograd(
         build->cpu, build->layer, frl_workload_shapes_vary(build->workload));
     if (kind != FRL_CPU_WINOGRADS && !build->is_stage)
-        return frl_cpu_tiling_plan(build, kind, kernel);
+        FRL_TRY(frl_cpu_tiling_plan(build, kind, kernel));
+    if (build->step->run)
+        return NULL;
     frl_cpu_product *product = (frl_cpu_product *)build->step;
     const frl_tensor *x = frl_layer_input(build->layer, 0);
     const frl_tensor *filter = frl_layer_input(build->layer, 1);
@@ -57,7 +59,7 @@ static bool supports_transposed(const frl_cpu *cpu, const frl_layer *layer, frl_
 static frl_cpu_axis plain_axis(frl_cpu_axis axis, frl_cpu_spread *spread)
 {
     const size_t taps = frl_divide_up(axis.kernel, axis.stride);
-    *spread = (frl_cpu_spread){axis.stride, axis.pad % axis.stride, axis.output};
+    *spread = (frl_cpu_spread){axis.stride, axis.pad % axis.stride, axis.output, axis.kernel};
     return (frl_cpu_axis){
         .input = axis.input,
         .output = frl_divide_up(axis.output + spread->crop, axis.stride),
