@@ -148,10 +148,9 @@ typedef enum frl_op {
     /* NAME. What a backend put in place of several layers: see frl_part_substitute. */
     FRL_OP_FUSED = 56,
 
-    /* (queries [B, H, S, D], keys [B, G, T, D], values [B, G, T, E], mask?) -> [B, H, S, E].
-     * ALPHA, CAUSAL, DROP_NAN. softmax(alpha * queries * transposed keys + mask) * values, where
-     * head h reads head h / (H / G) of the keys and values, and the mask broadcasts to
-     * [B, H, S, T]. */
+    /* (see frl_attention_input) -> [B, H, S, E]. ALPHA, CAUSAL, DIAGONAL, LEAST_SCORE, DROP_NAN.
+     * softmax(alpha * queries * transposed keys + mask) * values, where head h reads head
+     * h / (H / G) of the keys and values. */
     FRL_OP_ATTENTION = 57,
     /* (see frl_recurrent_input) -> every step's hidden state [T, B, P], the last one [B, P], and
      * for an LSTM the last cell state [B, H]. CELL, REVERSE (from the last step to the first),
@@ -218,18 +217,21 @@ typedef enum frl_attr {
     FRL_ATTR_CLASSES = 52,
     FRL_ATTR_CLASSES_PER_BOX = 53, /* 1 */
     FRL_ATTR_COUNT_PER_CLASS = 54,
-    FRL_ATTR_BODY = 55,     /* graph */
-    FRL_ATTR_ELSE = 56,     /* graph */
-    FRL_ATTR_NAME = 57,     /* bytes */
-    FRL_ATTR_DATA = 58,     /* bytes */
-    FRL_ATTR_REASON = 59,   /* bytes: why the reader could not lower the operator */
-    FRL_ATTR_CAUSAL = 60,   /* of S queries and T keys, query s sees no key after s + T - S */
+    FRL_ATTR_BODY = 55,   /* graph */
+    FRL_ATTR_ELSE = 56,   /* graph */
+    FRL_ATTR_NAME = 57,   /* bytes */
+    FRL_ATTR_DATA = 58,   /* bytes */
+    FRL_ATTR_REASON = 59, /* bytes: why the reader could not lower the operator */
+    /* Of S queries and T keys, those after s + T - S + DIAGONAL are later than query s. */
+    FRL_ATTR_CAUSAL = 60,
     FRL_ATTR_DROP_NAN = 61, /* weights that are NaN, as when every key is hidden, count as 0 */
     FRL_ATTR_CELL = 62,     /* frl_cell */
     /* frl_activation: of the gates (SIGMOID), the candidate (TANH) and an LSTM's cell (TANH) */
     FRL_ATTR_ACTIVATIONS = 63,
     FRL_ATTR_LIMITS = 64, /* floats, infinity: on the sizes of sums, the cell and the projection */
     FRL_ATTR_ZERO_POINT = 65,
+    FRL_ATTR_DIAGONAL = 66,    /* version 2 */
+    FRL_ATTR_LEAST_SCORE = 67, /* float, -infinity; version 2 */
 } frl_attr;
 
 typedef enum frl_function {
@@ -391,6 +393,20 @@ typedef enum frl_recurrent_input {
     FRL_RECURRENT_PROJECTION_BIAS = 9, /* [P] */
 } frl_recurrent_input;
 
+/* The inputs of ATTENTION. The last four are optional, and broadcast to [B, H, S, T]. With any of
+ * the last three, the layer is of version 2. */
+typedef enum frl_attention_input {
+    FRL_ATTENTION_QUERIES = 0,  /* [B, H, S, D] */
+    FRL_ATTENTION_KEYS = 1,     /* [B, G, T, D] */
+    FRL_ATTENTION_VALUES = 2,   /* [B, G, T, E] */
+    FRL_ATTENTION_MASK = 3,     /* added to the scores; 0 */
+    FRL_ATTENTION_REPLACES = 4, /* bool: where the mask takes the score's place instead; false */
+    /* Under CAUSAL, these stand for those two at the later keys. This mask defaults to -infinity.
+     */
+    FRL_ATTENTION_LATER_MASK = 5,
+    FRL_ATTENTION_LATER_REPLACES = 6,
+} frl_attention_input;
+
 /* FACTORS holds an alpha and a beta for each of a recurrent layer's three. */
 typedef enum frl_activation {
     FRL_ACTIVATION_SIGMOID = 1,
@@ -512,7 +528,7 @@ FRL_API const frl_layer *frl_graph_first_layer(const frl_graph *graph);
 FRL_API const frl_layer *frl_layer_next(const frl_layer *layer);
 
 FRL_API frl_op frl_layer_op(const frl_layer *layer);
-/* The first version of the layer set that has this layer's operator, attributes and function. */
+/* The first version of the layer set that has the operator, inputs, attributes and function. */
 FRL_API uint32_t frl_layer_version(const frl_layer *layer);
 FRL_API size_t frl_layer_input_count(const frl_layer *layer);
 FRL_API size_t frl_layer_output_count(const frl_layer *layer);

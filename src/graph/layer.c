@@ -184,7 +184,8 @@ frl_tensor *frl_layer_result(frl_layer *layer, size_t index)
 
 uint32_t frl_layer_version(const frl_layer *layer)
 {
-    uint32_t version = FRL_MAX(frl_op_row_of(layer->op)->since, 1);
+    const frl_op_row *row = frl_op_row_of(layer->op);
+    uint32_t version = FRL_MAX(row->since, row->inputs_since ? row->inputs_since(layer) : 1);
     for (frl_attribute *attribute = layer->attributes; attribute; attribute = attribute->next) {
         uint32_t since =
             attribute->key == FRL_ATTR_FUNCTION

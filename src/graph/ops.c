@@ -163,10 +163,11 @@ static const frl_op_row ops[] = {
     [FRL_OP_CUSTOM] = {"custom", 1, 0, ANY, 0, TAKES(FRL_ATTR_NAME, FRL_ATTR_DATA, FRL_ATTR_REASON),
                        frl_custom_types, NULL, frl_custom_resolve},
     [FRL_OP_FUSED] = {"fused", 1, 0, ANY, 0, TAKES(FRL_ATTR_NAME)},
-    [FRL_OP_ATTENTION] = {"attention", 1, 3, 4, 1,
-                          TAKES(FRL_ATTR_ALPHA, FRL_ATTR_CAUSAL, FRL_ATTR_DROP_NAN),
-                          frl_float_types, frl_float_expand, frl_attention_resolve,
-                          frl_attention_decompose},
+    [FRL_OP_ATTENTION] = {"attention", 1, 3, FRL_ATTENTION_LATER_REPLACES + 1, 1,
+                          TAKES(FRL_ATTR_ALPHA, FRL_ATTR_CAUSAL, FRL_ATTR_DIAGONAL,
+                                FRL_ATTR_LEAST_SCORE, FRL_ATTR_DROP_NAN),
+                          frl_attention_types, frl_float_expand, frl_attention_resolve,
+                          frl_attention_decompose, frl_attention_inputs_since},
     [FRL_OP_RECURRENT] = {"recurrent", 1, 3, FRL_RECURRENT_PROJECTION_BIAS + 1, 0,
                           TAKES(FRL_ATTR_CELL, FRL_ATTR_REVERSE, FRL_ATTR_ACTIVATIONS,
                                 FRL_ATTR_FACTORS, FRL_ATTR_LIMITS, FRL_ATTR_EPSILON,
@@ -242,6 +243,8 @@ static const frl_attr_row attributes[] = {
     [FRL_ATTR_ACTIVATIONS] = {"activations", FRL_KIND_INTS},
     [FRL_ATTR_LIMITS] = {"limits", FRL_KIND_FLOATS},
     [FRL_ATTR_ZERO_POINT] = {"zero_point", FRL_KIND_INTS, true},
+    [FRL_ATTR_DIAGONAL] = {"diagonal", FRL_KIND_INTS, true, .since = 2},
+    [FRL_ATTR_LEAST_SCORE] = {"least_score", FRL_KIND_FLOATS, true, -INFINITY, .since = 2},
 };
 
 /* name, arity, the types that it is defined on, whether it gives bool */

@@ -1,14 +1,9 @@
 /* Attention that was exported in pieces: a product, scales and masks, a softmax, and a product. */
-#include <float.h>
 #include <math.h>
 
 #include "passes/heads.h"
 
 #define MOST_STEPS 12
-/* A score that is replaced by less than this is as good as hidden. It has to be far less if there
- * are other masks, which might hide the remaining keys more deeply. */
-#define HIDING_SCORE (-1e8)
-#define LOWEST_SCORE (-1e30)
 
 /* A layer between the two products. */
 typedef struct score_step {
@@ -22,8 +17,9 @@ typedef struct score_step {
 typedef struct score_path {
     size_t count;
     score_step steps[MOST_STEPS];
-    bool has_softmax;
-    bool drops_nan;
+    size_t softmax; /* its step */
+    double beta, least_score;
+    bool has_softmax, is_masked, drops_nan;
 } score_path;
 
 static bool is_plain(const frl_layer *layer)
@@ -55,6 +51,13 @@ static bool zeroes_nans(const frl_layer *select)
            x->use_count == 2 && frl_constant_scalar(frl_input(select, 1), &value) && value == 0;
 }
 
+/* For a layer before the softmax. */
+static bool is_masking(const frl_layer *layer)
+{
+    return layer->op == FRL_OP_SELECT ||
+           (layer->op == FRL_OP_BINARY && frl_function_of(layer) == FRL_FN_ADD);
+}
+
 /* Whether the layer hands on the scores that are its input `step->side`. Gives what they are there.
  */
 static bool passes_scores(score_path *path, score_step *step)
@@ -69,8 +72,9 @@ static bool passes_scores(score_path *path, score_step *step)
     if (!same_matrices(x, layer->outputs[0]))
         return false;
     if (!path->has_softmax && layer->op == FRL_OP_SOFTMAX) {
-        step->scale = frl_layer_float(layer, FRL_ATTR_BETA);
+        step->scale = path->beta = frl_layer_float(layer, FRL_ATTR_BETA);
         path->has_softmax = true;
+        path->softmax = path->count - 1;
         return step->scale > 0 && !frl_layer_int(layer, FRL_ATTR_LOGARITHM) &&
                frl_layer_int(layer, FRL_ATTR_AXIS) == x->rank - 1 - step->flipped;
     }
@@ -80,17 +84,23 @@ static bool passes_scores(score_path *path, score_step *step)
         path->drops_nan = true;
         return layer->op == FRL_OP_SELECT && step->side == 2 && zeroes_nans(layer);
     }
-    if (layer->op == FRL_OP_CLAMP)
-        return frl_layer_float(layer, FRL_ATTR_MIN) < LOWEST_SCORE &&
-               frl_layer_float(layer, FRL_ATTR_MAX) == INFINITY;
+    if (layer->op == FRL_OP_CLAMP) {
+        const double least = frl_layer_float(layer, FRL_ATTR_MIN) * step->scale;
+        path->least_score = fmax(path->least_score, least);
+        /* Attention holds its scores above a bound after it has masked them. */
+        return frl_layer_float(layer, FRL_ATTR_MAX) == INFINITY && !path->is_masked;
+    }
+    path->is_masked |= is_masking(layer);
+    /* The layer's mask is multiplied by this, which could overflow where the softmax does not. */
+    if (is_masking(layer) && path->beta > 1)
+        return false;
     if (layer->op == FRL_OP_SELECT)
-        return step->side && frl_constant_scalar(frl_input(layer, 3 - step->side), &value) &&
-               value * step->scale < HIDING_SCORE;
+        return step->side > 0;
     if (frl_scaled_operand(layer, &value) == x) {
         step->scale *= value;
         return value > 0;
     }
-    return layer->op == FRL_OP_BINARY && frl_function_of(layer) == FRL_FN_ADD;
+    return is_masking(layer);
 }
 
 /* Extends the path from `x` back to the first product, or leaves it as it was. */
@@ -121,58 +131,11 @@ static bool trace(score_path *path, const frl_tensor *x, score_step step)
 
 /* ---- Masks ---- */
 
-static bool is_masking(const score_path *path, size_t index)
+/* Without the broadcast that only repeats it. */
+static frl_tensor *unrepeated(frl_tensor *mask)
 {
-    const frl_layer *layer = path->steps[index].layer;
-    if (layer->op == FRL_OP_SELECT)
-        return !zeroes_nans(layer);
-    return layer->op == FRL_OP_BINARY && frl_function_of(layer) == FRL_FN_ADD;
-}
-
-static double filling_of(const score_step *step)
-{
-    double value = 0;
-    frl_constant_scalar(frl_input(step->layer, 3 - step->side), &value);
-    return value * step->scale;
-}
-
-static bool masks_can_be_added(const score_path *path)
-{
-    size_t masks = 0;
-    bool is_shallow = false;
-    for (size_t i = 0; i < path->count; i++) {
-        const score_step *step = &path->steps[i];
-        masks += is_masking(path, i);
-        is_shallow |= is_masking(path, i) && step->layer->op == FRL_OP_SELECT &&
-                      filling_of(step) > LOWEST_SCORE;
-    }
-    return masks <= 1 || !is_shallow;
-}
-
-/* Without the broadcast that only repeats its rows. */
-static frl_tensor *unrepeated(frl_tensor *mask, bool flipped)
-{
-    const frl_layer *broadcast = flipped ? NULL : frl_feeder(mask, FRL_OP_BROADCAST);
-    frl_tensor *source = broadcast ? frl_input(broadcast, 0) : NULL;
-    bool keeps_keys =
-        source && source->rank && source->dims[source->rank - 1] == mask->dims[mask->rank - 1];
-    return keeps_keys ? source : mask;
-}
-
-/* What the step adds to the scores, as they are when they reach the softmax. */
-static frl_tensor *addend_of(const score_step *step)
-{
-    const frl_layer *layer = step->layer;
-    if (layer->op == FRL_OP_BINARY) {
-        frl_tensor *mask = unrepeated(frl_input(layer, !step->side), step->flipped);
-        return step->scale == 1 ? mask : frl_make_binary_by(FRL_FN_MUL, mask, step->scale);
-    }
-    /* So low a value swallows the score, as replacing it did. */
-    double filling = FRL_MIN(filling_of(step), 2 * LOWEST_SCORE);
-    frl_tensor *choices[3];
-    choices[step->side] = frl_make_scalar(layer->graph, FRL_FLOAT32, 0);
-    choices[3 - step->side] = frl_make_scalar(layer->graph, FRL_FLOAT32, filling);
-    return frl_make_select(unrepeated(frl_input(layer, 0), step->flipped), choices[1], choices[2]);
+    const frl_layer *broadcast = frl_feeder(mask, FRL_OP_BROADCAST);
+    return broadcast ? frl_input(broadcast, 0) : mask;
 }
 
 /* A mask for the step's scores, as one for [batches, heads, queries, keys]. */
@@ -180,6 +143,7 @@ static frl_tensor *fit_mask(frl_tensor *mask, const score_step *step, frl_batchi
 {
     if (!mask)
         return NULL;
+    mask = unrepeated(mask);
     const frl_tensor *scores = step->layer->outputs[0];
     const int rank = scores->rank;
     frl_dims shape = frl_dims_of(scores);
@@ -198,19 +162,51 @@ static frl_tensor *fit_mask(frl_tensor *mask, const score_step *step, frl_batchi
     return step->flipped ? frl_make_transpose(mask, FRL_INTS(0, 1, 3, 2)) : mask;
 }
 
-static frl_tensor *make_mask(const score_path *path, frl_batching batching)
+/* What the steps so far do to a score: add `values` to it, or where `replaces` holds, put them in
+ * its place. Either may be NULL. */
+typedef struct score_mask {
+    frl_tensor *values, *replaces;
+} score_mask;
+
+static void follow_select(score_mask *mask, const score_step *step, frl_batching batching)
 {
-    frl_tensor *mask = NULL;
-    for (size_t i = path->count; i-- > 0;) {
+    const frl_layer *layer = step->layer;
+    frl_tensor *condition = fit_mask(frl_input(layer, 0), step, batching);
+    frl_tensor *choices[3];
+    choices[step->side] =
+        mask->values ? mask->values : frl_make_scalar(layer->graph, FRL_FLOAT32, 0);
+    choices[3 - step->side] = fit_mask(frl_input(layer, 3 - step->side), step, batching);
+    mask->values = frl_make_select(condition, choices[1], choices[2]);
+    frl_tensor *replaces = step->side == 1 ? frl_make_unary(FRL_FN_NOT, condition) : condition;
+    mask->replaces =
+        mask->replaces ? frl_make_binary(FRL_FN_OR, mask->replaces, replaces) : replaces;
+}
+
+/* The mask goes through the same arithmetic as the scores do, so that it overflows where they
+ * would.
+ */
+static void follow_binary(score_mask *mask, const score_step *step, frl_batching batching)
+{
+    if (!mask->values && !is_masking(step->layer))
+        return;
+    frl_tensor *operand = fit_mask(frl_input(step->layer, !step->side), step, batching);
+    mask->values = mask->values
+                       ? frl_make_binary(frl_function_of(step->layer), mask->values, operand)
+                       : operand;
+}
+
+static score_mask make_mask(const score_path *path, frl_batching batching)
+{
+    score_mask mask = {0};
+    for (size_t i = path->count; i-- > path->softmax;) {
         const score_step *step = &path->steps[i];
-        if (mask && step->layer->op == FRL_OP_CLAMP)
-            mask = frl_make_clamp(mask, frl_layer_float(step->layer, FRL_ATTR_MIN) * step->scale,
-                                  INFINITY);
-        if (!is_masking(path, i))
-            continue;
-        frl_tensor *addend = fit_mask(addend_of(step), step, batching);
-        mask = mask ? frl_make_binary(FRL_FN_ADD, mask, addend) : addend;
+        if (step->layer->op == FRL_OP_SELECT)
+            follow_select(&mask, step, batching);
+        else if (step->layer->op == FRL_OP_BINARY)
+            follow_binary(&mask, step, batching);
     }
+    if (mask.values && path->beta != 1)
+        mask.values = frl_make_binary_by(FRL_FN_MUL, mask.values, path->beta);
     return mask;
 }
 
@@ -231,13 +227,12 @@ static frl_head_operand operand_of(const frl_layer *product, size_t side, bool s
 
 static bool recognise(frl_layer *layer, size_t side)
 {
-    score_path path = {0};
+    score_path path = {.least_score = -INFINITY};
     const frl_tensor *weights = frl_input(layer, side);
     const frl_tensor *output = layer->outputs[0];
     score_step last = {.scale = 1, .flipped = is_transposed(layer, side) != side};
-    if (!trace(&path, weights, last) || !masks_can_be_added(&path) ||
-        frl_count_between(weights, 0, weights->rank - 2) !=
-            frl_count_between(output, 0, output->rank - 2))
+    if (!trace(&path, weights, last) || frl_count_between(weights, 0, weights->rank - 2) !=
+                                            frl_count_between(output, 0, output->rank - 2))
         return false;
 
     const score_step *first = &path.steps[path.count - 1];
@@ -247,14 +242,19 @@ static bool recognise(frl_layer *layer, size_t side)
     frl_heads heads;
     if (!frl_find_heads(operands, &heads) || !isnormal((float)(first->scale * heads.scale)))
         return false;
-    frl_tensor *inputs[4];
+    frl_tensor *inputs[FRL_ATTENTION_REPLACES + 1];
     frl_make_heads(&heads, inputs);
     for (size_t i = path.count; i-- > 0;)
         frl_edit_include(path.steps[i].layer);
-    inputs[3] = make_mask(&path, heads.batching);
+    const score_mask mask = make_mask(&path, heads.batching);
+    inputs[FRL_ATTENTION_MASK] = mask.values;
+    inputs[FRL_ATTENTION_REPLACES] = mask.replaces;
 
-    frl_layer *attention = frl_layer_begin(layer->graph, FRL_OP_ATTENTION, 4, inputs);
+    frl_layer *attention =
+        frl_layer_begin(layer->graph, FRL_OP_ATTENTION, FRL_COUNT_OF(inputs), inputs);
     frl_layer_set_float(attention, FRL_ATTR_ALPHA, first->scale * heads.scale);
+    if (path.least_score > -INFINITY)
+        frl_layer_set_float(attention, FRL_ATTR_LEAST_SCORE, path.least_score);
     if (path.drops_nan)
         frl_layer_set_int(attention, FRL_ATTR_DROP_NAN, true);
     frl_tensor *y = frl_layer_end(attention);

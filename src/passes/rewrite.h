@@ -16,6 +16,7 @@ frl_rewrite frl_recognise_gated, frl_recognise_hard_sigmoid;    /* activations.c
 frl_rewrite frl_simplify_arithmetic, frl_divide_by_multiplying; /* arithmetic.c */
 frl_rewrite frl_recognise_attention;                            /* attention.c */
 frl_rewrite frl_sink_broadcast;                                 /* broadcasts.c */
+frl_rewrite frl_recognise_causal_mask;                          /* causal.c */
 frl_rewrite frl_route_channels;                                 /* channels.c */
 frl_rewrite frl_recognise_dilation;                             /* dilation.c */
 frl_rewrite frl_fold_affine;                                    /* fold_affine.c */

@@ -85,6 +85,14 @@ typedef struct head {
     frl_cpu_query *queries; /* as they start */
 } head;
 
+static double masked(const frl_cpu_query *query, size_t key, double score)
+{
+    const frl_cpu_mask *mask = key < query->first_later ? &query->mask : &query->later_mask;
+    if (mask->replaces && mask->replaces[mask->replaces_repeat ? 0 : key])
+        score = 0;
+    return score + (mask->values ? mask->values[mask->values_repeat ? 0 : key] : 0);
+}
+
 static void attend_plainly(const frl_cpu_attending *job, const head *h, const frl_cpu_query *query,
                            float *y)
 {
@@ -95,7 +103,7 @@ static void attend_plainly(const frl_cpu_attending *job, const head *h, const fr
         for (size_t i = 0; i < job->depth; i++)
             score += (double)*(const float *)(query->query + i * job->query_step) *
                      h->keys[key * job->depth + i];
-        total += weights[key] = exp(score * job->scale + (query->mask ? query->mask[key] : 0));
+        total += weights[key] = exp(fmax(masked(query, key, score * job->scale), job->least_score));
     }
     for (size_t i = 0; i < job->width; i++) {
         double sum = 0;
@@ -107,13 +115,26 @@ static void attend_plainly(const frl_cpu_attending *job, const head *h, const fr
     }
 }
 
-static const float *draw_masks(trial *t, size_t count)
+/* For all the rows. It is timed as a mask that is only added. */
+static frl_cpu_mask draw_masks(trial *t, size_t count)
 {
-    if (draw_bool(t))
-        return NULL;
-    float *masks = new_floats(t, count, false);
-    for (size_t i = 0; i < count; i++)
-        masks[i] = draw(t, 0, 3) ? masks[i] : -INFINITY;
+    float *values = new_floats(t, count, false);
+    uint8_t *replaces = new_output(t, count);
+    for (size_t i = 0; i < count; i++) {
+        values[i] = draw(t, 0, 3) ? values[i] : -INFINITY;
+        replaces[i] = draw_bool(t);
+    }
+    frl_cpu_mask mask = {draw_bool(t) ? values : NULL};
+    mask.replaces = draw_size(t, 0, 2, 0) == 2 ? replaces : NULL;
+    mask.values_repeat = draw_size(t, 0, 3, 0) == 3;
+    mask.replaces_repeat = draw_bool(t);
+    return mask;
+}
+
+static frl_cpu_mask row_of(frl_cpu_mask masks, size_t first)
+{
+    masks.values = masks.values ? masks.values + first : NULL;
+    masks.replaces = masks.replaces ? masks.replaces + first : NULL;
     return masks;
 }
 
@@ -121,14 +142,18 @@ static void draw_queries(trial *t, const frl_cpu_attending *job, head *h, char *
 {
     const size_t bytes = job->depth * job->query_step;
     const char *queries = (char *)new_floats(t, job->rows * bytes / sizeof(float), false);
-    const float *masks = draw_masks(t, job->rows * h->length);
+    const frl_cpu_mask masks = draw_masks(t, job->rows * h->length);
+    const frl_cpu_mask later_masks = draw_masks(t, job->rows * h->length);
     h->queries = new_output(t, job->rows * sizeof *h->queries);
-    for (size_t row = 0; row < job->rows; row++)
+    for (size_t row = 0; row < job->rows; row++) {
         h->queries[row] = (frl_cpu_query){.query = queries + row * bytes,
-                                          .mask = masks ? masks + row * h->length : NULL,
+                                          .mask = row_of(masks, row * h->length),
+                                          .later_mask = row_of(later_masks, row * h->length),
                                           .y = y + row * job->width * job->y_step,
                                           .reach = draw_size(t, 0, h->length, h->length),
                                           .largest = -FLT_MAX};
+        h->queries[row].first_later = draw_size(t, 0, 2 * h->length, h->length);
+    }
 }
 
 static void attend_in_blocks(const trial *t, frl_cpu_attending job, const head *h, float *packed)
@@ -163,6 +188,7 @@ static void check_attend(trial *t)
     job.key_stride = in_place ? job.depth * sizeof(float) : 0;
     job.scale = draw_float(t, 0.01F, 0.2F);
     job.drops_nan = draw_bool(t);
+    job.least_score = draw_size(t, 0, 3, 0) == 3 ? -1 : -INFINITY;
 
     head h = {draw_size(t, 1, MOST_KEYS, 128), .value_pitch = frl_round_up(job.width, panel)};
     h.keys = new_floats(t, h.length * job.depth, false);
@@ -183,10 +209,28 @@ static void check_attend(trial *t)
     expect_floats(t, expected, y, job.rows * row_floats, 2e-5, 1);
 }
 
+static void check_largest_magnitude(trial *t)
+{
+    const size_t rows = draw_size(t, 1, 5, 128);
+    const size_t columns = draw_size(t, 1, 70, 64);
+    const size_t pitch = columns + draw_size(t, 0, 3, 0);
+    const float *x = new_floats(t, span_of(rows, columns, pitch), draw_bool(t));
+    float expected = 0;
+    for (size_t i = 0; i < rows * columns; i++) {
+        const float magnitude = fabsf(x[i / columns * pitch + i % columns]);
+        expected = magnitude > expected || isnan(magnitude) ? magnitude : expected;
+    }
+    const frl_cpu_rows job = {rows, columns, .a = x, .a_stride = pitch * sizeof *x};
+    float actual = 0;
+    RUN(t, rows * columns, actual = t->kernels->largest_magnitude(&job));
+    expect_floats(t, &expected, &actual, 1, 0, 0);
+}
+
 const kernel_case attention_cases[] = {
     {"normalise_along", check_normalise, ALONG},
     {"normalise_across", check_normalise, ACROSS},
     {"attend", check_attend, PACKED},
     {"attend_in_place", check_attend, IN_PLACE},
+    {"largest_magnitude", check_largest_magnitude},
     {NULL},
 };

@@ -118,7 +118,7 @@ SOUND = {
     ),
     "attention": (
         [(2, 4, 3, 5), (2, 2, 6, 5), (2, 2, 6, 7), (3, 6)],
-        {"alpha": 0.5, "causal": 1, "drop_nan": 1},
+        {"alpha": 0.5, "causal": 1, "diagonal": -1, "least_score": -1, "drop_nan": 1},
     ),
     "einsum": ([(2, 3, 3), (3, 2)], {"name": ["ijj,ji->j", "...j,jk", "a...,...a->..."]}),
 }

@@ -13,6 +13,15 @@ static frl_tensor *pick_mask(maker *m, const operand *queries, int64_t length)
     return add_input_or_constant(m, &mask);
 }
 
+static frl_tensor *pick_flags(maker *m, const operand *queries, int64_t length)
+{
+    if (!one_in(m, 3))
+        return NULL;
+    operand flags = {FRL_BOOL, 4, {queries->dims[0], queries->dims[1], queries->dims[2], length}};
+    narrow_for_broadcast(m, &flags);
+    return add_input_or_constant(m, &flags);
+}
+
 void make_attention(maker *m)
 {
     operand keys = {m->type, 4};
@@ -27,15 +36,29 @@ void make_attention(maker *m)
     operand values = keys;
     values.dims[3] = one_in(m, 2) ? pick_size(m, 33) : keys.dims[3];
 
-    frl_tensor *operands[4] = {add_input(m, &queries)};
-    operands[1] = add_input(m, &keys);
-    operands[2] = add_input(m, &values);
-    operands[3] = pick_mask(m, &queries, keys.dims[2]);
+    frl_tensor *operands[FRL_ATTENTION_LATER_REPLACES + 1] = {add_input(m, &queries)};
+    operands[FRL_ATTENTION_KEYS] = add_input(m, &keys);
+    operands[FRL_ATTENTION_VALUES] = add_input(m, &values);
+    operands[FRL_ATTENTION_MASK] = pick_mask(m, &queries, keys.dims[2]);
+    /* Half of the cases are of the layer's first version. */
+    const bool is_later_version = one_in(m, 2);
+    const bool is_causal = one_in(m, 2);
+    if (is_later_version)
+        operands[FRL_ATTENTION_REPLACES] = pick_flags(m, &queries, keys.dims[2]);
+    if (is_later_version && is_causal) {
+        operands[FRL_ATTENTION_LATER_MASK] = pick_mask(m, &queries, keys.dims[2]);
+        operands[FRL_ATTENTION_LATER_REPLACES] = pick_flags(m, &queries, keys.dims[2]);
+    }
     frl_layer *layer = frl_layer_begin(m->graph, FRL_OP_ATTENTION, COUNT_OF(operands), operands);
     if (!one_in(m, 4))
         frl_layer_set_float(layer, FRL_ATTR_ALPHA, 1 / sqrt((double)keys.dims[3]));
     /* With more queries than keys, the first of them then see nothing. */
-    pick_switch(m, layer, FRL_ATTR_CAUSAL);
+    if (is_causal)
+        frl_layer_set_int(layer, FRL_ATTR_CAUSAL, true);
+    if (is_later_version && is_causal)
+        frl_layer_set_int(layer, FRL_ATTR_DIAGONAL, pick(m, -3, 3));
+    if (is_later_version && one_in(m, 3))
+        frl_layer_set_float(layer, FRL_ATTR_LEAST_SCORE, -0.5);
     pick_switch(m, layer, FRL_ATTR_DROP_NAN);
     finish(m, layer);
 }

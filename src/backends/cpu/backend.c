@@ -205,7 +205,7 @@ extern const frl_backend frl_cpu_backend;
 const frl_backend frl_cpu_backend = {
     .size = sizeof(frl_backend),
     .abi_version = FRL_BACKEND_ABI,
-    .layer_version = 1,
+    .layer_version = 2,
     .name = "cpu",
     .alias = "CpuAcc",
     .description = "vector kernels on all cores",

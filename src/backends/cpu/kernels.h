@@ -317,11 +317,19 @@ enum {
     FRL_CPU_FEW_QUERIES = 2
 };
 
+/* One query's row of a mask. A list that `repeats` has one element for all the keys. */
+typedef struct frl_cpu_mask {
+    const float *values;     /* NULL for zeros */
+    const uint8_t *replaces; /* whether a value takes the score's place; NULL if all are added */
+    bool values_repeat, replaces_repeat;
+} frl_cpu_mask;
+
 typedef struct frl_cpu_query {
     const char *query;
-    const float *mask; /* for all the keys, or NULL */
+    frl_cpu_mask mask, later_mask;
     char *y;
-    size_t reach;         /* it sees no key from this one on */
+    size_t first_later;   /* the key at which the later mask takes over */
+    size_t reach;         /* keys from this one on have no weight, and their values are finite */
     float largest, total; /* of its scores and weights so far; the first starts as -FLT_MAX */
 } frl_cpu_query;
 
@@ -336,7 +344,7 @@ typedef struct frl_cpu_attending {
     size_t key_stride;
     const char *values; /* whole panels, with a line for each key */
     size_t value_stride, value_panel_stride;
-    float scale;
+    float scale, least_score;
     bool drops_nan;
     /* Both in whole tiles and panels: one tile by `count`, and all the queries by `width`. */
     float *scores, *sums;
@@ -463,6 +471,8 @@ typedef struct frl_cpu_kernels {
     /* Rows of floats to panels with a line for each of their columns. */
     void (*pack_keys)(const frl_cpu_rows *rows);
     void (*attend)(const frl_cpu_attending *job);
+    /* Of the floats in `a`. NaN if any is. */
+    float (*largest_magnitude)(const frl_cpu_rows *rows);
     /* The first two give the next hidden state, short of a projection. The last gives what the
      * candidate's weights multiply in FRL_CELL_GRU. */
     frl_cpu_cell_fn *step_cell_f32, *step_cell_q8, *reset_cell_f32;

@@ -275,7 +275,7 @@ extern const frl_backend frl_opencl_backend;
 const frl_backend frl_opencl_backend = {
     .size = sizeof(frl_backend),
     .abi_version = FRL_BACKEND_ABI,
-    .layer_version = 1,
+    .layer_version = 2,
     .name = "opencl",
     .alias = "GpuAcc",
     .description = "a GPU, or any other device with OpenCL 1.2",

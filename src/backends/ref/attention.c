@@ -4,7 +4,8 @@
 
 typedef struct attention {
     const frl_layer *layer;
-    frl_array queries, keys, values, mask;
+    frl_array queries, keys, values;
+    frl_array masks[2], replaces[2];  /* the second of each is for later keys */
     int64_t length;                   /* of the keys */
     frl_value *query, *row, *weights; /* `row` is one key's, or one value's */
     frl_value *sums;
@@ -22,18 +23,34 @@ size_t frl_ref_attention_scratch(const frl_layer *layer)
     return frl_scratch_for(FRL_MAX(widest, keys[2]), 4 * sizeof(frl_value));
 }
 
-static double mask_at(const attention *self, place at, int64_t key)
+/* Rounding is part of a mask's meaning: a low one swallows the score that it is added to. */
+static double rounded(const attention *self, double value)
 {
-    const frl_array *mask = &self->mask;
+    return frl_tensor_type(self->queries.tensor) == FRL_FLOAT64 ? value : (float)value;
+}
+
+static frl_value element_at(const frl_array *mask, place at, int64_t key)
+{
     const int64_t indices[] = {at.batch, at.head, at.position, key};
-    bool is_late = key - at.position > self->length - self->queries.dims[2];
-    double hiding = is_late && frl_layer_int(self->layer, FRL_ATTR_CAUSAL) ? -INFINITY : 0;
-    if (!mask->tensor)
-        return hiding;
     int64_t index = 0;
     for (int axis = 0; axis < mask->rank; axis++)
         index = index * mask->dims[axis] + indices[4 - mask->rank + axis] % mask->dims[axis];
-    return frl_array_get(mask, index).real + hiding;
+    return frl_array_get(mask, index);
+}
+
+static double masked(const attention *self, place at, int64_t key, double score)
+{
+    const int64_t lead =
+        self->length - self->queries.dims[2] + frl_layer_int(self->layer, FRL_ATTR_DIAGONAL);
+    const bool is_later = frl_layer_int(self->layer, FRL_ATTR_CAUSAL) && key > at.position + lead;
+    const frl_array *replaces = &self->replaces[is_later];
+    double mask = is_later ? -INFINITY : 0;
+    if (self->masks[is_later].tensor)
+        mask = element_at(&self->masks[is_later], at, key).real;
+    if (replaces->tensor && element_at(replaces, at, key).whole)
+        score = 0;
+    const double least = frl_layer_float(self->layer, FRL_ATTR_LEAST_SCORE);
+    return rounded(self, score + mask < least ? least : score + mask);
 }
 
 /* Loads one position of the head of the keys, or of the values, that the query's head shares. */
@@ -54,7 +71,7 @@ static void weigh_keys(const attention *self, place at)
         double score = 0;
         for (int64_t i = 0; i < self->keys.dims[3]; i++)
             score += self->query[i].real * self->row[i].real;
-        weights[key].real = scale * score + mask_at(self, at, key);
+        weights[key].real = masked(self, at, key, rounded(self, scale * score));
         largest = fmax(largest, weights[key].real);
     }
     double sum = 0;
@@ -64,7 +81,7 @@ static void weigh_keys(const attention *self, place at)
     }
     bool is_dropped = isnan(sum) && frl_layer_int(self->layer, FRL_ATTR_DROP_NAN);
     for (int64_t key = 0; key < self->length; key++)
-        weights[key].real = is_dropped ? 0 : weights[key].real / sum;
+        weights[key].real = is_dropped ? 0 : rounded(self, weights[key].real / sum);
 }
 
 static void sum_values(const attention *self, place at)
@@ -80,8 +97,16 @@ static void sum_values(const attention *self, place at)
 
 frl_error *frl_ref_attention(const frl_call *call)
 {
-    attention self = {call->layer, frl_call_input(call, 0), frl_call_input(call, 1),
-                      frl_call_input(call, 2), frl_call_input(call, 3)};
+    attention self = {
+        .layer = call->layer,
+        .queries = frl_call_input(call, FRL_ATTENTION_QUERIES),
+        .keys = frl_call_input(call, FRL_ATTENTION_KEYS),
+        .values = frl_call_input(call, FRL_ATTENTION_VALUES),
+        .masks = {frl_call_input(call, FRL_ATTENTION_MASK),
+                  frl_call_input(call, FRL_ATTENTION_LATER_MASK)},
+        .replaces = {frl_call_input(call, FRL_ATTENTION_REPLACES),
+                     frl_call_input(call, FRL_ATTENTION_LATER_REPLACES)},
+    };
     size_t quarter = frl_ref_attention_scratch(call->layer) / (4 * sizeof(frl_value));
     self.length = self.keys.dims[2];
     self.query = call->scratch;

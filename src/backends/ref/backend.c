@@ -93,7 +93,7 @@ static frl_error *create(void *state, const frl_layer *layer, frl_workload *work
 const frl_backend frl_ref_backend = {
     .size = sizeof(frl_backend),
     .abi_version = FRL_BACKEND_ABI,
-    .layer_version = 1,
+    .layer_version = 2,
     .name = "ref",
     .alias = "CpuRef",
     .description = "every layer and type in plain C",

@@ -281,7 +281,7 @@ static frl_error *create(void *opened, const frl_layer *layer, frl_workload *wor
 const frl_backend frl_tosa_backend = {
     .size = sizeof(frl_backend),
     .abi_version = FRL_BACKEND_ABI,
-    .layer_version = 1,
+    .layer_version = 2,
     .name = "tosa",
     .alias = "TosaRef",
     .description = "lowers each part to one TOSA 1.0 graph, and runs that",

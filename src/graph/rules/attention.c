@@ -10,7 +10,42 @@ enum {
     RANK
 };
 
-static const char *const roles[] = {"the queries", "the keys", "the values"};
+static const char *const roles[] = {
+    "the queries",
+    "the keys",
+    "the values",
+    "the mask",
+    "the mask's flags",
+    "the later mask",
+    "the later mask's flags",
+};
+
+uint32_t frl_attention_inputs_since(const frl_layer *layer)
+{
+    return layer->input_count > FRL_ATTENTION_REPLACES ? 2 : 1;
+}
+
+static bool check_input_type(const frl_layer *layer, size_t index)
+{
+    const frl_tensor *x = frl_input(layer, index);
+    if (!x)
+        return true;
+    if (index == FRL_ATTENTION_REPLACES || index == FRL_ATTENTION_LATER_REPLACES)
+        return x->type == FRL_BOOL || frl_layer_fail(layer, "%s are %s but must be bool",
+                                                     roles[index], frl_type_name(x->type));
+    return frl_check_pair_alike(layer, FRL_ATTENTION_QUERIES, index);
+}
+
+bool frl_attention_types(frl_layer *layer)
+{
+    const frl_tensor *queries = frl_input(layer, FRL_ATTENTION_QUERIES);
+    if (!frl_check_domain(layer, queries, "the input", FRL_ON_FLOATS))
+        return false;
+    for (size_t i = FRL_ATTENTION_KEYS; i < layer->input_count; i++)
+        if (!check_input_type(layer, i))
+            return false;
+    return frl_give_type_of(layer, queries);
+}
 
 static bool check_agree(const frl_layer *layer, size_t first, size_t second, int axis)
 {
@@ -21,9 +56,22 @@ static bool check_agree(const frl_layer *layer, size_t first, size_t second, int
                                     roles[first], a, sizes[axis], roles[second], b);
 }
 
+static bool check_masks(const frl_layer *layer, const frl_dims *scores)
+{
+    for (size_t i = FRL_ATTENTION_MASK; i < layer->input_count; i++)
+        if (!frl_check_broadcasts(layer, frl_input(layer, i), roles[i], "the scores'", scores))
+            return false;
+    if (!frl_layer_int(layer, FRL_ATTR_CAUSAL) &&
+        (layer->input_count > FRL_ATTENTION_LATER_MASK || frl_layer_int(layer, FRL_ATTR_DIAGONAL)))
+        return frl_layer_fail(layer, "it has a later mask or a diagonal but is not causal");
+    if (isnan(frl_layer_float(layer, FRL_ATTR_LEAST_SCORE)))
+        return frl_layer_fail(layer, "least_score is NaN");
+    return frl_check_range(layer, FRL_ATTR_DIAGONAL, -INT32_MAX, INT32_MAX);
+}
+
 bool frl_attention_resolve(frl_layer *layer)
 {
-    for (size_t i = 0; i < FRL_COUNT_OF(roles); i++)
+    for (size_t i = 0; i <= FRL_ATTENTION_VALUES; i++)
         if (!frl_check_rank(layer, frl_input(layer, i), roles[i], RANK, RANK))
             return false;
     if (!check_agree(layer, 0, 1, BATCH) || !check_agree(layer, 0, 1, DEPTH) ||
@@ -39,8 +87,10 @@ bool frl_attention_resolve(frl_layer *layer)
     frl_dims scores = shape;
     scores.dims[DEPTH] = frl_input(layer, 1)->dims[POSITIONS];
     shape.dims[DEPTH] = frl_input(layer, 2)->dims[DEPTH];
-    return frl_check_broadcasts(layer, frl_input(layer, 3), "the mask", "the scores'", &scores) &&
-           frl_give_shape(layer, 0, &shape);
+    /* Without it the layer is of version 1. */
+    if (!frl_layer_int(layer, FRL_ATTR_DIAGONAL))
+        frl_layer_unset(layer, FRL_ATTR_DIAGONAL);
+    return check_masks(layer, &scores) && frl_give_shape(layer, 0, &shape);
 }
 
 /* Multiplies each head of `a` by the head of `b` that its group shares. */
@@ -65,14 +115,41 @@ static frl_tensor *count_up(frl_graph *graph, int64_t count)
     return frl_layer_end(iota);
 }
 
-static frl_tensor *causal_mask(frl_graph *graph, frl_type type, int64_t queries, int64_t keys)
+/* [S, T]: whether the key is later than the query. */
+static frl_tensor *later_keys(const frl_layer *layer)
 {
+    const int64_t queries = frl_input(layer, FRL_ATTENTION_QUERIES)->dims[POSITIONS];
+    const int64_t keys = frl_input(layer, FRL_ATTENTION_KEYS)->dims[POSITIONS];
+    const int64_t lead = keys - queries + frl_layer_int(layer, FRL_ATTR_DIAGONAL);
     frl_tensor *latest =
-        frl_make_binary_by(FRL_FN_ADD, count_up(graph, queries), (double)(keys - queries));
-    frl_tensor *hidden = frl_make_binary(FRL_FN_GREATER, count_up(graph, keys),
-                                         frl_make_reshape(latest, FRL_INTS(queries, 1)));
-    return frl_make_select(hidden, frl_make_scalar(graph, type, -INFINITY),
-                           frl_make_scalar(graph, type, 0));
+        frl_make_binary_by(FRL_FN_ADD, count_up(layer->graph, queries), (double)lead);
+    return frl_make_binary(FRL_FN_GREATER, count_up(layer->graph, keys),
+                           frl_make_reshape(latest, FRL_INTS(queries, 1)));
+}
+
+/* `index` is that of either mask, whose flags follow it. */
+static frl_tensor *apply_mask(const frl_layer *layer, size_t index, frl_tensor *scores)
+{
+    frl_tensor *mask = frl_input(layer, index);
+    frl_tensor *replaces = frl_input(layer, index + 1);
+    if (!mask && !replaces && index == FRL_ATTENTION_MASK)
+        return scores;
+    if (!mask)
+        mask = frl_make_scalar(layer->graph, frl_input(layer, FRL_ATTENTION_QUERIES)->type,
+                               index == FRL_ATTENTION_MASK ? 0 : -INFINITY);
+    frl_tensor *sum = frl_make_binary(FRL_FN_ADD, scores, mask);
+    return replaces ? frl_make_select(replaces, mask, sum) : sum;
+}
+
+static frl_tensor *mask_scores(const frl_layer *layer, frl_tensor *scores)
+{
+    const double least = frl_layer_float(layer, FRL_ATTR_LEAST_SCORE);
+    frl_tensor *masked = apply_mask(layer, FRL_ATTENTION_MASK, scores);
+    if (frl_layer_int(layer, FRL_ATTR_CAUSAL)) {
+        frl_tensor *later = apply_mask(layer, FRL_ATTENTION_LATER_MASK, scores);
+        masked = frl_make_select(later_keys(layer), later, masked);
+    }
+    return least > -INFINITY ? frl_make_clamp(masked, least, INFINITY) : masked;
 }
 
 bool frl_attention_decompose(frl_layer *layer, frl_tensor **results)
@@ -83,13 +160,7 @@ bool frl_attention_decompose(frl_layer *layer, frl_tensor **results)
     double scale = frl_layer_float(layer, FRL_ATTR_ALPHA);
     /* Scaling first keeps the products within the range of half precision. */
     frl_tensor *scaled = scale == 1 ? queries : frl_make_binary_by(FRL_FN_MUL, queries, scale);
-    frl_tensor *scores = grouped_product(scaled, queries, keys, true);
-    if (frl_input(layer, 3))
-        scores = frl_make_binary(FRL_FN_ADD, scores, frl_input(layer, 3));
-    if (frl_layer_int(layer, FRL_ATTR_CAUSAL))
-        scores = frl_make_binary(
-            FRL_FN_ADD, scores,
-            causal_mask(graph, queries->type, queries->dims[POSITIONS], keys->dims[POSITIONS]));
+    frl_tensor *scores = mask_scores(layer, grouped_product(scaled, queries, keys, true));
     frl_tensor *weights = frl_layer_end(frl_begin_on(FRL_OP_SOFTMAX, scores));
     if (frl_layer_int(layer, FRL_ATTR_DROP_NAN))
         weights = frl_make_select(frl_make_unary(FRL_FN_IS_NAN, weights),

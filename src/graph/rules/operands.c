@@ -60,18 +60,22 @@ bool frl_check_none_omitted(const frl_layer *layer)
     return true;
 }
 
-bool frl_check_alike(const frl_layer *layer, size_t first)
+bool frl_check_pair_alike(const frl_layer *layer, size_t first, size_t second)
 {
     const frl_tensor *a = frl_input(layer, first);
+    const frl_tensor *b = frl_input(layer, second);
+    bool quantised = frl_is_quantised(a) || frl_is_quantised(b);
+    return (quantised ? domain_of(a) == domain_of(b) : a->type == b->type) ||
+           frl_layer_fail(layer, "input %zu is %s%s but input %zu is %s%s", first,
+                          quantised_word(a), frl_type_name(a->type), second, quantised_word(b),
+                          frl_type_name(b->type));
+}
+
+bool frl_check_alike(const frl_layer *layer, size_t first)
+{
     for (size_t i = first + 1; i < layer->input_count; i++) {
-        const frl_tensor *b = frl_input(layer, i);
-        if (!b)
-            continue;
-        bool quantised = frl_is_quantised(a) || frl_is_quantised(b);
-        if (quantised ? domain_of(a) != domain_of(b) : a->type != b->type)
-            return frl_layer_fail(layer, "input %zu is %s%s but input %zu is %s%s", first,
-                                  quantised_word(a), frl_type_name(a->type), i, quantised_word(b),
-                                  frl_type_name(b->type));
+        if (frl_input(layer, i) && !frl_check_pair_alike(layer, first, i))
+            return false;
     }
     return true;
 }

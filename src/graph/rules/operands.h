@@ -25,6 +25,7 @@ bool frl_check_domain(const frl_layer *layer, const frl_tensor *tensor, const ch
 bool frl_check_none_omitted(const frl_layer *layer);
 /* The inputs from `first` on have one type, or are all quantised or floats with some quantised. */
 bool frl_check_alike(const frl_layer *layer, size_t first);
+bool frl_check_pair_alike(const frl_layer *layer, size_t first, size_t second);
 /* The output is of that type, and is not quantised. */
 bool frl_give_type(frl_layer *layer, size_t output, frl_type type);
 /* The first output is computed from `x`. It is encoded as `x` is, unless the builder chose another

@@ -66,8 +66,9 @@ frl_rule frl_normalise_types, frl_normalise_resolve, frl_batch_norm_types;
 frl_expansion frl_batch_norm_expand, frl_local_norm_expand;
 
 /* attention.c */
-frl_rule frl_attention_resolve;
+frl_rule frl_attention_types, frl_attention_resolve;
 frl_expansion frl_attention_decompose;
+uint32_t frl_attention_inputs_since(const frl_layer *layer);
 
 /* reshape.c */
 frl_rule frl_reshape_resolve, frl_transpose_resolve, frl_broadcast_resolve;

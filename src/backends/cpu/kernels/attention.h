@@ -186,6 +186,31 @@ INLINE vf32 weight_of(vf32 x)
            (vf32)((vu32)biased << 23);
 }
 
+INLINE void mask_vector(const frl_cpu_attending *job, const frl_cpu_mask *mask, float *scores,
+                        size_t key, size_t count)
+{
+    vf32 values = splat_f32(0);
+    if (mask->values)
+        values =
+            mask->values_repeat ? splat_f32(*mask->values) : load_f32(mask->values + key, count);
+    vf32 logits = multiply_add(load_f32(scores, count), splat_f32(job->scale), values);
+    if (mask->replaces) {
+        const vi32 flags = mask->replaces_repeat ? splat_i32(*mask->replaces)
+                                                 : load_u8(mask->replaces + key, count);
+        logits = select_f32(flags == 0, logits, values);
+    }
+    store_f32(scores, at_least(logits, splat_f32(job->least_score)), count);
+}
+
+/* Scales and masks the scores from `first` up to `end` in place, for any form of mask. */
+static void mask_scores(const frl_cpu_attending *attending, frl_cpu_mask mask, float *scores,
+                        size_t first, size_t end)
+{
+    const frl_cpu_attending job = *attending;
+    EACH_VECTOR(end - first, at, count,
+                mask_vector(&job, &mask, scores + first + at, job.first + first + at, count));
+}
+
 INLINE vf32 finish_scores(float *scores, const float *mask, size_t at, size_t count, float scale)
 {
     vf32 logits = multiply_add(load_f32(scores + at, LANES), splat_f32(scale),
@@ -196,18 +221,42 @@ INLINE vf32 finish_scores(float *scores, const float *mask, size_t at, size_t co
     return logits;
 }
 
-/* Turns a query's scores into weights, of which there are `end` in its tile, and scales its sums
- * to the largest score so far. A NaN need not be the largest: it gets into the total. */
-static void weigh_scores(const frl_cpu_attending *job, frl_cpu_query *query, float *scores,
-                         float *sums, size_t end)
+/* How many of the block's first `end` keys come before `key`. */
+INLINE size_t keys_before(const frl_cpu_attending *job, size_t key, size_t end)
 {
-    const size_t seen = FRL_MIN(FRL_MAX(query->reach, job->first) - job->first, end);
-    const float *mask = query->mask ? query->mask + job->first : NULL;
-    const float scale = job->scale;
+    return FRL_MIN(FRL_MAX(key, job->first) - job->first, end);
+}
+
+/* Scales and masks `seen` scores, and gives the query's largest so far. That need not be a NaN
+ * among them, which gets into the total. A mask that is only added takes no pass of its own. */
+INLINE vf32 make_logits(const frl_cpu_attending *job, const frl_cpu_query *query, float *scores,
+                        size_t seen)
+{
+    const size_t earlier = keys_before(job, query->first_later, seen);
+    const float *mask = NULL;
+    float scale = job->scale;
+    if (earlier < seen || query->mask.replaces || query->mask.values_repeat ||
+        job->least_score > -INFINITY) {
+        mask_scores(job, query->mask, scores, 0, earlier);
+        mask_scores(job, query->later_mask, scores, earlier, seen);
+        scale = 1;
+    } else if (query->mask.values) {
+        mask = query->mask.values + job->first;
+    }
     vf32 most = splat_f32(query->largest);
     EACH_VECTOR(seen, at, count,
                 most = at_least(finish_scores(scores, mask, at, count, scale), most));
     ACROSS_LANES(most, at_least);
+    return most;
+}
+
+/* Turns a query's scores into weights, of which there are `end` in its tile, and scales its sums
+ * to the largest score so far. */
+static void weigh_scores(const frl_cpu_attending *job, frl_cpu_query *query, float *scores,
+                         float *sums, size_t end)
+{
+    const size_t seen = keys_before(job, query->reach, end);
+    const vf32 most = make_logits(job, query, scores, seen);
     vf32 total = splat_f32(0);
     size_t at = 0;
     for (; at < seen; at += LANES) {
@@ -215,15 +264,21 @@ static void weigh_scores(const frl_cpu_attending *job, frl_cpu_query *query, flo
         store_f32(scores + at, weights, LANES);
         total += weights;
     }
+    ACROSS_LANES(total, add_f32);
+    vf32 fade = splat_f32(0);
+    if (job->first) {
+        fade = weight_of(query->largest - most);
+        total += query->total * fade;
+    }
+    /* One NaN makes all of a query's weights NaN, those of earlier blocks too. */
+    if (job->drops_nan && isnan(total[0])) {
+        fade = splat_f32(0);
+        at = 0;
+    }
     for (; at < end; at += LANES)
         store_f32(scores + at, splat_f32(0), LANES);
-    ACROSS_LANES(total, add_f32);
-    if (job->first) {
-        const vf32 fade = weight_of(query->largest - most);
-        total += query->total * fade;
-        for (size_t i = 0; i < job->width; i += LANES)
-            store_f32(sums + i, load_f32(sums + i, LANES) * fade, LANES);
-    }
+    for (size_t i = 0; job->first && i < job->width; i += LANES)
+        store_f32(sums + i, load_f32(sums + i, LANES) * fade, LANES);
     query->largest = most[0];
     query->total = total[0];
 }
@@ -231,16 +286,14 @@ static void weigh_scores(const frl_cpu_attending *job, frl_cpu_query *query, flo
 static void store_result(const frl_cpu_attending *job, const frl_cpu_query *query,
                          const float *sums)
 {
-    const vi32 kept = splat_i32(job->drops_nan && !(query->total > 0) ? 0 : -1);
-    const float share = 1 / query->total;
+    const float share = job->drops_nan && !(query->total > 0) ? 0 : 1 / query->total;
     if (job->y_step == sizeof(float)) {
-        EACH_VECTOR(
-            job->width, at, count,
-            store_i32(query->y + at * 4, (vi32)(load_f32(sums + at, LANES) * share) & kept, count));
+        EACH_VECTOR(job->width, at, count,
+                    store_f32(query->y + at * 4, load_f32(sums + at, LANES) * share, count));
         return;
     }
     for (size_t i = 0; i < job->width; i++)
-        *(float *)(query->y + i * job->y_step) = kept[0] ? sums[i] * share : 0;
+        *(float *)(query->y + i * job->y_step) = sums[i] * share;
 }
 
 /* A tile of `rows`, of which `count` are there. The others repeat the last, and are not stored. */
@@ -293,12 +346,28 @@ static void attend(const frl_cpu_attending *attending)
         attend_tile(&job, first, 1, 1);
 }
 
+/* As integers, magnitudes keep their order, and a NaN is above infinity. */
+static float largest_magnitude(const frl_cpu_rows *rows)
+{
+    const frl_cpu_rows job = *rows;
+    vi32 most = splat_i32(0);
+    for (size_t row = 0; row < job.rows; row++) {
+        const char *x = (const char *)job.a + row * job.a_stride;
+        EACH_VECTOR(job.columns, at, count,
+                    most = max_i32(most, load_i32(x + at * 4, count) & INT32_MAX));
+    }
+    vf32 largest = (vf32)most;
+    ACROSS_LANES(largest, max_f32);
+    return largest[0];
+}
+
 static void fill_attention(frl_cpu_kernels *kernels)
 {
     kernels->head_panel = HEAD_PANEL;
     kernels->query_tile = QUERY_TILE;
     kernels->pack_keys = pack_keys;
     kernels->attend = attend;
+    kernels->largest_magnitude = largest_magnitude;
 }
 
 #endif

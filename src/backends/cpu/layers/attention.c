@@ -1,6 +1,7 @@
 /* Attention, on operands of any strides. The queries of all the heads that share their keys are the
  * rows of one problem. A task takes some of those rows through the keys, a block at a time. */
 #include <float.h>
+#include <math.h>
 
 #include "backends/cpu/cpu.h"
 
@@ -9,6 +10,9 @@ enum {
     KEYS,
     VALUES,
     MASK,
+    REPLACES,
+    LATER_MASK,
+    LATER_REPLACES,
     RESULT,
     OPERANDS,
 };
@@ -20,9 +24,10 @@ enum {
     MOST_TASK_ROWS = 256,
 };
 
-/* Beside a mask above the second of these, one below the first leaves its key no weight. */
-#define HIDING_MASK (-1e30F)
-#define SHOWING_MASK (-1e20F)
+/* A mask below this is probably meant to hide its key. It decides only whether to try skipping. */
+#define LOW_MASK (-1000.0F)
+/* A score that is this far below another has a weight of exactly 0 in float32. */
+#define VANISHING_GAP 128.0F
 
 /* In bytes. */
 typedef struct head_strides {
@@ -34,12 +39,15 @@ typedef struct attention_step {
     head_strides strides[OPERANDS];
     size_t groups, group_heads, positions;
     frl_cpu_split rows, keys;
-    bool has_mask, is_causal, packs_keys, packs_values;
+    bool has[OPERANDS];
+    int64_t first_later; /* of the keys, for the first query */
+    bool packs_keys, packs_values;
     frl_cpu_attending job;
     size_t queries, packed_keys, packed_values, scores, sums; /* in scratch */
 } attention_step;
 
-/* ---- Running --------------------------------------------------------------------------------- */
+/* ---- Finding a task's operands ----------------------------------------------------------------
+ */
 
 static const char *head_of(const attention_step *self, const frl_cpu_task *task, size_t operand,
                            size_t head)
@@ -49,53 +57,205 @@ static const char *head_of(const attention_step *self, const frl_cpu_task *task,
     return base + batch * self->strides[operand].batch + head * self->strides[operand].head;
 }
 
-/* How many of the first `reach` keys are left without the last ones that the mask hides. */
-static size_t narrow_reach(const float *mask, size_t reach)
+/* The head's first query. Its pointers are NULL for inputs that the layer lacks. */
+static frl_cpu_query first_query(const attention_step *self, const frl_cpu_task *task, size_t head)
 {
-    size_t shown = reach;
-    while (shown && mask[shown - 1] < HIDING_MASK)
-        shown--;
-    return shown && mask[shown - 1] > SHOWING_MASK ? shown : reach;
+    static const float hiding = -INFINITY;
+    const void *at[OPERANDS] = {[LATER_MASK] = &hiding};
+    for (size_t i = MASK; i <= LATER_REPLACES; i++)
+        if (self->has[i])
+            at[i] = head_of(self, task, i, head);
+    const head_strides *strides = self->strides;
+    return (frl_cpu_query){
+        .query = head_of(self, task, QUERIES, head),
+        .mask = {at[MASK], at[REPLACES], at[MASK] && !strides[MASK].step, !strides[REPLACES].step},
+        .later_mask = {at[LATER_MASK], at[LATER_REPLACES], !strides[LATER_MASK].step,
+                       !strides[LATER_REPLACES].step},
+        .y = (char *)head_of(self, task, RESULT, head),
+        .reach = self->keys.units,
+        .largest = -FLT_MAX,
+    };
 }
 
-/* Returns how many keys any of them sees. */
-static size_t find_queries(const attention_step *self, const frl_cpu_task *task, size_t group,
-                           frl_cpu_query *queries)
+/* `strides` are those of its values, and then of its flags. */
+static void move_mask(frl_cpu_mask *mask, const head_strides *strides, size_t position)
+{
+    if (mask->values)
+        mask->values += position * strides[0].position / sizeof(float);
+    if (mask->replaces)
+        mask->replaces += position * strides[1].position;
+}
+
+static void find_queries(const attention_step *self, const frl_cpu_task *task, size_t group,
+                         frl_cpu_query *queries)
 {
     const frl_cpu_span rows =
         frl_cpu_span_of(self->rows, task->index % frl_cpu_span_count(self->rows));
-    size_t furthest = 0;
     for (size_t done = 0; done < rows.count;) {
         const size_t head = group * self->group_heads + (rows.first + done) / self->positions;
-        const char *query = head_of(self, task, QUERIES, head);
-        const char *mask = self->has_mask ? head_of(self, task, MASK, head) : NULL;
-        char *y = (char *)head_of(self, task, RESULT, head);
+        const frl_cpu_query first = first_query(self, task, head);
         for (size_t at = (rows.first + done) % self->positions;
              at < self->positions && done < rows.count; at++, done++) {
-            const size_t later = self->is_causal ? self->positions - 1 - at : 0;
             frl_cpu_query *next = &queries[done];
-            *next = (frl_cpu_query){
-                .query = query + at * self->strides[QUERIES].position,
-                .mask = mask ? (const float *)(mask + at * self->strides[MASK].position) : NULL,
-                .y = y + at * self->strides[RESULT].position,
-                .reach = self->keys.units - FRL_MIN(later, self->keys.units),
-                .largest = -FLT_MAX,
-            };
-            if (done && !self->is_causal && next->mask == next[-1].mask)
-                next->reach = next[-1].reach;
-            else if (mask)
-                next->reach = narrow_reach(next->mask, next->reach);
-            furthest = FRL_MAX(furthest, next->reach);
+            *next = first;
+            next->query += at * self->strides[QUERIES].position;
+            next->y += at * self->strides[RESULT].position;
+            move_mask(&next->mask, &self->strides[MASK], at);
+            move_mask(&next->later_mask, &self->strides[LATER_MASK], at);
+            const int64_t first_later = FRL_MAX(self->first_later + (int64_t)at, 0);
+            next->first_later = (size_t)FRL_MIN(first_later, (int64_t)self->keys.units);
         }
     }
-    return furthest;
 }
 
-/* A matrix, to be laid out in panels of its columns. */
 typedef struct strided_matrix {
     const char *data;
     size_t lines, columns, line_stride, column_stride;
 } strided_matrix;
+
+/* ---- Skipping hidden keys -----------------------------------------------------------------------
+ *
+ * A mask alone does not prove that a key has no say: its score may be NaN, or large enough to
+ * outweigh the mask, and a value that is not finite gives NaN even with a weight of 0. So the masks
+ * propose which keys to skip, and one quick pass over the operands confirms it. */
+
+typedef struct skipping {
+    float highest_hidden;     /* of the masks of the keys to be skipped */
+    float lowest_shown;       /* of the masks of each query's last key that is not */
+    size_t pairs;             /* of a query and a key that it skips */
+    size_t nearest, furthest; /* of the queries' reaches */
+} skipping;
+
+static bool hides(skipping *skip, float mask)
+{
+    if (mask <= skip->highest_hidden)
+        return true;
+    if (mask < LOW_MASK)
+        skip->highest_hidden = mask;
+    return mask < LOW_MASK;
+}
+
+/* Where the keys from `first` up to `end` end, without the last ones that the mask hides. */
+static size_t shown_end(skipping *skip, const frl_cpu_mask *mask, size_t first, size_t end)
+{
+    if (!mask->values)
+        return end;
+    if (mask->values_repeat)
+        return hides(skip, *mask->values) ? first : end;
+    while (end > first && hides(skip, mask->values[end - 1]))
+        end--;
+    return end;
+}
+
+static void set_reach(skipping *skip, frl_cpu_query *query, size_t reach)
+{
+    const frl_cpu_mask *mask = &query->mask;
+    const float shown = mask->values ? mask->values[mask->values_repeat ? 0 : reach - 1] : 0;
+    skip->lowest_shown = shown < skip->lowest_shown ? shown : skip->lowest_shown;
+    skip->pairs += query->reach - reach;
+    query->reach = reach;
+}
+
+/* Shortens the queries' reaches. What is found in a row of a mask serves all that share it. */
+static skipping propose_skipping(const frl_cpu_attending *job, size_t length)
+{
+    skipping skip = {job->least_score, INFINITY, .nearest = length};
+    size_t shown = 0;
+    size_t later_shown = 0;
+    for (size_t row = 0; row < job->rows; row++) {
+        frl_cpu_query *query = &job->queries[row];
+        if (!row || query->later_mask.values != query[-1].later_mask.values)
+            later_shown = shown_end(&skip, &query->later_mask, 0, length);
+        const bool goes_on = row && query->mask.values == query[-1].mask.values &&
+                             query->first_later >= query[-1].first_later;
+        const size_t first = goes_on ? query[-1].first_later : 0;
+        const size_t end = shown_end(&skip, &query->mask, first, query->first_later);
+        shown = goes_on && end == first ? shown : end;
+        if (shown && later_shown <= query->first_later)
+            set_reach(&skip, query, shown);
+        skip.nearest = FRL_MIN(skip.nearest, query->reach);
+        skip.furthest = FRL_MAX(skip.furthest, query->reach);
+    }
+    return skip;
+}
+
+/* NaN, once it is `most`, stays so. */
+static float larger(float most, float value)
+{
+    return value > most || isnan(value) ? value : most;
+}
+
+static float largest_in(const frl_cpu_kernels *kernels, strided_matrix x)
+{
+    if (x.line_stride == sizeof(float) && x.column_stride != sizeof(float))
+        x = (strided_matrix){x.data, x.columns, x.lines, x.column_stride, x.line_stride};
+    if (x.column_stride == sizeof(float))
+        return kernels->largest_magnitude(
+            &(frl_cpu_rows){x.lines, x.columns, .a = x.data, .a_stride = x.line_stride});
+    float most = 0;
+    for (size_t line = 0; line < x.lines; line++) {
+        const frl_cpu_rows rows = {x.columns, 1, .a = x.data + line * x.line_stride,
+                                   .a_stride = x.column_stride};
+        most = larger(most, kernels->largest_magnitude(&rows));
+    }
+    return most;
+}
+
+/* Of the keys or the values, from position `first` on. */
+static float largest_from(const attention_step *self, const frl_cpu_task *task, size_t operand,
+                          size_t group, size_t first)
+{
+    const head_strides strides = self->strides[operand];
+    return largest_in(
+        task->kernels,
+        (strided_matrix){head_of(self, task, operand, group) + first * strides.position,
+                         self->keys.units - first,
+                         operand == KEYS ? self->job.depth : self->job.width, strides.position,
+                         strides.step});
+}
+
+static float largest_query(const attention_step *self, const frl_cpu_task *task,
+                           const frl_cpu_attending *job)
+{
+    const size_t first =
+        frl_cpu_span_of(self->rows, task->index % frl_cpu_span_count(self->rows)).first;
+    const head_strides strides = self->strides[QUERIES];
+    float most = 0;
+    for (size_t row = 0, count = 0; row < job->rows; row += count) {
+        count = FRL_MIN(job->rows - row, self->positions - (first + row) % self->positions);
+        const strided_matrix head = {job->queries[row].query, count, job->depth, strides.position,
+                                     strides.step};
+        most = larger(most, largest_in(task->kernels, head));
+    }
+    return most;
+}
+
+static bool confirm_skipping(const attention_step *self, const frl_cpu_task *task, size_t group,
+                             const frl_cpu_attending *job, const skipping *skip)
+{
+    /* No score is larger. The 2 leaves room for rounding. */
+    const float bound = largest_query(self, task, job) * largest_from(self, task, KEYS, group, 0) *
+                        (2 * (float)job->depth) * fabsf(job->scale);
+    return (skip->lowest_shown - bound) - (skip->highest_hidden + bound) > VANISHING_GAP &&
+           isfinite(largest_from(self, task, VALUES, group, skip->nearest));
+}
+
+/* Returns how many keys any query needs. Confirming costs about as much as one query does. */
+static size_t skip_hidden_keys(const attention_step *self, const frl_cpu_task *task, size_t group,
+                               const frl_cpu_attending *job)
+{
+    const size_t length = self->keys.units;
+    if (!self->has[MASK] && self->first_later >= (int64_t)length)
+        return length;
+    const skipping skip = propose_skipping(job, length);
+    if (skip.pairs >= length && confirm_skipping(self, task, group, job, &skip))
+        return skip.furthest;
+    for (size_t row = 0; row < job->rows; row++)
+        job->queries[row].reach = length;
+    return length;
+}
+
+/* ---- Running --------------------------------------------------------------------------------- */
 
 static void pack_panels(const frl_cpu_kernels *kernels, strided_matrix from, float *to)
 {
@@ -162,7 +322,8 @@ static void run(const void *step, const frl_cpu_task *task)
     job.queries = (frl_cpu_query *)(task->scratch + self->queries);
     job.scores = (float *)(task->scratch + self->scores);
     job.sums = (float *)(task->scratch + self->sums);
-    const size_t reach = FRL_MAX(find_queries(self, task, group, job.queries), 1);
+    find_queries(self, task, group, job.queries);
+    const size_t reach = skip_hidden_keys(self, task, group, &job);
     for (; job.first < reach; job.first += job.count) {
         job.count = FRL_MIN(reach - job.first, self->keys.size);
         find_keys(self, task, head_of(self, task, KEYS, group), &job);
@@ -177,15 +338,16 @@ static size_t stride_along(const frl_tensor *tensor, int axis, size_t if_single)
 {
     if (frl_cpu_dim(tensor, axis) == 1)
         return if_single;
-    return (size_t)frl_tensor_strides(tensor)[frl_tensor_rank(tensor) + axis] * sizeof(float);
+    return (size_t)frl_tensor_strides(tensor)[frl_tensor_rank(tensor) + axis] *
+           frl_type_size(frl_tensor_type(tensor));
 }
 
 /* Only a mask broadcasts. */
 static head_strides strides_of(const frl_tensor *tensor, bool is_mask)
 {
+    const size_t if_single = is_mask ? 0 : sizeof(float);
     return (head_strides){stride_along(tensor, -4, 0), stride_along(tensor, -3, 0),
-                          stride_along(tensor, -2, is_mask ? 0 : sizeof(float)),
-                          stride_along(tensor, -1, sizeof(float))};
+                          stride_along(tensor, -2, if_single), stride_along(tensor, -1, if_single)};
 }
 
 static void plan_tasks(frl_cpu_build *build, attention_step *self, size_t problems)
@@ -232,20 +394,25 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     const frl_layer *layer = build->layer;
     const frl_tensor *queries = frl_layer_input(layer, QUERIES);
     const frl_tensor *y = frl_layer_output(layer, 0);
-    for (size_t i = 0; i < frl_layer_input_count(layer); i++)
-        self->strides[i] = strides_of(frl_layer_input(layer, i), i == MASK);
+    for (size_t i = QUERIES; i <= LATER_REPLACES; i++) {
+        self->has[i] = frl_layer_input(layer, i) != NULL;
+        if (self->has[i])
+            self->strides[i] = strides_of(frl_layer_input(layer, i), i >= MASK);
+    }
     self->strides[RESULT] = strides_of(y, false);
     self->groups = frl_cpu_dim(frl_layer_input(layer, KEYS), 1);
     self->group_heads = frl_cpu_dim(queries, 1) / self->groups;
     self->positions = frl_cpu_dim(queries, 2);
-    self->has_mask = frl_layer_input(layer, MASK) != NULL;
-    self->is_causal = frl_layer_int(layer, FRL_ATTR_CAUSAL);
+    self->first_later = (int64_t)frl_cpu_dim(frl_layer_input(layer, KEYS), 2);
+    if (frl_layer_int(layer, FRL_ATTR_CAUSAL))
+        self->first_later += frl_layer_int(layer, FRL_ATTR_DIAGONAL) + 1 - (int64_t)self->positions;
     self->job = (frl_cpu_attending){
         .depth = frl_cpu_dim(queries, 3),
         .width = frl_cpu_dim(y, 3),
         .query_step = self->strides[QUERIES].step,
         .y_step = self->strides[RESULT].step,
         .scale = (float)frl_layer_float(layer, FRL_ATTR_ALPHA),
+        .least_score = (float)frl_layer_float(layer, FRL_ATTR_LEAST_SCORE),
         .drops_nan = frl_layer_int(layer, FRL_ATTR_DROP_NAN),
     };
     plan_tasks(build, self, frl_cpu_dim(queries, 0) * self->groups);
@@ -256,18 +423,16 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
 
 static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
-    const frl_tensor *mask = frl_layer_input(layer, MASK);
-    if (!frl_cpu_is_f32(frl_layer_output(layer, 0)))
-        return frl_refuse(reason, "it attends only in float32");
-    return !mask || frl_cpu_dim(mask, -1) == frl_cpu_dim(frl_layer_input(layer, KEYS), 2) ||
-           frl_refuse(reason, "it takes a mask with a value for each key");
+    return frl_cpu_is_f32(frl_layer_output(layer, 0)) ||
+           frl_refuse(reason, "it attends only in float32");
 }
 
 static void needs(const frl_layer *layer, frl_needs *needs)
 {
     for (size_t i = QUERIES; i <= VALUES; i++)
         frl_needs_layout(needs, frl_layer_input(layer, i), FRL_LAYOUT_STRIDED);
-    frl_needs_layout(needs, frl_layer_input(layer, MASK), FRL_LAYOUT_ROWS);
+    for (size_t i = MASK; i <= LATER_REPLACES; i++)
+        frl_needs_layout(needs, frl_layer_input(layer, i), FRL_LAYOUT_ROWS);
     frl_needs_layout(needs, frl_layer_output(layer, 0), FRL_LAYOUT_STRIDED);
 }
 
