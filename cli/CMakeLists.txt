@@ -1,6 +1,6 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/conformance/*.c)
 add_executable(ferrule_cli ${sources})
-target_include_directories(ferrule_cli PRIVATE .)
+target_include_directories(ferrule_cli PRIVATE . ${PROJECT_SOURCE_DIR})
 target_link_libraries(ferrule_cli PRIVATE ferrule m Threads::Threads)
 
 # A cross build often has neither decoder, and is still of use with .npy files.

@@ -2,7 +2,7 @@
 #ifndef CLI_SESSION_H
 #define CLI_SESSION_H
 
-#include "inputs.h"
+#include "input/inputs.h"
 #include "json.h"
 
 typedef struct session {

@@ -4,7 +4,7 @@
 
 #include "armnn/job.h"
 #include "file.h"
-#include "outputs.h"
+#include "output/outputs.h"
 #include "tensors.h"
 
 /* The screen gets six decimals, as scripts that read it expect, and a file every digit. */

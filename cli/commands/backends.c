@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "check/check.h"
 #include "commands.h"
+#include "conformance/check.h"
 #include "session.h"
 
 typedef struct listing {

@@ -4,8 +4,8 @@
 
 #include "commands.h"
 #include "npy.h"
-#include "outputs.h"
-#include "report.h"
+#include "output/outputs.h"
+#include "output/report.h"
 
 static frl_error *expect_file(frl_comparison *comparison, const char *name, const char *path)
 {

@@ -1,6 +1,6 @@
 #include "commands.h"
+#include "output/report.h"
 #include "repeat.h"
-#include "report.h"
 
 /* A later stage is planned only once the values that it depends on are known. */
 static bool waits_for_values(const session *opened)

@@ -1,6 +1,6 @@
 #include "commands.h"
+#include "output/report.h"
 #include "repeat.h"
-#include "report.h"
 
 static frl_error *report(const session *opened, frl_profile *times)
 {

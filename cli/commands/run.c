@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "batch.h"
-#include "classes.h"
 #include "commands.h"
-#include "findings.h"
-#include "outputs.h"
+#include "input/batch.h"
+#include "output/classes.h"
+#include "output/findings.h"
+#include "output/outputs.h"
 #include "tensors.h"
 
 enum {

@@ -11,6 +11,7 @@ if(NOT FERRULE_SANITIZE MATCHES fuzzer)
 endif()
 
 file(GLOB_RECURSE parts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/*.c)
+list(FILTER parts EXCLUDE REGEX "/cli/(main\\.c|commands/|armnn/)")
 add_library(cli_parts STATIC ${parts})
 target_include_directories(cli_parts PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 target_link_libraries(cli_parts PUBLIC ferrule_static)

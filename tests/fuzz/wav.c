@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "fuzz.h"
-#include "sound.h"
+#include "input/sound.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

@@ -1,4 +1,4 @@
-#include "batch.h"
+#include "input/batch.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "inputs.h"
+#include "input/inputs.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "labels.h"
+#include "input/labels.h"
 
 #include <ctype.h>
 #include <stdlib.h>

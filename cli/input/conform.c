@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "inputs.h"
+#include "input/inputs.h"
 
 /* Floats may round to a narrower float, but not overflow. Integers must stay what they are. */
 static bool convert_element(const array *from, array *to, size_t index)

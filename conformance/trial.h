@@ -1,6 +1,6 @@
 /* What is done to a backend. All but `shrink` call its code, so they belong in a child process. */
-#ifndef CLI_CHECK_TRIAL_H
-#define CLI_CHECK_TRIAL_H
+#ifndef CONFORMANCE_TRIAL_H
+#define CONFORMANCE_TRIAL_H
 
 #include "arguments.h"
 #include "isolate.h"

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "sound.h"
+#include "input/sound.h"
 
 enum {
     FIRST_CHUNK = 12,

@@ -1,6 +1,6 @@
 /* Runs a backend's code in a child process, where it may crash or hang. */
-#ifndef CLI_CHECK_ISOLATE_H
-#define CLI_CHECK_ISOLATE_H
+#ifndef CONFORMANCE_ISOLATE_H
+#define CONFORMANCE_ISOLATE_H
 
 #include "common.h"
 

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "inputs.h"
+#include "input/inputs.h"
+#include "input/numbers.h"
+#include "input/sound.h"
+#include "input/text.h"
 #include "npy.h"
-#include "numbers.h"
-#include "sound.h"
 #include "tensors.h"
-#include "text.h"
 
 static bool quantises(const input_request *wanted, const input *target)
 {

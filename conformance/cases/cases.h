@@ -1,8 +1,8 @@
 /* The generators. Each builds one case from the maker's choices; table.c lists them. */
-#ifndef CLI_CHECK_CASES_H
-#define CLI_CHECK_CASES_H
+#ifndef CONFORMANCE_CASES_H
+#define CONFORMANCE_CASES_H
 
-#include "check/maker.h"
+#include "conformance/maker.h"
 
 void make_conv(maker *m);
 void make_transpose_conv(maker *m);

@@ -1,8 +1,8 @@
 /* A case is a generator, a type, and the list of choices that the generator made. Each choice is a
  * small number for which 0 is the simplest, so a case shrinks by lowering and dropping choices, and
  * no generator needs to know how. */
-#ifndef CLI_CHECK_RECIPE_H
-#define CLI_CHECK_RECIPE_H
+#ifndef CONFORMANCE_RECIPE_H
+#define CONFORMANCE_RECIPE_H
 
 #include "array.h"
 

@@ -1,4 +1,4 @@
-#include "outputs.h"
+#include "output/outputs.h"
 
 #include <ctype.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #ifndef CLI_CLASSES_H
 #define CLI_CLASSES_H
 
-#include "labels.h"
+#include "input/labels.h"
 
 typedef struct scored_class {
     size_t index;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "findings.h"
+#include "output/findings.h"
 #include "picture/picture.h"
 
 const char *colour_of_class(size_t class_index, uint8_t colour[3])

@@ -1,7 +1,7 @@
 /* What generators make cases with. Make at most one choice in an expression, since C leaves the
  * order of several open. */
-#ifndef CLI_CHECK_MAKER_H
-#define CLI_CHECK_MAKER_H
+#ifndef CONFORMANCE_MAKER_H
+#define CONFORMANCE_MAKER_H
 
 #include "recipe.h"
 

@@ -1,4 +1,4 @@
-#include "classes.h"
+#include "output/classes.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Catches writes outside the memory that a backend was given, and memory that it never gives back.
  * The callbacks of a buffer kind carry no pointer of ours, so the state is the process's own. */
-#ifndef CLI_CHECK_GUARD_H
-#define CLI_CHECK_GUARD_H
+#ifndef CONFORMANCE_GUARD_H
+#define CONFORMANCE_GUARD_H
 
 #include "common.h"
 

@@ -1,4 +1,4 @@
-#include "numbers.h"
+#include "input/numbers.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "text.h"
+#include "input/text.h"
 
 #define UNICODE_MINUS "\xe2\x88\x92"
 #define NO_BREAK_SPACE "\xc2\xa0"

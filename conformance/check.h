@@ -1,6 +1,6 @@
 /* The conformance kit: `ferrule backends --check NAME`. */
-#ifndef CLI_CHECK_H
-#define CLI_CHECK_H
+#ifndef CONFORMANCE_CHECK_H
+#define CONFORMANCE_CHECK_H
 
 #include "trial.h"
 

@@ -2,8 +2,8 @@
 #ifndef CLI_LABELS_H
 #define CLI_LABELS_H
 
+#include "input/text.h"
 #include "session.h"
-#include "text.h"
 
 /* Call `text_free` after either, also after an error. */
 frl_error *labels_read(const contents *file, text_lines *labels);

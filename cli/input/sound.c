@@ -1,4 +1,4 @@
-#include "sound.h"
+#include "input/sound.h"
 
 #include <inttypes.h>
 #include <math.h>

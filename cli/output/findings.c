@@ -1,9 +1,9 @@
-#include "findings.h"
+#include "output/findings.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "labels.h"
+#include "input/labels.h"
 #include "tensors.h"
 
 enum {

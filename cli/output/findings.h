@@ -2,8 +2,8 @@
 #ifndef CLI_FINDINGS_H
 #define CLI_FINDINGS_H
 
+#include "input/text.h"
 #include "session.h"
-#include "text.h"
 
 typedef struct finding {
     size_t class_index;
