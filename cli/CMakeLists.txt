@@ -1,6 +1,7 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/conformance/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/conformance/*.c
+     ${PROJECT_SOURCE_DIR}/src/support/*.c)
 add_executable(ferrule_cli ${sources})
-target_include_directories(ferrule_cli PRIVATE . ${PROJECT_SOURCE_DIR})
+target_include_directories(ferrule_cli PRIVATE . ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ferrule_cli PRIVATE ferrule m Threads::Threads)
 
 # A cross build often has neither decoder, and is still of use with .npy files.

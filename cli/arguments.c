@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "nearest.h"
+#include "support/suggest.h"
 
 void text_list_add(text_list *list, const char *text)
 {
@@ -217,14 +217,14 @@ static const flag *find_flag(uint32_t groups, int code, const char *typed)
 static frl_error *unknown_flag(uint32_t groups, const char *command, const char *typed)
 {
     char *spelt = format_text("%.*s", (int)strcspn(typed, "="), typed);
-    nearest search = {.word = spelt + strspn(spelt, "-")};
+    frl_suggestion search = {.wanted = spelt + strspn(spelt, "-")};
     for (size_t i = 0; i < COUNT_OF(flags); i++) {
         if (is_taken(&flags[i], groups))
-            nearest_offer(&search, flags[i].name);
+            frl_suggestion_offer(&search, flags[i].name);
     }
     frl_error *error =
-        search.best
-            ? bad_usage("%s has no flag '%s'; did you mean '--%s'?", command, spelt, search.best)
+        frl_suggestion_if_near(&search)
+            ? bad_usage("%s has no flag '%s'; did you mean '--%s'?", command, spelt, search.nearest)
             : bad_usage("%s has no flag '%s'; see 'ferrule %s --help'", command, spelt, command);
     free(spelt);
     return error;

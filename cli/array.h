@@ -1,8 +1,9 @@
-/* Values in the command's own memory, and access to elements of any type. */
+/* Values in the command's own memory. */
 #ifndef CLI_ARRAY_H
 #define CLI_ARRAY_H
 
 #include "common.h"
+#include "support/elements.h"
 
 typedef struct array {
     frl_type type;
@@ -18,19 +19,11 @@ frl_error *array_measure(array *values);
 frl_error *array_allocate(array *values);
 size_t array_bytes(const array *values);
 
-bool is_float(frl_type type);
-bool is_signed(frl_type type);
-/* An integer type's least and greatest values. */
+/* The least and greatest doubles that an integer type holds. */
 double type_least(frl_type type);
 double type_greatest(frl_type type);
-
-/* Rounds 64-bit integers beyond 2^53. */
-double element_get(frl_type type, const void *data, size_t index);
-/* Rounds to the nearest, ties to even. Integers saturate, and take NaN as 0. */
-void element_set(frl_type type, void *data, size_t index, double value);
-/* Exact, for integer types. Values wrap. */
-int64_t integer_get(frl_type type, const void *data, size_t index);
-void integer_set(frl_type type, void *data, size_t index, int64_t value);
+/* As frl_store_float, but an integer type takes the nearest value, with ties to even. */
+void store_rounded(void *data, frl_type type, size_t index, double value);
 
 /* "float32 [1, ?, 3]" */
 phrase shape_phrase(frl_type type, int rank, const int64_t *dims);

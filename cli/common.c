@@ -27,7 +27,7 @@ frl_error *with_advice(frl_error *error, const char *advice)
     return advised;
 }
 
-static void *or_exit(void *memory)
+void *or_exit(void *memory)
 {
     if (memory)
         return memory;
@@ -72,32 +72,12 @@ void append_text(char **text, const char *format, ...)
     *text = whole;
 }
 
-size_t utf8_length(const char *text)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-    if (bytes[0] < 0x80)
-        return 1;
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-        return 0;
-    size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
-    uint32_t code = bytes[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3fU);
-    }
-    bool surrogate = code >= 0xd800 && code < 0xe000;
-    return code < least[length] || code > 0x10ffff || surrogate ? 0 : length;
-}
-
 static void print_escaped(FILE *stream, const char *text, bool keep_breaks)
 {
     while (*text) {
         const unsigned char *bytes = (const unsigned char *)text;
-        size_t length = utf8_length(text);
-        bool control = bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
-        if (length == 0 || (control && !(keep_breaks && bytes[0] == '\n'))) {
+        size_t length = frl_utf8_length(text);
+        if (length == 0 || (frl_is_control(text) && !(keep_breaks && bytes[0] == '\n'))) {
             fprintf(stream, "\\x%02x", bytes[0]);
             length = 1;
         } else {
@@ -128,6 +108,16 @@ void note(const char *format, ...)
     print_escaped(stderr, text, false);
     fputc('\n', stderr);
     free(text);
+}
+
+static void write_to_stream(void *stream, const char *text, size_t length)
+{
+    fwrite(text, 1, length, stream);
+}
+
+frl_json json_on_stdout(void)
+{
+    return (frl_json){write_to_stream, stdout, .indented_depth = FRL_JSON_MOST_DEPTH};
 }
 
 phrase size_phrase(uint64_t bytes)

@@ -5,6 +5,9 @@
 #include <ferrule/backend.h>
 #include <stdio.h>
 
+#include "support/characters.h"
+#include "support/json.h"
+
 #define COUNT_OF(list) (sizeof(list) / sizeof((list)[0]))
 
 #define TRY(call)                   \
@@ -31,6 +34,7 @@ exit_status conclude(frl_error *error);
 frl_error *with_advice(frl_error *error, const char *advice);
 
 /* These end the process if there is no memory. What `allocate` gives is zeroed. */
+void *or_exit(void *memory) __attribute__((returns_nonnull));
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) FRL_PRINTF(1, 2) __attribute__((returns_nonnull));
@@ -44,8 +48,8 @@ void note(const char *format, ...) FRL_PRINTF(1, 2);
 /* The same for text that has its own line breaks. */
 void print_lines(FILE *stream, const char *text);
 
-/* The length of the well-formed UTF-8 character that starts a NUL-terminated text, or 0. */
-size_t utf8_length(const char *text);
+/* Starts the document of --json. */
+frl_json json_on_stdout(void);
 
 /* Returned by value, to be used within the expression that makes it. */
 typedef struct phrase {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "commands.h"
-#include "nearest.h"
+#include "support/suggest.h"
 
 typedef struct command {
     const char *name;
@@ -117,16 +117,16 @@ static void print_help(const command *row)
 
 static frl_error *find_command(const char *name, const command **found)
 {
-    nearest search = {.word = name};
+    frl_suggestion search = {.wanted = name};
     for (*found = commands; *found < commands_end; ++*found) {
         if (strcmp((*found)->name, name) == 0)
             return NULL;
-        nearest_offer(&search, (*found)->name);
+        frl_suggestion_offer(&search, (*found)->name);
     }
-    nearest_offer(&search, "--help");
-    nearest_offer(&search, "--version");
-    if (search.best)
-        return bad_usage("unknown command '%s'; did you mean '%s'?", name, search.best);
+    frl_suggestion_offer(&search, "--help");
+    frl_suggestion_offer(&search, "--version");
+    if (frl_suggestion_if_near(&search))
+        return bad_usage("unknown command '%s'; did you mean '%s'?", name, search.nearest);
     return bad_usage("'%s' is not a command, and one must come first; see 'ferrule --help'", name);
 }
 

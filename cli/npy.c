@@ -128,31 +128,40 @@ frl_error *npy_read(const contents *file, array *values)
     return NULL;
 }
 
-static void write_header(FILE *stream, frl_type type, int rank, const int64_t *dims)
+static char *make_header(frl_type type, int rank, const int64_t *dims, size_t *size)
 {
     const char *order = BIG_ENDIAN_HOST ? ">" : "<";
-    char *header = format_text("{'descr': '%s%s', 'fortran_order': False, 'shape': (",
+    char *fields = format_text("{'descr': '%s%s', 'fortran_order': False, 'shape': (",
                                frl_type_size(type) == 1 ? "|" : order, codes[type]);
     for (int axis = 0; axis < rank; axis++)
-        append_text(&header, "%s%" PRId64, axis ? ", " : "", dims[axis]);
-    append_text(&header, "%s), }", rank == 1 ? "," : "");
-    /* The values start at a multiple of 64 bytes, after ten bytes, the header and a newline. */
-    int length = ((int)strlen(header) + 11 + 63) / 64 * 64 - 10;
-    fprintf(stream, NPY_MAGIC "%c%c%c%c%-*s\n", 1, 0, length & 0xff, length >> 8, length - 1,
-            header);
-    free(header);
+        append_text(&fields, "%s%" PRId64, axis ? ", " : "", dims[axis]);
+    append_text(&fields, "%s), }", rank == 1 ? "," : "");
+    /* The values start at a multiple of 64 bytes, after ten bytes, the fields and a newline. */
+    *size = (strlen(fields) + 11 + 63) / 64 * 64;
+    int length = (int)*size - 10;
+    char *header = format_text(NPY_MAGIC "%c%c%c%c%-*s\n", 1, 0, length & 0xff, length >> 8,
+                               length - 1, fields);
+    free(fields);
+    return header;
 }
 
-void npy_write(FILE *stream, const frl_tensor *tensor)
+frl_error *npy_write(frl_draft *file, const char *path, const frl_tensor *tensor)
 {
     frl_type type = frl_tensor_type(tensor);
-    bool widened = type == FRL_BFLOAT16;
-    write_header(stream, widened ? FRL_FLOAT32 : type, frl_tensor_rank(tensor),
-                 frl_tensor_dims(tensor));
-    for (size_t i = 0; widened && i < frl_tensor_count(tensor); i++) {
-        float value = (float)element_get(type, frl_tensor_data(tensor), i);
-        fwrite(&value, sizeof value, 1, stream);
-    }
-    if (!widened && frl_tensor_bytes(tensor) > 0)
-        fwrite(frl_tensor_data(tensor), 1, frl_tensor_bytes(tensor), stream);
+    size_t count = frl_tensor_count(tensor);
+    float *widened = type == FRL_BFLOAT16 ? allocate(count, sizeof *widened) : NULL;
+    for (size_t i = 0; widened && i < count; i++)
+        widened[i] = (float)frl_load_float(frl_tensor_data(tensor), type, i);
+    type = widened ? FRL_FLOAT32 : type;
+    size_t size = 0;
+    char *header = make_header(type, frl_tensor_rank(tensor), frl_tensor_dims(tensor), &size);
+    const frl_piece pieces[] = {
+        {header, size},
+        {widened ? widened : frl_tensor_data(tensor), count * frl_type_size(type)},
+    };
+    fflush(stdout);
+    frl_error *error = frl_draft_write(file, path, COUNT_OF(pieces), pieces, true);
+    free(header);
+    free(widened);
+    return error;
 }

@@ -4,12 +4,13 @@
 
 #include "array.h"
 #include "file.h"
+#include "support/write_file.h"
 
 #define NPY_MAGIC "\x93NUMPY"
 
 /* Takes any version, order and byte order, and gives row-major values in this machine's. */
 frl_error *npy_read(const contents *file, array *values);
-/* NumPy has no bfloat16, so that is written as float32. The stream keeps any error. */
-void npy_write(FILE *stream, const frl_tensor *tensor);
+/* NumPy has no bfloat16, so that is written as float32. */
+frl_error *npy_write(frl_draft *file, const char *path, const frl_tensor *tensor);
 
 #endif

@@ -223,28 +223,28 @@ void session_print_backends(const session *opened)
     free(text);
 }
 
-void session_begin_json(const session *opened, json *out)
+void session_begin_json(const session *opened, frl_json *out)
 {
-    json_object(out, NULL);
-    json_text(out, "model", opened->given->model);
-    json_array(out, "backends");
+    frl_json_object(out, NULL);
+    frl_json_string(out, "model", opened->given->model);
+    frl_json_array(out, "backends");
     for (size_t i = 0; i < frl_network_backend_count(opened->network); i++) {
-        json_object(out, NULL);
-        json_text(out, "name", frl_network_backend_name(opened->network, i));
-        json_text(out, "device", frl_network_backend_device(opened->network, i));
-        json_end(out);
+        frl_json_object(out, NULL);
+        frl_json_string(out, "name", frl_network_backend_name(opened->network, i));
+        frl_json_string(out, "device", frl_network_backend_device(opened->network, i));
+        frl_json_end(out);
     }
-    json_end(out);
-    json_array(out, "inputs");
+    frl_json_end(out);
+    frl_json_array(out, "inputs");
     for (size_t i = 0; i < opened->input_count; i++) {
         const input *source = &opened->inputs[i];
         tensor_begin_json(out, source->tensor, source->values.rank, source->values.dims);
-        json_text(out, "file", source->path);
-        json_bool(out, "random", !source->path && !source->is_array);
-        json_text(out, "description", source->story);
-        json_end(out);
+        frl_json_string(out, "file", source->path);
+        frl_json_flag(out, "random", !source->path && !source->is_array);
+        frl_json_string(out, "description", source->story);
+        frl_json_end(out);
     }
-    json_end(out);
+    frl_json_end(out);
 }
 
 void session_tell_written(const session *opened, const char *verb)
@@ -254,9 +254,9 @@ void session_tell_written(const session *opened, const char *verb)
         print_line("%-10s %s", verb, given->output);
         return;
     }
-    json out = {0};
-    json_object(&out, NULL);
-    json_text(&out, "model", given->model);
-    json_text(&out, "file", given->output);
-    json_end(&out);
+    frl_json out = json_on_stdout();
+    frl_json_object(&out, NULL);
+    frl_json_string(&out, "model", given->model);
+    frl_json_string(&out, "file", given->output);
+    frl_json_end(&out);
 }

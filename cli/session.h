@@ -3,7 +3,7 @@
 #define CLI_SESSION_H
 
 #include "input/inputs.h"
-#include "json.h"
+#include "support/json.h"
 
 typedef struct session {
     const arguments *given;
@@ -48,6 +48,6 @@ void session_tell_written(const session *opened, const char *verb);
 /* Tells of the backends and their devices. */
 void session_print_backends(const session *opened);
 /* Opens the document, and writes the model, backends and inputs. */
-void session_begin_json(const session *opened, json *out);
+void session_begin_json(const session *opened, frl_json *out);
 
 #endif

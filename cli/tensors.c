@@ -20,24 +20,24 @@ void tensor_print(const char *heading, const frl_tensor *tensor)
                scale_phrase(tensor).text);
 }
 
-void tensor_begin_json(json *out, const frl_tensor *tensor, int rank, const int64_t *dims)
+void tensor_begin_json(frl_json *out, const frl_tensor *tensor, int rank, const int64_t *dims)
 {
-    json_object(out, NULL);
-    json_text(out, "name", frl_tensor_name(tensor));
-    json_text(out, "dtype", frl_type_name(frl_tensor_type(tensor)));
-    json_shape(out, "shape", rank, dims);
+    frl_json_object(out, NULL);
+    frl_json_string(out, "name", frl_tensor_name(tensor));
+    frl_json_string(out, "dtype", frl_type_name(frl_tensor_type(tensor)));
+    frl_json_shape(out, "shape", rank, dims);
     size_t scales = frl_tensor_scale_count(tensor);
     if (scales == 1) {
-        json_number(out, "scale", frl_tensor_scale(tensor, 0));
-        json_integer(out, "zero_point", frl_tensor_zero_point(tensor, 0));
+        frl_json_real(out, "scale", frl_tensor_scale(tensor, 0));
+        frl_json_integer(out, "zero_point", frl_tensor_zero_point(tensor, 0));
     } else if (scales > 1) {
-        json_integer(out, "scale_axis", frl_tensor_scale_axis(tensor));
+        frl_json_integer(out, "scale_axis", frl_tensor_scale_axis(tensor));
     }
 }
 
 double tensor_value(const frl_tensor *tensor, size_t index)
 {
-    double stored = element_get(frl_tensor_type(tensor), frl_tensor_data(tensor), index);
+    double stored = frl_load_float(frl_tensor_data(tensor), frl_tensor_type(tensor), index);
     size_t scales = frl_tensor_scale_count(tensor);
     if (scales == 0)
         return stored;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "nearest.h"
+#include "support/suggest.h"
 
 enum {
     DEFAULT_CASES = 16,
@@ -142,14 +142,14 @@ static frl_error *check_one_case(report *found, const char *text)
 
 static frl_error *find_generator(const char *name, const generator **source)
 {
-    nearest search = {.word = name};
+    frl_suggestion search = {.wanted = name};
     for (*source = generators; *source < generators + generator_count; ++*source) {
         if (strcmp((*source)->name, name) == 0)
             return NULL;
-        nearest_offer(&search, (*source)->name);
+        frl_suggestion_offer(&search, (*source)->name);
     }
-    if (search.best)
-        return bad_usage("no layer is called '%s'; did you mean '%s'?", name, search.best);
+    if (frl_suggestion_if_near(&search))
+        return bad_usage("no layer is called '%s'; did you mean '%s'?", name, search.nearest);
     return bad_usage("no layer is called '%s'; without --layer, the check lists them", name);
 }
 

@@ -27,11 +27,11 @@ static frl_error *departure(const frl_tensor *expected, const void *actual, size
         append_text(&place, "%s%zu", axis ? ", " : "", index / stride % size);
     }
     frl_error *error =
-        is_float(type)
+        frl_type_is_float(type)
             ? bad_input("element [%s] is %.9g, but ref gives %.9g", place,
-                        element_get(type, actual, index), element_get(type, wanted, index))
+                        frl_load_float(actual, type, index), frl_load_float(wanted, type, index))
             : bad_input("element [%s] is %" PRId64 ", but ref gives %" PRId64, place,
-                        integer_get(type, actual, index), integer_get(type, wanted, index));
+                        frl_load_int(actual, type, index), frl_load_int(wanted, type, index));
     free(place);
     return error;
 }
@@ -45,8 +45,8 @@ static frl_error *compare_floats(const frl_tensor *expected, const void *actual,
     double worst = 0;
     size_t worst_index = 0;
     for (size_t i = 0; i < count; i++) {
-        double wanted = element_get(type, frl_tensor_data(expected), i);
-        double got = element_get(type, actual, i);
+        double wanted = frl_load_float(frl_tensor_data(expected), type, i);
+        double got = frl_load_float(actual, type, i);
         if (!isfinite(wanted) || !isfinite(got)) {
             if (got != wanted && !(isnan(got) && isnan(wanted)))
                 return departure(expected, actual, i);
@@ -70,11 +70,11 @@ static frl_error *compare_floats(const frl_tensor *expected, const void *actual,
 frl_error *compare_values(const frl_tensor *expected, const void *actual, bool half_precision)
 {
     frl_type type = frl_tensor_type(expected);
-    if (is_float(type))
+    if (frl_type_is_float(type))
         return compare_floats(expected, actual,
                               half_precision || frl_type_size(type) == 2 ? half : single);
     for (size_t i = 0; i < frl_tensor_count(expected); i++) {
-        if (integer_get(type, actual, i) != integer_get(type, frl_tensor_data(expected), i))
+        if (frl_load_int(actual, type, i) != frl_load_int(frl_tensor_data(expected), type, i))
             return departure(expected, actual, i);
     }
     return NULL;

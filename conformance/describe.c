@@ -58,7 +58,7 @@ static void describe_tensor(char **text, const frl_tensor *tensor, const void *d
                 "%s%s:", shape_phrase(type, frl_tensor_rank(tensor), frl_tensor_dims(tensor)).text,
                 scale_phrase(tensor).text);
     for (size_t i = 0; data && i < count && i < MOST_VALUES_SHOWN; i++)
-        append_text(text, " %g", element_get(type, data, i));
+        append_text(text, " %g", frl_load_float(data, type, i));
     append_text(text, "%s\n", count > MOST_VALUES_SHOWN ? " ..." : "");
 }
 

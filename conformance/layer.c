@@ -26,8 +26,8 @@ void pick_clamp(maker *m, frl_layer *layer, const operand *y)
 {
     int64_t form = pick(m, 0, 3);
     double least = y->zero_point - (form == 3 ? 2 : 0);
-    double most = y->zero_point + (is_float(y->type) || m->mood == MOOD_TIES ? 6 : 77);
-    if (!is_float(y->type)) {
+    double most = y->zero_point + (frl_type_is_float(y->type) || m->mood == MOOD_TIES ? 6 : 77);
+    if (!frl_type_is_float(y->type)) {
         least = fmax(least, type_least(y->type));
         most = fmin(most, type_greatest(y->type));
     }

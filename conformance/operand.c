@@ -13,7 +13,7 @@ static bool is_quantisable(frl_type type)
 void quantise(maker *m, operand *x, double scale)
 {
     static const int32_t offsets[] = {0, 5, -128, -17, 127, -1};
-    if (is_float(x->type) || x->type == FRL_BOOL)
+    if (frl_type_is_float(x->type) || x->type == FRL_BOOL)
         return;
     if (scale == 0) {
         scale =
@@ -118,13 +118,13 @@ static array draw_values(maker *m, const operand *x)
     memcpy(values.dims, x->dims, sizeof values.dims);
     values.data = allocate(values.count, frl_type_size(x->type));
     for (size_t i = 0; i < values.count; i++)
-        element_set(x->type, values.data, i,
-                    is_float(x->type) ? draw_float(m, x, &m->values)
-                                      : draw_integer(m, x, &m->values));
+        store_rounded(values.data, x->type, i,
+                      frl_type_is_float(x->type) ? draw_float(m, x, &m->values)
+                                                 : draw_integer(m, x, &m->values));
     for (size_t i = 0; m->steps->halves && x->type == FRL_FLOAT32 && i < values.count; i++) {
         uint16_t half = 0;
-        element_set(FRL_FLOAT16, &half, 0, element_get(x->type, values.data, i));
-        element_set(x->type, values.data, i, element_get(FRL_FLOAT16, &half, 0));
+        store_rounded(&half, FRL_FLOAT16, 0, frl_load_float(values.data, x->type, i));
+        store_rounded(values.data, x->type, i, frl_load_float(&half, FRL_FLOAT16, 0));
     }
     return values;
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "check.h"
-#include "json.h"
 
 static const frl_type columns[] = {FRL_FLOAT32, FRL_FLOAT16, FRL_INT8,  FRL_UINT8,
                                    FRL_INT16,   FRL_INT32,   FRL_INT64, FRL_BOOL};
@@ -123,28 +122,28 @@ static void print_report(const report *found, tally total, bool passed)
                total.refused, total.failed, found->buffer_kinds, found->tested.given->seed);
 }
 
-static void write_tally(json *out, tally counts)
+static void write_tally(frl_json *out, tally counts)
 {
-    json_integer(out, "claimed", (int64_t)counts.claimed);
-    json_integer(out, "refused", (int64_t)counts.refused);
-    json_integer(out, "failed", (int64_t)counts.failed);
+    frl_json_integer(out, "claimed", (int64_t)counts.claimed);
+    frl_json_integer(out, "refused", (int64_t)counts.refused);
+    frl_json_integer(out, "failed", (int64_t)counts.failed);
 }
 
-static void write_finding(json *out, const subject *tested, const finding *news)
+static void write_finding(frl_json *out, const subject *tested, const finding *news)
 {
     const generator *source = news->steps.generator;
     char *text = source ? recipe_text(&news->steps) : NULL;
     char *description = source ? recipe_describe(&news->steps) : NULL;
     char *command = command_to_repeat(tested, news);
-    json_object(out, NULL);
-    json_text(out, "layer", source ? source->name : NULL);
-    json_text(out, "dtype", source ? frl_type_name(news->steps.type) : NULL);
-    json_text(out, "buffer_kind", news->buffer_kind);
-    json_text(out, "message", news->result.message);
-    json_text(out, "case", text);
-    json_text(out, "description", description);
-    json_text(out, "command", command);
-    json_end(out);
+    frl_json_object(out, NULL);
+    frl_json_string(out, "layer", source ? source->name : NULL);
+    frl_json_string(out, "dtype", source ? frl_type_name(news->steps.type) : NULL);
+    frl_json_string(out, "buffer_kind", news->buffer_kind);
+    frl_json_string(out, "message", news->result.message);
+    frl_json_string(out, "case", text);
+    frl_json_string(out, "description", description);
+    frl_json_string(out, "command", command);
+    frl_json_end(out);
     free(command);
     free(description);
     free(text);
@@ -152,27 +151,27 @@ static void write_finding(json *out, const subject *tested, const finding *news)
 
 static void write_report(const report *found, tally total, bool passed)
 {
-    json out = {0};
-    json_object(&out, NULL);
-    json_text(&out, "backend", found->tested.backend->name);
-    json_text(&out, "device", device_of(found));
-    json_bool(&out, "passed", passed);
+    frl_json out = json_on_stdout();
+    frl_json_object(&out, NULL);
+    frl_json_string(&out, "backend", found->tested.backend->name);
+    frl_json_string(&out, "device", device_of(found));
+    frl_json_flag(&out, "passed", passed);
     write_tally(&out, total);
-    json_integer(&out, "buffer_kinds", (int64_t)found->buffer_kinds);
-    json_array(&out, "counts");
+    frl_json_integer(&out, "buffer_kinds", (int64_t)found->buffer_kinds);
+    frl_json_array(&out, "counts");
     for (const cell *entry = found->cells; entry < found->cells + found->cell_count; entry++) {
-        json_object(&out, NULL);
-        json_text(&out, "layer", entry->generator->name);
-        json_text(&out, "dtype", frl_type_name(entry->type));
+        frl_json_object(&out, NULL);
+        frl_json_string(&out, "layer", entry->generator->name);
+        frl_json_string(&out, "dtype", frl_type_name(entry->type));
         write_tally(&out, tally_of(entry, 1));
-        json_end(&out);
+        frl_json_end(&out);
     }
-    json_end(&out);
-    json_array(&out, "failures");
+    frl_json_end(&out);
+    frl_json_array(&out, "failures");
     for (size_t i = 0; i < found->finding_count; i++)
         write_finding(&out, &found->tested, &found->findings[i]);
-    json_end(&out);
-    json_end(&out);
+    frl_json_end(&out);
+    frl_json_end(&out);
 }
 
 bool report_show(const report *found)

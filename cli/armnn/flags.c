@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "commands.h"
-#include "nearest.h"
+#include "support/suggest.h"
 
 typedef struct flag {
     const char *name;
@@ -85,12 +85,14 @@ enum {
 static frl_error *unknown_flag(const char *typed)
 {
     char *spelt = format_text("%.*s", (int)strcspn(typed, "="), typed);
-    nearest search = {.word = spelt + strspn(spelt, "-")};
+    frl_suggestion search = {.wanted = spelt + strspn(spelt, "-")};
     for (size_t i = 0; i < COUNT_OF(flags); i++)
-        nearest_offer(&search, flags[i].name);
-    frl_error *error = bad_usage("execute-network has no flag '%s'; %s--%s'%s", spelt,
-                                 search.best ? "did you mean '" : "see 'ferrule execute-network ",
-                                 search.best ? search.best : "help", search.best ? "?" : "");
+        frl_suggestion_offer(&search, flags[i].name);
+    const char *meant = frl_suggestion_if_near(&search);
+    frl_error *error =
+        meant ? bad_usage("execute-network has no flag '%s'; did you mean '--%s'?", spelt, meant)
+              : bad_usage("execute-network has no flag '%s'; see 'ferrule execute-network --help'",
+                          spelt);
     free(spelt);
     return error;
 }

@@ -11,8 +11,8 @@
 static void write_tensor(const job *work, FILE *stream, const char *name, const frl_tensor *tensor)
 {
     frl_type type = frl_tensor_type(tensor);
-    bool is_real =
-        is_float(type) || (work->flags.values[ARMNN_DEQUANTISE] && frl_tensor_scale_count(tensor));
+    bool is_real = frl_type_is_float(type) ||
+                   (work->flags.values[ARMNN_DEQUANTISE] && frl_tensor_scale_count(tensor));
     print_lines(stream, name);
     fputs(": ", stream);
     for (size_t i = 0; i < frl_tensor_count(tensor); i++) {
@@ -22,9 +22,9 @@ static void write_tensor(const job *work, FILE *stream, const char *name, const 
             fprintf(stream, "%.*g ", type == FRL_FLOAT64 ? 17 : 9, tensor_value(tensor, i));
         else if (type == FRL_UINT64)
             fprintf(stream, "%" PRIu64 " ",
-                    (uint64_t)integer_get(type, frl_tensor_data(tensor), i));
+                    (uint64_t)frl_load_int(frl_tensor_data(tensor), type, i));
         else
-            fprintf(stream, "%" PRId64 " ", integer_get(type, frl_tensor_data(tensor), i));
+            fprintf(stream, "%" PRId64 " ", frl_load_int(frl_tensor_data(tensor), type, i));
     }
     fputc('\n', stream);
 }
@@ -32,16 +32,15 @@ static void write_tensor(const job *work, FILE *stream, const char *name, const 
 static frl_error *save_tensor(const job *work, const char *path, const char *name,
                               const frl_tensor *tensor)
 {
-    draft file;
-    frl_error *error = draft_open(&file, path);
-    if (!error) {
-        write_tensor(work, file.stream, name, tensor);
-        error = draft_close(&file);
-    }
-    if (!error)
-        error = draft_publish(&file);
-    draft_free(&file);
-    return frl_error_wrap(error, "%s", path);
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = or_exit(open_memstream(&text, &size));
+    write_tensor(work, stream, name, tensor);
+    bool is_whole = !ferror(stream);
+    is_whole &= fclose(stream) == 0;
+    frl_error *error = file_write(path, &(contents){or_exit(is_whole ? text : NULL), size});
+    free(text);
+    return error;
 }
 
 static size_t chosen_output_count(const job *work, const session *opened)

@@ -50,38 +50,38 @@ static void print_backend(const listing *entry)
         print_kind(*kind);
 }
 
-static void write_kind(json *out, const frl_buffer_kind *kind)
+static void write_kind(frl_json *out, const frl_buffer_kind *kind)
 {
-    json_object(out, NULL);
-    json_text(out, "name", kind->name);
-    json_bool(out, "addressable", kind->flags & FRL_BUFFER_ADDRESSABLE);
-    json_bool(out, "offsets", kind->flags & FRL_BUFFER_OFFSETS);
-    json_bool(out, "views", kind->flags & FRL_BUFFER_VIEWS);
-    json_integer(out, "alignment", (int64_t)kind->alignment);
-    json_integer(out, "row_alignment", (int64_t)kind->row_alignment);
-    json_texts(out, "imports", kind->imports);
-    json_texts(out, "exports", kind->exports);
-    json_end(out);
+    frl_json_object(out, NULL);
+    frl_json_string(out, "name", kind->name);
+    frl_json_flag(out, "addressable", kind->flags & FRL_BUFFER_ADDRESSABLE);
+    frl_json_flag(out, "offsets", kind->flags & FRL_BUFFER_OFFSETS);
+    frl_json_flag(out, "views", kind->flags & FRL_BUFFER_VIEWS);
+    frl_json_integer(out, "alignment", (int64_t)kind->alignment);
+    frl_json_integer(out, "row_alignment", (int64_t)kind->row_alignment);
+    frl_json_strings(out, "imports", kind->imports);
+    frl_json_strings(out, "exports", kind->exports);
+    frl_json_end(out);
 }
 
-static void write_backend(json *out, const listing *entry)
+static void write_backend(frl_json *out, const listing *entry)
 {
     const frl_backend *backend = entry->backend;
-    json_object(out, NULL);
-    json_text(out, "name", backend->name);
-    json_text(out, "alias", backend->alias);
-    json_text(out, "description", backend->description);
-    json_bool(out, "usable", !entry->problem);
-    json_text(out, "device", entry->problem ? NULL : entry->device);
-    json_text(out, "problem", entry->problem);
-    json_texts(out, "options", backend->option_keys);
-    json_texts(out, "counters", backend->counter_names);
-    json_texts(out, "buffer_preferences", backend->buffer_preferences);
-    json_array(out, "buffer_kinds");
+    frl_json_object(out, NULL);
+    frl_json_string(out, "name", backend->name);
+    frl_json_string(out, "alias", backend->alias);
+    frl_json_string(out, "description", backend->description);
+    frl_json_flag(out, "usable", !entry->problem);
+    frl_json_string(out, "device", entry->problem ? NULL : entry->device);
+    frl_json_string(out, "problem", entry->problem);
+    frl_json_strings(out, "options", backend->option_keys);
+    frl_json_strings(out, "counters", backend->counter_names);
+    frl_json_strings(out, "buffer_preferences", backend->buffer_preferences);
+    frl_json_array(out, "buffer_kinds");
     for (const frl_buffer_kind *const *kind = backend->buffer_kinds; kind && *kind; kind++)
         write_kind(out, *kind);
-    json_end(out);
-    json_end(out);
+    frl_json_end(out);
+    frl_json_end(out);
 }
 
 /* Marks the backends that -b names. */
@@ -102,10 +102,10 @@ static frl_error *choose(const frl_registry *registry, const char *list, bool *c
 
 static void list_backends(const arguments *given, frl_registry *registry, const bool *chosen)
 {
-    json out = {0};
+    frl_json out = json_on_stdout();
     if (given->json) {
-        json_object(&out, NULL);
-        json_array(&out, "backends");
+        frl_json_object(&out, NULL);
+        frl_json_array(&out, "backends");
     }
     for (size_t i = 0; i < frl_registry_count(registry); i++) {
         if (given->backends && !chosen[i])
@@ -120,7 +120,7 @@ static void list_backends(const arguments *given, frl_registry *registry, const 
         frl_error_free(error);
     }
     while (out.depth > 0)
-        json_end(&out);
+        frl_json_end(&out);
 }
 
 static frl_error *list_or_check(const arguments *given, frl_registry *registry, exit_status *status)

@@ -91,25 +91,25 @@ static void print_timings(const session *opened, const timings *times)
 
 static void write_timings(const session *opened, const timings *times)
 {
-    json out = {0};
+    frl_json out = json_on_stdout();
     session_begin_json(opened, &out);
-    json_number(&out, "load_ms", opened->load_ms);
-    json_number(&out, "prepare_ms", opened->prepare_ms);
-    json_number(&out, "first_run_ms", times->first_ms);
-    json_integer(&out, "runs", (int64_t)times->count);
-    json_object(&out, "run_ms");
-    json_number(&out, "mean", times->total_ms / (double)times->count);
+    frl_json_real(&out, "load_ms", opened->load_ms);
+    frl_json_real(&out, "prepare_ms", opened->prepare_ms);
+    frl_json_real(&out, "first_run_ms", times->first_ms);
+    frl_json_integer(&out, "runs", (int64_t)times->count);
+    frl_json_object(&out, "run_ms");
+    frl_json_real(&out, "mean", times->total_ms / (double)times->count);
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        json_number(&out, percentiles[i].name, percentile(times, percentiles[i].fraction));
-    json_end(&out);
-    json_integer(&out, "peak_resident_bytes", (int64_t)times->peak_bytes);
-    json_object(&out, "counters");
+        frl_json_real(&out, percentiles[i].name, percentile(times, percentiles[i].fraction));
+    frl_json_end(&out);
+    frl_json_integer(&out, "peak_resident_bytes", (int64_t)times->peak_bytes);
+    frl_json_object(&out, "counters");
     for (size_t i = 0; i < frl_runner_counter_count(opened->runner); i++) {
         const char *name = frl_runner_counter_name(opened->runner, i);
-        json_integer(&out, name, (int64_t)frl_runner_counter(opened->runner, name));
+        frl_json_integer(&out, name, (int64_t)frl_runner_counter(opened->runner, name));
     }
-    json_end(&out);
-    json_end(&out);
+    frl_json_end(&out);
+    frl_json_end(&out);
 }
 
 static frl_error *bench(session *opened)

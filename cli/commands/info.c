@@ -59,59 +59,59 @@ static void print_info(const session *opened, const census *parts, const char *p
     }
 }
 
-static void write_interface(json *out, const session *opened, size_t signature)
+static void write_interface(frl_json *out, const session *opened, size_t signature)
 {
     for (int outputs = 0; outputs < 2; outputs++) {
-        json_array(out, outputs ? "outputs" : "inputs");
+        frl_json_array(out, outputs ? "outputs" : "inputs");
         for (size_t i = 0; i < port_count(opened, signature, outputs); i++) {
             const frl_tensor *tensor = port(opened, signature, outputs, i);
             tensor_begin_json(out, tensor, frl_tensor_rank(tensor), frl_tensor_dims(tensor));
-            json_end(out);
+            frl_json_end(out);
         }
-        json_end(out);
+        frl_json_end(out);
     }
-    json_integer(out, "state_count",
-                 (int64_t)frl_graph_state_count(frl_model_graph(opened->model, signature)));
+    frl_json_integer(out, "state_count",
+                     (int64_t)frl_graph_state_count(frl_model_graph(opened->model, signature)));
 }
 
-static void write_operators(json *out, const census *parts)
+static void write_operators(frl_json *out, const census *parts)
 {
-    json_object(out, "operators");
+    frl_json_object(out, "operators");
     for (size_t i = 0; i < parts->kinds; i++)
-        json_integer(out, parts->operators[i].name, (int64_t)parts->operators[i].count);
-    json_end(out);
-    json_array(out, "unsupported");
+        frl_json_integer(out, parts->operators[i].name, (int64_t)parts->operators[i].count);
+    frl_json_end(out);
+    frl_json_array(out, "unsupported");
     for (size_t i = 0; i < parts->kinds; i++) {
         if (parts->operators[i].unsupported == 0)
             continue;
-        json_object(out, NULL);
-        json_text(out, "operator", parts->operators[i].name);
-        json_integer(out, "count", (int64_t)parts->operators[i].unsupported);
-        json_text(out, "reason", parts->operators[i].reason);
-        json_end(out);
+        frl_json_object(out, NULL);
+        frl_json_string(out, "operator", parts->operators[i].name);
+        frl_json_integer(out, "count", (int64_t)parts->operators[i].unsupported);
+        frl_json_string(out, "reason", parts->operators[i].reason);
+        frl_json_end(out);
     }
-    json_end(out);
+    frl_json_end(out);
 }
 
 static void write_info(const session *opened, const census *parts, const char *problem)
 {
-    json out = {0};
-    json_object(&out, NULL);
-    json_text(&out, "model", opened->given->model);
-    json_text(&out, "format", frl_model_format(opened->model));
+    frl_json out = json_on_stdout();
+    frl_json_object(&out, NULL);
+    frl_json_string(&out, "model", opened->given->model);
+    frl_json_string(&out, "format", frl_model_format(opened->model));
     write_interface(&out, opened, session_signature(opened));
-    json_array(&out, "signatures");
+    frl_json_array(&out, "signatures");
     for (size_t i = 0; i < frl_model_signature_count(opened->model); i++) {
-        json_object(&out, NULL);
-        json_text(&out, "name", frl_model_signature_name(opened->model, i));
+        frl_json_object(&out, NULL);
+        frl_json_string(&out, "name", frl_model_signature_name(opened->model, i));
         write_interface(&out, opened, i);
-        json_end(&out);
+        frl_json_end(&out);
     }
-    json_end(&out);
-    json_integer(&out, "weight_bytes", (int64_t)parts->weight_bytes);
+    frl_json_end(&out);
+    frl_json_integer(&out, "weight_bytes", (int64_t)parts->weight_bytes);
     write_operators(&out, parts);
-    json_text(&out, "problem", problem);
-    json_end(&out);
+    frl_json_string(&out, "problem", problem);
+    frl_json_end(&out);
 }
 
 /* That the backends cannot run the model is one more fact about it; that it is damaged is not. */

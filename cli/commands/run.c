@@ -49,7 +49,7 @@ static void print_values(const frl_tensor *output)
     char *text = format_text("%s", count ? "" : " no values");
     if (count <= MOST_VALUES_SHOWN) {
         for (size_t i = 0; i < count; i++)
-            append_text(&text, " %.*g", is_float(frl_tensor_type(output)) ? 6 : 10,
+            append_text(&text, " %.*g", frl_type_is_float(frl_tensor_type(output)) ? 6 : 10,
                         tensor_value(output, i));
     } else {
         summary values = summarise(output);
@@ -96,50 +96,50 @@ static void print_times(const session *opened, double run_ms)
                time_phrase(run_ms).text, time_phrase(opened->load_ms + opened->prepare_ms).text);
 }
 
-static void write_ranking(json *out, const ranking *ranked)
+static void write_ranking(frl_json *out, const ranking *ranked)
 {
-    json_array(out, "top");
+    frl_json_array(out, "top");
     for (size_t place = 0; place < ranked->count; place++) {
-        json_object(out, NULL);
-        json_integer(out, "index", (int64_t)ranked->best[place].index);
-        json_text(out, "label", ranked->best[place].label);
-        json_number(out, "score", ranked->best[place].score);
-        json_end(out);
+        frl_json_object(out, NULL);
+        frl_json_integer(out, "index", (int64_t)ranked->best[place].index);
+        frl_json_string(out, "label", ranked->best[place].label);
+        frl_json_real(out, "score", ranked->best[place].score);
+        frl_json_end(out);
     }
-    json_end(out);
+    frl_json_end(out);
 }
 
-static void write_json(const session *opened, const outcome *result, json *out)
+static void write_json(const session *opened, const outcome *result, frl_json *out)
 {
     const ranking *ranked = &result->ranked;
     session_begin_json(opened, out);
-    json_array(out, "outputs");
+    frl_json_array(out, "outputs");
     for (size_t i = 0; i < frl_network_output_count(opened->network); i++) {
         const frl_tensor *output = frl_runner_output(opened->runner, i);
         tensor_begin_json(out, output, frl_tensor_rank(output), frl_tensor_dims(output));
         summary values = summarise(output);
-        json_number(out, "min", values.least);
-        json_number(out, "max", values.greatest);
-        json_number(out, "mean", values.mean);
-        json_integer(out, "nan_count", (int64_t)values.nans);
+        frl_json_real(out, "min", values.least);
+        frl_json_real(out, "max", values.greatest);
+        frl_json_real(out, "mean", values.mean);
+        frl_json_integer(out, "nan_count", (int64_t)values.nans);
         char *path = result_path(opened, i);
-        json_text(out, "file", path);
+        frl_json_string(out, "file", path);
         free(path);
         if (i == ranked->output && ranked->count > 0)
             write_ranking(out, ranked);
-        json_end(out);
+        frl_json_end(out);
     }
-    json_end(out);
+    frl_json_end(out);
     if (opened->given->draw)
         findings_write(out, &result->found);
-    json_number(out, "load_ms", opened->load_ms);
-    json_number(out, "prepare_ms", opened->prepare_ms);
-    json_number(out, "first_run_ms", result->run_ms);
-    json_end(out);
+    frl_json_real(out, "load_ms", opened->load_ms);
+    frl_json_real(out, "prepare_ms", opened->prepare_ms);
+    frl_json_real(out, "first_run_ms", result->run_ms);
+    frl_json_end(out);
 }
 
 /* With `out`, the results are JSON. */
-static frl_error *run_and_report(session *opened, const text_lines *labels, json *out,
+static frl_error *run_and_report(session *opened, const text_lines *labels, frl_json *out,
                                  double *run_ms)
 {
     outcome result = {0};
@@ -164,7 +164,7 @@ static frl_error *run_and_report(session *opened, const text_lines *labels, json
 }
 
 static frl_error *run_turn(session *opened, const text_lines *labels, const batch *files,
-                           size_t run, json *out)
+                           size_t run, frl_json *out)
 {
     const arguments *given = opened->given;
     turn each = turn_of(given, files, run);
@@ -174,10 +174,10 @@ static frl_error *run_turn(session *opened, const text_lines *labels, const batc
     if (!error && !given->json && !files->has_folder)
         print_times(opened, run_ms);
     if (error && given->json && files->has_folder) {
-        json_object(out, NULL);
-        json_text(out, "file", each.name);
-        json_text(out, "error", frl_error_message(error));
-        json_end(out);
+        frl_json_object(out, NULL);
+        frl_json_string(out, "file", each.name);
+        frl_json_string(out, "error", frl_error_message(error));
+        frl_json_end(out);
     }
     opened->given = given;
     turn_free(&each);
@@ -191,10 +191,10 @@ static frl_error *run_folder(session *opened, const text_lines *labels, const ba
     TRY(session_create(opened));
     if (given->draw)
         TRY(frl_error_wrap(make_folder(given->draw), "%s", given->draw));
-    json out = {0};
+    frl_json out = json_on_stdout();
     if (given->json) {
-        json_object(&out, NULL);
-        json_array(&out, "runs");
+        frl_json_object(&out, NULL);
+        frl_json_array(&out, "runs");
     }
     size_t failures = 0;
     frl_error *error = NULL;
@@ -206,7 +206,7 @@ static frl_error *run_folder(session *opened, const text_lines *labels, const ba
         }
     }
     while (out.depth > 0)
-        json_end(&out);
+        frl_json_end(&out);
     if (error || !failures)
         return error;
     return bad_input("%zu of %zu runs failed", failures, files->runs);
@@ -216,12 +216,13 @@ static frl_error *run(session *opened)
 {
     text_lines labels;
     batch files = {0};
+    frl_json out = json_on_stdout();
     frl_error *error = labels_load(opened, &labels);
     if (!error)
         error = batch_list(opened->given, session_graph(opened), &files);
     if (!error)
         error = files.has_folder ? run_folder(opened, &labels, &files)
-                                 : run_turn(opened, &labels, &files, 0, &(json){0});
+                                 : run_turn(opened, &labels, &files, 0, &out);
     batch_free(&files);
     text_free(&labels);
     return error;

@@ -7,17 +7,17 @@
 /* Floats may round to a narrower float, but not overflow. Integers must stay what they are. */
 static bool convert_element(const array *from, array *to, size_t index)
 {
-    double value = element_get(from->type, from->data, index);
-    if (is_float(to->type)) {
-        element_set(to->type, to->data, index, value);
-        double result = element_get(to->type, to->data, index);
-        return is_float(from->type) ? !isinf(result) || isinf(value)
-                                    : result == value && fabs(value) < 0x1p53;
+    double value = frl_load_float(from->data, from->type, index);
+    if (frl_type_is_float(to->type)) {
+        store_rounded(to->data, to->type, index, value);
+        double result = frl_load_float(to->data, to->type, index);
+        return frl_type_is_float(from->type) ? !isinf(result) || isinf(value)
+                                             : result == value && fabs(value) < 0x1p53;
     }
-    int64_t whole = integer_get(from->type, from->data, index);
-    integer_set(to->type, to->data, index, to->type == FRL_BOOL ? whole != 0 : whole);
-    return integer_get(to->type, to->data, index) == whole &&
-           element_get(to->type, to->data, index) == value;
+    int64_t whole = frl_load_int(from->data, from->type, index);
+    frl_store_int(to->data, to->type, index, to->type == FRL_BOOL ? whole != 0 : whole);
+    return frl_load_int(to->data, to->type, index) == whole &&
+           frl_load_float(to->data, to->type, index) == value;
 }
 
 static frl_error *refuse_floats(const array *values, const frl_tensor *tensor)
@@ -37,7 +37,7 @@ static frl_error *convert(array *values, const frl_tensor *tensor)
 {
     array result = *values;
     result.type = frl_tensor_type(tensor);
-    if (is_float(values->type) && !is_float(result.type))
+    if (frl_type_is_float(values->type) && !frl_type_is_float(result.type))
         return refuse_floats(values, tensor);
     TRY(array_allocate(&result));
     for (size_t i = 0; i < values->count; i++) {
@@ -45,7 +45,7 @@ static frl_error *convert(array *values, const frl_tensor *tensor)
             continue;
         free(result.data);
         return bad_input("the array is %s and holds %.17g, but input '%s' takes %s, which cannot",
-                         frl_type_name(values->type), element_get(values->type, values->data, i),
+                         frl_type_name(values->type), frl_load_float(values->data, values->type, i),
                          frl_tensor_name(tensor), frl_type_name(result.type));
     }
     free(values->data);
@@ -60,9 +60,9 @@ frl_error *array_quantise(array *values, const frl_tensor *tensor, char **story)
     TRY(array_allocate(&result));
     for (size_t i = 0; i < values->count; i++) {
         float steps =
-            (float)element_get(values->type, values->data, i) / frl_tensor_scale(tensor, 0);
-        element_set(result.type, result.data, i,
-                    (double)roundf(steps) + frl_tensor_zero_point(tensor, 0));
+            (float)frl_load_float(values->data, values->type, i) / frl_tensor_scale(tensor, 0);
+        store_rounded(result.data, result.type, i,
+                      (double)roundf(steps) + frl_tensor_zero_point(tensor, 0));
     }
     free(values->data);
     *values = result;

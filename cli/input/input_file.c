@@ -21,7 +21,7 @@ static frl_error *load_npy(const input_request *wanted, const contents *file, in
     target->is_array = true;
     TRY(npy_read(file, values));
     append_text(&target->story, "%s", shape_phrase(values->type, values->rank, values->dims).text);
-    if (quantises(wanted, target) && is_float(values->type))
+    if (quantises(wanted, target) && frl_type_is_float(values->type))
         TRY(array_quantise(values, target->tensor, &target->story));
     return array_conform(values, target->tensor, &target->story);
 }
@@ -33,7 +33,8 @@ static frl_error *load_text(const input_request *wanted, const contents *file, i
     frl_type type = quantises(wanted, target) ? FRL_FLOAT32 : frl_tensor_type(tensor);
     frl_error *error =
         numbers_read(file, type, frl_tensor_count(tensor), &target->values, &target->story);
-    if (error && target->values.data && !is_float(type) && frl_tensor_scale_count(tensor) == 1)
+    if (error && target->values.data && !frl_type_is_float(type) &&
+        frl_tensor_scale_count(tensor) == 1)
         return with_advice(error, "if these are real values, --quantise converts them");
     TRY(error);
     if (quantises(wanted, target))
@@ -60,7 +61,7 @@ static frl_error *load_raw(const contents *file, input *target)
     TRY(array_allocate(values));
     memcpy(values->data, file->bytes, file->size);
     for (size_t i = 0; type == FRL_BOOL && i < values->count; i++)
-        integer_set(type, values->data, i, file->bytes[i] != 0);
+        frl_store_int(values->data, type, i, file->bytes[i] != 0);
     target->is_array = true;
     append_text(&target->story, "%zu bytes, taken as raw %s", file->size, frl_type_name(type));
     return NULL;
@@ -87,7 +88,7 @@ static arguments with_stated_normalisation(const input_request *wanted, input *t
     arguments flags = *wanted->given;
     frl_type type = frl_tensor_type(target->tensor);
     if (flags.mean.count || flags.deviation.count || type == FRL_UINT8 ||
-        !(is_float(type) || frl_tensor_scale_count(target->tensor)))
+        !(frl_type_is_float(type) || frl_tensor_scale_count(target->tensor)))
         return flags;
     flags.mean = stated_values(wanted, target, FRL_METADATA_MEAN);
     flags.deviation = stated_values(wanted, target, FRL_METADATA_DEVIATION);

@@ -13,10 +13,10 @@ static void fill_random(const frl_tensor *tensor, uint64_t state, array *values)
     frl_type type = values->type;
     bool any = type == FRL_INT8 || type == FRL_UINT8 || frl_tensor_scale_count(tensor) > 0;
     for (size_t i = 0; i < values->count; i++) {
-        if (is_float(type))
-            element_set(type, values->data, i, random_fraction(&state));
+        if (frl_type_is_float(type))
+            store_rounded(values->data, type, i, random_fraction(&state));
         else
-            integer_set(type, values->data, i, (int64_t)(random_bits(&state) >> (any ? 1 : 63)));
+            frl_store_int(values->data, type, i, (int64_t)(random_bits(&state) >> (any ? 1 : 63)));
     }
 }
 

@@ -120,16 +120,18 @@ static bool parse_real(const char *text, double *value)
 static const char *store(array *values, size_t index, const char *text, double real)
 {
     frl_type type = values->type;
-    element_set(type, values->data, index, real);
-    double stored = element_get(type, values->data, index);
-    if (is_float(type))
+    store_rounded(values->data, type, index, real);
+    double stored = frl_load_float(values->data, type, index);
+    if (frl_type_is_float(type))
         return isinf(stored) && !strpbrk(text, "iI") ? "is too large for" : NULL;
 
     char *end = NULL;
     errno = 0;
-    int64_t whole = is_signed(type) ? strtoll(text, &end, 10) : (int64_t)strtoull(text, &end, 10);
-    if (frl_type_size(type) == sizeof whole && !*end && !errno && (real >= 0 || is_signed(type))) {
-        integer_set(type, values->data, index, whole);
+    int64_t whole =
+        frl_type_is_signed(type) ? strtoll(text, &end, 10) : (int64_t)strtoull(text, &end, 10);
+    if (frl_type_size(type) == sizeof whole && !*end && !errno &&
+        (real >= 0 || frl_type_is_signed(type))) {
+        frl_store_int(values->data, type, index, whole);
         return NULL;
     }
     if (real != floor(real))

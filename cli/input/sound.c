@@ -84,7 +84,8 @@ frl_error *sound_to_input(const sound *recording, const frl_tensor *input, uint3
     bool whole = !quantised && (type == FRL_INT16 || type == FRL_INT32);
     layout place;
     *values = (array){.type = type};
-    if (!(is_float(type) || quantised || whole) || !choose_layout(recording, input, values, &place))
+    if (!(frl_type_is_float(type) || quantised || whole) ||
+        !choose_layout(recording, input, values, &place))
         return bad_input("this is a recording, but input '%s' is %s, which is not samples; "
                          "if it takes features such as a spectrogram, give them as a .npy file",
                          frl_tensor_name(input),
@@ -102,9 +103,9 @@ frl_error *sound_to_input(const sound *recording, const frl_tensor *input, uint3
     for (size_t i = 0; i < values->count; i++) {
         size_t frame = place.channels_first ? i % place.frames : i / place.channels;
         size_t channel = place.channels_first ? i / place.frames : i % place.channels;
-        element_set(type, values->data, i,
-                    sample_for(recording, place, frame, channel) / scale +
-                        frl_tensor_zero_point(input, 0));
+        store_rounded(values->data, type, i,
+                      sample_for(recording, place, frame, channel) / scale +
+                          frl_tensor_zero_point(input, 0));
     }
     return NULL;
 }

@@ -38,8 +38,8 @@ static char *from_utf16(const contents *file, bool high_first, char *out)
 
 static bool is_utf8(const char *text)
 {
-    while (*text && utf8_length(text) > 0)
-        text += utf8_length(text);
+    while (*text && frl_utf8_length(text) > 0)
+        text += frl_utf8_length(text);
     return !*text;
 }
 

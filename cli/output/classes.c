@@ -14,7 +14,7 @@ enum {
 static size_t count_classes(const frl_tensor *output)
 {
     frl_type type = frl_tensor_type(output);
-    if (!is_float(type) && frl_tensor_scale_count(output) == 0 && frl_type_size(type) > 1)
+    if (!frl_type_is_float(type) && frl_tensor_scale_count(output) == 0 && frl_type_size(type) > 1)
         return 0;
     size_t count = frl_tensor_count(output);
     int rank = frl_tensor_rank(output);

@@ -106,7 +106,7 @@ static size_t class_of_cell(const session *opened, const frl_tensor *output, mas
 {
     size_t first = cell * place.cell_stride;
     if (place.channels == 1 &&
-        (is_float(frl_tensor_type(output)) || frl_tensor_scale_count(output)))
+        (frl_type_is_float(frl_tensor_type(output)) || frl_tensor_scale_count(output)))
         return tensor_value(output, first) >= threshold_of(opened);
     if (place.channels == 1)
         return as_class(tensor_value(output, first));
@@ -174,19 +174,19 @@ void findings_print(const findings *found)
     }
 }
 
-void findings_write(json *out, const findings *found)
+void findings_write(frl_json *out, const findings *found)
 {
     static const char *const sides[] = {"top", "left", "bottom", "right"};
-    json_array(out, found->mask ? "mask" : "boxes");
+    frl_json_array(out, found->mask ? "mask" : "boxes");
     for (size_t i = 0; i < found->count; i++) {
         const finding *item = &found->items[i];
-        json_object(out, NULL);
-        json_integer(out, "index", (int64_t)item->class_index);
-        json_text(out, "label", item->label);
-        json_number(out, found->mask ? "share" : "score", item->score);
+        frl_json_object(out, NULL);
+        frl_json_integer(out, "index", (int64_t)item->class_index);
+        frl_json_string(out, "label", item->label);
+        frl_json_real(out, found->mask ? "share" : "score", item->score);
         for (size_t side = 0; !found->mask && side < COUNT_OF(sides); side++)
-            json_number(out, sides[side], item->box[side]);
-        json_end(out);
+            frl_json_real(out, sides[side], item->box[side]);
+        frl_json_end(out);
     }
-    json_end(out);
+    frl_json_end(out);
 }

@@ -25,7 +25,7 @@ typedef struct findings {
 frl_error *findings_read(const session *opened, const text_lines *labels, findings *found);
 void findings_free(findings *found);
 void findings_print(const findings *found);
-void findings_write(json *out, const findings *found);
+void findings_write(frl_json *out, const findings *found);
 
 /* Writes the first input that is a picture, with the findings on it, to --draw (overlay.c). */
 frl_error *findings_draw(const session *opened, const findings *found);

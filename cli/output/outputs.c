@@ -52,33 +52,23 @@ char *result_path(const session *opened, size_t index)
     return tensor_path(folder, frl_tensor_name(frl_network_output(opened->network, index)));
 }
 
-static frl_error *about_result(const session *opened, size_t index, frl_error *error)
+static frl_error *write_draft(const session *opened, size_t index, frl_draft *file)
 {
     char *path = result_path(opened, index);
-    error = frl_error_wrap(error, "%s", path);
+    frl_error *error = npy_write(file, path, frl_runner_output(opened->runner, index));
     free(path);
     return error;
 }
 
-static frl_error *write_draft(const session *opened, size_t index, draft *file)
-{
-    char *path = result_path(opened, index);
-    frl_error *error = draft_open(file, path);
-    free(path);
-    TRY(error);
-    npy_write(file->stream, frl_runner_output(opened->runner, index));
-    return draft_close(file);
-}
-
 /* Processes take turns, where the file system has locks, so that the files are all of one run. */
-static frl_error *publish(const session *opened, draft *files, size_t count)
+static frl_error *publish(const session *opened, frl_draft *files, size_t count)
 {
     int lock = open(folder_of(opened->given), O_RDONLY | O_DIRECTORY);
     if (lock >= 0)
         flock(lock, LOCK_EX);
     frl_error *error = NULL;
     for (size_t i = 0; !error && i < count; i++)
-        error = about_result(opened, i, draft_publish(&files[i]));
+        error = frl_draft_commit(&files[i]);
     if (lock >= 0)
         close(lock);
     return error;
@@ -91,14 +81,14 @@ frl_error *write_results(const session *opened)
         return NULL;
     TRY(frl_error_wrap(make_folder(folder), "%s", folder));
     size_t count = frl_network_output_count(opened->network);
-    draft *files = allocate(count, sizeof *files);
+    frl_draft *files = allocate(count, sizeof *files);
     frl_error *error = NULL;
     for (size_t i = 0; !error && i < count; i++)
-        error = about_result(opened, i, write_draft(opened, i, &files[i]));
+        error = write_draft(opened, i, &files[i]);
     if (!error)
         error = publish(opened, files, count);
     for (size_t i = 0; i < count; i++)
-        draft_free(&files[i]);
+        frl_draft_discard(&files[i]);
     free(files);
     return error;
 }

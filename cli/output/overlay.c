@@ -78,10 +78,11 @@ frl_error *findings_draw(const session *opened, const findings *found)
         return bad_usage("--draw needs a picture among the inputs");
     uint8_t *pixels = paint(&source->image, found);
     contents file = {0};
-    frl_error *error = picture_encode_png(pixels, picture_extent(&source->image), &file);
+    frl_error *error = frl_error_wrap(
+        picture_encode_png(pixels, picture_extent(&source->image), &file), "%s", path);
     if (!error)
         error = file_write(path, &file);
     free(file.bytes);
     free(pixels);
-    return frl_error_wrap(error, "%s", path);
+    return error;
 }

@@ -44,7 +44,7 @@ frl_error *report_save(reporter source, frl_report_format format, const char *pa
     contents report;
     frl_error *error = gather(source, format, &report);
     if (!error)
-        error = frl_error_wrap(file_write(path, &report), "%s", path);
+        error = file_write(path, &report);
     free(report.bytes);
     return error;
 }

@@ -102,9 +102,9 @@ static void tell_values(const double *values, size_t count, char **story)
 static mapping choose_mapping(const frl_tensor *input, const arguments *given, char **story)
 {
     frl_type type = frl_tensor_type(input);
-    bool quantised = !is_float(type) && frl_tensor_scale_count(input) > 0;
+    bool quantised = !frl_type_is_float(type) && frl_tensor_scale_count(input) > 0;
     bool normalised = given->mean.count > 0 || given->deviation.count > 0;
-    bool raw = !normalised && !is_float(type) && (frl_type_size(type) == 1 || !quantised);
+    bool raw = !normalised && !frl_type_is_float(type) && (frl_type_size(type) == 1 || !quantised);
     mapping map = {.scale = 1};
     spread(&given->mean, raw && type == FRL_INT8 ? 128 : 0, map.mean);
     spread(&given->deviation, raw || normalised ? 1 : 255, map.deviation);
@@ -134,8 +134,8 @@ static size_t store_pixels(const float *pixels, layout place, const mapping *map
 {
     size_t channels = place.size.channels;
     size_t area = place.size.width * place.size.height;
-    double least = is_float(values->type) ? -INFINITY : type_least(values->type) - 1;
-    double greatest = is_float(values->type) ? INFINITY : type_greatest(values->type) + 1;
+    double least = frl_type_is_float(values->type) ? -INFINITY : type_least(values->type) - 1;
+    double greatest = frl_type_is_float(values->type) ? INFINITY : type_greatest(values->type) + 1;
     size_t clipped = 0;
     for (size_t i = 0; i < values->count; i++) {
         size_t channel = (place.channels_first ? i / area : i) % channels;
@@ -145,7 +145,7 @@ static size_t store_pixels(const float *pixels, layout place, const mapping *map
             (pixels[pixel * channels + source] - map->mean[channel]) / map->deviation[channel];
         double stored = real / map->scale + map->zero_point;
         clipped += stored < least || stored > greatest;
-        element_set(values->type, values->data, i, stored);
+        store_rounded(values->data, values->type, i, stored);
     }
     return clipped;
 }

@@ -176,7 +176,7 @@ static void make_chain(maker *m, link_fn *first, link_fn *const *others, size_t 
     links.now.dims[1] = pick(m, 1, 6);
     links.now.dims[2] = pick(m, 1, 9);
     links.now.dims[3] = pick_size(m, 33);
-    if (is_float(m->type))
+    if (frl_type_is_float(m->type))
         set_range(&links.now, -2, 2);
     add_input(m, &links.now);
     links.earlier = links.now;

@@ -23,7 +23,7 @@ static frl_function pick_unary(maker *m)
                                          FRL_FN_SQUARE};
     if (m->type == FRL_BOOL)
         return FRL_FN_NOT;
-    if (!is_float(m->type))
+    if (!frl_type_is_float(m->type))
         return TURN_FROM(m, whole);
     size_t function = FRL_FN_ABS + pick_turn(m, FRL_FN_LINEAR - FRL_FN_ABS);
     return (frl_function)(function + (function >= FRL_FN_NOT));
@@ -61,7 +61,7 @@ static bool applies(frl_function function, frl_type type)
     if (type == FRL_BOOL)
         return (bitwise && function <= FRL_FN_XOR) || function == FRL_FN_EQUAL ||
                function == FRL_FN_NOT_EQUAL;
-    return is_float(type) ? !bitwise : function != FRL_FN_ATAN2;
+    return frl_type_is_float(type) ? !bitwise : function != FRL_FN_ATAN2;
 }
 
 /* Every other case is of the three functions that models are mostly made of. */
@@ -106,12 +106,12 @@ static void restrict_operands(maker *m, frl_function function, operand *a, opera
         a->scale = b->scale = 0;
     a->special = b->special = orders && one_in(m, 4);
     if (function == FRL_FN_POW) {
-        set_range(a, is_float(a->type) ? 0.25 : 0, 4);
-        set_range(b, is_float(a->type) ? -2 : 0, 3);
+        set_range(a, frl_type_is_float(a->type) ? 0.25 : 0, 4);
+        set_range(b, frl_type_is_float(a->type) ? -2 : 0, 3);
     }
     if (function == FRL_FN_SHIFT_LEFT || function == FRL_FN_SHIFT_RIGHT)
         set_range(b, 0, 7);
-    if (divides && is_float(b->type)) {
+    if (divides && frl_type_is_float(b->type)) {
         bool negative = one_in(m, 2);
         set_range(b, negative ? -3 : 0.25, negative ? -0.25 : 3);
     }
@@ -175,7 +175,7 @@ void make_cast(maker *m)
     operand y = {all_types[turn] == m->type ? FRL_BOOL : all_types[turn]};
     operand x = pick_operand(m, 0, 4);
     x.scale = 0;
-    if (is_float(x.type) && m->mood == MOOD_EXTREMES) {
+    if (frl_type_is_float(x.type) && m->mood == MOOD_EXTREMES) {
         set_range(&x, -40000, 40000);
         x.special = true;
     }

@@ -86,7 +86,7 @@ static frl_layer *begin_scatter(maker *m, frl_op op, operand *x, operand *indice
     frl_function function = x->type == FRL_BOOL ? 0 : TURN_FROM(m, functions);
     if (function)
         x->scale = updates->scale = 0;
-    if (function == FRL_FN_MUL && is_float(x->type))
+    if (function == FRL_FN_MUL && frl_type_is_float(x->type))
         set_range(updates, -2, 2);
     frl_layer *layer = begin_indexed(m, op, x, indices, updates);
     if (function)

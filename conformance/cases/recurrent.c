@@ -15,7 +15,7 @@ static shape pick_shape(maker *m)
         FRL_CELL_LSTM, FRL_CELL_LSTM_NO_INPUT,   FRL_CELL_LSTM, FRL_CELL_LSTM_NO_FORGET,
         FRL_CELL_GRU,  FRL_CELL_GRU_RESET_AFTER, FRL_CELL_PLAIN};
     static const int64_t gates[] = {1, 3, 3, 4, 3, 3};
-    shape chosen = {cells[pick_turn(m, is_float(m->type) ? COUNT_OF(cells) : 4)]};
+    shape chosen = {cells[pick_turn(m, frl_type_is_float(m->type) ? COUNT_OF(cells) : 4)]};
     chosen.gates = gates[chosen.cell];
     chosen.is_lstm = chosen.cell >= FRL_CELL_LSTM;
     chosen.batch = pick(m, 1, 8);
@@ -29,8 +29,9 @@ static shape pick_shape(maker *m)
 static operand weights_of(const maker *m, frl_type integer_type, int64_t rows, int64_t columns,
                           double reach)
 {
-    operand x = {is_float(m->type) ? m->type : integer_type, columns ? 2 : 1, {rows, columns}};
-    if (is_float(m->type))
+    operand x = {
+        frl_type_is_float(m->type) ? m->type : integer_type, columns ? 2 : 1, {rows, columns}};
+    if (frl_type_is_float(m->type))
         set_range(&x, -reach, reach);
     else if (integer_type == FRL_INT32)
         set_range(&x, -30000, 30000);
@@ -64,7 +65,7 @@ static void add_weights(maker *m, const shape *s, frl_tensor **operands)
     operands[FRL_RECURRENT_NORM] =
         add_sometimes(m, s->is_lstm && s->units > 4, weights_of(m, FRL_INT16, depth, 0, 1));
     operands[FRL_RECURRENT_BIAS] =
-        add_sometimes(m, is_float(m->type) || operands[FRL_RECURRENT_NORM],
+        add_sometimes(m, frl_type_is_float(m->type) || operands[FRL_RECURRENT_NORM],
                       weights_of(m, FRL_INT32, depth, 0, 1));
     operands[FRL_RECURRENT_PROJECTION] = s->projects ? add_constant(m, &projection) : NULL;
     operands[FRL_RECURRENT_PROJECTION_BIAS] =
@@ -120,7 +121,7 @@ void make_recurrent(maker *m)
     add_weights(m, &s, operands);
     operand lengths = {FRL_INT32, 1, {s.batch}};
     set_range(&lengths, 0, (double)steps);
-    if (is_float(m->type) && one_in(m, 4))
+    if (frl_type_is_float(m->type) && one_in(m, 4))
         operands[FRL_RECURRENT_LENGTHS] = add_input(m, &lengths);
 
     frl_layer *layer = frl_layer_begin(m->graph, FRL_OP_RECURRENT, COUNT_OF(operands), operands);
@@ -128,9 +129,9 @@ void make_recurrent(maker *m)
     pick_switch(m, layer, FRL_ATTR_REVERSE);
     if (one_in(m, 3))
         frl_layer_set_floats(layer, FRL_ATTR_LIMITS, 3,
-                             is_float(m->type) ? (const double[]){1.5, 1, 0.5}
-                                               : (const double[]){INFINITY, 9000, 50});
-    if (!is_float(m->type))
+                             frl_type_is_float(m->type) ? (const double[]){1.5, 1, 0.5}
+                                                        : (const double[]){INFINITY, 9000, 50});
+    if (!frl_type_is_float(m->type))
         pick_scales(m, layer, &s);
     else if (one_in(m, 3))
         pick_activations(m, layer);

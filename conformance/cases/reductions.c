@@ -23,9 +23,9 @@ static int64_t pick_axes(maker *m, frl_layer *layer, const operand *x)
 /* Keeps long sums and products of floats finite, and clear of cancellation. */
 static void tame_for(frl_function function, operand *x)
 {
-    if (is_float(x->type) && function == FRL_FN_MUL)
+    if (frl_type_is_float(x->type) && function == FRL_FN_MUL)
         set_range(x, 0.95, 1.05);
-    else if (is_float(x->type) && function == FRL_FN_ADD)
+    else if (frl_type_is_float(x->type) && function == FRL_FN_ADD)
         set_range(x, -1, 2);
 }
 
@@ -83,7 +83,7 @@ void make_softmax(maker *m)
 {
     operand x = pick_operand(m, 1, 4);
     /* Only taking the greatest away first keeps these finite. */
-    if (is_float(x.type) && m->mood == MOOD_EXTREMES)
+    if (frl_type_is_float(x.type) && m->mood == MOOD_EXTREMES)
         set_range(&x, 200, 216);
     frl_layer *layer = begin_on(m, FRL_OP_SOFTMAX, &x);
     if (one_in(m, 3))

@@ -73,7 +73,7 @@ static operand product_operand(maker *m)
 static void choose_weights(maker *m, const operand *x, double depth, operand *weights)
 {
     weights->type = x->type;
-    if (is_float(x->type)) {
+    if (frl_type_is_float(x->type)) {
         set_range(weights, -2 / sqrt(depth), 2 / sqrt(depth));
         return;
     }
@@ -99,7 +99,7 @@ frl_layer *begin_product(maker *m, frl_op op, const operand *x, operand *weights
 
     *y = (operand){m->type};
     operand bias = {m->type, 1, {channels}};
-    if (!is_float(m->type)) {
+    if (!frl_type_is_float(m->type)) {
         double gain = pick_gain(m, 127 * sqrt((double)depth));
         bias.type = m->type == FRL_INT16 ? FRL_INT64 : FRL_INT32;
         set_range(&bias, -ceil(20 * gain), ceil(20 * gain));
@@ -202,7 +202,8 @@ void make_pool(maker *m)
 {
     static const frl_function functions[] = {FRL_FN_MAX,     FRL_FN_MEAN, FRL_FN_MAX, FRL_FN_MEAN,
                                              FRL_FN_ARG_MAX, FRL_FN_ADD,  FRL_FN_L2};
-    frl_function function = functions[pick_turn(m, is_float(m->type) ? COUNT_OF(functions) : 5)];
+    frl_function function =
+        functions[pick_turn(m, frl_type_is_float(m->type) ? COUNT_OF(functions) : 5)];
     bool dilated = one_in(m, 5);
     window w = pick_window(m, dilated);
     if (dilated) {
@@ -235,9 +236,9 @@ static void pick_sampling(maker *m, frl_layer *layer, const operand *x)
 {
     static const frl_interpolation kinds[] = {FRL_INTERPOLATION_NEAREST, FRL_INTERPOLATION_LINEAR,
                                               FRL_INTERPOLATION_LINEAR, FRL_INTERPOLATION_CUBIC};
-    frl_interpolation kind = kinds[pick_turn(m, is_float(x->type) ? COUNT_OF(kinds) : 3)];
+    frl_interpolation kind = kinds[pick_turn(m, frl_type_is_float(x->type) ? COUNT_OF(kinds) : 3)];
     frl_layer_set_int(layer, FRL_ATTR_INTERPOLATION, kind);
-    bool any = is_float(x->type) || kind == FRL_INTERPOLATION_NEAREST;
+    bool any = frl_type_is_float(x->type) || kind == FRL_INTERPOLATION_NEAREST;
     int64_t last = any && one_in(m, 3) ? FRL_COORDINATES_REGION : FRL_COORDINATES_ALIGN_CORNERS;
     int64_t coordinates = pick(m, 0, last);
     frl_layer_set_int(layer, FRL_ATTR_COORDINATES, coordinates);
@@ -253,7 +254,7 @@ static void pick_sampling(maker *m, frl_layer *layer, const operand *x)
         frl_layer_set_float(layer, FRL_ATTR_ALPHA, one_in(m, 2) ? -0.5 : -0.75);
         pick_switch(m, layer, FRL_ATTR_EXCLUDE_OUTSIDE);
     }
-    if (kind != FRL_INTERPOLATION_NEAREST && is_float(x->type) && one_in(m, 6))
+    if (kind != FRL_INTERPOLATION_NEAREST && frl_type_is_float(x->type) && one_in(m, 6))
         frl_layer_set_int(layer, FRL_ATTR_ANTIALIAS, 1);
 }
 
@@ -275,7 +276,7 @@ void make_resize(maker *m)
     int64_t first = 1 + one_in(m, 8);
     frl_layer_set_ints(layer, FRL_ATTR_AXES, 2, (int64_t[]){first, first + 1});
     if (one_in(m, 3)) {
-        double unusual = is_float(x.type) ? 1.5 : 3;
+        double unusual = frl_type_is_float(x.type) ? 1.5 : 3;
         double factor = one_in(m, 3) ? unusual : 2;
         frl_layer_set_floats(layer, FRL_ATTR_FACTORS, 2, (double[]){factor, factor});
     } else {

@@ -5,7 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/mapped_file.h"
-#include "base/write_file.h"
+#include "support/write_file.h"
 
 typedef struct frl_cache_name {
     const char *folder;

@@ -3,7 +3,7 @@
 #define FRL_BASE_CHECKSUM_H
 
 #include "base/hash.h"
-#include "base/write_file.h"
+#include "support/write_file.h"
 
 uint64_t frl_checksum(const void *bytes, size_t size);
 /* The same, however the bytes are cut into pieces. */

@@ -4,8 +4,8 @@
 
 #include "base/cancellation.h"
 #include "base/memory.h"
-#include "base/suggest.h"
 #include "ferrule/backend.h"
+#include "support/suggest.h"
 
 typedef struct frl_setting {
     const char *key;

@@ -16,9 +16,8 @@ typedef struct frl_text {
 
 void frl_text_print(frl_text *text, const char *format, ...) FRL_PRINTF(2, 3);
 void frl_text_append(frl_text *text, const void *bytes, size_t size);
-/* A JSON string, in quotes, that is also safe on a terminal and within an HTML script. Bytes that
- * are not UTF-8 become U+FFFD. */
-void frl_text_quote(frl_text *text, const char *string);
+/* An frl_write_fn that appends to the frl_text that it is given. */
+void frl_text_write(void *text, const char *characters, size_t length);
 void frl_text_free(frl_text *text);
 /* Hands the text to `write`, unless it has failed, and frees it. */
 frl_error *frl_text_deliver(frl_text *text, frl_write_fn *write, void *user);

@@ -1,24 +1,8 @@
-/* Facts about element types, and access to an element whatever its type. */
+/* Element types, and shapes as text. */
 #ifndef FRL_BASE_TYPES_H
 #define FRL_BASE_TYPES_H
 
-#include "ferrule/ferrule.h"
-
-bool frl_type_is_float(frl_type type);
-/* bool is neither a float nor an integer. */
-bool frl_type_is_integer(frl_type type);
-bool frl_type_is_signed(frl_type type);
-/* The range of an integer type or bool. That of uint64 is cut short at INT64_MAX. */
-int64_t frl_type_min(frl_type type);
-int64_t frl_type_max(frl_type type);
-
-double frl_load_float(const void *data, frl_type type, size_t index);
-/* A float is truncated and saturated, with NaN as 0. uint64 comes as its bits. */
-int64_t frl_load_int(const void *data, frl_type type, size_t index);
-/* An integer type takes the value truncated and saturated, with NaN as 0. */
-void frl_store_float(void *data, frl_type type, size_t index, double value);
-/* An integer type takes the value's low bits. */
-void frl_store_int(void *data, frl_type type, size_t index, int64_t value);
+#include "support/elements.h"
 
 /* A shape as people write it: "1x3x?x?", "scalar" or "any shape". As a temporary it lasts to the
  * end of the statement: `printf("%s", frl_shape_text_of(rank, dims).text)`. */

@@ -1,9 +1,9 @@
 /* Saving a model. */
 #include "base/name_map.h"
 #include "base/text.h"
-#include "base/write_file.h"
 #include "formats/saved.h"
 #include "graph/ops.h"
+#include "support/write_file.h"
 
 /* Numbers things by their address and size. */
 typedef struct numbering {

@@ -1,6 +1,6 @@
 #include "graph/names.h"
 
-#include "base/suggest.h"
+#include "support/suggest.h"
 
 static bool put(frl_name_map *names, const char *name, frl_tensor *tensor)
 {

@@ -1,7 +1,6 @@
 /* A comparison as text, or as JSON, whose keys docs/debugging.md describes. */
 #include <math.h>
 
-#include "base/json.h"
 #include "inspect/comparison.h"
 #include "inspect/explain.h"
 
@@ -150,65 +149,69 @@ static void print_comparison(frl_text *text, const frl_comparison *self)
 
 /* ---- JSON ---- */
 
-static void put_row(frl_text *text, const char *key, const frl_row *row)
+static void put_row(frl_json *json, const char *key, const frl_row *row)
 {
-    frl_json_begin(text, key, row ? "\n{" : "null");
-    if (!row)
+    if (!row) {
+        frl_json_string(json, key, NULL);
         return;
-    frl_json_string(text, "tensor", row->is.tensor);
-    frl_json_real(text, "error", row->is.error);
-    frl_json_real(text, "tolerance", row->is.tolerance);
-    frl_json_flag(text, "departs", row->is.departs);
-    frl_json_number(text, "count", row->gap.count);
-    frl_json_number(text, "differing", row->gap.differing);
-    frl_json_real(text, "largest_difference", row->gap.has_other_shape ? NAN : row->gap.most_steps);
+    }
+    frl_json_object(json, key);
+    frl_json_string(json, "tensor", row->is.tensor);
+    frl_json_real(json, "error", row->is.error);
+    frl_json_real(json, "tolerance", row->is.tolerance);
+    frl_json_flag(json, "departs", row->is.departs);
+    frl_json_unsigned(json, "count", row->gap.count);
+    frl_json_unsigned(json, "differing", row->gap.differing);
+    frl_json_real(json, "largest_difference", row->gap.has_other_shape ? NAN : row->gap.most_steps);
     if (row->is.layer) {
-        frl_json_real(text, "own_error", row->is.own_error);
-        frl_json_origin(text, "layer", origin_of(row->is.layer));
-        frl_json_string(text, "backend", row->is.backend);
-        frl_json_string(text, "kernel", row->is.kernel);
-        frl_json_begin(text, "chain", "[");
+        frl_json_real(json, "own_error", row->is.own_error);
+        frl_json_origin(json, "layer", origin_of(row->is.layer));
+        frl_json_string(json, "backend", row->is.backend);
+        frl_json_string(json, "kernel", row->is.kernel);
+        frl_json_array(json, "chain");
         for (size_t i = 0; i < row->is.chain_length; i++) {
             if (link_of(&row->is, i))
-                frl_json_origin(text, NULL, link_of(&row->is, i));
+                frl_json_origin(json, NULL, link_of(&row->is, i));
         }
-        frl_json_end(text, "]");
+        frl_json_end(json);
     } else {
-        frl_json_flag(text, "unsteady", row->is_unsteady);
+        frl_json_flag(json, "unsteady", row->is_unsteady);
     }
-    frl_json_end(text, "}");
+    frl_json_end(json);
 }
 
-static void put_rows(frl_text *text, const char *key, size_t count, const frl_row *rows)
+static void put_rows(frl_json *json, const char *key, size_t count, const frl_row *rows)
 {
-    frl_json_begin(text, key, "[");
+    frl_json_array(json, key);
     for (size_t i = 0; i < count; i++)
-        put_row(text, NULL, &rows[i]);
-    frl_json_end(text, "]");
+        put_row(json, NULL, &rows[i]);
+    frl_json_end(json);
 }
 
-static void put_first_seen(frl_text *text, const char *key, frl_first_seen place)
+static void put_first_seen(frl_json *json, const char *key, frl_first_seen place)
 {
-    frl_json_begin(text, key, place.found ? "{" : "null");
-    if (!place.found)
+    if (!place.found) {
+        frl_json_string(json, key, NULL);
         return;
-    frl_json_origin(text, "layer", place.origin);
-    frl_json_string(text, "input", place.input);
-    frl_json_end(text, "}");
+    }
+    frl_json_object(json, key);
+    frl_json_origin(json, "layer", place.origin);
+    frl_json_string(json, "input", place.input);
+    frl_json_end(json);
 }
 
-static void put_comparison(frl_text *text, const frl_comparison *self)
+static void put_comparison(frl_json *json, const frl_comparison *self)
 {
-    frl_json_begin(text, NULL, "{");
-    frl_json_network(text, self->runner->network);
-    frl_json_string(text, "against", self->against);
-    frl_json_flag(text, "differs", frl_comparison_differs(self));
-    put_row(text, "first", (const frl_row *)frl_comparison_first(self));
-    put_first_seen(text, "first_nan", self->nan);
-    put_first_seen(text, "first_infinity", self->infinity);
-    put_rows(text, "outputs", self->output_count, self->outputs);
-    put_rows(text, "layers", self->layer_count, self->layers);
-    frl_json_end(text, "}\n");
+    frl_json_object(json, NULL);
+    frl_json_network(json, self->runner->network);
+    frl_json_string(json, "against", self->against);
+    frl_json_flag(json, "differs", frl_comparison_differs(self));
+    put_row(json, "first", (const frl_row *)frl_comparison_first(self));
+    put_first_seen(json, "first_nan", self->nan);
+    put_first_seen(json, "first_infinity", self->infinity);
+    put_rows(json, "outputs", self->output_count, self->outputs);
+    put_rows(json, "layers", self->layer_count, self->layers);
+    frl_json_end(json);
 }
 
 frl_error *frl_comparison_report(const frl_comparison *comparison, frl_report_format format,
@@ -218,6 +221,10 @@ frl_error *frl_comparison_report(const frl_comparison *comparison, frl_report_fo
         return frl_error_create(FRL_ERROR_ARGUMENT, "a comparison has no report in format %d",
                                 format);
     frl_text text = {.allocator = comparison->runner->network->allocator};
-    (format == FRL_REPORT_JSON ? put_comparison : print_comparison)(&text, comparison);
+    frl_json json = frl_json_into(&text);
+    if (format == FRL_REPORT_JSON)
+        put_comparison(&json, comparison);
+    else
+        print_comparison(&text, comparison);
     return frl_text_deliver(&text, write, user);
 }

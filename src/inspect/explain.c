@@ -110,7 +110,8 @@ frl_error *frl_explain(frl_runner *runner, frl_report_format format, const char 
     if (!runner->pass)
         FRL_TRY(frl_runner_prepare(runner));
     frl_text text = {.allocator = network->allocator};
-    frl_report report = {runner, &text, times};
+    frl_json json = frl_json_into(&text);
+    frl_report report = {runner, &text, &json, times};
     report.chapters = frl_allocate(network->allocator, network->stage_count * sizeof(frl_chapter));
     if (!report.chapters)
         return frl_out_of_memory();

@@ -3,6 +3,7 @@
 #define FRL_INSPECT_EXPLAIN_H
 
 #include "runtime/counters.h"
+#include "support/json.h"
 
 /* A plan in a report. Steps and tensors are numbered on from those of the plans before it. */
 typedef struct frl_chapter {
@@ -15,6 +16,7 @@ typedef struct frl_chapter {
 typedef struct frl_report {
     const frl_runner *runner;
     frl_text *text;
+    frl_json *json;    /* writes into `text` */
     const char *times; /* a profile as JSON, or NULL */
     uint64_t counters[FRL_COUNTER_COUNT];
     size_t copied_bytes; /* in each run */
@@ -45,11 +47,13 @@ const char *frl_short_name(const frl_layer *layer);
 /* "layer 3 'name' (Conv) and 2 more" */
 void frl_print_origins(frl_text *text, frl_origins origins);
 
+/* Starts a document that has a line for each row of its lists. */
+frl_json frl_json_into(frl_text *text);
 /* NULL is null. */
-void frl_json_origin(frl_text *text, const char *key, const frl_origin *origin);
-void frl_json_origins(frl_text *text, const char *key, frl_origins origins);
+void frl_json_origin(frl_json *json, const char *key, const frl_origin *origin);
+void frl_json_origins(frl_json *json, const char *key, frl_origins origins);
 /* The keys "model" and "backends". */
-void frl_json_network(frl_text *text, const frl_network *network);
+void frl_json_network(frl_json *json, const frl_network *network);
 
 void frl_explain_text(const frl_report *report);
 void frl_explain_json(const frl_report *report);

@@ -1,7 +1,6 @@
 /* A profile as text, as JSON, whose keys docs/profiling.md describes, or as a trace. */
 #include <math.h>
 
-#include "base/json.h"
 #include "inspect/explain.h"
 #include "inspect/profile.h"
 
@@ -120,56 +119,57 @@ static void print_profile(frl_text *text, const frl_profile *self)
 
 /* ---- JSON ---- */
 
-static void put_work(frl_text *text, const frl_account *account)
+static void put_work(frl_json *json, const frl_account *account)
 {
-    frl_json_string(text, "op", account->op);
-    frl_json_string(text, "backend", account->is.backend);
-    frl_json_string(text, "kernel", account->is.kernel);
-    frl_json_number(text, "macs", account->is.macs);
-    frl_json_number(text, "bytes", account->is.bytes);
-    frl_json_origins(text, "origins", account->origins);
+    frl_json_string(json, "op", account->op);
+    frl_json_string(json, "backend", account->is.backend);
+    frl_json_string(json, "kernel", account->is.kernel);
+    frl_json_unsigned(json, "macs", account->is.macs);
+    frl_json_unsigned(json, "bytes", account->is.bytes);
+    frl_json_origins(json, "origins", account->origins);
 }
 
-static void put_account(frl_text *text, const frl_profile *self, const frl_account *account,
+static void put_account(frl_json *json, const frl_profile *self, const frl_account *account,
                         uint64_t total)
 {
     const frl_cost *cost = &account->is;
     const char *bound = account->is_bound_by_memory ? "bytes" : "macs";
-    frl_json_begin(text, NULL, "\n{");
-    frl_json_real(text, "step", cost->calls ? (double)step_of(self, account) : NAN);
-    frl_json_string(text, "name", cost->name);
-    frl_json_real(text, "time_ms", (double)cost->time_ns / 1e6);
-    frl_json_real(text, "device_ms", (double)cost->device_ns / 1e6);
-    frl_json_real(text, "share", (double)cost->time_ns / (double)total);
-    frl_json_number(text, "calls", cost->calls);
-    frl_json_real(text, "ceiling_share", cost->ceiling_share);
-    frl_json_string(text, "bound_by", isfinite(cost->ceiling_share) ? bound : NULL);
-    put_work(text, account);
-    frl_json_end(text, "}");
+    frl_json_object(json, NULL);
+    frl_json_real(json, "step", cost->calls ? (double)step_of(self, account) : NAN);
+    frl_json_string(json, "name", cost->name);
+    frl_json_real(json, "time_ms", (double)cost->time_ns / 1e6);
+    frl_json_real(json, "device_ms", (double)cost->device_ns / 1e6);
+    frl_json_real(json, "share", (double)cost->time_ns / (double)total);
+    frl_json_unsigned(json, "calls", cost->calls);
+    frl_json_real(json, "ceiling_share", cost->ceiling_share);
+    frl_json_string(json, "bound_by", isfinite(cost->ceiling_share) ? bound : NULL);
+    put_work(json, account);
+    frl_json_end(json);
 }
 
-static void put_profile(frl_text *text, const frl_profile *self)
+static void put_profile(frl_json *json, const frl_profile *self)
 {
     uint64_t total = total_ns(self);
-    frl_json_begin(text, NULL, "{");
-    frl_json_network(text, self->runner->network);
-    frl_json_number(text, "runs", FRL_MIN(self->run_count, FRL_KEPT_RUNS));
-    frl_json_real(text, "run_ms", (double)self->run_ns / 1e6);
-    frl_json_real(text, "total_ms", (double)total / 1e6);
-    frl_json_begin(text, "ceilings", "[");
+    frl_json_object(json, NULL);
+    frl_json_network(json, self->runner->network);
+    frl_json_unsigned(json, "runs", FRL_MIN(self->run_count, FRL_KEPT_RUNS));
+    frl_json_real(json, "run_ms", (double)self->run_ns / 1e6);
+    frl_json_real(json, "total_ms", (double)total / 1e6);
+    frl_json_array(json, "ceilings");
     for (const frl_ceiling *each = self->ceilings;
          each && each < self->ceilings + self->ceiling_count; each++) {
-        frl_json_begin(text, NULL, "{");
-        frl_json_string(text, "backend", each->backend);
-        frl_json_string(text, "of", each->type ? frl_type_name(each->type) : "bytes");
-        frl_json_real(text, "per_second", each->per_second > 0 ? each->per_second : NAN);
-        frl_json_end(text, "}");
+        frl_json_object(json, NULL);
+        frl_json_string(json, "backend", each->backend);
+        frl_json_string(json, "of", each->type ? frl_type_name(each->type) : "bytes");
+        frl_json_real(json, "per_second", each->per_second > 0 ? each->per_second : NAN);
+        frl_json_end(json);
     }
-    frl_json_end(text, "]");
-    frl_json_begin(text, "layers", "[");
+    frl_json_end(json);
+    frl_json_array(json, "layers");
     for (size_t i = 0; i < self->account_count; i++)
-        put_account(text, self, self->accounts[i], total);
-    frl_json_end(text, "]}\n");
+        put_account(json, self, self->accounts[i], total);
+    frl_json_end(json);
+    frl_json_end(json);
 }
 
 /* ---- The Trace Event format, in which times are microseconds ---- */
@@ -179,65 +179,69 @@ enum {
     BACKENDS_TRACK = 2,
 };
 
-static void begin_event(frl_text *text, const char *name, const char *phase, int track)
+static void begin_event(frl_json *json, const char *name, const char *phase, int track)
 {
-    frl_json_begin(text, NULL, "\n{");
-    frl_json_string(text, "name", name);
-    frl_json_string(text, "ph", phase);
-    frl_json_number(text, "pid", 1);
-    frl_json_number(text, "tid", (uint64_t)track);
+    frl_json_object(json, NULL);
+    frl_json_string(json, "name", name);
+    frl_json_string(json, "ph", phase);
+    frl_json_unsigned(json, "pid", 1);
+    frl_json_unsigned(json, "tid", (uint64_t)track);
 }
 
-static void name_track(frl_text *text, int track, const char *name)
+static void name_track(frl_json *json, int track, const char *name)
 {
-    begin_event(text, "thread_name", "M", track);
-    frl_json_begin(text, "args", "{");
-    frl_json_string(text, "name", name);
-    frl_json_end(text, "}}");
+    begin_event(json, "thread_name", "M", track);
+    frl_json_object(json, "args");
+    frl_json_string(json, "name", name);
+    frl_json_end(json);
+    frl_json_end(json);
 }
 
-static void put_times(frl_text *text, double start_ns, uint64_t duration_ns)
+static void put_times(frl_json *json, double start_ns, uint64_t duration_ns)
 {
-    frl_json_real(text, "ts", fmax(start_ns, 0) / 1e3);
-    frl_json_real(text, "dur", (double)duration_ns / 1e3);
+    frl_json_real(json, "ts", fmax(start_ns, 0) / 1e3);
+    frl_json_real(json, "dur", (double)duration_ns / 1e3);
 }
 
-static void put_trace(frl_text *text, const frl_profile *self)
+static void put_trace(frl_json *json, const frl_profile *self)
 {
-    frl_json_begin(text, NULL, "{");
-    frl_json_begin(text, "traceEvents", "[");
-    name_track(text, STEPS_TRACK, "steps");
-    name_track(text, BACKENDS_TRACK, "timed by backends");
-    begin_event(text, "run", "X", STEPS_TRACK);
-    put_times(text, 0, self->last_run_ns);
-    frl_json_end(text, "}");
+    frl_json_object(json, NULL);
+    frl_json_array(json, "traceEvents");
+    name_track(json, STEPS_TRACK, "steps");
+    name_track(json, BACKENDS_TRACK, "timed by backends");
+    begin_event(json, "run", "X", STEPS_TRACK);
+    put_times(json, 0, self->last_run_ns);
+    frl_json_end(json);
     for (size_t i = 0; i < self->span_count; i++) {
         const frl_span *span = &self->spans[i];
         const frl_cost *cost = &span->account->is;
         if (span->nested_name)
-            begin_event(text, span->nested_name, "X", BACKENDS_TRACK);
+            begin_event(json, span->nested_name, "X", BACKENDS_TRACK);
         else
-            begin_event(text, *cost->name ? cost->name : span->account->op, "X", STEPS_TRACK);
-        frl_json_string(text, "cat", cost->backend);
-        put_times(text, (double)(int64_t)(span->start_ns - self->start_ns), span->duration_ns);
-        frl_json_begin(text, "args", "{");
-        put_work(text, span->account);
-        frl_json_end(text, "}}");
+            begin_event(json, *cost->name ? cost->name : span->account->op, "X", STEPS_TRACK);
+        frl_json_string(json, "cat", cost->backend);
+        put_times(json, (double)(int64_t)(span->start_ns - self->start_ns), span->duration_ns);
+        frl_json_object(json, "args");
+        put_work(json, span->account);
+        frl_json_end(json);
+        frl_json_end(json);
     }
-    frl_json_end(text, "]}\n");
+    frl_json_end(json);
+    frl_json_end(json);
 }
 
 frl_error *frl_profile_report(frl_profile *profile, frl_report_format format, frl_write_fn *write,
                               void *user)
 {
     frl_text text = {.allocator = profile->runner->network->allocator};
+    frl_json json = frl_json_into(&text);
     frl_profile_settle(profile);
     if (format == FRL_REPORT_TEXT)
         print_profile(&text, profile);
     else if (format == FRL_REPORT_TRACE)
-        put_trace(&text, profile);
+        put_trace(&json, profile);
     else if (format == FRL_REPORT_JSON || format == FRL_REPORT_HTML)
-        put_profile(&text, profile);
+        put_profile(&json, profile);
     else
         return frl_error_create(FRL_ERROR_ARGUMENT, "a profile has no report in format %d", format);
     if (format != FRL_REPORT_HTML || text.failed)

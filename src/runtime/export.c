@@ -12,13 +12,13 @@ frl_error *frl_model_export_tosa(frl_model *model, const frl_options *options, c
 
 #include <stdio.h>
 
-#include "base/write_file.h"
 #include "formats/tosa/lower/lower.h"
 #include "graph/constant.h"
 #include "graph/edit.h"
 #include "graph/ops.h"
 #include "passes/passes.h"
 #include "runtime/refusals.h"
+#include "support/write_file.h"
 
 /* Takes a batch that is all that an input leaves open as 1. */
 static frl_error *close_batches(frl_network *network)

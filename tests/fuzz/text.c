@@ -22,8 +22,8 @@ static void read_labels(const contents *file, size_t classes)
     if (succeeds(labels_read(file, &lines)))
         names = labels_for_classes(&lines, "labels", classes);
     for (size_t i = 0; names && i < classes; i++) {
-        for (const char *rest = names[i]; rest && *rest; rest += utf8_length(rest))
-            require(utf8_length(rest), "a label is UTF-8");
+        for (const char *rest = names[i]; rest && *rest; rest += frl_utf8_length(rest))
+            require(frl_utf8_length(rest), "a label is UTF-8");
     }
     free((void *)names);
     text_free(&lines);
