@@ -4,7 +4,8 @@
 #include <stdlib.h>
 
 #include "base/options.h"
-#include "runtime/runner.h"
+#include "ferrule/inspect.h"
+#include "graph/model.h"
 
 typedef enum tensor_role {
     UNUSED,
@@ -19,6 +20,7 @@ struct frl_host_partition {
     frl_lite_subgraph subgraph; /* without its tensors, which change when the host resizes */
     uint8_t *roles;             /* of each of the host's tensors */
     frl_lite_ints variables;    /* in the order of the network's states */
+    frl_network *network;       /* kept alive by the runner */
     frl_runner *runner;
 };
 
@@ -134,6 +136,7 @@ static frl_error *build(frl_host_partition *partition, const host_context *conte
         error = frl_network_create(model, partition->options, &network);
     if (!error)
         error = frl_runner_create(network, &partition->runner);
+    partition->network = error ? NULL : network;
     frl_network_free(network);
     frl_model_free(model);
     return error;
@@ -282,7 +285,7 @@ static frl_error *bind_ports(frl_host_partition *partition, const host_context *
         const host_tensor *tensor = &context->tensors[inputs.values[i]];
         int64_t dims[FRL_MAX_RANK];
         int rank = FRL_MIN(shape_of(tensor, dims), FRL_MAX_RANK);
-        frl_type type = frl_network_input(runner->network, i)->type;
+        frl_type type = frl_network_input(partition->network, i)->type;
         FRL_TRY(frl_runner_bind_input(runner, i, type, rank, dims, tensor->data));
     }
     for (size_t i = 0; i < partition->subgraph.outputs.count; i++) {
@@ -294,23 +297,26 @@ static frl_error *bind_ports(frl_host_partition *partition, const host_context *
 }
 
 /* The host owns the state between runs, so that it can reset it. */
-static void exchange_state(frl_host_partition *partition, const host_context *context, bool to_host)
+static frl_error *run_with_state(frl_host_partition *partition, const host_context *context)
 {
-    for (size_t i = 0; i < partition->variables.count; i++) {
-        const host_tensor *variable = &context->tensors[partition->variables.values[i]];
-        void *state = (void *)frl_runner_state(partition->runner, i)->data;
-        if (variable->bytes)
-            memcpy(to_host ? variable->data : state, to_host ? state : variable->data,
-                   variable->bytes);
+    frl_lite_ints variables = partition->variables;
+    for (size_t i = 0; i < variables.count; i++) {
+        const host_tensor *variable = &context->tensors[variables.values[i]];
+        FRL_TRY(frl_runner_set_state(partition->runner, i, variable->data, variable->bytes));
     }
+    FRL_TRY(frl_runner_run(partition->runner));
+    for (size_t i = 0; i < variables.count; i++) {
+        const host_tensor *variable = &context->tensors[variables.values[i]];
+        if (variable->bytes)
+            memcpy(variable->data, frl_runner_state(partition->runner, i)->data, variable->bytes);
+    }
+    return NULL;
 }
 
 frl_error *frl_host_partition_run(frl_host_partition *partition, host_context *context)
 {
     FRL_TRY(bind_ports(partition, context));
-    exchange_state(partition, context, false);
-    FRL_TRY(frl_runner_run(partition->runner));
-    exchange_state(partition, context, true);
+    FRL_TRY(run_with_state(partition, context));
 
     for (size_t i = 0; i < partition->subgraph.outputs.count; i++) {
         host_tensor *tensor = output_of(partition, context, i);

@@ -15,6 +15,15 @@ extern "C" {
 typedef struct frl_comparison frl_comparison;
 typedef struct frl_profile frl_profile;
 
+/* ---- Models and runners ---------------------------------------------------------------------- */
+
+/* The model's state `index` as the next run will find it, or NULL past the last. It is valid until
+ * the runner next runs or is reset. */
+FRL_API const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index);
+/* Copies new values into that state, whose size must be `bytes`. */
+FRL_FALLIBLE frl_error *frl_runner_set_state(frl_runner *runner, size_t index, const void *data,
+                                             size_t bytes);
+
 /* ---- Comparing ------------------------------------------------------------------------------- */
 
 /* How one of the model's tensors differs. Errors are relative L2 distances; they are infinite if

@@ -114,8 +114,6 @@ struct frl_runner {
 
 /* ---- State (state.c) ---- */
 
-/* One of the graph's states, whose values may be changed between runs. */
-const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index);
 frl_error *frl_state_create(frl_runner *runner);
 void frl_state_reset(frl_runner *runner);
 /* Takes up the changes that other runners have made to shared variables. */

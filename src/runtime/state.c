@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/name_map.h"
+#include "ferrule/inspect.h"
 #include "runtime/runner.h"
 
 struct frl_variable {
@@ -36,7 +37,10 @@ static const frl_state *state_of(const frl_runner *runner, size_t index)
 
 const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index)
 {
-    return &state_value(runner, index)->tensor;
+    if (index >= runner->network->state_count)
+        return NULL;
+    const frl_value *value = state_value(runner, index);
+    return value->variable ? &value->variable->tensor : &value->tensor;
 }
 
 bool frl_network_remembers(const frl_network *network)
@@ -85,6 +89,16 @@ static void assign(frl_value *value, const frl_tensor *shape, const void *values
         return;
     value->variable->is_set = is_set;
     follow_variable(value);
+}
+
+frl_error *frl_runner_set_state(frl_runner *runner, size_t index, const void *data, size_t bytes)
+{
+    const frl_tensor *state = frl_runner_state(runner, index);
+    if (!state || frl_tensor_bytes(state) != bytes)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "there is no state %zu of %zu bytes", index,
+                                bytes);
+    assign(state_value(runner, index), state, data, true);
+    return NULL;
 }
 
 frl_error *frl_state_create(frl_runner *runner)
