@@ -74,7 +74,7 @@ static const char *obstacle_to(const host_context *context, const host_node *nod
                                    : NULL;
     if (kernel->code == FRL_LITE_RESHAPE && shape && shape->dims->count != 1 && !shape->data)
         return "its shape is not a list";
-    return NULL;
+    return row ? frl_host_why_too_new(row->name, node, kernel) : NULL;
 }
 
 static frl_error *survey_node(survey *graph, int number, node_facts *facts)

@@ -15,5 +15,8 @@ frl_error *frl_host_decode_tensor(frl_lite_decoder *decoder, const host_tensor *
 frl_lite_ints frl_host_decode_ints(frl_lite_decoder *decoder, const host_ints *list);
 void frl_host_decode_node(frl_lite_decoder *decoder, const host_node *node,
                           const host_kernel *kernel, frl_lite_operator *record);
+/* NULL if the decoder understands all of the named operator's options, or else the reason. */
+const char *frl_host_why_too_new(const char *name, const host_node *node,
+                                 const host_kernel *kernel);
 
 #endif

@@ -92,6 +92,17 @@ typedef struct host_node {
     host_delegate *delegate;
 } host_node;
 
+/* FULLY_CONNECTED's options. */
+typedef struct host_dense_options {
+    int activation;
+    int weights_format;
+    bool keeps_dims;
+    bool quantises_asymmetrically;
+    int bias_type;
+    const uint8_t *quantisation_spec;
+    int quantisation_spec_size;
+} host_dense_options;
+
 typedef struct host_kernel {
     void *(*create)(host_context *context, const char *parameters, size_t size);
     void (*destroy)(host_context *context, void *state);

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from ai_edge_litert import interpreter as litert
+from flatbuffers import flexbuffers
 
 import ferrule
 import tflite_oracle as oracle
@@ -134,6 +135,38 @@ def test_litert_runs_what_ferrule_lacks(capfd):
     ]
     for size in (8, 11, 8):
         assert_like_litert(interpreter, model, [floats(1, size, 9, 3)])
+
+
+def dense_of_version(version, spec=None):
+    """Two-bit weights with a scale for each row, as a quantisation spec needs."""
+    model = Model()
+    graph = model.main
+    stored = np.random.default_rng(1).integers(-2, 2, (8, 64))
+    weights = graph.constant(stored, Scale([0.1] * 8, [0] * 8, 0), "INT2")
+    table = options("FullyConnected")
+    if spec:
+        table.quantSpec = np.frombuffer(flexbuffers.Dumps(spec), np.uint8)
+    x = graph.input(np.float32, [1, 64])
+    graph.output(graph.op("FULLY_CONNECTED", [x, weights, -1], FLOATS, table))
+    model.table.operatorCodes[0].version = version
+    return model.build()
+
+
+SPEC = {"spec": "cint2_fp32_int4_e8m0_drq", "act_dilation": 0.0}
+
+
+@pytest.mark.parametrize(("version", "spec"), [(15, None), (15, SPEC), (14, SPEC), (1, SPEC)])
+def test_what_is_newer_than_the_delegate_is_left_to_litert(capfd, version, spec):
+    model, x = dense_of_version(version, spec), floats(1, 64)
+    interpreter = delegated(model, {"logging-severity": "info"})
+    assert not partitions(interpreter)
+    assert "newer than this delegate" in capfd.readouterr().err
+    expected = invoke(litert.Interpreter(model_content=model), [x])
+    np.testing.assert_array_equal(invoke(interpreter, [x]), expected)
+
+
+def test_the_newest_known_version_is_taken():
+    assert len(partitions(delegated(dense_of_version(14), STRICT))) == 1
 
 
 def test_falling_back_can_be_forbidden():
