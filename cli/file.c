@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "output/protect.h"
 #include "support/write_file.h"
 
 static frl_error *cannot(const char *verb)
@@ -18,6 +19,7 @@ frl_error *file_read(const char *path, contents *file)
     FILE *stream = fopen(path, "rb");
     if (!stream)
         return cannot("open the file");
+    protect_file(path);
     size_t capacity = 0;
     do {
         capacity += capacity / 2 + 65536;
@@ -63,6 +65,14 @@ frl_error *make_folder(const char *path)
 
 frl_error *file_write(const char *path, const contents *file)
 {
+    const char *slash = strrchr(path, '/');
+    char *folder = format_text("%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+    bool has_folder = is_folder(folder);
+    free(folder);
+    if (!has_folder)
+        return frl_error_create(FRL_ERROR_IO, "%s: cannot create the file: there is no such folder",
+                                path);
+    TRY(check_target(path));
     fflush(stdout);
     return frl_write_file(path, 1, &(frl_piece){file->bytes, file->size}, true);
 }

@@ -9,7 +9,7 @@ typedef struct contents {
     size_t size;
 } contents;
 
-/* Reads pipes too. */
+/* Reads pipes too. The command then never writes over the file. */
 frl_error *file_read(const char *path, contents *file);
 bool has_at(const contents *file, size_t offset, const char *magic);
 bool starts_with(const contents *file, const char *magic);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "output/protect.h"
 #include "tensors.h"
 
 static void show_message(void *user, frl_severity severity, const char *message)
@@ -49,8 +50,10 @@ frl_error *options_from_flags(const arguments *given, frl_options **options)
     char *plugins = NULL;
     for (size_t i = 0; !error && i < given->options.count; i++)
         error = set_pair(*options, given->options.items[i], &plugins);
-    for (size_t i = 0; i < given->plugins.count; i++)
+    for (size_t i = 0; i < given->plugins.count; i++) {
         append_text(&plugins, ":%s", given->plugins.items[i]);
+        protect_file(given->plugins.items[i]);
+    }
     if (!error && plugins)
         error = frl_options_set(*options, "plugins", plugins + 1);
     free(plugins);
@@ -97,6 +100,7 @@ static frl_error *open_model(session *opened)
     double start = now_ms();
     TRY(frl_model_open(opened->given->model, opened->options, &opened->model));
     opened->load_ms = now_ms() - start;
+    protect_model(opened->model);
     for (size_t i = 0; i < opened->given->shapes.count; i++)
         TRY(set_shape(opened, opened->given->shapes.items[i]));
     return NULL;
@@ -121,6 +125,7 @@ exit_status with_model(const arguments *given, frl_error *(*work)(session *opene
     frl_runner_free(opened.runner);
     free_inputs(&opened);
     frl_network_free(opened.network);
+    protect_model(NULL);
     frl_model_free(opened.model);
     frl_options_free(opened.options);
     return !error && opened.found_difference ? STATUS_DIFFERENT : conclude(error);

@@ -4,7 +4,9 @@
 
 #include "armnn/job.h"
 #include "file.h"
+#include "input/batch.h"
 #include "output/outputs.h"
+#include "output/protect.h"
 #include "tensors.h"
 
 /* The screen gets six decimals, as scripts that read it expect, and a file every digit. */
@@ -96,6 +98,8 @@ frl_error *run_job(session *opened)
     text_list *inputs = &work->given.inputs;
     size_t sets = inputs->count ? work->feeds.count / inputs->count : 1;
     TRY(check_outputs(work, opened));
+    for (size_t i = 0; i < work->feeds.count; i++)
+        protect_file(path_of_input(session_graph(opened), work->feeds.items[i]));
     if (sets > work->iterations)
         note("there are %zu sets of inputs, and without -I %zu not all are used", sets, sets);
     TRY(session_bind(opened));

@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "npy.h"
 #include "output/outputs.h"
+#include "output/protect.h"
 #include "output/report.h"
 
 static frl_error *expect_file(frl_comparison *comparison, const char *name, const char *path)
@@ -94,6 +95,7 @@ static frl_error *run_and_report(session *opened, frl_comparison *comparison,
         frl_comparison_set_tolerance(comparison, given->tolerance.value);
     for (size_t i = 0; i < given->expected.count; i++)
         TRY(expect(opened, comparison, given->expected.items[i], &unnamed));
+    TRY(check_target(given->case_file));
     TRY(frl_comparison_run(comparison, against));
 
     bool saves = given->case_file && frl_comparison_first(comparison);

@@ -1,8 +1,10 @@
 #include "commands.h"
+#include "output/protect.h"
 #include "session.h"
 
 static frl_error *export(session *opened)
 {
+    TRY(check_target(opened->given->output));
     TRY(frl_model_export_tosa(opened->model, opened->options, opened->given->output));
     session_tell_written(opened, "exported");
     return NULL;

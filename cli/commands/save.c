@@ -1,8 +1,10 @@
 #include "commands.h"
+#include "output/protect.h"
 #include "session.h"
 
 static frl_error *save(session *opened)
 {
+    TRY(check_target(opened->given->output));
     TRY(frl_model_save(opened->model, opened->given->output));
     session_tell_written(opened, "saved");
     return NULL;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "file.h"
+#include "output/protect.h"
 
 static void add_word(listing *list, char *word)
 {
@@ -20,7 +21,7 @@ static listing *add_listing(batch *files)
     return &files->listings[files->count++];
 }
 
-static const char *path_in(const frl_graph *graph, const char *word)
+const char *path_of_input(const frl_graph *graph, const char *word)
 {
     for (size_t i = 0; i < frl_graph_input_count(graph); i++) {
         const char *name = frl_tensor_name(frl_graph_input(graph, i));
@@ -46,6 +47,7 @@ static frl_error *list_folder(const char *word, const char *folder, listing *lis
     const char *slash = word[strlen(word) - 1] == '/' ? "" : "/";
     for (int i = 0; i < count; i++) {
         char *named = format_text("%s%s%s", word, slash, entries[i]->d_name);
+        protect_file(named + (folder - word));
         if (is_folder(named + (folder - word)))
             free(named);
         else
@@ -99,7 +101,7 @@ frl_error *batch_list(const arguments *given, const frl_graph *graph, batch *fil
     *files = (batch){.runs = 1};
     for (size_t i = 0; i < given->inputs.count; i++) {
         const char *word = given->inputs.items[i];
-        const char *path = path_in(graph, word);
+        const char *path = path_of_input(graph, word);
         listing *list = add_listing(files);
         if (!is_folder(path)) {
             add_word(list, format_text("%s", word));
@@ -113,7 +115,7 @@ frl_error *batch_list(const arguments *given, const frl_graph *graph, batch *fil
         files->has_folder = true;
     }
     if (files->count == 1 && files->has_folder && frl_graph_input_count(graph) > 1 &&
-        path_in(graph, given->inputs.items[0]) == given->inputs.items[0])
+        path_of_input(graph, given->inputs.items[0]) == given->inputs.items[0])
         take_as_one_run(files, graph);
     return NULL;
 }

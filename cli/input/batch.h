@@ -18,6 +18,9 @@ typedef struct batch {
     listing *listings;
 } batch;
 
+/* The word of -i without its "NAME=". */
+const char *path_of_input(const frl_graph *graph, const char *word);
+
 /* A lone folder with a file named after each of several inputs is one run. Call `batch_free` also
  * after an error. */
 frl_error *batch_list(const arguments *given, const frl_graph *graph, batch *files);

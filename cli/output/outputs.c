@@ -1,6 +1,7 @@
 #include "output/outputs.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,6 +10,8 @@
 #include <unistd.h>
 
 #include "npy.h"
+#include "output/protect.h"
+#include "output/stale.h"
 #include "random.h"
 
 enum {
@@ -52,23 +55,47 @@ char *result_path(const session *opened, size_t index)
     return tensor_path(folder, frl_tensor_name(frl_network_output(opened->network, index)));
 }
 
-static frl_error *write_draft(const session *opened, size_t index, frl_draft *file)
+static void free_paths(text_list paths)
 {
-    char *path = result_path(opened, index);
-    frl_error *error = npy_write(file, path, frl_runner_output(opened->runner, index));
-    free(path);
+    for (size_t i = 0; i < paths.count; i++)
+        free((void *)paths.items[i]);
+    free((void *)paths.items);
+}
+
+static frl_error *write_drafts(const session *opened, text_list paths, frl_draft *files)
+{
+    for (size_t i = 0; i < paths.count; i++)
+        TRY(check_target(paths.items[i]));
+    for (size_t i = 0; i < paths.count; i++) {
+        TRY(npy_write(&files[i], paths.items[i], frl_runner_output(opened->runner, i)));
+        if (*files[i].temporary)
+            mark_result(files[i].temporary, paths.items[i]);
+    }
+    return NULL;
+}
+
+static frl_error *replace_results(const char *folder, text_list paths, frl_draft *files)
+{
+    text_list stale = {0};
+    frl_error *error = find_stale_results(folder, paths, &stale);
+    for (size_t i = 0; !error && i < paths.count; i++)
+        error = frl_draft_commit(&files[i]);
+    for (size_t i = 0; !error && i < stale.count; i++) {
+        if (unlink(stale.items[i]) != 0 && errno != ENOENT)
+            error = frl_error_create(FRL_ERROR_IO, "%s: cannot remove this earlier result: %s",
+                                     stale.items[i], strerror(errno));
+    }
+    free_paths(stale);
     return error;
 }
 
 /* Processes take turns, where the file system has locks, so that the files are all of one run. */
-static frl_error *publish(const session *opened, frl_draft *files, size_t count)
+static frl_error *publish(const char *folder, text_list paths, frl_draft *files)
 {
-    int lock = open(folder_of(opened->given), O_RDONLY | O_DIRECTORY);
+    int lock = open(folder, O_RDONLY | O_DIRECTORY);
     if (lock >= 0)
         flock(lock, LOCK_EX);
-    frl_error *error = NULL;
-    for (size_t i = 0; !error && i < count; i++)
-        error = frl_draft_commit(&files[i]);
+    frl_error *error = replace_results(folder, paths, files);
     if (lock >= 0)
         close(lock);
     return error;
@@ -80,15 +107,16 @@ frl_error *write_results(const session *opened)
     if (!folder)
         return NULL;
     TRY(frl_error_wrap(make_folder(folder), "%s", folder));
-    size_t count = frl_network_output_count(opened->network);
-    frl_draft *files = allocate(count, sizeof *files);
-    frl_error *error = NULL;
-    for (size_t i = 0; !error && i < count; i++)
-        error = write_draft(opened, i, &files[i]);
+    text_list paths = {0};
+    for (size_t i = 0; i < frl_network_output_count(opened->network); i++)
+        text_list_add(&paths, result_path(opened, i));
+    frl_draft *files = allocate(paths.count, sizeof *files);
+    frl_error *error = write_drafts(opened, paths, files);
     if (!error)
-        error = publish(opened, files, count);
-    for (size_t i = 0; i < count; i++)
+        error = publish(folder, paths, files);
+    for (size_t i = 0; i < paths.count; i++)
         frl_draft_discard(&files[i]);
     free(files);
+    free_paths(paths);
     return error;
 }

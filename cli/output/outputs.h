@@ -12,7 +12,7 @@ char *tensor_path(const char *folder, const char *name);
 /* Where -o or --dump has this output of the network written, or NULL. */
 char *result_path(const session *opened, size_t index);
 
-/* No file is replaced until all are on the disk. */
+/* No file is replaced until all are on the disk. What an earlier run left is then removed. */
 frl_error *write_results(const session *opened);
 
 #endif

@@ -17,6 +17,9 @@ typedef struct frl_profile frl_profile;
 
 /* ---- Models and runners ---------------------------------------------------------------------- */
 
+/* Whether `path` leads to the model's file or to one of its external weights, under any name. */
+FRL_API bool frl_model_uses_file(const frl_model *model, const char *path);
+
 /* The model's state `index` as the next run will find it, or NULL past the last. It is valid until
  * the runner next runs or is reset. */
 FRL_API const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index);

@@ -258,6 +258,9 @@ frl_error *frl_model_save(const frl_model *model, const char *path)
 {
     if (!model || !path)
         return frl_error_create(FRL_ERROR_ARGUMENT, "saving needs a model and a path");
+    /* A saved model loses nothing by replacing itself. */
+    if (strcmp(model->format, "ferrule") != 0)
+        FRL_TRY(frl_model_check_target(model, path));
     writer out = {.arena.allocator = &model->allocator, .description.allocator = &model->allocator};
     frl_error *error = write_model(&out, model, path);
     frl_text_free(&out.description);

@@ -69,7 +69,7 @@ frl_error *frl_model_map(frl_model *model, const char *path, frl_mapped_file *fi
     model->files = files;
     FRL_TRY(frl_map_file(path, &model->allocator, file));
     files[model->file_count++] = *file;
-    return NULL;
+    return frl_model_add_source(model, path);
 }
 
 /* A port without a name becomes "output_2", and a second "y" in that place "y_2". */

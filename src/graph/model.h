@@ -22,6 +22,8 @@ struct frl_model {
     frl_signature *signatures;
     size_t file_count;
     frl_mapped_file *files;
+    size_t source_count;
+    uint64_t *sources; /* identifies each file that it was read from (model_sources.c) */
 };
 
 frl_error *frl_model_new(const frl_options *options, const char *path, frl_model **model);
@@ -30,6 +32,9 @@ frl_model *frl_model_retain(frl_model *model);
 frl_graph *frl_model_add_graph(frl_model *model, const char *name);
 /* Maps a file for as long as the model lives. */
 frl_error *frl_model_map(frl_model *model, const char *path, frl_mapped_file *file);
+frl_error *frl_model_add_source(frl_model *model, const char *path);
+/* Fails if writing to `path` would replace a file that the model was read from. */
+frl_error *frl_model_check_target(const frl_model *model, const char *path);
 /* Ends building: returns the builder's error, or else makes the ports' names unique. */
 frl_error *frl_model_seal(frl_model *model);
 /* Puts the model's file name, if it has one, before the message. */

@@ -206,6 +206,7 @@ frl_error *frl_model_export_tosa(frl_model *model, const frl_options *options, c
 {
     if (!path)
         return frl_error_create(FRL_ERROR_ARGUMENT, "the file's path is NULL");
+    FRL_TRY(frl_model_check_target(model, path));
     frl_options *own = NULL;
     frl_network *network = NULL;
     FRL_TRY(frl_options_copy(options, &own));
