@@ -13,6 +13,7 @@ enum {
 frl_error *warm_up(session *opened, double *first_ms)
 {
     TRY(session_run(opened, first_ms));
+    TRY(frl_runner_check_backends(opened->runner));
     double spent = *first_ms;
     for (int i = 0; i < MOST_WARM_UP_RUNS && spent < WARM_UP_MS; i++) {
         double run_ms = 0;

@@ -6,7 +6,7 @@
 
 #include "session.h"
 
-/* Runs once, and then up to ten more times. */
+/* Runs once, and then up to ten more times. Fails if the chosen backends are not those that run. */
 frl_error *warm_up(session *opened, double *first_ms);
 /* Calls `run` at least once, and shows progress if stderr is a terminal. */
 frl_error *repeat(const arguments *given, frl_error *(*run)(void *user), void *user);

@@ -20,6 +20,11 @@ typedef struct frl_profile frl_profile;
 /* Whether `path` leads to the model's file or to one of its external weights, under any name. */
 FRL_API bool frl_model_uses_file(const frl_model *model, const char *path);
 
+/* After a run, fails if the backends that were asked for are not the ones that ran: one could not
+ * be opened, or the first of a list other than the default ran no layer. Comparisons and profiles
+ * check this, since their results would be taken for that backend's. */
+FRL_FALLIBLE frl_error *frl_runner_check_backends(const frl_runner *runner);
+
 /* The model's state `index` as the next run will find it, or NULL past the last. It is valid until
  * the runner next runs or is reset. */
 FRL_API const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index);

@@ -117,6 +117,7 @@ static frl_error *run_plainly(frl_comparison *self, frl_tensor ***outputs)
     const frl_network *network = self->runner->network;
     frl_runner_reset(self->runner);
     FRL_TRY(frl_run_repeatably(self->runner));
+    FRL_TRY(frl_runner_check_backends(self->runner));
     FRL_TRY(keep_values(self, network->output_count, network->program->outputs, outputs));
     frl_runner_reset(self->runner);
     return keep_values(self, network->input_count + network->state_count, network->program->inputs,

@@ -118,6 +118,8 @@ frl_error *frl_excerpt_run(frl_comparison *self, frl_excerpt excerpt, const frl_
     }
     if (!error)
         error = frl_runner_run(runner);
+    if (!error && self->against && !excerpt.is_cut)
+        error = frl_runner_check_backends(runner);
     for (size_t i = 0; i < excerpt.count && !error; i++)
         results[i] = frl_comparison_keep(self, frl_runner_output(runner, i));
     frl_runner_free(runner);

@@ -126,6 +126,7 @@ frl_error *frl_profile_run(frl_profile *profile)
     profile->last_run_ns = frl_now_ns() - profile->start_ns;
     frl_runner_observe(runner, observer, user);
     FRL_TRY(error);
+    FRL_TRY(frl_runner_check_backends(runner));
 
     size_t slot = profile->run_count++ % FRL_KEPT_RUNS;
     profile->run_times_ns[slot] = profile->last_run_ns;

@@ -67,6 +67,8 @@ static frl_error *open_backends(frl_network *network)
             frl_log(network->options, FRL_LOG_WARNING, "%s; going on without it",
                     frl_error_message(error));
             frl_error_free(error);
+            if (!network->missing_backend)
+                network->missing_backend = registry->contexts[indices[i]]->backend.name;
             continue;
         }
         frl_context *context = registry->contexts[indices[i]];

@@ -16,7 +16,8 @@ struct frl_network {
 
     size_t backend_count;
     frl_context **backends;
-    size_t counter_count; /* the backends' own */
+    const char *missing_backend; /* the first of the list that could not be opened, or NULL */
+    size_t counter_count;        /* the backends' own */
     const char **counter_names;
     frl_kinds kinds;
 

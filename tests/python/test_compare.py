@@ -5,6 +5,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import corpus as published
+import ferrule
 
 RANDOM = np.random.default_rng(0)
 SHAPE = [1, 4, 6, 5]
@@ -193,3 +194,55 @@ def test_a_loop_is_one_layer(cli):
     cli("compare", "case", *flags, status=3)
     steps = cli.json("profile", model, "--runs", 1)["layers"]
     assert [step["calls"] for step in steps if step["name"] == "inner"] == [4]
+
+
+NO_DRIVER = ["-O", "opencl.library=libAbsent.so"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "compare -b opencl,cpu --against cpu,ref",
+        "compare -b cpu --against opencl,ref",
+        "compare -b opencl,cpu --expected out",
+        "bench -b opencl,cpu",
+        "profile -b opencl,cpu",
+    ],
+)
+def test_nothing_is_reported_for_a_backend_that_is_unusable(cli, model, words):
+    cli("run", model, "-o", "out")
+    result = cli(*words.split(), model, *NO_DRIVER, "--json", status=1)
+    assert "backend 'opencl' is unusable here" in result.stderr
+    assert not result.stdout
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "compare -b npu,cpu --against ref",
+        "compare --against npu,ref",
+        "bench -b npu,cpu",
+        "profile -b npu,cpu",
+    ],
+)
+def test_nothing_is_reported_for_a_backend_that_ran_no_layer(cli, words):
+    ports = [[(name, np.float32, [4])] for name in "xy"]
+    model = cli.model([helper.make_node("Sin", ["x"], ["y"])], *ports)
+    result = cli(*words.split(), model, "--plugin", cli.plugin("npu"), status=1)
+    assert "backend 'npu' ran no layer" in result.stderr
+
+
+def test_a_check_of_an_unusable_backend_fails(cli):
+    assert "cannot be checked here" in cli.error("backends", "--check", "opencl", *NO_DRIVER)
+
+
+def test_python_vouches_only_for_backends_that_ran(cli, model):
+    inputs, options = [np.zeros(SHAPE, np.float32)], {"opencl.library": "libAbsent.so"}
+    without = ferrule.load(cli.folder / model, backends=["opencl", "cpu"], options=options)
+    for report in (
+        lambda: without.compare(inputs, ["ref"]),
+        lambda: without.profile(inputs),
+        lambda: ferrule.load(cli.folder / model).compare(inputs, ["opencl", "ref"], options),
+    ):
+        with pytest.raises(ferrule.Error, match="backend 'opencl' is unusable here"):
+            report()
