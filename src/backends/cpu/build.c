@@ -6,6 +6,8 @@ enum {
     /* Below this, handing work and its data to another core costs more than it saves. */
     LEAST_SHARED_CYCLES = 8000,
     LEAST_TASK_CYCLES = 4000,
+    /* The estimate takes the data to be in the cache, and from memory it is several times this. */
+    MOST_TASK_CYCLES = 1000 * 1000,
     /* Enough that a slow thread's work can be taken from it. */
     TASKS_PER_THREAD = 4,
 };
@@ -62,7 +64,7 @@ void *frl_cpu_allocate(frl_cpu_build *build, size_t count, size_t size)
     return frl_workload_allocate(build->workload, bytes);
 }
 
-size_t frl_cpu_plan_tasks(frl_cpu_build *build, double cycles)
+size_t frl_cpu_plan_long_tasks(frl_cpu_build *build, double cycles)
 {
     const size_t threads = build->cpu->threads;
     build->step->cycles = cycles;
@@ -72,6 +74,15 @@ size_t frl_cpu_plan_tasks(frl_cpu_build *build, double cycles)
     const size_t tasks =
         (size_t)FRL_MIN(cycles / LEAST_TASK_CYCLES, (double)(threads * TASKS_PER_THREAD));
     return tasks < threads ? tasks : tasks - tasks % threads;
+}
+
+size_t frl_cpu_plan_tasks(frl_cpu_build *build, double cycles)
+{
+    const size_t tasks = frl_cpu_plan_long_tasks(build, cycles);
+    const size_t short_tasks = (size_t)FRL_MIN(cycles / MOST_TASK_CYCLES, (double)INT32_MAX);
+    if (build->is_stage || short_tasks <= tasks)
+        return tasks;
+    return frl_round_up(short_tasks, build->cpu->threads);
 }
 
 size_t frl_cpu_block_size(const frl_cpu_build *build, size_t units, size_t blocks, size_t most,

@@ -60,7 +60,8 @@ typedef struct frl_cpu_task {
 typedef struct frl_cpu_step {
     const frl_cpu *cpu;
     void (*run)(const void *step, const frl_cpu_task *task);
-    /* Optional: looks at the operands' values. Other threads do not wait for it. */
+    /* Optional: looks at the inputs' values. The tasks of a shared step do not wait for it, so they
+     * must be safe on any values and leave the inputs as they are. Later steps wait. */
     frl_error *(*check)(const void *step, const frl_call *call);
     size_t tasks;
     size_t rounds; /* how often all the tasks run, each time after the last has ended; 0 means 1 */
@@ -137,7 +138,9 @@ static inline bool frl_cpu_is_distant(const frl_cpu *cpu, const frl_tensor *tens
 }
 
 /* Notes the step's cost and whether threads will share it, and returns the number of tasks that
- * would suit them. */
+ * would suit them. The tasks may be long, so they must ask frl_call_is_cancelled themselves. */
+size_t frl_cpu_plan_long_tasks(frl_cpu_build *build, double cycles);
+/* The same, but enough tasks that a cancelled run can wait for the end of one. */
 size_t frl_cpu_plan_tasks(frl_cpu_build *build, double cycles);
 /* How many of `units` go in each block, so that there are about `blocks` blocks or more, evenly
  * filled with a multiple of `multiple` and with no more than about `most`. */

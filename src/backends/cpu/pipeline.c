@@ -233,6 +233,8 @@ static void make_lines(flow *run, size_t index, frl_cpu_span lines)
         const frl_cpu_span some = {lines.first + done, FRL_MIN(lines.count - done, at_once)};
         if (index)
             make_lines(run, index - 1, slide_window(run, index, some));
+        if (frl_call_is_cancelled(run->task->call))
+            return;
         run_stage(run, index, some);
     }
 }
@@ -291,7 +293,7 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     const size_t images = frl_cpu_dim(x, 0);
     const size_t height = self->stages[self->stage_count - 1].down.output;
     const size_t threads = frl_divide_up(build->cpu->threads, images);
-    const size_t wanted = frl_divide_up(frl_cpu_plan_tasks(build, self->step.cycles), images);
+    const size_t wanted = frl_divide_up(frl_cpu_plan_long_tasks(build, self->step.cycles), images);
     const size_t bands =
         FRL_MIN(wanted, FRL_MAX(most_bands(heads, self->stage_count) / 2 / threads, 1) * threads);
     self->lines = (frl_cpu_split){height, frl_divide_up(height, bands)};

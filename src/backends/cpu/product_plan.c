@@ -58,6 +58,8 @@ static void pack_panels(const frl_cpu_build *build, const frl_cpu_matrix *matrix
     const frl_cpu_product *product = (const frl_cpu_product *)build->step;
     for (size_t group = 0; group < product->groups; group++) {
         for (size_t panel = 0; panel < frl_cpu_span_count(product->panel_columns); panel++) {
+            if (frl_workload_is_cancelled(build->workload))
+                return;
             frl_cpu_span span = frl_cpu_span_of(product->panel_columns, panel);
             span.first += group * product->columns;
             frl_cpu_pack_panel(&build->cpu->kernels, matrix, columns, span,
@@ -170,7 +172,7 @@ static size_t choose_splits(const frl_cpu_build *build, const frl_cpu_product *p
 static void choose_blocks(frl_cpu_build *build, frl_cpu_product *product)
 {
     const frl_cpu_kernels *kernels = &build->cpu->kernels;
-    const size_t tasks = frl_cpu_plan_tasks(build, estimate_cycles(kernels, product));
+    const size_t tasks = frl_cpu_plan_long_tasks(build, estimate_cycles(kernels, product));
     const size_t panels = frl_cpu_span_count(product->panel_columns);
     product->task_panels =
         (frl_cpu_split){panels, frl_divide_up(panels, choose_splits(build, product, tasks))};

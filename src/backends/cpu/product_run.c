@@ -245,6 +245,8 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
     const size_t width = product->panel_columns.size;
     const size_t end = block.panels.first + block.panels.count;
     for (size_t panel = block.panels.first; panel < end;) {
+        if (panel != block.panels.first && frl_call_is_cancelled(task->call))
+            return;
         output.columns = next_columns(product, kernels->lanes, panel, end);
         output.columns.first += block.group * product->columns;
         const frl_cpu_target target = target_of(product, task, output);

@@ -3,7 +3,13 @@
  * The segment's tasks are numbered in one sequence, and a step may start once as many are done as
  * come before it. Each thread has a share of every step's tasks, in the same place each time, so
  * that it mostly reads what it wrote itself; when that is gone it takes from the others. Nothing
- * waits for a particular worker, so one that wakes late, or never, only makes the run slower. */
+ * waits for a particular worker, so one that wakes late, or never, only makes the run slower.
+ *
+ * A shared step's check runs on thread 0 beside the tasks, and counts as one more task after them,
+ * so that no later step reuses the memory that it reads.
+ *
+ * Every thread asks before each task whether the run is cancelled. A task that stops early has
+ * heard so, and then so does whoever would read what it left half done. */
 #include <sched.h>
 #include <stdatomic.h>
 
@@ -74,12 +80,18 @@ static frl_error *check(const frl_call *call)
 static frl_error *run_alone(const frl_call *call)
 {
     const frl_cpu_step *step = call->data;
+    if (frl_call_is_cancelled(call))
+        return NULL;
     FRL_TRY(check(call));
     frl_cpu_task task = task_of(call, 0);
     task.is_alone = true;
-    for (; task.round < rounds_of(step); task.round++)
-        for (task.index = 0; task.index < step->tasks; task.index++)
+    for (bool asks = step->check; task.round < rounds_of(step); task.round++) {
+        for (task.index = 0; task.index < step->tasks; task.index++, asks = true) {
+            if (asks && frl_call_is_cancelled(call))
+                return NULL;
             step->run(step, &task);
+        }
+    }
     frl_call_finished(call);
     return NULL;
 }
@@ -127,7 +139,8 @@ static void run_shared(const segment *run, frl_cpu_task task, size_t start, size
         for (size_t number = 0; claim(&run->state->claimed[owner], first, end, &number);
              finished++) {
             task.index = number - start;
-            step->run(step, &task);
+            if (!frl_call_is_cancelled(task.call))
+                step->run(step, &task);
         }
         if (finished && report(run->state, finished) >= start + step->tasks)
             return;
@@ -144,10 +157,32 @@ static void help(const segment *run, size_t thread)
             continue;
         }
         frl_cpu_task task = task_of(run->calls[i], thread);
-        for (; task.round < rounds_of(step); task.round++, start += step->tasks)
-            if (await(run->state, start) < start + step->tasks)
+        for (; task.round < rounds_of(step); task.round++, start += step->tasks) {
+            const size_t done = await(run->state, start);
+            if (done >= ABANDONED)
+                return;
+            if (done < start + step->tasks)
                 run_shared(run, task, start, thread);
+        }
+        start += step->check != NULL;
     }
+}
+
+/* Returns false if the run ends here. `start` moves on past the step's tasks. */
+static bool lead_shared(segment *run, const frl_call *call, size_t *start)
+{
+    const frl_cpu_step *step = call->data;
+    for (frl_cpu_task task = task_of(call, 0); task.round < rounds_of(step); task.round++) {
+        if (frl_call_is_cancelled(call))
+            return false;
+        if (!task.round && (run->error = check(call)))
+            return false;
+        run_shared(run, task, *start, 0);
+        *start += step->tasks;
+        await(run->state, *start);
+    }
+    frl_call_finished(call);
+    return true;
 }
 
 /* Thread 0 also runs the steps that are not shared, each of which counts as one task. */
@@ -155,29 +190,22 @@ static void lead(segment *run)
 {
     size_t start = 0;
     size_t unreported = 0;
-    for (size_t i = 0; i < run->count && !run->error; i++) {
+    bool goes_on = true;
+    for (size_t i = 0; i < run->count && goes_on; i++) {
         const frl_cpu_step *step = run->calls[i]->data;
         if (!step->is_shared) {
             run->error = run_alone(run->calls[i]);
+            goes_on = !run->error;
             unreported++;
             continue;
         }
-        run->error = check(run->calls[i]);
-        if (run->error)
-            break;
         if (unreported)
             report(run->state, unreported);
         start += unreported;
-        unreported = 0;
-        frl_cpu_task task = task_of(run->calls[i], 0);
-        for (; task.round < rounds_of(step); task.round++) {
-            run_shared(run, task, start, 0);
-            start += step->tasks;
-            await(run->state, start);
-        }
-        frl_call_finished(run->calls[i]);
+        goes_on = lead_shared(run, run->calls[i], &start);
+        unreported = step->check != NULL;
     }
-    if (run->error)
+    if (!goes_on)
         report(run->state, ABANDONED);
 }
 

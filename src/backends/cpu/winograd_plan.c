@@ -110,7 +110,7 @@ static void choose_blocks(frl_cpu_build *build, frl_cpu_tiling *tiling)
     const conv_size size = size_of(build->cpu, build->layer);
     const size_t tiles = size.images * tiling->tiles_down * tiling->tiles_across;
     const size_t slabs = frl_cpu_span_count(tiling->slab_columns);
-    const size_t tasks = frl_cpu_plan_tasks(build, winograd_cycles(&size, tiling->kind));
+    const size_t tasks = frl_cpu_plan_long_tasks(build, winograd_cycles(&size, tiling->kind));
     const size_t threads = FRL_MIN(tasks, build->cpu->threads);
     const size_t tile_bytes = tiling->positions * (tiling->channels * input_bytes(tiling->kind) +
                                                    tiling->slab_columns.size * 4);

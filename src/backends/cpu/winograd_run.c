@@ -237,6 +237,8 @@ void frl_cpu_tiling_run(const void *step, const frl_cpu_task *task)
         transform_inputs(tiling, task, &run);
     }
     for (size_t slab = slabs.first; slab < slabs.first + slabs.count; slab++) {
+        if (frl_call_is_cancelled(task->call))
+            return;
         const frl_cpu_span columns = frl_cpu_span_of(tiling->slab_columns, slab);
         multiply_slab(tiling, task, block.count, columns);
         for (size_t first = 0; first < block.count; first += run.count) {

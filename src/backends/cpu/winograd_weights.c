@@ -114,12 +114,12 @@ static bool transform_panel(const transforming *job, frl_cpu_span slab, size_t a
     return is_finite((const char *)rows.y + (tiling->side + 3) * rows.y_stride, tap_bytes);
 }
 
-static bool transform_weights(const transforming *job)
+static bool transform_weights(const transforming *job, const frl_workload *workload)
 {
     const frl_cpu_split slabs = job->tiling->slab_columns;
     if (job->tiling->is_guarded && any_counts_or_averages(&job->taps, slabs.units))
         return false;
-    for (size_t i = 0; i < frl_cpu_span_count(slabs); i++) {
+    for (size_t i = 0; i < frl_cpu_span_count(slabs) && !frl_workload_is_cancelled(workload); i++) {
         const frl_cpu_span slab = frl_cpu_span_of(slabs, i);
         for (size_t at = 0; at < slab.count; at += job->tiling->panel_columns)
             if (!transform_panel(job, slab, at))
@@ -158,7 +158,7 @@ static frl_error *fill_weights(void *argument, void *memory)
         frl_cpu_panel_bytes(&build->cpu->kernels, &job.taps, tiling->panel_columns));
     if (!job.plain)
         return frl_out_of_memory();
-    *(bool *)memory = transform_weights(&job);
+    *(bool *)memory = transform_weights(&job, build->workload);
     frl_context_release(build->cpu->context, job.plain);
     return NULL;
 }

@@ -116,7 +116,7 @@ frl_error *frl_ref_attention(const frl_call *call)
 
     frl_array y = frl_call_output(call, 0);
     const int64_t *dims = self.queries.dims;
-    for (int64_t row = 0; row < frl_array_span(&y, 0, 3); row++) {
+    for (int64_t row = 0; row < frl_array_span(&y, 0, 3) && !frl_call_is_cancelled(call); row++) {
         place at = {row / dims[2] / dims[1], row / dims[2] % dims[1], row % dims[2]};
         frl_array_load(&self.queries, row * dims[3], 1, dims[3], self.query);
         weigh_keys(&self, at);

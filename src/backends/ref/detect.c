@@ -21,6 +21,7 @@ typedef struct suppression {
     candidate *boxes;
     frl_ranked *queue;
     int64_t *kept;
+    const frl_call *call;
 } suppression;
 
 enum {
@@ -35,6 +36,7 @@ static suppression suppression_of(const frl_call *call)
         .threshold = frl_layer_float(call->layer, FRL_ATTR_THRESHOLD),
         .sigma = (float)frl_layer_float(call->layer, FRL_ATTR_BETA),
         .boxes = call->scratch,
+        .call = call,
     };
     job.queue = (frl_ranked *)(job.boxes + job.count);
     job.kept = (int64_t *)(job.queue + job.count);
@@ -82,7 +84,7 @@ static int64_t suppress(const suppression *job, int64_t most)
             frl_ranking_add(&waiting, frl_real_key(job->boxes[i].score), i);
     }
     int64_t kept = 0;
-    while (kept < most && waiting.count) {
+    while (kept < most && waiting.count && !frl_call_is_cancelled(job->call)) {
         int64_t index = frl_ranking_take(&waiting);
         candidate *box = &job->boxes[index];
         float score = box->score;
@@ -147,7 +149,9 @@ frl_error *frl_ref_suppress(const frl_call *call)
     int64_t total = 0;
     suppression job = suppression_of(call);
     clear_outputs(call);
-    for (int64_t list = 0; kept_scores.count && list < scores.dims[0] * classes; list++) {
+    for (int64_t list = 0;
+         kept_scores.count && list < scores.dims[0] * classes && !frl_call_is_cancelled(call);
+         list++) {
         if (list % classes == 0)
             load_corners(&job, &corners, list / classes);
         for (int64_t i = 0; i < job.count; i++)
@@ -298,7 +302,7 @@ frl_error *frl_ref_detect(const frl_call *call)
     int64_t per_class = frl_layer_int(call->layer, FRL_ATTR_COUNT_PER_CLASS);
     float *counts = call->outputs[3];
     clear_outputs(call);
-    for (; job.image < job.scores.dims[0]; job.image++) {
+    for (; job.image < job.scores.dims[0] && !frl_call_is_cancelled(call); job.image++) {
         decode_boxes(&job);
         counts[job.image] = (float)(per_class ? detect_within_classes(&job, per_class)
                                               : detect_across_classes(&job));

@@ -166,7 +166,7 @@ frl_error *frl_ref_fourier(const frl_call *call)
     pair *signal = job.signal;
     const pair *spectrum = job.spectrum;
     /* A lane of real parts has its imaginary parts in the next. */
-    for (int64_t lane = 0; lane < lanes.count; lane += 2) {
+    for (int64_t lane = 0; lane < lanes.count && !frl_call_is_cancelled(call); lane += 2) {
         int64_t start = frl_lane_start(lanes, lane);
         for (int64_t i = 0, at = start; i < lanes.length; i++, at += lanes.step)
             signal[i] = (pair){frl_array_get(&x, at).real, frl_array_get(&x, at + 1).real};

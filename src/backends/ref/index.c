@@ -65,7 +65,7 @@ frl_error *frl_ref_gather(const frl_call *call)
     int64_t size = job.x.dims[axis];
     /* Single elements go a column at a time, only for speed. */
     int64_t together = block == 1 ? rows_in_batch : 1;
-    for (int64_t row = 0; row < rows; row += together) {
+    for (int64_t row = 0; row < rows && !frl_call_is_cancelled(call); row += together) {
         int64_t first = row / rows_in_batch * picks;
         for (int64_t i = 0; i < picks; i++) {
             int64_t index;
@@ -89,7 +89,7 @@ frl_error *frl_ref_index_nd(const frl_call *call)
     int64_t rows = frl_array_span(&job.indices, 0, last);
     int64_t rows_in_batch = frl_array_span(&job.indices, batch_axes, last);
     int64_t block = frl_array_span(&job.x, batch_axes + depth, job.x.rank);
-    for (int64_t row = 0; row < rows; row++) {
+    for (int64_t row = 0; row < rows && !frl_call_is_cancelled(call); row++) {
         int64_t picked = row / rows_in_batch;
         for (int i = 0; i < depth; i++) {
             int64_t index;

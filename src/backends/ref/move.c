@@ -81,7 +81,7 @@ frl_error *frl_ref_concat(const frl_call *call)
     for (size_t i = 0; i < frl_layer_input_count(call->layer); i++) {
         frl_array x = frl_call_input(call, i);
         int64_t part = frl_array_span(&x, axis, x.rank);
-        for (int64_t row = 0; row < rows; row++)
+        for (int64_t row = 0; row < rows && !frl_call_is_cancelled(call); row++)
             frl_array_copy(&y, row * width + offset, 1, &x, row * part, 1, part);
         offset += part;
     }
@@ -119,6 +119,8 @@ static void remap_block(const remapping *map, int axis, int64_t to, int64_t from
         frl_array_copy(&map->y, to * size, 1, &map->x, from * size, 1, size);
     } else {
         for (int64_t i = 0; i < map->y.dims[axis]; i++) {
+            if (axis + 1 < map->y.rank && frl_array_is_abandoned(&map->y))
+                return;
             int64_t source = map->sources[axis][i];
             remap_block(map, axis + 1, to * map->y.dims[axis] + i,
                         source < 0 ? -1 : from * map->x.dims[axis] + source);

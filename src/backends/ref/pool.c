@@ -71,7 +71,7 @@ frl_error *frl_ref_pool(const frl_call *call)
     pool.places = pool.totals + pool.channels;
     frl_value *results = pool.function == FRL_FN_ARG_MAX ? pool.places : pool.totals;
 
-    for (int64_t pixel = 0; pixel < window.pixels; pixel++) {
+    for (int64_t pixel = 0; pixel < window.pixels && !frl_call_is_cancelled(call); pixel++) {
         for (int64_t i = 0; i < pool.channels; i++)
             results[i] = identity;
         pool.taps = 0;

@@ -58,7 +58,7 @@ frl_error *frl_ref_arg_reduce(const frl_call *call)
     frl_lanes lanes = frl_lanes_of(call->layer, x.tensor);
     bool least = frl_layer_int(call->layer, FRL_ATTR_FUNCTION) == FRL_FN_ARG_MIN;
     bool last_wins = frl_layer_int(call->layer, FRL_ATTR_REVERSE);
-    for (int64_t lane = 0; lane < lanes.count; lane++) {
+    for (int64_t lane = 0; lane < lanes.count && !frl_call_is_cancelled(call); lane++) {
         int64_t start = frl_lane_start(lanes, lane);
         frl_ranked best = {INT64_MIN, 0};
         for (int64_t i = 0; i < lanes.length; i++) {
@@ -88,7 +88,7 @@ frl_error *frl_ref_top_k(const frl_call *call)
     frl_lanes from = frl_lanes_of(call->layer, x.tensor);
     frl_lanes to = frl_lanes_of(call->layer, values.tensor);
     bool least = frl_layer_int(call->layer, FRL_ATTR_FUNCTION) == FRL_FN_MIN;
-    for (int64_t lane = 0; lane < from.count; lane++) {
+    for (int64_t lane = 0; lane < from.count && !frl_call_is_cancelled(call); lane++) {
         int64_t start = frl_lane_start(from, lane);
         frl_ranking ranking = {call->scratch};
         for (int64_t i = 0; i < from.length; i++) {

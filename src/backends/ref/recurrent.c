@@ -188,7 +188,7 @@ static void run_sequence(const frl_call *call, const sequence *run, int64_t item
     frl_array_load(&run->in[FRL_RECURRENT_HIDDEN], item * width, 1, width, run->hidden);
     if (frl_is_lstm(layer->gates))
         frl_array_load(&run->in[FRL_RECURRENT_CELL], item * units, 1, units, run->cell);
-    for (size_t done = 0; done < layer->steps; done++) {
+    for (size_t done = 0; done < layer->steps && !frl_call_is_cancelled(call); done++) {
         int64_t time = (int64_t)frl_recurrence_time(layer, done);
         int64_t row = time * (int64_t)layer->batch + item;
         frl_array_load(&run->in[FRL_RECURRENT_X], row * depth, 1, depth, run->x);
@@ -219,7 +219,7 @@ static void run_floats(const frl_call *call, const frl_recurrence *layer)
     run.spare = run.cell + longest;
     for (size_t i = 0; i < FRL_COUNT_OF(run.in); i++)
         run.in[i] = frl_call_input(call, i);
-    for (size_t item = 0; item < layer->batch; item++)
+    for (size_t item = 0; item < layer->batch && !frl_call_is_cancelled(call); item++)
         run_sequence(call, &run, (int64_t)item);
 }
 
@@ -262,8 +262,8 @@ static void run_integers(const frl_call *call, const frl_recurrence *layer)
     memcpy(call->outputs[1], call->inputs[FRL_RECURRENT_HIDDEN], layer->batch * layer->width);
     memcpy(call->outputs[2], call->inputs[FRL_RECURRENT_CELL],
            layer->batch * layer->units * sizeof(int16_t));
-    for (size_t done = 0; done < layer->steps; done++) {
-        for (size_t item = 0; item < layer->batch; item++) {
+    for (size_t done = 0; done < layer->steps && !frl_call_is_cancelled(call); done++) {
+        for (size_t item = 0; item < layer->batch && !frl_call_is_cancelled(call); item++) {
             size_t row = frl_recurrence_time(layer, done) * layer->batch + item;
             int8_t *hidden = (int8_t *)call->outputs[1] + item * layer->width;
             step.inputs = (const int32_t *)call->inputs[FRL_RECURRENT_X] + row * depth;

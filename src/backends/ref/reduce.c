@@ -56,7 +56,7 @@ frl_error *frl_ref_cumulate(const frl_call *call)
     frl_binary_fn *combine = frl_binary_function(function, x.type);
     bool exclusive = frl_layer_int(call->layer, FRL_ATTR_EXCLUSIVE);
     bool reverse = frl_layer_int(call->layer, FRL_ATTR_REVERSE);
-    for (int64_t lane = 0; lane < lanes.count; lane++) {
+    for (int64_t lane = 0; lane < lanes.count && !frl_call_is_cancelled(call); lane++) {
         int64_t start = frl_lane_start(lanes, lane);
         frl_value total = frl_identity_of(function, &x);
         for (int64_t i = 0; i < lanes.length; i++) {

@@ -94,7 +94,7 @@ static void resize_in_double(const frl_call *call, const frl_array *x, const frl
                     to};
         if (frl_is_untouched(&job.axis) || (job.axis.output < job.axis.input) != (step < x->rank))
             continue;
-        for (int64_t i = 0; i < job.axis.output; i++)
+        for (int64_t i = 0; i < job.axis.output && !frl_call_is_cancelled(call); i++)
             blend_index(&job, i);
         dims[axis] = job.axis.output;
         to = from;
@@ -127,7 +127,7 @@ static void resize_bilinear(const frl_layer *layer, const frl_array *x, const fr
     frl_resampling across = frl_resampling_of(layer, plane + 1);
     int64_t channels = frl_array_span(x, plane + 2, x->rank);
     int64_t pixels = frl_array_span(y, 0, plane + 2);
-    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+    for (int64_t pixel = 0; pixel < pixels && !frl_array_is_abandoned(y); pixel++) {
         int64_t image = pixel / across.output / down.output;
         frl_neighbours rows = frl_neighbours_of(&down, pixel / across.output % down.output);
         frl_neighbours columns = frl_neighbours_of(&across, pixel % across.output);
@@ -225,7 +225,7 @@ frl_error *frl_ref_grid_sample(const frl_call *call)
     int spatial = y.rank - 2;
     int64_t channels = y.dims[y.rank - 1];
     int64_t points = frl_array_span(&y, 1, y.rank - 1);
-    for (int64_t point = 0; point < y.dims[0] * points; point++) {
+    for (int64_t point = 0; point < y.dims[0] * points && !frl_call_is_cancelled(call); point++) {
         for (int axis = 1; axis <= spatial; axis++) {
             double size = (double)job.x.dims[axis];
             double part = (frl_array_get(&grid, (point + 1) * spatial - axis).real + 1) / 2;

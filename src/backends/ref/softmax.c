@@ -75,7 +75,7 @@ frl_error *frl_ref_softmax(const frl_call *call)
     frl_array y = frl_call_output(call, 0);
     frl_lanes lanes = frl_lanes_of(call->layer, x.tensor);
     frl_value *values = call->scratch;
-    for (int64_t lane = 0; lane < lanes.count; lane++) {
+    for (int64_t lane = 0; lane < lanes.count && !frl_call_is_cancelled(call); lane++) {
         int64_t start = frl_lane_start(lanes, lane);
         frl_array_load(&x, start, lanes.step, lanes.length, values);
         if (x.is_float)

@@ -25,12 +25,16 @@ frl_array frl_array_of(const frl_tensor *tensor, void *data)
 frl_array frl_call_input(const frl_call *call, size_t index)
 {
     const frl_tensor *tensor = frl_layer_input(call->layer, index);
-    return frl_array_of(tensor, tensor ? call->inputs[index] : NULL);
+    frl_array array = frl_array_of(tensor, tensor ? call->inputs[index] : NULL);
+    array.call = call;
+    return array;
 }
 
 frl_array frl_call_output(const frl_call *call, size_t index)
 {
-    return frl_array_of(frl_layer_output(call->layer, index), call->outputs[index]);
+    frl_array array = frl_array_of(frl_layer_output(call->layer, index), call->outputs[index]);
+    array.call = call;
+    return array;
 }
 
 int64_t frl_array_span(const frl_array *array, int first, int end)

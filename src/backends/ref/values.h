@@ -22,13 +22,20 @@ typedef struct frl_array {
     int rank;
     const int64_t *dims;
     int64_t count;
-    int64_t size;       /* of an element */
-    int64_t zero_point; /* the first, if there are several */
+    int64_t size;         /* of an element */
+    int64_t zero_point;   /* the first, if there are several */
+    const frl_call *call; /* if it is an operand of one */
 } frl_array;
 
 frl_array frl_array_of(const frl_tensor *tensor, void *data);
 frl_array frl_call_input(const frl_call *call, size_t index);
 frl_array frl_call_output(const frl_call *call, size_t index);
+/* Whether its call is cancelled. A long loop then stops, with whatever it has written. */
+static inline bool frl_array_is_abandoned(const frl_array *array)
+{
+    return array->call && frl_call_is_cancelled(array->call);
+}
+
 /* The product of the dimensions from `first` up to `end`. */
 int64_t frl_array_span(const frl_array *array, int first, int end);
 

@@ -1,8 +1,12 @@
 #include "backends/ref/walk.h"
 
+enum {
+    ELEMENTS_PER_POLL = 4096
+};
+
 frl_walk frl_walk_over(const frl_array *shape)
 {
-    frl_walk walk = {.rank = shape->rank};
+    frl_walk walk = {.call = shape->call, .rank = shape->rank};
     for (int axis = 0; axis < shape->rank; axis++)
         walk.dims[axis] = shape->dims[axis];
     return walk;
@@ -88,6 +92,9 @@ void frl_walk_next(frl_walk *walk)
 {
     int last = walk->rank - 1;
     walk->done += walk->length;
+    if (walk->call && walk->done % ELEMENTS_PER_POLL < walk->length &&
+        frl_call_is_cancelled(walk->call))
+        last = -1;
     for (int axis = last; axis >= 0; axis--) {
         advance(walk, axis, axis == last ? walk->length : 1);
         if (walk->index[axis] < walk->dims[axis]) {

@@ -22,6 +22,7 @@ typedef struct frl_walk {
     int64_t at[FRL_WALK_OPERANDS];
     int64_t step[FRL_WALK_OPERANDS];
 
+    const frl_call *call; /* whose cancellation ends the walk */
     int rank;
     int operands;
     int64_t dims[FRL_MAX_RANK];

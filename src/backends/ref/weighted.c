@@ -113,13 +113,13 @@ frl_error *frl_ref_conv(const frl_call *call)
     conv.filters = outputs / conv.groups;
     conv.sums = conv.weights + filter.count;
     conv.pixel = conv.sums + outputs;
-    for (int64_t i = 0; i < outputs; i++)
+    for (int64_t i = 0; i < outputs && !frl_call_is_cancelled(call); i++)
         load_centred(&filter, i * conv.filter_size, 1, conv.filter_size, i,
                      conv.weights + i * conv.filter_size);
     if (conv.x.is_float && !window.transposed && count_not_finite(conv.weights, filter.count))
         conv.unmet = conv.pixel + conv.groups * conv.depth;
 
-    for (int64_t pixel = 0; pixel < window.pixels; pixel++) {
+    for (int64_t pixel = 0; pixel < window.pixels && !frl_call_is_cancelled(call); pixel++) {
         for (int64_t i = 0; i < outputs; i++)
             conv.sums[i] = bias_of(&bias, i);
         if (conv.depth)
@@ -176,11 +176,12 @@ static void multiply(const frl_call *call, const matrix *a, const matrix *b, con
     frl_epilogue epilogue = frl_epilogue_of(call);
     frl_value *column = call->scratch;
     frl_value *rows = column + a->depth;
-    for (int64_t first = 0; first < a->lines; first += ROWS_AT_ONCE) {
+    for (int64_t first = 0; first < a->lines && !frl_call_is_cancelled(call);
+         first += ROWS_AT_ONCE) {
         int64_t count = FRL_MIN(a->lines - first, ROWS_AT_ONCE);
         for (int64_t i = 0; i < count; i++)
             load_line(a, batches[0], first + i, rows + i * a->depth);
-        for (int64_t j = 0; j < b->lines; j++) {
+        for (int64_t j = 0; j < b->lines && !frl_call_is_cancelled(call); j++) {
             frl_value sums[ROWS_AT_ONCE];
             load_line(b, batches[1], j, column);
             for (int64_t i = 0; i < count; i++) {

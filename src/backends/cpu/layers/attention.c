@@ -324,7 +324,7 @@ static void run(const void *step, const frl_cpu_task *task)
     job.sums = (float *)(task->scratch + self->sums);
     find_queries(self, task, group, job.queries);
     const size_t reach = skip_hidden_keys(self, task, group, &job);
-    for (; job.first < reach; job.first += job.count) {
+    for (; job.first < reach && !frl_call_is_cancelled(task->call); job.first += job.count) {
         job.count = FRL_MIN(reach - job.first, self->keys.size);
         find_keys(self, task, head_of(self, task, KEYS, group), &job);
         find_values(self, task, head_of(self, task, VALUES, group), &job);
@@ -357,8 +357,8 @@ static void plan_tasks(frl_cpu_build *build, attention_step *self, size_t proble
     const size_t length = frl_cpu_dim(frl_layer_input(build->layer, KEYS), 2);
     const size_t key_floats = self->job.depth + self->job.width;
     const double vectors = (double)problems * (double)length / (double)kernels->lanes;
-    const size_t tasks =
-        frl_cpu_plan_tasks(build, vectors * ((double)rows + 4) * (0.6 * (double)key_floats + 8));
+    const size_t tasks = frl_cpu_plan_long_tasks(build, vectors * ((double)rows + 4) *
+                                                            (0.6 * (double)key_floats + 8));
     /* Each task packs the keys again, so rows are divided only to give every thread some. */
     const size_t blocks = frl_divide_up(FRL_MIN(tasks, 2 * build->cpu->threads), problems);
     self->rows = (frl_cpu_split){

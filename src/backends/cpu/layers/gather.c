@@ -1,8 +1,10 @@
 /* Gathers. A fixed choice of channels, such as a shuffle, becomes byte permutations. */
 #include "backends/cpu/cpu.h"
+#include "base/memory.h"
 #include "base/types.h"
 
 enum {
+    TASK_BYTES = 1 << 20,
     PIECE = 16,
     /* Of a row whose choice is worked out beforehand. */
     MOST_PICKED_BYTES = 1 << 16,
@@ -18,6 +20,7 @@ typedef struct gather_step {
     frl_cpu_pick *pieces;
     size_t piece_count;
     frl_type index_type;
+    frl_cpu_split task_items; /* if the indices are read in the run */
 } gather_step;
 
 static bool has_short_rows(const frl_layer *layer)
@@ -80,9 +83,9 @@ frl_error *frl_cpu_index_error(int64_t index, size_t choices)
                             (long long)index, choices);
 }
 
-static frl_error *check_indices(const gather_step *self, const void *indices)
+static frl_error *check_indices(const gather_step *self, const void *indices, frl_cpu_span items)
 {
-    for (size_t item = 0; item < self->items; item++) {
+    for (size_t item = items.first; item < items.first + items.count; item++) {
         const int64_t index = frl_load_int(indices, self->index_type, item);
         const int64_t least = frl_type_is_signed(self->index_type) ? -(int64_t)self->choices : 0;
         if (index < least || index >= (int64_t)self->choices)
@@ -93,14 +96,18 @@ static frl_error *check_indices(const gather_step *self, const void *indices)
 
 static frl_error *check(const void *step, const frl_call *call)
 {
-    return check_indices(step, call->inputs[1]);
+    const gather_step *self = step;
+    for (size_t i = 0; i < self->step.tasks && !frl_call_is_cancelled(call); i++)
+        FRL_TRY(check_indices(self, call->inputs[1], frl_cpu_span_of(self->task_items, i)));
+    return NULL;
 }
 
 static void run_indexed(const void *step, const frl_cpu_task *task)
 {
     const gather_step *self = step;
     const size_t bytes = self->item_bytes;
-    for (size_t item = 0; item < self->items; item++) {
+    const frl_cpu_span items = frl_cpu_span_of(self->task_items, task->index);
+    for (size_t item = items.first; item < items.first + items.count; item++) {
         const size_t choice = choice_at(self, task->call->inputs[1], item);
         task->kernels->copy_rows(&(frl_cpu_rows){
             .rows = self->rows.units,
@@ -199,7 +206,7 @@ static frl_error *find_offsets(frl_cpu_build *build, gather_step *self)
     const void *indices = NULL;
     if (frl_layer_op(layer) == FRL_OP_GATHER) {
         FRL_TRY(frl_workload_constant(build->workload, frl_layer_input(layer, 1), &indices));
-        frl_error *error = check_indices(self, indices);
+        frl_error *error = check_indices(self, indices, (frl_cpu_span){0, self->items});
         frl_error_free(error);
         if (error)
             return NULL;
@@ -232,6 +239,10 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     if (is_fixed_choice(build->layer))
         FRL_TRY(find_offsets(build, self));
     if (!self->offsets) {
+        /* It is not shared, so its tasks come after the check, and trust the indices. */
+        const size_t bytes = self->rows.units * (self->item_bytes + FRL_CACHE_LINE);
+        self->task_items = (frl_cpu_split){self->items, frl_divide_up(TASK_BYTES, bytes)};
+        self->step.tasks = frl_cpu_span_count(self->task_items);
         self->step.check = check;
         self->step.run = run_indexed;
         return NULL;

@@ -36,10 +36,14 @@ static uint64_t choice_of(int64_t index, size_t choices)
 static frl_error *check(const void *step, const frl_call *call)
 {
     const picking_step *self = step;
-    for (size_t place = 0; place < self->rows.units * self->columns; place++) {
-        const int64_t index = index_at(self, call->inputs[1], place);
-        if (choice_of(index, self->choices) >= self->choices)
-            return frl_cpu_index_error(index, self->choices);
+    for (size_t task = 0; task < self->step.tasks && !frl_call_is_cancelled(call); task++) {
+        const frl_cpu_span rows = frl_cpu_span_of(self->rows, task);
+        const size_t end = (rows.first + rows.count) * self->columns;
+        for (size_t place = rows.first * self->columns; place < end; place++) {
+            const int64_t index = index_at(self, call->inputs[1], place);
+            if (choice_of(index, self->choices) >= self->choices)
+                return frl_cpu_index_error(index, self->choices);
+        }
     }
     return NULL;
 }

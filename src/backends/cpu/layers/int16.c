@@ -114,6 +114,8 @@ static void multiply(const int16_step *self, const frl_cpu_task *task, frl_cpu_s
     stage_patches(self, task, rows.count);
     job.x.base = task->scratch + self->staged;
     for (size_t i = 0; i < frl_cpu_span_count(self->panel_columns); i++) {
+        if (i && frl_call_is_cancelled(task->call))
+            return;
         frl_cpu_span columns = frl_cpu_span_of(self->panel_columns, i);
         columns.first += group * self->columns;
         job.columns = columns.count;
@@ -162,12 +164,15 @@ static void find_weights(int16_step *self, const void *memory)
     self->weights = (char *)(self->bias + frl_round_up(count, FRL_CPU_MOST_LANES));
 }
 
-static void pack_panels(const frl_cpu_kernels *kernels, const int16_step *self,
-                        const frl_cpu_matrix *matrix)
+static void pack_panels(const frl_cpu_build *build, const frl_cpu_matrix *matrix)
 {
+    const frl_cpu_kernels *kernels = &build->cpu->kernels;
+    const int16_step *self = (const int16_step *)build->step;
     char *panel = self->weights;
     for (size_t group = 0; group < self->groups; group++) {
         for (size_t i = 0; i < frl_cpu_span_count(self->panel_columns); i++) {
+            if (frl_workload_is_cancelled(build->workload))
+                return;
             frl_cpu_span span = frl_cpu_span_of(self->panel_columns, i);
             span.first += group * self->columns;
             frl_cpu_pack_panel(kernels, matrix, &self->scales, span, panel);
@@ -188,6 +193,8 @@ static frl_error *fill_weights(void *argument, void *memory)
         FRL_TRY(frl_workload_constant(build->workload, bias, &biases));
     find_weights(self, memory);
     for (size_t column = 0; column < self->groups * self->columns; column++) {
+        if (frl_workload_is_cancelled(build->workload))
+            return NULL;
         const int8_t *weights = (const int8_t *)matrix.data + column * matrix.column_step;
         int64_t total = 0;
         for (size_t k = 0; k < matrix.segment_length; k++) {
@@ -202,7 +209,7 @@ static frl_error *fill_weights(void *argument, void *memory)
         frl_cpu_columns_set_scale(self->scales, column, frl_cpu_scale_of(build->layer, column));
     }
     if (!self->is_depthwise)
-        pack_panels(&build->cpu->kernels, self, &matrix);
+        pack_panels(build, &matrix);
     return NULL;
 }
 
@@ -337,7 +344,7 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     const size_t rows = self->rows.units;
     const double vectors = (double)self->group_bytes / (double)(build->cpu->kernels.lanes * 4);
     const double row_cycles = 1.5 * vectors + (double)self->columns;
-    const size_t tasks = frl_cpu_plan_tasks(build, (double)(rows * self->groups) * row_cycles);
+    const size_t tasks = frl_cpu_plan_long_tasks(build, (double)(rows * self->groups) * row_cycles);
     const size_t most = FRL_MAX(FRL_CPU_BLOCK_BYTES / (4 * self->pitch), LEAST_BLOCK_ROWS);
     self->rows.size = frl_cpu_block_size(build, rows, frl_divide_up(tasks, self->groups), most, 1);
     self->step.tasks = self->groups * frl_cpu_span_count(self->rows);

@@ -391,8 +391,10 @@ static frl_error *fill_panels(void *argument, void *memory)
     const void *values = NULL;
     FRL_TRY(frl_workload_constant(job->build->workload,
                                   frl_layer_input(job->build->layer, job->of->input), &values));
-    pack(&job->build->cpu->kernels, job->of, values, (frl_cpu_span){0, job->of->columns.units},
-         memory);
+    const frl_cpu_split panels = job->of->columns;
+    for (size_t i = 0;
+         i < frl_cpu_span_count(panels) && !frl_workload_is_cancelled(job->build->workload); i++)
+        pack(&job->build->cpu->kernels, job->of, values, frl_cpu_span_of(panels, i), memory);
     return NULL;
 }
 
