@@ -1,5 +1,6 @@
 #include "base/build_id.h"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <link.h>
 
@@ -8,15 +9,9 @@
 
 typedef ElfW(Phdr) segment;
 
-typedef struct search {
-    uintptr_t code;
-    uint64_t id;
-} search;
-
-static const char *start_of(const struct dl_phdr_info *object, const segment *part)
-{
-    return (const char *)(object->dlpi_addr + part->p_vaddr); // NOLINT(performance-no-int-to-ptr)
-}
+/* The linker's name for the header of the file that it is making. */
+extern const ElfW(Ehdr)
+    __ehdr_start; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 static uint64_t id_among_notes(const char *notes, const segment *part)
 {
@@ -33,28 +28,35 @@ static uint64_t id_among_notes(const char *notes, const segment *part)
     return 0;
 }
 
-static int visit(struct dl_phdr_info *object, size_t size, void *argument)
+/* Not by dl_iterate_phdr, whose lock stays taken in the child of a fork. dladdr knows nothing of a
+ * static program, where all the code is in one file. */
+static const ElfW(Ehdr) * header_of(uintptr_t code)
 {
-    search *self = argument;
-    const segment *end = object->dlpi_phdr + object->dlpi_phnum;
-    const segment *code = object->dlpi_phdr;
-    while (code < end && (code->p_type != PT_LOAD ||
-                          self->code - (uintptr_t)start_of(object, code) >= code->p_memsz))
-        code++;
-    if (code == end)
-        return 0;
-    for (const segment *part = object->dlpi_phdr; part < end && !self->id; part++) {
-        if (part->p_type == PT_NOTE)
-            self->id = id_among_notes(start_of(object, part), part);
-    }
-    if (!self->id && code->p_flags & PF_R)
-        self->id = frl_checksum(start_of(object, code), code->p_filesz);
-    return 1;
+    Dl_info object;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return dladdr((const void *)code, &object) ? object.dli_fbase : &__ehdr_start;
 }
 
 uint64_t frl_build_id(uintptr_t code)
 {
-    search self = {code};
-    dl_iterate_phdr(visit, &self);
-    return self.id;
+    const ElfW(Ehdr) *header = header_of(code);
+    const segment *first = (const segment *)((const char *)header + header->e_phoff);
+    const segment *end = first + header->e_phnum;
+    const segment *lowest = first;
+    while (lowest->p_type != PT_LOAD)
+        lowest++;
+    const char *base = (const char *)header - (lowest->p_vaddr - lowest->p_offset);
+
+    uint64_t id = 0;
+    for (const segment *part = first; part < end && !id; part++) {
+        if (part->p_type == PT_NOTE)
+            id = id_among_notes(base + part->p_vaddr, part);
+    }
+    for (const segment *part = first; part < end && !id; part++) {
+        const char *start = base + part->p_vaddr;
+        if (part->p_type == PT_LOAD && part->p_flags & PF_R &&
+            code - (uintptr_t)start < part->p_memsz)
+            id = frl_checksum(start, part->p_filesz);
+    }
+    return id;
 }

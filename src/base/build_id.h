@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* A hash that stands for the program or shared object with this address in it: of the linker's
- * build ID, or else of the code itself. 0 if there is no such object. */
+ * build ID, or else of the code itself. */
 uint64_t frl_build_id(uintptr_t code);
 
 #endif
