@@ -257,6 +257,11 @@ cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info what, size_t ro
     return ANSWER(GetEventProfilingInfo, cl_ulong, what == CL_PROFILING_COMMAND_END ? end : 0);
 }
 
+cl_int clWaitForEvents(cl_uint count, const cl_event *events)
+{
+    return enter(FAKE_WaitForEvents);
+}
+
 cl_int clFinish(cl_command_queue queue)
 {
     return enter(FAKE_Finish);

@@ -37,6 +37,7 @@
     F(EnqueueFillBuffer)       \
     F(EnqueueNDRangeKernel)    \
     F(GetEventProfilingInfo)   \
+    F(WaitForEvents)           \
     F(ReleaseEvent)            \
     F(Finish)
 

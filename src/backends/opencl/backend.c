@@ -247,6 +247,7 @@ static frl_error *create(void *state, const frl_layer *whole, frl_workload *work
     frl_text_free(&builder.definitions);
     frl_text_free(&builder.parameters);
     FRL_TRY(builder.error);
+    job->work = frl_cl_work_of(builder.layer, frl_layer_output(whole, 0));
 
     char name[64];
     const char *kernel = job->launches ? job->launches->name : "nothing_";

@@ -1,7 +1,8 @@
 /* The kind of buffer "opencl".
  *
  * An import of the host's memory is that memory itself where the device shares it, and otherwise
- * has a twin on the device. Either way a segment brings each side up to date with its own commands,
+ * has a twin on the device. So has read-only memory, since some drivers write to all that they
+ * wrap. Either way a segment brings each side up to date with its own commands,
  * so that it waits once. Twins are pooled, since a caller may bind other memory for every run. */
 #include "opencl.h"
 
@@ -78,8 +79,8 @@ static void destroy(void *state, void *handle)
 {
     frl_cl *cl = state;
     frl_cl_buffer *buffer = handle;
-    const bool is_twin = buffer->host && !cl->device.shares_memory;
-    cl_mem unwanted = is_twin ? return_twin(cl, buffer) : buffer->memory;
+    const bool is_pooled = buffer->is_twin && !frl_cl_is_forked(cl);
+    cl_mem unwanted = is_pooled ? return_twin(cl, buffer) : buffer->memory;
     FRL_CL_RELEASE(cl, MemObject, unwanted);
     frl_context_release(cl->services, buffer);
 }
@@ -114,7 +115,8 @@ static frl_error *find_memory(frl_cl *cl, const frl_source *source, frl_cl_buffe
     if (!strcmp(source->type, SOURCE_MEMORY))
         return adopt_memory(cl, source, buffer);
     buffer->host = (char *)source->pointer + source->offset;
-    if (!cl->device.shares_memory)
+    buffer->is_twin = source->is_read_only || !cl->device.shares_memory;
+    if (buffer->is_twin)
         return take_twin(cl, buffer);
     return frl_cl_create_memory(cl, CL_MEM_USE_HOST_PTR, buffer->bytes, buffer->host,
                                 &buffer->memory);

@@ -3,6 +3,7 @@
 #define FRL_BACKENDS_OPENCL_OPENCL_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/types.h>
 
@@ -52,6 +53,7 @@ typedef struct frl_cl {
     pthread_mutex_t queue_lock; /* for a segment's commands, buffers' flags, and the pool */
     frl_cl_spare pool[FRL_CL_POOLED];
     size_t next_spare;
+    _Atomic float batch_work; /* what the device was last seen to do in a batch's time, or 0 */
 
     pthread_mutex_t compile_lock; /* for the rest */
     frl_arena arena;
@@ -84,7 +86,8 @@ typedef struct frl_cl_buffer {
     cl_mem memory;
     size_t offset; /* within `memory` */
     size_t bytes;
-    void *host; /* what it was imported from, if that was the host's memory */
+    void *host;   /* what it was imported from, if that was the host's memory */
+    bool is_twin; /* `memory` is a copy of that, and not the same bytes */
     bool host_is_newer;
     bool device_is_newer;
 } frl_cl_buffer;
@@ -136,6 +139,7 @@ typedef struct frl_cl_job {
     frl_cl *cl;
     frl_cl_launch *launches;
     size_t launch_count;
+    double work; /* of all its launches, as frl_cl_work_of gives it */
     bool checks_indices;
 } frl_cl_job;
 
@@ -146,6 +150,26 @@ frl_error *frl_cl_compile(frl_cl *cl, const frl_cl_job *const *jobs, size_t coun
 /* The same for one job, in a program that the caller releases and that no cache keeps. */
 frl_error *frl_cl_compile_trials(frl_cl *cl, const frl_cl_job *job, cl_program *program);
 void frl_cl_release_programs(frl_cl *cl);
+
+/* ---- batches.c ---- */
+
+/* One segment's launches, on their way to the queue. */
+typedef struct frl_cl_batches {
+    frl_cl *cl;
+    double work;      /* of the batch that is being queued */
+    cl_event earlier; /* the end of the batch before it, or NULL */
+    double earlier_work;
+    uint64_t start_ns; /* when the device began the oldest that has not been awaited */
+} frl_cl_batches;
+
+/* A rough cost, in multiply-adds, of a layer that gives `output`. */
+double frl_cl_work_of(const frl_layer *layer, const frl_tensor *output);
+/* Queues one of the call's launches, or part of it if the call is cancelled. It needs `queue_lock`,
+ * and gives that up while it waits. */
+frl_error *frl_cl_batches_add(frl_cl_batches *batches, const frl_call *call,
+                              const frl_cl_launch *launch, cl_kernel kernel);
+/* Once the queue has finished. */
+void frl_cl_batches_end(frl_cl_batches *batches);
 
 /* ---- run.c ---- */
 

@@ -93,14 +93,6 @@ void frl_cl_detach(void *call_state)
     frl_context_release(cl->services, bound);
 }
 
-static frl_error *enqueue(const frl_cl *cl, cl_command_queue queue, const frl_cl_launch *launch,
-                          cl_kernel kernel, cl_event *event)
-{
-    const size_t items = launch->groups * launch->group_size;
-    return FRL_CL_CALL(cl, EnqueueNDRangeKernel, queue, kernel, 1, NULL, &items,
-                       &launch->group_size, 0, NULL, event);
-}
-
 static frl_error *duration_of(const frl_cl *cl, cl_event event, uint64_t *nanoseconds)
 {
     cl_ulong start = 0;
@@ -119,7 +111,9 @@ frl_error *frl_cl_time(const frl_cl *cl, const frl_cl_launch *launch, cl_kernel 
 {
     cl_event event = NULL;
     FRL_TRY(FRL_CL_CALL(cl, Finish, cl->queue));
-    FRL_TRY(enqueue(cl, cl->timed_queue, launch, kernel, &event));
+    const size_t items = launch->groups * launch->group_size;
+    FRL_TRY(FRL_CL_CALL(cl, EnqueueNDRangeKernel, cl->timed_queue, kernel, 1, NULL, &items,
+                        &launch->group_size, 0, NULL, &event));
     frl_error *error = duration_of(cl, event, nanoseconds);
     FRL_CL_RELEASE(cl, Event, event);
     return error;
@@ -137,8 +131,9 @@ static frl_error *run_observed(const frl_cl *cl, const frl_call *call, const frl
     return NULL;
 }
 
-static frl_error *enqueue_call(const frl_cl *cl, const frl_call *call)
+static frl_error *enqueue_call(frl_cl_batches *batches, const frl_call *call)
 {
+    const frl_cl *cl = batches->cl;
     bound_job *bound = call->call_state;
     for (size_t i = 0; i < frl_layer_input_count(call->layer); i++)
         FRL_TRY(frl_cl_update_device(cl, call->inputs[i]));
@@ -155,7 +150,7 @@ static frl_error *enqueue_call(const frl_cl *cl, const frl_call *call)
     cl_kernel *kernel = bound->kernels;
     for (const frl_cl_launch *launch = bound->job->launches; launch; launch = launch->next)
         FRL_TRY(frl_call_is_observed(call) ? run_observed(cl, call, launch, *kernel++)
-                                           : enqueue(cl, cl->queue, launch, *kernel++, NULL));
+                                           : frl_cl_batches_add(batches, call, launch, *kernel++));
     frl_call_count(call, FRL_CL_LAUNCHES, bound->job->launch_count);
     return NULL;
 }
@@ -171,12 +166,15 @@ static frl_error *enqueue_results(const frl_cl *cl, const frl_call *call)
                        sizeof(fault), &bound->found, 0, NULL, NULL);
 }
 
-static frl_error *enqueue_segment(const frl_cl *cl, const frl_call *const *calls, size_t count)
+static frl_error *enqueue_segment(frl_cl_batches *batches, const frl_call *const *calls,
+                                  size_t count)
 {
+    for (size_t i = 0; i < count && !frl_call_is_cancelled(calls[i]); i++)
+        FRL_TRY(frl_call_error(calls[i], enqueue_call(batches, calls[i])));
+    if (frl_call_is_cancelled(calls[0]))
+        return NULL;
     for (size_t i = 0; i < count; i++)
-        FRL_TRY(frl_call_error(calls[i], enqueue_call(cl, calls[i])));
-    for (size_t i = 0; i < count; i++)
-        FRL_TRY(frl_call_error(calls[i], enqueue_results(cl, calls[i])));
+        FRL_TRY(frl_call_error(calls[i], enqueue_results(batches->cl, calls[i])));
     return NULL;
 }
 
@@ -195,7 +193,10 @@ frl_error *frl_cl_run_segment(void *state, const frl_call *const *calls, size_t 
     frl_cl *cl = state;
     FRL_TRY(frl_cl_check_process(cl));
     pthread_mutex_lock(&cl->queue_lock);
-    FRL_TRY(frl_cl_unlock_and_wait(cl, enqueue_segment(cl, calls, count)));
+    frl_cl_batches batches = {cl, .start_ns = frl_now_ns()};
+    frl_error *error = frl_cl_unlock_and_wait(cl, enqueue_segment(&batches, calls, count));
+    frl_cl_batches_end(&batches);
+    FRL_TRY(error);
     frl_call_count(calls[0], FRL_CL_WAITS, 1);
     for (size_t i = 0; i < count; i++)
         FRL_TRY(report_fault(calls[i]));

@@ -116,13 +116,17 @@ static uint64_t time_of(const frl_cl *cl, const frl_cl_launch *launch, const frl
     return least;
 }
 
-static size_t fastest(const frl_cl *cl, const frl_cl_job *trials, const frl_call *call,
+static size_t fastest(const frl_cl_builder *builder, const frl_call *call,
                       const frl_cl_shortlist *list)
 {
+    const frl_cl *cl = builder->cl;
+    const frl_cl_job *trials = builder->job;
     size_t best = 0;
     size_t index = 0;
     uint64_t times[FRL_CL_MOST_TILINGS] = {0};
     for (const frl_cl_launch *launch = trials->launches; launch; launch = launch->next, index++) {
+        if (frl_workload_is_cancelled(builder->workload))
+            return best;
         const frl_cl_tiling *tiling = &list->tilings[index];
         times[index] = time_of(cl, launch, call);
         best = times[index] < times[best] ? index : best;
@@ -142,9 +146,10 @@ static size_t fastest(const frl_cl *cl, const frl_cl_job *trials, const frl_call
 }
 
 /* The operands lie one after another in a buffer of ordinary values, the output last. */
-static frl_error *race(frl_cl *cl, const frl_layer *layer, const frl_cl_job *trials,
-                       const frl_cl_shortlist *list, size_t *best)
+static frl_error *race(const frl_cl_builder *builder, const frl_cl_shortlist *list, size_t *best)
 {
+    frl_cl *cl = builder->cl;
+    const frl_layer *layer = builder->whole;
     frl_cl_buffer buffer = {0};
     void *handles[FRL_CL_MOST_ARGUMENTS];
     size_t offsets[FRL_CL_MOST_ARGUMENTS];
@@ -167,9 +172,9 @@ static frl_error *race(frl_cl *cl, const frl_layer *layer, const frl_cl_job *tri
                                    sizeof ordinary, 0, buffer.bytes, 0, NULL, NULL);
     cl_program program = NULL;
     if (!error)
-        error = frl_cl_compile_trials(cl, trials, &program);
+        error = frl_cl_compile_trials(cl, builder->job, &program);
     if (!error)
-        *best = fastest(cl, trials, &call, list);
+        *best = fastest(builder, &call, list);
     FRL_CL_RELEASE(cl, Program, program);
     FRL_CL_RELEASE(cl, MemObject, buffer.memory);
     return error;
@@ -199,7 +204,9 @@ static size_t choose(frl_cl_builder *builder, frl_cl_tiled_fn *describe, const v
         describe(builder, problem, list->tilings[i]);
     if (builder->error)
         return 0;
-    frl_error *error = race(cl, builder->whole, builder->job, list, &best);
+    frl_error *error = race(builder, list, &best);
+    if (!error && frl_workload_is_cancelled(builder->workload))
+        return 0; /* the race was not run to its end */
     result.best = list->tilings[best];
     if (!error)
         error = remember(cl, &result);

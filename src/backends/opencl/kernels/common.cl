@@ -7,6 +7,14 @@
  * results, from that element of the output on, through the fused layers, and stores them. */
 #pragma OPENCL FP_CONTRACT OFF
 
+/* A long launch is queued in parts, and OpenCL leaves a part's offset out of its groups' numbers. */
+uint group_in_launch(void)
+{
+    return (uint)get_group_id(0) + (uint)get_global_offset(0) / (uint)get_local_size(0);
+}
+#undef get_group_id
+#define get_group_id(axis) group_in_launch()
+
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 #define PRAGMA(text) _Pragma(#text)
