@@ -193,13 +193,13 @@ frl_error *frl_memory_bridge(const frl_kind *from, void *handle, frl_source rang
 
 void frl_memory_destroy(frl_memory *memory)
 {
-    const frl_kind *kind = memory->kind;
+    const frl_memory old = *memory;
+    const frl_kind *kind = old.kind;
+    *memory = (frl_memory){0}; /* first, so that a forked child finds nothing that is freed */
     if (kind && !frl_kind_is_host(kind))
-        kind->is.destroy(kind->state, memory->handle);
-    else if (memory->mapping)
-        munmap(memory->mapping,
-               (size_t)((char *)memory->handle - (char *)memory->mapping) + memory->bytes);
+        kind->is.destroy(kind->state, old.handle);
+    else if (old.mapping)
+        munmap(old.mapping, (size_t)((char *)old.handle - (char *)old.mapping) + old.bytes);
     else if (kind)
-        frl_release(kind->all->allocator, memory->allocation);
-    *memory = (frl_memory){0};
+        frl_release(kind->all->allocator, old.allocation);
 }

@@ -72,6 +72,7 @@ static frl_error *reshape_input(frl_runner *runner, size_t index, given input, f
     const frl_network *network = runner->network;
     if (index >= network->input_count)
         return no_such_port("input", index, network->input_count);
+    frl_runner_recover(runner);
     *value = &runner->values[network->program->inputs[index]];
     if ((*value)->buffer || (*value)->tensor.data != (*value)->own.handle)
         frl_runner_unbind(runner, true);
@@ -164,6 +165,7 @@ static frl_error *bind_output(frl_runner *runner, size_t index, void *data, size
     const frl_network *network = runner->network;
     if (index >= network->output_count)
         return no_such_port("output", index, network->output_count);
+    frl_runner_recover(runner);
     frl_value *value = &runner->values[network->program->outputs[index]];
     if (value->bound || value->buffer)
         frl_runner_unbind(runner, true);

@@ -84,24 +84,16 @@ static void set_phase(frl_runner *runner, frl_runner_phase phase)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* In a forked child, the thread that was inside the runner is gone. The inputs and the state are
- * kept, and all that it may have been changing is left behind, not freed. */
-static void recover_from_fork(frl_runner *runner)
+void frl_runner_recover(frl_runner *runner)
 {
     const frl_network *network = runner->network;
     if (runner->phase == FRL_RUNNER_IDLE)
         return;
-    if (runner->phase == FRL_RUNNER_UPDATING_STATE)
-        frl_state_commit(runner);
+    frl_state_recover(runner, runner->phase == FRL_RUNNER_UPDATING_STATE);
     for (size_t i = 0; i < network->stage_count; i++)
         runner->stages[i].instances = NULL;
     for (size_t i = 0; i < network->kinds.count; i++)
         runner->buffers[i] = (frl_buffer_list){0};
-    for (size_t i = 0; i < network->value_count; i++) {
-        frl_value *value = &runner->values[i];
-        if (!value->is_input || value->tensor.data != value->own.handle)
-            value->own = (frl_memory){0};
-    }
     runner->request_key = (frl_memory){0};
     runner->arena = (frl_arena){.allocator = network->allocator};
     runner->step_start_ns = 0;
@@ -129,7 +121,7 @@ static void release_memory(frl_runner *runner)
 
 void frl_runner_release(frl_runner *runner)
 {
-    recover_from_fork(runner);
+    frl_runner_recover(runner);
     set_phase(runner, FRL_RUNNER_WORKING);
     release_memory(runner);
     set_phase(runner, FRL_RUNNER_IDLE);
@@ -140,7 +132,7 @@ frl_error *frl_runner_bind_arena(frl_runner *runner, void *memory, size_t bytes)
     if ((uintptr_t)memory % FRL_CACHE_LINE)
         return frl_error_create(FRL_ERROR_ARGUMENT, "an arena must be aligned to %d bytes",
                                 FRL_CACHE_LINE);
-    recover_from_fork(runner);
+    frl_runner_recover(runner);
     if (runner->network->kinds.count > 1)
         frl_runner_unbind(runner, false);
     for (size_t i = 0; memory && i < runner->buffers[0].count; i++)
@@ -155,7 +147,7 @@ void frl_runner_free(frl_runner *runner)
     if (!runner)
         return;
     frl_network *network = runner->network;
-    recover_from_fork(runner);
+    frl_runner_recover(runner);
     for (size_t i = 0; runner->has_tables && i < network->stage_count; i++) {
         frl_instance_free(runner, runner->stages[i].instances);
         runner->stages[i].instances = NULL;
@@ -178,7 +170,7 @@ void frl_runner_free(frl_runner *runner)
 
 void frl_runner_reset(frl_runner *runner)
 {
-    recover_from_fork(runner);
+    frl_runner_recover(runner);
     atomic_store(&runner->cancellation.is_requested, false);
     frl_state_reset(runner);
 }
@@ -250,7 +242,7 @@ static frl_error *within_limit(frl_runner *runner, work_fn *work, uint64_t limit
 
 static frl_error *perform(frl_runner *runner, work_fn *work, uint64_t limit)
 {
-    recover_from_fork(runner);
+    frl_runner_recover(runner);
     set_phase(runner, FRL_RUNNER_WORKING);
     frl_error *error = within_limit(runner, work, limit);
     set_phase(runner, FRL_RUNNER_IDLE);

@@ -121,8 +121,13 @@ void frl_state_follow_variables(frl_runner *runner);
 frl_error *frl_state_begin_run(frl_runner *runner);
 /* Checks the next values that the run has computed, and makes room for them. */
 frl_error *frl_state_prepare_commit(frl_runner *runner);
-/* Then gives each state its next value. A forked child may begin this again. */
+/* Then gives each state its next value. */
 void frl_state_commit(frl_runner *runner);
+/* In a forked child, finishes what a thread of its parent was doing to the state. */
+void frl_state_recover(frl_runner *runner, bool was_committing);
+/* Does nothing but in a forked child, if another thread was inside the runner. The inputs and the
+ * state are kept, and all else that it may have been changing is left behind, not freed. */
+void frl_runner_recover(frl_runner *runner);
 /* A run whose unseeded noise depends on the state alone, so that another side can be given it. */
 frl_error *frl_run_repeatably(frl_runner *runner);
 void frl_variables_free(frl_variables *variables);

@@ -62,9 +62,10 @@ static frl_error *reserve(frl_variables *variables, frl_variable *variable, size
         return frl_out_of_memory();
     if (variable->tensor.data)
         memcpy(larger, variable->tensor.data, variable->capacity);
-    frl_release(&variables->allocator, (void *)variable->tensor.data);
+    void *smaller = (void *)variable->tensor.data;
     variable->tensor.data = larger;
     variable->capacity = bytes;
+    frl_release(&variables->allocator, smaller); /* last, for a forked child's sake */
     return NULL;
 }
 
@@ -216,6 +217,18 @@ void frl_state_commit(frl_runner *runner)
         const frl_tensor *update = &runner->values[next[i]].tensor;
         assign(state_value(runner, i), update, update->data, true);
     }
+}
+
+void frl_state_recover(frl_runner *runner, bool was_committing)
+{
+    for (size_t i = 0; i < runner->network->state_count; i++) {
+        frl_value *value = state_value(runner, i);
+        if (!value->variable)
+            value->tensor.data = value->own.handle;
+    }
+    frl_state_follow_variables(runner);
+    if (was_committing)
+        frl_state_commit(runner);
 }
 
 /* ---- Sharing ---- */

@@ -57,8 +57,14 @@ frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_reg
     FRL_TRY(frl_memory_create(needed->kind, bytes, needed->alignment, &larger));
     if (keep)
         memcpy(larger.handle, memory->handle, keep);
-    frl_memory_destroy(memory);
+    /* In this order, a forked child finds memory that is there, and as large as it is said to be.
+     */
+    frl_memory smaller = *memory;
+    larger.bytes = smaller.bytes;
     *memory = larger;
+    atomic_signal_fence(memory_order_seq_cst);
+    memory->bytes = bytes;
+    frl_memory_destroy(&smaller);
     return NULL;
 }
 

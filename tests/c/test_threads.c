@@ -1,9 +1,11 @@
 /* Sharing a network, or a pool, between threads and across a fork. */
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/memory.h"
 #include "samples.h"
 
 enum {
@@ -197,10 +199,121 @@ static void a_forked_child_restarts_the_workers(void **state)
     frl_pool_free(pool);
 }
 
+/* ---- A fork at each point where another thread allocates, frees or asks whether to stop ---- */
+
+typedef struct warm_up {
+    frl_network *network;
+    frl_runner *runner;
+    atomic_long points_left;
+    sem_t has_stopped, may_go_on;
+    frl_error *error;
+    pid_t child;
+} warm_up;
+
+static bool stop_at_point(void *argument)
+{
+    warm_up *self = argument;
+    if (atomic_fetch_sub(&self->points_left, 1) == 0) {
+        sem_post(&self->has_stopped);
+        sem_wait(&self->may_go_on);
+    }
+    return false;
+}
+
+static void *allocate_at_point(void *self, size_t bytes, size_t alignment)
+{
+    stop_at_point(self);
+    return frl_system_allocator().allocate(NULL, bytes, alignment);
+}
+
+static void release_at_point(void *self, void *memory)
+{
+    frl_system_allocator().release(NULL, memory);
+    stop_at_point(self);
+}
+
+/* The second size evicts the first one's plan, and outgrows its memory. */
+static frl_error *run_two_sizes(frl_runner *runner)
+{
+    FRL_TRY(run_residual(runner, 3, WIDTH));
+    return run_residual(runner, 128, WIDTH);
+}
+
+static void *warm_up_runner(void *argument)
+{
+    warm_up *self = argument;
+    self->error = run_two_sizes(self->runner);
+    sem_post(&self->has_stopped);
+    return NULL;
+}
+
+static void *fork_and_use_everything(void *argument)
+{
+    warm_up *self = argument;
+    self->child = fork();
+    if (self->child != 0)
+        return NULL;
+    alarm(60);
+    avoid_old_stacks();
+    self->points_left = -1;
+    frl_runner *fresh = NULL;
+    const bool works = !frl_runner_create(self->network, &fresh) && !run_two_sizes(fresh) &&
+                       !run_two_sizes(self->runner);
+    frl_runner_free(fresh);
+    frl_runner_free(self->runner);
+    frl_network_free(self->network);
+    _exit(!works);
+}
+
+/* Returns whether the warm-up has so many points. */
+static bool fork_at(long point)
+{
+    warm_up self = {.points_left = -1};
+    sem_init(&self.has_stopped, 0, 0);
+    sem_init(&self.may_go_on, 0, 0);
+    frl_options *options = options_from("threads=2 plan_cache=1");
+    frl_options_set_allocator(options, &(frl_allocator){.size = sizeof(frl_allocator),
+                                                        .allocate = allocate_at_point,
+                                                        .release = release_at_point,
+                                                        .user = &self});
+    self.network = new_network(options);
+    frl_options_free(options);
+    assert_ok(frl_runner_create(self.network, &self.runner));
+    frl_runner_set_cancel_callback(self.runner, stop_at_point, &self);
+    self.points_left = point;
+
+    pthread_t warming;
+    pthread_t forking;
+    assert_int_equal(pthread_create(&warming, NULL, warm_up_runner, &self), 0);
+    sem_wait(&self.has_stopped);
+    assert_int_equal(pthread_create(&forking, NULL, fork_and_use_everything, &self), 0);
+    pthread_join(forking, NULL);
+    int status = -1;
+    assert_int_equal(waitpid(self.child, &status, 0), self.child);
+    sem_post(&self.may_go_on);
+    pthread_join(warming, NULL);
+    if (status)
+        fail_msg("the child of point %ld ended with the status %#x", point, (unsigned)status);
+    assert_ok(self.error);
+    const bool was_reached = atomic_exchange(&self.points_left, -1) < 0;
+    frl_runner_free(self.runner);
+    frl_network_free(self.network);
+    return was_reached;
+}
+
+static void a_forked_child_runs_wherever_another_thread_was(void **state)
+{
+    long point = 0;
+    while (fork_at(point))
+        point++;
+    assert_true(point > 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_forked_child_restarts_the_workers),
+        cmocka_unit_test(a_forked_child_runs_wherever_another_thread_was),
         cmocka_unit_test(eight_runners_share_a_network_and_one_copy_of_its_weights),
         cmocka_unit_test(networks_share_a_pool),
     };
