@@ -124,11 +124,14 @@ coverage: configure-native
 	$(call pytest,build/coverage) -m "not as_shipped" $(ARGS)
 	$(python) scripts/line_coverage.py build/coverage
 
-test-tsan:
-	@scripts/install-packages build test
-	$(call configure,build/tsan,$(testing) -DFERRULE_CLI=OFF -DFERRULE_SANITIZE=thread)
+# NumPy's own threads are not sanitised, so it gets none.
+test-tsan: configure-native
+	$(call configure,build/tsan,$(testing) $(with_python) -DFERRULE_CLI=OFF -DFERRULE_SANITIZE=thread)
 	$(call compile,build/tsan)
 	$(call ctest,build/tsan)
+	LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" TSAN_OPTIONS=halt_on_error=1 \
+	OPENBLAS_NUM_THREADS=1 FERRULE_TEST_THREADS=4 \
+	$(call pytest,build/tsan) --capture=sys tests/python/test_cpu_layers.py $(ARGS)
 
 test-avx512: configure-native
 	@scripts/install-packages simde

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -181,8 +182,9 @@ static void fail_each_call(const char *settings, const char *handle, bool is_war
 
 static void test_each_call_that_fails_is_reported_and_nothing_leaks(void **state)
 {
-    /* The log is only read after a build has failed. */
-    bool covered[FAKE_FUNCTION_COUNT] = {[FAKE_GetProgramBuildInfo] = true};
+    /* The log is only read after a build has failed, and long runs have a test of their own. */
+    bool covered[FAKE_FUNCTION_COUNT] = {
+        [FAKE_GetProgramBuildInfo] = true, [FAKE_WaitForEvents] = true};
     fail_each_call("backends=opencl", NULL, false, covered);
     fail_each_call("backends=opencl opencl.tuning=quick", "opencl.queue", false, covered);
     fail_each_call("backends=opencl", "opencl.context", true, covered);
@@ -293,6 +295,87 @@ static void test_a_warm_run_waits_once_and_creates_nothing(void **state)
     frl_runner_free(runner);
 }
 
+static void test_a_read_only_input_is_never_wrapped(void **state)
+{
+    driver->shares_memory = true;
+    void *pages = mmap(NULL, BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    frl_model *model = NULL;
+    frl_network *network = NULL;
+    frl_runner *runner = NULL;
+    frl_options *options = fake_options("backends=opencl");
+    assert_ok(frl_graph_finish(residual(SIDE, SIDE), &model));
+    assert_ok(frl_network_create(model, options, &network));
+    assert_ok(frl_runner_create(network, &runner));
+    assert_ok(frl_runner_bind_input(runner, 0, FRL_FLOAT32, SHAPE, pages));
+    assert_ok(frl_runner_run(runner));
+
+    const frl_source source = {sizeof source, FRL_SOURCE_HOST, pages, .bytes = BYTES,
+                               .is_read_only = true};
+    for (size_t on_host = 0; on_host < 2; on_host++) {
+        frl_buffer *buffer = NULL;
+        assert_ok(frl_buffer_import(network, on_host ? "host" : "opencl", &source, &buffer));
+        assert_error(frl_runner_bind_output_buffer(runner, 0, buffer), FRL_ERROR_ARGUMENT,
+                     "read-only");
+        assert_ok(frl_runner_bind_input_buffer(runner, 0, FRL_FLOAT32, SHAPE, buffer));
+        assert_ok(frl_runner_run(runner));
+        frl_buffer_free(buffer);
+    }
+    assert_int_not_equal(driver->wrapped_buffers, 0); /* the output is */
+    frl_runner_free(runner);
+    frl_network_free(network);
+    frl_model_free(model);
+    frl_options_free(options);
+    munmap(pages, BYTES);
+}
+
+static bool after_three_launches(void *unused)
+{
+    return driver->calls[FAKE_EnqueueNDRangeKernel] >= 3;
+}
+
+/* One product, which is far more than a first batch. */
+static frl_runner *long_runner(void)
+{
+    enum {
+        LENGTH = 1024
+    };
+    static const float x[LENGTH * LENGTH];
+    driver->largest_buffer = sizeof x;
+    frl_graph *graph = new_graph();
+    frl_tensor *input = frl_graph_add_input(graph, "x", FRL_FLOAT32, FRL_INTS(LENGTH, LENGTH));
+    frl_layer *product = frl_layer_begin(graph, FRL_OP_MATMUL, 2, (frl_tensor *[]){input, input});
+    frl_graph_add_output(graph, "y", frl_layer_end(product));
+    frl_runner *runner = fake_runner(graph, "");
+    assert_ok(frl_runner_set_input(runner, 0, FRL_FLOAT32, FRL_INTS(LENGTH, LENGTH), x));
+    return runner;
+}
+
+static void test_a_long_launch_is_queued_in_parts_until_it_is_cancelled(void **state)
+{
+    frl_runner *runner = long_runner();
+    frl_runner_set_cancel_callback(runner, after_three_launches, NULL);
+    assert_error(frl_runner_run(runner), FRL_ERROR_CANCELLED, "cancelled");
+    assert_int_equal(driver->calls[FAKE_EnqueueNDRangeKernel], 3);
+    assert_int_equal(driver->calls[FAKE_WaitForEvents], 2);
+    frl_runner_set_cancel_callback(runner, NULL, NULL);
+    assert_ok(frl_runner_run(runner));
+    frl_runner_free(runner);
+}
+
+static void test_a_wait_that_fails_is_reported(void **state)
+{
+    for (size_t failing = 1; driver->failed != FAKE_WaitForEvents; failing++) {
+        frl_runner *runner = long_runner();
+        driver->failing_call = driver->call_count + failing;
+        frl_error *error = frl_runner_run(runner);
+        assert_non_null(error);
+        if (driver->failed == FAKE_WaitForEvents)
+            assert_non_null(strstr(frl_error_message(error), "clWaitForEvents"));
+        frl_error_free(error);
+        frl_runner_free(runner);
+    }
+}
+
 static void test_a_new_length_compiles_nothing(void **state)
 {
     frl_runner *runner = fake_runner(residual(FRL_OPEN, 4), "");
@@ -381,6 +464,9 @@ int main(void)
         TEST(test_a_machine_without_drivers_falls_back),
         TEST(test_a_lack_of_memory_falls_back_or_leaves_the_runner_usable),
         TEST(test_a_warm_run_waits_once_and_creates_nothing),
+        TEST(test_a_read_only_input_is_never_wrapped),
+        TEST(test_a_long_launch_is_queued_in_parts_until_it_is_cancelled),
+        TEST(test_a_wait_that_fails_is_reported),
         TEST(test_a_new_length_compiles_nothing),
         TEST(test_programs_and_tuning_are_cached_and_rebuilt_if_damaged),
         TEST(test_the_longest_chain_has_room_for_its_arguments),

@@ -102,8 +102,9 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, vo
         return ANSWER(GetDeviceInfo, cl_ulong, fake_opencl.largest_buffer);
     case CL_DEVICE_MAX_COMPUTE_UNITS:
     case CL_DEVICE_VENDOR_ID:
+        return ANSWER(GetDeviceInfo, cl_uint, 1);
     case CL_DEVICE_HOST_UNIFIED_MEMORY:
-        return ANSWER(GetDeviceInfo, cl_uint, what != CL_DEVICE_HOST_UNIFIED_MEMORY);
+        return ANSWER(GetDeviceInfo, cl_uint, fake_opencl.shares_memory);
     default:
         text = what == CL_DEVICE_NAME ? text : "OpenCL 1.2";
         return answer(FAKE_GetDeviceInfo, text, strlen(text) + 1, to, size);
@@ -143,6 +144,11 @@ cl_int clGetCommandQueueInfo(cl_command_queue queue, cl_command_queue_info what,
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t bytes, void *host,
                       cl_int *status)
 {
+    if (flags & CL_MEM_USE_HOST_PTR) {
+        volatile char *first = host;
+        *first = *first;
+        fake_opencl.wrapped_buffers++;
+    }
     return create(FAKE_CreateBuffer, context, bytes, status);
 }
 

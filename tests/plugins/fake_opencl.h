@@ -19,11 +19,13 @@ typedef struct fake_driver {
     size_t largest_buffer;
     bool refuses_to_build;
     bool has_no_platforms;
+    bool shares_memory; /* and then rewrites what it wraps, as Intel's driver does */
 
     size_t call_count;
     size_t calls[FAKE_FUNCTION_COUNT];
     fake_function failed;
     long live_objects;
+    size_t wrapped_buffers;
 } fake_driver;
 
 #endif

@@ -2,15 +2,17 @@
 
 Each case is a function that draws a small graph. Its inputs are often channels of a wider tensor
 and its output part of one, so that kernels meet strided rows, and elementwise layers often follow,
-so that they are fused. Integers must have ref's bits.
+so that they are fused. Integers must have ref's bits. FERRULE_TEST_THREADS fixes the threads.
 """
+
+import os
 
 import numpy as np
 import pytest
 
 from corpus import relative_error
 from cpu_levels import levels
-from graphs import Graph, Quantised
+from graphs import Error, Graph, Quantised
 
 FLOAT = np.float32
 BYTES = (np.int8, np.uint8)
@@ -443,7 +445,8 @@ def check_seed(draw, seed):
     model = case.graph.finish(*(made if isinstance(made, list) else [made]))
     expected = model.runner("ref").run()
     for level in levels():
-        threads = case.between(2, 3) if case.is_large else 1
+        threads = case.between(2, 4) if case.is_large else 1
+        threads = int(os.environ.get("FERRULE_TEST_THREADS", threads))
         where = f"seed {seed} on {level} with {threads} threads"
         runner = model.runner("cpu", threads=threads, **{"cpu.isa": level})
         for actual, wanted in zip(runner.run(), expected, strict=True):
@@ -469,3 +472,26 @@ def test_cpu_agrees_with_ref(draw, seeds):
 def test_pipelines_agree_with_ref(seeds):
     for seed in seeds:
         check_seed(pipeline, seed)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("op", ["gather_elements", "gather"])
+def test_later_steps_wait_for_a_check_of_indices(op, index_type):
+    """The indices lie in the arena, where the steps after the gather write."""
+    random, graph = np.random.default_rng(0), Graph()
+    x = random.normal(size=(512, 256)).astype(FLOAT)
+    indices = random.integers(-256, 256, (256, 512) if op == "gather_elements" else (16, 16))
+    indices = indices.astype(index_type)
+    turned = graph.layer("transpose", graph.input(indices), permutation=[1, 0])
+    y = graph.layer("reshape", graph.layer(op, graph.input(x), turned, axis=1), shape=[512, 256])
+    y = graph.layer("reshape", graph.layer("transpose", y, permutation=[1, 0]), shape=[512, 256])
+    model = graph.finish(graph.layer("softmax", y, axis=-1))
+    (expected,) = model.runner("ref").run()
+    runner = model.runner("cpu", threads=4)
+    wrong = indices.copy()
+    wrong[-1, -1] = 256
+    for _ in range(20):
+        for _ in range(3):
+            assert relative_error(*runner.run(), expected) < 1e-5
+        with pytest.raises(Error, match="index 256 is out of range"):
+            runner.run([wrong, x])
