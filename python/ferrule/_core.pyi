@@ -16,7 +16,7 @@ class Network:
     inputs: tuple[Description, ...]
     outputs: tuple[Description, ...]
     format: str
-    loops: bool
+    remembers: bool
     def __new__(cls, source: bytes, is_path: bool, options: dict[bytes, bytes], /) -> Network: ...
     def backends(self) -> dict[str, str]: ...
     def save(self, path: bytes, /) -> None: ...
@@ -27,7 +27,7 @@ class Runner:
     def run(
         self,
         inputs: Inputs,
-        interruptible: bool,
+        flag: bytearray | None,
         events: list[Any] | None,
         targets: tuple[NDArray[Any] | None, ...] | None,
         /,

@@ -1,6 +1,8 @@
 """The library's errors and messages, as exceptions and log records."""
 
 import logging
+import signal
+import threading
 
 _CODES = {
     1: "argument",
@@ -43,3 +45,11 @@ def from_library(message: bytes, code: int) -> Error:
 def log(severity: int, message: bytes) -> None:
     level = _LEVELS.get(severity, logging.WARNING)
     _logger.log(level, "%s", message.decode(errors="backslashreplace"))
+
+
+def ctrl_c_raises() -> bool:
+    """Whether it would raise here. A program that handles SIGINT itself may want work to go on."""
+    return (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -74,7 +73,7 @@ class Runner:
         An output is written into the caller's array in `out`, if there is one, or else is fresh.
         """
         targets = None if out is None else order_targets(out, self._network.outputs)
-        return self._runner.run(inputs, self._is_interruptible(), None, targets)
+        return self._runner.run(inputs, None, None, targets)
 
     def prepare(self, shapes: Shapes) -> dict[str, Shape]:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
@@ -84,7 +83,7 @@ class Runner:
     def time_steps(self, inputs: Inputs) -> list[Event]:
         """Runs once, and gives the time of each step."""
         events: list[Any] = []
-        self._runner.run(inputs, self._is_interruptible(), events, None)
+        self._runner.run(inputs, None, events, None)
         return [Event(*event) for event in events]
 
     def explain(self) -> dict[str, Any]:
@@ -115,19 +114,17 @@ class Runner:
         """Gives back the working memory until the next run. The state stays."""
         self._runner.release()
 
-    def _is_interruptible(self) -> bool:
-        """A program that handles SIGINT itself may want the run to go on."""
-        return (
-            self._network.loops
-            and threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        )
+    def _run_until(self, flag: bytearray | None, inputs: Inputs, out: Targets | None) -> Outputs:
+        """The same as `run`, but it is cancelled while the flag's one byte is set."""
+        targets = None if out is None else order_targets(out, self._network.outputs)
+        return self._runner.run(inputs, flag, None, targets)
 
 
 class Network:
     """A model prepared for some backends, as `ferrule.load` makes it.
 
-    Each thread that calls it gets a runner of its own.
+    Each thread that calls it gets a runner of its own. But a model with state has only one, which
+    serves one thread until it is reset.
     """
 
     def __init__(self, origin: Origin) -> None:
@@ -137,6 +134,8 @@ class Network:
         self._origin = origin
         self.format = network.format
         self._local = threading.local()
+        self._stateful_runner = Runner(self) if network.remembers else None
+        self._state_users: dict[int, threading.Thread] = {}  # by process, for a forked child's sake
         self.inputs = [_tensor_info(*description) for description in network.inputs]
         self.outputs = [_tensor_info(*description) for description in network.outputs]
         self.backends = network.backends()
@@ -150,7 +149,7 @@ class Network:
 
         An output is written into the caller's array in `out`, if there is one, or else is fresh.
         """
-        return self._own_runner().run(inputs, out=out)
+        return self._runner_to_run().run(inputs, out=out)
 
     def prepare(self, shapes: Shapes) -> dict[str, Shape]:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
@@ -158,7 +157,7 @@ class Network:
 
     def time_steps(self, inputs: Inputs) -> list[Event]:
         """Runs once, and gives the time of each step."""
-        return self._own_runner().time_steps(inputs)
+        return self._runner_to_run().time_steps(inputs)
 
     def explain(self) -> dict[str, Any]:
         """The plan of this thread's last run."""
@@ -207,8 +206,9 @@ class Network:
         return self._own_runner().counters()
 
     def reset(self) -> None:
-        """Returns this thread's state to its initial values."""
+        """Returns the state to its initial values, after which any one thread may run."""
         self._own_runner().reset()
+        self._state_users.clear()
 
     def runner(self, *, variables_of: Runner | None = None) -> Runner:
         """A new runner, with its own memory and state, that shares this network's weights.
@@ -223,7 +223,22 @@ class Network:
     def _probe(self, inputs: Inputs) -> _core.Probe:
         return _core.Probe(self._network, order_inputs(inputs, self._network.inputs))
 
+    def _runner_to_run(self) -> Runner:
+        if not self._stateful_runner:
+            return self._own_runner()
+        thread = threading.current_thread()
+        user = self._state_users.setdefault(os.getpid(), thread)
+        if user is not thread:
+            raise Error(
+                f"this model keeps state from run to run, and thread {user.name!r} has run it: "
+                "make a net.runner() for each stream, which any thread may run, or call reset()",
+                "argument",
+            )
+        return self._stateful_runner
+
     def _own_runner(self) -> Runner:
+        if self._stateful_runner:
+            return self._stateful_runner
         try:
             runner: Runner = self._local.runner
         except AttributeError:

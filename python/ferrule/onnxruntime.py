@@ -6,6 +6,7 @@ import ferrule.onnxruntime as ort  # was: import onnxruntime as ort
 import enum
 import functools
 import os
+import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from ferrule._errors import CompatibleValueError as _ValueError
 from ferrule._errors import Error
 from ferrule._headers import Message, contents_of
-from ferrule._network import TensorInfo, load
+from ferrule._network import Runner, TensorInfo, load
 from ferrule._options import OptionValue
 
 __all__ = [
@@ -89,12 +90,20 @@ class SessionOptions:
 
 @dataclass
 class RunOptions:
-    """`terminate` is heeded when a run starts."""
+    """Setting `terminate` ends every run that has these options, until it is cleared."""
 
+    _flag: bytearray = field(
+        default_factory=lambda: bytearray(1), init=False, repr=False, compare=False
+    )
     terminate: bool = False
     logid: str = ""
     log_severity_level: int = -1
     log_verbosity_level: int = 0
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "terminate":
+            self._flag[0] = bool(value)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         pass
@@ -233,6 +242,8 @@ class InferenceSession:
         self._network = load(self._source, backends, threads if threads > 0 else None, options)
         if self._network.format != "onnx":
             raise Error("this is not an ONNX model; ferrule.load opens it", "model")
+        self._idle_runners: list[Runner] = []
+        self._turns: dict[int, threading.Lock] = {}  # by process, as a fork may find one taken
         self._output_names = [port.name for port in self._network.outputs]
 
     def run(
@@ -250,16 +261,33 @@ class InferenceSession:
         run_options: RunOptions | None,
         out: Mapping[str, NDArray[Any]] | None,
     ) -> list[NDArray[Any]]:
-        if run_options and run_options.terminate:
-            raise Error("the run was cancelled", "cancelled")
         for name in names or ():
             if name not in self._output_names:
                 raise _ValueError(f"the model has no output {name!r}; it has {self._output_names}")
         try:
-            results = self._network.run(feeds, out=out)
+            results = self._run_in_turn(run_options._flag if run_options else None, feeds, out)
         except Error as error:
             raise (_ValueError(str(error), "input") if error.code == "input" else error) from None
         return [results[name] for name in names or self._output_names]
+
+    def _run_in_turn(
+        self,
+        flag: bytearray | None,
+        feeds: Mapping[str, ArrayLike],
+        out: Mapping[str, NDArray[Any]] | None,
+    ) -> dict[str, NDArray[Any]]:
+        """Threads that take turns get the same runner, so that state and seeded noise go on."""
+        if runner := self._network._stateful_runner:
+            with self._turns.setdefault(os.getpid(), threading.Lock()):
+                return runner._run_until(flag, feeds, out)
+        try:
+            runner = self._idle_runners.pop()
+        except IndexError:
+            runner = self._network.runner()
+        try:
+            return runner._run_until(flag, feeds, out)
+        finally:
+            self._idle_runners.append(runner)
 
     def run_with_ort_values(
         self,

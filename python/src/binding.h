@@ -9,6 +9,16 @@
 
 #include <ferrule/inspect.h>
 
+/* From Python 3.12 on, the headers define these for immortal objects and take no reference,
+ * whatever Py_LIMITED_API says. Python 3.11 would then free None. Return Py_NewRef(...). */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+#undef Py_RETURN_RICHCOMPARE
+#pragma GCC poison Py_RETURN_NONE Py_RETURN_TRUE Py_RETURN_FALSE
+#pragma GCC poison Py_RETURN_NOTIMPLEMENTED Py_RETURN_RICHCOMPARE
+
 /* What the extension borrows from NumPy and from the package, once, when it is imported. */
 typedef struct imports {
     PyObject *ndarray;
@@ -18,9 +28,12 @@ typedef struct imports {
     PyObject *pack_input;
     PyObject *order_inputs;
     PyObject *log;
+    PyObject *ctrl_c_raises;
 } imports;
 
 extern imports imported;
+/* Never 0, and another number in a forked child. */
+extern unsigned process_generation;
 
 typedef struct network_object {
     PyObject base;
@@ -30,7 +43,8 @@ typedef struct network_object {
     PyObject *inputs;  /* a tuple of descriptions, as describe_tensor gives them */
     PyObject *outputs; /* the same */
     const char *format;
-    bool loops; /* a run may never end */
+    bool remembers;
+    bool has_control_flow;
 } network_object;
 
 extern PyType_Spec network_spec;
@@ -41,7 +55,8 @@ extern PyObject *network_type;
 /* _core.export_tosa(source, is_path, options, path) */
 PyObject *export_tosa(PyObject *module, PyObject *arguments);
 
-/* Raises ferrule.Error, frees `error` and returns NULL. */
+/* Raises ferrule.Error, or KeyboardInterrupt if Ctrl-C was the cause. Frees `error` and returns
+ * NULL. */
 PyObject *raise_error(frl_error *error);
 PyObject *raise_message(frl_code code, const char *message);
 /* Raises the error, if there is one. */
@@ -99,8 +114,19 @@ bool views_overlap(const Py_buffer *a, const Py_buffer *b);
 /* Raises an error unless the caller's array has the shape and the size of the output. */
 bool check_target(const Py_buffer *target, const frl_tensor *tensor);
 
-/* frl_runner_run, which SIGINT cancels before going on to Python's handler. Only one thread may use
- * it. */
-frl_error *run_interruptibly(frl_runner *runner);
+/* What may stop one call into the library. */
+typedef struct stop_reasons {
+    bool heeds_ctrl_c;
+    const volatile char *flag; /* or NULL; any thread may set it */
+} stop_reasons;
+
+/* Its argument is a stop_reasons. */
+frl_cancel_fn has_reason_to_stop;
+/* Adds Ctrl-C, if that would raise KeyboardInterrupt in this thread, until forget_reasons. It takes
+ * microseconds. False if an exception was raised. */
+bool heed_ctrl_c(stop_reasons *reasons);
+void forget_reasons(stop_reasons *reasons);
+/* For a forked child, which may lack the thread that heeded it. */
+void restore_ctrl_c(void);
 
 #endif

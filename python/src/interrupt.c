@@ -1,51 +1,68 @@
-/* Python only acts on a signal between its own instructions, so it cannot stop a model that loops
- * for ever. For the length of such a run, SIGINT passes through here on its way to Python. */
+/* Python only acts on a signal between its own instructions, so it cannot stop a run or a load. For
+ * the length of one, SIGINT passes through here on its way to Python. */
 #include "binding.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 
 static struct sigaction python_action;
-static frl_runner *_Atomic watched;
+static bool is_diverted; /* guarded by the GIL */
 static atomic_bool interrupted;
-static atomic_int handlers_running; /* a handler can run on any thread */
 
 static void interrupt(int number)
 {
-    handlers_running++;
     python_action.sa_handler(number);
-    frl_runner *runner = watched;
-    if (runner) {
-        frl_runner_cancel(runner);
-        interrupted = true;
-    }
-    handlers_running--;
+    interrupted = true;
 }
 
-static bool is_plain_handler(const struct sigaction *action)
+static void interrupt_with_details(int number, siginfo_t *details, void *context)
 {
-    return !(action->sa_flags & SA_SIGINFO) && action->sa_handler != SIG_DFL &&
-           action->sa_handler != SIG_IGN;
+    python_action.sa_sigaction(number, details, context);
+    interrupted = true;
 }
 
-frl_error *run_interruptibly(frl_runner *runner)
+/* Another extension may have put a handler of either form in front of Python's. */
+static bool divert(void)
 {
-    if (sigaction(SIGINT, NULL, &python_action) < 0 || !is_plain_handler(&python_action))
-        return frl_runner_run(runner);
+    if (sigaction(SIGINT, NULL, &python_action) < 0 || python_action.sa_handler == SIG_DFL ||
+        python_action.sa_handler == SIG_IGN)
+        return false;
     struct sigaction action = python_action;
-    action.sa_handler = interrupt;
+    if (action.sa_flags & SA_SIGINFO)
+        action.sa_sigaction = interrupt_with_details;
+    else
+        action.sa_handler = interrupt;
     interrupted = false;
-    watched = runner;
-    sigaction(SIGINT, &action, NULL);
-    frl_error *error = frl_runner_run(runner);
-    sigaction(SIGINT, &python_action, NULL);
-    watched = NULL;
-    while (handlers_running)
-        sched_yield();
+    return sigaction(SIGINT, &action, NULL) == 0;
+}
 
-    /* A cancellation that came too late for this run must not end the next. */
-    if (interrupted && frl_error_code(error) != FRL_ERROR_CANCELLED)
-        frl_error_free(frl_runner_run(runner));
-    return error;
+bool heed_ctrl_c(stop_reasons *reasons)
+{
+    PyObject *answer = PyObject_CallNoArgs(imported.ctrl_c_raises);
+    if (!answer)
+        return false;
+    if (answer == Py_True && !is_diverted)
+        reasons->heeds_ctrl_c = is_diverted = divert();
+    Py_DECREF(answer);
+    return true;
+}
+
+void restore_ctrl_c(void)
+{
+    if (is_diverted)
+        sigaction(SIGINT, &python_action, NULL);
+    is_diverted = false;
+}
+
+void forget_reasons(stop_reasons *reasons)
+{
+    if (reasons->heeds_ctrl_c)
+        restore_ctrl_c();
+    *reasons = (stop_reasons){0};
+}
+
+bool has_reason_to_stop(void *user)
+{
+    const stop_reasons *reasons = user;
+    return (reasons->heeds_ctrl_c && interrupted) || (reasons->flag && *reasons->flag);
 }

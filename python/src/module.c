@@ -1,10 +1,12 @@
 #include "binding.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 imports imported;
 PyObject *network_type;
+unsigned process_generation = 1;
 
 PyObject *decode_text(const char *text)
 {
@@ -23,7 +25,8 @@ PyObject *raise_message(frl_code code, const char *message)
 
 PyObject *raise_error(frl_error *error)
 {
-    raise_message(frl_error_code(error), frl_error_message(error));
+    if (frl_error_code(error) != FRL_ERROR_CANCELLED || PyErr_CheckSignals() == 0)
+        raise_message(frl_error_code(error), frl_error_message(error));
     frl_error_free(error);
     return NULL;
 }
@@ -73,7 +76,7 @@ PyObject *shape_of(const frl_tensor *tensor)
 {
     int rank = frl_tensor_rank(tensor);
     if (rank == FRL_OPEN)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     const int64_t *dims = frl_tensor_dims(tensor);
     PyObject *shape = PyTuple_New(rank);
     for (int axis = 0; shape && axis < rank; axis++) {
@@ -102,6 +105,7 @@ static bool import_helpers(void)
         {&imported.empty, "numpy", "empty"},
         {&imported.error, "ferrule._errors", "from_library"},
         {&imported.log, "ferrule._errors", "log"},
+        {&imported.ctrl_c_raises, "ferrule._errors", "ctrl_c_raises"},
         {&imported.dtype_named, "ferrule._arrays", "dtype_named"},
         {&imported.pack_input, "ferrule._arrays", "pack_input"},
         {&imported.order_inputs, "ferrule._arrays", "order_inputs"},
@@ -116,6 +120,12 @@ static bool import_helpers(void)
     return true;
 }
 
+static void enter_child(void)
+{
+    process_generation++;
+    restore_ctrl_c();
+}
+
 static PyMethodDef functions[] = {
     {"export_tosa", export_tosa, METH_VARARGS},
     {NULL},
@@ -128,6 +138,8 @@ PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
 {
+    if (pthread_atfork(NULL, NULL, enter_child))
+        return PyErr_NoMemory();
     if (!import_helpers() || !(network_type = PyType_FromSpec(&network_spec)))
         return NULL;
     PyObject *runner_type = PyType_FromSpec(&runner_spec);

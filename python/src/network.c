@@ -39,17 +39,26 @@ frl_options *make_options(PyObject *settings)
     return options;
 }
 
-static bool has_loop(const frl_graph *graph)
+static bool has_control_flow(const frl_graph *graph)
 {
     for (const frl_layer *layer = frl_graph_first_layer(graph); layer;
          layer = frl_layer_next(layer)) {
-        if (frl_layer_op(layer) == FRL_OP_LOOP)
-            return true;
-        if (frl_layer_op(layer) == FRL_OP_IF && (has_loop(frl_layer_graph(layer, FRL_ATTR_BODY)) ||
-                                                 has_loop(frl_layer_graph(layer, FRL_ATTR_ELSE))))
+        if (frl_layer_op(layer) == FRL_OP_LOOP || frl_layer_op(layer) == FRL_OP_IF)
             return true;
     }
     return false;
+}
+
+/* Ctrl-C stops whatever is loaded with them, until forget_reasons. */
+static frl_options *make_loading_options(PyObject *settings, stop_reasons *reasons)
+{
+    frl_options *options = make_options(settings);
+    if (!options || !heed_ctrl_c(reasons)) {
+        frl_options_free(options);
+        return NULL;
+    }
+    frl_options_set_cancel_callback(options, has_reason_to_stop, reasons);
+    return options;
 }
 
 static frl_error *open_model(const char *source, size_t size, bool is_path,
@@ -68,7 +77,8 @@ PyObject *export_tosa(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "y#pO!y", &source, &size, &is_path, &PyDict_Type, &settings,
                           &path))
         return NULL;
-    frl_options *options = make_options(settings);
+    stop_reasons reasons = {0};
+    frl_options *options = make_loading_options(settings, &reasons);
     if (!options)
         return NULL;
     frl_model *model = NULL;
@@ -79,6 +89,7 @@ PyObject *export_tosa(PyObject *module, PyObject *arguments)
     frl_model_free(model);
     frl_options_free(options);
     PyEval_RestoreThread(thread);
+    forget_reasons(&reasons);
     return error ? raise_error(error) : Py_NewRef(Py_None);
 }
 
@@ -93,7 +104,8 @@ static bool open_network(network_object *self, bool is_path, const frl_options *
     if (!error)
         error = frl_network_create(model, options, &self->network);
     for (size_t i = 0; !error && i < frl_model_signature_count(model); i++)
-        self->loops = self->loops || has_loop(frl_model_graph(model, i));
+        self->has_control_flow |= has_control_flow(frl_model_graph(model, i));
+    self->remembers = !error && frl_network_remembers(self->network);
     self->format = error ? NULL : frl_model_format(model);
     self->model = model;
     PyEval_RestoreThread(thread);
@@ -150,13 +162,15 @@ static PyObject *network_new(PyTypeObject *type, PyObject *arguments, PyObject *
     int is_path;
     if (!PyArg_ParseTuple(arguments, "SpO!", &source, &is_path, &PyDict_Type, &settings))
         return NULL;
-    frl_options *options = make_options(settings);
+    stop_reasons reasons = {0};
+    frl_options *options = make_loading_options(settings, &reasons);
     network_object *self = options ? (network_object *)PyType_GenericAlloc(type, 0) : NULL;
     if (self) {
         self->source = Py_NewRef(source);
         if (!open_network(self, is_path, options) || !describe_network(self))
             Py_CLEAR(self);
     }
+    forget_reasons(&reasons);
     frl_options_free(options);
     return (PyObject *)self;
 }
@@ -203,7 +217,7 @@ static PyMemberDef members[] = {
     {"inputs", T_OBJECT_EX, offsetof(network_object, inputs), READONLY},
     {"outputs", T_OBJECT_EX, offsetof(network_object, outputs), READONLY},
     {"format", T_STRING, offsetof(network_object, format), READONLY},
-    {"loops", T_BOOL, offsetof(network_object, loops), READONLY},
+    {"remembers", T_BOOL, offsetof(network_object, remembers), READONLY},
     {NULL},
 };
 

@@ -10,12 +10,28 @@ typedef struct probe_object {
     frl_runner *runner;
     frl_comparison *comparison;
     frl_profile *profile;
+    stop_reasons reasons;
 } probe_object;
 
 static PyObject *conclude(PyThreadState *thread, frl_error *error)
 {
     PyEval_RestoreThread(thread);
     return error ? raise_error(error) : Py_NewRef(Py_None);
+}
+
+/* Releases the GIL for work that Ctrl-C may stop, until `end_stoppable`. NULL after an exception.
+ */
+static PyThreadState *begin_stoppable(probe_object *self)
+{
+    frl_runner_set_cancel_callback(self->runner, has_reason_to_stop, &self->reasons);
+    return heed_ctrl_c(&self->reasons) ? PyEval_SaveThread() : NULL;
+}
+
+static PyObject *end_stoppable(probe_object *self, PyThreadState *thread, frl_error *error)
+{
+    PyObject *result = conclude(thread, error);
+    forget_reasons(&self->reasons);
+    return result;
 }
 
 static bool set_inputs(probe_object *self, PyObject *values)
@@ -84,7 +100,7 @@ static PyObject *probe_expect(PyObject *object, PyObject *arguments)
 /* compare(options or None, tolerance) */
 static PyObject *probe_compare(PyObject *object, PyObject *arguments)
 {
-    frl_comparison *comparison = ((probe_object *)object)->comparison;
+    probe_object *self = (probe_object *)object;
     PyObject *settings;
     double tolerance;
     if (!PyArg_ParseTuple(arguments, "Od", &settings, &tolerance))
@@ -92,11 +108,11 @@ static PyObject *probe_compare(PyObject *object, PyObject *arguments)
     frl_options *against = settings == Py_None ? NULL : make_options(settings);
     if (PyErr_Occurred())
         return NULL;
-    frl_comparison_set_tolerance(comparison, tolerance);
-    PyThreadState *thread = PyEval_SaveThread();
-    frl_error *error = frl_comparison_run(comparison, against);
+    frl_comparison_set_tolerance(self->comparison, tolerance);
+    PyThreadState *thread = begin_stoppable(self);
+    frl_error *error = thread ? frl_comparison_run(self->comparison, against) : NULL;
     frl_options_free(against);
-    return conclude(thread, error);
+    return thread ? end_stoppable(self, thread, error) : NULL;
 }
 
 static PyObject *probe_save_case(PyObject *object, PyObject *name)
@@ -110,8 +126,9 @@ static PyObject *probe_save_case(PyObject *object, PyObject *name)
 
 static PyObject *probe_time_run(PyObject *object, PyObject *unused)
 {
-    PyThreadState *thread = PyEval_SaveThread();
-    return conclude(thread, frl_profile_run(((probe_object *)object)->profile));
+    probe_object *self = (probe_object *)object;
+    PyThreadState *thread = begin_stoppable(self);
+    return thread ? end_stoppable(self, thread, frl_profile_run(self->profile)) : NULL;
 }
 
 static PyObject *probe_measure_ceilings(PyObject *object, PyObject *unused)
@@ -168,14 +185,18 @@ static void watch(void *user, const frl_layer *layer, const frl_tensor *tensor)
 
 static PyObject *probe_watch(PyObject *object, PyObject *callback)
 {
-    watcher state = {((probe_object *)object)->runner, callback};
+    probe_object *self = (probe_object *)object;
+    watcher state = {self->runner, callback};
+    PyThreadState *thread = begin_stoppable(self);
+    if (!thread)
+        return NULL;
     frl_runner_watch(state.runner, watch, &state);
-    PyThreadState *thread = PyEval_SaveThread();
     frl_error *error = frl_runner_run(state.runner);
     frl_runner_watch(state.runner, NULL, NULL);
     if (!state.failed)
-        return conclude(thread, error);
+        return end_stoppable(self, thread, error);
     PyEval_RestoreThread(thread);
+    forget_reasons(&self->reasons);
     frl_error_free(error);
     return NULL;
 }

@@ -3,6 +3,12 @@
 #include "binding.h"
 
 #include <string.h>
+#include <time.h>
+
+enum {
+    /* Ctrl-C can wait for the end of a run that is shorter, and heeding it would slow that run. */
+    BRIEF_NS = 2 * 1000 * 1000
+};
 
 typedef struct output_port {
     PyObject *name; /* borrowed from the network */
@@ -22,7 +28,9 @@ typedef struct runner_object {
     output_port *outputs;
     bool prepared; /* `outputs` answer to the shapes in `inputs` */
     bool has_run;
-    bool busy;
+    bool is_brief; /* as a run has shown, for the shapes in `inputs` */
+    unsigned user; /* the process_generation of the thread that is using it, or 0 */
+    stop_reasons reasons;
 } runner_object;
 
 static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
@@ -70,14 +78,59 @@ static void runner_free(PyObject *object)
     free_object(object);
 }
 
+static void let_arrays_go(runner_object *self)
+{
+    for (size_t i = 0; i < self->input_count; i++)
+        PyBuffer_Release(&self->inputs[i].view);
+    for (size_t i = 0; i < self->output_count; i++) {
+        PyBuffer_Release(&self->outputs[i].target);
+        Py_CLEAR(self->outputs[i].array);
+    }
+}
+
+/* In a forked child, from a thread that is not there. */
+static void take_over(runner_object *self)
+{
+    frl_runner_release(self->runner);
+    frl_runner_observe(self->runner, NULL, NULL);
+    frl_runner_set_cancel_callback(self->runner, NULL, NULL);
+    self->reasons = (stop_reasons){0};
+    self->prepared = false;
+    let_arrays_go(self);
+}
+
 static bool claim(runner_object *self)
 {
-    if (self->busy) {
+    if (self->user == process_generation) {
         raise_message(FRL_ERROR_ARGUMENT, "the runner is in use: give each thread its own");
         return false;
     }
-    self->busy = true;
+    const bool was_in_use = self->user;
+    self->user = process_generation;
+    if (was_in_use)
+        take_over(self);
     return true;
+}
+
+/* `flag` is None, or a bytearray whose first byte says to stop. */
+static bool begin_stoppable(runner_object *self, PyObject *flag)
+{
+    if (flag != Py_None && !(PyByteArray_Check(flag) && PyByteArray_Size(flag))) {
+        raise_message(FRL_ERROR_ARGUMENT, "a flag is a bytearray of one byte");
+        return false;
+    }
+    if (!self->is_brief && !heed_ctrl_c(&self->reasons))
+        return false;
+    self->reasons.flag = flag == Py_None ? NULL : PyByteArray_AsString(flag);
+    if (self->reasons.flag || self->reasons.heeds_ctrl_c)
+        frl_runner_set_cancel_callback(self->runner, has_reason_to_stop, &self->reasons);
+    return true;
+}
+
+static void end_stoppable(runner_object *self)
+{
+    frl_runner_set_cancel_callback(self->runner, NULL, NULL);
+    forget_reasons(&self->reasons);
 }
 
 /* ---- Running --------------------------------------------------------------------------------- */
@@ -89,7 +142,7 @@ static bool bind_input(runner_object *self, size_t index, PyObject *value)
     bool held = hold_input(value, PyTuple_GetItem(self->network->inputs, (Py_ssize_t)index), input);
     if (input->type != before.type || input->rank != before.rank ||
         memcmp(input->dims, before.dims, sizeof before.dims) != 0)
-        self->prepared = false;
+        self->prepared = self->is_brief = false;
     return held && succeeded(frl_runner_bind_input(self->runner, index, input->type, input->rank,
                                                    input->dims, input->view.buf));
 }
@@ -150,7 +203,7 @@ static bool foresee_outputs(runner_object *self)
             return false;
     }
     /* State can change its shape, and with it the outputs'. */
-    self->prepared = !frl_network_remembers(self->network->network);
+    self->prepared = !self->network->remembers;
     return true;
 }
 
@@ -196,17 +249,32 @@ static bool bind_outputs(runner_object *self, PyObject *targets)
     return true;
 }
 
-static bool execute(runner_object *self, bool interruptible)
+static int64_t now_ns(void)
 {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* If not, there is a branch, a loop or a size that values decide, and the next run may be long. */
+static bool shapes_decide_work(const runner_object *self)
+{
+    for (size_t i = 0; i < self->output_count; i++)
+        if (!self->outputs[i].foreseen)
+            return false;
+    return !self->network->has_control_flow;
+}
+
+static bool execute(runner_object *self)
+{
+    const bool is_timed = !self->is_brief && shapes_decide_work(self);
     PyThreadState *thread = PyEval_SaveThread();
-    frl_error *error =
-        interruptible ? run_interruptibly(self->runner) : frl_runner_run(self->runner);
+    const int64_t start_ns = is_timed ? now_ns() : 0;
+    frl_error *error = frl_runner_run(self->runner);
+    if (is_timed && !error)
+        self->is_brief = now_ns() - start_ns < BRIEF_NS;
     PyEval_RestoreThread(thread);
     self->has_run = true;
-    if (error && interruptible && PyErr_CheckSignals() < 0) {
-        frl_error_free(error);
-        return false;
-    }
     return succeeded(error);
 }
 
@@ -237,17 +305,14 @@ static PyObject *collect_outputs(runner_object *self)
 }
 
 /* The library's bindings dangle afterwards; every run renews them all. */
-static PyObject *run(runner_object *self, PyObject *given, PyObject *targets, bool interruptible)
+static PyObject *run(runner_object *self, PyObject *given, PyObject *targets, PyObject *flag)
 {
     PyObject *results = NULL;
-    if (bind_inputs(self, given) && bind_outputs(self, targets) && execute(self, interruptible))
+    if (bind_inputs(self, given) && begin_stoppable(self, flag) && bind_outputs(self, targets) &&
+        execute(self))
         results = collect_outputs(self);
-    for (size_t i = 0; i < self->input_count; i++)
-        PyBuffer_Release(&self->inputs[i].view);
-    for (size_t i = 0; i < self->output_count; i++) {
-        PyBuffer_Release(&self->outputs[i].target);
-        Py_CLEAR(self->outputs[i].array);
-    }
+    end_stoppable(self);
+    let_arrays_go(self);
     self->prepared &= results != NULL;
     return results;
 }
@@ -266,7 +331,7 @@ static void record_event(void *events, const frl_event *event)
     PyGILState_Release(gil);
 }
 
-/* run(inputs, interruptible, events, targets), where `events` is None or a list to fill. */
+/* run(inputs, flag, events, targets), where `events` is None or a list to fill. */
 static PyObject *runner_run(PyObject *object, PyObject *const *arguments, Py_ssize_t count)
 {
     runner_object *self = (runner_object *)object;
@@ -277,10 +342,10 @@ static PyObject *runner_run(PyObject *object, PyObject *const *arguments, Py_ssi
     bool observed = arguments[2] != Py_None;
     if (observed)
         frl_runner_observe(self->runner, record_event, arguments[2]);
-    PyObject *results = run(self, arguments[0], arguments[3], arguments[1] == Py_True);
+    PyObject *results = run(self, arguments[0], arguments[3], arguments[1]);
     if (observed)
         frl_runner_observe(self->runner, NULL, NULL);
-    self->busy = false;
+    self->user = 0;
     return results;
 }
 
@@ -307,7 +372,9 @@ static PyObject *runner_prepare(PyObject *object, PyObject *shapes)
     bool planned = true;
     for (size_t i = 0; planned && i < self->input_count; i++)
         planned = set_shape(self, i, PyTuple_GetItem(shapes, (Py_ssize_t)i));
-    planned = planned && foresee_outputs(self);
+    self->is_brief = false;
+    planned = planned && begin_stoppable(self, Py_None) && foresee_outputs(self);
+    end_stoppable(self);
     PyObject *results = planned ? PyTuple_New((Py_ssize_t)self->output_count) : NULL;
     for (size_t i = 0; results && i < self->output_count; i++) {
         PyObject *shape = shape_of(frl_runner_output(self->runner, i));
@@ -315,7 +382,7 @@ static PyObject *runner_prepare(PyObject *object, PyObject *shapes)
             Py_CLEAR(results);
     }
     self->prepared = false;
-    self->busy = false;
+    self->user = 0;
     return results;
 }
 
@@ -330,7 +397,7 @@ static PyThreadState *enter(runner_object *self)
 static void leave(runner_object *self, PyThreadState *thread)
 {
     PyEval_RestoreThread(thread);
-    self->busy = false;
+    self->user = 0;
 }
 
 static PyObject *apply(PyObject *object, void (*action)(frl_runner *))
@@ -342,7 +409,7 @@ static PyObject *apply(PyObject *object, void (*action)(frl_runner *))
     action(self->runner);
     self->prepared = false;
     leave(self, thread);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *runner_reset(PyObject *object, PyObject *unused)
@@ -367,14 +434,14 @@ static PyObject *runner_share_variables(PyObject *object, PyObject *argument)
     frl_error *error = thread ? frl_runner_share_variables(self->runner, other->runner) : NULL;
     if (thread)
         leave(self, thread);
-    other->busy = false;
+    other->user = 0;
     return thread && succeeded(error) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *runner_cancel(PyObject *object, PyObject *unused)
 {
     frl_runner_cancel(((runner_object *)object)->runner);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *runner_explain(PyObject *object, PyObject *form)
@@ -411,8 +478,10 @@ static PyObject *runner_counters(PyObject *object, PyObject *unused)
     if (!thread)
         return NULL;
     /* With open shapes there is no plan before a run, and its counters read 0. */
-    if (!self->has_run)
-        frl_error_free(frl_runner_prepare(self->runner));
+    frl_error *error = self->has_run ? NULL : frl_runner_prepare(self->runner);
+    if (frl_error_code(error) == FRL_ERROR_CANCELLED)
+        frl_runner_cancel(self->runner); /* it was meant for a run */
+    frl_error_free(error);
     size_t count = frl_runner_counter_count(self->runner);
     PyEval_RestoreThread(thread);
 
@@ -420,7 +489,7 @@ static PyObject *runner_counters(PyObject *object, PyObject *unused)
     for (size_t i = 0; counters && i < count; i++)
         if (!add_counter(self->runner, i, counters))
             Py_CLEAR(counters);
-    self->busy = false;
+    self->user = 0;
     return counters;
 }
 

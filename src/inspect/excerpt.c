@@ -110,6 +110,8 @@ frl_error *frl_excerpt_run(frl_comparison *self, frl_excerpt excerpt, const frl_
         return NULL;
     FRL_TRY(build_graph(self, excerpt, &graph));
     FRL_TRY(frl_trial_runner(graph, options, &runner));
+    const frl_cancellation *callers = &self->runner->cancellation;
+    frl_runner_set_cancel_callback(runner, callers->callback, callers->user);
     frl_error *error = NULL;
     for (size_t i = 0; i < graph->input_count && !error; i++) {
         const frl_tensor *values = frl_graph_input_metadata(graph, i, FRL_METADATA_EXAMPLE);

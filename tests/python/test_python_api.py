@@ -347,8 +347,6 @@ def test_state_belongs_to_the_runner_and_survives_release():
 
     start = total(net, 0)
     assert_array_equal(total(net, 1), start + 1)
-    with ThreadPoolExecutor(1) as pool:
-        assert_array_equal(pool.submit(total, net, 0).result(), start)
     runner = net.runner()
     assert_array_equal(total(runner, 2), start + 2)
     runner.release()
@@ -417,3 +415,14 @@ def test_a_forked_child_runs():
         finally:
             os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_calls_that_give_none_take_a_reference_to_it(net):
+    """From Python 3.12 on, None is immortal and its count stands still."""
+    runner = net.runner()
+    for call in runner.cancel, runner.release, runner.reset:
+        before = sys.getrefcount(None)
+        for _ in range(1000):
+            call()
+        assert abs(sys.getrefcount(None) - before) < 100
+    assert_right(runner.run([A, B]))
