@@ -154,6 +154,7 @@ EXPORTERS: dict[str, dict[str, Any]] = {
     "dynamo23": {"dynamo": True, "opset_version": 23},
 }
 MAKERS: dict[str, Maker] = {
+    "kokoro": partial(download, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "minilm": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_quantised": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "minilm_fused": partial(fused_minilm, False),

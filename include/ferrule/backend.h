@@ -268,7 +268,7 @@ typedef enum frl_capability {
     FRL_CAN_STORE_FP16 = 1,
     /* Offer it FRL_OP_CUSTOM layers. */
     FRL_CAN_RUN_CUSTOM = 2,
-    /* Offer it a float16 or bfloat16 layer that it refuses as float32, between conversions. */
+    /* Offer it 16-bit floats as float32: those that it refuses, or all if it is listed first. */
     FRL_CAN_WIDEN_FLOATS = 4,
     /* Listing it makes `rounding=fixed` the default. */
     FRL_PREFERS_FIXED_ROUNDING = 8,

@@ -84,7 +84,20 @@ frl_tensor *frl_make_binary(frl_function function, frl_tensor *a, frl_tensor *b)
 
 frl_tensor *frl_make_binary_by(frl_function function, frl_tensor *a, double b)
 {
-    return a ? frl_make_binary(function, a, frl_make_scalar(a->graph, a->type, b)) : NULL;
+    frl_tensor *scalar = a ? frl_make_scalar(a->graph, a->type, b) : NULL;
+    if (!scalar)
+        return NULL;
+    if (!frl_type_is_short_float(a->type) || frl_load_float(scalar->data, a->type, 0) == b)
+        return frl_make_binary(function, a, scalar);
+    frl_tensor *y = frl_make_binary_by(function, frl_make_cast(a, FRL_FLOAT32), b);
+    return y && y->type == FRL_FLOAT32 ? frl_make_cast(y, a->type) : y;
+}
+
+frl_tensor *frl_make_expm1(frl_tensor *x)
+{
+    frl_tensor *sum = frl_make_binary_by(FRL_FN_ADD, frl_make_unary(FRL_FN_EXP, x), 1);
+    frl_tensor *ratio = frl_make_unary(FRL_FN_TANH, frl_make_binary_by(FRL_FN_MUL, x, 0.5));
+    return frl_make_binary(FRL_FN_MUL, sum, ratio);
 }
 
 frl_tensor *frl_make_clamp(frl_tensor *x, double min, double max)

@@ -9,6 +9,11 @@
     FRL_COUNT_OF(((frl_tensor *[]){__VA_ARGS__})), ((frl_tensor *[]){__VA_ARGS__})
 #define FRL_INTS(...) FRL_COUNT_OF(((int64_t[]){__VA_ARGS__})), ((int64_t[]){__VA_ARGS__})
 
+static inline bool frl_type_is_short_float(frl_type type)
+{
+    return type == FRL_FLOAT16 || type == FRL_BFLOAT16;
+}
+
 frl_tensor *frl_make_scalar(frl_graph *graph, frl_type type, double value);
 /* An int64 constant of rank 1. */
 frl_tensor *frl_make_ints(frl_graph *graph, size_t count, const int64_t *values);
@@ -26,8 +31,10 @@ frl_tensor *frl_make_bound(frl_op op, frl_tensor *x, frl_attr attr, frl_tensor *
 
 frl_tensor *frl_make_unary(frl_function function, frl_tensor *x);
 frl_tensor *frl_make_binary(frl_function function, frl_tensor *a, frl_tensor *b);
-/* With a scalar of the type of `a` as the second operand. */
+/* With a scalar as the second operand. If `a` is a 16-bit float, the scalar keeps its digits. */
 frl_tensor *frl_make_binary_by(frl_function function, frl_tensor *a, double b);
+/* exp(x) - 1, with all its digits near 0. */
+frl_tensor *frl_make_expm1(frl_tensor *x);
 frl_tensor *frl_make_clamp(frl_tensor *x, double min, double max);
 frl_tensor *frl_make_select(frl_tensor *condition, frl_tensor *a, frl_tensor *b);
 /* These three return `x` itself if there is nothing to convert. */

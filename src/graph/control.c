@@ -1,8 +1,8 @@
 /* Rules of the layers whose meaning lies elsewhere: in a body, or in a plug-in. */
 #include <inttypes.h>
 
-#include "graph/copy.h"
 #include "graph/ops.h"
+#include "graph/widen.h"
 
 static bool check_condition(const frl_layer *layer, const frl_tensor *condition)
 {

@@ -36,28 +36,11 @@ frl_tensor *frl_copy_as_input(const frl_copier *copier, const frl_tensor *tensor
     return input;
 }
 
-static frl_layer *begin_copy(const frl_copier *copier, const frl_layer *layer)
-{
-    frl_tensor *few[4];
-    frl_tensor **inputs =
-        layer->input_count <= FRL_COUNT_OF(few)
-            ? few
-            : frl_graph_allocate(copier->graph, layer->input_count, sizeof(void *));
-    if (!inputs)
-        return NULL;
-    for (size_t i = 0; i < layer->input_count; i++)
-        inputs[i] = frl_copy_of(copier, frl_input(layer, i));
-    return frl_layer_begin(copier->graph, layer->op, layer->input_count, inputs);
-}
-
-void frl_copy_layer(const frl_copier *copier, const frl_layer *layer)
+frl_layer *frl_begin_copy(const frl_copier *copier, const frl_layer *layer,
+                          frl_tensor *const *inputs)
 {
     frl_graph *graph = copier->graph;
-    frl_origins origins = graph->origins;
-    graph->names_layers = true;
-    graph->origins = layer->origins;
-
-    frl_layer *copy = begin_copy(copier, layer);
+    frl_layer *copy = frl_layer_begin(graph, layer->op, layer->input_count, inputs);
     for (frl_attribute *attribute = layer->attributes; attribute; attribute = attribute->next) {
         if (attribute->bound.tensor)
             frl_layer_bind(copy, attribute->key, frl_copy_of(copier, attribute->bound.tensor));
@@ -72,16 +55,25 @@ void frl_copy_layer(const frl_copier *copier, const frl_layer *layer)
         if (layer->op == FRL_OP_CUSTOM)
             frl_tensor_set_shape(copy->outputs[i], output->rank, output->dims);
     }
+    return copy;
+}
+
+void frl_copy_layer(const frl_copier *copier, const frl_layer *layer)
+{
+    frl_graph *graph = copier->graph;
+    frl_origins origins = graph->origins;
+    graph->names_layers = true;
+    graph->origins = layer->origins;
+
+    frl_tensor *few[4] = {0};
+    frl_tensor **inputs = layer->input_count <= FRL_COUNT_OF(few)
+                              ? few
+                              : frl_graph_allocate(graph, layer->input_count, sizeof(void *));
+    for (size_t i = 0; inputs && i < layer->input_count; i++)
+        inputs[i] = frl_copy_of(copier, frl_input(layer, i));
+    frl_layer *copy = frl_begin_copy(copier, layer, inputs);
     frl_layer_end(copy);
     for (size_t i = 0; i < layer->output_count && !frl_graph_failed(graph); i++)
         copier->copies[layer->outputs[i]->id] = copy->outputs[i];
     graph->origins = origins;
-}
-
-bool frl_copy_layers(const frl_copier *copier, const frl_graph *source)
-{
-    for (frl_layer *layer = source->first; layer && !frl_graph_failed(copier->graph);
-         layer = layer->next)
-        frl_copy_layer(copier, layer);
-    return !frl_graph_failed(copier->graph);
 }

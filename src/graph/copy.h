@@ -16,7 +16,8 @@ frl_tensor *frl_copy_of(const frl_copier *copier, const frl_tensor *tensor);
 /* Adds an input to the graph that is like `tensor`, and stands for it. */
 frl_tensor *frl_copy_as_input(const frl_copier *copier, const frl_tensor *tensor);
 void frl_copy_layer(const frl_copier *copier, const frl_layer *layer);
-/* Copies every layer. Returns false if the graph has failed. */
-bool frl_copy_layers(const frl_copier *copier, const frl_graph *source);
+/* Begins the copy, at the graph's current origins, on other inputs. */
+frl_layer *frl_begin_copy(const frl_copier *copier, const frl_layer *layer,
+                          frl_tensor *const *inputs);
 
 #endif

@@ -130,7 +130,7 @@ static bool has_decision(const frl_graph *body)
 
 /* ---- What a layer passes back from its results ---- */
 
-/* Whether the weights seem to be small integers or binary fractions, whose sums are exact. */
+/* Whether the weights seem to be integers or short binary fractions, whose sums are exact. */
 static bool has_short_weights(const frl_layer *layer)
 {
     const frl_tensor *weights = frl_input(layer, 1);
@@ -147,8 +147,9 @@ static bool has_short_weights(const frl_layer *layer)
         uint64_t element;
         int exponent;
         memcpy(&element, values + i * size, size);
-        double digits = frexp(frl_load_float(&element, weights->type, 0), &exponent) * 64;
-        if (digits != floor(digits))
+        double value = frl_load_float(&element, weights->type, 0);
+        double digits = frexp(value, &exponent) * 64;
+        if (digits != floor(digits) && value != floor(value))
             return false;
     }
     return true;
@@ -174,13 +175,16 @@ static double safe_offset(const frl_tensor *tensor, int steps)
         (function == FRL_FN_MUL && x == y) || (function == FRL_FN_POW && scalar_or_nan(y) == 2))
         return 1e-12F;
     if (function == FRL_FN_ABS || function == FRL_FN_SQRT ||
+        (layer->op == FRL_OP_BINARY && function == FRL_FN_MAX &&
+         (scalar_or_nan(x) >= 0 || scalar_or_nan(y) >= 0)) ||
         (layer->op == FRL_OP_CLAMP && frl_layer_float(layer, FRL_ATTR_MIN) >= 0))
         return 1e-2F;
     bool sums = (layer->op == FRL_OP_REDUCE || layer->op == FRL_OP_POOL) &&
                 (function == FRL_FN_ADD || function == FRL_FN_MEAN);
     bool scales = (function == FRL_FN_MUL || function == FRL_FN_DIV) && scalar_or_nan(y) > 0;
     bool keeps = layer->op == FRL_OP_RESHAPE || layer->op == FRL_OP_TRANSPOSE ||
-                 layer->op == FRL_OP_UNSQUEEZE || layer->op == FRL_OP_CAST;
+                 layer->op == FRL_OP_UNSQUEEZE || layer->op == FRL_OP_CAST ||
+                 layer->op == FRL_OP_BROADCAST;
     return sums || scales || keeps ? safe_offset(x, steps - 1) : INFINITY;
 }
 
@@ -216,9 +220,12 @@ static frl_exactness passed_need(const frl_layer *layer, size_t input, frl_exact
         return need;
     const frl_tensor *x = frl_input(layer, input);
     const frl_tensor *other = frl_input(layer, !input);
-    if (frl_function_of(layer) == FRL_FN_ADD &&
-        scalar_or_nan(other) >= safe_offset(x, LONGEST_PROOF))
-        need.at_zero = 0;
+    if (frl_function_of(layer) == FRL_FN_ADD && scalar_or_nan(other) > 0) {
+        /* Even too small an epsilon leaves no zero whose sign could matter. */
+        double offset = safe_offset(x, LONGEST_PROOF);
+        if (isfinite(offset))
+            need.at_zero = scalar_or_nan(other) >= offset ? 0 : weakened(need).at_zero;
+    }
     return depths[x->id] < depths[other->id] ? weakened(need) : need;
 }
 
@@ -274,4 +281,22 @@ void frl_mark_exactness(frl_graph *graph)
     for (frl_layer *layer = graph->last; layer; layer = layer->previous)
         mark_operands(layer, depths);
     frl_release(graph->builder->arena.allocator, depths);
+}
+
+void frl_pass_on_exactness(const frl_layer *layer, size_t first_id)
+{
+    for (frl_layer *part = layer->previous; part && part->id >= first_id; part = part->previous) {
+        for (size_t i = 0; i < part->output_count; i++)
+            frl_exactness_join(&part->outputs[i]->exactness, layer->outputs[0]->exactness);
+    }
+}
+
+bool frl_may_round(const frl_tensor *tensor)
+{
+    uint8_t reach = FRL_MAX(tensor->exactness.anywhere, tensor->exactness.at_zero);
+    if (!reach || reach == FULL_REACH)
+        return !reach;
+    /* A weaker need is for zeros, which every rewrite keeps, or for ties among exact sums. */
+    const frl_layer *producer = tensor->producer;
+    return !producer || !is_weighted(producer) || !has_short_weights(producer);
 }

@@ -9,6 +9,13 @@
  * outputs. Takes time linear in the graph. */
 void frl_mark_exactness(frl_graph *graph);
 
+/* The layers from `first_id` on, which were just built to replace `layer`, get its need. */
+void frl_pass_on_exactness(const frl_layer *layer, size_t first_id);
+
+/* Whether a rewrite may change the tensor's last digits, or the signs of its zeros. Every rewrite
+ * that reorders float arithmetic, or multiplies by a reciprocal, asks this. */
+bool frl_may_round(const frl_tensor *tensor);
+
 /* Whether the option `fast_math` is set, so that rewrites need only hold for ordinary values. */
 static inline bool frl_allows_fast_math(const frl_graph *graph)
 {

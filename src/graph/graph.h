@@ -171,9 +171,10 @@ typedef struct frl_resolver {
                            void *const *inputs, void *const *outputs);
     /* Lets the backends give a custom layer's outputs their shapes. */
     void (*infer)(void *user, frl_layer *layer);
-    bool fast_math;        /* the option */
+    bool fast_math;                 /* the option */
     uint64_t memory_limit;          /* the option; 0 if there is none */
     frl_cancellation *cancellation; /* of the load or the run that is being served, or NULL */
+    bool widens_floats;             /* all float16 and bfloat16 layers are to compute in float32 */
 } frl_resolver;
 
 /* The memory and the first error of some graphs. Start one as `{.arena.allocator = ...}`. */

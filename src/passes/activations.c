@@ -37,6 +37,13 @@ static bool is_near(double value, double expected)
     return fabs(value - expected) <= TOLERANCE * fabs(expected);
 }
 
+/* Multiplying out is safe only with constants that neither swallow nor overflow anything. */
+static bool moderate_scalar(frl_tensor *constant, double *value)
+{
+    return frl_constant_scalar(constant, value) && fabs(*value) >= 0x1p-10 &&
+           fabs(*value) <= 0x1p10;
+}
+
 static bool add_piece(match *self, const frl_layer *layer)
 {
     if (!layer || self->count == MOST_PIECES || layer->outputs[0]->type != FRL_FLOAT32 ||
@@ -71,6 +78,8 @@ static bool combine(frl_function function, const polynomial *a, const polynomial
                multiply(a, &(polynomial){{1 / b->terms[0]}}, result);
     for (int i = 0; i < TERMS; i++) {
         double other = function == FRL_FN_SUB ? -b->terms[i] : b->terms[i];
+        if (i && a->terms[i] * other < 0) /* infinities do not cancel */
+            return false;
         result->terms[i] = function == FRL_FN_NEG ? -a->terms[i] : a->terms[i] + other;
     }
     return function == FRL_FN_ADD || function == FRL_FN_SUB || function == FRL_FN_NEG;
@@ -96,7 +105,7 @@ static bool polynomial_of(match *self, frl_tensor *y, const frl_tensor *x, polyn
 {
     *result = (polynomial){{0, y == x}};
     if (y == x || y->is_constant)
-        return y == x || frl_constant_scalar(y, &result->terms[0]);
+        return y == x || moderate_scalar(y, &result->terms[0]);
     const frl_layer *layer = frl_feeder(y, 0);
     return add_piece(self, layer) && !frl_is_clamped(layer) &&
            layer_polynomial(self, layer, x, result);
@@ -146,7 +155,7 @@ static bool add_factors(match *self, product *whole, const frl_layer *layer)
         const frl_layer *inner = frl_sole_feeder(operand, FRL_OP_BINARY);
         bool divides = i && frl_function_of(layer) == FRL_FN_DIV;
         double value;
-        if (frl_constant_scalar(operand, &value) && value != 0)
+        if (moderate_scalar(operand, &value))
             whole->coefficient *= divides ? 1 / value : value;
         else if (divides ||
                  (is_product(inner) ? !add_factors(self, whole, inner) : whole->count == 2))
@@ -230,7 +239,8 @@ bool frl_recognise_gated(frl_layer *layer)
 {
     match common = {0};
     product whole = {.coefficient = 1};
-    if (!is_product(layer) || !add_factors(&common, &whole, layer) || whole.count != 2)
+    if (!is_product(layer) || !frl_may_round(layer->outputs[0]) ||
+        !add_factors(&common, &whole, layer) || whole.count != 2)
         return false;
     for (size_t side = 0; side < 2; side++) {
         match self = common;
@@ -251,6 +261,8 @@ bool frl_recognise_hard_sigmoid(frl_layer *layer)
     match self = {0};
     line outer = {layer->outputs[0], 1, 0};
     const frl_layer *gate = layer;
+    if (!frl_may_round(layer->outputs[0]))
+        return false;
     if (is_product(layer) && extend_line(&outer, layer) && add_piece(&self, layer))
         gate = frl_sole_feeder(outer.x, 0);
     if (!gate || (gate->op != FRL_OP_CLAMP && gate->op != FRL_OP_BINARY) ||

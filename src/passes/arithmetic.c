@@ -6,7 +6,7 @@
 static bool replace_with_root(frl_layer *layer, const frl_tensor *divisor)
 {
     const frl_layer *root = frl_sole_feeder(divisor, FRL_OP_UNARY);
-    if (!root || frl_function_of(root) != FRL_FN_SQRT)
+    if (!root || frl_function_of(root) != FRL_FN_SQRT || !frl_may_round(layer->outputs[0]))
         return false;
     frl_edit_include(root);
     return frl_replace(layer, frl_make_unary(FRL_FN_RSQRT, frl_input(root, 0)));
@@ -17,7 +17,7 @@ static bool simplify_power(frl_layer *layer, frl_tensor *x, double exponent)
 {
     if (exponent == 2)
         return frl_replace(layer, frl_make_unary(FRL_FN_SQUARE, x));
-    if (exponent == 3)
+    if (exponent == 3 && frl_may_round(layer->outputs[0]))
         return frl_replace(layer, frl_make_binary(FRL_FN_MUL, frl_make_unary(FRL_FN_SQUARE, x), x));
     return exponent == -1 && frl_replace(layer, frl_make_unary(FRL_FN_RECIPROCAL, x));
 }
@@ -47,6 +47,9 @@ bool frl_simplify_arithmetic(frl_layer *layer)
     frl_tensor *x = scalar_operation(layer, &value);
     if (!x || isnan(value))
         return false;
+    /* Of two zeros, a clamp keeps the first and the others may keep the second. */
+    if (value == 0 && layer->outputs[0]->exactness.at_zero && !frl_may_round(layer->outputs[0]))
+        return false;
     switch (function) {
     case FRL_FN_POW:
         return x == first && simplify_power(layer, x, value);
@@ -61,9 +64,9 @@ bool frl_simplify_arithmetic(frl_layer *layer)
     }
 }
 
-/* Exporters do index arithmetic in floats, where the last bit decides a floor or a cast. So a
- * quotient may only be inexact if it goes, perhaps past a bias or a mask, into an inexact layer. */
-static bool forgives_rounding(const frl_tensor *quotient)
+/* Whether the quotient goes, perhaps past a bias or a mask, into a layer that rounds anyway. Any
+ * other, such as an output of the model, keeps its last digit. */
+static bool is_rounded_again(const frl_tensor *quotient)
 {
     const frl_layer *user = frl_sole_user(quotient);
     if (user && user->op == FRL_OP_BINARY && frl_function_of(user) == FRL_FN_ADD)
@@ -79,7 +82,10 @@ bool frl_divide_by_multiplying(frl_layer *layer)
     frl_tensor *x = frl_function_of(layer) == FRL_FN_DIV ? scalar_operation(layer, &value) : NULL;
     if (!x || x != frl_input(layer, 0) || !(fabs(value) >= 0x1p-100 && fabs(value) <= 0x1p100))
         return false;
-    if (fabs(frexp(value, &exponent)) != 0.5 && !forgives_rounding(layer->outputs[0]))
+    const frl_tensor *y = layer->outputs[0];
+    bool is_exact = fabs(frexp(value, &exponent)) == 0.5;
+    if (!is_exact && !frl_allows_fast_math(layer->graph) &&
+        !(frl_may_round(y) && is_rounded_again(y)))
         return false;
     return frl_replace(layer, frl_make_binary_by(FRL_FN_MUL, x, 1 / value));
 }

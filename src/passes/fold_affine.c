@@ -20,16 +20,28 @@ static bool takes_affine(const frl_layer *layer, const frl_tensor *constant)
     return layer->op == FRL_OP_NORMALISE || frl_varies_along(constant, output, output->rank - 1);
 }
 
-/* A factor that is infinite, or large enough to make a weight so, would turn sums into NaNs. */
-static bool is_moderate(frl_tensor *constant, bool divides)
+/* An extreme factor could make a weight infinite or zero, and a large addend swallows digits of the
+ * sum: adding 1.5 * 2^23 and taking it off again is a way to round. */
+static bool is_moderate(frl_tensor *constant, frl_function function)
 {
+    bool scales = function == FRL_FN_MUL || function == FRL_FN_DIV;
     const float *values = frl_constant_values(constant);
     size_t count = frl_tensor_count(constant);
     for (size_t i = 0; values && i < count; i++) {
-        if (!(divides ? fabsf(values[i]) >= 0x1p-40F : fabsf(values[i]) <= 0x1p40F))
+        float size = fabsf(values[i]);
+        bool suits = scales ? size >= 0x1p-40F && size <= 0x1p40F : size <= 0x1p16F;
+        if (!suits && (size != 0 || function == FRL_FN_DIV))
             return false;
     }
     return values != NULL;
+}
+
+/* Whether the folded layer would do the very arithmetic that the two do. */
+static bool folds_exactly(const frl_layer *producer, frl_function function)
+{
+    if (producer->op != FRL_OP_NORMALISE || frl_input(producer, 2))
+        return false;
+    return function == FRL_FN_MUL ? !frl_input(producer, 1) : function != FRL_FN_DIV;
 }
 
 static frl_tensor *as_bias(const frl_layer *layer, frl_tensor *constant)
@@ -75,8 +87,8 @@ bool frl_fold_affine(frl_layer *layer)
         return false;
     frl_tensor *weights = frl_input(producer, 1);
     frl_tensor *bias = frl_input(producer, 2);
-    if (scales &&
-        ((weights && !weights->is_constant) || !is_moderate(constant, function == FRL_FN_DIV)))
+    if ((scales && weights && !weights->is_constant) || !is_moderate(constant, function) ||
+        !(frl_may_round(x) || folds_exactly(producer, function)))
         return false;
     if (producer->op == FRL_OP_NORMALISE && frl_is_clamped(layer))
         return false;

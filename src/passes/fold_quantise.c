@@ -77,6 +77,27 @@ static frl_tensor *integer_bias(frl_tensor *bias, const frl_tensor *x, const frl
                  : NULL;
 }
 
+/* The greatest distance of a stored value from its zero point. */
+static double span_of(const frl_tensor *x)
+{
+    int64_t span = 0;
+    for (size_t i = 0; i < x->quantisation.count; i++) {
+        int64_t zero = frl_tensor_zero_point(x, i);
+        span = FRL_MAX(span, FRL_MAX(frl_type_max(x->type) - zero, zero - frl_type_min(x->type)));
+    }
+    return (double)span;
+}
+
+/* Whether any sum, with a bias of up to 2^30, fits in int32. */
+static bool sums_fit(const frl_layer *layer, const frl_tensor *x, const frl_tensor *weights,
+                     int axis)
+{
+    int last = weights->rank - 1;
+    int64_t depth = layer->op == FRL_OP_MATMUL ? weights->dims[axis == last ? last - 1 : last]
+                                               : frl_count_between(weights, 1, weights->rank);
+    return (double)depth * span_of(x) * span_of(weights) < 0x1p30;
+}
+
 static frl_layer *begin_product(const frl_layer *layer, const frl_tensor *y)
 {
     const frl_tensor *b = frl_input(layer, 1);
@@ -86,7 +107,7 @@ static frl_layer *begin_product(const frl_layer *layer, const frl_tensor *y)
     frl_tensor *x = stored_operand(frl_input(layer, 0), -1);
     frl_tensor *weights = x ? stored_operand(b, axis) : NULL;
     frl_tensor *bias = frl_input(layer, 2);
-    if (!weights || (bias && bias->type != FRL_FLOAT32))
+    if (!weights || (bias && bias->type != FRL_FLOAT32) || !sums_fit(layer, x, weights, axis))
         return NULL;
     frl_tensor *units = bias ? integer_bias(bias, x, weights, y) : NULL;
     return units || !bias ? frl_begin_weighted(layer, x, weights, units) : NULL;
@@ -147,7 +168,8 @@ bool frl_fold_quantise(frl_layer *layer)
     const frl_tensor *y = layer->outputs[0];
     const frl_layer *producer = frl_sole_feeder(frl_input(layer, 0), 0);
     if (!producer || frl_input(layer, 0)->type != FRL_FLOAT32 || !frl_is_byte_type(y->type) ||
-        y->quantisation.count != 1 || frl_layer_int(layer, FRL_ATTR_TIES_AWAY))
+        y->quantisation.count != 1 || frl_layer_int(layer, FRL_ATTR_TIES_AWAY) ||
+        !(frl_tensor_scale(y, 0) >= 0x1p-60F && frl_tensor_scale(y, 0) <= 0x1p60F))
         return false;
     frl_edit_lead(producer);
     frl_op op = producer->op;

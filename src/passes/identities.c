@@ -1,7 +1,8 @@
 /* Layers that give back what they were given. */
+#include <math.h>
+
 #include "passes/rewrite.h"
 
-/* x + 0 turns -0 into 0, which no comparison can tell apart. */
 static bool is_neutral_binary(const frl_layer *layer, frl_tensor *constant)
 {
     double value;
@@ -9,11 +10,13 @@ static bool is_neutral_binary(const frl_layer *layer, frl_tensor *constant)
         !frl_constant_scalar(constant, &value))
         return false;
     bool is_second = constant == frl_input(layer, 1);
+    /* x + 0 turns -0 into 0, which a division or an angle tells apart. */
+    bool any_zero = frl_may_round(layer->outputs[0]);
     switch (frl_function_of(layer)) {
     case FRL_FN_ADD:
-        return value == 0;
+        return value == 0 && (any_zero || signbit(value));
     case FRL_FN_SUB:
-        return value == 0 && is_second;
+        return value == 0 && is_second && (any_zero || !signbit(value));
     case FRL_FN_MUL:
         return value == 1;
     case FRL_FN_DIV:

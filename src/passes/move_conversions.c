@@ -1,5 +1,7 @@
 /* Layers that only move or pick values work on the stored integers: dequantising sinks below them,
  * and quantising rises above them. */
+#include <math.h>
+
 #include "passes/rewrite.h"
 
 #define FURTHEST_LOOK 8
@@ -109,6 +111,41 @@ static bool meets_integers(const frl_tensor *x, int *looks)
     return false;
 }
 
+static bool is_dequantised_constant(const frl_tensor *x)
+{
+    const frl_layer *recipe = x->recipe;
+    while (recipe && (recipe->op == FRL_OP_RESHAPE || recipe->op == FRL_OP_TRANSPOSE))
+        recipe = frl_input(recipe, 0)->recipe;
+    return recipe && recipe->op == FRL_OP_DEQUANTISE;
+}
+
+/* Whether `x` comes from integers by steps that cannot make a NaN. */
+static bool is_never_nan(const frl_tensor *x, int *looks)
+{
+    if (!frl_type_is_float(x->type) || frl_dequantiser_of(x) || is_dequantised_constant(x))
+        return true;
+    if (x->is_constant) {
+        const void *values = frl_constant_values((frl_tensor *)x);
+        for (size_t i = 0; values && i < frl_tensor_count(x); i++) {
+            if (!isfinite(frl_load_float(values, x->type, i)))
+                return false;
+        }
+        return true;
+    }
+    const frl_layer *layer = frl_feeder(x, 0);
+    if (!layer || ++*looks > FURTHEST_LOOK)
+        return false;
+    frl_function function = frl_function_of(layer);
+    bool is_safe = only_moves(layer) || layer->op == FRL_OP_CLAMP || layer->op == FRL_OP_CONCAT ||
+                   layer->op == FRL_OP_CONV || layer->op == FRL_OP_MATMUL ||
+                   function == FRL_FN_ADD || function == FRL_FN_MUL ||
+                   function == FRL_FN_LEAKY_RELU || function == FRL_FN_PRELU ||
+                   function == FRL_FN_SIGMOID || function == FRL_FN_HARD_SWISH;
+    for (size_t i = 0; is_safe && i < layer->input_count; i++)
+        is_safe = !frl_input(layer, i) || is_never_nan(frl_input(layer, i), looks);
+    return is_safe;
+}
+
 /* Whether a BITCAST of the layer's output, which changes only scales, would meet another. */
 static bool meets_bitcast(const frl_layer *layer)
 {
@@ -128,6 +165,9 @@ static bool should_hoist(const frl_layer *layer, const frl_layer *producer)
         return x->type == output->type && meets_bitcast(producer);
     if (!frl_type_is_float(x->type) || !(frl_tensor_scale(output, 0) > 0) ||
         (producer->op != FRL_OP_CONCAT && !only_moves(producer)))
+        return false;
+    /* A NaN wins a maximum, but is quantised as 0. */
+    if (producer->op == FRL_OP_POOL && !is_never_nan(x, &(int){0}))
         return false;
     int looks = 0;
     bool keeps_all = producer->op == FRL_OP_TRANSPOSE || producer->op == FRL_OP_RESHAPE;

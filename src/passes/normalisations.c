@@ -148,7 +148,7 @@ static bool recognise_sum(frl_layer *layer, size_t side)
 
 bool frl_recognise_normalisation(frl_layer *layer)
 {
-    if (frl_is_clamped(layer))
+    if (frl_is_clamped(layer) || !frl_may_round(layer->outputs[0]))
         return false;
     switch (frl_function_of(layer)) {
     case FRL_FN_DIV:

@@ -1,5 +1,4 @@
 /* The order of the passes, and the sweep that applies rewrites. docs/passes.md describes them. */
-#include "graph/exactness.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -89,6 +88,7 @@ static void run_sweep(frl_graph *graph, sweep kind, size_t fuel)
         frl_remove_if_dead(layer);
         if (frl_layer_is_linked(layer) && rewrite_layer(layer, kind)) {
             fuel--;
+            frl_pass_on_exactness(layer, first_new);
             frl_remove_if_dead(layer);
             frl_layer *before = next ? next->previous : graph->last;
             /* Routing sees a whole web of layers at once, and would only undo its own work. */

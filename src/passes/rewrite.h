@@ -5,6 +5,7 @@
 #include "graph/compose.h"
 #include "graph/constant.h"
 #include "graph/edit.h"
+#include "graph/exactness.h"
 #include "graph/rules/quantised.h"
 
 /* A rewrite is called with the graph's cursor at `layer`. It returns true if it changed the graph.

@@ -15,7 +15,8 @@ frl_error *frl_model_export_tosa(frl_model *model, const frl_options *options, c
 #include "formats/tosa/lower/lower.h"
 #include "graph/constant.h"
 #include "graph/edit.h"
-#include "graph/ops.h"
+#include "graph/exactness.h"
+#include "graph/widen.h"
 #include "passes/passes.h"
 #include "runtime/refusals.h"
 #include "support/write_file.h"
@@ -81,13 +82,15 @@ static bool waits_for_shapes(const frl_layer *layer)
 /* Returns the first of the layers that take its place, or NULL. */
 static frl_layer *decompose(frl_layer *layer)
 {
-    frl_expansion *rewrite = frl_op_row_of(layer->op)->decompose;
+    frl_expansion *rewrite = frl_decomposition_of(layer);
     frl_layer *before = layer->previous;
+    size_t first_new = layer->graph->layer_count;
     frl_edit_at(layer);
     frl_tensor **parts =
         rewrite && layer->resolved ? frl_layer_build_instead(layer, rewrite) : NULL;
     if (!parts)
         return NULL;
+    frl_pass_on_exactness(layer, first_new);
     for (size_t i = 0; i < layer->output_count; i++)
         frl_replace_uses(layer->outputs[i], parts[i]);
     frl_layer_remove(layer);
@@ -153,6 +156,7 @@ static frl_error *fit_network(frl_network *network)
     FRL_TRY(check_inputs(network->graph));
     if (is_resolved(network->graph) && frl_option_number(network->options, "optimise"))
         frl_optimise(network->graph);
+    frl_mark_exactness(network->graph);
     FRL_TRY(frl_builder_take_error(&network->builder));
     frl_error *refusals = fit_layers(network);
     if (!network->builder.error)

@@ -110,6 +110,8 @@ static frl_error *prepare(frl_network *network)
         (frl_resolver){network, frl_option_is(network->options, "rounding", "fixed"),
                        frl_evaluate_layer, infer_custom, network->memory_limit};
     network->resolver.fast_math = frl_option_number(network->options, "fast_math");
+    network->resolver.widens_floats =
+        network->backends[0]->backend.capabilities & FRL_CAN_WIDEN_FLOATS;
     return NULL;
 }
 

@@ -2,7 +2,8 @@
  * it is, or widened to single precision, or as the parts that it decomposes into. Only if no
  * backend takes all of those parts are they shared among several. */
 #include "graph/edit.h"
-#include "graph/ops.h"
+#include "graph/exactness.h"
+#include "graph/widen.h"
 #include "runtime/plan.h"
 
 /* Layers that have been built beside a layer, and can take its place. */
@@ -31,12 +32,11 @@ static frl_variant *build_variant(frl_layer *layer, frl_expansion *rewrite)
         return NULL;
 
     *variant = (frl_variant){0, layers, results};
+    frl_pass_on_exactness(layer, first_id);
     for (frl_layer *part = layer->previous; part && part->id >= first_id; part = part->previous) {
         if (!frl_annotate_layer(part))
             return NULL;
         frl_task_of(part)->refusals = frl_task_of(layer)->refusals;
-        for (size_t i = 0; i < part->output_count; i++)
-            frl_exactness_join(&part->outputs[i]->exactness, layer->outputs[0]->exactness);
         layers[variant->count++] = part;
     }
     return variant;
@@ -95,7 +95,7 @@ static bool bid(const frl_bidder *bidder, frl_layer *layer, frl_reason *reason)
     }
     bool widens = bidder->backend->backend.capabilities & FRL_CAN_WIDEN_FLOATS;
     return (widens && bid_for_parts(bidder, layer, frl_in_single_precision)) ||
-           bid_for_parts(bidder, layer, frl_op_row_of(layer->op)->decompose);
+           bid_for_parts(bidder, layer, frl_decomposition_of(layer));
 }
 
 static void adopt_variant(frl_layer *layer)
@@ -139,7 +139,7 @@ static bool break_up_refused(frl_plan *plan)
         if (!task)
             return false;
         if (!task->backend && task->next_backend == plan->network->backend_count) {
-            task->variant = build_variant(layer, frl_op_row_of(layer->op)->decompose);
+            task->variant = build_variant(layer, frl_decomposition_of(layer));
             for (size_t i = 0; task->variant && i < task->variant->count; i++)
                 frl_task_of(task->variant->layers[i])->refusals = NULL;
             adopt_variant(layer);

@@ -172,6 +172,7 @@ static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_s
 
     specialise(plan, request);
     FRL_TRY(blame_inputs(plan->stage, request, frl_builder_take_error(builder)));
+    frl_restore_atan2(graph);
     if (frl_option_number(plan->network->options, "optimise"))
         frl_optimise(graph);
     frl_mark_exactness(graph);

@@ -223,8 +223,6 @@ void frl_rewrite_parts(frl_plan *plan, frl_context *backend);
 frl_expansion frl_in_half_precision;
 /* If the tensor was widened from half precision, those who halve it take that instead. */
 void frl_bypass_border(frl_tensor *single);
-/* Builds a layer of 16-bit floats again in single precision, between conversions. */
-frl_expansion frl_in_single_precision;
 /* Chooses each tensor's kind of buffer, and joins those that differ (needs.c, edges.c). */
 void frl_gather_needs(frl_layer *layer);
 void frl_choose_edges(frl_plan *plan, const frl_kind *const *port_kinds);

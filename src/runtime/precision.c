@@ -1,4 +1,4 @@
-/* Layers rebuilt in another precision, between conversions. Under `precision=fp16` a layer takes
+/* Layers rebuilt in half precision, between conversions. Under `precision=fp16` a layer takes
  * its inputs from before its neighbours' conversions, so that only those at the borders stay. */
 #include "graph/compose.h"
 #include "graph/edit.h"
@@ -88,45 +88,5 @@ bool frl_in_half_precision(frl_layer *layer, frl_tensor **results)
         if (layer->outputs[i]->type == FRL_FLOAT32)
             results[i] = frl_make_cast(results[i], FRL_FLOAT32);
     }
-    return true;
-}
-
-static bool is_short_float(const frl_tensor *tensor)
-{
-    return tensor && (tensor->type == FRL_FLOAT16 || tensor->type == FRL_BFLOAT16);
-}
-
-static bool can_widen(const frl_layer *layer)
-{
-    if (layer->op == FRL_OP_CAST || layer->op == FRL_OP_BITCAST || layer->op == FRL_OP_CUSTOM)
-        return false;
-    FRL_EACH_OPERAND (use, layer) {
-        if (is_short_float(use->tensor))
-            return true;
-    }
-    return is_short_float(layer->outputs[0]);
-}
-
-/* Every result is still rounded to its own type, as the model says. */
-bool frl_in_single_precision(frl_layer *layer, frl_tensor **results)
-{
-    frl_tensor **inputs = can_widen(layer)
-                              ? frl_graph_allocate(layer->graph, layer->input_count, sizeof(void *))
-                              : NULL;
-    if (!inputs)
-        return false;
-    for (size_t i = 0; i < layer->input_count; i++) {
-        frl_tensor *x = frl_input(layer, i);
-        inputs[i] = is_short_float(x) ? frl_make_cast(x, FRL_FLOAT32) : x;
-    }
-    frl_layer *single = frl_layer_begin_like(layer, layer->input_count, inputs);
-    for (size_t i = 0; i < layer->output_count; i++) {
-        if (is_short_float(layer->outputs[i]))
-            frl_tensor_set_type(frl_layer_result(single, i), FRL_FLOAT32);
-    }
-    if (!frl_layer_end(single))
-        return false;
-    for (size_t i = 0; i < layer->output_count; i++)
-        results[i] = frl_make_cast(frl_layer_result(single, i), layer->outputs[i]->type);
     return true;
 }

@@ -1,9 +1,9 @@
 #include "runtime/program.h"
 
 #include "graph/constant.h"
-#include "graph/copy.h"
 #include "graph/edit.h"
 #include "graph/exactness.h"
+#include "graph/widen.h"
 #include "runtime/network.h"
 
 typedef struct tensor_notes {

@@ -1,7 +1,7 @@
 #include "graph/constant.h"
-#include "graph/copy.h"
 #include "graph/edit.h"
 #include "graph/names.h"
+#include "graph/widen.h"
 #include "runtime/network.h"
 #include "runtime/refusals.h"
 

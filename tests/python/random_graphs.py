@@ -59,16 +59,12 @@ class Value(NamedTuple):
     exact: bool = False
 
 
-class Generator:
-    """Each `add_` method takes a value, and gives a new one, or None if it does not suit."""
-
-    LARGEST = 6000
-    EPSILON = 1.0  # so that normalising nearly equal values does not magnify their last bit
+class Chooser:
+    """A model in the making, and seeded choices."""
 
     def __init__(self, seed):
         self.m = Model(seed)
         self.rng = self.m.rng
-        self.values, self.outputs = [], []
 
     def pick(self, items):
         return items[self.rng.integers(len(items))]
@@ -78,6 +74,17 @@ class Generator:
 
     def between(self, least, most):
         return int(self.rng.integers(least, most, endpoint=True))
+
+
+class Generator(Chooser):
+    """Each `add_` method takes a value, and gives a new one, or None if it does not suit."""
+
+    LARGEST = 6000
+    EPSILON = 1.0  # so that normalising nearly equal values does not magnify their last bit
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.values, self.outputs = [], []
 
     def encoding(self):
         dtype = np.uint8 if self.unsigned else np.int8
@@ -380,6 +387,10 @@ def compare_on_random_graphs(seeds, tested, trusted):
         model, feeds = random_graph(seed)
         expected = ferrule.load(model, **trusted).run(feeds)
         try:
-            assert_close(ferrule.load(model, **tested).run(feeds), expected)
+            actual = ferrule.load(model, **tested).run(feeds)
+            assert_close(actual, expected)
+            for name, wanted in expected.items():
+                if wanted.dtype.kind == "f":
+                    np.testing.assert_allclose(actual[name], wanted, 1e-4, 1e-4, err_msg=name)
         except (AssertionError, ferrule.Error) as error:
             raise AssertionError(f"seed {seed}: {error}") from error

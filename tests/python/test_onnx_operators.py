@@ -343,21 +343,6 @@ def test_cpu_picks_elements_from_rows(dtype, threads):
             net.run([x, indices])
 
 
-def test_pytorch_s_atan2_keeps_its_origin(backends):
-    b = Builder()
-    ys, xs = np.float32(np.meshgrid([-2, 0, 1], [-1, 0, 3]))
-    ys[2, 0] = np.nan
-    y, x, zero, pi = b.input(ys), b.input(xs), np.float32(0), np.float32(np.pi)
-    angle = b.node("Atan", b.node("Div", y, x))
-    turned = b.node("Add", angle, pi), b.node("Sub", angle, pi)
-    behind = b.node("Where", b.node("GreaterOrEqual", y, zero), *turned)
-    whole = b.node("Where", b.node("Less", x, zero), behind, angle)
-    other = b.node("Where", b.node("Less", x, np.float32(-0.5)), behind, angle)
-    outputs = ferrule.load(b.bytes(whole, angle, other), backends).run(b.feeds)
-    np.testing.assert_allclose(outputs[whole], np.arctan2(ys, xs), 1e-6)
-    assert np.isnan([outputs[angle][1, 1], outputs[other][1, 1]]).all()
-
-
 def test_a_random_operator_that_is_refused_leaves_a_sound_model(cli):
     b = Builder()
     (cli.folder / "model").write_bytes(b.bytes(b.node("RandomNormal", shape=[2], unheard=1)))

@@ -66,30 +66,9 @@ frl_tensor *frl_onnx_pow(onnx_node *node)
     return cast_like(frl_onnx_binary(node), base);
 }
 
-/* That operand of the function that made `x`, or NULL if another made it. */
-static frl_tensor *operand_of(const frl_tensor *x, frl_function function, size_t index)
-{
-    const frl_layer *layer = x ? x->producer : NULL;
-    return layer && frl_layer_int(layer, FRL_ATTR_FUNCTION) == function ? frl_input(layer, index)
-                                                                        : NULL;
-}
-
-/* PyTorch writes atan2 as a Where(x < 0, ..., Atan(y / x)), which loses its 0 at the origin. Models
- * that take a spectrum's phase then work only while their transform is too noisy to give zeros. */
 frl_tensor *frl_onnx_where(onnx_node *node)
 {
-    frl_tensor **inputs = node->inputs;
-    frl_tensor *slope = operand_of(inputs[2], FRL_FN_ATAN, 0);
-    frl_tensor *x = operand_of(slope, FRL_FN_DIV, 1);
-    double bound;
-    if (x && x == operand_of(inputs[0], FRL_FN_LESS, 0) &&
-        frl_constant_scalar(operand_of(inputs[0], FRL_FN_LESS, 1), &bound) && bound == 0) {
-        frl_tensor *y = operand_of(slope, FRL_FN_DIV, 0);
-        frl_tensor *at_origin = frl_make_binary(FRL_FN_AND, frl_make_binary_by(FRL_FN_EQUAL, x, 0),
-                                                frl_make_binary_by(FRL_FN_EQUAL, y, 0));
-        inputs[2] = masked(inputs[2], at_origin, 0);
-    }
-    return frl_make_select(inputs[0], inputs[1], inputs[2]);
+    return frl_make_select(node->inputs[0], node->inputs[1], node->inputs[2]);
 }
 
 frl_tensor *frl_onnx_is_inf(onnx_node *node)
@@ -104,18 +83,12 @@ frl_tensor *frl_onnx_is_inf(onnx_node *node)
     return frl_make_binary_by(FRL_FN_EQUAL, x, positive ? INFINITY : -INFINITY);
 }
 
-/* This and log(1 + x) keep their digits near 0, as tanh and its inverse do. */
-static frl_tensor *exponential_less_one(frl_tensor *x)
-{
-    return product(shifted(frl_make_unary(FRL_FN_EXP, x), 1),
-                   frl_make_unary(FRL_FN_TANH, scaled(x, 0.5)));
-}
-
 frl_tensor *frl_onnx_expm1(onnx_node *node)
 {
-    return exponential_less_one(node->inputs[0]);
+    return frl_make_expm1(node->inputs[0]);
 }
 
+/* This keeps its digits near 0, as the inverse of tanh does. */
 frl_tensor *frl_onnx_log1p(onnx_node *node)
 {
     frl_tensor *x = node->inputs[0];
@@ -179,7 +152,7 @@ frl_tensor *frl_onnx_celu(onnx_node *node)
     frl_tensor *x = node->inputs[0];
     if (alpha == 1)
         return frl_layer_end(begin_activation(FRL_FN_ELU, x, 1));
-    frl_tensor *curve = exponential_less_one(frl_make_binary_by(FRL_FN_DIV, x, alpha));
+    frl_tensor *curve = frl_make_expm1(frl_make_binary_by(FRL_FN_DIV, x, alpha));
     return frl_make_select(frl_make_binary_by(FRL_FN_GREATER, x, 0), x, scaled(curve, alpha));
 }
 

@@ -127,7 +127,9 @@ frl_tensor *frl_onnx_roi_align(onnx_node *node)
                                        unsqueeze(broadcast_to(columns, shape), 5)));
     frl_tensor *values =
         sample(tall, reshape_to(places, JOIN(LIST(graph, 1, 1), size_of(shape), LIST(graph, 2))));
-    values = product(reshape_to(values, JOIN(dimension(x, 1), shape)), cast_like(weights, x));
+    values = masked(reshape_to(values, JOIN(dimension(x, 1), shape)),
+                    frl_make_binary_by(FRL_FN_EQUAL, weights, 0), 0);
+    values = product(values, cast_like(weights, x));
     return frl_make_transpose(frl_make_reduce(FRL_FN_ADD, values, FRL_INTS(3, 5), false),
                               FRL_INTS(1, 0, 2, 3));
 }

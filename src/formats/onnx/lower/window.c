@@ -122,30 +122,33 @@ static frl_tensor *total_pads(onnx_node *node)
     return frl_make_reduce(FRL_FN_ADD, frl_make_reshape(pads, FRL_INTS(2, -1)), FRL_INTS(0), false);
 }
 
-/* A transposed convolution, whose filter puts each channel at one place in the block. */
+/* Adds each value at its place in the padded image, with all the channels side by side. */
 frl_tensor *frl_onnx_col2im(onnx_node *node)
 {
-    frl_graph *graph = node->graph;
     frl_tensor *x = node->inputs[0];
     frl_tensor *image = node->inputs[1];
     frl_tensor *block = node->inputs[2];
     frl_tensor *strides = frl_onnx_list_or(node, "strides", 1);
-    frl_tensor *reach =
-        shifted(product(shifted(block, -1), frl_onnx_list_or(node, "dilations", 1)), 1);
-    frl_tensor *travel = minus(plus(image, total_pads(node)), reach);
-    frl_tensor *left_over = frl_make_binary(FRL_FN_MOD, travel, strides);
+    frl_tensor *dilations = frl_onnx_list_or(node, "dilations", 1);
+    frl_tensor *padded = plus(image, total_pads(node));
+    frl_tensor *travel = minus(padded, shifted(product(shifted(block, -1), dilations), 1));
+    frl_tensor *counts = shifted(frl_make_binary(FRL_FN_FLOOR_DIV, travel, strides), 1);
+    frl_tensor *places = plus(unsqueeze(product(frl_make_lattice(block), dilations), 1),
+                              product(frl_make_lattice(counts), strides));
 
-    frl_tensor *taps = size_of(block);
-    frl_tensor *eye = frl_make_binary(FRL_FN_EQUAL, iota(taps), unsqueeze(iota(taps), 1));
-    frl_tensor *filter = reshape_to(cast_like(eye, x), JOIN(LIST(graph, 1), taps, block));
-    frl_tensor *blocks =
-        reshape_to(x, JOIN(LIST(graph, -1), taps, shifted(quotient(travel, strides), 1)));
-    frl_layer *layer = frl_layer_begin(graph, FRL_OP_TRANSPOSE_CONV, FRL_TENSORS(blocks, filter));
-    set_steps(node, layer);
-    frl_onnx_pass_ints(node, "pads", layer, FRL_ATTR_PADS);
-    frl_layer_bind(layer, FRL_ATTR_OUTPUT_PADDING, left_over);
-    frl_tensor *y = frl_layer_end(layer);
-    return reshape_to(y, JOIN(dimension(x, 0), LIST(graph, -1), image));
+    frl_tensor *channels = quotient(dimension(x, 1), size_of(block));
+    frl_tensor *planes = product(dimension(x, 0), channels);
+    frl_tensor *values = reshape_to(x, JOIN(planes, size_of(block), size_of(counts)));
+    frl_tensor *y = frl_make_scatter(FRL_FN_ADD, filled(type_of(x), 0, JOIN(padded, planes)),
+                                     places, frl_make_transpose(values, FRL_INTS(1, 2, 0)));
+    if (frl_onnx_has(node, "pads")) {
+        frl_layer *crop = frl_begin_on(FRL_OP_PAD, y);
+        frl_layer_bind(crop, FRL_ATTR_AXES, iota(frl_make_shape(image)));
+        frl_layer_bind(crop, FRL_ATTR_PADS, scaled(frl_onnx_list(node, "pads"), -1));
+        y = frl_layer_end(crop);
+    }
+    y = frl_make_transpose(reshape_to(y, JOIN(size_of(image), planes)), FRL_INTS(1, 0));
+    return reshape_to(y, JOIN(dimension(x, 0), channels, image));
 }
 
 /* ---- Pooling ---- */

@@ -101,6 +101,12 @@ tosa_value *frl_tosa_saturated(tosa_lowering *self, tosa_value *steps);
 /* From a sum: the layer's rescaling before all that. */
 tosa_value *frl_tosa_requantised(tosa_lowering *self, tosa_value *sum, int64_t zero_point);
 
+/* ---- Floats (quotients.c), exact where the layer's result needs to be ---- */
+
+/* In float32. `is_normal` says that no element of `b` is subnormal. */
+tosa_value *frl_tosa_quotient(tosa_lowering *self, tosa_value *a, tosa_value *b, bool is_normal);
+tosa_value *frl_tosa_root(tosa_lowering *self, tosa_value *x);
+
 /* ---- The lowerings. A result may have any shape with the right number of elements. ---- */
 
 typedef tosa_value *tosa_lower_fn(tosa_lowering *self);

@@ -1,4 +1,7 @@
 /* Arithmetic on floats and on stored values. TOSA computes on no integers narrower than int32. */
+#include <float.h>
+#include <math.h>
+
 #include "formats/tosa/lower/build.h"
 
 /* An operand's stored values, as int32 unless they are floats or bool. */
@@ -55,11 +58,6 @@ static tosa_value *rounded(tosa_value *x)
     return frl_tosa_select(is_small, frl_tosa_cast(frl_tosa_cast(small, TOSA_INT32), x->type), x);
 }
 
-static tosa_value *root_of(tosa_value *x)
-{
-    return frl_tosa_unary(TOSA_RECIPROCAL, frl_tosa_unary(TOSA_RSQRT, x));
-}
-
 tosa_value *frl_tosa_lower_unary(tosa_lowering *self)
 {
     frl_function function = function_of(self);
@@ -73,7 +71,7 @@ tosa_value *frl_tosa_lower_unary(tosa_lowering *self)
     case FRL_FN_SIGN:
         return narrowed(self, sign_of(x));
     case FRL_FN_SQRT:
-        return root_of(x);
+        return frl_tosa_root(self, x);
     case FRL_FN_IS_NAN:
         return differ(x, x);
     case FRL_FN_ROUND:
@@ -83,6 +81,16 @@ tosa_value *frl_tosa_lower_unary(tosa_lowering *self)
     default:
         return refuse_function(self);
     }
+}
+
+/* Whether no element can be subnormal in float32. */
+static bool is_normal(const frl_tensor *x)
+{
+    for (size_t i = 0; x->data && i < frl_tensor_count(x); i++) {
+        if (fabs(frl_load_float(x->data, x->type, i)) < FLT_MIN)
+            return false;
+    }
+    return x->data || x->type == FRL_FLOAT16;
 }
 
 static tosa_value *combine(tosa_lowering *self, frl_function function, tosa_value *a, tosa_value *b)
@@ -95,9 +103,8 @@ static tosa_value *combine(tosa_lowering *self, frl_function function, tosa_valu
     switch (function) {
     case FRL_FN_MUL:
         return frl_tosa_multiply(a, b, 0);
-    case FRL_FN_DIV: /* the reciprocal of a small float16 would overflow */
-        return frl_tosa_multiply(frl_tosa_cast(a, TOSA_FP32),
-                                 frl_tosa_unary(TOSA_RECIPROCAL, frl_tosa_cast(b, TOSA_FP32)), 0);
+    case FRL_FN_DIV:
+        return frl_tosa_quotient(self, a, b, is_normal(frl_input(self->layer, 1)));
     case FRL_FN_NOT_EQUAL:
         return differ(a, b);
     case FRL_FN_LESS:
@@ -184,8 +191,9 @@ tosa_value *frl_tosa_lower_reduce(tosa_lowering *self)
     if (function != FRL_FN_MEAN)
         return narrowed(self, reduce(self, function, x));
     x = reduce(self, FRL_FN_ADD, x);
-    return narrowed(self, is_float ? frl_tosa_binary_by(TOSA_MUL, x, 1 / (double)count)
-                                   : frl_tosa_binary_by(TOSA_INTDIV, x, (double)count));
+    return narrowed(self, is_float
+                              ? frl_tosa_quotient(self, x, frl_tosa_number(x, (double)count), true)
+                              : frl_tosa_binary_by(TOSA_INTDIV, x, (double)count));
 }
 
 tosa_value *frl_tosa_lower_arg_reduce(tosa_lowering *self)
