@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/conformanc
      ${PROJECT_SOURCE_DIR}/src/support/*.c)
 add_executable(ferrule_cli ${sources})
 target_include_directories(ferrule_cli PRIVATE . ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ferrule_cli PRIVATE ferrule m Threads::Threads)
+target_link_libraries(ferrule_cli PRIVATE ferrule m Threads::Threads ${CMAKE_DL_LIBS})
 
 # A cross build often has neither decoder, and is still of use with .npy files.
 foreach(format PNG JPEG)
@@ -14,6 +14,16 @@ foreach(format PNG JPEG)
     message(STATUS "No ${format} library was found, so the command will refuse ${format} pictures")
   endif()
 endforeach()
+
+# These are loaded on demand, so only their headers are needed.
+find_path(SNDFILE_HEADERS sndfile.h)
+find_path(SOXR_HEADERS soxr.h)
+if(SNDFILE_HEADERS AND SOXR_HEADERS)
+  target_include_directories(ferrule_cli SYSTEM PRIVATE ${SNDFILE_HEADERS} ${SOXR_HEADERS})
+  target_compile_definitions(ferrule_cli PRIVATE HAVE_SOUND_LIBRARIES)
+else()
+  message(STATUS "libsndfile or libsoxr was not found, so the command will read sound only as WAV")
+endif()
 
 # One search path serves the build and the install. CMake would pad a path that it had to rewrite
 # with empty entries, and those mean the current folder.

@@ -51,6 +51,8 @@ typedef struct arguments {
     channel_values deviation;
     bool bgr;
     bool quantise;
+    const char *encoding;
+    uint64_t rate;
     uint64_t seed;
 
     const char *output;

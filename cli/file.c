@@ -43,6 +43,15 @@ bool starts_with(const contents *file, const char *magic)
     return has_at(file, 0, magic);
 }
 
+bool has_extension(const char *path, const char *extensions)
+{
+    const char *dot = strrchr(path, '.');
+    char *word = format_text(" %s ", dot ? dot : "?");
+    bool found = strcasestr(extensions, word) != NULL;
+    free(word);
+    return found;
+}
+
 bool is_folder(const char *path)
 {
     struct stat status;

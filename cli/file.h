@@ -17,6 +17,8 @@ bool starts_with(const contents *file, const char *magic);
 /* Whole or not at all. */
 frl_error *file_write(const char *path, const contents *file);
 
+/* Each of `extensions` stands between spaces, as in " .jpg .jpeg ". Case is ignored. */
+bool has_extension(const char *path, const char *extensions);
 bool is_folder(const char *path);
 /* Makes the folder and its parents. */
 frl_error *make_folder(const char *path);

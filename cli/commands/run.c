@@ -139,7 +139,7 @@ static void write_json(const session *opened, const outcome *result, frl_json *o
 }
 
 /* With `out`, the results are JSON. */
-static frl_error *run_and_report(session *opened, const text_lines *labels, frl_json *out,
+static frl_error *run_and_report(session *opened, const label_list *labels, frl_json *out,
                                  double *run_ms)
 {
     outcome result = {0};
@@ -163,7 +163,7 @@ static frl_error *run_and_report(session *opened, const text_lines *labels, frl_
     return error;
 }
 
-static frl_error *run_turn(session *opened, const text_lines *labels, const batch *files,
+static frl_error *run_turn(session *opened, const label_list *labels, const batch *files,
                            size_t run, frl_json *out)
 {
     const arguments *given = opened->given;
@@ -185,7 +185,7 @@ static frl_error *run_turn(session *opened, const text_lines *labels, const batc
 }
 
 /* A file that fails does not stop the others, unless it is the flags that are wrong. */
-static frl_error *run_folder(session *opened, const text_lines *labels, const batch *files)
+static frl_error *run_folder(session *opened, const label_list *labels, const batch *files)
 {
     const arguments *given = opened->given;
     TRY(session_create(opened));
@@ -214,7 +214,7 @@ static frl_error *run_folder(session *opened, const text_lines *labels, const ba
 
 static frl_error *run(session *opened)
 {
-    text_lines labels;
+    label_list labels;
     batch files = {0};
     frl_json out = json_on_stdout();
     frl_error *error = labels_load(opened, &labels);
@@ -224,7 +224,7 @@ static frl_error *run(session *opened)
         error = files.has_folder ? run_folder(opened, &labels, &files)
                                  : run_turn(opened, &labels, &files, 0, &out);
     batch_free(&files);
-    text_free(&labels);
+    labels_free(&labels);
     return error;
 }
 
@@ -234,8 +234,7 @@ exit_status command_run(const arguments *given)
         return conclude(bad_usage("--dump writes the outputs too, so leave -o out"));
     if (given->threshold.is_given && !given->draw)
         return conclude(bad_usage("--threshold goes with --draw FILE.png"));
-    const char *extension = given->draw ? strrchr(given->draw, '.') : NULL;
-    if (extension && (!strcasecmp(extension, ".jpg") || !strcasecmp(extension, ".jpeg")))
+    if (given->draw && has_extension(given->draw, " .jpg .jpeg "))
         return conclude(bad_usage("--draw writes only PNG, so not '%s'", given->draw));
     return with_model(given, run);
 }

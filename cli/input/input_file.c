@@ -31,8 +31,12 @@ static frl_error *load_text(const input_request *wanted, const contents *file, i
     const frl_tensor *tensor = target->tensor;
     target->is_array = true;
     frl_type type = quantises(wanted, target) ? FRL_FLOAT32 : frl_tensor_type(tensor);
-    frl_error *error =
-        numbers_read(file, type, frl_tensor_count(tensor), &target->values, &target->story);
+    target->values = (array){.type = type};
+    text_lines text;
+    frl_error *error = text_decode(file, wanted->given->encoding, &text);
+    if (!error)
+        error = numbers_read(&text, frl_tensor_count(tensor), &target->values, &target->story);
+    text_free(&text);
     if (error && target->values.data && !frl_type_is_float(type) &&
         frl_tensor_scale_count(tensor) == 1)
         return with_advice(error, "if these are real values, --quantise converts them");
@@ -53,9 +57,8 @@ static frl_error *load_raw(const contents *file, input *target)
     frl_error_free(misfit);
     if (misfit || file->size % size)
         return bad_input(
-            "this is not a .npy, JPEG, PNG, WAV or text file, and its %zu bytes are "
-            "not the raw values of input '%s', which is %s",
-            file->size, frl_tensor_name(target->tensor),
+            "its %zu bytes are not the raw values of input '%s', which is %s", file->size,
+            frl_tensor_name(target->tensor),
             shape_phrase(type, frl_tensor_rank(target->tensor), frl_tensor_dims(target->tensor))
                 .text);
     TRY(array_allocate(values));
@@ -101,9 +104,11 @@ static arguments with_stated_normalisation(const input_request *wanted, input *t
 
 static frl_error *load_sound(const input_request *wanted, const contents *file, input *target)
 {
-    double rate = stated_values(wanted, target, FRL_METADATA_SAMPLE_RATE).values[0];
+    double rate = wanted->given->rate
+                      ? (double)wanted->given->rate
+                      : stated_values(wanted, target, FRL_METADATA_SAMPLE_RATE).values[0];
     sound recording;
-    frl_error *error = wav_read(file, &recording);
+    frl_error *error = sound_decode(file, &recording);
     if (!error)
         error = sound_to_input(&recording, target->tensor, (uint32_t)fmin(fabs(rate), UINT32_MAX),
                                &target->values, &target->story);
@@ -133,7 +138,6 @@ static frl_error *load_picture(input_request *wanted, const contents *file, inpu
 static frl_error *refuse_known_kinds(const contents *file)
 {
     static const char convert_picture[] = "save it as JPEG or PNG";
-    static const char convert_sound[] = "save it as WAV";
     static const struct {
         size_t offset;
         const char *magic;
@@ -143,15 +147,15 @@ static frl_error *refuse_known_kinds(const contents *file)
         {0, "PK\3\4", "a zip archive, such as a .npz", "give each array as a .npy file"},
         {0, "\x1f\x8b\x08", "compressed with gzip", "unpack it first"},
         {0, "version https://git-lfs", "a Git LFS pointer", "`git lfs pull` fetches the file"},
+        {0, "%PDF-", "a PDF document", "give a picture of the page"},
+        {0, "\x89HDF", "an HDF5 file", "give each array as a .npy file"},
+        {0, "\x1a\x45\xdf\xa3", "a WebM or Matroska file", "save it as JPEG, PNG or WAV"},
         {0, "GIF8", "a GIF picture", convert_picture},
         {0, "II*", "a TIFF picture", convert_picture},
         {0, "P5\n", "a PGM picture", convert_picture},
         {0, "P6\n", "a PPM picture", convert_picture},
         {8, "WEBP", "a WebP picture", convert_picture},
         {4, "ftyp", "a HEIC, AVIF or MP4 file", "save it as JPEG, PNG or WAV"},
-        {0, "fLaC", "a FLAC recording", convert_sound},
-        {0, "OggS", "an Ogg recording", convert_sound},
-        {0, "ID3", "an MP3 recording", convert_sound},
     };
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (has_at(file, kinds[i].offset, kinds[i].magic))
@@ -162,25 +166,51 @@ static frl_error *refuse_known_kinds(const contents *file)
     return bitmap ? bad_input("this is a BMP picture; %s", convert_picture) : NULL;
 }
 
-/* Raw values have no signature, and may by chance begin as any other kind of file does. */
-static bool is_named_raw(const char *path)
+/* Any bytes would fill an open size, so only an exact size is a sign of raw values. */
+static bool has_size_of_raw(const contents *file, const input *target)
 {
-    const char *extension = strrchr(path, '.');
-    return extension && strcasecmp(extension, ".raw") == 0;
+    static const char others[] = " .npy .npz .jpg .jpeg .png .bmp .tif .tiff .wav .flac .ogg .opus "
+                                 ".mp3 .aac .m4a .pb .pt .pth .pkl .mat .safetensors ";
+    return file->size == frl_tensor_bytes(target->tensor) && !has_extension(target->path, others);
+}
+
+static frl_error *refuse_unknown(const contents *file, const frl_tensor *tensor)
+{
+    phrase shape =
+        shape_phrase(frl_tensor_type(tensor), frl_tensor_rank(tensor), frl_tensor_dims(tensor));
+    size_t wanted = frl_tensor_bytes(tensor);
+    if (wanted && wanted != file->size)
+        return bad_input(
+            "this is not a .npy file, a picture, a recording or UTF-8 text, and its %zu "
+            "bytes are not the raw values of input '%s', which is %s",
+            file->size, frl_tensor_name(tensor), shape.text);
+    return bad_input(
+        "this is not a .npy file, a picture, a recording or UTF-8 text; if it holds the "
+        "raw values of input '%s', which is %s, end its name in .raw",
+        frl_tensor_name(tensor), shape.text);
 }
 
 static frl_error *load_contents(input_request *wanted, const contents *file, input *target)
 {
     if (starts_with(file, NPY_MAGIC))
         return load_npy(wanted, file, target);
-    if (is_named_raw(target->path))
+    /* Raw values have no signature, and may by chance begin as any other kind of file does. */
+    if (has_extension(target->path, " .raw "))
         return load_raw(file, target);
     if (is_picture(file))
         return load_picture(wanted, file, target);
-    if (is_wav(file))
+    if (is_sound(file))
         return load_sound(wanted, file, target);
     TRY(refuse_known_kinds(file));
-    return is_plain_text(file) ? load_text(wanted, file, target) : load_raw(file, target);
+    if (looks_like_text(file))
+        return load_text(wanted, file, target);
+    if (has_size_of_raw(file, target))
+        return load_raw(file, target);
+    if (starts_with_mpeg_frame(file))
+        return load_sound(wanted, file, target);
+    return wanted->given->encoding || has_extension(target->path, " .txt .csv .tsv ")
+               ? load_text(wanted, file, target)
+               : refuse_unknown(file, target->tensor);
 }
 
 frl_error *input_load_file(input_request *wanted, input *target)

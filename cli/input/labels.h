@@ -5,13 +5,25 @@
 #include "input/text.h"
 #include "session.h"
 
-/* Call `text_free` after either, also after an error. */
-frl_error *labels_read(const contents *file, text_lines *labels);
+typedef struct label_list {
+    text_lines names;
+    size_t *indices; /* each name's class, or NULL if the lines may start with theirs */
+} label_list;
+
+/* Call `labels_free` after either, also after an error. */
+frl_error *labels_read(const contents *file, const char *encoding, label_list *labels);
 /* From --labels, or else the model's metadata, or else none. */
-frl_error *labels_load(const session *opened, text_lines *labels);
+frl_error *labels_load(const session *opened, label_list *labels);
+void labels_free(label_list *labels);
 /* For a model that does not say how many classes it has. NULL if there is no such label. */
-const char *label_of_class(const text_lines *labels, size_t class_index);
+const char *label_of_class(const label_list *labels, size_t class_index);
 /* One name, or NULL, for each class. Says on stderr if the file does not suit the count. */
-const char **labels_for_classes(const text_lines *labels, const char *path, size_t classes);
+const char **labels_for_classes(const label_list *labels, const char *path, size_t classes);
+
+/* ---- labels_json.c ---- */
+
+/* Whether it starts as JSON does, and not as a first label such as "[PAD]". */
+bool is_json(const char *text);
+frl_error *labels_from_json(const char *text, label_list *labels);
 
 #endif

@@ -6,103 +6,68 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "input/text.h"
+#define DIGITS "0123456789"
+#define SEPARATORS " \t,;[]{}"
+#define PLAINLY "write decimal points, and no thousands separators"
 
-#define UNICODE_MINUS "\xe2\x88\x92"
-#define NO_BREAK_SPACE "\xc2\xa0"
+typedef enum separator {
+    SPACE = 1,
+    TAB = 2,
+    COMMA = 4,
+    SEMICOLON = 8,
+} separator;
 
 typedef struct field {
-    char text[400]; /* as C would spell it; room for the greatest double, written out */
-    const char *start;
-    int length;
-    size_t empty_cells; /* just before it */
-    bool is_bracketed;  /* alone in round brackets, as accountants write a negative number */
+    char text[400];  /* room for the greatest double, written out */
+    const char *gap; /* what stands between it and the field before */
+    size_t gap_length;
 } field;
 
-/* How the numbers use a point, or a comma. */
-typedef struct mark_use {
-    const char *example; /* the first number that has it, or NULL */
-    int length;
-    bool is_decimal; /* in some number it cannot be a thousands separator */
-} mark_use;
-
-/* One reading of the text. Without `values` it only counts, and checks that all are numbers. */
+/* One pass over the text. Without `values` it only counts, and checks that all are numbers. */
 typedef struct reading {
     const text_lines *file;
-    bool decimal_commas;
     array *values;
     size_t count;
     size_t rows;
     size_t columns; /* of the first row */
+    size_t indent;  /* the empty cells that the first row starts with */
     size_t header_lines;
     size_t odd_line; /* the first with another count of values, or 0 */
     size_t odd_length;
-    size_t indent; /* the empty cells that the first row starts with */
-    mark_use point;
-    mark_use comma;
-    bool has_unmarked;
-    bool has_semicolons;
-    bool has_tabs;
+    unsigned separators;
+    size_t tight_commas; /* with a digit on either side */
+    size_t with_point;
+    size_t like_thousands; /* such as "1.500" */
+    bool has_brackets;
 } reading;
-
-static bool ends_cell(const reading *state, char letter)
-{
-    return letter == ';' || letter == '\t' || (letter == ',' && !state->decimal_commas);
-}
-
-static size_t filler_length(const char *text)
-{
-    if (strncmp(text, NO_BREAK_SPACE, 2) == 0)
-        return 2;
-    return *text && strchr(" []{}()'", *text);
-}
-
-static void respell(field *next)
-{
-    size_t length = 0;
-    for (int i = 0; i < next->length && length + 1 < sizeof next->text; i++) {
-        char letter = next->start[i];
-        if (strncmp(next->start + i, UNICODE_MINUS, 3) == 0) {
-            letter = '-';
-            i += 2;
-        }
-        if (letter != ' ' || (length > 0 && i + 1 < next->length))
-            next->text[length++] = (char)(letter == ',' ? '.' : letter);
-    }
-    next->text[length + 1 < sizeof next->text ? length : 0] = '\0';
-}
 
 /* Not a spreadsheet's #N/A, #DIV/0! or #NAME?. */
 static bool is_comment(const char *text)
 {
-    if (*text != '#' || strncmp(text, "#N/A", 4) == 0)
-        return false;
-    size_t length = strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
-    return length < 3 || (text[1 + length] != '!' && text[1 + length] != '?');
+    return *text == '#' && !(isupper((unsigned char)text[1]) && strpbrk(text, "/!?"));
 }
 
-/* Takes the next field off the line. Within quotes, a comma is always a decimal one. */
-static bool next_field(const reading *state, const char **line, bool first, field *next)
+/* Takes the next field off the line. */
+static bool next_field(const char **line, field *next)
 {
-    const char *at = *line;
-    size_t cells = first;
-    while (filler_length(at) || ends_cell(state, *at) || strncmp(at, "\"\"", 2) == 0) {
-        cells += ends_cell(state, *at) && *at != '\t';
-        cells += at[0] == '\t' && at[1] == '\t';
-        at += *at == '"' ? 2 : filler_length(at) + ends_cell(state, *at);
-    }
-    if (!*at || is_comment(at))
-        return false;
-    bool quoted = *at == '"';
-    const char *end = next->start = at + quoted;
-    while (*end && (quoted ? *end != '"' : !filler_length(end) && !ends_cell(state, *end)))
-        end++;
-    next->length = (int)fmin((double)(end - next->start), sizeof next->text);
-    next->empty_cells = cells ? cells - 1 : 0;
-    next->is_bracketed = at > *line && at[-1] == '(' && *end == ')';
-    *line = end + (quoted && *end);
-    respell(next);
-    return true;
+    next->gap = *line;
+    next->gap_length = strspn(*line, SEPARATORS);
+    const char *start = *line + next->gap_length;
+    bool quoted = *start == '"';
+    size_t length = strcspn(start + quoted, quoted ? "\"" : SEPARATORS);
+    snprintf(next->text, sizeof next->text, "%.*s%s", (int)fmin((double)length, 380),
+             start + quoted, length > 380 ? "..." : "");
+    *line = start + quoted + length;
+    *line += quoted && **line;
+    return *start && !is_comment(start);
+}
+
+static size_t count_in_gap(const field *next, const char *letters)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < next->gap_length; i++)
+        count += strchr(letters, next->gap[i]) != NULL;
+    return count;
 }
 
 static bool parse_real(const char *text, double *value)
@@ -113,7 +78,29 @@ static bool parse_real(const char *text, double *value)
         *value = tolower((unsigned char)*text) == 't';
         return true;
     }
-    return end != text && !*end;
+    return end != text && !end[strspn(end, " ")];
+}
+
+static frl_error *not_a_number(const char *text)
+{
+    static const char *const causes[][2] = {
+        {",", "it has a decimal comma or a thousands separator; " PLAINLY},
+        {"(", "it has round brackets; write a minus sign if it is negative"},
+        {"%", "it is a percentage; write the fraction"},
+        {"#", "it is a spreadsheet's error"},
+        {"\xe2\x88\x92", "it has a Unicode minus sign; write '-'"},
+        {"\xc2\xa0", "it has a no-break space; " PLAINLY},
+        {"\xe2\x80\xaf", "it has a no-break space; " PLAINLY},
+        {"...", "values were left out when the array was printed; save it as .npy"},
+    };
+    if (!*text)
+        return bad_input("there is an empty cell");
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        if (strstr(text, causes[i][0]))
+            return bad_input("'%s' is not a number: %s", text, causes[i][1]);
+    }
+    bool is_grouped = strchr(text, '.') != strrchr(text, '.') || strpbrk(text, " '");
+    return bad_input("'%s' is not a number%s", text, is_grouped ? "; " PLAINLY : "");
 }
 
 /* Returns NULL, or what is wrong with the number. */
@@ -140,16 +127,15 @@ static const char *store(array *values, size_t index, const char *text, double r
 }
 
 /* A line before the values that starts with a word, and is not mostly numbers. */
-static bool is_header(const reading *state, const char *line)
+static bool is_header(const char *line)
 {
-    field next;
-    double value = 0;
     size_t words = 0;
     size_t numbers = 0;
-    while (next_field(state, &line, words == 0, &next)) {
+    for (field next; next_field(&line, &next);) {
+        double value = 0;
         bool is_number = parse_real(next.text, &value);
-        if (words == 0 && (is_number || *next.text == '#' ||
-                           isdigit((unsigned char)next.text[strspn(next.text, "+-.")])))
+        bool is_word = isalpha((unsigned char)*next.text) || !strpbrk(next.text, DIGITS "#");
+        if (words == 0 && (is_number || !is_word))
             return false;
         words += !is_number;
         numbers += is_number;
@@ -157,64 +143,60 @@ static bool is_header(const reading *state, const char *line)
     return words > 0 && numbers <= words;
 }
 
-/* Whether it is like "1.500", which could be fifteen hundred. */
-static bool may_be_grouped(const char *text)
+static bool is_like_thousands(const char *text)
 {
-    static const char digits[] = "0123456789";
     text += strspn(text, "+-");
-    size_t leading = strspn(text, digits);
+    size_t leading = strspn(text, DIGITS);
     return leading >= 1 && leading <= 3 && *text != '0' && text[leading] == '.' &&
-           strspn(text + leading + 1, digits) == 3 && !text[leading + 4];
+           strspn(text + leading + 1, DIGITS) == 3 && !text[leading + 4];
 }
 
-static void note_mark(reading *state, const field *next)
+static frl_error *check_indent(reading *state, const field *first)
 {
-    if (!strchr(next->text, '.')) {
-        state->has_unmarked = true;
-        return;
-    }
-    mark_use *use = memchr(next->start, ',', (size_t)next->length) ? &state->comma : &state->point;
-    if (!use->example)
-        *use = (mark_use){next->start, next->length};
-    use->is_decimal |= !may_be_grouped(next->text);
-}
-
-static frl_error *check_cells(reading *state, const field *next, bool first)
-{
-    if (first && state->rows == 0)
-        state->indent = next->empty_cells;
-    if (next->empty_cells > (first ? state->indent : 0))
-        return bad_input("there is an empty cell before '%.*s'", next->length, next->start);
-    if (first && next->empty_cells < state->indent)
-        return bad_input("the first row has an empty cell above '%.*s'; if these number the rows "
+    size_t empty_cells = count_in_gap(first, ",;");
+    if (state->rows == 0)
+        state->indent = empty_cells;
+    if (empty_cells > state->indent)
+        return bad_input("there is an empty cell before '%s'", first->text);
+    if (empty_cells < state->indent)
+        return bad_input("the first row has an empty cell above '%s'; if these number the rows "
                          "and columns, leave them out",
-                         next->length, next->start);
+                         first->text);
+    return NULL;
+}
+
+static frl_error *check_separator(reading *state, const field *next)
+{
+    if (count_in_gap(next, ",;") > 1 || count_in_gap(next, "\t") > 1)
+        return bad_input("there is an empty cell before '%s'", next->text);
+    if (count_in_gap(next, ",;"))
+        state->separators |= count_in_gap(next, ",") ? COMMA : SEMICOLON;
+    else if (!count_in_gap(next, "[]{}"))
+        state->separators |= count_in_gap(next, "\t") ? TAB : SPACE;
+    bool is_tight = *next->gap == ',' && isdigit((unsigned char)next->gap[1]);
+    state->tight_commas += is_tight;
+    if (*next->text == '0' && strspn(next->text, DIGITS) == 3 && next->gap_length == 1 &&
+        (is_tight || state->separators & TAB))
+        return bad_input("'%c%s' could follow a decimal comma or a thousands separator; " PLAINLY,
+                         *next->gap, next->text);
     return NULL;
 }
 
 static frl_error *read_row(reading *state, const char *line, size_t number)
 {
     size_t before = state->count;
-    for (field next; next_field(state, &line, state->count == before, &next); state->count++) {
+    for (field next; next_field(&line, &next); state->count++) {
         double real = 0;
-        TRY(check_cells(state, &next, state->count == before));
         if (!parse_real(next.text, &real))
-            return bad_input("'%.*s' is not a number%s", next.length, next.start,
-                             strchr(next.text, '.') != strrchr(next.text, '.')
-                                 ? "; write it without thousands separators"
-                                 : "");
-        if (next.is_bracketed)
-            return bad_input(
-                "'(%.*s)' could be negative; write it with a minus or without brackets",
-                next.length, next.start);
-        note_mark(state, &next);
-        state->has_semicolons |= *line == ';';
-        state->has_tabs |= *line == '\t';
+            return not_a_number(next.text);
+        TRY(state->count == before ? check_indent(state, &next) : check_separator(state, &next));
+        state->has_brackets |= count_in_gap(&next, "[{") > 0;
+        state->with_point += strchr(next.text, '.') != NULL;
+        state->like_thousands += is_like_thousands(next.text);
         const char *fault =
             state->values ? store(state->values, state->count, next.text, real) : NULL;
         if (fault)
-            return bad_input("'%.*s' %s %s", next.length, next.start, fault,
-                             frl_type_name(state->values->type));
+            return bad_input("'%s' %s %s", next.text, fault, frl_type_name(state->values->type));
     }
     size_t length = state->count - before;
     if (length > 0 && state->rows++ == 0)
@@ -229,7 +211,7 @@ static frl_error *read_row(reading *state, const char *line, size_t number)
 static frl_error *read_all(reading *state)
 {
     for (size_t i = 0; i < state->file->count; i++) {
-        if (state->rows == 0 && is_header(state, state->file->lines[i]))
+        if (state->rows == 0 && is_header(state->file->lines[i]))
             state->header_lines++;
         else
             TRY(frl_error_wrap(read_row(state, state->file->lines[i], i + 1), "line %zu", i + 1));
@@ -237,84 +219,58 @@ static frl_error *read_all(reading *state)
     return state->count > 0 ? NULL : bad_input("this is text, but it has no line of numbers");
 }
 
-/* Whether one line has both commas and a semicolon or tab, as only decimal commas explain. */
-static bool has_other_separator(const text_lines *file)
+/* Refuses what a spreadsheet's formats for numbers may have made of fewer, or other, values. */
+static frl_error *check_marks(const reading *plan, size_t expected)
 {
-    for (size_t i = file->count; i-- > 0;) {
-        const char *line = file->lines[i];
-        const char *comma = strchr(line, ',');
-        if (comma && comma > line && isdigit((unsigned char)comma[-1]) &&
-            isdigit((unsigned char)comma[1]))
-            return strpbrk(line, ";\t") != NULL;
-    }
-    return false;
-}
-
-static frl_error *choose_reading(const text_lines *file, size_t expected, reading *chosen)
-{
-    *chosen = (reading){file, has_other_separator(file)};
-    TRY(read_all(chosen));
-    reading other = {file, true};
-    frl_error *error = read_all(&other);
-    frl_error_free(error);
-    if (error || other.count == chosen->count)
-        return NULL;
-    if (expected == 0)
-        return bad_input(
-            "its commas could be decimal, which gives %zu values, or separators, which "
-            "gives %zu; say which with --shape, or write points and spaces",
-            other.count, chosen->count);
-    if (other.count == expected)
-        *chosen = other;
+    unsigned kinds = plan->separators;
+    bool has_spaced_cells = kinds & SPACE && (kinds & SEMICOLON || (kinds & TAB && !expected));
+    if (has_spaced_cells)
+        return bad_input("it has spaces within its cells; " PLAINLY);
+    bool could_be_decimal = plan->columns <= 2 && !plan->with_point && !plan->has_brackets;
+    bool suits = expected ? plan->count == expected : !could_be_decimal;
+    if (plan->tight_commas && (kinds != COMMA || (!suits && could_be_decimal)))
+        return bad_input("its commas could be decimal commas or thousands separators; " PLAINLY
+                         "%s",
+                         kinds == COMMA && !expected ? ", or give the size with --shape" : "");
+    /* A format of three decimals would have given every number a point. */
+    if (kinds & SEMICOLON && plan->like_thousands && plan->like_thousands == plan->with_point &&
+        plan->with_point < plan->count)
+        return bad_input("its points could be thousands separators; " PLAINLY
+                         ", with commas between");
     return NULL;
-}
-
-/* Semicolons come from places where a point may be a thousands separator; but a format of three
- * decimals would have given every number one. */
-static frl_error *check_marks(const reading *plan)
-{
-    const mark_use *comma = &plan->comma;
-    const mark_use *point = &plan->point;
-    if (comma->example && point->example)
-        return bad_input("it has both '%.*s' and '%.*s'; write decimal points, and no thousands "
-                         "separators",
-                         comma->length, comma->example, point->length, point->example);
-    const mark_use *use = comma->example ? comma : point;
-    if (!use->example || use->is_decimal ||
-        (use == point && !(plan->has_semicolons && plan->has_unmarked)))
-        return NULL;
-    return bad_input("the mark in '%.*s' could be decimal or a thousands separator; write decimal "
-                     "points and commas between, and no thousands separators",
-                     use->length, use->example);
 }
 
 /* A long list may wrap as it likes, but a spreadsheet's rows are all alike. */
 static frl_error *check_rows(const reading *plan, size_t expected)
 {
-    bool is_suspect = expected ? plan->count != expected : plan->has_semicolons || plan->has_tabs;
+    bool is_table = plan->separators & (TAB | SEMICOLON) || plan->tight_commas;
+    bool is_suspect = expected ? plan->count != expected : is_table && !plan->has_brackets;
     if (!plan->odd_line || !is_suspect)
         return NULL;
     frl_error *error = bad_input("line %zu has %zu, but the first row has %zu; is a cell empty, or "
-                                 "is there a thousands separator?",
+                                 "is there a decimal comma or a thousands separator?",
                                  plan->odd_line, plan->odd_length, plan->columns);
     return expected ? frl_error_wrap(error, "there are %zu values, not %zu", plan->count, expected)
                     : frl_error_wrap(error, "the rows differ in length");
 }
 
-static frl_error *read_lines(const text_lines *file, size_t expected, array *values, char **story)
+frl_error *numbers_read(text_lines *file, size_t expected, array *values, char **story)
 {
-    reading plan;
-    TRY(choose_reading(file, expected, &plan));
-    TRY(check_marks(&plan));
+    TRY(text_split(file));
+    /* ExecuteNetwork writes a tensor as one line, "name: 1 2 3". */
+    char *name_end = file->count == 1 ? strstr(file->lines[0], ": ") : NULL;
+    if (name_end)
+        file->lines[0] = name_end + 2;
+    reading plan = {file};
+    TRY(read_all(&plan));
     TRY(check_rows(&plan, expected));
+    TRY(check_marks(&plan, expected));
     values->rank = plan.rows > 1 && plan.columns > 1 && !plan.odd_line ? 2 : 1;
     values->dims[0] = (int64_t)(values->rank == 2 ? plan.rows : plan.count);
     values->dims[1] = (int64_t)plan.columns;
     TRY(array_allocate(values));
-    TRY(read_all(&(reading){file, plan.decimal_commas, values}));
+    TRY(read_all(&(reading){file, values}));
     append_text(story, "text, %zu values", plan.count);
-    if (plan.comma.example)
-        append_text(story, " with decimal commas");
     if (plan.odd_line && !expected)
         append_text(story, ", though line %zu has %zu and the first row %zu", plan.odd_line,
                     plan.odd_length, plan.columns);
@@ -322,20 +278,4 @@ static frl_error *read_lines(const text_lines *file, size_t expected, array *val
         append_text(story, ", after %zu line%s of header", plan.header_lines,
                     plan.header_lines == 1 ? "" : "s");
     return NULL;
-}
-
-frl_error *numbers_read(const contents *file, frl_type type, size_t expected, array *values,
-                        char **story)
-{
-    *values = (array){.type = type};
-    text_lines lines;
-    frl_error *error = text_decode(file, &lines);
-    /* ExecuteNetwork writes a tensor as one line, "name: 1 2 3". */
-    char *label_end = !error && lines.count == 1 ? strstr(lines.lines[0], ": ") : NULL;
-    if (label_end)
-        lines.lines[0] = label_end + 2;
-    if (!error)
-        error = read_lines(&lines, expected, values, story);
-    text_free(&lines);
-    return error;
 }

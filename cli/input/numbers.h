@@ -3,16 +3,15 @@
 #define CLI_NUMBERS_H
 
 #include "array.h"
-#include "file.h"
+#include "input/text.h"
 
-/* Reads numbers of `type` between spaces, commas, semicolons, tabs or brackets, after any header.
- * Gives a matrix if there are several lines of the same length above 1, and otherwise a list.
+/* Reads numbers as C, NumPy and CSV write them, from decoded text, after any header. `values` comes
+ * with only its type. It becomes a matrix if there are several lines of the same length above 1,
+ * and otherwise a list.
  *
- * `expected` is how many there should be, or 0. It settles whether "1,5" is one number or two, and
- * whether lines of unequal length are a fault; otherwise the caller checks the count. What was
- * assumed is added to `story`. The caller frees the values, also after an error, which
- * leaves some only if a number did not suit the type. */
-frl_error *numbers_read(const contents *file, frl_type type, size_t expected, array *values,
-                        char **story);
+ * `expected` is how many there should be, or 0; the caller checks the count. What was skipped is
+ * added to `story`. The caller frees the values, also after an error, which leaves some only if a
+ * number did not suit the type. */
+frl_error *numbers_read(text_lines *file, size_t expected, array *values, char **story);
 
 #endif

@@ -14,6 +14,30 @@ typedef struct layout {
     bool channels_first;
 } layout;
 
+bool is_sound(const contents *file)
+{
+    return is_wav(file) || starts_with(file, "fLaC") || starts_with(file, "OggS") ||
+           starts_with(file, "ID3") || starts_with(file, "caff") || starts_with(file, ".snd") ||
+           (starts_with(file, "FORM") && has_at(file, 8, "AIF"));
+}
+
+bool starts_with_mpeg_frame(const contents *file)
+{
+    /* Eleven ones, the version, and layer III. */
+    return file->size > 4 && file->bytes[0] == 0xff && (file->bytes[1] & 0xe6) == 0xe2;
+}
+
+frl_error *sound_decode(const contents *file, sound *recording)
+{
+    if (is_wav(file)) {
+        frl_error *error = wav_read(file, recording);
+        if (frl_error_code(error) != FRL_ERROR_UNSUPPORTED)
+            return error;
+        frl_error_free(error);
+    }
+    return sndfile_read(file, recording);
+}
+
 /* Time is the last axis that is too long to be channels, or else the last open one. */
 static int find_time_axis(int rank, const int64_t *dims)
 {
@@ -65,8 +89,6 @@ static double sample_for(const sound *recording, layout place, size_t frame, siz
 
 static void tell(const sound *recording, layout place, char **story)
 {
-    append_text(story, "%u-bit %sWAV, %zu samples at %" PRIu32 " Hz", recording->bits,
-                recording->is_float ? "float " : "", recording->frames, recording->rate);
     if (recording->channels != place.channels)
         append_text(story,
                     recording->channels > 1 ? ", %zu channels mixed" : ", %zu channel repeated",
@@ -76,24 +98,35 @@ static void tell(const sound *recording, layout place, char **story)
                     recording->frames > place.frames ? "cut" : "padded with silence", place.frames);
 }
 
-frl_error *sound_to_input(const sound *recording, const frl_tensor *input, uint32_t rate,
-                          array *values, char **story)
+static frl_error *match_rate(sound *recording, uint32_t rate, char **story)
+{
+    append_text(story, "%s, %zu samples at %" PRIu32 " Hz", recording->format.text,
+                recording->frames, recording->rate);
+    if (!rate)
+        append_text(story, " (--rate resamples it, if the model wants another)");
+    if (!rate || rate == recording->rate)
+        return NULL;
+    append_text(story, ", resampled to %" PRIu32 " Hz", rate);
+    frl_error *error = sound_resample(recording, rate);
+    return frl_error_wrap(error, "cannot resample it from %" PRIu32 " Hz to %" PRIu32,
+                          recording->rate, rate);
+}
+
+frl_error *sound_to_input(sound *recording, const frl_tensor *input, uint32_t rate, array *values,
+                          char **story)
 {
     frl_type type = frl_tensor_type(input);
     bool quantised = frl_tensor_scale_count(input) == 1;
     bool whole = !quantised && (type == FRL_INT16 || type == FRL_INT32);
     layout place;
     *values = (array){.type = type};
+    TRY(match_rate(recording, rate, story));
     if (!(frl_type_is_float(type) || quantised || whole) ||
         !choose_layout(recording, input, values, &place))
         return bad_input("this is a recording, but input '%s' is %s, which is not samples; "
                          "if it takes features such as a spectrogram, give them as a .npy file",
                          frl_tensor_name(input),
                          shape_phrase(type, frl_tensor_rank(input), frl_tensor_dims(input)).text);
-    if (rate && rate != recording->rate)
-        return bad_input("it is sampled at %" PRIu32 " Hz, but the model asks for %" PRIu32
-                         "; resample it first",
-                         recording->rate, rate);
     TRY(array_allocate(values));
     tell(recording, place, story);
     append_text(story, whole ? ", as 16-bit values" : ", from -1 to 1%s",

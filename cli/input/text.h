@@ -1,4 +1,4 @@
-/* Text files, however they were saved. */
+/* Text files. */
 #ifndef CLI_TEXT_H
 #define CLI_TEXT_H
 
@@ -10,12 +10,14 @@ typedef struct text_lines {
     size_t count; /* blank lines at the end are left out */
 } text_lines;
 
-/* Takes UTF-8 or UTF-16, with or without a byte-order mark, or else Windows-1252; and lines that
- * end in LF, CRLF or CR. Call `text_free` also after an error. */
-frl_error *text_decode(const contents *raw, text_lines *file);
+/* Converts the file from `encoding`, which is UTF-8 if it is NULL or the file starts with UTF-8's
+ * byte-order mark. Call `text_free` also after an error. */
+frl_error *text_decode(const contents *raw, const char *encoding, text_lines *file);
+/* Cuts the decoded text into lines, which may end in LF, CRLF or CR. */
+frl_error *text_split(text_lines *file);
 void text_free(text_lines *file);
 
-/* Whether it is mostly ASCII with no control characters, in any of those encodings. */
-bool is_plain_text(const contents *raw);
+/* Tells a text file from raw values, so that text in another encoding is refused as such. */
+bool looks_like_text(const contents *raw);
 
 #endif

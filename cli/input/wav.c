@@ -14,6 +14,11 @@ enum {
     CODING_EXTENSIBLE = 0xfffe,
 };
 
+typedef struct sample_type {
+    unsigned bits;
+    bool is_float;
+} sample_type;
+
 /* RIFX is RIFF with the high byte first. */
 static uint64_t number_at(const contents *file, size_t offset, size_t bytes)
 {
@@ -42,7 +47,7 @@ static bool find_chunk(const contents *file, const char *name, size_t *start, ui
     return false;
 }
 
-static frl_error *read_format(const contents *file, sound *recording)
+static frl_error *read_format(const contents *file, sound *recording, sample_type *type)
 {
     size_t at = 0;
     uint64_t size = 0;
@@ -53,12 +58,12 @@ static frl_error *read_format(const contents *file, sound *recording)
     if (coding == CODING_EXTENSIBLE && size >= EXTENSIBLE_BYTES)
         coding = number_at(file, at + 24, 2);
     if (coding != CODING_INTEGER && coding != CODING_FLOAT)
-        return bad_input("the WAV is compressed (coding %u); save it as PCM", (unsigned)coding);
-    recording->is_float = coding == CODING_FLOAT;
+        return frl_error_create(FRL_ERROR_UNSUPPORTED, "the WAV is compressed");
+    type->is_float = coding == CODING_FLOAT;
     recording->channels = (size_t)number_at(file, at + 2, 2);
     recording->rate = (uint32_t)number_at(file, at + 4, 4);
-    unsigned bits = recording->bits = ((unsigned)number_at(file, at + 14, 2) + 7) / 8 * 8;
-    bool known = recording->is_float ? bits == 32 || bits == 64 : bits >= 8 && bits <= 32;
+    unsigned bits = type->bits = ((unsigned)number_at(file, at + 14, 2) + 7) / 8 * 8;
+    bool known = type->is_float ? bits == 32 || bits == 64 : bits >= 8 && bits <= 32;
     if (!known || recording->channels == 0 ||
         number_at(file, at + 12, 2) != recording->channels * bits / 8)
         return bad_input("the WAV is damaged: it claims %zu channels of %u bits in frames of %u "
@@ -67,7 +72,7 @@ static frl_error *read_format(const contents *file, sound *recording)
     return NULL;
 }
 
-static double sample_of(const sound *recording, uint64_t bits)
+static double sample_of(const sample_type *type, uint64_t bits)
 {
     union {
         uint32_t narrow_bits;
@@ -75,13 +80,13 @@ static double sample_of(const sound *recording, uint64_t bits)
         uint64_t wide_bits;
         double wide;
     } real = {(uint32_t)bits};
-    if (recording->is_float && recording->bits == 32)
+    if (type->is_float && type->bits == 32)
         return real.narrow;
     real.wide_bits = bits;
-    if (recording->is_float)
+    if (type->is_float)
         return real.wide;
-    double fraction = ldexp((double)bits, 1 - (int)recording->bits);
-    if (recording->bits == 8)
+    double fraction = ldexp((double)bits, 1 - (int)type->bits);
+    if (type->bits == 8)
         return fraction - 1;
     return fraction < 1 ? fraction : fraction - 2;
 }
@@ -95,7 +100,10 @@ static bool is_unknown_size(uint64_t size)
 frl_error *wav_read(const contents *file, sound *recording)
 {
     *recording = (sound){0};
-    TRY(read_format(file, recording));
+    sample_type type = {0};
+    TRY(read_format(file, recording, &type));
+    snprintf(recording->format.text, sizeof recording->format.text, "%u-bit %sWAV", type.bits,
+             type.is_float ? "float " : "");
     size_t at = 0;
     uint64_t size = 0;
     if (!find_chunk(file, "data", &at, &size))
@@ -104,7 +112,7 @@ frl_error *wav_read(const contents *file, sound *recording)
     if (size > present && !is_unknown_size(size))
         return bad_input("the WAV is cut short: its samples take %zu bytes, but only %zu are there",
                          (size_t)size, present);
-    size_t width = recording->bits / 8;
+    size_t width = type.bits / 8;
     size_t frame = width * recording->channels;
     recording->frames = frame ? (size == 0 || size > present ? present : (size_t)size) / frame : 0;
     if (recording->frames == 0)
@@ -112,6 +120,6 @@ frl_error *wav_read(const contents *file, sound *recording)
     size_t count = recording->frames * recording->channels;
     recording->samples = allocate(count, sizeof *recording->samples);
     for (size_t i = 0; i < count; i++)
-        recording->samples[i] = sample_of(recording, number_at(file, at + i * width, width));
+        recording->samples[i] = sample_of(&type, number_at(file, at + i * width, width));
     return NULL;
 }

@@ -54,11 +54,11 @@ static int best_first(const void *left, const void *right)
     return a->index < b->index ? -1 : 1;
 }
 
-ranking rank_classes(const session *opened, const text_lines *labels)
+ranking rank_classes(const session *opened, const label_list *labels)
 {
     const arguments *given = opened->given;
     ranking result = {0};
-    if (!find_scores(opened, labels->count, &result.output)) {
+    if (!find_scores(opened, labels->names.count, &result.output)) {
         if (given->labels || given->top)
             note("%s: no output is a score for each class, so none is ranked", given->model);
         return result;
@@ -71,7 +71,7 @@ ranking rank_classes(const session *opened, const text_lines *labels)
         note("only the first row of output '%s' is ranked", frl_tensor_name(output));
 
     const char **names =
-        labels->count
+        labels->names.count
             ? labels_for_classes(labels, given->labels ? given->labels : given->model, classes)
             : NULL;
     result.best = allocate(classes, sizeof *result.best);

@@ -16,8 +16,8 @@ typedef struct ranking {
     scored_class *best;
 } ranking;
 
-/* Ranks the output that holds a score for each class, if there is one. `labels` may have no lines,
+/* Ranks the output that holds a score for each class, if there is one. `labels` may be empty,
  * and must outlive the result. Free `best`. */
-ranking rank_classes(const session *opened, const text_lines *labels);
+ranking rank_classes(const session *opened, const label_list *labels);
 
 #endif

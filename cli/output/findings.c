@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "input/labels.h"
 #include "tensors.h"
 
 enum {
@@ -140,7 +139,7 @@ static bool read_mask(const session *opened, findings *found)
     return true;
 }
 
-frl_error *findings_read(const session *opened, const text_lines *labels, findings *found)
+frl_error *findings_read(const session *opened, const label_list *labels, findings *found)
 {
     *found = (findings){0};
     if (!read_boxes(opened, found) && !read_mask(opened, found))

@@ -2,7 +2,7 @@
 #ifndef CLI_FINDINGS_H
 #define CLI_FINDINGS_H
 
-#include "input/text.h"
+#include "input/labels.h"
 #include "session.h"
 
 typedef struct finding {
@@ -22,7 +22,7 @@ typedef struct findings {
 
 /* Reads the outputs as an SSD's boxes, or else as a mask. `labels` must outlive the result. Call
  * `findings_free` also after an error. */
-frl_error *findings_read(const session *opened, const text_lines *labels, findings *found);
+frl_error *findings_read(const session *opened, const label_list *labels, findings *found);
 void findings_free(findings *found);
 void findings_print(const findings *found);
 void findings_write(frl_json *out, const findings *found);

@@ -7,33 +7,34 @@
 static void read_numbers(const contents *file, uint64_t seed)
 {
     frl_type type = (frl_type)(FRL_FLOAT32 + draw(&seed, FRL_BOOL));
-    array values = {0};
+    array values = {.type = type};
+    text_lines text;
     char *story = NULL;
-    if (succeeds(numbers_read(file, type, draw(&seed, 8), &values, &story)))
+    if (succeeds(text_decode(file, NULL, &text)) &&
+        succeeds(numbers_read(&text, draw(&seed, 8), &values, &story)))
         require(values.type == type && values.count <= file->size, "the values were in the file");
+    text_free(&text);
     free(values.data);
     free(story);
 }
 
 static void read_labels(const contents *file, size_t classes)
 {
-    text_lines lines = {0};
+    label_list lines = {0};
     const char **names = NULL;
-    if (succeeds(labels_read(file, &lines)))
+    if (succeeds(labels_read(file, NULL, &lines)))
         names = labels_for_classes(&lines, "labels", classes);
-    for (size_t i = 0; names && i < classes; i++) {
-        for (const char *rest = names[i]; rest && *rest; rest += frl_utf8_length(rest))
-            require(frl_utf8_length(rest), "a label is UTF-8");
-    }
+    for (size_t i = 0; names && i < classes; i++)
+        require(!names[i] || strlen(names[i]) <= file->size, "a label was in the file");
     free((void *)names);
-    text_free(&lines);
+    labels_free(&lines);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     contents file = as_contents(bytes, size);
     uint64_t seed = frl_hash_bytes(0, bytes, size);
-    is_plain_text(&file);
+    looks_like_text(&file);
     read_numbers(&file, seed);
     read_labels(&file, 1 + draw(&seed, 12));
     free(file.bytes);

@@ -11,8 +11,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (is_wav(&file) && succeeds(wav_read(&file, &recording))) {
         size_t count = recording.frames * recording.channels;
         require(count <= size, "the samples were in the file");
+        bool is_float = strstr(recording.format.text, "float") != NULL;
         for (size_t i = 0; i < count; i++)
-            require(fabs(recording.samples[i]) <= 1 || recording.is_float, "integers are scaled");
+            require(fabs(recording.samples[i]) <= 1 || is_float, "integers are scaled");
     }
     free(recording.samples);
     free(file.bytes);

@@ -1,10 +1,13 @@
 """Ranking classes, and label files as people save them."""
 
+import json
+
 import numpy as np
 import pytest
 
 NAMES = ["tench", "café au lait", "3 wheeler", "🦜, macaw"]
 PLAIN = "\n".join(NAMES) + "\n"
+BY_INDEX = dict(enumerate(NAMES))
 RANKED = [NAMES[index] for index in (1, 3, 0, 2)]
 
 
@@ -18,8 +21,10 @@ def arguments(cli, labels):
     return "run", cli.echo("float32", [1, 4]), "-i", scores, "--labels", "labels.txt"
 
 
-def ranked(cli, labels):
-    return [entry["label"] for entry in cli.json(*arguments(cli, labels))["outputs"][0]["top"]]
+def ranked(cli, labels, *flags):
+    return [
+        entry["label"] for entry in cli.json(*arguments(cli, labels), *flags)["outputs"][0]["top"]
+    ]
 
 
 FORMS = {
@@ -28,16 +33,34 @@ FORMS = {
     "blank last lines": (PLAIN + "\n \n\n").encode(),
     "mark and crlf": PLAIN.replace("\n", " \r\n").encode("utf-8-sig"),
     "cr": PLAIN.replace("\n", "\r").encode(),
-    "utf-16": PLAIN.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be": ("\ufeff" + PLAIN).encode("utf-16-be"),
-    "utf-16 unmarked": PLAIN.encode("utf-16-le"),
     "indices": numbered("{}  {}\n"),
     "colons": numbered("{}: {}\r\n"),
     "commas": numbered("{},{}\n"),
     "a header": b"Birds and fish\nindex,name\n" + numbered("{},{}\n"),
+    "empty cells": numbered('{},"{}",\r\n,,\r\n'),
+    "indices as floats": numbered("{}.0,{}\n"),
     "quoted names": numbered('{};"{}"\r\n'),
     "all quoted": b'"index","name"\n' + numbered('"{}","{}"\n'),
     "shuffled": b"".join(reversed(numbered("{}\t{}\n").splitlines(keepends=True))),
+    "a JSON list": json.dumps(NAMES).encode(),
+    "JSON from Windows": json.dumps(NAMES, ensure_ascii=False, indent=1)
+    .replace("\n", "\r\n")
+    .encode("utf-8-sig"),
+    "a JSON map": json.dumps(dict(reversed(BY_INDEX.items())), indent=2).encode(),
+    "a reversed map": json.dumps(
+        {name: i for i, name in BY_INDEX.items()}, sort_keys=True
+    ).encode(),
+    "ImageNet's": json.dumps({i: [f"n0144076{i}", name] for i, name in BY_INDEX.items()}).encode(),
+    "Hugging Face's": json.dumps(
+        {
+            "text": {"id2label": {0: "inner"}},
+            "eps": 1e-5,
+            "note": '{"',
+            "id2label": BY_INDEX,
+            "z": None,
+        }
+    ).encode(),
+    "a Python dict": repr(BY_INDEX).encode(),
 }
 
 
@@ -50,9 +73,13 @@ def test_every_form_gives_the_same_names(cli, form):
 @pytest.mark.parametrize(
     ("labels", "expected"),
     [
-        ("a\ncafé\nc\n€\u2018Ÿ".encode("cp1252"), ["café", "€\u2018Ÿ", "a", "c"]),
         (b'"\n"a ""b"""\n""\n7" disc\n', ['a "b"', '7" disc', '"', '""']),
         (b"none\n1 euro\n2 euro\n5 euro\n", ["1 euro", "5 euro", "none", "2 euro"]),
+        (b"a\n,\n;\nd,", [",", "d,", "a", ";"]),
+        (b"[PAD]\n[UNK]\n{x}\nd", ["[UNK]", "d", "[PAD]", "{x}"]),
+        (b'["1 a", "2 b", "3 c", "4 \\"d\\""]', ["2 b", '4 "d"', "1 a", "3 c"]),
+        (b'{"3": "d", "0": "a"}', [None, "d", "a", None]),
+        (b'{"1": "a", "2": "b", "3": "c", "4": "d"}', ["b", "d", "a", "c"]),
         (b"0 a\n1 b\n3 d\n", ["b", "d", "a", None]),
         (b"a\n\nc\nd\n", [None, "d", "a", "c"]),
         (b"0\n1\n2\n3\n", ["1", "3", "0", "2"]),
@@ -63,10 +90,50 @@ def test_gaps_and_numbers_that_are_names(cli, labels, expected):
     assert ranked(cli, labels) == expected
 
 
-def test_half_of_a_surrogate_pair_is_replaced(cli):
-    labels = "a\ud83e\nb\udd9c\n\ud83ec\nd".encode("utf-16", "surrogatepass")
-    expected = labels.decode("utf-16", "replace").split()
-    assert ranked(cli, labels) == [expected[index] for index in (1, 3, 0, 2)]
+@pytest.mark.parametrize(
+    ("encoding", "name", "cause"),
+    [
+        ("cp1252", "café €", "line 2 is not valid UTF-8"),
+        ("cp1251", "кошка", "line 2 is not valid UTF-8"),
+        ("shift_jis", "猫", "line 2 is not valid UTF-8"),
+        ("utf-16", "🦜", "the byte-order mark of UTF-16"),
+        ("utf-16le", "cat", "it has zero bytes"),
+    ],
+)
+def test_another_encoding_needs_its_flag(cli, encoding, name, cause):
+    labels = f"a\r\n{name}\r\nc\r\nd".encode(encoding)
+    message = cli.error(*arguments(cli, labels))
+    assert cause in message
+    assert "--encoding" in message
+    assert ranked(cli, labels, "--encoding", encoding) == [name, "d", "a", "c"]
+
+
+def test_an_unknown_encoding_is_wrong_usage(cli):
+    assert "not 'runes'" in cli.error(*arguments(cli, b"a"), "--encoding", "runes", status=2)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        b"[]",
+        b'["a", "b"',
+        b'["a"]\n["b"]',
+        b'[{"id": 0, "name": "a"}]',
+        b'{"labels": ["a", "b"]}',
+        b'{"0": ["a", "b"]}',
+        b'{"0": "a", "0": "b"}',
+        b'{"hidden_size": 768, "layers": 12}',
+        b'{"model_type": "vit"}',
+        b'["\\ud83e"]',
+    ],
+)
+def test_other_json_is_refused(cli, labels):
+    assert "JSON" in cli.error(*arguments(cli, labels))
+
+
+def test_a_file_named_as_json_is_not_read_as_lines(cli):
+    (cli.folder / "x.json").write_text('// classes\n["a",\n"b",\n"c", "d"]')
+    assert "named as JSON" in cli.error(*arguments(cli, b"")[:-1], "x.json")
 
 
 def test_numbering_from_one_is_said(cli):

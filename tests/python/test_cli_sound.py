@@ -1,4 +1,7 @@
-"""WAV files as inputs."""
+"""Recordings as inputs."""
+
+import os
+import subprocess
 
 import numpy as np
 import pytest
@@ -59,10 +62,72 @@ def test_a_published_recording_reads_as_python_reads_it(cli, corpus):
         ([1, 49, 10, 1], wav(SAMPLES), "if it takes features"),
         ([32], wav(SAMPLES)[:-9], "cut short: its samples take 64 bytes, but only 55"),
         ([32], wav(SAMPLES)[:36], "does not say how it is coded"),
-        ([32], wav(SAMPLES).replace(b"\x10\0\0\0\1\0", b"\x10\0\0\0\7\0"), "compressed (coding 7)"),
+        ([32], b"OggS" + bytes(99), "libsndfile cannot read it"),
     ],
-    ids=["features", "samples cut", "header cut", "compressed"],
+    ids=["features", "samples cut", "header cut", "damaged"],
 )
 def test_what_cannot_be_used_is_named(cli, shape, content, message):
     (cli.folder / "sound").write_bytes(content)
     assert message in cli.error("run", cli.echo(np.float32, shape), "-i", "sound")
+
+
+TONE = 0.5 * np.sin(2 * np.pi * 440 * np.arange(16000) / 16000) * np.hanning(16000)
+
+
+def _converted(cli, name, *settings, source=None):
+    (cli.folder / "tone.wav").write_bytes(wav(TONE))
+    subprocess.run(["sox", "-D", source or "tone.wav", *settings, name], cwd=cli.folder, check=True)
+    return name
+
+
+def _distance(values, expected):
+    return np.linalg.norm(values - expected) / np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "bound"),
+    [
+        ("x.flac", [], 2e-4),
+        ("x.aiff", [], 2e-4),
+        ("x.ogg", [], 0.05),
+        ("x.wav", ["-e", "mu-law"], 0.02),
+        ("x.wav", ["-r", "8000"], 1e-3),
+        ("x.flac", ["-r", "44100", "-c", "2"], 1e-3),
+    ],
+    ids=str,
+)
+def test_other_formats_and_rates_give_the_tone(cli, name, settings, bound):
+    words = cli.echo(np.float32, ["time"]), "-i", _converted(cli, name, *settings)
+    assert _distance(cli.output(*words, "--rate", 16000)[0], TONE) < bound
+
+
+def test_a_stereo_flac_of_speech_gives_the_wavs_samples(cli, corpus):
+    """libsoxr's pass band ends at 91% of 8 kHz, and a second's spectrum has a bin for each Hz."""
+    flac = _converted(cli, "x.flac", "-r", "44100", "-c", "2", source=corpus / "inputs/yes.wav")
+    values, printed = cli.output(cli.echo(np.float32, [1, 16000]), "-i", flac, "--rate", 16000)
+    assert "FLAC, 44100 samples at 44100 Hz, resampled to 16000 Hz, 2 channels mixed" in printed
+    spectra = np.fft.rfft([values[0], published.samples(corpus, "yes.wav")])[:, :7200]
+    assert _distance(*spectra) < 2e-3
+
+
+def test_an_mp3_without_a_tag_is_decoded(cli):
+    """A frame of MPEG-1 at 128 kbit/s and 32 kHz has 576 bytes, and 1,152 samples: here silent."""
+    values, _ = _run(cli, np.float32, ["time"], (b"\xff\xfb\x98\xc0" + bytes(572)) * 20)
+    np.testing.assert_array_equal(values, np.zeros(20 * 1152, np.float32), strict=True)
+
+
+@pytest.mark.parametrize("name", ["x.flac", "x.ogg"])
+def test_a_recording_that_is_cut_short_is_refused(cli, name):
+    path = cli.folder / _converted(cli, name)
+    path.write_bytes(path.read_bytes()[:-200])
+    assert "cut short" in cli.error("run", cli.echo(np.float32, ["time"]), "-i", name)
+
+
+def test_without_the_libraries_wav_is_still_read(cli):
+    for library in ("libsndfile.so.1", "libsoxr.so.0"):
+        (cli.folder / library).write_text("not a library")
+    flac, broken = _converted(cli, "x.flac"), os.environ | {"LD_LIBRARY_PATH": str(cli.folder)}
+    run = "run", cli.echo(np.float32, ["time"]), "-i"
+    assert "16000 samples" in cli(*run, "tone.wav", "--rate", 16000, env=broken).stdout
+    assert "libsndfile" in cli(*run, flac, status=1, env=broken).stderr
+    assert "libsoxr" in cli(*run, "tone.wav", "--rate", 8000, status=1, env=broken).stderr

@@ -10,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
 import tflite_builder as lite
-from wav_builder import SAMPLES, wav
+from wav_builder import wav
 
 
 def _build(builder, value):
@@ -78,12 +78,15 @@ def test_labels_and_normalisation_apply_unless_flags_are_given(cli, green):
     assert "grün (class 1)" in printed
 
 
-def test_a_recording_must_have_the_stated_rate(cli):
-    (cli.folder / "model").write_bytes(described([32], {3: {0: 4, 1: {0: 16000}}}))
-    (cli.folder / "right").write_bytes(wav(SAMPLES))
-    (cli.folder / "wrong").write_bytes(wav(SAMPLES, rate=44100))
-    cli("run", "model", "-i", "right")
-    assert "44100 Hz, but the model asks for 16000" in cli.error("run", "model", "-i", "wrong")
+@pytest.mark.parametrize("rate", [16000, 44100])
+def test_a_recording_is_resampled_to_the_stated_rate(cli, rate):
+    def tone(rate):
+        return 0.5 * np.sin(2 * np.pi * 440 * np.arange(rate // 10) / rate)
+
+    (cli.folder / "model").write_bytes(described([1600], {3: {0: 4, 1: {0: 16000}}}))
+    (cli.folder / "sound").write_bytes(wav(tone(rate), rate=rate))
+    values, _ = cli.output("model", "-i", "sound")
+    np.testing.assert_allclose(values[200:-200], abs(tone(16000))[200:-200], atol=1e-3)
 
 
 def test_a_model_runs_without_labels_that_are_damaged(cli, green):
