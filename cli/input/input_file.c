@@ -176,17 +176,15 @@ static bool has_size_of_raw(const contents *file, const input *target)
 
 static frl_error *refuse_unknown(const contents *file, const frl_tensor *tensor)
 {
+    const char *unknown = "this is not a .npy, JPEG, PNG, WAV or text file, nor FLAC, Ogg or MP3";
     phrase shape =
         shape_phrase(frl_tensor_type(tensor), frl_tensor_rank(tensor), frl_tensor_dims(tensor));
     size_t wanted = frl_tensor_bytes(tensor);
     if (wanted && wanted != file->size)
-        return bad_input(
-            "this is not a .npy file, a picture, a recording or UTF-8 text, and its %zu "
-            "bytes are not the raw values of input '%s', which is %s",
-            file->size, frl_tensor_name(tensor), shape.text);
+        return bad_input("%s, and its %zu bytes are not the raw values of input '%s', which is %s",
+                         unknown, file->size, frl_tensor_name(tensor), shape.text);
     return bad_input(
-        "this is not a .npy file, a picture, a recording or UTF-8 text; if it holds the "
-        "raw values of input '%s', which is %s, end its name in .raw",
+        "%s; if it holds the raw values of input '%s', which is %s, end its name in .raw", unknown,
         frl_tensor_name(tensor), shape.text);
 }
 
