@@ -141,7 +141,7 @@ static const flag flags[] = {
     {"tolerance", 0, "T", TAKES_COMPARISON, store_bound, FIELD(tolerance),
      "the relative error allowed (1e-4; integers 0)"},
     {"save-case", 0, "FILE", TAKES_COMPARISON, store_text, FIELD(case_file),
-     "save the first layer that departs, with its inputs"},
+     "save the first layer that differs, with its inputs"},
     {"html", 0, "FILE", TAKES_DRAWINGS, store_text, FIELD(html),
      "time the layers, and write a page"},
     {"dot", 0, "FILE", TAKES_DRAWINGS, store_text, FIELD(dot), "write a graph for Graphviz"},

@@ -111,7 +111,7 @@ static void free_inputs(session *opened)
     for (size_t i = 0; i < opened->input_count; i++) {
         free(opened->inputs[i].values.data);
         free(opened->inputs[i].image.samples);
-        free(opened->inputs[i].story);
+        free(opened->inputs[i].description);
     }
     free(opened->inputs);
 }
@@ -206,10 +206,10 @@ void session_tell_inputs(const session *opened, bool as_notes)
         const char *name = frl_tensor_name(source->tensor);
         phrase shape = shape_phrase(source->values.type, source->values.rank, source->values.dims);
         if (as_notes) {
-            note("input '%s' %s: %s", name, shape.text, source->story);
+            note("input '%s' %s: %s", name, shape.text, source->description);
         } else {
             print_line("input      '%s' %s%s", name, shape.text, scale_phrase(source->tensor).text);
-            print_line("           %s", source->story);
+            print_line("           %s", source->description);
         }
     }
 }
@@ -246,7 +246,7 @@ void session_begin_json(const session *opened, frl_json *out)
         tensor_begin_json(out, source->tensor, source->values.rank, source->values.dims);
         frl_json_string(out, "file", source->path);
         frl_json_flag(out, "random", !source->path && !source->is_array);
-        frl_json_string(out, "description", source->story);
+        frl_json_string(out, "description", source->description);
         frl_json_end(out);
     }
     frl_json_end(out);

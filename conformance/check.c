@@ -23,7 +23,7 @@ static recipe draw(const batch *cases, size_t number)
     const cell *counted = cases->counted;
     recipe steps =
         recipe_draw(counted->generator, counted->type, cases->tested->given->seed, number);
-    steps.halves = cases->tested->half_precision;
+    steps.half_precision = cases->tested->half_precision;
     return steps;
 }
 
@@ -130,7 +130,7 @@ static frl_error *check_one_case(report *found, const char *text)
 {
     recipe steps;
     TRY(recipe_parse(text, &steps));
-    steps.halves = found->tested.half_precision;
+    steps.half_precision = found->tested.half_precision;
     outcome result = isolate_case(&found->tested, &steps);
     add_cell(found, steps.generator, steps.type)->counts[result.verdict]++;
     if (is_failure(result.verdict))

@@ -121,7 +121,8 @@ static array draw_values(maker *m, const operand *x)
         store_rounded(values.data, x->type, i,
                       frl_type_is_float(x->type) ? draw_float(m, x, &m->values)
                                                  : draw_integer(m, x, &m->values));
-    for (size_t i = 0; m->steps->halves && x->type == FRL_FLOAT32 && i < values.count; i++) {
+    for (size_t i = 0; m->steps->half_precision && x->type == FRL_FLOAT32 && i < values.count;
+         i++) {
         uint16_t half = 0;
         store_rounded(&half, FRL_FLOAT16, 0, frl_load_float(values.data, x->type, i));
         store_rounded(values.data, x->type, i, frl_load_float(&half, FRL_FLOAT16, 0));

@@ -27,7 +27,7 @@ extern const size_t generator_count;
 typedef struct recipe {
     const generator *generator;
     frl_type type;
-    bool halves; /* float32 values are those that float16 can hold, for `precision=fp16` */
+    bool half_precision; /* float32 values are those that float16 can hold, for `precision=fp16` */
     size_t count;
     uint16_t choices[MOST_CHOICES];
 } recipe;

@@ -19,7 +19,7 @@ frl_error *subject_options(const subject *tested, const frl_backend *backend,
 
 /* Runs the case on the backend alone, and compares with `ref`. */
 outcome try_case(const subject *tested, const recipe *steps);
-/* Says where `actual`, of the expected shape, first departs by more than its type allows. */
+/* Says where `actual`, of the expected shape, first differs by more than its type allows. */
 frl_error *compare_values(const frl_tensor *expected, const void *actual, bool half_precision);
 
 /* Opens the backend. If that works, the message is its device. */

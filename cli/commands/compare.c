@@ -107,7 +107,7 @@ static frl_error *run_and_report(session *opened, frl_comparison *comparison,
     if (saves && !given->json)
         print_line("case       saved with its inputs as %s", given->case_file);
     if (given->case_file && !saves)
-        note("no layer departs, so %s is not written", given->case_file);
+        note("no layer differs, so %s is not written", given->case_file);
     opened->found_difference = frl_comparison_differs(comparison);
     return NULL;
 }

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "census.h"
 #include "commands.h"
+#include "output/model_summary.h"
 #include "session.h"
 #include "tensors.h"
 
@@ -34,7 +34,7 @@ static void print_signature(const session *opened, size_t signature)
         print_line("state      %zu tensors, kept from run to run", states);
 }
 
-static void print_info(const session *opened, const census *parts, const char *problem)
+static void print_info(const session *opened, const model_summary *parts, const char *problem)
 {
     print_line("model      %s", opened->given->model);
     print_line("format     %s", frl_model_format(opened->model));
@@ -74,7 +74,7 @@ static void write_interface(frl_json *out, const session *opened, size_t signatu
                      (int64_t)frl_graph_state_count(frl_model_graph(opened->model, signature)));
 }
 
-static void write_operators(frl_json *out, const census *parts)
+static void write_operators(frl_json *out, const model_summary *parts)
 {
     frl_json_object(out, "operators");
     for (size_t i = 0; i < parts->kinds; i++)
@@ -93,7 +93,7 @@ static void write_operators(frl_json *out, const census *parts)
     frl_json_end(out);
 }
 
-static void write_info(const session *opened, const census *parts, const char *problem)
+static void write_info(const session *opened, const model_summary *parts, const char *problem)
 {
     frl_json out = json_on_stdout();
     frl_json_object(&out, NULL);
@@ -120,7 +120,7 @@ static frl_error *info(session *opened)
     frl_error *error = frl_network_create(opened->model, opened->options, &opened->network);
     if (error && frl_error_code(error) != FRL_ERROR_UNSUPPORTED)
         return error;
-    census parts = take_census(opened->model);
+    model_summary parts = summarise_model(opened->model);
     const char *problem = error ? frl_error_message(error) : NULL;
     if (opened->given->json)
         write_info(opened, &parts, problem);

@@ -5,7 +5,7 @@
 #include "commands.h"
 #include "input/batch.h"
 #include "output/classes.h"
-#include "output/findings.h"
+#include "output/detections.h"
 #include "output/outputs.h"
 #include "tensors.h"
 
@@ -16,7 +16,7 @@ enum {
 typedef struct outcome {
     double run_ms;
     ranking ranked;
-    findings found; /* with --draw */
+    detections found; /* with --draw */
 } outcome;
 
 /* Of the dequantised values that are not NaN. */
@@ -84,7 +84,7 @@ static void print_results(const session *opened, const outcome *result)
     }
     if (opened->given->dump)
         print_line("inner      %zu tensors written to %s", count - shown, opened->given->dump);
-    findings_print(&result->found);
+    detections_print(&result->found);
     if (opened->given->draw)
         print_line("drawn      in %s", opened->given->draw);
 }
@@ -131,7 +131,7 @@ static void write_json(const session *opened, const outcome *result, frl_json *o
     }
     frl_json_end(out);
     if (opened->given->draw)
-        findings_write(out, &result->found);
+        detections_write(out, &result->found);
     frl_json_real(out, "load_ms", opened->load_ms);
     frl_json_real(out, "prepare_ms", opened->prepare_ms);
     frl_json_real(out, "first_run_ms", result->run_ms);
@@ -149,8 +149,8 @@ static frl_error *run_and_report(session *opened, const label_list *labels, frl_
     *run_ms = result.run_ms;
     frl_error *error = NULL;
     if (opened->given->draw) {
-        error = findings_read(opened, labels, &result.found);
-        error = error ? error : findings_draw(opened, &result.found);
+        error = detections_read(opened, labels, &result.found);
+        error = error ? error : detections_draw(opened, &result.found);
     } else {
         result.ranked = rank_classes(opened, labels);
     }
@@ -159,15 +159,15 @@ static frl_error *run_and_report(session *opened, const label_list *labels, frl_
     else if (!error)
         print_results(opened, &result);
     free(result.ranked.best);
-    findings_free(&result.found);
+    detections_free(&result.found);
     return error;
 }
 
-static frl_error *run_turn(session *opened, const label_list *labels, const batch *files,
+static frl_error *run_item(session *opened, const label_list *labels, const batch *files,
                            size_t run, frl_json *out)
 {
     const arguments *given = opened->given;
-    turn each = turn_of(given, files, run);
+    batch_item each = batch_item_of(given, files, run);
     double run_ms = 0;
     opened->given = &each.flags;
     frl_error *error = run_and_report(opened, labels, given->json ? out : NULL, &run_ms);
@@ -180,7 +180,7 @@ static frl_error *run_turn(session *opened, const label_list *labels, const batc
         frl_json_end(out);
     }
     opened->given = given;
-    turn_free(&each);
+    batch_item_free(&each);
     return error;
 }
 
@@ -199,7 +199,7 @@ static frl_error *run_folder(session *opened, const label_list *labels, const ba
     size_t failures = 0;
     frl_error *error = NULL;
     for (size_t run = 0; run < files->runs && !error; run++) {
-        error = run_turn(opened, labels, files, run, &out);
+        error = run_item(opened, labels, files, run, &out);
         if (frl_error_code(error) != FRL_ERROR_OPTION) {
             failures += conclude(error) != STATUS_DONE;
             error = NULL;
@@ -222,7 +222,7 @@ static frl_error *run(session *opened)
         error = batch_list(opened->given, session_graph(opened), &files);
     if (!error)
         error = files.has_folder ? run_folder(opened, &labels, &files)
-                                 : run_turn(opened, &labels, &files, 0, &out);
+                                 : run_item(opened, &labels, &files, 0, &out);
     batch_free(&files);
     labels_free(&labels);
     return error;

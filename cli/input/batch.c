@@ -130,9 +130,9 @@ void batch_free(batch *files)
     free(files->listings);
 }
 
-turn turn_of(const arguments *given, const batch *files, size_t run)
+batch_item batch_item_of(const arguments *given, const batch *files, size_t run)
 {
-    turn each = {*given};
+    batch_item each = {*given};
     text_list *inputs = &each.flags.inputs;
     *inputs = (text_list){(const char **)allocate(files->count, sizeof(char *)), files->count};
     for (size_t i = files->count; i-- > 0;) {
@@ -149,7 +149,7 @@ turn turn_of(const arguments *given, const batch *files, size_t run)
     return each;
 }
 
-void turn_free(turn *each)
+void batch_item_free(batch_item *each)
 {
     free((void *)each->flags.inputs.items);
     for (size_t i = 0; i < COUNT_OF(each->paths); i++)

@@ -27,13 +27,13 @@ frl_error *batch_list(const arguments *given, const frl_graph *graph, batch *fil
 void batch_free(batch *files);
 
 /* The flags for one run, whose files go into a folder of its own. */
-typedef struct turn {
+typedef struct batch_item {
     arguments flags;
     const char *name; /* of the first folder's file */
     char *paths[3];
-} turn;
+} batch_item;
 
-turn turn_of(const arguments *given, const batch *files, size_t run);
-void turn_free(turn *each);
+batch_item batch_item_of(const arguments *given, const batch *files, size_t run);
+void batch_item_free(batch_item *each);
 
 #endif

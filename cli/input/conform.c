@@ -53,7 +53,7 @@ static frl_error *convert(array *values, const frl_tensor *tensor)
     return NULL;
 }
 
-frl_error *array_quantise(array *values, const frl_tensor *tensor, char **story)
+frl_error *array_quantise(array *values, const frl_tensor *tensor, char **description)
 {
     array result = *values;
     result.type = frl_tensor_type(tensor);
@@ -66,7 +66,7 @@ frl_error *array_quantise(array *values, const frl_tensor *tensor, char **story)
     }
     free(values->data);
     *values = result;
-    append_text(story, ", quantised");
+    append_text(description, ", quantised");
     return NULL;
 }
 
@@ -82,16 +82,16 @@ static bool lacks_only_batch(const array *values, const frl_tensor *tensor)
     return true;
 }
 
-frl_error *array_conform(array *values, const frl_tensor *tensor, char **story)
+frl_error *array_conform(array *values, const frl_tensor *tensor, char **description)
 {
     if (values->type != frl_tensor_type(tensor)) {
         TRY(convert(values, tensor));
-        append_text(story, ", converted to %s", frl_type_name(values->type));
+        append_text(description, ", converted to %s", frl_type_name(values->type));
     }
     if (lacks_only_batch(values, tensor)) {
         memmove(values->dims + 1, values->dims, (size_t)values->rank++ * sizeof *values->dims);
         values->dims[0] = 1;
-        append_text(story, ", batch axis added");
+        append_text(description, ", batch axis added");
     }
     return NULL;
 }

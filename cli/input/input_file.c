@@ -20,10 +20,11 @@ static frl_error *load_npy(const input_request *wanted, const contents *file, in
     array *values = &target->values;
     target->is_array = true;
     TRY(npy_read(file, values));
-    append_text(&target->story, "%s", shape_phrase(values->type, values->rank, values->dims).text);
+    append_text(&target->description, "%s",
+                shape_phrase(values->type, values->rank, values->dims).text);
     if (quantises(wanted, target) && frl_type_is_float(values->type))
-        TRY(array_quantise(values, target->tensor, &target->story));
-    return array_conform(values, target->tensor, &target->story);
+        TRY(array_quantise(values, target->tensor, &target->description));
+    return array_conform(values, target->tensor, &target->description);
 }
 
 static frl_error *load_text(const input_request *wanted, const contents *file, input *target)
@@ -35,14 +36,15 @@ static frl_error *load_text(const input_request *wanted, const contents *file, i
     text_lines text;
     frl_error *error = text_decode(file, wanted->given->encoding, &text);
     if (!error)
-        error = numbers_read(&text, frl_tensor_count(tensor), &target->values, &target->story);
+        error =
+            numbers_read(&text, frl_tensor_count(tensor), &target->values, &target->description);
     text_free(&text);
     if (error && target->values.data && !frl_type_is_float(type) &&
         frl_tensor_scale_count(tensor) == 1)
         return with_advice(error, "if these are real values, --quantise converts them");
     TRY(error);
     if (quantises(wanted, target))
-        TRY(array_quantise(&target->values, tensor, &target->story));
+        TRY(array_quantise(&target->values, tensor, &target->description));
     return array_shape_like(&target->values, tensor);
 }
 
@@ -66,7 +68,8 @@ static frl_error *load_raw(const contents *file, input *target)
     for (size_t i = 0; type == FRL_BOOL && i < values->count; i++)
         frl_store_int(values->data, type, i, file->bytes[i] != 0);
     target->is_array = true;
-    append_text(&target->story, "%zu bytes, taken as raw %s", file->size, frl_type_name(type));
+    append_text(&target->description, "%zu bytes, taken as raw %s", file->size,
+                frl_type_name(type));
     return NULL;
 }
 
@@ -111,7 +114,7 @@ static frl_error *load_sound(const input_request *wanted, const contents *file, 
     frl_error *error = sound_decode(file, &recording);
     if (!error)
         error = sound_to_input(&recording, target->tensor, (uint32_t)fmin(fabs(rate), UINT32_MAX),
-                               &target->values, &target->story);
+                               &target->values, &target->description);
     free(recording.samples);
     return error;
 }
@@ -123,10 +126,10 @@ static frl_error *load_picture(input_request *wanted, const contents *file, inpu
     frl_error *error = picture_decode(file, &image);
     if (!error)
         error = picture_to_input(&image, target->tensor, wanted->channels_first, &flags,
-                                 &target->values, &target->story);
+                                 &target->values, &target->description);
     if (flags.mean.count + flags.deviation.count >
         wanted->given->mean.count + wanted->given->deviation.count)
-        append_text(&target->story, ", as the model's metadata asks");
+        append_text(&target->description, ", as the model's metadata asks");
     if (wanted->given->draw)
         target->image = image;
     else
@@ -214,7 +217,7 @@ static frl_error *load_contents(input_request *wanted, const contents *file, inp
 frl_error *input_load_file(input_request *wanted, input *target)
 {
     contents file;
-    target->story = format_text("%s: ", target->path);
+    target->description = format_text("%s: ", target->path);
     frl_error *error = file_read(target->path, &file);
     if (!error)
         error = load_contents(wanted, &file, target);

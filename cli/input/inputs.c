@@ -33,8 +33,9 @@ static frl_error *make_random(uint64_t seed, size_t index, input *target)
         values->dims[axis] = size == FRL_OPEN ? 1 : size;
     }
     TRY(array_allocate(values));
-    target->story = format_text("not given, so filled with random values (seed %" PRIu64 ")%s",
-                                seed, open ? "; open dimensions are 1 unless --shape says" : "");
+    target->description =
+        format_text("not given, so filled with random values (seed %" PRIu64 ")%s", seed,
+                    open ? "; open dimensions are 1 unless --shape says" : "");
     fill_random(target->tensor, random_bits(&seed) + index, values);
     return NULL;
 }
@@ -47,7 +48,7 @@ static frl_error *take_example(const frl_tensor *example, input *target)
     TRY(array_allocate(values));
     memcpy(values->data, frl_tensor_data(example), array_bytes(values));
     target->is_array = true;
-    target->story = format_text("not given, so the values saved with the model");
+    target->description = format_text("not given, so the values saved with the model");
     return NULL;
 }
 

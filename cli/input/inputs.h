@@ -10,8 +10,8 @@ typedef struct input {
     const char *path; /* NULL if the values are random, or the model's own example */
     bool is_array;    /* the values came with their shape */
     array values;
-    picture image; /* kept for --draw */
-    char *story;   /* where the values came from, and what was done to them */
+    picture image;     /* kept for --draw */
+    char *description; /* where the values came from, and what was done to them */
 } input;
 
 /* `inputs` is zeroed, with one entry for each of the network's. `graph` is its signature's. */
@@ -27,16 +27,16 @@ typedef struct input_request {
     bool saw_picture;
 } input_request;
 
-/* Fills in the values and the story from `target->path`. */
+/* Fills in the values and the description from `target->path`. */
 frl_error *input_load_file(input_request *wanted, input *target);
 
 /* ---- Fitting values to an input (conform.c) ---- */
 
 /* Turns real values into those that a quantised tensor stores. Ties go away from zero. */
-frl_error *array_quantise(array *values, const frl_tensor *tensor, char **story);
+frl_error *array_quantise(array *values, const frl_tensor *tensor, char **description);
 /* Makes the array suit the tensor where that loses nothing or was plainly meant, and adds what it
- * did to `story`. The runner checks the shape. */
-frl_error *array_conform(array *values, const frl_tensor *tensor, char **story);
+ * did to `description`. The runner checks the shape. */
+frl_error *array_conform(array *values, const frl_tensor *tensor, char **description);
 /* Gives a list or a table of values the tensor's shape, and works out what that leaves open. */
 frl_error *array_shape_like(array *values, const frl_tensor *tensor);
 

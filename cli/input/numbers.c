@@ -254,7 +254,7 @@ static frl_error *check_rows(const reading *plan, size_t expected)
                     : frl_error_wrap(error, "the rows differ in length");
 }
 
-frl_error *numbers_read(text_lines *file, size_t expected, array *values, char **story)
+frl_error *numbers_read(text_lines *file, size_t expected, array *values, char **description)
 {
     TRY(text_split(file));
     /* ExecuteNetwork writes a tensor as one line, "name: 1 2 3". */
@@ -270,12 +270,12 @@ frl_error *numbers_read(text_lines *file, size_t expected, array *values, char *
     values->dims[1] = (int64_t)plan.columns;
     TRY(array_allocate(values));
     TRY(read_all(&(reading){file, values}));
-    append_text(story, "text, %zu values", plan.count);
+    append_text(description, "text, %zu values", plan.count);
     if (plan.odd_line && !expected)
-        append_text(story, ", though line %zu has %zu and the first row %zu", plan.odd_line,
+        append_text(description, ", though line %zu has %zu and the first row %zu", plan.odd_line,
                     plan.odd_length, plan.columns);
     if (plan.header_lines > 0)
-        append_text(story, ", after %zu line%s of header", plan.header_lines,
+        append_text(description, ", after %zu line%s of header", plan.header_lines,
                     plan.header_lines == 1 ? "" : "s");
     return NULL;
 }

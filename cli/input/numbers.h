@@ -10,8 +10,8 @@
  * and otherwise a list.
  *
  * `expected` is how many there should be, or 0; the caller checks the count. What was skipped is
- * added to `story`. The caller frees the values, also after an error, which leaves some only if a
- * number did not suit the type. */
-frl_error *numbers_read(text_lines *file, size_t expected, array *values, char **story);
+ * added to `description`. The caller frees the values, also after an error, which leaves some only
+ * if a number did not suit the type. */
+frl_error *numbers_read(text_lines *file, size_t expected, array *values, char **description);
 
 #endif

@@ -87,40 +87,40 @@ static double sample_for(const sound *recording, layout place, size_t frame, siz
     return sum / (double)recording->channels;
 }
 
-static void tell(const sound *recording, layout place, char **story)
+static void tell(const sound *recording, layout place, char **description)
 {
     if (recording->channels != place.channels)
-        append_text(story,
+        append_text(description,
                     recording->channels > 1 ? ", %zu channels mixed" : ", %zu channel repeated",
                     recording->channels);
     if (recording->frames != place.frames)
-        append_text(story, ", %s to %zu",
+        append_text(description, ", %s to %zu",
                     recording->frames > place.frames ? "cut" : "padded with silence", place.frames);
 }
 
-static frl_error *match_rate(sound *recording, uint32_t rate, char **story)
+static frl_error *match_rate(sound *recording, uint32_t rate, char **description)
 {
-    append_text(story, "%s, %zu samples at %" PRIu32 " Hz", recording->format.text,
+    append_text(description, "%s, %zu samples at %" PRIu32 " Hz", recording->format.text,
                 recording->frames, recording->rate);
     if (!rate)
-        append_text(story, " (--rate resamples it, if the model wants another)");
+        append_text(description, " (--rate resamples it, if the model wants another)");
     if (!rate || rate == recording->rate)
         return NULL;
-    append_text(story, ", resampled to %" PRIu32 " Hz", rate);
+    append_text(description, ", resampled to %" PRIu32 " Hz", rate);
     frl_error *error = sound_resample(recording, rate);
     return frl_error_wrap(error, "cannot resample it from %" PRIu32 " Hz to %" PRIu32,
                           recording->rate, rate);
 }
 
 frl_error *sound_to_input(sound *recording, const frl_tensor *input, uint32_t rate, array *values,
-                          char **story)
+                          char **description)
 {
     frl_type type = frl_tensor_type(input);
     bool quantised = frl_tensor_scale_count(input) == 1;
     bool whole = !quantised && (type == FRL_INT16 || type == FRL_INT32);
     layout place;
     *values = (array){.type = type};
-    TRY(match_rate(recording, rate, story));
+    TRY(match_rate(recording, rate, description));
     if (!(frl_type_is_float(type) || quantised || whole) ||
         !choose_layout(recording, input, values, &place))
         return bad_input("this is a recording, but input '%s' is %s, which is not samples; "
@@ -128,8 +128,8 @@ frl_error *sound_to_input(sound *recording, const frl_tensor *input, uint32_t ra
                          frl_tensor_name(input),
                          shape_phrase(type, frl_tensor_rank(input), frl_tensor_dims(input)).text);
     TRY(array_allocate(values));
-    tell(recording, place, story);
-    append_text(story, whole ? ", as 16-bit values" : ", from -1 to 1%s",
+    tell(recording, place, description);
+    append_text(description, whole ? ", as 16-bit values" : ", from -1 to 1%s",
                 quantised ? ", quantised" : "");
     double scale = whole ? 0x1p-15 : 1;
     scale = quantised ? frl_tensor_scale(input, 0) : scale;

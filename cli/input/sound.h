@@ -18,10 +18,10 @@ bool is_sound(const contents *file);
 bool starts_with_mpeg_frame(const contents *file);
 frl_error *sound_decode(const contents *file, sound *recording);
 
-/* Mixes, cuts or pads, and quantises the recording for `input`, and adds what it did to `story`. It
- * is first resampled to `rate`, unless that is 0. */
+/* Mixes, cuts or pads, and quantises the recording for `input`, and adds what it did to
+ * `description`. It is first resampled to `rate`, unless that is 0. */
 frl_error *sound_to_input(sound *recording, const frl_tensor *input, uint32_t rate, array *values,
-                          char **story);
+                          char **description);
 
 /* ---- WAV without compression, which needs no library (wav.c) ---- */
 

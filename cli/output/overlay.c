@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "output/findings.h"
+#include "output/detections.h"
 #include "picture/picture.h"
 
 const char *colour_of_class(size_t class_index, uint8_t colour[3])
@@ -21,7 +21,7 @@ const char *colour_of_class(size_t class_index, uint8_t colour[3])
 }
 
 /* The class of the box whose outline the pixel is on, or SIZE_MAX. The best box lies on top. */
-static size_t outline_at(const findings *found, extent size, double x, double y)
+static size_t outline_at(const detections *found, extent size, double x, double y)
 {
     double thickness = fmax(2, (double)(size.width + size.height) / 400);
     for (size_t i = 0; i < found->count; i++) {
@@ -36,7 +36,7 @@ static size_t outline_at(const findings *found, extent size, double x, double y)
 }
 
 /* Class 0 is the background. */
-static size_t mask_at(const findings *found, extent size, double x, double y)
+static size_t mask_at(const detections *found, extent size, double x, double y)
 {
     size_t row = (size_t)(y / (double)size.height * (double)found->height);
     size_t column = (size_t)(x / (double)size.width * (double)found->width);
@@ -44,7 +44,7 @@ static size_t mask_at(const findings *found, extent size, double x, double y)
     return class_index ? class_index : SIZE_MAX;
 }
 
-static uint8_t *paint(const picture *image, const findings *found)
+static uint8_t *paint(const picture *image, const detections *found)
 {
     extent size = picture_extent(image);
     uint8_t *pixels = allocate(size.height, size.width * 3);
@@ -68,7 +68,7 @@ static uint8_t *paint(const picture *image, const findings *found)
     return pixels;
 }
 
-frl_error *findings_draw(const session *opened, const findings *found)
+frl_error *detections_draw(const session *opened, const detections *found)
 {
     const char *path = opened->given->draw;
     const input *source = opened->inputs;

@@ -45,8 +45,8 @@ float *picture_resize(const picture *image, extent size);
 frl_error *picture_encode_png(const uint8_t *pixels, extent size, contents *file);
 
 /* Resizes, lays out, normalises and quantises the picture for `input`, and adds what it did to
- * `story`. `channels_first` decides where the input's shape does not. */
+ * `description`. `channels_first` decides where the input's shape does not. */
 frl_error *picture_to_input(const picture *image, const frl_tensor *input, bool channels_first,
-                            const arguments *given, array *values, char **story);
+                            const arguments *given, array *values, char **description);
 
 #endif

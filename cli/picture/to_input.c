@@ -93,13 +93,13 @@ static void spread(const channel_values *given, double otherwise, double values[
     }
 }
 
-static void tell_values(const double *values, size_t count, char **story)
+static void tell_values(const double *values, size_t count, char **description)
 {
     for (size_t i = 0; i < count || i == 0; i++)
-        append_text(story, "%s%g", i ? "," : "", values[i]);
+        append_text(description, "%s%g", i ? "," : "", values[i]);
 }
 
-static mapping choose_mapping(const frl_tensor *input, const arguments *given, char **story)
+static mapping choose_mapping(const frl_tensor *input, const arguments *given, char **description)
 {
     frl_type type = frl_tensor_type(input);
     bool quantised = !frl_type_is_float(type) && frl_tensor_scale_count(input) > 0;
@@ -109,21 +109,21 @@ static mapping choose_mapping(const frl_tensor *input, const arguments *given, c
     spread(&given->mean, raw && type == FRL_INT8 ? 128 : 0, map.mean);
     spread(&given->deviation, raw || normalised ? 1 : 255, map.deviation);
     if (raw) {
-        append_text(story, type == FRL_INT8 ? ", pixels less 128" : ", pixels as they are");
+        append_text(description, type == FRL_INT8 ? ", pixels less 128" : ", pixels as they are");
         return map;
     }
     if (normalised) {
-        append_text(story, ", (pixel - ");
-        tell_values(map.mean, given->mean.count, story);
-        append_text(story, ") / ");
-        tell_values(map.deviation, given->deviation.count, story);
+        append_text(description, ", (pixel - ");
+        tell_values(map.mean, given->mean.count, description);
+        append_text(description, ") / ");
+        tell_values(map.deviation, given->deviation.count, description);
     } else {
-        append_text(story, ", scaled to 0..1");
+        append_text(description, ", scaled to 0..1");
     }
     if (quantised) {
         map.scale = frl_tensor_scale(input, 0);
         map.zero_point = frl_tensor_zero_point(input, 0);
-        append_text(story, ", quantised");
+        append_text(description, ", quantised");
     }
     return map;
 }
@@ -150,25 +150,25 @@ static size_t store_pixels(const float *pixels, layout place, const mapping *map
     return clipped;
 }
 
-static void tell_geometry(const picture *image, layout place, bool bgr, char **story)
+static void tell_geometry(const picture *image, layout place, bool bgr, char **description)
 {
     static const char *const colours[2][5] = {{"", "grey", "", "RGB", "RGBA"},
                                               {"", "grey", "", "BGR", "BGRA"}};
     extent own = picture_extent(image);
-    append_text(story, "%s %zux%zu", image->format, image->width, image->height);
+    append_text(description, "%s %zux%zu", image->format, image->width, image->height);
     if (image->orientation > 1)
-        append_text(story, ", turned upright");
+        append_text(description, ", turned upright");
     if (own.width != place.size.width || own.height != place.size.height)
-        append_text(story, ", resized to %zux%zu", place.size.width, place.size.height);
+        append_text(description, ", resized to %zux%zu", place.size.width, place.size.height);
     if (own.channels % 2 == 0 && place.size.channels != 4)
-        append_text(story, ", alpha dropped");
-    append_text(story, ", %s", colours[bgr][place.size.channels]);
+        append_text(description, ", alpha dropped");
+    append_text(description, ", %s", colours[bgr][place.size.channels]);
     if (place.size.channels > 1)
-        append_text(story, ", channels %s", place.channels_first ? "first" : "last");
+        append_text(description, ", channels %s", place.channels_first ? "first" : "last");
 }
 
 frl_error *picture_to_input(const picture *image, const frl_tensor *input, bool channels_first,
-                            const arguments *given, array *values, char **story)
+                            const arguments *given, array *values, char **description)
 {
     *values = (array){.type = frl_tensor_type(input)};
     const char *form = choose_form(input, channels_first);
@@ -184,15 +184,15 @@ frl_error *picture_to_input(const picture *image, const frl_tensor *input, bool 
                          frl_tensor_name(input));
     TRY(array_allocate(values));
 
-    tell_geometry(image, place, given->bgr, story);
+    tell_geometry(image, place, given->bgr, description);
     if (values->count == 0)
         return NULL;
-    mapping map = choose_mapping(input, given, story);
+    mapping map = choose_mapping(input, given, description);
     float *pixels = picture_resize(image, place.size);
     size_t clipped = store_pixels(pixels, place, &map, given->bgr, values);
     free(pixels);
     if (clipped > 0)
-        append_text(story, ", %zu values clipped", clipped);
+        append_text(description, ", %zu values clipped", clipped);
     if (fabs(map.deviation[0]) < 1)
         note("--mean and --std are in pixel units: multiply figures meant for 0..1 by 255");
     return NULL;

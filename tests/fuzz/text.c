@@ -9,13 +9,13 @@ static void read_numbers(const contents *file, uint64_t seed)
     frl_type type = (frl_type)(FRL_FLOAT32 + draw(&seed, FRL_BOOL));
     array values = {.type = type};
     text_lines text;
-    char *story = NULL;
+    char *description = NULL;
     if (succeeds(text_decode(file, NULL, &text)) &&
-        succeeds(numbers_read(&text, draw(&seed, 8), &values, &story)))
+        succeeds(numbers_read(&text, draw(&seed, 8), &values, &description)))
         require(values.type == type && values.count <= file->size, "the values were in the file");
     text_free(&text);
     free(values.data);
-    free(story);
+    free(description);
 }
 
 static void read_labels(const contents *file, size_t classes)

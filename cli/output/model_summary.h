@@ -1,6 +1,6 @@
 /* What a model is made of, in its file's own terms. */
-#ifndef CLI_CENSUS_H
-#define CLI_CENSUS_H
+#ifndef CLI_MODEL_SUMMARY_H
+#define CLI_MODEL_SUMMARY_H
 
 #include "common.h"
 
@@ -11,14 +11,14 @@ typedef struct operator_count {
     const char *reason; /* for the first of those */
 } operator_count;
 
-typedef struct census {
+typedef struct model_summary {
     operator_count *operators; /* the commonest first; the owner frees them */
     size_t kinds;
     size_t total;
     uint64_t weight_bytes;
-} census;
+} model_summary;
 
 /* Covers every signature and body. The names last as long as the model. */
-census take_census(const frl_model *model);
+model_summary summarise_model(const frl_model *model);
 
 #endif

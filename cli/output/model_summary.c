@@ -1,4 +1,4 @@
-#include "census.h"
+#include "output/model_summary.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -80,7 +80,7 @@ static int commonest_first(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-static void count_operator(census *result, const sighting *seen)
+static void count_operator(model_summary *result, const sighting *seen)
 {
     if (result->kinds == 0 || strcmp(result->operators[result->kinds - 1].name, seen->name) != 0)
         result->operators[result->kinds++].name = seen->name;
@@ -91,7 +91,7 @@ static void count_operator(census *result, const sighting *seen)
         entry->reason = seen->reason;
 }
 
-census take_census(const frl_model *model)
+model_summary summarise_model(const frl_model *model)
 {
     survey all = {0};
     for (size_t i = 0; i < frl_model_signature_count(model); i++)
@@ -99,7 +99,7 @@ census take_census(const frl_model *model)
     if (all.count > 0)
         qsort(all.seen, all.count, sizeof *all.seen, unsupported_first);
 
-    census result = {allocate(all.count, sizeof *result.operators)};
+    model_summary result = {allocate(all.count, sizeof *result.operators)};
     for (size_t i = 0; i < all.count; i++) {
         if (i > 0 && by_identity(&all.seen[i - 1], &all.seen[i]) == 0)
             continue;

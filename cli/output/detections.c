@@ -1,4 +1,4 @@
-#include "output/findings.h"
+#include "output/detections.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -26,7 +26,7 @@ static size_t as_class(double value)
     return value > 0 ? (size_t)fmin(value, MOST_CLASSES - 1) : 0;
 }
 
-static void add_finding(findings *found, finding item)
+static void add_detection(detections *found, detection item)
 {
     found->items = reallocate(found->items, found->count + 1, sizeof item);
     found->items[found->count++] = item;
@@ -42,7 +42,7 @@ static bool is_whole(const frl_tensor *tensor)
 }
 
 /* Converters order an SSD's four outputs as they like: [1, N, 4], [1, N] twice, and [1]. */
-static bool read_boxes(const session *opened, findings *found)
+static bool read_boxes(const session *opened, detections *found)
 {
     const frl_tensor *by_rank[4] = {0};
     const frl_tensor *scores = NULL;
@@ -66,11 +66,11 @@ static bool read_boxes(const session *opened, findings *found)
     }
     for (size_t i = 0; i < frl_tensor_count(scores) && (double)i < tensor_value(by_rank[1], 0);
          i++) {
-        finding item = {as_class(tensor_value(classes, i)), NULL, tensor_value(scores, i)};
+        detection item = {as_class(tensor_value(classes, i)), NULL, tensor_value(scores, i)};
         for (size_t side = 0; side < 4; side++)
             item.box[side] = fmin(fmax(tensor_value(boxes, 4 * i + side), 0), 1);
         if (item.score >= threshold_of(opened))
-            add_finding(found, item);
+            add_detection(found, item);
     }
     return true;
 }
@@ -82,7 +82,7 @@ typedef struct mask_layout {
 } mask_layout;
 
 /* [1, H, W], [1, H, W, C] or [1, C, H, W]; classes are fewer than the picture is wide. */
-static bool find_mask_layout(const frl_tensor *output, findings *found, mask_layout *place)
+static bool find_mask_layout(const frl_tensor *output, detections *found, mask_layout *place)
 {
     int rank = frl_tensor_rank(output);
     const int64_t *dims = frl_tensor_dims(output);
@@ -118,7 +118,7 @@ static size_t class_of_cell(const session *opened, const frl_tensor *output, mas
     return as_class((double)best);
 }
 
-static bool read_mask(const session *opened, findings *found)
+static bool read_mask(const session *opened, detections *found)
 {
     size_t index = 0;
     mask_layout place = {0};
@@ -133,15 +133,15 @@ static bool read_mask(const session *opened, findings *found)
         counts[found->mask[cell] = class_of_cell(opened, output_at(opened, index), place, cell)]++;
     for (size_t i = 1; i < MOST_CLASSES; i++) {
         if (counts[i])
-            add_finding(found, (finding){i, NULL, (double)counts[i] / (double)cells});
+            add_detection(found, (detection){i, NULL, (double)counts[i] / (double)cells});
     }
     free(counts);
     return true;
 }
 
-frl_error *findings_read(const session *opened, const label_list *labels, findings *found)
+frl_error *detections_read(const session *opened, const label_list *labels, detections *found)
 {
-    *found = (findings){0};
+    *found = (detections){0};
     if (!read_boxes(opened, found) && !read_mask(opened, found))
         return bad_input("%s: there is nothing to draw: --draw takes an SSD's boxes, classes, "
                          "scores and count, or a mask such as [1, H, W] or [1, H, W, classes]",
@@ -151,16 +151,16 @@ frl_error *findings_read(const session *opened, const label_list *labels, findin
     return NULL;
 }
 
-void findings_free(findings *found)
+void detections_free(detections *found)
 {
     free(found->items);
     free(found->mask);
 }
 
-void findings_print(const findings *found)
+void detections_print(const detections *found)
 {
     for (size_t i = 0; i < found->count; i++) {
-        const finding *item = &found->items[i];
+        const detection *item = &found->items[i];
         char *name = item->label ? format_text("%s (class %zu)", item->label, item->class_index)
                                  : format_text("class %zu", item->class_index);
         const char *colour = colour_of_class(item->class_index, (uint8_t[3]){0});
@@ -173,12 +173,12 @@ void findings_print(const findings *found)
     }
 }
 
-void findings_write(frl_json *out, const findings *found)
+void detections_write(frl_json *out, const detections *found)
 {
     static const char *const sides[] = {"top", "left", "bottom", "right"};
     frl_json_array(out, found->mask ? "mask" : "boxes");
     for (size_t i = 0; i < found->count; i++) {
-        const finding *item = &found->items[i];
+        const detection *item = &found->items[i];
         frl_json_object(out, NULL);
         frl_json_integer(out, "index", (int64_t)item->class_index);
         frl_json_string(out, "label", item->label);
