@@ -45,6 +45,7 @@ void make_gather_nd(maker *m);
 void make_gather_elements(maker *m);
 void make_scatter_nd(maker *m);
 void make_scatter_elements(maker *m);
+void make_check(maker *m);
 void make_non_zero(maker *m);
 void make_suppress(maker *m);
 void make_detect(maker *m);

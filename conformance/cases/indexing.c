@@ -117,6 +117,16 @@ void make_scatter_elements(maker *m)
     finish(m, layer);
 }
 
+void make_check(maker *m)
+{
+    operand x = pick_operand(m, 0, 3);
+    const double limits[] = {-3, 100};
+    set_range(&x, limits[0], limits[1]);
+    frl_layer *layer = begin_on(m, FRL_OP_CHECK, &x);
+    frl_layer_set_floats(layer, FRL_ATTR_LIMITS, COUNT_OF(limits), limits);
+    finish(m, layer);
+}
+
 void make_non_zero(maker *m)
 {
     operand x = pick_operand(m, 1, 4);

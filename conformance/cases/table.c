@@ -48,6 +48,7 @@ const generator generators[] = {
     {"gather_elements", make_gather_elements, ALL, 1},
     {"scatter_nd", make_scatter_nd, ALL, 1},
     {"scatter_elements", make_scatter_elements, ALL, 1},
+    {"check", make_check, I64, 1},
     {"non_zero", make_non_zero, ALL, 1},
     {"suppress", make_suppress, F32, 1},
     {"detect", make_detect, F32, 1},

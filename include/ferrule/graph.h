@@ -158,6 +158,9 @@ typedef enum frl_op {
      * runs one way, and a MATMUL before it takes the input's products for all the steps at once.
      * Resolved, ACTIVATIONS, FACTORS and LIMITS are set, and no operand is empty. */
     FRL_OP_RECURRENT = 58,
+    /* Version 2. (x, int64) LIMITS (the least and the most), NAME (what an error calls x). Gives x,
+     * or fails the run if a value is outside the limits. */
+    FRL_OP_CHECK = 59,
 } frl_op;
 
 /* Integers, unless a comment says otherwise. A scalar is a list of one. Unset, an attribute is

@@ -34,6 +34,15 @@ frl_tensor *frl_make_cut(frl_tensor *x, int64_t axis, frl_tensor *start, frl_ten
     return frl_layer_end(slice);
 }
 
+frl_tensor *frl_make_checked(const char *name, frl_tensor *x, frl_tensor *least, frl_tensor *most)
+{
+    frl_tensor *limits = JOIN(least, most);
+    frl_layer *check = frl_begin_on(FRL_OP_CHECK, as_index(x));
+    frl_layer_bind(check, FRL_ATTR_LIMITS, limits);
+    frl_layer_set_bytes(check, FRL_ATTR_NAME, strlen(name), name);
+    return frl_layer_end(check);
+}
+
 frl_tensor *frl_make_fit(frl_tensor *x, int64_t axis, frl_tensor *size, double value)
 {
     frl_graph *graph = graph_of(x);

@@ -18,6 +18,9 @@ frl_tensor *frl_make_reversed(frl_tensor *x, int64_t axis);
 frl_tensor *frl_make_cut(frl_tensor *x, int64_t axis, frl_tensor *start, frl_tensor *end);
 /* Pads or crops the end of one axis to that size. */
 frl_tensor *frl_make_fit(frl_tensor *x, int64_t axis, frl_tensor *size, double value);
+/* `x` as int64, or a failure that calls it `name` if a value is outside the limits, which are lists
+ * of one. It happens only if the result is used. */
+frl_tensor *frl_make_checked(const char *name, frl_tensor *x, frl_tensor *least, frl_tensor *most);
 /* `axes` is a tensor, or NULL for all. */
 frl_tensor *frl_make_reduce_over(frl_function function, frl_tensor *x, frl_tensor *axes,
                                  bool keep_dims);
@@ -172,6 +175,11 @@ static inline frl_tensor *dimension(frl_tensor *x, int64_t axis)
     return frl_make_gather(frl_make_shape(x), LIST(graph_of(x), axis), 0);
 }
 
+static inline frl_tensor *rank_of(frl_tensor *x)
+{
+    return frl_make_shape(frl_make_shape(x));
+}
+
 static inline frl_tensor *size_of(frl_tensor *shape)
 {
     return frl_make_reduce(FRL_FN_MUL, shape, 0, NULL, true);
@@ -185,7 +193,7 @@ static inline frl_tensor *ones_for(frl_tensor *shape)
 /* 0, 1, 2... for the axes of `x`. */
 static inline frl_tensor *axes_of(frl_tensor *x)
 {
-    return iota(frl_make_shape(frl_make_shape(x)));
+    return iota(rank_of(x));
 }
 
 static inline frl_tensor *reshape_to(frl_tensor *x, frl_tensor *shape)

@@ -174,6 +174,8 @@ static const frl_op_row ops[] = {
                                 FRL_ATTR_ZERO_POINT, RESCALE_ATTRIBUTES),
                           frl_recurrent_types, frl_recurrent_expand, frl_recurrent_resolve,
                           frl_recurrent_decompose},
+    [FRL_OP_CHECK] = {"check", 2, 1, 1, 1, TAKES(FRL_ATTR_LIMITS, FRL_ATTR_NAME), frl_check_types,
+                      NULL, frl_check_resolve},
 };
 
 /* name, kind, whether it is a scalar, what it reads as when unset */

@@ -59,11 +59,14 @@ static frl_tensor *unchanged_operand(const frl_layer *layer)
 {
     frl_tensor *x = frl_input(layer, 0);
     frl_tensor *constant;
+    double condition;
     frl_layer *source = frl_feeder(x, layer->op);
     switch (layer->op) {
     case FRL_OP_BINARY:
         x = frl_split_operands(layer, &constant);
         return x && !frl_is_quantised(x) && is_neutral_binary(layer, constant) ? x : NULL;
+    case FRL_OP_SELECT:
+        return frl_constant_scalar(x, &condition) ? frl_input(layer, condition ? 1 : 2) : NULL;
     case FRL_OP_CLAMP:
         return frl_is_clamped(layer) ? NULL : x;
     case FRL_OP_SLICE:

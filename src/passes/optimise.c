@@ -26,7 +26,7 @@ static const struct {
     uint64_t ops;
     unsigned sweeps;
 } rewrites[] = {
-    {frl_drop_identity, MOVEMENT | CONVERSIONS | ARITHMETIC | OP(COPY), EVERY},
+    {frl_drop_identity, MOVEMENT | CONVERSIONS | ARITHMETIC | OP(COPY) | OP(SELECT), EVERY},
     {frl_merge_transposes, OP(TRANSPOSE), EVERY},
     {frl_merge_reshapes, OP(RESHAPE), EVERY},
     {frl_recognise_selection, SELECTIONS | OP(RESHAPE), TIDY},

@@ -96,6 +96,7 @@ SOUND = {
     "space_to_batch": ([IMAGE], {**BLOCK, "pads": [1, 0, 1, 2]}),
     "gather": ([IMAGE, [4, 2]], {"axis": 1, "batch_dims": 1}),
     "gather_nd": ([IMAGE, [4, 2]], {"batch_dims": 1}),
+    "check": ([[2, 3]], {"limits": [-9, 9], "name": ["a length"]}),
     "gather_elements": ([(3, 3), [2, 4]], {"axis": 1}),
     "scatter_nd": ([(3, 3), [2, 1], (2, 3)], {"function": [0, 1, 9]}),
     "scatter_elements": ([(3, 3), [2, 3], (2, 3)], {"function": [0, 3, 10], "axis": 0}),

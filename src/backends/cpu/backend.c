@@ -33,6 +33,7 @@ static const frl_cpu_op *const ops[] = {
     [FRL_OP_PAD] = &frl_cpu_move_op,
     [FRL_OP_BROADCAST] = &frl_cpu_move_op,
     [FRL_OP_GATHER] = &frl_cpu_gather_op,
+    [FRL_OP_CHECK] = &frl_cpu_check_op,
     [FRL_OP_GATHER_ELEMENTS] = &frl_cpu_gather_elements_op,
     [FRL_OP_DETECT] = &frl_cpu_detect_op,
 };

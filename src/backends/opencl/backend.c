@@ -33,6 +33,7 @@ static const frl_cl_op *const ops[] = {
     [FRL_OP_CONCAT] = &frl_cl_move_op,
     [FRL_OP_BROADCAST] = &frl_cl_move_op,
     [FRL_OP_PAD] = &frl_cl_remap_op,
+    [FRL_OP_CHECK] = &frl_cl_check_op,
     [FRL_OP_GATHER] = &frl_cl_index_op,
     [FRL_OP_GATHER_ND] = &frl_cl_index_op,
     [FRL_OP_GATHER_ELEMENTS] = &frl_cl_index_op,

@@ -14,10 +14,11 @@ enum {
 
 /* The files of kernels/, which the build embeds. */
 extern const char frl_cl_common_source[], frl_cl_functions_source[], frl_cl_arg_reduce_source[],
-    frl_cl_cumulate_source[], frl_cl_depthwise_source[], frl_cl_index_source[], frl_cl_map_source[],
-    frl_cl_move_source[], frl_cl_normalise_source[], frl_cl_pool_source[], frl_cl_product_source[],
-    frl_cl_recurrent_source[], frl_cl_reduce_source[], frl_cl_remap_source[],
-    frl_cl_resize_source[], frl_cl_softmax_source[], frl_cl_top_k_source[];
+    frl_cl_check_source[], frl_cl_cumulate_source[], frl_cl_depthwise_source[],
+    frl_cl_index_source[], frl_cl_map_source[], frl_cl_move_source[], frl_cl_normalise_source[],
+    frl_cl_pool_source[], frl_cl_product_source[], frl_cl_recurrent_source[],
+    frl_cl_reduce_source[], frl_cl_remap_source[], frl_cl_resize_source[], frl_cl_softmax_source[],
+    frl_cl_top_k_source[];
 
 typedef struct frl_cl_builder {
     frl_cl *cl;
@@ -46,7 +47,7 @@ typedef struct frl_cl_op {
     frl_layout input_layout;
 } frl_cl_op;
 
-extern const frl_cl_op frl_cl_arg_reduce_op, frl_cl_conv_op, frl_cl_cumulate_op,
+extern const frl_cl_op frl_cl_arg_reduce_op, frl_cl_conv_op, frl_cl_cumulate_op, frl_cl_check_op,
     frl_cl_depthwise_op, frl_cl_index_op, frl_cl_map_op, frl_cl_matmul_op, frl_cl_move_op,
     frl_cl_normalise_op, frl_cl_pool_op, frl_cl_recurrent_op, frl_cl_reduce_op, frl_cl_remap_op,
     frl_cl_resize_op, frl_cl_softmax_op, frl_cl_top_k_op;

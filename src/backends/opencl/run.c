@@ -1,10 +1,11 @@
 /* A runner's kernels, and how a segment of them is queued and awaited. */
 #include <inttypes.h>
 
+#include "backends/check.h"
 #include "base/clock.h"
 #include "opencl.h"
 
-/* As index.cl writes it. */
+/* As index.cl and check.cl write it. */
 typedef struct fault {
     int32_t happened;
     int32_t axis;
@@ -183,6 +184,8 @@ static frl_error *report_fault(const frl_call *call)
     const fault *found = &((const bound_job *)call->call_state)->found;
     if (!found->happened)
         return NULL;
+    if (frl_layer_op(call->layer) == FRL_OP_CHECK)
+        return frl_call_error(call, frl_check_values(call->layer, &found->index, 1));
     return frl_call_error(call, frl_error_create(FRL_ERROR_INPUT,
                                                  "an index is %" PRId64 " but axis %d has size %d",
                                                  found->index, found->axis, found->size));

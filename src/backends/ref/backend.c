@@ -31,6 +31,7 @@ static const frl_ref_kernel kernels[] = {
     [FRL_OP_PAD] = {frl_ref_pad, frl_ref_remap_scratch},
     [FRL_OP_BROADCAST] = {frl_ref_broadcast},
     [FRL_OP_GATHER] = {frl_ref_gather},
+    [FRL_OP_CHECK] = {frl_ref_check},
     [FRL_OP_GATHER_ND] = {frl_ref_index_nd},
     [FRL_OP_GATHER_ELEMENTS] = {frl_ref_index_elements},
     [FRL_OP_SCATTER_ND] = {frl_ref_index_nd},

@@ -1,6 +1,7 @@
 /* Kernels that take positions from a tensor, or give them. */
 #include <inttypes.h>
 
+#include "backends/check.h"
 #include "backends/ref/functions.h"
 #include "backends/ref/kernels.h"
 #include "backends/ref/walk.h"
@@ -149,4 +150,12 @@ frl_error *frl_ref_non_zero(const frl_call *call)
         coordinates[i] = 0;
     *(int64_t *)call->outputs[1] = found;
     return NULL;
+}
+
+frl_error *frl_ref_check(const frl_call *call)
+{
+    const frl_array x = frl_call_input(call, 0);
+    const frl_array y = frl_call_output(call, 0);
+    frl_array_copy(&y, 0, 1, &x, 0, 1, x.count);
+    return frl_check_values(call->layer, call->inputs[0], (size_t)x.count);
 }

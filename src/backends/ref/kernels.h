@@ -55,7 +55,8 @@ frl_run_fn frl_ref_copy, frl_ref_copy_bytes, frl_ref_transpose, frl_ref_slice, f
 frl_scratch_fn frl_ref_remap_scratch;
 
 /* index.c */
-frl_run_fn frl_ref_gather, frl_ref_index_nd, frl_ref_index_elements, frl_ref_iota, frl_ref_non_zero;
+frl_run_fn frl_ref_gather, frl_ref_index_nd, frl_ref_index_elements, frl_ref_iota, frl_ref_non_zero,
+    frl_ref_check;
 
 /* detect.c */
 frl_run_fn frl_ref_suppress, frl_ref_detect;

@@ -1,4 +1,6 @@
 /* Layers that take positions from a tensor, or give them. */
+#include <math.h>
+
 #include "graph/rules/quantised.h"
 
 bool frl_gather_types(frl_layer *layer)
@@ -170,4 +172,24 @@ bool frl_non_zero_resolve(frl_layer *layer)
     return frl_refuse_per_axis(layer) &&
            frl_give_shape(layer, 0, &(frl_dims){2, {(int64_t)frl_tensor_count(x), x->rank}}) &&
            frl_give_shape(layer, 1, &(frl_dims){0});
+}
+
+bool frl_check_types(frl_layer *layer)
+{
+    const frl_tensor *x = frl_input(layer, 0);
+    if (x->type != FRL_INT64 || frl_is_quantised(x))
+        return frl_layer_fail(layer, "the input must be plain int64");
+    return frl_give_type(layer, 0, FRL_INT64);
+}
+
+bool frl_check_resolve(frl_layer *layer)
+{
+    size_t count = 0;
+    const double *limits = frl_layer_floats(layer, FRL_ATTR_LIMITS, &count);
+    if (count != 2)
+        return frl_layer_fail(layer, "limits has %zu values but needs 2", count);
+    for (size_t i = 0; i < count; i++)
+        if (limits[i] != floor(limits[i]) || fabs(limits[i]) > 0x1p62)
+            return frl_layer_fail(layer, "limits holds %g but must hold integers", limits[i]);
+    return frl_give_input_shape(layer);
 }

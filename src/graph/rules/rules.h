@@ -91,6 +91,7 @@ frl_expansion frl_pad_expand;
 frl_expansion frl_blocks_expand;
 
 /* index.c */
+frl_rule frl_check_types, frl_check_resolve;
 frl_rule frl_gather_types, frl_gather_resolve, frl_gather_nd_resolve, frl_gather_elements_resolve,
     frl_scatter_types, frl_scatter_nd_resolve, frl_scatter_elements_resolve, frl_position_types,
     frl_iota_resolve, frl_non_zero_resolve;

@@ -1,4 +1,5 @@
-/* Gathers and scatters, in the terms of kernels/index.cl. */
+/* Gathers and scatters, in the terms of kernels/index.cl, and checks of positions. */
+#include "backends/check.h"
 #include "backends/opencl/kernel.h"
 
 typedef struct indexing {
@@ -117,3 +118,17 @@ static void describe_index(frl_cl_builder *builder)
 }
 
 const frl_cl_op frl_cl_index_op = {describe_index, supports_index, .only_moves = true};
+
+static void describe_check(frl_cl_builder *builder)
+{
+    const frl_tensor *x = frl_layer_input(builder->layer, 0);
+    const frl_limits limits = frl_limits_of(builder->layer);
+    frl_cl_operand(builder, "X", x);
+    frl_cl_operand(builder, "Y", frl_layer_output(builder->layer, 0));
+    frl_cl_workspace(builder, "FAULT", FRL_CL_FAULT, FRL_INT32);
+    frl_cl_value(builder, "LEAST", "long", &limits.least, sizeof limits.least);
+    frl_cl_value(builder, "MOST", "long", &limits.most, sizeof limits.most);
+    frl_cl_launch_over(builder, "check", frl_cl_check_source, frl_tensor_count(x), 1);
+}
+
+const frl_cl_op frl_cl_check_op = {describe_check};

@@ -197,6 +197,10 @@ frl_tensor *frl_onnx_rotate(frl_tensor *x, frl_tensor *heads, onnx_rotation rota
     frl_tensor *pairs = reshape_to(turning, JOIN(dimensions(exposed, 0, 4), halves));
     frl_tensor *real = frl_make_slice(pairs, axis, 0, 1);
     frl_tensor *imaginary = frl_make_slice(pairs, axis, 1, 2);
+    if (rotation.positions)
+        rotation.positions =
+            frl_make_checked("a position", rotation.positions, LIST(graph_of(x), 0),
+                             shifted(dimension(rotation.cosines, 0), -1));
     frl_tensor *cosines = angles_for(rotation.cosines, rotation.positions, axis);
     frl_tensor *sines = angles_for(rotation.sines, rotation.positions, axis);
     frl_tensor *first = minus(product(real, cosines), product(imaginary, sines));

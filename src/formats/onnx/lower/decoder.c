@@ -5,32 +5,43 @@
 #include "formats/onnx/lower/heads.h"
 #include "formats/onnx/operators.h"
 
-static frl_tensor *less(frl_tensor *a, frl_tensor *b)
+/* [B, S] or [1, S]. A scalar, or a list of one, is the position of the first token. */
+static frl_tensor *token_positions(frl_tensor *given, frl_tensor *length)
 {
-    return frl_make_binary(FRL_FN_LESS, a, b);
+    frl_tensor *is_whole = has_rank(given, 2);
+    frl_tensor *proper = frl_make_select(is_whole, length, ones_for(length));
+    frl_tensor *width =
+        frl_make_checked("the length of position_ids", last_size(given), proper, proper);
+    frl_tensor *rows = reshape_to(as_index(given), JOIN(size_of(dimensions(given, 0, -1)), width));
+    return plus(rows, masked(iota(length), is_whole, 0));
 }
 
-/* A list of one position is that of the first token. */
+/* ONNX Runtime reads a table that is wider than needed as if its rows were packed. */
+static frl_tensor *packed_rows(frl_tensor *table, frl_tensor *pairs)
+{
+    frl_tensor *shape = JOIN(dimension(table, 0), pairs);
+    return reshape_to(frl_make_cut(flat(table), 0, NULL, size_of(shape)), shape);
+}
+
 frl_tensor *frl_onnx_rotary_by_position(onnx_node *node)
 {
     frl_tensor **inputs = node->inputs;
+    frl_tensor *x = inputs[0];
     if (frl_onnx_int(node, "is_packed_batching", 0) || frl_onnx_float(node, "scale", 1) != 1)
         return frl_onnx_refuse(node, "packed batches and a scale are not implemented");
-    frl_tensor *length = dimension(inputs[0], -2);
-    frl_tensor *steps = minus(LIST(node->graph, 2), frl_make_shape(frl_make_shape(inputs[1])));
-    frl_tensor *positions = plus(cast_like(inputs[1], steps), product(iota(length), steps));
     int64_t heads = frl_onnx_size(node, "num_heads", 0, 0);
     int64_t width = frl_onnx_size(node, "rotary_embedding_dim", 0, 0);
+    frl_tensor *pairs = width ? LIST(node->graph, width / 2) : dimension(inputs[2], 1);
     onnx_rotation rotation = {
-        .cosines = inputs[2],
-        .sines = inputs[3],
-        .positions = reshape_to(positions, JOIN(LIST(node->graph, -1), length)),
-        .width = width ? LIST(node->graph, width) : scaled(dimension(inputs[2], 1), 2),
+        .cosines = width ? packed_rows(inputs[2], pairs) : inputs[2],
+        .sines = width ? packed_rows(inputs[3], pairs) : inputs[3],
+        .positions = token_positions(inputs[1], dimension(x, -2)),
+        .width = scaled(pairs, 2),
         .interleaved = frl_onnx_int(node, "interleaved", 0),
     };
-    frl_tensor *whole = product(size_of(dimensions(inputs[0], 1, -2)), dimension(inputs[0], -1));
-    return frl_onnx_rotate(
-        inputs[0], heads ? LIST(node->graph, heads) : quotient(whole, rotation.width), rotation);
+    frl_tensor *count =
+        heads ? LIST(node->graph, heads) : quotient(dimension(x, -1), rotation.width);
+    return frl_onnx_rotate(x, frl_make_select(has_rank(x, 4), dimension(x, 1), count), rotation);
 }
 
 /* ---- Attention with groups of queries ---- */
@@ -50,30 +61,134 @@ enum {
     IMPLEMENTED_INPUTS,
 };
 
+static bool has_plain_cache(onnx_node *node)
+{
+    static const onnx_choice kinds[] = {{"NONE", 0}, {"PER_TENSOR", 1}, {"PER_CHANNEL", 1}, {0}};
+    return !frl_onnx_choose(node, "k_quant_type", kinds) &&
+           !frl_onnx_choose(node, "v_quant_type", kinds) &&
+           !frl_onnx_int(node, "kv_cache_bit_width", 0) &&
+           !frl_onnx_int(node, "sliding_window_cache", 0);
+}
+
 static bool is_implemented(onnx_node *node)
 {
     for (size_t i = IMPLEMENTED_INPUTS; i < node->input_count; i++) {
         if (node->inputs[i])
             return frl_onnx_refuse(node, "input %zu is not implemented", i) != NULL;
     }
+    /* These belong to norms, whose weights are among those inputs. */
+    frl_onnx_has(node, "qk_norm_epsilon");
+    frl_onnx_has(node, "q_norm_epsilon");
+    frl_onnx_has(node, "k_norm_epsilon");
     if (frl_onnx_float(node, "softcap", 0) > 0 || frl_onnx_int(node, "smooth_softmax", 0) == 1 ||
-        frl_onnx_int(node, "qk_output", 0) || !frl_onnx_int(node, "causal", 1))
-        frl_onnx_refuse(node, "only a plain causal softmax is implemented");
+        frl_onnx_int(node, "qk_output", 0))
+        frl_onnx_refuse(node, "only a plain softmax is implemented");
+    else if (!has_plain_cache(node))
+        frl_onnx_refuse(node, "a quantised or sliding cache is not implemented");
     else if (!node->inputs[LAST_PLACES] || !node->inputs[TOTAL_LENGTH])
         frl_onnx_reject(node, "the lengths of its sequences are missing");
+    else if (!node->inputs[PAST_KEYS] != !node->inputs[PAST_VALUES])
+        frl_onnx_reject(node, "it has only one of its past keys and values");
     return !frl_graph_failed(node->graph);
 }
 
-/* Without keys, the first input has all three side by side. */
-static void split_inputs(onnx_node *node, const int64_t *heads, frl_tensor **parts)
+/* Without keys, the first input has all three side by side. Keys of length 0, in a layer that reads
+ * another's cache, are not that. */
+static bool is_packed(const onnx_node *node)
+{
+    const frl_tensor *keys = node->inputs[KEYS];
+    return !keys || (is_absent(keys) && keys->rank != 3);
+}
+
+/* Where a step's tokens lie in the cache. Each is a list of one, or [B, 1]. */
+typedef struct cache_step {
+    frl_tensor *count;    /* of the queries */
+    frl_tensor *added;    /* of the new keys: as many, or 0 */
+    frl_tensor *total;    /* the longest sequence's length */
+    frl_tensor *capacity; /* of the cache afterwards */
+    frl_tensor *is_first; /* a first prompt, which starts at 0 and may be padded at its end */
+    frl_tensor *starts;   /* the first query's place */
+    frl_tensor *ends;     /* of the keys, with the new ones */
+} cache_step;
+
+/* The cache either has room for the total length, or grows by the new keys. */
+static frl_tensor *total_length(onnx_node *node, frl_tensor *past, frl_tensor *added)
+{
+    frl_graph *graph = node->graph;
+    frl_tensor *total = frl_make_checked("total_sequence_length", flat(node->inputs[TOTAL_LENGTH]),
+                                         LIST(graph, 1), LIST(graph, INT32_MAX));
+    /* As the size of an empty tensor it can mix with other sizes, and start no stage at each node.
+     */
+    total = dimension(filled(FRL_BOOL, 0, JOIN(total, LIST(graph, 0))), 0);
+    frl_tensor *grows = less(past, total);
+    frl_tensor *grown = plus(past, added);
+    frl_tensor *least = frl_make_select(grows, grown, frl_make_clamp(added, 1, INFINITY));
+    return frl_make_checked(
+        "total_sequence_length", total, least,
+        frl_make_select(grows, grown, frl_make_binary(FRL_FN_MAX, past, least)));
+}
+
+static cache_step find_step(onnx_node *node)
 {
     frl_tensor **inputs = node->inputs;
-    frl_tensor *all = is_absent(inputs[KEYS])
+    cache_step step = {.count = dimension(inputs[QUERIES], 1)};
+    frl_tensor *given = is_packed(node) ? step.count : dimension(inputs[KEYS], 1);
+    frl_tensor *proper = product(step.count, frl_make_clamp(given, 0, 1));
+    step.added = frl_make_checked("the length of its keys", given, proper, proper);
+    frl_tensor *past = inputs[PAST_KEYS] ? dimension(inputs[PAST_KEYS], 2) : LIST(node->graph, 0);
+    step.total = total_length(node, past, step.added);
+    step.capacity = frl_make_binary(FRL_FN_MAX, step.total, past);
+    step.is_first = equal(step.total, step.count);
+
+    frl_tensor *lasts =
+        reshape_to(inputs[LAST_PLACES], JOIN(dimension(inputs[QUERIES], 0), LIST(node->graph, 1)));
+    lasts = frl_make_checked("seqlens_k", lasts, masked(shifted(step.count, -1), step.is_first, 0),
+                             shifted(step.capacity, -1));
+    step.ends = shifted(lasts, 1);
+    step.starts = masked(minus(step.ends, step.count), step.is_first, 0);
+    return step;
+}
+
+/* Missing keys and values become zeros, which is what a cache holds after its end. */
+static void split_inputs(onnx_node *node, const cache_step *step, const int64_t *heads,
+                         frl_tensor **parts)
+{
+    frl_tensor **inputs = node->inputs;
+    frl_tensor *all = is_packed(node)
                           ? frl_onnx_split_heads(inputs[QUERIES], heads[0] + heads[1] + heads[2])
                           : NULL;
     for (int64_t i = 0, first = 0; i < 3; first += heads[i++])
         parts[i] = all ? frl_make_slice(all, 1, first, first + heads[i])
-                       : frl_onnx_split_heads(inputs[i], heads[i]);
+                       : frl_onnx_split_heads(frl_make_fit(inputs[i], 1, step->count, 0), heads[i]);
+}
+
+/* In a first prompt, every sequence counts on from the first of the given positions. */
+static frl_tensor *given_positions(frl_tensor *given, const cache_step *step)
+{
+    frl_tensor *shape = JOIN(dimension(step->ends, 0), step->count);
+    given = as_index(flat(given));
+    frl_tensor *each = reshape_to(frl_make_cut(given, 0, NULL, size_of(shape)), shape);
+    return frl_make_select(step->is_first, plus(frl_make_slice(given, 0, 0, 1), iota(step->count)),
+                           each);
+}
+
+static void rotate_heads(onnx_node *node, const cache_step *step, const int64_t *heads,
+                         frl_tensor **parts)
+{
+    frl_tensor **inputs = node->inputs;
+    onnx_rotation rotation = {inputs[COSINES], inputs[SINES],
+                              .interleaved = frl_onnx_int(node, "rotary_interleaved", 0)};
+    if (!frl_onnx_int(node, "do_rotary", 0))
+        return;
+    if (!rotation.cosines || !rotation.sines) {
+        frl_onnx_reject(node, "its cosines or its sines are missing");
+        return;
+    }
+    rotation.positions = inputs[POSITIONS] ? given_positions(inputs[POSITIONS], step)
+                                           : plus(step->starts, iota(step->count));
+    rotation.width = scaled(dimension(rotation.cosines, 1), 2);
+    for (size_t i = QUERIES; i <= KEYS; i++)
+        parts[i] = frl_onnx_rotate(parts[i], LIST(node->graph, heads[i]), rotation);
 }
 
 /* A cache of `length` places. Each sequence has its past up to its own start, then `added`, and
@@ -97,52 +212,75 @@ static frl_tensor *extend_cache(frl_tensor *past, frl_tensor *added, frl_tensor 
     return frl_make_gather(flatten(rows, 3), sources, 0);
 }
 
-/* Hides the keys after each query's place, and those before its window. */
-static frl_tensor *window_mask(onnx_node *node, frl_tensor *places, frl_tensor *keys)
+/* [B, 1, S, T]: the keys after a sequence's end or a query's place, and those before its window. */
+static frl_tensor *hidden_keys(const cache_step *step, bool is_causal, int64_t window)
 {
-    places = frl_make_with(FRL_OP_UNSQUEEZE, places, FRL_ATTR_AXES, FRL_INTS(1, 3));
-    frl_tensor *others = iota(dimension(keys, 2));
+    frl_tensor *places = plus(step->starts, iota(step->count));
+    frl_tensor *ends =
+        is_causal ? frl_make_binary(FRL_FN_MIN, shifted(places, 1), step->ends) : step->ends;
+    frl_tensor *keys = iota(step->capacity);
+    frl_tensor *hidden =
+        frl_make_binary(FRL_FN_GREATER_EQUAL, keys,
+                        frl_make_with(FRL_OP_UNSQUEEZE, ends, FRL_ATTR_AXES, FRL_INTS(1, 3)));
+    if (window < 0)
+        return hidden;
+    frl_tensor *firsts = shifted(places, 1 - (double)window);
+    return either(
+        hidden, less(keys, frl_make_with(FRL_OP_UNSQUEEZE, firsts, FRL_ATTR_AXES, FRL_INTS(1, 3))));
+}
+
+/* A query whose window holds no key gives zeros. Only padding can be past its sequence's end. */
+static frl_tensor *zero_empty_windows(frl_tensor *y, const cache_step *step, int64_t window)
+{
+    if (!window)
+        return filled(type_of(y), 0, frl_make_shape(y));
+    frl_tensor *firsts = shifted(plus(step->starts, iota(step->count)), 1 - (double)window);
+    return masked(y, unsqueeze(frl_make_binary(FRL_FN_GREATER_EQUAL, firsts, step->ends), 2), 0);
+}
+
+/* A first prompt's padding is in the cache, but is never read, so it may hold anything. */
+static frl_tensor *without_padding(frl_tensor *values, const cache_step *step)
+{
+    frl_tensor *is_padding =
+        frl_make_binary(FRL_FN_GREATER_EQUAL, iota(step->capacity), step->ends);
+    is_padding = frl_make_with(FRL_OP_UNSQUEEZE, is_padding, FRL_ATTR_AXES, FRL_INTS(1, 3));
+    return frl_make_select(step->is_first, masked(values, is_padding, 0), values);
+}
+
+static frl_tensor *score_bias(onnx_node *node, const cache_step *step)
+{
     frl_tensor *bias = node->inputs[BIAS];
-    bias = bias ? frl_make_fit(bias, -1, dimension(keys, 2), 0) : scalar_like(keys, 0);
-    bias = masked(bias, less(places, others), -INFINITY);
-    int64_t window = frl_onnx_size(node, "local_window_size", -1, -1);
-    return window < 0 ? bias
-                      : masked(bias, less(others, shifted(places, 1 - (double)window)), -INFINITY);
+    if (!bias)
+        return scalar_like(node->inputs[QUERIES], 0);
+    frl_tensor *length = frl_make_checked("the length of attention_bias", dimension(bias, -1),
+                                          step->total, step->capacity);
+    return frl_make_fit(frl_make_cut(bias, -1, NULL, length), -1, step->capacity, 0);
 }
 
 frl_tensor *frl_onnx_grouped_attention(onnx_node *node)
 {
-    frl_tensor **inputs = node->inputs;
-    int64_t shared = frl_onnx_size(node, "kv_num_heads", 0, 1);
+    const int64_t shared = frl_onnx_size(node, "kv_num_heads", 0, 1);
     const int64_t heads[] = {frl_onnx_size(node, "num_heads", 0, 1), shared, shared};
+    const int64_t window = frl_onnx_size(node, "local_window_size", -1, -1);
+    const bool is_causal = frl_onnx_int(node, "causal", 1);
+    if (!is_causal && window >= 0)
+        return frl_onnx_reject(node, "it has a window but is not causal");
     if (!is_implemented(node))
         return NULL;
-    frl_tensor *operands[4];
-    split_inputs(node, heads, operands);
+    const cache_step step = find_step(node);
+    frl_tensor *operands[FRL_ATTENTION_REPLACES + 1];
+    split_inputs(node, &step, heads, operands);
+    rotate_heads(node, &step, heads, operands);
 
-    /* A first prompt may be padded at its end, and starts at 0 all the same. */
-    frl_tensor *count = dimension(inputs[QUERIES], 1);
-    frl_tensor *ends =
-        shifted(cast_like(frl_make_reshape(inputs[LAST_PLACES], FRL_INTS(-1, 1)), count), 1);
-    frl_tensor *starts = frl_make_clamp(minus(ends, count), 0, INFINITY);
-    frl_tensor *places = plus(starts, iota(count));
-    onnx_rotation rotation = {inputs[COSINES], inputs[SINES],
-                              inputs[POSITIONS] ? inputs[POSITIONS] : places,
-                              .interleaved = frl_onnx_int(node, "rotary_interleaved", 0)};
-    if (frl_onnx_int(node, "do_rotary", 0)) {
-        if (!rotation.cosines || !rotation.sines)
-            return frl_onnx_reject(node, "its cosines or its sines are missing");
-        rotation.width = scaled(dimension(rotation.cosines, 1), 2);
-        for (size_t i = QUERIES; i <= KEYS; i++)
-            operands[i] = frl_onnx_rotate(operands[i], LIST(node->graph, heads[i]), rotation);
-    }
-
-    frl_tensor *length = cast_like(flat(inputs[TOTAL_LENGTH]), count);
-    if (inputs[PAST_KEYS])
-        length = frl_make_binary(FRL_FN_MAX, length, dimension(inputs[PAST_KEYS], 2));
+    frl_tensor *kept = frl_make_select(equal(step.added, step.count), step.starts, step.ends);
     for (size_t i = 0; i < 2; i++)
         node->outputs[1 + i] = operands[KEYS + i] =
-            extend_cache(inputs[PAST_KEYS + i], operands[KEYS + i], starts, length);
-    operands[3] = window_mask(node, places, operands[KEYS]);
-    return frl_onnx_attend(node, operands, false);
+            extend_cache(node->inputs[PAST_KEYS + i], operands[KEYS + i], kept, step.capacity);
+    operands[VALUES] = without_padding(operands[VALUES], &step);
+    frl_tensor *hidden = hidden_keys(&step, is_causal, window);
+    operands[FRL_ATTENTION_MASK] = masked(score_bias(node, &step), hidden, -INFINITY);
+    operands[FRL_ATTENTION_REPLACES] = hidden;
+    frl_tensor *y =
+        frl_onnx_end_attention(frl_onnx_begin_attention(node, FRL_COUNT_OF(operands), operands));
+    return window < 0 ? y : zero_empty_windows(y, &step, window);
 }

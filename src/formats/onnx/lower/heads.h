@@ -2,6 +2,7 @@
 #ifndef FRL_FORMATS_ONNX_LOWER_HEADS_H
 #define FRL_FORMATS_ONNX_LOWER_HEADS_H
 
+#include "formats/algebra.h"
 #include "formats/onnx/node.h"
 
 /* From [B, S, H * D] to [B, H, S, D], which it also takes. With 0 heads it gives `x`. */
@@ -19,8 +20,35 @@ typedef struct onnx_rotation {
 /* `x` is in either form that frl_onnx_split_heads takes, and so is the result. */
 frl_tensor *frl_onnx_rotate(frl_tensor *x, frl_tensor *heads, onnx_rotation rotation);
 
-/* ONNX Runtime's attention of `operands`: queries, keys and values split into heads, and what is
- * added to the scores, or NULL. It takes the node's `scale`, and gives [B, S, H * D]. */
-frl_tensor *frl_onnx_attend(onnx_node *node, frl_tensor *const *operands, bool causal);
+/* Begins ONNX Runtime's attention, with the node's `scale`. `operands` are the layer's inputs. */
+frl_layer *frl_onnx_begin_attention(onnx_node *node, size_t count, frl_tensor *const *operands);
+/* Ends it, and gives [B, S, H * D]. */
+frl_tensor *frl_onnx_end_attention(frl_layer *layer);
+
+static inline frl_tensor *less(frl_tensor *a, frl_tensor *b)
+{
+    return frl_make_binary(FRL_FN_LESS, a, b);
+}
+
+static inline frl_tensor *equal(frl_tensor *a, frl_tensor *b)
+{
+    return frl_make_binary(FRL_FN_EQUAL, a, b);
+}
+
+static inline frl_tensor *either(frl_tensor *a, frl_tensor *b)
+{
+    return frl_make_binary(FRL_FN_OR, a, b);
+}
+
+static inline frl_tensor *has_rank(frl_tensor *x, int rank)
+{
+    return frl_make_binary_by(FRL_FN_EQUAL, rank_of(x), rank);
+}
+
+/* The size of the last axis, or 1 for a scalar. */
+static inline frl_tensor *last_size(frl_tensor *x)
+{
+    return size_of(dimensions(x, -1, TO_THE_END));
+}
 
 #endif
