@@ -113,12 +113,27 @@ def ranking(b):
     return b.node("TopK", b.input(values(2048, 2048)), int64s(512), outputs=2)
 
 
-QUICK = [product, products, convolution, recurrence]
-OTHERS = [integer_product, wide_convolution, separable, attention, pooling, doubles, ranking]
+def one_long_ranking(b):
+    return b.node("TopK", b.input(values(1 << 22)), int64s(1 << 21), outputs=2)
+
+
+def one_long_sum(b):
+    return b.node("CumSum", b.input(values(1 << 24)), np.int64(0))
+
+
+def cubic_resize(b):
+    x = b.input(values(1, 3, 1024, 1024))
+    return b.node("Resize", x, None, np.float32([1, 1, 2, 2]), mode="cubic")
+
+
+LAYERS = [
+    *(product, products, integer_product, convolution, wide_convolution, separable, attention),
+    *(recurrence, pooling, doubles, ranking, one_long_ranking, one_long_sum, cubic_resize),
+]
 
 
 def cases():
-    for layer in QUICK + OTHERS:
+    for layer in LAYERS:
         yield from ((layer, "cpu", 1), (layer, "cpu", 4), (layer, "ref", 1))
     yield product, "tosa,ref", 1
     yield integer_product, "tosa,ref", 1

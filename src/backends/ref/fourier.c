@@ -20,6 +20,7 @@ typedef struct transform {
     pair *signal, *spectrum;
     pair *terms; /* room for as many as the largest factor */
     pair *chirp, *chirp_spectrum;
+    const frl_call *call;
 } transform;
 
 static pair times(pair a, pair b)
@@ -54,11 +55,13 @@ static void transform_part(const transform *job, const pair *from, int64_t step,
         *to = *from;
         return;
     }
+    if (length >= FRL_ELEMENTS_PER_POLL && frl_call_is_cancelled(job->call))
+        return;
     int64_t parts = least_factor(length);
     int64_t part_length = length / parts;
     for (int64_t part = 0; part < parts; part++)
         transform_part(job, from + part * step, step * parts, part_length, to + part * part_length);
-    for (int64_t first = 0; first < part_length; first++) {
+    for (int64_t first = 0; first < part_length && frl_goes_on(job->call, first); first++) {
         for (int64_t part = 0; part < parts; part++)
             job->terms[part] = to[part * part_length + first];
         for (int64_t frequency = first; frequency < length; frequency += part_length) {
@@ -110,12 +113,14 @@ static void make_chirp(transform *job, double direction)
     transform_part(job, job->signal, 1, job->padded, job->chirp_spectrum);
 }
 
-static transform prepare(int64_t length, double direction, pair *scratch)
+static transform prepare(const frl_call *call, int64_t length, double direction)
 {
+    pair *scratch = call->scratch;
     int64_t padded = padded_length(length);
     transform job = {
-        length, padded, scratch, scratch + padded, scratch + 2 * padded, scratch + 3 * padded};
-    for (int64_t i = 0; i < padded; i++)
+        length,      padded, scratch, scratch + padded, scratch + 2 * padded, scratch + 3 * padded,
+        .call = call};
+    for (int64_t i = 0; i < padded && frl_goes_on(call, i); i++)
         job.roots[i] = root_at(direction * (double)i / (double)padded);
     if (padded > length)
         make_chirp(&job, direction);
@@ -162,7 +167,7 @@ frl_error *frl_ref_fourier(const frl_call *call)
     frl_lanes lanes = frl_lanes_of(call->layer, x.tensor);
     bool inverse = frl_layer_int(call->layer, FRL_ATTR_REVERSE);
     double divisor = inverse ? (double)lanes.length : 1;
-    transform job = prepare(lanes.length, inverse ? 1 : -1, call->scratch);
+    transform job = prepare(call, lanes.length, inverse ? 1 : -1);
     pair *signal = job.signal;
     const pair *spectrum = job.spectrum;
     /* A lane of real parts has its imaginary parts in the next. */

@@ -68,7 +68,7 @@ frl_error *frl_ref_gather(const frl_call *call)
     int64_t together = block == 1 ? rows_in_batch : 1;
     for (int64_t row = 0; row < rows && !frl_call_is_cancelled(call); row += together) {
         int64_t first = row / rows_in_batch * picks;
-        for (int64_t i = 0; i < picks; i++) {
+        for (int64_t i = 0; i < picks && frl_goes_on(call, i); i++) {
             int64_t index;
             FRL_TRY(read_index(&job, first + i, axis, &index));
             if (block == 1)
@@ -136,7 +136,7 @@ frl_error *frl_ref_non_zero(const frl_call *call)
     frl_array x = frl_call_input(call, 0);
     int64_t *coordinates = call->outputs[0];
     int64_t found = 0;
-    for (int64_t i = 0; i < x.count; i++) {
+    for (int64_t i = 0; i < x.count && frl_goes_on(call, i); i++) {
         if (frl_value_to_real(&x, frl_array_get(&x, i)) == (double)x.zero_point)
             continue;
         int64_t rest = i;
@@ -146,7 +146,7 @@ frl_error *frl_ref_non_zero(const frl_call *call)
         }
         found++;
     }
-    for (int64_t i = found * x.rank; i < x.count * x.rank; i++)
+    for (int64_t i = found * x.rank; i < x.count * x.rank && frl_goes_on(call, i); i++)
         coordinates[i] = 0;
     *(int64_t *)call->outputs[1] = found;
     return NULL;

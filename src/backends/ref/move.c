@@ -119,7 +119,8 @@ static void remap_block(const remapping *map, int axis, int64_t to, int64_t from
         frl_array_copy(&map->y, to * size, 1, &map->x, from * size, 1, size);
     } else {
         for (int64_t i = 0; i < map->y.dims[axis]; i++) {
-            if (axis + 1 < map->y.rank && frl_array_is_abandoned(&map->y))
+            if (axis + 1 < map->y.rank ? frl_array_is_abandoned(&map->y)
+                                       : !frl_goes_on(map->y.call, i))
                 return;
             int64_t source = map->sources[axis][i];
             remap_block(map, axis + 1, to * map->y.dims[axis] + i,
@@ -138,6 +139,8 @@ static frl_error *remap(const frl_call *call, source_fn *source_of, frl_value fi
     for (int axis = 0; axis < map.y.rank; axis++) {
         map.sources[axis] = sources;
         for (int64_t i = 0; i < map.y.dims[axis]; i++, sources++) {
+            if (!frl_goes_on(call, i))
+                return NULL;
             *sources = source_of(call->layer, axis, i);
             if (*sources != i || map.x.dims[axis] != map.y.dims[axis])
                 map.changed = axis + 1;

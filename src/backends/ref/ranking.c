@@ -61,7 +61,7 @@ frl_error *frl_ref_arg_reduce(const frl_call *call)
     for (int64_t lane = 0; lane < lanes.count && !frl_call_is_cancelled(call); lane++) {
         int64_t start = frl_lane_start(lanes, lane);
         frl_ranked best = {INT64_MIN, 0};
-        for (int64_t i = 0; i < lanes.length; i++) {
+        for (int64_t i = 0; i < lanes.length && frl_goes_on(call, i); i++) {
             frl_value value = frl_array_get(&x, start + i * lanes.step);
             int64_t key = frl_rank_key(&x, value);
             if (least && !(x.is_float && isnan(value.real)))
@@ -91,11 +91,13 @@ frl_error *frl_ref_top_k(const frl_call *call)
     for (int64_t lane = 0; lane < from.count && !frl_call_is_cancelled(call); lane++) {
         int64_t start = frl_lane_start(from, lane);
         frl_ranking ranking = {call->scratch};
-        for (int64_t i = 0; i < from.length; i++) {
+        for (int64_t i = 0; i < from.length && frl_goes_on(call, i); i++) {
             int64_t key = frl_rank_key(&x, frl_array_get(&x, start + i * from.step));
             frl_ranking_add(&ranking, least ? ~key : key, i);
         }
-        for (int64_t i = 0, at = frl_lane_start(to, lane); i < to.length; i++, at += to.step) {
+        int64_t count = FRL_MIN(to.length, ranking.count); /* fewer only if it is cancelled */
+        for (int64_t i = 0; i < count && frl_goes_on(call, i); i++) {
+            int64_t at = frl_lane_start(to, lane) + i * to.step;
             int64_t index = frl_ranking_take(&ranking);
             frl_array_copy(&values, at, 1, &x, start + index * from.step, 1, 1);
             frl_array_set(&indices, at, (frl_value){.whole = index});

@@ -35,7 +35,7 @@ frl_error *frl_ref_reduce(const frl_call *call)
 
     int64_t members = x.count / groups;
     frl_value divisor = x.is_float ? (frl_value){(double)members} : (frl_value){.whole = members};
-    for (int64_t i = 0; i < groups; i++) {
+    for (int64_t i = 0; i < groups && frl_goes_on(call, i); i++) {
         if (epilogue.rounding) {
             totals[i].whole -= members * x.zero_point;
             totals[i] = frl_epilogue_apply(&epilogue, totals[i], 0);
@@ -59,7 +59,7 @@ frl_error *frl_ref_cumulate(const frl_call *call)
     for (int64_t lane = 0; lane < lanes.count && !frl_call_is_cancelled(call); lane++) {
         int64_t start = frl_lane_start(lanes, lane);
         frl_value total = frl_identity_of(function, &x);
-        for (int64_t i = 0; i < lanes.length; i++) {
+        for (int64_t i = 0; i < lanes.length && frl_goes_on(call, i); i++) {
             int64_t at = start + (reverse ? lanes.length - 1 - i : i) * lanes.step;
             frl_value before = total;
             total = combine(total, frl_array_get(&x, at));

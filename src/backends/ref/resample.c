@@ -81,7 +81,7 @@ static void resize_in_double(const frl_call *call, const frl_array *x, const frl
     frl_array shape = {.rank = x->rank, .dims = dims};
     for (int axis = 0; axis < x->rank; axis++)
         dims[axis] = x->dims[axis];
-    for (int64_t i = 0; i < x->count; i++)
+    for (int64_t i = 0; i < x->count && frl_goes_on(call, i); i++)
         from[i] = frl_load_float(x->data, x->type, (size_t)i);
 
     for (int step = 0; step < 2 * x->rank; step++) {
@@ -100,7 +100,7 @@ static void resize_in_double(const frl_call *call, const frl_array *x, const frl
         to = from;
         from = job.to;
     }
-    for (int64_t i = 0; i < y->count; i++)
+    for (int64_t i = 0; i < y->count && frl_goes_on(call, i); i++)
         frl_array_set(y, i, nearest_value(y, from[i]));
 }
 

@@ -1,17 +1,17 @@
 #include "backends/ref/kernels.h"
 #include "base/fixed_softmax.h"
 
-static void float_softmax(const frl_layer *layer, int64_t count, frl_value *values)
+static void float_softmax(const frl_call *call, int64_t count, frl_value *values)
 {
-    double beta = frl_layer_float(layer, FRL_ATTR_BETA);
-    bool logarithm = frl_layer_int(layer, FRL_ATTR_LOGARITHM);
+    double beta = frl_layer_float(call->layer, FRL_ATTR_BETA);
+    bool logarithm = frl_layer_int(call->layer, FRL_ATTR_LOGARITHM);
     double largest = -INFINITY;
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count && frl_goes_on(call, i); i++)
         largest = fmax(largest, beta * values[i].real);
     /* The sum less one, kept as two parts so that its logarithm has the small terms' digits. */
     double ones = -1;
     double rest = 0;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && frl_goes_on(call, i); i++) {
         double exponent = beta * values[i].real - largest;
         double power = exp(exponent);
         *(power == 1 ? &ones : &rest) += power;
@@ -19,7 +19,7 @@ static void float_softmax(const frl_layer *layer, int64_t count, frl_value *valu
     }
     double sum = 1 + (ones + rest);
     double log_of_sum = log1p(ones + rest);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count && frl_goes_on(call, i); i++)
         values[i].real = logarithm ? values[i].real - log_of_sum : values[i].real / sum;
 }
 
@@ -79,7 +79,7 @@ frl_error *frl_ref_softmax(const frl_call *call)
         int64_t start = frl_lane_start(lanes, lane);
         frl_array_load(&x, start, lanes.step, lanes.length, values);
         if (x.is_float)
-            float_softmax(call->layer, lanes.length, values);
+            float_softmax(call, lanes.length, values);
         else if (x.size == 1)
             softmax8(call->layer, &y, lanes.length, values);
         else

@@ -8,6 +8,10 @@
 #include "base/types.h"
 #include "ferrule/backend.h"
 
+enum {
+    FRL_ELEMENTS_PER_POLL = 4096
+};
+
 /* `real` for a float type; `whole` for integers and bool, with uint64 as its bits. */
 typedef union frl_value {
     double real;
@@ -34,6 +38,13 @@ frl_array frl_call_output(const frl_call *call, size_t index);
 static inline bool frl_array_is_abandoned(const frl_array *array)
 {
     return array->call && frl_call_is_cancelled(array->call);
+}
+
+/* For a loop over single elements: whether to go on to this one. It asks only now and then. */
+static inline bool frl_goes_on(const frl_call *call, int64_t element)
+{
+    return element % FRL_ELEMENTS_PER_POLL != FRL_ELEMENTS_PER_POLL - 1 ||
+           !frl_call_is_cancelled(call);
 }
 
 /* The product of the dimensions from `first` up to `end`. */

@@ -1,9 +1,5 @@
 #include "backends/ref/walk.h"
 
-enum {
-    ELEMENTS_PER_POLL = 4096
-};
-
 frl_walk frl_walk_over(const frl_array *shape)
 {
     frl_walk walk = {.call = shape->call, .rank = shape->rank};
@@ -92,7 +88,7 @@ void frl_walk_next(frl_walk *walk)
 {
     int last = walk->rank - 1;
     walk->done += walk->length;
-    if (walk->call && walk->done % ELEMENTS_PER_POLL < walk->length &&
+    if (walk->call && walk->done % FRL_ELEMENTS_PER_POLL < walk->length &&
         frl_call_is_cancelled(walk->call))
         last = -1;
     for (int axis = last; axis >= 0; axis--) {
