@@ -169,6 +169,20 @@ static frl_cpu_map_fn *kernel_of(const frl_cpu_kernels *kernels, int kind)
     return kind < ADD_FLOAT ? kernels->function_f32[kind] : others[kind - ADD_FLOAT];
 }
 
+/* Of any exponent, or where the functions' tails end. */
+static float *new_arguments(trial *t, size_t count)
+{
+    float *values = new_floats(t, count, true);
+    for (size_t i = 0; i < count && !t->is_timed; i++) {
+        const int64_t kind = draw(t, 0, 5);
+        if (kind == 0)
+            values[i] = ldexpf(draw_float(t, -1, 1), (int)draw(t, -148, 128));
+        else if (kind < 3)
+            values[i] = draw_float(t, -1, 1) * (kind == 1 ? 16.F : 120.F);
+    }
+    return values;
+}
+
 static const uint8_t *draw_operand(trial *t, const frl_cpu_rows *rows, size_t size, bool repeats,
                                    size_t *stride)
 {
@@ -176,6 +190,8 @@ static const uint8_t *draw_operand(trial *t, const frl_cpu_rows *rows, size_t si
     const size_t pitch = draw_size(t, 0, 3, 1) ? columns + draw_size(t, 0, 2, 0) : 0;
     const size_t count = span_of(rows->rows, columns, pitch);
     *stride = pitch * size;
+    if (t->variant < ADD_FLOAT && !is_binary(t->variant))
+        return (uint8_t *)new_arguments(t, count);
     return size == 4 ? (uint8_t *)new_floats(t, count, true) : new_bytes(t, count);
 }
 

@@ -195,3 +195,18 @@ def test_the_logarithm_of_a_power_of_two_is_the_nearest_float_on_cpu():
     for level in levels():
         (actual,) = model.runner("cpu", **{"cpu.isa": level}).run()
         np.testing.assert_array_equal(actual, np.float32(np.log(np.float64(x))))
+
+
+def test_every_function_of_every_float16(settings):
+    x, graph = np.arange(2**16, dtype=np.uint16).view(np.float16), Graph()
+    given = graph.input(x)
+    results = [graph.layer("unary", given, function=f, alpha=ALPHA, beta=BETA) for f in FUNCTIONS]
+    model = graph.finish(*results)
+    with np.errstate(all="ignore"):
+        expected = [np.float16(function(np.float64(x))) for function in FUNCTIONS.values()]
+    for options in settings:
+        actuals = model.runner(**options).run()
+        for name, actual, wanted in zip(FUNCTIONS, actuals, expected, strict=True):
+            # One step, for a value that lies almost half way between two.
+            pair = np.float64(actual), np.float64(wanted)
+            np.testing.assert_allclose(*pair, 2**-10, 2**-24, err_msg=f"{options}: {name}")

@@ -172,26 +172,23 @@ __attribute__((noinline, unused)) static void gelu_tail(vf32 *value)
 }
 
 /* The normal tail, in the form of their formula 7.1.28, which needs no exponential. The
- * coefficients are a minimax fit of its relative error up to 6. */
+ * coefficients are a minimax fit of its relative error up to 6, in two halves that run side by
+ * side. */
 INLINE vf32 gelu(vf32 x)
 {
-    static const float fit[] = {2.72136247e-09F,
-                                -5.59860034e-08F,
-                                6.35487936e-07F,
-                                -3.35134064e-06F,
-                                1.37369216e-05F,
-                                3.96559954e-05F,
-                                4.02964761e-05F,
-                                3.28055327e-03F,
-                                2.11392399e-02F,
-                                4.98675629e-02F,
-                                1};
-    vf32 power = polynomial(absolute(x), FRL_COUNT_OF(fit), fit);
+    static const float even[] = {2.72136247e-09F, 6.35487936e-07F, 1.37369216e-05F, 4.02964761e-05F,
+                                 2.11392399e-02F};
+    static const float odd[] = {-5.59860034e-08F, -3.35134064e-06F, 3.96559954e-05F,
+                                3.28055327e-03F, 4.98675629e-02F};
+    const vf32 size = at_most(absolute(x), splat_f32(16));
+    const vf32 square = size * size;
+    const vf32 slope = multiply_add(polynomial(square, FRL_COUNT_OF(even), even), size,
+                                    polynomial(square, FRL_COUNT_OF(odd), odd));
+    vf32 power = multiply_add(slope, size, splat_f32(1));
     UNROLL
     for (int i = 0; i < 4; i++)
         power *= power;
-    const vf32 tail = 0.5F / power;
-    const vf32 y = x * select_f32(x < 0, tail, 1 - tail);
+    const vf32 y = multiply_add(size / power, splat_f32(-0.5F), at_least(x, splat_f32(0)));
     if (__builtin_expect(!any_lane(x < -6), 1))
         return y;
     vf32 far = x;
