@@ -111,3 +111,17 @@ def test_fast_math_lifts_the_guards():
     for actual, is_winograd in results(x, weights, fast_math=1):
         assert is_winograd
         assert_as_good_as_direct(actual, x, weights)
+
+
+def test_dead_outputs_are_not_taken_for_filters_that_count():
+    x, weights = normal(1, 24, 24, 32), normal(32, 3, 3, 32)
+    weights[0] = 0
+    weights[1] = np.float16(1e-7 * weights[1])
+    assert all(is_winograd for _, is_winograd in results(x, weights))
+
+
+def test_a_float16_layer_whose_digits_decide_something_is_summed_directly():
+    x, weights = np.float16(abs(normal(1, 24, 24, 32))), np.float16(abs(normal(32, 3, 3, 32)))
+    assert all(is_winograd for _, is_winograd in results(x, weights))
+    roots = results(x, weights, lambda graph, y: graph.layer("unary", y, function="sqrt"))
+    assert not any(is_winograd for _, is_winograd in roots)

@@ -10,6 +10,8 @@ enum {
     FEW_MAGNITUDES = 3,
     /* Clear in a float of six significant bits, such as a small integer or a binary fraction. */
     LOW_BITS = (1 << 18) - 1,
+    /* The bits of 2^-14. Below that a float16 model's dead weights have few digits too. */
+    LEAST_MAGNITUDE = (127 - 14) << 23,
     /* The shared memory starts with a bool: whether the weights suit the method. */
     HEADER_BYTES = FRL_CACHE_LINE,
 };
@@ -44,6 +46,7 @@ static bool counts_or_averages(const uint32_t *weights, size_t count)
     uint32_t magnitudes[FEW_MAGNITUDES + 1];
     size_t found = 0;
     uint32_t all_bits = 0;
+    uint32_t largest = 0;
     for (size_t i = 0; i < count; i++) {
         const uint32_t magnitude = weights[i] & INT32_MAX;
         size_t known = 0;
@@ -52,10 +55,11 @@ static bool counts_or_averages(const uint32_t *weights, size_t count)
         if (magnitude && known == found && found <= FEW_MAGNITUDES)
             magnitudes[found++] = magnitude;
         all_bits |= magnitude;
+        largest = FRL_MAX(largest, magnitude);
         if (found > FEW_MAGNITUDES && (all_bits & LOW_BITS))
             return false;
     }
-    return found > 0;
+    return largest >= LEAST_MAGNITUDE;
 }
 
 static bool any_counts_or_averages(const frl_cpu_matrix *taps, size_t columns)
