@@ -26,6 +26,21 @@ INLINE void multiply_bytes(tile_shape tile, const char *const *rows, size_t at, 
     }
 }
 
+/* One vector of a row's results, with each weight scaled first. That is slower, but it overflows
+ * only where the results do. `column` is that vector in the panel's first line. */
+__attribute__((noinline, cold)) static void
+multiply_scaled(const float *row, size_t depth, const int32_t *column, size_t width, vi32 *results)
+{
+    const vf32 scale = load_f32(column + FRL_CPU_PANEL_SCALE * width, LANES);
+    vf32 sum = load_f32(column + FRL_CPU_PANEL_BIAS * width, LANES);
+    for (size_t k = 0; k < depth; k++) {
+        const vu32 words =
+            (vu32)load_i32(column + (FRL_CPU_PANEL_HYBRID_HEADER + k / 4) * width, LANES);
+        sum += to_f32((vi32)(words << (24 - k % 4 * 8)) >> 24) * scale * row[k];
+    }
+    *results = (vi32)sum;
+}
+
 /* Returns the end of the panel. */
 INLINE const int32_t *multiply_hybrid(size_t bytes, tile_shape tile, const char *const *rows,
                                       const int32_t *panel, vi32 *results)
@@ -43,12 +58,18 @@ INLINE const int32_t *multiply_hybrid(size_t bytes, tile_shape tile, const char 
     UNROLL
     for (size_t i = tile.rows * tile.vectors; i < sets_of(tile) * tile.vectors; i++)
         sums[i % tile.vectors] += sums[i];
+    vf32 zeros = {0}; /* unless a sum is not finite */
     UNROLL
     for (size_t i = 0; i < tile.rows * tile.vectors; i++) {
         const vf32 scale = (vf32)panel_vector(panel, tile, FRL_CPU_PANEL_SCALE, i % tile.vectors);
         const vf32 bias = (vf32)panel_vector(panel, tile, FRL_CPU_PANEL_BIAS, i % tile.vectors);
         results[i] = (vi32)multiply_add(sums[i] * 0x1p-24F, scale, bias);
+        zeros = multiply_add(sums[i], splat_f32(0), zeros);
     }
+    if (__builtin_expect(any_lane(is_nan(zeros)), 0))
+        for (size_t i = 0; i < tile.rows * tile.vectors; i++)
+            multiply_scaled((const float *)rows[i / tile.vectors], bytes / sizeof(float),
+                            panel + i % tile.vectors * LANES, width, &results[i]);
     return line;
 }
 

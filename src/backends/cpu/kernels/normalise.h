@@ -3,6 +3,8 @@
 #ifndef FRL_CPU_KERNELS_NORMALISE_H
 #define FRL_CPU_KERNELS_NORMALISE_H
 
+#include <math.h>
+
 #include "backends/cpu/vector/common.h"
 
 enum {
@@ -17,13 +19,51 @@ INLINE vf32 add_term(vf32 sum, vf32 deviation, bool squares)
     return squares ? multiply_add(deviation, deviation, sum) : sum + deviation;
 }
 
-/* What the deviations are multiplied by, or if the job `divides`, divided by. */
-INLINE vf32 factor_of(const frl_cpu_normalising *job, vf32 squares)
+/* Of a series in each lane. The mean is `centre` plus `rest`, which is what rounding took from it.
+ */
+typedef struct moments {
+    vf32 centre, rest;
+    vf32 sum;    /* about the centre */
+    vf32 factor; /* of the deviations, or if the job `divides`, their divisor */
+} moments;
+
+/* From a sum about the first value. */
+INLINE void move_to_mean(const frl_cpu_normalising *job, moments *series)
 {
-    const vf32 spread =
-        square_root(job->function == FRL_FN_L2 ? at_least(squares, splat_f32(job->epsilon))
-                                               : squares / (float)job->length + job->epsilon);
-    return job->divides ? spread : 1 / spread;
+    const vf32 first = series->centre;
+    const vf32 offset = series->sum / (float)job->length;
+    series->centre = first + offset;
+    series->rest = (first - series->centre) + offset;
+    series->sum = splat_f32(0);
+}
+
+/* From a sum of squares. Returns the lanes in which they may have overflowed or underflowed. */
+INLINE vi32 find_factor(const frl_cpu_normalising *job, moments *series)
+{
+    const vf32 variance = series->sum / (float)job->length - series->rest * series->rest;
+    const vf32 square = job->function == FRL_FN_L2
+                            ? at_least(series->sum, splat_f32(job->epsilon))
+                            : at_least(variance, splat_f32(0)) + job->epsilon;
+    series->factor = job->divides ? square_root(square) : 1 / square_root(square);
+    return (series->sum == INFINITY) | (square < 0x1p-100F);
+}
+
+/* The same for one series whose values are `step` apart, in doubles, where no square is lost. */
+__attribute__((noinline, cold)) static float
+factor_in_doubles(const frl_cpu_normalising *job, const char *x, size_t step, double mean)
+{
+    double sum = 0;
+    for (size_t i = 0; i < job->length; i++, x += step)
+        sum += (*(const float *)x - mean) * (*(const float *)x - mean);
+    const double spread =
+        sqrt(job->function == FRL_FN_L2 ? fmax(sum, job->epsilon)
+                                        : sum / (double)job->length + job->epsilon);
+    return (float)(job->divides ? spread : 1 / spread);
+}
+
+INLINE double mean_in(const moments *series, size_t lane)
+{
+    return (double)series->centre[lane] + series->rest[lane];
 }
 
 INLINE vf32 load_weighting(frl_cpu_weighting weights, size_t row, size_t at, size_t count)
@@ -33,13 +73,13 @@ INLINE vf32 load_weighting(frl_cpu_weighting weights, size_t row, size_t at, siz
 }
 
 INLINE void store_normalised(const frl_cpu_normalising *job, size_t row, size_t at, size_t count,
-                             const vf32 *centre_and_factor)
+                             const moments *series)
 {
-    vf32 x = load_f32(job->x + row * job->x_stride + at * 4, count) - centre_and_factor[0];
+    vf32 x = load_f32(job->x + row * job->x_stride + at * 4, count) - series->centre;
     if (__builtin_expect(job->divides, 0))
-        x /= centre_and_factor[1];
+        x = (x - series->rest) / series->factor;
     else
-        x *= centre_and_factor[1];
+        x = multiply_add(x, series->factor, -series->rest * series->factor);
     store_f32(job->y + row * job->y_stride + at * 4,
               multiply_add(x, load_weighting(job->scale, row, at, count),
                            load_weighting(job->bias, row, at, count)),
@@ -76,56 +116,70 @@ static void normalise_along(const frl_cpu_normalising *normalising)
     const frl_cpu_normalising job = *normalising;
     for (size_t row = 0; row < job.count; row++) {
         const char *x = job.x + row * job.x_stride;
-        vf32 moments[2] = {{0}};
+        moments series = {{0}};
         if (job.function == FRL_FN_STANDARDISE) {
-            const vf32 first = splat_f32(*(const float *)x);
-            moments[0] = first + sum_along(x, job.length, first, false) / (float)job.length;
+            series.centre = splat_f32(*(const float *)x);
+            series.sum = sum_along(x, job.length, series.centre, false);
+            move_to_mean(&job, &series);
         }
-        moments[1] = factor_of(&job, sum_along(x, job.length, moments[0], true));
-        EACH_VECTOR(job.length, at, count, store_normalised(&job, row, at, count, moments));
+        series.sum = sum_along(x, job.length, series.centre, true);
+        if (__builtin_expect(any_lane(find_factor(&job, &series)), 0))
+            series.factor =
+                splat_f32(factor_in_doubles(normalising, x, sizeof(float), mean_in(&series, 0)));
+        EACH_VECTOR(job.length, at, count, store_normalised(&job, row, at, count, &series));
     }
 }
 
-/* Adds each column's sum over some rows, about the first of its moments, to the second. */
+/* Adds some rows to each column's sum. */
 INLINE void sum_run_across(const frl_cpu_normalising *job, size_t first, size_t at, size_t count,
-                           vf32 *moments, bool squares)
+                           moments *series, bool squares)
 {
     const size_t end = FRL_MIN(first + ROWS_IN_RUN, job->length);
     vf32 sum = splat_f32(0);
     for (size_t row = first; row < end; row++) {
         const vf32 x = load_f32(job->x + row * job->x_stride + at * 4, count);
-        sum = add_term(sum, x - moments[0], squares);
+        sum = add_term(sum, x - series->centre, squares);
     }
-    moments[1] += sum;
+    series->sum += sum;
 }
 
-INLINE void sum_across(const frl_cpu_normalising *job, vf32 moments[][2], bool squares)
+INLINE void sum_across(const frl_cpu_normalising *job, moments *columns, bool squares)
 {
     for (size_t first = 0; first < job->length; first += ROWS_IN_RUN)
         EACH_VECTOR(job->count, at, count,
-                    sum_run_across(job, first, at, count, moments[at / LANES], squares));
+                    sum_run_across(job, first, at, count, &columns[at / LANES], squares));
+}
+
+INLINE void find_factors_across(const frl_cpu_normalising *job, size_t at, moments *series)
+{
+    const vi32 lost = find_factor(job, series);
+    if (__builtin_expect(!any_lane(lost), 1))
+        return;
+    for (size_t i = 0; i < LANES && at + i < job->count; i++)
+        if (lost[i])
+            series->factor[i] =
+                factor_in_doubles(job, job->x + (at + i) * 4, job->x_stride, mean_in(series, i));
 }
 
 static void normalise_across(const frl_cpu_normalising *normalising)
 {
     const frl_cpu_normalising job = *normalising;
     const size_t vectors = frl_divide_up(job.count, LANES);
-    vf32 moments[FRL_CPU_NORMALISED_COLUMNS / LANES][2];
-    memset(moments, 0, vectors * sizeof *moments);
+    moments columns[FRL_CPU_NORMALISED_COLUMNS / LANES];
+    memset(columns, 0, vectors * sizeof *columns);
     if (job.function == FRL_FN_STANDARDISE) {
-        EACH_VECTOR(job.count, at, count, moments[at / LANES][0] = load_f32(job.x + at * 4, count));
-        sum_across(&job, moments, false);
+        EACH_VECTOR(job.count, at, count,
+                    columns[at / LANES].centre = load_f32(job.x + at * 4, count));
+        sum_across(&job, columns, false);
+        for (size_t v = 0; v < vectors; v++)
+            move_to_mean(&job, &columns[v]);
     }
-    for (size_t v = 0; v < vectors; v++) {
-        moments[v][0] += moments[v][1] / (float)job.length;
-        moments[v][1] = splat_f32(0);
-    }
-    sum_across(&job, moments, true);
+    sum_across(&job, columns, true);
     for (size_t v = 0; v < vectors; v++)
-        moments[v][1] = factor_of(&job, moments[v][1]);
+        find_factors_across(normalising, v * LANES, &columns[v]);
     for (size_t row = 0; row < job.length; row++)
         EACH_VECTOR(job.count, at, count,
-                    store_normalised(&job, row, at, count, moments[at / LANES]));
+                    store_normalised(&job, row, at, count, &columns[at / LANES]));
 }
 
 static void fill_normalise(frl_cpu_kernels *kernels)
