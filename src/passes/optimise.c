@@ -27,6 +27,7 @@ static const struct {
     unsigned sweeps;
 } rewrites[] = {
     {frl_drop_identity, MOVEMENT | CONVERSIONS | ARITHMETIC | OP(COPY) | OP(SELECT), EVERY},
+    {frl_drop_whole_scatter, OP(SCATTER_ND), TIDY},
     {frl_merge_transposes, OP(TRANSPOSE), EVERY},
     {frl_merge_reshapes, OP(RESHAPE), EVERY},
     {frl_recognise_selection, SELECTIONS | OP(RESHAPE), TIDY},

@@ -100,7 +100,16 @@ MASKS = {
 @pytest.mark.parametrize("operand", "qkv")
 @pytest.mark.parametrize("junk", [np.nan, np.inf, 1e12])
 def test_junk_behind_a_mask_shows_only_where_it_does_in_the_pieces(backends, mask, operand, junk):
-    MASKS[mask](Scores(spoil=spoiler(operand, junk))).check(backends)
+    MASKS[mask](Scores(70, 70, spoiler(operand, junk, 67))).check(backends)
+
+
+def test_fast_math_skips_hidden_keys_unread():
+    s = Scores(1, 100, spoiler("v", np.nan, 70))
+    m = s.add(s.padding() * LOWEST).m
+    y = m.MatMul(m.Softmax(s.name), m.input(s.v))
+    quick = ferrule.load(m.bytes(y), backends=["cpu"], options={"fast_math": 1}).run(m.feeds)[y]
+    weights = np.exp(s.values) / np.exp(s.values).sum(-1, keepdims=True)
+    np.testing.assert_allclose(quick, weights @ np.nan_to_num(s.v), atol=2e-5)
 
 
 @pytest.mark.parametrize("operand", "kv")
@@ -196,6 +205,19 @@ def test_a_causal_mask_with_padding_makes_no_square(backends, value, first, fill
     hidden = m.Expand(m.Or(compared(s, 0), m.input(s.padding(first))), [BATCH, 1, 20, 20])
     s.add(np.where(s.future() | s.padding(first), value, 0), m.Where(hidden, value, 0.0))
     assert not has_square(s.check(backends, drops_nan=True), s)
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+def test_a_mask_that_is_assigned_to_a_whole_slice(backends, in_order):
+    s = Scores()
+    m, shape = s.m, [BATCH, 1, 20, 20]
+    causal = m.Expand(m.Where(compared(s, 0), LOWEST, 0.0), shape)
+    lists = [np.arange(n).reshape(-1, *[1] * (3 - axis)) for axis, n in enumerate(shape)]
+    lists[0] = lists[0] if in_order else lists[0][::-1]
+    indices = m.Concat(*(m.Unsqueeze(m.Expand(x, shape), [-1]) for x in lists), axis=-1)
+    mask = m.ScatterND(causal, indices, m.Where(m.input(s.padding()), LOWEST, causal))
+    s.add((s.future() | s.padding()[lists[0].ravel()]) * LOWEST, mask)
+    assert has_square(s.check(backends), s) != in_order
 
 
 def test_what_is_nearly_a_triangle_keeps_its_values(backends):

@@ -172,6 +172,8 @@ def random_layer(rng, op):
         shapes = shapes[: pick(rng, [4, 4, 5, 6, 8, 10])]
         dtype = pick(rng, [dtype, *[np.dtype("float32")] * 3])
     operands = [random_operand(rng, shape, dtype) for shape in shapes]
+    if op == "check" and rng.random() < 0.75:
+        operands[0] = rng.integers(-9, 10, shapes[0])
     if op == "select":
         operands[0] = rng.random(shapes[0]) < 0.5
     settings = {"outputs": 2} if op == "split" else {}

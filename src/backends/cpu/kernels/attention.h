@@ -211,10 +211,14 @@ static void mask_scores(const frl_cpu_attending *attending, frl_cpu_mask mask, f
                 mask_vector(&job, &mask, scores + first + at, job.first + first + at, count));
 }
 
-INLINE vf32 finish_scores(float *scores, const float *mask, size_t at, size_t count, float scale)
+/* `mask` and `replaces` may be NULL. */
+INLINE vf32 finish_scores(float *scores, const float *mask, const uint8_t *replaces, size_t at,
+                          size_t count, float scale)
 {
-    vf32 logits = multiply_add(load_f32(scores + at, LANES), splat_f32(scale),
-                               mask ? load_f32(mask + at, count) : splat_f32(0));
+    const vf32 values = mask ? load_f32(mask + at, count) : splat_f32(0);
+    vf32 logits = multiply_add(load_f32(scores + at, LANES), splat_f32(scale), values);
+    if (replaces)
+        logits = select_f32(load_u8(replaces + at, count) == 0, logits, values);
     if (!__builtin_constant_p(count) || count != LANES)
         logits = select_f32(lane_numbers() < (int32_t)count, logits, splat_f32(-INFINITY));
     store_f32(scores + at, logits, LANES);
@@ -228,24 +232,30 @@ INLINE size_t keys_before(const frl_cpu_attending *job, size_t key, size_t end)
 }
 
 /* Scales and masks `seen` scores, and gives the query's largest so far. That need not be a NaN
- * among them, which gets into the total. A mask that is only added takes no pass of its own. */
+ * among them, which gets into the total. The usual masks take no pass of their own. */
 INLINE vf32 make_logits(const frl_cpu_attending *job, const frl_cpu_query *query, float *scores,
                         size_t seen)
 {
     const size_t earlier = keys_before(job, query->first_later, seen);
-    const float *mask = NULL;
+    const frl_cpu_mask *own = &query->mask;
+    const float *mask = own->values ? own->values + job->first : NULL;
+    const uint8_t *replaces = own->replaces ? own->replaces + job->first : NULL;
     float scale = job->scale;
-    if (earlier < seen || query->mask.replaces || query->mask.values_repeat ||
+    if (earlier < seen || own->values_repeat || (replaces && own->replaces_repeat) ||
         job->least_score > -INFINITY) {
-        mask_scores(job, query->mask, scores, 0, earlier);
+        mask_scores(job, *own, scores, 0, earlier);
         mask_scores(job, query->later_mask, scores, earlier, seen);
+        mask = NULL;
+        replaces = NULL;
         scale = 1;
-    } else if (query->mask.values) {
-        mask = query->mask.values + job->first;
     }
     vf32 most = splat_f32(query->largest);
-    EACH_VECTOR(seen, at, count,
-                most = at_least(finish_scores(scores, mask, at, count, scale), most));
+    if (replaces)
+        EACH_VECTOR(seen, at, count,
+                    most = at_least(finish_scores(scores, mask, replaces, at, count, scale), most));
+    else
+        EACH_VECTOR(seen, at, count,
+                    most = at_least(finish_scores(scores, mask, NULL, at, count, scale), most));
     ACROSS_LANES(most, at_least);
     return most;
 }

@@ -245,10 +245,14 @@ static size_t skip_hidden_keys(const attention_step *self, const frl_cpu_task *t
                                const frl_cpu_attending *job)
 {
     const size_t length = self->keys.units;
-    if (!self->has[MASK] && self->first_later >= (int64_t)length)
+    /* Keys are scored a panel at a time, so padding within the first saves next to nothing. */
+    if (self->first_later >= (int64_t)length &&
+        (!self->has[MASK] || length <= task->kernels->head_panel))
         return length;
     const skipping skip = propose_skipping(job, length);
-    if (skip.pairs >= length && confirm_skipping(self, task, group, job, &skip))
+    if (self->step.cpu->fast_math
+            ? skip.lowest_shown - skip.highest_hidden > VANISHING_GAP
+            : skip.pairs >= length && confirm_skipping(self, task, group, job, &skip))
         return skip.furthest;
     for (size_t row = 0; row < job->rows; row++)
         job->queries[row].reach = length;
