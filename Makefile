@@ -46,6 +46,9 @@ with_python := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE=$(python)
 with_tosa := FERRULE_TOSA_VENV=$(abspath $(TOSA_VENV))
 comma := ,
 sanitised := -DFERRULE_SANITIZE=address,undefined
+threaded_tests := $(addprefix tests/python/test_,cpu_layers.py cpu_fourier.py cpu_winograd.py \
+    onnx_recurrent.py::test_threads_share_the_steps \
+    passes_attention.py::test_more_keys_and_queries_than_a_block_holds)
 arm_tests := tests/python/test_arm.py
 # With the instructions themselves, the other tests run the AVX-512 kernels.
 cpu_has = $(shell grep -m1 -ow $(1) /proc/cpuinfo)
@@ -131,7 +134,7 @@ test-tsan: configure-native
 	$(call ctest,build/tsan)
 	LD_PRELOAD="$$($(CC) -print-file-name=libtsan.so)" TSAN_OPTIONS=halt_on_error=1 \
 	OPENBLAS_NUM_THREADS=1 FERRULE_TEST_THREADS=4 \
-	$(call pytest,build/tsan) --capture=sys tests/python/test_cpu_layers.py $(ARGS)
+	$(call pytest,build/tsan) --capture=sys $(threaded_tests) $(ARGS)
 
 test-avx512: configure-native
 	@scripts/install-packages simde

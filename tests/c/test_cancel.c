@@ -10,7 +10,7 @@ static const char *const settings[] = {
     "backends=cpu threads=1",
     "backends=cpu threads=4",
     "backends=cpu threads=4 optimise=0",
-    "backends=npu,ref plugins=" PLUGINS "/npu.so",
+    ("backends=npu,ref plugins=" PLUGINS "/npu.so"),
 };
 
 /* It says yes only once, so whoever hears that must see to the rest. */
