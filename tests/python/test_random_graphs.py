@@ -2,6 +2,7 @@
 
 import pytest
 
+from hard_graphs import compare_on_hard_graphs
 from plans import UNOPTIMISED
 from random_graphs import compare_on_random_graphs
 
@@ -52,3 +53,32 @@ def test_results_are_unchanged(build_dir, way, batch):
 def test_results_are_unchanged_with_opencl(build_dir, caplog, way, seed):
     compare(build_dir, [seed], way, OPENCL_WAYS[way], threads=1)
     assert not caplog.messages, "a backend that fails is replaced, with a warning"
+
+
+# ---- Hard inputs ----
+
+# The number of batches. The first four of each are quick.
+HARD_WAYS = {"ref": 400, "cpu": 100, "cpu,npu,ref": 10, "npu,cpu,ref": 10, "tosa,ref": 20}
+HARD_BATCHES = [
+    pytest.param(way, batch, marks=[pytest.mark.full] * (batch > 3))
+    for way, count in HARD_WAYS.items()
+    for batch in range(count)
+]
+
+
+@pytest.mark.parametrize(("way", "batch"), HARD_BATCHES)
+def test_each_element_is_right_on_hard_inputs(build_dir, way, batch):
+    options = {"plugins": build_dir / "tests/plugins"}
+    tested = {"backends": way.split(","), "threads": 1 + batch % 2, "options": options}
+    assert compare_on_hard_graphs(range(batch * BATCH, (batch + 1) * BATCH), tested) > 0.75
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(100))
+def test_each_element_is_right_on_hard_inputs_with_opencl(seed):
+    compare_on_hard_graphs([seed], {"backends": ["opencl", "ref"], "threads": 1})
+
+
+def test_hard_inputs_show_what_the_guards_prevent():
+    with pytest.raises(AssertionError, match="are wrong"):
+        compare_on_hard_graphs(range(2000), {"backends": ["ref"], "options": {"fast_math": 1}})
