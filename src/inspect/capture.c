@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "graph/compose.h"
 #include "graph/constant.h"
 #include "graph/copy.h"
 #include "graph/edit.h"
@@ -144,10 +145,19 @@ static void claim_steps(const plan_values *values, const frl_tensor *tensor, frl
         sighting->origin = layer->origins.items[0];
 }
 
+/* Of a 16-bit float tensor that was widened and is never rounded, the float32 one. */
+static const frl_tensor *as_computed(const frl_tensor *simplified)
+{
+    const frl_layer *cast = simplified->is_constant ? NULL : simplified->producer;
+    bool is_widened = cast && cast->op == FRL_OP_CAST && !frl_layer_is_linked(cast) &&
+                      frl_type_is_short_float(simplified->type);
+    return is_widened ? frl_input(cast, 0) : simplified;
+}
+
 static void sight_tensor(const capture *run, const frl_tensor *tensor)
 {
     frl_sighting *sighting = &run->self->sightings[tensor->id];
-    const frl_tensor *simplified = run->self->runner->network->copies[tensor->id];
+    const frl_tensor *simplified = as_computed(run->self->runner->network->copies[tensor->id]);
     const plan_values *home = simplified->is_constant ? NULL : run->homes[simplified->id];
     const frl_tensor *planned = home && home->plan ? home->plan->copies[simplified->id] : NULL;
     *sighting = (frl_sighting){.backend = "", .kernel = ""};
@@ -157,6 +167,8 @@ static void sight_tensor(const capture *run, const frl_tensor *tensor)
     frl_tensor *values = run->passed[simplified->id];
     if (!values && planned)
         values = values_at(home, planned, 0, LONGEST_TRAIL);
+    if (frl_type_is_short_float(tensor->type))
+        values = frl_make_cast(values, tensor->type);
     if (!frl_constant_values(values) || values->type != tensor->type)
         return;
     sighting->values = values;

@@ -28,6 +28,13 @@ def windows(x, size, pad):
     return sliding_window_view(padded, (size, size), (2, 3))
 
 
+def winograd_size(x, weights):
+    """Winograd's errors are relative to a whole tile, whose norm may be 32 times a window's."""
+    squares = np.nan_to_num(x, posinf=0, neginf=0) ** 2
+    norms = np.sqrt(windows(squares.sum(1, keepdims=True), 3, 1).sum((4, 5)))
+    return 4 * norms * np.sqrt((weights**2).sum((1, 2, 3)))[:, None, None]
+
+
 def softmax(x):
     powers = np.exp(x - x.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)
@@ -153,16 +160,16 @@ class HardGenerator(Chooser):
         name = self.m.Conv(x.name, weights.name, pads=[size // 2] * 4)
 
         def convolve(values, filter_values):
+            if filter_values.size == 1:  # BLAS would skip a product by zero
+                return values * filter_values
             patches = windows(values, size, size // 2)
             return np.tensordot(patches, filter_values, [(1, 4, 5), (1, 2, 3)]).transpose(
                 0, 3, 1, 2
             )
 
-        # Winograd's errors are relative to a tile's ordinary values, and not to one window's.
-        sizes = np.abs(x.values[np.isfinite(x.values) & (x.values != 0)])
-        usual = np.median(sizes) if sizes.size and size == 3 and filters >= 16 else 0
-        floor = usual * np.abs(weights.values).sum((1, 2, 3))[:, None, None]
-        return self.scaled(self.sums(name, convolve, x, weights.values, floor), (filters, 1, 1))
+        floor = winograd_size(x.values, weights.values) if size == 3 and filters >= 16 else 0
+        y = self.sums(name, convolve, x, weights.values, floor)
+        return self.scaled(y, (filters, 1, 1))
 
     def add_matmul(self, x):
         weights = self.weights((x.shape[-1], self.between(1, 9)))
@@ -170,7 +177,10 @@ class HardGenerator(Chooser):
         return self.scaled(y, y.shape[-1:])
 
     def scaled(self, x, shape):
-        """What could be folded into the weights before it."""
+        """Arithmetic that could be folded into the weights before it."""
+        if self.chance(0.15):  # so that some quotients are whole
+            divisor = self.constant(self.pick(x.values.ravel()))
+            return self.add_step(self.arithmetic("Div", x, divisor))
         for _ in range(self.between(0, 2)):
             op = self.pick([*ARITHMETIC, "Div"])
             x = self.arithmetic(op, x, self.number(self.pick([(), shape])))

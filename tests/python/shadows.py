@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-PAIRS = 3  # of replicas with opposite errors
+PAIRS = 4  # of replicas with opposite errors
 NOISE = 2.0**-19  # 32 roundings
 MARGIN = 4
 HUGE, TINY = 1e30, 1e-30  # beyond which merged layers may overflow, or underflow, differently

@@ -149,3 +149,12 @@ def test_a_branch_is_widened_too(backends, is_constant):
     y = b.node("If", condition, then_branch=graph, else_branch=graph)
     actual = ferrule.load(b.bytes(y), backends).run(b.feeds)[y]
     np.testing.assert_allclose(actual, np.sqrt(total(NEAR_TEN**2)), 1e-3)
+
+
+def test_compare_sees_the_tensors_that_were_widened(cli):
+    b = Builder()
+    x = b.input(np.float16(NEAR_TEN))
+    (cli.folder / "model").write_bytes(b.bytes(b.node("Sin", b.node("Sqrt", b.node("Exp", x)))))
+    np.save(cli.folder / "x.npy", b.feeds[x] / 10)
+    arguments = "compare", "model", "-i", "x.npy", "-b", "ref", "--against", "ref"
+    assert "3 compared" in cli(*arguments).stdout

@@ -162,6 +162,8 @@ EDGES = {
     "a zero factor": (lambda m: m.Mul(times_one(m, [1, INF]), 0.0), [0, NAN]),
     "a negative factor": (lambda m: m.Reciprocal(m.Mul(times_one(m, [0]), -2.0)), [-INF]),
     "adding zero": (lambda m: m.Reciprocal(m.Add(given(m, [-0.0]), 0.0)), [INF]),
+    "the sign of -0": (lambda m: m.Reciprocal(m.Sign(given(m, [-0.0]))), [INF]),
+    "rounding to -0": (lambda m: m.Reciprocal(m.Round(given(m, [-0.3, 0.3]))), [-INF, INF]),
     "the tail of a gate": (lambda m: m.Sign(gelu(m, given(m, [-7, 1]))), [0, 1]),
     "a NaN in a pool": (pooled_logarithm, [0]),
     "a sum beyond int32": (long_integer_sum, [78]),

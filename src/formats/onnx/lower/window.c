@@ -122,33 +122,56 @@ static frl_tensor *total_pads(onnx_node *node)
     return frl_make_reduce(FRL_FN_ADD, frl_make_reshape(pads, FRL_INTS(2, -1)), FRL_INTS(0), false);
 }
 
-/* Adds each value at its place in the padded image, with all the channels side by side. */
+/* [overlaps, pixels]: which of a plane's values, counted by tap and then by block, fall on each
+ * pixel. Where fewer do, the rest are the count of those values. */
+static frl_tensor *sources_of_pixels(onnx_node *node, frl_tensor *counts)
+{
+    frl_tensor *image = node->inputs[1];
+    frl_tensor *block = node->inputs[2];
+    frl_tensor *strides = frl_onnx_list_or(node, "strides", 1);
+    frl_tensor *dilations = frl_onnx_list_or(node, "dilations", 1);
+    frl_tensor *taps = unsqueeze(frl_make_lattice(block), 1);
+    frl_tensor *places = plus(product(taps, dilations), product(frl_make_lattice(counts), strides));
+    /* Taps that are less than a stride apart never meet. */
+    frl_tensor *apart = masked(strides, frl_make_binary_by(FRL_FN_GREATER, dilations, 1), 1);
+    frl_tensor *overlaps = shifted(quotient(shifted(block, -1), apart), 1);
+    frl_tensor *slots = broadcast_to(quotient(taps, apart), frl_make_shape(places));
+
+    frl_tensor *count = product(size_of(block), size_of(counts));
+    frl_tensor *table =
+        frl_make_scatter(0, broadcast_to(count, JOIN(plus(image, total_pads(node)), overlaps)),
+                         frl_make_concat(2, FRL_TENSORS(places, slots)),
+                         reshape_to(iota(count), dimensions(places, 0, 2)));
+    if (frl_onnx_has(node, "pads")) {
+        frl_layer *crop = frl_begin_on(FRL_OP_PAD, table);
+        frl_layer_bind(crop, FRL_ATTR_AXES, iota(frl_make_shape(image)));
+        frl_layer_bind(crop, FRL_ATTR_PADS, scaled(frl_onnx_list(node, "pads"), -1));
+        table = frl_layer_end(crop);
+    }
+    return frl_make_transpose(reshape_to(table, JOIN(size_of(image), size_of(overlaps))),
+                              FRL_INTS(1, 0));
+}
+
+/* Each pixel gathers its values, with the planes side by side, and adds them up. */
 frl_tensor *frl_onnx_col2im(onnx_node *node)
 {
     frl_tensor *x = node->inputs[0];
     frl_tensor *image = node->inputs[1];
     frl_tensor *block = node->inputs[2];
-    frl_tensor *strides = frl_onnx_list_or(node, "strides", 1);
-    frl_tensor *dilations = frl_onnx_list_or(node, "dilations", 1);
-    frl_tensor *padded = plus(image, total_pads(node));
-    frl_tensor *travel = minus(padded, shifted(product(shifted(block, -1), dilations), 1));
-    frl_tensor *counts = shifted(frl_make_binary(FRL_FN_FLOOR_DIV, travel, strides), 1);
-    frl_tensor *places = plus(unsqueeze(product(frl_make_lattice(block), dilations), 1),
-                              product(frl_make_lattice(counts), strides));
+    frl_tensor *reach =
+        shifted(product(shifted(block, -1), frl_onnx_list_or(node, "dilations", 1)), 1);
+    frl_tensor *travel = minus(plus(image, total_pads(node)), reach);
+    frl_tensor *counts =
+        shifted(frl_make_binary(FRL_FN_FLOOR_DIV, travel, frl_onnx_list_or(node, "strides", 1)), 1);
 
     frl_tensor *channels = quotient(dimension(x, 1), size_of(block));
-    frl_tensor *planes = product(dimension(x, 0), channels);
-    frl_tensor *values = reshape_to(x, JOIN(planes, size_of(block), size_of(counts)));
-    frl_tensor *y = frl_make_scatter(FRL_FN_ADD, filled(type_of(x), 0, JOIN(padded, planes)),
-                                     places, frl_make_transpose(values, FRL_INTS(1, 2, 0)));
-    if (frl_onnx_has(node, "pads")) {
-        frl_layer *crop = frl_begin_on(FRL_OP_PAD, y);
-        frl_layer_bind(crop, FRL_ATTR_AXES, iota(frl_make_shape(image)));
-        frl_layer_bind(crop, FRL_ATTR_PADS, scaled(frl_onnx_list(node, "pads"), -1));
-        y = frl_layer_end(crop);
-    }
-    y = frl_make_transpose(reshape_to(y, JOIN(size_of(image), planes)), FRL_INTS(1, 0));
-    return reshape_to(y, JOIN(dimension(x, 0), channels, image));
+    frl_tensor *count = product(size_of(block), size_of(counts));
+    frl_tensor *rows = reshape_to(x, JOIN(product(dimension(x, 0), channels), count));
+    rows = frl_make_fit(frl_make_transpose(rows, FRL_INTS(1, 0)), 0, shifted(count, 1), 0);
+    rows = frl_make_gather(rows, sources_of_pixels(node, counts), 0);
+    rows = frl_make_reduce(FRL_FN_ADD, rows, FRL_INTS(0), false);
+    return reshape_to(frl_make_transpose(rows, FRL_INTS(1, 0)),
+                      JOIN(dimension(x, 0), channels, image));
 }
 
 /* ---- Pooling ---- */

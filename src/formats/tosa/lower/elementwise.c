@@ -43,8 +43,8 @@ static tosa_value *differ(tosa_value *a, tosa_value *b)
 static tosa_value *sign_of(tosa_value *x)
 {
     tosa_value *zero = frl_tosa_number(x, 0);
-    tosa_value *rest =
-        frl_tosa_select(frl_tosa_binary(TOSA_GREATER, zero, x), frl_tosa_number(x, -1), x);
+    tosa_value *rest = frl_tosa_select(frl_tosa_binary(TOSA_GREATER, zero, x),
+                                       frl_tosa_number(x, -1), frl_tosa_unary(TOSA_ABS, x));
     return frl_tosa_select(frl_tosa_binary(TOSA_GREATER, x, zero), frl_tosa_number(x, 1), rest);
 }
 
@@ -55,7 +55,11 @@ static tosa_value *rounded(tosa_value *x)
     tosa_value *size = frl_tosa_unary(TOSA_ABS, single);
     tosa_value *is_small = frl_tosa_binary(TOSA_GREATER, frl_tosa_number(size, 0x1p23), size);
     tosa_value *small = frl_tosa_select(is_small, single, frl_tosa_number(size, 0));
-    return frl_tosa_select(is_small, frl_tosa_cast(frl_tosa_cast(small, TOSA_INT32), x->type), x);
+    tosa_value *whole = frl_tosa_cast(frl_tosa_cast(small, TOSA_INT32), x->type);
+    /* An integer has no -0. */
+    tosa_value *is_zero = frl_tosa_binary(TOSA_EQUAL, whole, frl_tosa_number(x, 0));
+    whole = frl_tosa_select(is_zero, frl_tosa_binary_by(TOSA_MUL, x, 0), whole);
+    return frl_tosa_select(is_small, whole, x);
 }
 
 tosa_value *frl_tosa_lower_unary(tosa_lowering *self)
