@@ -46,7 +46,9 @@ frl_error *options_from_flags(const arguments *given, frl_options **options)
 {
     TRY(frl_options_create(options));
     frl_options_set_logger(*options, show_message, NULL);
-    frl_error *error = ask_for_tensors(given, *options);
+    frl_error *error = frl_options_set(*options, "keep_model", "0");
+    if (!error)
+        error = ask_for_tensors(given, *options);
     char *plugins = NULL;
     for (size_t i = 0; !error && i < given->options.count; i++)
         error = set_pair(*options, given->options.items[i], &plugins);

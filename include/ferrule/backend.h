@@ -242,6 +242,10 @@ typedef struct frl_shared {
     /* If the bytes are only a handle to memory elsewhere, the size of that. The counter
      * "weight_bytes" then takes it in place of `bytes`. */
     size_t device_bytes;
+    /* The backend takes this layer in every shape, and asks for this same key. The entry then
+     * belongs to the network, and if all of the workload's entries say so, the model's copy of the
+     * constants that frl_needs_packed names is freed. With fixed shapes that happens anyway. */
+    bool serves_every_shape;
 } frl_shared;
 
 /* Finds the entry in the network's store, or fills a new one. It lives as long as the workload. */

@@ -44,7 +44,7 @@ typedef enum frl_code {
     FRL_OK = 0,
     FRL_ERROR_ARGUMENT = 1,    /* the call itself is wrong: an index, a missing input */
     FRL_ERROR_OPTION = 2,      /* an unknown key, value or backend */
-    FRL_ERROR_IO = 3,          /* a file cannot be opened or mapped */
+    FRL_ERROR_IO = 3,          /* a file cannot be read or written */
     FRL_ERROR_MODEL = 4,       /* the model is damaged or contradicts itself */
     FRL_ERROR_UNSUPPORTED = 5, /* the model is sound, but no listed backend can run it */
     FRL_ERROR_INPUT = 6,       /* an input's type, shape or values do not suit the model */
@@ -150,15 +150,23 @@ FRL_API size_t frl_pool_threads(const frl_pool *pool);
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 
-/* Maps the file, whose format is told from its bytes. It must not change while the model lives. */
+/* Reads the file, whose format is told from its bytes, and any external weights. Nothing that
+ * happens to them afterwards changes a result, unless the option `map_files` maps them instead. */
 FRL_FALLIBLE frl_error *frl_model_open(const char *path, const frl_options *options,
                                        frl_model **model);
 /* Borrows `bytes`, at any address, until the model and its networks and runners are freed. */
 FRL_FALLIBLE frl_error *frl_model_open_memory(const void *bytes, size_t size,
                                               const frl_options *options, frl_model **model);
+/* Until this, the model keeps its weights as they were stored, for further networks. After it, only
+ * what its networks need stays. The option `keep_model=0` brings that forward. */
 FRL_API void frl_model_free(frl_model *model);
 /* Writes the model, whole or not at all, in Ferrule's own format, which frl_model_open reads. */
 FRL_FALLIBLE frl_error *frl_model_save(const frl_model *model, const char *path);
+
+typedef void frl_write_fn(void *user, const char *text, size_t length);
+
+/* Gives `write` the same bytes, piece by piece. */
+FRL_FALLIBLE frl_error *frl_model_write(const frl_model *model, frl_write_fn *write, void *user);
 /* Writes one signature, whole or not at all, as a TOSA 1.0 file. Of the options, `signature`,
  * `shape.NAME`, `optimise` and `rounding` apply, the last with the default "fixed". The error lists
  * every layer that cannot be lowered. */
@@ -326,8 +334,6 @@ typedef enum frl_report_format {
     FRL_REPORT_DOT = 3,   /* for Graphviz */
     FRL_REPORT_TRACE = 4, /* of a profile (inspect.h), for Perfetto */
 } frl_report_format;
-
-typedef void frl_write_fn(void *user, const char *text, size_t length);
 
 /* Describes the plans of the last run or frl_runner_prepare: each layer's backend and why earlier
  * ones refused it, the fusions, the edges between backends, and the memory. */

@@ -24,7 +24,7 @@ from ferrule._arrays import (
 from ferrule._errors import Error
 from ferrule._inspect import DOT, HTML, JSON, TEXT, Comparison, Profile
 from ferrule._options import OptionValue, encode_options, encode_path
-from ferrule._origin import Origin
+from ferrule._origin import Model, Origin
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 Outputs: TypeAlias = dict[str, NDArray[Any]]
@@ -132,7 +132,7 @@ class Network:
             raise TypeError("a network is made by ferrule.load")
         network = self._network = origin.open()
         self._origin = origin
-        self.format = network.format
+        self.format = origin.model.format
         self._local = threading.local()
         self._stateful_runner = Runner(self) if network.remembers else None
         self._state_users: dict[int, threading.Thread] = {}  # by process, for a forked child's sake
@@ -142,7 +142,7 @@ class Network:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model and the options, and is prepared anew where it is loaded."""
-        return _revive, self._origin.portable()
+        return _revive, (self._origin.model.contents(), self.format, self._origin.options)
 
     def run(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
         """Takes arrays in the model's order or by name, and gives arrays by name.
@@ -199,7 +199,7 @@ class Network:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model in Ferrule's own format, which `load` reads."""
-        self._network.save(encode_path(path))
+        self._origin.model.core.save(encode_path(path))
 
     def counters(self) -> dict[str, int]:
         """The counters after this thread's last run."""
@@ -253,36 +253,33 @@ def load(
     options: Mapping[str, OptionValue] | None = None,
 ) -> Network:
     """Opens a model from a path or from its bytes, and prepares it for the backends, in order."""
-    settings = dict(options or {})
+    settings: dict[str, OptionValue] = {"keep_model": False, **(options or {})}
     if backends is not None:
         settings["backends"] = backends
     if threads is not None:
         settings["threads"] = threads
-    return Network(Origin(*_source_of(model), encode_options(settings)))
+    encoded = encode_options(settings)
+    return Network(Origin(open_model(model, encoded), encoded))
 
 
 def export_tosa(
     model: Source, path: str | os.PathLike[str], options: Mapping[str, OptionValue] | None = None
 ) -> None:
     """Lowers a model to one TOSA 1.0 graph, and writes that file whole or not at all."""
-    _core.export_tosa(*_source_of(model), encode_options(options or {}), encode_path(path))
+    encoded = encode_options(options or {})
+    open_model(model, encoded).core.export_tosa(encoded, encode_path(path))
 
 
-def _source_of(model: Source) -> tuple[bytes, bool]:
-    """The model's contents or its path, and whether it is the path."""
-    if isinstance(model, bytes | bytearray | memoryview):
-        return bytes(model), False
-    return encode_path(model), True
+def open_model(source: Source, options: dict[bytes, bytes]) -> Model:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Model(bytes(source), False, options)
+    return Model(encode_path(source), True, options)
 
 
-def _revive(contents: bytes, path: bytes | None, options: dict[bytes, bytes]) -> Network:
-    """Weights that lie in files beside a model can only be found through its path."""
-    try:
-        return Network(Origin(contents, False, options))
-    except Error as error:
-        if not path or error.code not in ("io", "model", "unsupported"):
-            raise
-    return Network(Origin(path, True, options))
+def _revive(contents: bytes, first_format: str, options: dict[bytes, bytes]) -> Network:
+    model = open_model(contents, options)
+    model.format = first_format
+    return Network(Origin(model, options))
 
 
 def _tensor_info(

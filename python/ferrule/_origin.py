@@ -1,34 +1,75 @@
-"""What a network was made from, so that another process can make it again."""
+"""What a network is made from: an open model and some options. The path is read only once."""
 
-import os
+from typing import NamedTuple
 
 from ferrule import _core
-from ferrule._errors import Error
 
 
-def _identity(path: bytes) -> tuple[int, ...] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+class Metadata(NamedTuple):
+    producer: str
+    domain: str
+    description: str
+    version: int | None
+    keys: list[str]
+    values: list[str]
 
 
-class Origin:
+class DeclaredGraph(NamedTuple):
+    name: str
+    description: str
+    tensor_count: int
+    inputs: list[int]
+    outputs: list[int]
+
+
+class DeclaredSignature(NamedTuple):
+    name: str
+    graph: int
+    input_names: list[str]
+    inputs: list[int]
+    output_names: list[str]
+    outputs: list[int]
+
+
+class DeclaredTensor(NamedTuple):
+    name: str
+    type_code: int
+    dims: list[int]
+    example_dims: list[int]
+    dim_names: list[str]
+    scale_axis: int
+    scales: list[float]
+    zero_points: list[int]
+
+
+class Model:
+    """An open model, with what its file declares, as ferrule/metadata.h gives that."""
+
     def __init__(self, source: bytes, is_path: bool, options: dict[bytes, bytes]) -> None:
-        self._source = source
-        self._path = os.path.abspath(source) if is_path else None
-        self._identity = _identity(source) if is_path else None
-        self.options = options
+        self.core = _core.Model(source, is_path, options)
+        self.format = self.core.format()
+        self._contents = None if is_path else source
+
+    def contents(self) -> bytes:
+        """Bytes that hold all of it, external weights included."""
+        return self._contents or self.core.saved_bytes()
+
+    def metadata(self) -> Metadata:
+        return Metadata(*self.core.metadata())
+
+    def graphs(self) -> list[DeclaredGraph]:
+        return [DeclaredGraph(*graph) for graph in self.core.graphs()]
+
+    def signatures(self) -> list[DeclaredSignature]:
+        return [DeclaredSignature(*signature) for signature in self.core.signatures()]
+
+    def tensor(self, graph: int, index: int) -> DeclaredTensor:
+        return DeclaredTensor(*self.core.tensor(graph, index))
+
+
+class Origin(NamedTuple):
+    model: Model
+    options: dict[bytes, bytes]
 
     def open(self) -> _core.Network:
-        return _core.Network(self._source, self._path is not None, self.options)
-
-    def portable(self) -> tuple[bytes, bytes | None, dict[bytes, bytes]]:
-        """The model's contents, its path if it has one, and the options."""
-        if (path := self._path) is None:
-            return self._source, None, self.options
-        if not os.path.isfile(path) or _identity(path) != self._identity:
-            raise Error(f"{os.fsdecode(path)} has gone or changed since it was loaded", "io")
-        with open(path, "rb") as file:
-            return file.read(), path, self.options
+        return _core.Network(self.model.core, self.options)

@@ -9,7 +9,6 @@ import enum
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -19,9 +18,9 @@ from ferrule._arrays import dtype_named
 from ferrule._errors import CompatibleRuntimeError as _RuntimeError
 from ferrule._errors import CompatibleValueError as _ValueError
 from ferrule._errors import Error
-from ferrule._headers import Contents, Table, contents_of
-from ferrule._network import Runner, load
-from ferrule._options import OptionValue
+from ferrule._network import Network, Runner, open_model
+from ferrule._options import OptionValue, encode_options
+from ferrule._origin import DeclaredTensor, Model, Origin
 
 __all__ = ["Interpreter", "OpResolverType", "SignatureRunner", "load_delegate"]
 
@@ -54,33 +53,28 @@ def load_delegate(library: str, options: Mapping[str, Any] | None = None) -> NoR
     raise _ValueError(f"Ferrule cannot load LiteRT's delegate {library}; name its own `backends`")
 
 
-def _describe(index: int, tensor: Table) -> Details:
-    shape, signature = tensor.array(0, np.int32), tensor.array(7, np.int32)
-    code = tensor.number(1, "B")
-    scales, zero_points, axis = np.zeros(0, np.float32), np.zeros(0, np.int32), 0
-    if (quantisation := tensor.child(4)) and quantisation.array(2, np.float32).size:
-        scales, axis = quantisation.array(2, np.float32), quantisation.number(6)
-        zero_points = quantisation.array(3, np.int64).astype(np.int32)
-    is_whole = scales.size == 1 and zero_points.size == 1
+def _describe(index: int, tensor: DeclaredTensor) -> Details:
+    code, scales, zero_points = tensor.type_code, tensor.scales, tensor.zero_points
     return {
-        "name": tensor.text(3),
+        "name": tensor.name,
         "index": index,
-        "shape": np.where(shape < 0, np.int32(1), shape),
-        "shape_signature": signature if signature.size else shape,
+        "shape": np.array(tensor.example_dims, np.int32),
+        "shape_signature": np.array(tensor.dims, np.int32),
         "dtype": dtype_named(_TYPES[code] if code < len(_TYPES) else "object").type,
-        "quantization": (float(scales[0]), int(zero_points[0])) if is_whole else (0.0, 0),
+        "quantization": (scales[0], zero_points[0]) if len(scales) == 1 else (0.0, 0),
         "quantization_parameters": {
-            "scales": scales,
-            "zero_points": zero_points,
-            "quantized_dimension": axis,
+            "scales": np.array(scales, np.float32),
+            "zero_points": np.array(zero_points, np.int32),
+            "quantized_dimension": tensor.scale_axis,
             "block_size": 0,
         },
         "sparsity_parameters": {},
     }
 
 
-def _subgraphs(contents: Contents) -> list[Table]:
-    return Table(contents).children(2)
+def _prepare(model: Model, options: Mapping[str, OptionValue]) -> Network:
+    """The model keeps its weights as stored, as any resizing or signature needs a new network."""
+    return Network(Origin(model, encode_options(options)))
 
 
 class _Signature(NamedTuple):
@@ -89,13 +83,14 @@ class _Signature(NamedTuple):
     outputs: dict[str, int]
 
 
-def _signatures(contents: Contents) -> dict[str, _Signature]:
-    def ports(table: Table, field: int) -> dict[str, int]:
-        return dict(sorted((port.text(0), port.number(1, "I")) for port in table.children(field)))
-
+def _signatures(model: Model) -> dict[str, _Signature]:
     return {
-        table.text(2): _Signature(table.number(4, "I"), ports(table, 0), ports(table, 1))
-        for table in Table(contents).children(7)
+        each.name: _Signature(
+            each.graph,
+            dict(sorted(zip(each.input_names, each.inputs, strict=True))),
+            dict(sorted(zip(each.output_names, each.outputs, strict=True))),
+        )
+        for each in model.signatures()
     }
 
 
@@ -107,22 +102,21 @@ class _Subgraph:
 
     def __init__(
         self,
-        source: Path | bytes,
+        model: Model,
         index: int,
         options: dict[str, OptionValue],
         sibling: "_Subgraph | None",
     ) -> None:
-        self._source, self._options = source, options
-        self._network = load(source, options=options)
+        self._model, self._options = model, options
+        self._network = _prepare(model, options)
         self._runner: Runner = self._network.runner(
             variables_of=sibling._runner if sibling else None
         )
-        with contents_of(source) as contents:
-            table = _subgraphs(contents)[index]
-            tensors = table.children(0)
-            self.inputs: list[int] = table.array(1, np.int32).tolist()
-            self.outputs: list[int] = table.array(2, np.int32).tolist()
-            self._details = {i: _describe(i, tensors[i]) for i in self.inputs + self.outputs}
+        graph = model.graphs()[index]
+        self.inputs, self.outputs = graph.inputs, graph.outputs
+        self._details = {
+            i: _describe(i, model.tensor(index, i)) for i in self.inputs + self.outputs
+        }
         self._arrays: dict[int, NDArray[Any]] = {}
         self._is_allocated = False
 
@@ -168,7 +162,7 @@ class _Subgraph:
             for port in self._network.inputs
             if port.shape
         }
-        self._network = load(self._source, options={**self._options, **opened})
+        self._network = _prepare(self._model, {**self._options, **opened})
 
     def allocate(self) -> None:
         if self._is_allocated:
@@ -282,7 +276,6 @@ class Interpreter:
         if experimental_preserve_all_tensors:
             warnings.warn("Ferrule keeps only inputs and outputs", stacklevel=2)
 
-        self._source = Path(model_path).absolute() if model_path else bytes(model_content or b"")
         self._options: dict[str, OptionValue] = {"threads": num_threads or 1}
         if experimental_op_resolver_type.name == "BUILTIN_REF":
             self._options["rounding"] = "fixed"
@@ -291,15 +284,12 @@ class Interpreter:
         self._options |= options or {}
         self._opened: dict[int, _Subgraph] = {}
         with _raising(_ValueError):
-            self._signatures = self._read_signatures()
+            source = model_path or bytes(model_content or b"")
+            self._model = open_model(source, encode_options(self._options))
+        if self._model.format != "tflite":
+            raise _ValueError("this is not a TFLite model; ferrule.load opens it", "model")
+        self._signatures = _signatures(self._model)
         self._main = self._subgraph(min((s.subgraph for s in self._signatures.values()), default=0))
-
-    def _read_signatures(self) -> dict[str, _Signature]:
-        with contextlib.suppress(Error, ValueError), contents_of(self._source) as contents:
-            if contents[4:8] == b"TFL3":
-                return _signatures(contents)
-        load(self._source, options=self._options)  # which knows better what is wrong
-        raise Error("this is not a TFLite model; ferrule.load opens it", "model")
 
     def _subgraph(self, index: int) -> _Subgraph:
         if index not in self._opened:
@@ -309,7 +299,7 @@ class Interpreter:
             options = self._options | ({"signature": keys[0]} if keys else {})
             with _raising(_ValueError):
                 sibling = next(iter(self._opened.values()), None)
-                self._opened[index] = _Subgraph(self._source, index, options, sibling)
+                self._opened[index] = _Subgraph(self._model, index, options, sibling)
         return self._opened[index]
 
     def allocate_tensors(self) -> None:
@@ -349,15 +339,15 @@ class Interpreter:
         if subgraph_index not in range(self.num_subgraphs()):
             raise _ValueError(f"there is no subgraph {subgraph_index}")
         opened = self._opened.get(subgraph_index)
-        with contents_of(self._source) as contents:
-            return [
-                opened.details(i) if opened and opened.is_port(i) else _describe(i, tensor)
-                for i, tensor in enumerate(_subgraphs(contents)[subgraph_index].children(0))
-            ]
+        return [
+            opened.details(i)
+            if opened and opened.is_port(i)
+            else _describe(i, self._model.tensor(subgraph_index, i))
+            for i in range(self._model.graphs()[subgraph_index].tensor_count)
+        ]
 
     def num_subgraphs(self) -> int:
-        with contents_of(self._source) as contents:
-            return len(_subgraphs(contents))
+        return len(self._model.graphs())
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         return {

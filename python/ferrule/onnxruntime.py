@@ -4,13 +4,11 @@ import ferrule.onnxruntime as ort  # was: import onnxruntime as ort
 """
 
 import enum
-import functools
 import os
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,9 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ferrule._errors import CompatibleValueError as _ValueError
 from ferrule._errors import Error
-from ferrule._headers import Message, contents_of
 from ferrule._network import Runner, TensorInfo, load
 from ferrule._options import OptionValue
+from ferrule._origin import DeclaredTensor, Model
 
 __all__ = [
     "ExecutionMode",
@@ -202,17 +200,30 @@ def _type_name(dtype: np.dtype[Any] | None) -> str:
     return f"tensor({_TYPE_NAMES.get(name, name)})"
 
 
-def _node_args(ports: list[TensorInfo], declarations: list[Message]) -> list[NodeArg]:
+def _node_args(ports: list[TensorInfo], declarations: list[DeclaredTensor]) -> list[NodeArg]:
     """The sizes are those that Ferrule has worked out, and the file names the others."""
-    declared = {each.text(1): each.child(2).child(1).child(2).children(1) for each in declarations}
+    declared = {each.name: each.dim_names for each in declarations}
     arguments = []
     for port in ports:
         dims = declared.get(port.name, [])
         sizes = port.shape if port.shape is not None else [None] * len(dims)
-        names = [dim.text(2) or None for dim in dims] if len(dims) == len(sizes) else []
+        names = [name or None for name in dims] if len(dims) == len(sizes) else []
         shape = [names[i] if size is None and names else size for i, size in enumerate(sizes)]
         arguments.append(NodeArg(port.name, _type_name(port.dtype), shape))
     return arguments
+
+
+def _metadata_of(model: Model) -> ModelMetadata:
+    about, (graph,) = model.metadata(), model.graphs()
+    return ModelMetadata(
+        producer_name=about.producer,
+        graph_name=graph.name,
+        domain=about.domain,
+        description=about.description,
+        graph_description=graph.description,
+        version=2**63 - 1 if about.version is None else about.version,
+        custom_metadata_map=dict(zip(about.keys, about.values, strict=True)),
+    )
 
 
 class InferenceSession:
@@ -229,19 +240,21 @@ class InferenceSession:
         options: Mapping[str, OptionValue] | None = None,
         **ignored: object,
     ) -> None:
-        self._source = (
-            Path(path_or_bytes).absolute()
-            if isinstance(path_or_bytes, str | os.PathLike)
-            else bytes(path_or_bytes)
-        )
         self._settings = sess_options or SessionOptions()
         self.set_providers(providers)
         if self._settings.enable_profiling or self._settings.optimized_model_filepath:
             warnings.warn("Ferrule writes no profile or optimised model here", stacklevel=2)
         threads = self._settings.intra_op_num_threads
-        self._network = load(self._source, backends, threads if threads > 0 else None, options)
+        self._network = load(path_or_bytes, backends, threads if threads > 0 else None, options)
         if self._network.format != "onnx":
             raise Error("this is not an ONNX model; ferrule.load opens it", "model")
+        model = self._network._origin.model
+        (graph,) = model.graphs()
+        self._inputs = _node_args(self._network.inputs, [model.tensor(0, i) for i in graph.inputs])
+        self._outputs = _node_args(
+            self._network.outputs, [model.tensor(0, i) for i in graph.outputs]
+        )
+        self._metadata = _metadata_of(model)
         self._idle_runners: list[Runner] = []
         self._turns: dict[int, threading.Lock] = {}  # by process, as a fork may find one taken
         self._output_names = [port.name for port in self._network.outputs]
@@ -308,35 +321,17 @@ class InferenceSession:
             list(iobinding._outputs), iobinding._inputs, run_options, out
         )
 
-    @functools.cached_property
-    def _description(self) -> tuple[list[NodeArg], list[NodeArg], ModelMetadata]:
-        with contents_of(self._source) as contents:
-            model = Message(contents)
-            graph = model.child(7)
-            version = model.number(5)
-            metadata = ModelMetadata(
-                producer_name=model.text(2),
-                graph_name=graph.text(2),
-                domain=model.text(4),
-                description=model.text(6),
-                graph_description=graph.text(10),
-                version=2**63 - 1 if version is None else version,
-                custom_metadata_map={pair.text(1): pair.text(2) for pair in model.children(14)},
-            )
-            inputs = _node_args(self._network.inputs, graph.children(11))
-            return inputs, _node_args(self._network.outputs, graph.children(12)), metadata
-
     def get_inputs(self) -> list[NodeArg]:
-        return list(self._description[0])
+        return list(self._inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(self._description[1])
+        return list(self._outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self._description[2]
+        return self._metadata
 
     def get_session_options(self) -> SessionOptions:
         return self._settings

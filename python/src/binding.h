@@ -35,25 +35,28 @@ extern imports imported;
 /* Never 0, and another number in a forked child. */
 extern unsigned process_generation;
 
-typedef struct network_object {
+typedef struct model_object {
     PyObject base;
     frl_model *model;
+    PyObject *source; /* the path, or the bytes that the model borrows */
+} model_object;
+
+typedef struct network_object {
+    PyObject base;
+    model_object *model;
     frl_network *network;
-    PyObject *source;  /* the path, or the bytes that the model borrows */
     PyObject *inputs;  /* a tuple of descriptions, as describe_tensor gives them */
     PyObject *outputs; /* the same */
-    const char *format;
     bool remembers;
     bool has_control_flow;
 } network_object;
 
+extern PyType_Spec model_spec;
 extern PyType_Spec network_spec;
 extern PyType_Spec runner_spec;
 extern PyType_Spec probe_spec;
+extern PyObject *model_type;
 extern PyObject *network_type;
-
-/* _core.export_tosa(source, is_path, options, path) */
-PyObject *export_tosa(PyObject *module, PyObject *arguments);
 
 /* Raises ferrule.Error, or KeyboardInterrupt if Ctrl-C was the cause. Frees `error` and returns
  * NULL. */
@@ -126,6 +129,8 @@ frl_cancel_fn has_reason_to_stop;
  * microseconds. False if an exception was raised. */
 bool heed_ctrl_c(stop_reasons *reasons);
 void forget_reasons(stop_reasons *reasons);
+/* As make_options. Ctrl-C stops whatever is loaded with them, until forget_reasons. */
+frl_options *make_loading_options(PyObject *settings, stop_reasons *reasons);
 /* For a forked child, which may lack the thread that heeded it. */
 void restore_ctrl_c(void);
 

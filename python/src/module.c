@@ -5,6 +5,7 @@
 #include <string.h>
 
 imports imported;
+PyObject *model_type;
 PyObject *network_type;
 unsigned process_generation = 1;
 
@@ -126,13 +127,7 @@ static void enter_child(void)
     restore_ctrl_c();
 }
 
-static PyMethodDef functions[] = {
-    {"export_tosa", export_tosa, METH_VARARGS},
-    {NULL},
-};
-
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ferrule._core", .m_size = -1,
-                                 .m_methods = functions};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ferrule._core", .m_size = -1};
 
 PyMODINIT_FUNC PyInit__core(void);
 
@@ -140,12 +135,14 @@ PyMODINIT_FUNC PyInit__core(void)
 {
     if (pthread_atfork(NULL, NULL, enter_child))
         return PyErr_NoMemory();
-    if (!import_helpers() || !(network_type = PyType_FromSpec(&network_spec)))
+    if (!import_helpers() || !(model_type = PyType_FromSpec(&model_spec)) ||
+        !(network_type = PyType_FromSpec(&network_spec)))
         return NULL;
     PyObject *runner_type = PyType_FromSpec(&runner_spec);
     PyObject *probe_type = runner_type ? PyType_FromSpec(&probe_spec) : NULL;
     PyObject *module = probe_type ? PyModule_Create(&definition) : NULL;
-    if (module && (PyModule_AddObjectRef(module, "Network", network_type) < 0 ||
+    if (module && (PyModule_AddObjectRef(module, "Model", model_type) < 0 ||
+                   PyModule_AddObjectRef(module, "Network", network_type) < 0 ||
                    PyModule_AddObjectRef(module, "Runner", runner_type) < 0 ||
                    PyModule_AddObjectRef(module, "Probe", probe_type) < 0 ||
                    PyModule_AddStringConstant(module, "version", frl_version()) < 0))

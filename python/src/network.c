@@ -1,4 +1,4 @@
-/* _core.Network: opens a model and describes it. */
+/* _core.Network: prepares a model and describes its ports. */
 #include "binding.h"
 
 #include <structmember.h>
@@ -49,8 +49,7 @@ static bool has_control_flow(const frl_graph *graph)
     return false;
 }
 
-/* Ctrl-C stops whatever is loaded with them, until forget_reasons. */
-static frl_options *make_loading_options(PyObject *settings, stop_reasons *reasons)
+frl_options *make_loading_options(PyObject *settings, stop_reasons *reasons)
 {
     frl_options *options = make_options(settings);
     if (!options || !heed_ctrl_c(reasons)) {
@@ -61,53 +60,14 @@ static frl_options *make_loading_options(PyObject *settings, stop_reasons *reaso
     return options;
 }
 
-static frl_error *open_model(const char *source, size_t size, bool is_path,
-                             const frl_options *options, frl_model **model)
+static bool open_network(network_object *self, const frl_options *options)
 {
-    return is_path ? frl_model_open(source, options, model)
-                   : frl_model_open_memory(source, size, options, model);
-}
-
-PyObject *export_tosa(PyObject *module, PyObject *arguments)
-{
-    const char *source, *path;
-    Py_ssize_t size;
-    int is_path;
-    PyObject *settings;
-    if (!PyArg_ParseTuple(arguments, "y#pO!y", &source, &size, &is_path, &PyDict_Type, &settings,
-                          &path))
-        return NULL;
-    stop_reasons reasons = {0};
-    frl_options *options = make_loading_options(settings, &reasons);
-    if (!options)
-        return NULL;
-    frl_model *model = NULL;
+    frl_model *model = self->model->model;
     PyThreadState *thread = PyEval_SaveThread();
-    frl_error *error = open_model(source, (size_t)size, is_path, options, &model);
-    if (!error)
-        error = frl_model_export_tosa(model, options, path);
-    frl_model_free(model);
-    frl_options_free(options);
-    PyEval_RestoreThread(thread);
-    forget_reasons(&reasons);
-    return error ? raise_error(error) : Py_NewRef(Py_None);
-}
-
-static bool open_network(network_object *self, bool is_path, const frl_options *options)
-{
-    const char *bytes = PyBytes_AsString(self->source);
-    size_t size = (size_t)PyBytes_Size(self->source);
-    frl_model *model = NULL;
-
-    PyThreadState *thread = PyEval_SaveThread();
-    frl_error *error = open_model(bytes, size, is_path, options, &model);
-    if (!error)
-        error = frl_network_create(model, options, &self->network);
+    frl_error *error = frl_network_create(model, options, &self->network);
     for (size_t i = 0; !error && i < frl_model_signature_count(model); i++)
         self->has_control_flow |= has_control_flow(frl_model_graph(model, i));
     self->remembers = !error && frl_network_remembers(self->network);
-    self->format = error ? NULL : frl_model_format(model);
-    self->model = model;
     PyEval_RestoreThread(thread);
 
     if (error)
@@ -158,16 +118,15 @@ static bool describe_network(network_object *self)
 
 static PyObject *network_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
-    PyObject *source, *settings;
-    int is_path;
-    if (!PyArg_ParseTuple(arguments, "SpO!", &source, &is_path, &PyDict_Type, &settings))
+    PyObject *model, *settings;
+    if (!PyArg_ParseTuple(arguments, "O!O!", model_type, &model, &PyDict_Type, &settings))
         return NULL;
     stop_reasons reasons = {0};
     frl_options *options = make_loading_options(settings, &reasons);
     network_object *self = options ? (network_object *)PyType_GenericAlloc(type, 0) : NULL;
     if (self) {
-        self->source = Py_NewRef(source);
-        if (!open_network(self, is_path, options) || !describe_network(self))
+        self->model = (model_object *)Py_NewRef(model);
+        if (!open_network(self, options) || !describe_network(self))
             Py_CLEAR(self);
     }
     forget_reasons(&reasons);
@@ -180,9 +139,8 @@ static void network_free(PyObject *object)
     network_object *self = (network_object *)object;
     PyThreadState *thread = PyEval_SaveThread();
     frl_network_free(self->network);
-    frl_model_free(self->model);
     PyEval_RestoreThread(thread);
-    Py_XDECREF(self->source);
+    Py_XDECREF((PyObject *)self->model);
     Py_XDECREF(self->inputs);
     Py_XDECREF(self->outputs);
     free_object(object);
@@ -202,28 +160,15 @@ static PyObject *network_backends(PyObject *object, PyObject *unused)
     return backends;
 }
 
-static PyObject *network_save(PyObject *object, PyObject *name)
-{
-    const char *path;
-    if (!PyArg_Parse(name, "y", &path))
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    frl_error *error = frl_model_save(((network_object *)object)->model, path);
-    PyEval_RestoreThread(thread);
-    return succeeded(error) ? Py_NewRef(Py_None) : NULL;
-}
-
 static PyMemberDef members[] = {
     {"inputs", T_OBJECT_EX, offsetof(network_object, inputs), READONLY},
     {"outputs", T_OBJECT_EX, offsetof(network_object, outputs), READONLY},
-    {"format", T_STRING, offsetof(network_object, format), READONLY},
     {"remembers", T_BOOL, offsetof(network_object, remembers), READONLY},
     {NULL},
 };
 
 static PyMethodDef methods[] = {
     {"backends", network_backends, METH_NOARGS},
-    {"save", network_save, METH_O},
     {NULL},
 };
 

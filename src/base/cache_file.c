@@ -31,29 +31,61 @@ static bool find_path(frl_cache_name name, char path[PATH_MAX])
            PATH_MAX;
 }
 
-bool frl_cache_open(frl_cache_name name, const frl_allocator *allocator, frl_cache_file *file)
+static bool load(const frl_cache_file *file, size_t offset, size_t bytes)
+{
+    frl_error *error = frl_file_load_unchecked(&file->whole, offset, bytes);
+    frl_error_free(error);
+    return !error;
+}
+
+static bool read_contents(frl_cache_name name, frl_cache_file *file)
+{
+    const frl_file *whole = &file->whole;
+    header found;
+    if (whole->size < sizeof found || !load(file, 0, sizeof found))
+        return false;
+    memcpy(&found, whole->bytes, sizeof found);
+    if (found.size > whole->size - sizeof found || !load(file, sizeof found, (size_t)found.size))
+        return false;
+    file->bytes = whole->bytes + sizeof found;
+    file->size = (size_t)found.size;
+    file->appendix_size = whole->size - sizeof found - file->size;
+    header expected = header_of(name, 1, &(frl_piece){file->bytes, file->size});
+    return !memcmp(&found, &expected, sizeof expected);
+}
+
+bool frl_cache_open_indexed(frl_cache_name name, bool maps, const frl_allocator *allocator,
+                            frl_cache_file *file)
 {
     *file = (frl_cache_file){0};
     char path[PATH_MAX];
     struct stat status;
     if (!find_path(name, path) || stat(path, &status) || !S_ISREG(status.st_mode))
         return false;
-    frl_error_free(frl_map_file(path, allocator, &file->whole));
-    if (file->whole.size >= sizeof(header)) {
-        frl_fetch_pages(&file->whole, 0, file->whole.size);
-        file->bytes = file->whole.bytes + sizeof(header);
-        file->size = file->whole.size - sizeof(header);
-        header expected = header_of(name, 1, &(frl_piece){file->bytes, file->size});
-        if (!memcmp(file->whole.bytes, &expected, sizeof expected))
-            return true;
-    }
+    frl_error_free(frl_file_open(path, maps, allocator, &file->whole));
+    if (read_contents(name, file))
+        return true;
     frl_cache_close(file, allocator);
     return false;
 }
 
+bool frl_cache_open(frl_cache_name name, const frl_allocator *allocator, frl_cache_file *file)
+{
+    if (frl_cache_open_indexed(name, false, allocator, file) && !file->appendix_size)
+        return true;
+    frl_cache_close(file, allocator);
+    return false;
+}
+
+bool frl_cache_load(const frl_cache_file *file, size_t offset, size_t bytes, uint64_t checksum)
+{
+    return load(file, sizeof(header) + offset, bytes) &&
+           frl_checksum(file->bytes + offset, bytes) == checksum;
+}
+
 void frl_cache_close(frl_cache_file *file, const frl_allocator *allocator)
 {
-    frl_unmap_file(&file->whole, allocator);
+    frl_file_close(&file->whole, allocator);
     *file = (frl_cache_file){0};
 }
 
@@ -67,8 +99,8 @@ static void make_folders_of(char *path)
     }
 }
 
-frl_error *frl_cache_write(frl_cache_name name, const frl_allocator *allocator, size_t count,
-                           const frl_piece *pieces)
+static frl_error *write_pieces(frl_cache_name name, const frl_allocator *allocator, size_t count,
+                               const frl_piece *pieces, size_t checked_count)
 {
     char path[PATH_MAX];
     if (!find_path(name, path))
@@ -76,7 +108,7 @@ frl_error *frl_cache_write(frl_cache_name name, const frl_allocator *allocator, 
     frl_piece *all = frl_allocate(allocator, (count + 1) * sizeof *all);
     if (!all)
         return frl_out_of_memory();
-    header first = header_of(name, count, pieces);
+    header first = header_of(name, checked_count, pieces);
     all[0] = (frl_piece){&first, sizeof first};
     for (size_t i = 0; i < count; i++)
         all[i + 1] = pieces[i];
@@ -84,4 +116,16 @@ frl_error *frl_cache_write(frl_cache_name name, const frl_allocator *allocator, 
     frl_error *error = frl_write_file(path, count + 1, all, false);
     frl_release(allocator, all);
     return error;
+}
+
+frl_error *frl_cache_write(frl_cache_name name, const frl_allocator *allocator, size_t count,
+                           const frl_piece *pieces)
+{
+    return write_pieces(name, allocator, count, pieces, count);
+}
+
+frl_error *frl_cache_write_indexed(frl_cache_name name, const frl_allocator *allocator,
+                                   size_t count, const frl_piece *pieces)
+{
+    return write_pieces(name, allocator, count, pieces, 1);
 }

@@ -4,7 +4,7 @@
 #define FRL_BASE_CACHE_FILE_H
 
 #include "base/checksum.h"
-#include "base/mapped_file.h"
+#include "base/read_file.h"
 #include "support/write_file.h"
 
 typedef struct frl_cache_name {
@@ -16,14 +16,23 @@ typedef struct frl_cache_name {
 typedef struct frl_cache_file {
     const uint8_t *bytes; /* aligned to a cache line */
     size_t size;
-    frl_mapped_file whole;
+    size_t appendix_size; /* of what follows them */
+    frl_file whole;
 } frl_cache_file;
 
-/* Maps the file and checks all of it. */
+/* Reads the file and checks all of it. */
 bool frl_cache_open(frl_cache_name name, const frl_allocator *allocator, frl_cache_file *file);
+/* The same for a file whose contents are an index to an appendix, which is not read yet. */
+bool frl_cache_open_indexed(frl_cache_name name, bool maps, const frl_allocator *allocator,
+                            frl_cache_file *file);
+/* Reads a range, at an offset from `bytes`, and tells whether it has that checksum. */
+bool frl_cache_load(const frl_cache_file *file, size_t offset, size_t bytes, uint64_t checksum);
 void frl_cache_close(frl_cache_file *file, const frl_allocator *allocator);
 /* Makes the folder if need be. Those who have the earlier file open keep its contents. */
 frl_error *frl_cache_write(frl_cache_name name, const frl_allocator *allocator, size_t count,
                            const frl_piece *pieces);
+/* The first piece is the index, and the rest are the appendix. */
+frl_error *frl_cache_write_indexed(frl_cache_name name, const frl_allocator *allocator,
+                                   size_t count, const frl_piece *pieces);
 
 #endif

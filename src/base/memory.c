@@ -12,7 +12,6 @@ enum {
     SMALLEST_CHUNK = 4096,
     LARGEST_CHUNK = 64 * 1024, /* below the size at which malloc maps fresh pages each time */
     FIRST_CAPACITY = 4,
-    HUGE_PAGE = 2 << 20,
     LEAST_POPULATED = 32 * 1024,
     MOST_POPULATED = 16 << 20,
 };
@@ -23,7 +22,7 @@ struct frl_arena_chunk {
 
 /* A block is nearly always written at once, and its pages come quicker together than by a fault
  * each. Linux before 5.14 refuses, which does no harm. */
-static void populate(char *memory, size_t bytes)
+void frl_populate(void *memory, size_t bytes)
 {
 #ifdef MADV_POPULATE_WRITE
     if (bytes < LEAST_POPULATED || bytes > MOST_POPULATED)
@@ -31,7 +30,7 @@ static void populate(char *memory, size_t bytes)
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t before = -(uintptr_t)memory % page;
     if (before < bytes)
-        madvise(memory + before, bytes - before, MADV_POPULATE_WRITE);
+        madvise((char *)memory + before, bytes - before, MADV_POPULATE_WRITE);
 #endif
 }
 
@@ -40,12 +39,13 @@ static void populate(char *memory, size_t bytes)
 static void *system_allocate(void *user, size_t bytes, size_t alignment)
 {
     void *memory = NULL;
-    size_t huge_bytes = bytes - bytes % HUGE_PAGE;
-    if (posix_memalign(&memory, FRL_MAX(alignment, huge_bytes ? HUGE_PAGE : sizeof(void *)), bytes))
+    size_t huge_bytes = bytes - bytes % FRL_HUGE_PAGE;
+    if (posix_memalign(&memory, FRL_MAX(alignment, huge_bytes ? FRL_HUGE_PAGE : sizeof(void *)),
+                       bytes))
         return NULL;
     if (huge_bytes)
         madvise(memory, huge_bytes, MADV_HUGEPAGE);
-    populate(memory, bytes);
+    frl_populate(memory, bytes);
     return memory;
 }
 

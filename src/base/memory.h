@@ -5,6 +5,7 @@
 #include "ferrule/ferrule.h"
 
 #define FRL_CACHE_LINE 64
+#define FRL_HUGE_PAGE ((size_t)2 << 20)
 
 frl_allocator frl_system_allocator(void);
 
@@ -13,6 +14,8 @@ void *frl_allocate(const frl_allocator *allocator, size_t bytes);
 /* Not zeroed, and aligned to at least a cache line. */
 void *frl_allocate_raw(const frl_allocator *allocator, size_t bytes, size_t alignment);
 void frl_release(const frl_allocator *allocator, void *memory);
+/* Brings in pages that are about to be written. */
+void frl_populate(void *memory, size_t bytes);
 
 typedef struct frl_arena_chunk frl_arena_chunk;
 

@@ -24,6 +24,8 @@ static const general_key general_keys[] = {
     {"plugins"},
     {"signature"},
     {"cache_dir"},
+    {"map_files", "0", {"0", "1"}},
+    {"keep_model", "1", {"0", "1"}},
     {"threads", "0", .most = FRL_MAX_THREADS},
     {"rounding", "float", {"float", "fixed"}},
     {"precision", "fp32", {"fp32", "fp16"}},

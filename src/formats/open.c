@@ -3,6 +3,7 @@
 #include "formats/formats.h"
 
 enum {
+    TELLING_BYTES = 64 * 1024,
     LEAST_QUOTED = 8,
     MOST_QUOTED = 60
 };
@@ -39,13 +40,20 @@ static int quoted_length(const uint8_t *bytes, size_t size)
     return is_whole && length >= LEAST_QUOTED ? (int)length : 0;
 }
 
+static const format *format_of(const uint8_t *bytes, size_t size)
+{
+    const format *candidate = formats;
+    while (candidate->name && !candidate->matches(bytes, size))
+        candidate++;
+    return candidate->name ? candidate : NULL;
+}
+
 static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size)
 {
     if (!size)
         return frl_error_create(FRL_ERROR_MODEL, "the file is empty");
-    for (const format *candidate = formats; candidate->name; candidate++) {
-        if (!candidate->matches(bytes, size))
-            continue;
+    const format *candidate = format_of(bytes, size);
+    if (candidate) {
         model->format = candidate->name;
         frl_error *error = candidate->read(model, bytes, size);
         /* What would be a caller's mistake in the builder is here the file's. */
@@ -62,6 +70,20 @@ static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size
     return frl_error_create(FRL_ERROR_MODEL,
                             "this is in none of the formats that this build reads (%s)%s",
                             FRL_FORMAT_NAMES, size < 8 ? ", or it is truncated" : "");
+}
+
+/* What is no model may be huge, so the rest is read only if its start looks right. */
+static frl_error *read_file(frl_model *model, const char *path)
+{
+    frl_cancellation *cancellation = model->builder.cancellation;
+    frl_file *file = NULL;
+    FRL_TRY(frl_model_add_file(model, path, &file));
+    size_t start = FRL_MIN(file->size, (size_t)TELLING_BYTES);
+    FRL_TRY(frl_file_load(file, 0, start, cancellation));
+    if (!format_of(file->bytes, start))
+        return read_model(model, file->bytes, start);
+    FRL_TRY(frl_file_load(file, start, file->size - start, cancellation));
+    return read_model(model, file->bytes, file->size);
 }
 
 static frl_error *conclude(frl_model **model, frl_error *error)
@@ -86,9 +108,7 @@ frl_error *frl_model_open(const char *path, const frl_options *options, frl_mode
     FRL_TRY(frl_model_new(options, path, model));
     frl_cancellation cancellation = frl_options_cancellation(options);
     (*model)->builder.cancellation = &cancellation;
-    frl_mapped_file file;
-    frl_error *error = frl_model_map(*model, path, &file);
-    return conclude(model, error ? error : read_model(*model, file.bytes, file.size));
+    return conclude(model, read_file(*model, path));
 }
 
 frl_error *frl_model_open_memory(const void *bytes, size_t size, const frl_options *options,
@@ -97,5 +117,6 @@ frl_error *frl_model_open_memory(const void *bytes, size_t size, const frl_optio
     FRL_TRY(frl_model_new(options, NULL, model));
     frl_cancellation cancellation = frl_options_cancellation(options);
     (*model)->builder.cancellation = &cancellation;
+    (*model)->stored_bytes = size;
     return conclude(model, read_model(*model, bytes, bytes ? size : 0));
 }

@@ -2,6 +2,7 @@
 #include "base/name_map.h"
 #include "base/text.h"
 #include "formats/saved.h"
+#include "graph/constant.h"
 #include "graph/ops.h"
 #include "support/write_file.h"
 
@@ -20,6 +21,10 @@ typedef struct writer {
     numbering offsets; /* of constants' values, which several tensors may share */
     size_t piece_count;
     frl_piece *pieces;
+    size_t extent_count;
+    frl_extent **extents; /* that the pieces lie in */
+    size_t held_count;    /* of those */
+    frl_saved_header header;
 } writer;
 
 /* The pieces of the file that come before the values. */
@@ -117,15 +122,29 @@ static void put_tensor(writer *out, const frl_tensor *tensor, bool with_shape)
         put_number(out, (uint64_t)scales->axis);
 }
 
+static void note_extent(writer *out, frl_extent *extent)
+{
+    if (!extent)
+        return;
+    frl_extent **extents =
+        frl_arena_grow(&out->arena, (void *)out->extents, out->extent_count, sizeof(void *));
+    out->failed |= !extents;
+    if (extents) {
+        extents[out->extent_count++] = extent;
+        out->extents = extents;
+    }
+}
+
 static void put_constant(writer *out, const frl_tensor *constant)
 {
-    const void *values = constant->data ? constant->data : constant->unaligned;
+    const void *values = frl_constant_address(constant);
     size_t bytes = frl_tensor_bytes(constant);
     const entry *known = look_up(&out->offsets, values, bytes);
     if (!known) {
         size_t gap = bytes < FRL_SAVED_ALIGNMENT ? 0 : -out->offsets.count % FRL_SAVED_ALIGNMENT;
         add_piece(out, NULL, gap);
         add_piece(out, values, bytes);
+        note_extent(out, frl_constant_extent(constant));
         out->offsets.count += gap;
     }
     put_tensor(out, constant, true);
@@ -233,7 +252,7 @@ static void put_graph(writer *out, const frl_graph *graph)
         put_operand(out, &tensors, graph->states[i]->next.tensor);
 }
 
-static frl_error *write_model(writer *out, const frl_model *model, const char *path)
+static frl_error *gather_pieces(writer *out, const frl_model *model)
 {
     for (size_t i = 0; i < FIRST_VALUES; i++)
         add_piece(out, NULL, 0);
@@ -246,12 +265,24 @@ static frl_error *write_model(writer *out, const frl_model *model, const char *p
         return frl_out_of_memory();
 
     size_t length = out->description.length;
-    frl_saved_header header = {{0}, FRL_SAVED_VERSION, length, out->offsets.count};
-    memcpy(header.magic, FRL_SAVED_MAGIC, sizeof header.magic);
-    out->pieces[HEADER] = (frl_piece){&header, sizeof header};
+    frl_saved_header *header = &out->header;
+    *header = (frl_saved_header){{0}, FRL_SAVED_VERSION, length, out->offsets.count};
+    memcpy(header->magic, FRL_SAVED_MAGIC, sizeof header->magic);
+    out->pieces[HEADER] = (frl_piece){header, sizeof *header};
     out->pieces[DESCRIPTION] = (frl_piece){out->description.characters, length};
-    out->pieces[GAP].size = frl_saved_values_start(length) - sizeof header - length;
-    return frl_write_file(path, out->piece_count, out->pieces, true);
+    out->pieces[GAP].size = frl_saved_values_start(length) - sizeof *header - length;
+    for (; out->held_count < out->extent_count; out->held_count++)
+        FRL_TRY(frl_model_wrap_error(model, frl_extent_hold(out->extents[out->held_count])));
+    return NULL;
+}
+
+static frl_error *finish(writer *out, frl_error *error)
+{
+    for (size_t i = 0; i < out->held_count; i++)
+        frl_extent_let_go(out->extents[i]);
+    frl_text_free(&out->description);
+    frl_arena_free(&out->arena);
+    return error;
 }
 
 frl_error *frl_model_save(const frl_model *model, const char *path)
@@ -262,8 +293,20 @@ frl_error *frl_model_save(const frl_model *model, const char *path)
     if (strcmp(model->format, "ferrule") != 0)
         FRL_TRY(frl_model_check_target(model, path));
     writer out = {.arena.allocator = &model->allocator, .description.allocator = &model->allocator};
-    frl_error *error = write_model(&out, model, path);
-    frl_text_free(&out.description);
-    frl_arena_free(&out.arena);
-    return error;
+    frl_error *error = gather_pieces(&out, model);
+    return finish(&out, error ? error : frl_write_file(path, out.piece_count, out.pieces, true));
+}
+
+frl_error *frl_model_write(const frl_model *model, frl_write_fn *write, void *user)
+{
+    static const char zeros[FRL_SAVED_ALIGNMENT];
+    if (!model || !write)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "writing needs a model and a function");
+    writer out = {.arena.allocator = &model->allocator, .description.allocator = &model->allocator};
+    frl_error *error = gather_pieces(&out, model);
+    for (size_t i = 0; i < out.piece_count && !error; i++) {
+        if (out.pieces[i].size)
+            write(user, out.pieces[i].bytes ? out.pieces[i].bytes : zeros, out.pieces[i].size);
+    }
+    return finish(&out, error);
 }

@@ -145,6 +145,10 @@ static void settle(frl_layer *layer, frl_attribute *attribute)
                              FRL_MAX_OPERANDS);
         return;
     }
+    if (tensor->is_costly) {
+        frl_layer_over_limit(layer, "'%s' is too costly to compute before the run", row->name);
+        return;
+    }
     const void *data = frl_constant_values(tensor);
     void *values = frl_graph_allocate(layer->graph, count, sizeof(int64_t));
     if (!data || !values)

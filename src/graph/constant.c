@@ -1,15 +1,7 @@
 #include "graph/constant.h"
 
 #include "base/checksum.h"
-#include "base/limits.h"
 #include "graph/model.h"
-
-enum {
-    /* Up to this size a constant is computed or copied at once, and known by its values. */
-    SMALL_BYTES = 256,
-    /* Bounds the work of computing a constant, and the depth of the recursion that does it. */
-    LARGEST_RECIPE = 24,
-};
 
 static void hold(frl_tensor *constant, const void *data)
 {
@@ -26,6 +18,9 @@ static frl_tensor *begin_constant(frl_graph *graph, frl_type type, int rank, con
     if (frl_graph_failed(graph))
         return NULL;
     constant->source_bytes = frl_tensor_bytes(constant);
+    frl_model *model = graph->builder->model;
+    if (model && !strcmp(model->format, "built"))
+        model->stored_bytes += constant->source_bytes;
     if (frl_type_size(type) && frl_tensor_has_shape(constant) &&
         (data || !frl_tensor_count(constant)))
         return constant;
@@ -42,15 +37,20 @@ frl_tensor *frl_graph_add_constant(frl_graph *graph, frl_type type, int rank, co
     return frl_graph_failed(graph) ? NULL : constant;
 }
 
-/* The same in every process: by their place in the model's files, or else by their values. */
-static uint64_t key_of_borrowed(const frl_model *model, const void *data, size_t bytes)
+/* Its key is the same in every process: by its place in the model's files, or else by its values.
+ */
+static void locate(frl_tensor *constant, const void *data, size_t bytes)
 {
+    const frl_model *model = constant->graph->builder->model;
     for (size_t i = 0; model && i < model->file_count; i++) {
-        uintptr_t offset = (uintptr_t)data - (uintptr_t)model->files[i].bytes;
-        if (offset < model->files[i].size)
-            return frl_hash_word(frl_hash_word(frl_hash_word(0, bytes), i), offset);
+        uintptr_t offset = (uintptr_t)data - (uintptr_t)model->files[i]->bytes;
+        if (offset >= model->files[i]->size)
+            continue;
+        constant->key = frl_hash_word(frl_hash_word(frl_hash_word(0, bytes), i), offset);
+        constant->extent = frl_model_add_extent(constant->graph, i, offset, bytes);
+        return;
     }
-    return frl_checksum(data, bytes);
+    constant->key = frl_checksum(data, bytes);
 }
 
 frl_tensor *frl_graph_borrow_constant(frl_graph *graph, frl_type type, int rank,
@@ -60,25 +60,29 @@ frl_tensor *frl_graph_borrow_constant(frl_graph *graph, frl_type type, int rank,
     if (!constant)
         return NULL;
     size_t bytes = frl_tensor_bytes(constant);
-    if (bytes <= SMALL_BYTES) {
+    if (bytes <= FRL_SMALL_CONSTANT_BYTES) {
         hold(constant, frl_graph_copy_bytes(graph, data, bytes));
         return constant->data ? constant : NULL;
     }
     constant->is_constant = true;
-    constant->key = key_of_borrowed(graph->builder->model, data, bytes);
-    if ((uintptr_t)data % frl_type_size(type))
-        constant->unaligned = data;
+    locate(constant, data, bytes);
+    if (constant->extent || (uintptr_t)data % frl_type_size(type))
+        constant->stored = data;
     else
         constant->data = data;
     return constant;
 }
 
-static void share_values(frl_tensor *tensor, const frl_tensor *constant)
+void frl_constant_share(frl_tensor *tensor, const frl_tensor *constant)
 {
     tensor->is_constant = true;
     tensor->data = constant->data;
-    tensor->unaligned = constant->unaligned;
+    tensor->stored = constant->stored;
+    tensor->extent = constant->extent;
+    tensor->varies_with_plan = constant->varies_with_plan;
     tensor->recipe = constant->recipe;
+    tensor->is_costly = constant->is_costly;
+    tensor->recipe_cost.work = constant->recipe_cost.work;
     tensor->recipe_size = constant->recipe_size;
     tensor->source_bytes = constant->source_bytes;
     tensor->key = constant->key;
@@ -88,7 +92,7 @@ frl_tensor *frl_constant_clone(frl_graph *graph, const frl_tensor *constant)
 {
     frl_tensor *clone = frl_tensor_like(graph, constant);
     if (clone)
-        share_values(clone, constant);
+        frl_constant_share(clone, constant);
     return clone;
 }
 
@@ -115,11 +119,72 @@ static bool moves_only_unit_axes(const frl_layer *transpose)
     return true;
 }
 
-static bool relabels(const frl_layer *layer)
+bool frl_layer_relabels(const frl_layer *layer)
 {
     if (layer->op == FRL_OP_TRANSPOSE)
         return moves_only_unit_axes(layer);
     return layer->op == FRL_OP_RESHAPE || layer->op == FRL_OP_BITCAST || layer->op == FRL_OP_COPY;
+}
+
+static const frl_tensor *unlabelled(const frl_tensor *constant)
+{
+    while (!constant->data && !constant->stored && frl_layer_relabels(constant->recipe))
+        constant = frl_input(constant->recipe, 0);
+    return constant;
+}
+
+const void *frl_constant_address(const frl_tensor *constant)
+{
+    constant = unlabelled(constant);
+    return constant->data ? constant->data : constant->stored;
+}
+
+frl_extent *frl_constant_extent(const frl_tensor *constant)
+{
+    constant = unlabelled(constant);
+    return constant->data ? NULL : constant->extent;
+}
+
+const void *frl_constant_aligned(const frl_tensor *constant)
+{
+    if (constant->data || !constant->stored)
+        return constant->data;
+    return (uintptr_t)constant->stored % frl_type_size(constant->type) ? NULL : constant->stored;
+}
+
+frl_error *frl_constant_each_extent(const frl_tensor *tensor, frl_extent_fn *visit, void *user)
+{
+    if (!tensor || !tensor->is_constant)
+        return NULL;
+    tensor = unlabelled(tensor);
+    if (tensor->data || tensor->stored)
+        return !tensor->data && tensor->extent ? visit(user, tensor->extent) : NULL;
+    for (size_t i = 0; i < tensor->recipe->input_count; i++)
+        FRL_TRY(frl_constant_each_extent(frl_input(tensor->recipe, i), visit, user));
+    return NULL;
+}
+
+static frl_error *keep_extent(void *user, frl_extent *extent)
+{
+    return frl_extent_keep(extent);
+}
+
+frl_error *frl_constant_keep_sources(const frl_tensor *tensor)
+{
+    return frl_constant_each_extent(tensor, keep_extent, NULL);
+}
+
+const void *frl_constant_stored(const frl_tensor *constant)
+{
+    frl_error *error = frl_extent_keep(frl_constant_extent(constant));
+    frl_error_free(error);
+    return error ? NULL : frl_constant_address(constant);
+}
+
+const void *frl_tensor_data(const frl_tensor *tensor)
+{
+    return tensor->data || !frl_constant_aligned(tensor) ? tensor->data
+                                                         : frl_constant_stored(tensor);
 }
 
 static frl_error *evaluate(const frl_layer *layer, const frl_resolver *resolver,
@@ -135,8 +200,11 @@ static frl_error *evaluate(const frl_layer *layer, const frl_resolver *resolver,
     frl_error *error = NULL;
     for (size_t i = 0; i < count && !error; i++) {
         const frl_tensor *input = frl_input(layer, i);
-        if (!input || input->data) {
-            inputs[i] = input ? (void *)input->data : NULL;
+        if (!input)
+            continue;
+        if (frl_constant_aligned(input)) {
+            error = frl_extent_hold(frl_constant_extent(input));
+            inputs[i] = error ? NULL : (void *)frl_constant_aligned(input);
             continue;
         }
         inputs[i] = frl_allocate_raw(allocator, frl_tensor_bytes(input), 1);
@@ -148,7 +216,9 @@ static frl_error *evaluate(const frl_layer *layer, const frl_resolver *resolver,
                                  FRL_ERROR_INPUT, FRL_ERROR_MODEL);
 
     for (size_t i = 0; i < count; i++) {
-        if (inputs[i] && inputs[i] != frl_input(layer, i)->data)
+        if (inputs[i] && inputs[i] == frl_constant_aligned(frl_input(layer, i)))
+            frl_extent_let_go(frl_constant_extent(frl_input(layer, i)));
+        else
             frl_release(allocator, inputs[i]);
     }
     if (inputs != few)
@@ -156,43 +226,41 @@ static frl_error *evaluate(const frl_layer *layer, const frl_resolver *resolver,
     return error;
 }
 
-static const frl_tensor *unlabelled(const frl_tensor *constant)
-{
-    while (!constant->data && !constant->unaligned && relabels(constant->recipe))
-        constant = frl_input(constant->recipe, 0);
-    return constant;
-}
-
-const void *frl_constant_stored(const frl_tensor *constant)
-{
-    constant = unlabelled(constant);
-    return constant->data ? constant->data : constant->unaligned;
-}
-
 frl_error *frl_constant_read(const frl_tensor *constant, const frl_resolver *resolver,
                              const frl_allocator *allocator, void *memory)
 {
-    const void *values = frl_constant_stored(constant);
+    const void *values = frl_constant_address(constant);
     if (!values)
         return evaluate(unlabelled(constant)->recipe, resolver, allocator, &memory);
-    return frl_copy_cancellably(memory, values, frl_tensor_bytes(constant),
-                                resolver ? resolver->cancellation : NULL);
+    frl_extent *extent = frl_constant_extent(constant);
+    FRL_TRY(frl_extent_hold(extent));
+    frl_error *error = frl_copy_cancellably(memory, values, frl_tensor_bytes(constant),
+                                            resolver ? resolver->cancellation : NULL);
+    frl_extent_let_go(extent);
+    return error;
+}
+
+static frl_error *make_values(frl_tensor *constant)
+{
+    frl_builder *builder = constant->graph->builder;
+    const void *in_place = frl_constant_aligned(constant);
+    if (in_place || builder->is_plan)
+        FRL_TRY(frl_constant_keep_sources(constant));
+    void *memory =
+        in_place ? NULL : frl_graph_allocate(constant->graph, 1, frl_tensor_bytes(constant));
+    if (memory)
+        FRL_TRY(frl_constant_read(constant, builder->resolver, builder->arena.allocator, memory));
+    constant->data = in_place ? in_place : memory;
+    return NULL;
 }
 
 const void *frl_constant_values(frl_tensor *constant)
 {
-    if (!constant || !constant->is_constant || constant->data)
+    if (!constant || !constant->is_constant || constant->data || constant->is_costly)
         return constant ? constant->data : NULL;
-    frl_builder *builder = constant->graph->builder;
-    void *memory = frl_graph_allocate(constant->graph, 1, frl_tensor_bytes(constant));
-    if (!memory)
-        return NULL;
-    frl_error *error =
-        frl_constant_read(constant, builder->resolver, builder->arena.allocator, memory);
+    frl_error *error = make_values(constant);
     if (error)
         frl_graph_fail_with(constant->graph, error);
-    else
-        constant->data = memory;
     return constant->data;
 }
 
@@ -232,18 +300,18 @@ static int64_t first_row(const frl_layer *layer)
 const frl_tensor *frl_constant_table(const frl_tensor *constant, size_t *offset)
 {
     const frl_layer *recipe = constant->recipe;
-    while (recipe && relabels(recipe))
+    while (recipe && frl_layer_relabels(recipe))
         recipe = frl_input(recipe, 0)->recipe;
     /* Finding the rows may compute the indices, which changes their graph. */
     const int64_t first = recipe && recipe->graph == constant->graph ? first_row(recipe) : -1;
     const frl_tensor *table = first >= 0 ? frl_input(recipe, 0) : NULL;
-    if (!table || (!table->data && !table->unaligned) || !frl_tensor_count(table))
+    if (!table || (!table->data && !table->stored) || !frl_tensor_count(table))
         return NULL;
     *offset = frl_tensor_bytes(table) / (size_t)table->dims[0] * (size_t)first;
     return table;
 }
 
-static bool fold_now(frl_layer *layer)
+bool frl_constant_compute(frl_layer *layer)
 {
     frl_graph *graph = layer->graph;
     void **outputs = frl_graph_allocate(graph, layer->output_count, sizeof(void *));
@@ -255,55 +323,14 @@ static bool fold_now(frl_layer *layer)
     if (!outputs || frl_graph_failed(graph))
         return false;
     frl_builder *builder = graph->builder;
-    frl_error *error =
-        bytes ? evaluate(layer, builder->resolver, builder->arena.allocator, outputs) : NULL;
+    frl_error *error = NULL;
+    for (size_t i = 0; i < layer->input_count && builder->is_plan && !error; i++)
+        error = frl_constant_keep_sources(frl_input(layer, i));
+    if (bytes && !error)
+        error = evaluate(layer, builder->resolver, builder->arena.allocator, outputs);
     if (error)
         return frl_graph_fail_with(graph, error);
     for (size_t i = 0; i < layer->output_count; i++)
         hold(layer->outputs[i], outputs[i]);
-    return true;
-}
-
-/* A few bytes of a file can describe a huge constant, which would be computed while it loads. */
-static bool check_growth(frl_layer *layer)
-{
-    uint64_t limit = layer->graph->builder->resolver->memory_limit;
-    limit = limit ? FRL_MIN(limit, FRL_MAX_FOLDED_BYTES) : FRL_MAX_FOLDED_BYTES;
-    size_t source = 0;
-    FRL_EACH_OPERAND (use, layer)
-        source = FRL_MAX(source, use->tensor->source_bytes);
-    for (size_t i = 0; i < layer->output_count; i++) {
-        size_t bytes = frl_tensor_bytes(layer->outputs[i]);
-        layer->outputs[i]->source_bytes = source;
-        if (bytes > limit && bytes / FRL_MAX_FOLDED_GROWTH > source)
-            return frl_layer_over_limit(layer,
-                                        "it makes a constant of %zu bytes, and the limit is %zu",
-                                        bytes, (size_t)limit);
-    }
-    return true;
-}
-
-bool frl_fold_layer(frl_layer *layer)
-{
-    if (!check_growth(layer))
-        return false;
-    frl_tensor *output = layer->outputs[0];
-    if (relabels(layer))
-        share_values(output, frl_input(layer, 0));
-    output->recipe = layer->output_count == 1 ? layer : NULL;
-    if (relabels(layer))
-        return true;
-
-    size_t size = 1;
-    for (size_t i = 0; i < layer->input_count; i++) {
-        const frl_tensor *input = frl_input(layer, i);
-        size += input && !input->data ? input->recipe_size : 0;
-    }
-    if (layer->output_count > 1 || size > LARGEST_RECIPE || frl_tensor_bytes(output) <= SMALL_BYTES)
-        return fold_now(layer);
-
-    output->is_constant = true;
-    output->recipe_size = size;
-    output->key = frl_hash_attributes(frl_layer_key(layer), layer);
     return true;
 }

@@ -130,17 +130,9 @@ static bool has_decision(const frl_graph *body)
 
 /* ---- What a layer passes back from its results ---- */
 
-/* Whether the weights seem to be integers or short binary fractions, whose sums are exact. */
-static bool has_short_weights(const frl_layer *layer)
+static bool samples_are_short(const frl_tensor *weights)
 {
-    const frl_tensor *weights = frl_input(layer, 1);
-    if (weights && !weights->is_constant)
-        weights = frl_input(layer, 0);
-    while (weights && weights->is_constant && !frl_constant_stored(weights))
-        weights = frl_input(weights->recipe, 0);
-    if (!weights || !weights->is_constant || frl_is_quantised(weights))
-        return false;
-    const char *values = frl_constant_stored(weights);
+    const char *values = frl_constant_address(weights);
     size_t count = frl_tensor_count(weights);
     size_t size = frl_type_size(weights->type);
     for (size_t i = 0; i < count; i += count / SAMPLED_WEIGHTS + 1) {
@@ -153,6 +145,29 @@ static bool has_short_weights(const frl_layer *layer)
             return false;
     }
     return true;
+}
+
+/* Whether the weights seem to be integers or short binary fractions, whose sums are exact. */
+static bool has_short_weights(const frl_layer *layer)
+{
+    const frl_tensor *weights = frl_input(layer, 1);
+    if (weights && !weights->is_constant)
+        weights = frl_input(layer, 0);
+    while (weights && weights->is_constant && !frl_constant_address(weights))
+        weights = frl_input(weights->recipe, 0);
+    if (!weights || !weights->is_constant || frl_is_quantised(weights))
+        return false;
+    frl_extent *extent = frl_constant_extent(weights);
+    if (!extent)
+        return samples_are_short(weights);
+    if (!extent->shortness) {
+        frl_error *error = frl_extent_hold(extent);
+        if (error)
+            return frl_graph_fail_with(layer->graph, error);
+        extent->shortness = samples_are_short(weights) ? 1 : -1;
+        frl_extent_let_go(extent);
+    }
+    return extent->shortness > 0;
 }
 
 static bool is_weighted(const frl_layer *layer)

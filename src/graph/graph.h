@@ -15,6 +15,7 @@
 #include "base/memory.h"
 #include "base/types.h"
 #include "ferrule/backend.h"
+#include "graph/budget.h"
 
 typedef struct frl_quantisation {
     size_t count; /* 0 if not quantised */
@@ -61,12 +62,17 @@ struct frl_tensor {
 
     /* A constant has `data`, or else constant.h gets its values from one of the next two. */
     bool is_constant;
+    bool is_costly; /* its recipe is not to be computed: see budget.h */
+    bool is_read_by_recipe;
+    bool varies_with_plan; /* another plan of its stage may have other values here */
     const void *data;
-    const void *unaligned;
-    const frl_layer *recipe; /* the layer that was folded, also if `data` is there */
-    size_t recipe_size;      /* the layers that it takes to compute it */
-    size_t source_bytes;     /* of the largest stored constant that it is derived from */
-    uint64_t key;            /* stands for the values */
+    const void *stored;        /* where the model has them, misaligned or within an extent */
+    const frl_layer *recipe;   /* the layer that was folded, also if `data` is there */
+    size_t recipe_size;        /* the layers that it takes to compute it */
+    frl_fold_cost recipe_cost; /* the work of all of those, and the bytes paid for it */
+    size_t source_bytes;       /* of the largest stored constant that it is derived from */
+    uint64_t key;              /* stands for the values */
+    struct frl_extent *extent; /* if there is one, it must be held while `stored` is read */
 
     /* What the passes did to it, by which a comparison finds the model's tensors in a plan. The
      * times are values of the graph's `changes`. */
@@ -104,6 +110,7 @@ struct frl_layer {
     size_t id; /* below graph->layer_count */
     frl_op op;
     bool resolved;
+    bool is_deferred; /* its inputs are constant, but it was too costly to fold */
     size_t input_count;
     frl_use *inputs;
     size_t output_count;
@@ -186,6 +193,8 @@ typedef struct frl_builder {
     int depth;                      /* of expansions within expansions */
     frl_cancellation *cancellation; /* as in the resolver, which a reader lacks */
     unsigned polls;
+    frl_budget budget;
+    bool is_plan; /* so whatever it computes may have to be computed again */
 } frl_builder;
 
 struct frl_graph {

@@ -150,8 +150,7 @@ static bool specialise(frl_layer *layer, const frl_op_row *row, bool settled)
     layer->resolved = true;
     if (layer->op == FRL_OP_CUSTOM || !all_inputs(layer, frl_tensor_is_constant))
         return true;
-    frl_fold_layer(layer);
-    return false;
+    return !frl_fold_layer(layer);
 }
 
 frl_tensor *frl_layer_end(frl_layer *layer)

@@ -22,6 +22,7 @@ frl_error *frl_model_new(const frl_options *options, const char *path, frl_model
     created->allocator = allocator;
     created->builder = (frl_builder){.arena.allocator = &created->allocator, .model = created};
     created->format = "built";
+    created->maps_files = options && frl_option_number(options, "map_files");
     created->path = path ? frl_arena_string(&created->builder.arena, path) : NULL;
     if (created->path || !path)
         return NULL;
@@ -36,13 +37,30 @@ frl_model *frl_model_retain(frl_model *model)
     return model;
 }
 
+void frl_model_let_weights_go(frl_model *model)
+{
+    if (atomic_exchange(&model->has_let_go, true))
+        return;
+    for (size_t i = 0; i < model->extent_count; i++)
+        frl_extent_let_go(model->extents[i]);
+}
+
 void frl_model_free(frl_model *model)
 {
-    if (!model || atomic_fetch_sub(&model->references, 1) > 1)
+    if (!model)
+        return;
+    if (model->references > 1)
+        frl_model_let_weights_go(model);
+    frl_model_release(model);
+}
+
+void frl_model_release(frl_model *model)
+{
+    if (atomic_fetch_sub(&model->references, 1) > 1)
         return;
     frl_allocator allocator = model->allocator;
     for (size_t i = 0; i < model->file_count; i++)
-        frl_unmap_file(&model->files[i], &allocator);
+        frl_file_close(model->files[i], &allocator);
     frl_builder_free(&model->builder);
     frl_release(&allocator, model);
 }
@@ -60,16 +78,37 @@ frl_graph *frl_model_add_graph(frl_model *model, const char *name)
     return graph;
 }
 
-frl_error *frl_model_map(frl_model *model, const char *path, frl_mapped_file *file)
+frl_error *frl_model_add_file(frl_model *model, const char *path, frl_file **file)
 {
-    frl_mapped_file *files =
-        frl_arena_grow(&model->builder.arena, model->files, model->file_count, sizeof *files);
-    if (!files)
+    frl_arena *arena = &model->builder.arena;
+    frl_file **files =
+        frl_arena_grow(arena, (void *)model->files, model->file_count, sizeof(void *));
+    *file = frl_arena_allocate(arena, 1, sizeof **file);
+    if (!files || !*file)
         return frl_out_of_memory();
     model->files = files;
-    FRL_TRY(frl_map_file(path, &model->allocator, file));
+    FRL_TRY(frl_file_open(path, model->maps_files, &model->allocator, *file));
     files[model->file_count++] = *file;
-    return frl_model_add_source(model, path);
+    model->stored_bytes += (*file)->size;
+    return NULL;
+}
+
+frl_extent *frl_model_add_extent(frl_graph *graph, size_t file_index, size_t offset, size_t bytes)
+{
+    frl_model *model = graph->builder->model;
+    const frl_file *file = model->files[file_index];
+    frl_file_whole_pages(&offset, &bytes);
+    if (file->storage != FRL_FILE_PAGED || !bytes)
+        return NULL;
+    frl_extent *extent = frl_graph_allocate(graph, 1, sizeof *extent);
+    frl_extent **extents =
+        frl_graph_grow(graph, (void *)model->extents, model->extent_count, sizeof(void *));
+    if (!extent || !extents)
+        return NULL;
+    *extent = (frl_extent){file, file_index, offset, bytes, extent, .holders = 1};
+    extents[model->extent_count++] = extent;
+    model->extents = extents;
+    return extent;
 }
 
 /* A port without a name becomes "output_2", and a second "y" in that place "y_2". */
@@ -113,6 +152,7 @@ frl_error *frl_model_seal(frl_model *model)
     for (size_t i = 0; i < model->signature_count && !model->builder.error; i++)
         seal_graph(model->signatures[i].graph);
     FRL_TRY(frl_builder_take_error(&model->builder));
+    model->extent_count = frl_extents_merge(model->extents, model->extent_count);
     return model->signature_count ? NULL : frl_error_create(FRL_ERROR_MODEL, "it holds no graph");
 }
 

@@ -264,11 +264,6 @@ size_t frl_tensor_bytes(const frl_tensor *tensor)
     return frl_tensor_count(tensor) * frl_type_size(tensor->type);
 }
 
-const void *frl_tensor_data(const frl_tensor *tensor)
-{
-    return tensor->data;
-}
-
 size_t frl_tensor_scale_count(const frl_tensor *tensor)
 {
     return tensor->quantisation.count;

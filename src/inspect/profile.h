@@ -69,7 +69,6 @@ void frl_profile_settle(frl_profile *profile);
 const frl_ceiling *frl_ceiling_of(const frl_profile *profile, const char *backend, frl_type type);
 
 /* What a resolved layer has to do, however it is done (work.c). */
-uint64_t frl_layer_macs(const frl_layer *layer);
 uint64_t frl_layer_bytes_moved(const frl_layer *layer);
 /* The type of what it multiplies, with int8 for either kind of byte; or FRL_TYPE_UNKNOWN. */
 frl_type frl_layer_product_type(const frl_layer *layer);

@@ -85,6 +85,9 @@ bool frl_fold_affine(frl_layer *layer)
         !(commutes || x == frl_input(layer, 0)) || !frl_same_shape(x, layer->outputs[0]) ||
         constant->type != FRL_FLOAT32 || !takes_affine(producer, constant))
         return false;
+    /* Such as the embedding of one position: as a bias, it would have the weights packed anew. */
+    if (!scales && constant->varies_with_plan)
+        return false;
     frl_tensor *weights = frl_input(producer, 1);
     frl_tensor *bias = frl_input(producer, 2);
     if ((scales && weights && !weights->is_constant) || !is_moderate(constant, function) ||

@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 
-#include "runtime/plan.h"
+#include "base/limits.h"
+#include "runtime/claims.h"
 
 static frl_error *name_counters(frl_network *network, frl_context *context)
 {
@@ -93,6 +94,9 @@ static frl_error *prepare_model(frl_network *network)
 {
     FRL_TRY(frl_simplify(network));
     FRL_TRY(frl_program_create(network));
+    FRL_TRY(frl_claims_make(network));
+    if (!frl_option_number(network->options, "keep_model"))
+        frl_model_let_weights_go(network->model);
     network->store.uncached = network;
     FRL_TRY(frl_plan_ahead(network));
     return frl_check_cancelled(network->builder.cancellation);
@@ -104,6 +108,8 @@ static frl_error *prepare(frl_network *network)
     network->cache_size = (size_t)frl_option_number(network->options, "plan_cache");
     network->builder =
         (frl_builder){.arena.allocator = network->allocator, .resolver = &network->resolver};
+    network->builder.budget = frl_budget_of(network->model, FRL_NETWORK_FOLDED_BYTES,
+                                            network->memory_limit, &network->builder.arena);
     frl_store_init(&network->store, network->allocator, network->model);
     FRL_TRY(open_backends(network));
     network->resolver =
@@ -167,9 +173,11 @@ void frl_network_free(frl_network *network)
     if (!network || atomic_fetch_sub(&network->references, 1) > 1)
         return;
     frl_plan_cache_clear(network);
+    for (size_t i = 0; i < network->stage_count && network->model->references > 1; i++)
+        frl_claims_end(network->stages[i]);
     frl_store_free(&network->store);
     frl_builder_free(&network->builder);
-    frl_model_free(network->model);
+    frl_model_release(network->model);
     frl_registry *registry = network->registry;
     frl_release(network->allocator, network);
     frl_registry_free(registry);

@@ -4,10 +4,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/limits.h"
+#include "graph/constant.h"
 #include "graph/copy.h"
 #include "graph/edit.h"
 #include "graph/exactness.h"
 #include "passes/passes.h"
+#include "runtime/claims.h"
 
 /* The failures of one attempt at a plan, which the next attempt steers round. */
 typedef struct frl_setbacks {
@@ -15,6 +18,12 @@ typedef struct frl_setbacks {
     frl_ban *bans;
     bool has_new;
 } frl_setbacks;
+
+static void mark_varying(frl_tensor *tensor)
+{
+    if (tensor)
+        tensor->varies_with_plan = tensor->is_constant;
+}
 
 /* A keyed input is an input still, but what the layers see is a constant with its values. */
 static void specialise(frl_plan *plan, const frl_plan_request *request)
@@ -32,9 +41,17 @@ static void specialise(frl_plan *plan, const frl_plan_request *request)
         copier.copies[input->id] =
             frl_graph_add_constant(graph, input->type, given->rank, given->dims, given->data);
         frl_tensor_encode_like(copier.copies[input->id], input);
+        mark_varying(copier.copies[input->id]);
     }
-    for (size_t i = 0; i < stage->layer_count && !frl_graph_failed(graph); i++)
-        frl_copy_layer(&copier, stage->layers[i]);
+    for (size_t i = 0; i < stage->layer_count && !frl_graph_failed(graph); i++) {
+        const frl_layer *layer = stage->layers[i];
+        plan->builder.budget.mode = layer->is_deferred    ? FRL_FOLD_NOTHING
+                                    : stage->is_wanted[i] ? FRL_FOLD_ALL
+                                                          : FRL_FOLD_AFFORDABLE;
+        frl_copy_layer(&copier, layer);
+        for (size_t j = 0; j < layer->output_count && stage->shapes_vary; j++)
+            mark_varying(copier.copies[layer->outputs[j]->id]);
+    }
     for (size_t i = 0; i < stage->output_count; i++)
         frl_graph_add_output(graph, NULL, frl_copy_of(&copier, stage->outputs[i].tensor));
     for (size_t i = 0; i < graph->output_count; i++)
@@ -106,8 +123,34 @@ static frl_error *fall_back(frl_plan *plan, frl_setbacks *setbacks, size_t count
     return own;
 }
 
+static bool packs_varying_constants(const frl_layer *layer)
+{
+    for (size_t i = 0; i < layer->input_count; i++) {
+        const frl_tensor *input = frl_input(layer, i);
+        if (input && frl_task_of(layer)->needs[i].packed && input->varies_with_plan)
+            return true;
+    }
+    return false;
+}
+
+static frl_error *create_workload(frl_plan *plan, const frl_layer *layer)
+{
+    const frl_task *task = frl_task_of(layer);
+    frl_workload *workload = task->workload;
+    workload->packing_varies = packs_varying_constants(layer);
+    FRL_TRY(frl_workload_create(workload, &task->backend->backend, task->backend->state, layer));
+    bool packs_again = workload->shapes_vary && (workload->packing_varies || !workload->shared);
+    /* A workload that has shared nothing may be waiting for `finish`. */
+    for (size_t i = 0; i < layer->input_count && (packs_again || workload->shared); i++) {
+        if (task->needs[i].packed)
+            frl_claims_settle(plan, frl_input(layer, i), packs_again);
+    }
+    return NULL;
+}
+
 static frl_error *create_workloads(frl_plan *plan, frl_setbacks *setbacks)
 {
+    frl_claims_count_uses(plan);
     FRL_EACH_LAYER (layer, plan->graph) {
         frl_task *task = frl_task_of(layer);
         task->workload = frl_graph_allocate(plan->graph, 1, sizeof *task->workload);
@@ -120,8 +163,7 @@ static frl_error *create_workloads(frl_plan *plan, frl_setbacks *setbacks)
         if (task->role != FRL_ROLE_WORKLOAD)
             continue;
         FRL_TRY(frl_check_cancelled(plan->builder.cancellation));
-        frl_error *error = frl_workload_create(task->workload, &task->backend->backend,
-                                               task->backend->state, layer);
+        frl_error *error = create_workload(plan, layer);
         if (error)
             FRL_TRY(fall_back(plan, setbacks, 1, &layer, error));
     }
@@ -166,15 +208,21 @@ static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_s
 {
     frl_builder *builder = &plan->builder;
     frl_graph *graph = plan->graph = frl_graph_new(builder);
+    builder->is_plan = true;
+    builder->budget = frl_budget_of(plan->network->model, FRL_PLAN_FOLDED_BYTES,
+                                    plan->network->memory_limit, &builder->arena);
+    builder->budget.postpones = true;
     plan->key_length = request->key_length;
     plan->key = frl_graph_copy_bytes(graph, request->key, request->key_length * sizeof(int64_t));
     FRL_TRY(frl_builder_take_error(builder));
 
     specialise(plan, request);
     FRL_TRY(blame_inputs(plan->stage, request, frl_builder_take_error(builder)));
+    builder->budget.mode = FRL_FOLD_REWRITES;
     frl_restore_atan2(graph);
     if (frl_option_number(plan->network->options, "optimise"))
         frl_optimise(graph);
+    frl_unfold_costly(graph);
     frl_mark_exactness(graph);
     FRL_TRY(frl_builder_take_error(builder));
     frl_partition(plan, setbacks->bans);
@@ -241,6 +289,8 @@ frl_error *frl_plan_build(frl_network *network, const frl_stage *stage,
         frl_plan_release(previous);
     } while (!error && setbacks.has_new);
     if (!error) {
+        if (!stage->shapes_vary)
+            frl_claims_end(stage);
         settle_store(network, request->cancellation);
         error = frl_check_cancelled(request->cancellation);
     }

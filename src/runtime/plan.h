@@ -156,6 +156,7 @@ struct frl_plan {
     frl_tensor **copies; /* of the stage's tensors, by id, before any pass */
     frl_cleanup *cleanups;
     size_t last_mark;
+    size_t *unsettled_uses; /* of each of the stage's claims */
 
     size_t step_count;
     frl_step *steps;

@@ -95,6 +95,7 @@ static void find_wanted(const cutter *self, const frl_stage *stage)
         bool wanted = layer->op == FRL_OP_IF;
         for (size_t j = 0; j < layer->output_count && layer->op != FRL_OP_SHAPE; j++)
             wanted |= self->notes[layer->outputs[j]->id].wanted_by == stage;
+        stage->is_wanted[i] = wanted;
         FRL_EACH_OPERAND (use, layer) {
             if (wanted && self->timing.from_shapes[use->tensor->id])
                 self->notes[use->tensor->id].wanted_by = stage;
@@ -118,7 +119,7 @@ static bool is_used_after(const cutter *self, const frl_tensor *tensor, size_t t
 static void add_layers(const cutter *self, size_t time, size_t count, const frl_layer **layers)
 {
     frl_stage *stage = add_stage(self, FRL_STAGE_LAYERS, count, layers);
-    if (!stage)
+    if (!stage || !(stage->is_wanted = frl_graph_allocate(self->graph, count, sizeof(bool))))
         return;
     find_wanted(self, stage);
     for (size_t i = 0; i < count; i++) {

@@ -6,10 +6,12 @@
 #ifndef FRL_RUNTIME_PROGRAM_H
 #define FRL_RUNTIME_PROGRAM_H
 
+#include "base/name_map.h"
 #include "graph/graph.h"
 
 #define FRL_NO_VALUE SIZE_MAX
 
+typedef struct frl_claim frl_claim;
 typedef struct frl_plan frl_plan;
 typedef struct frl_program frl_program;
 
@@ -35,8 +37,11 @@ typedef struct frl_stage {
     frl_link *outputs;
     size_t layer_count;
     const frl_layer **layers;
+    bool *is_wanted;        /* of each layer: a plan needs its values, whatever they cost */
     bool shapes_vary;       /* so that it may have more than one plan */
     frl_program *bodies[2]; /* BODY and ELSE */
+    frl_claim *claims;      /* see claims.h */
+    frl_name_map claim_of_extent;
 
     frl_plan *plans; /* the latest first, under the network's `cache_lock` */
 } frl_stage;

@@ -1,6 +1,6 @@
 /* The flat lists that a runner walks: steps, the locations of their operands, and segments. */
 #include "graph/constant.h"
-#include "runtime/plan.h"
+#include "runtime/claims.h"
 
 enum {
     /* A table that the file misaligns is worth copying whole, for its rows, up to this size. */
@@ -57,10 +57,10 @@ static void destroy_upload(void *memory)
 static frl_error *place_constant(frl_workload *reader, const frl_placement *placement,
                                  const frl_tensor *constant, void **handle)
 {
-    *handle = (void *)constant->data;
+    *handle = (void *)frl_constant_aligned(constant);
     if (*handle && frl_kind_is_host(placement->kind) && !placement->padding &&
         (uintptr_t)*handle % FRL_MAX(placement->alignment, 1) == 0)
-        return NULL;
+        return frl_constant_keep_sources(constant);
 
     frl_upload upload = {reader->network, reader->resolver, placement, constant,
                          frl_kind_bytes(placement->kind, constant) + placement->padding};
@@ -96,13 +96,13 @@ static frl_error *find_constant(frl_workload *reader, const frl_tensor *constant
     const frl_placement *placement = frl_placement_of(constant);
     const bool is_plain = frl_kind_is_host(placement->kind) && !placement->padding &&
                           placement->alignment <= frl_type_size(constant->type);
-    *handle = (void *)constant->unaligned;
-    if (is_plain && constant->unaligned && may_be_misaligned(constant))
-        return NULL;
-    const bool may_share = is_plain && reader->shapes_vary && !constant->data;
+    *handle = (void *)constant->stored;
+    if (is_plain && constant->stored && !constant->data && may_be_misaligned(constant))
+        return frl_constant_keep_sources(constant);
+    const bool may_share = is_plain && reader->shapes_vary && !frl_constant_aligned(constant);
     size_t offset = 0;
     const frl_tensor *table = may_share ? frl_constant_table(constant, &offset) : NULL;
-    if (!table || (!table->data && frl_tensor_bytes(table) > LARGEST_COPIED_TABLE))
+    if (!table || (!frl_constant_aligned(table) && frl_tensor_bytes(table) > LARGEST_COPIED_TABLE))
         return place_constant(reader, placement, constant, handle);
     FRL_TRY(place_constant(reader, placement, table, handle));
     *handle = (char *)*handle + offset;
@@ -137,8 +137,10 @@ static void add_step(frl_plan *plan, const frl_layer *layer)
     plan->steps[task->step] = (frl_step){layer, plan->slot_count};
     for (size_t i = 0; i < layer->input_count + layer->output_count; i++) {
         const frl_tensor *operand = frl_operand_at(layer, i);
-        if (operand && !task->needs[i].packed && !frl_graph_failed(plan->graph))
+        if (operand && !task->needs[i].packed && !frl_graph_failed(plan->graph)) {
             plan->slots[plan->slot_count] = locate(plan, layer, operand);
+            frl_claims_settle(plan, operand, plan->stage->shapes_vary);
+        }
         plan->slot_count++;
     }
     if (task->scratch)

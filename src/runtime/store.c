@@ -6,7 +6,7 @@
 #include "graph/model.h"
 
 enum {
-    /* Of packed weights, after which the model's own copy of them is given back. */
+    /* Of packed weights, after which a mapped model's copy of them is given back. */
     RELEASE_BYTES = 128 * 1024
 };
 
@@ -15,12 +15,15 @@ struct frl_store_entry {
     uint64_t hash;
     const void *owner;
     size_t holders;
+    frl_store_entry *next_kept;
+    bool is_kept;
     size_t generation; /* of the table that it is in */
     void *memory;
     size_t bytes;
     size_t counted_bytes;
     uint64_t cache_id; /* 0 unless it persists */
-    bool is_mapped;    /* from the cache */
+    bool is_cached;    /* its memory is the cache's */
+    size_t order;      /* in which it was filled */
     void (*destroy)(void *memory);
     size_t key_bytes;
     char key[];
@@ -55,6 +58,10 @@ void frl_store_free(frl_store *store)
 {
     if (!store->allocator)
         return;
+    for (frl_store_entry *entry = store->kept, *next; entry; entry = next) {
+        next = entry->next_kept;
+        frl_store_let_go(store, entry);
+    }
     lock_filling(store, NULL);
     lock_table(store);
     frl_release(store->allocator, (void *)store->buckets);
@@ -99,7 +106,7 @@ static void free_entry(frl_store *store, frl_store_entry *entry)
 {
     if (entry->destroy)
         entry->destroy(entry->memory);
-    if (!entry->is_mapped)
+    if (!entry->is_cached)
         frl_release(store->allocator, entry->memory);
     frl_release(store->allocator, entry);
 }
@@ -107,17 +114,17 @@ static void free_entry(frl_store *store, frl_store_entry *entry)
 static void release_model_pages(frl_store *store)
 {
     for (size_t i = 0; i < store->model->file_count; i++)
-        frl_release_pages(&store->model->files[i]);
+        frl_file_release_mapping(store->model->files[i]);
     store->recently_filled = 0;
 }
 
-static frl_error *map_or_fill(frl_store *store, const frl_shared *shared,
-                              frl_cancellation *cancellation, frl_store_entry *entry)
+static frl_error *load_or_fill(frl_store *store, const frl_shared *shared,
+                               frl_cancellation *cancellation, frl_store_entry *entry)
 {
     if (entry->cache_id)
         entry->memory = (void *)frl_weight_cache_find(&store->cache, entry->cache_id, entry->bytes);
-    entry->is_mapped = entry->memory != NULL;
-    if (entry->is_mapped)
+    entry->is_cached = entry->memory != NULL;
+    if (entry->is_cached)
         return NULL;
     entry->memory = frl_allocate_raw(store->allocator, entry->bytes, 1);
     if (!entry->memory)
@@ -126,7 +133,7 @@ static frl_error *map_or_fill(frl_store *store, const frl_shared *shared,
     FRL_TRY(shared->fill(shared->argument, entry->memory));
     entry->destroy = shared->destroy;
     FRL_TRY(frl_check_cancelled(cancellation)); /* since `fill` may have stopped early */
-    store->fills++;
+    entry->order = store->fills++;
     store->has_unsaved |= entry->cache_id != 0;
     store->recently_filled += entry->bytes;
     if (store->recently_filled >= RELEASE_BYTES)
@@ -190,7 +197,7 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
     }
     if (shared->persists && !shared->destroy && store->cache.name.folder)
         entry->cache_id = frl_hash_bytes(hash, name, strlen(name));
-    frl_error *error = map_or_fill(store, shared, cancellation, entry);
+    frl_error *error = load_or_fill(store, shared, cancellation, entry);
     if (!error)
         error = publish(store, entry);
     if (error) {
@@ -220,8 +227,9 @@ static frl_error *save(const frl_store *store)
     size_t count = 0;
     for (size_t i = 0; i < store->bucket_count; i++) {
         for (const frl_store_entry *entry = store->buckets[i]; entry; entry = entry->next) {
-            if (entry->cache_id && !entry->is_mapped)
-                added[count++] = (frl_packed){entry->cache_id, {entry->memory, entry->bytes}};
+            if (entry->cache_id && !entry->is_cached)
+                added[count++] =
+                    (frl_packed){entry->cache_id, {entry->memory, entry->bytes}, entry->order};
         }
     }
     frl_error *error = frl_weight_cache_write(&store->cache, store->allocator, count, added);
@@ -250,6 +258,18 @@ frl_error *frl_store_settle(frl_store *store, frl_cancellation *cancellation)
 void *frl_store_memory(const frl_store_entry *entry)
 {
     return entry->memory;
+}
+
+void frl_store_keep(frl_store *store, frl_store_entry *entry)
+{
+    lock_table(store);
+    if (!entry->is_kept) {
+        entry->is_kept = true;
+        entry->holders++;
+        entry->next_kept = store->kept;
+        store->kept = entry;
+    }
+    frl_lock_release(&store->table_lock);
 }
 
 void frl_store_let_go(frl_store *store, frl_store_entry *entry)

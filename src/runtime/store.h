@@ -20,6 +20,7 @@ typedef struct frl_store {
     size_t bucket_count;
     size_t count;
     size_t generation;
+    frl_store_entry *kept;
     atomic_size_t bytes;
     atomic_size_t fills;
 
@@ -47,6 +48,8 @@ frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
  * An error is the cache's, and harms nothing else. */
 frl_error *frl_store_settle(frl_store *store, frl_cancellation *cancellation);
 void *frl_store_memory(const frl_store_entry *entry);
+/* Makes an entry that is held last as long as the store. */
+void frl_store_keep(frl_store *store, frl_store_entry *entry);
 void frl_store_let_go(frl_store *store, frl_store_entry *entry);
 
 #endif

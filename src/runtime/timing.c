@@ -52,7 +52,7 @@ static bool trace(frl_graph *owner, const frl_layer *layer, bool *from_shapes)
             return true;
     }
     bool controls = layer->op == FRL_OP_IF || layer->op == FRL_OP_LOOP;
-    bool foreseen = !controls && layer->op != FRL_OP_CUSTOM;
+    bool foreseen = !controls && layer->op != FRL_OP_CUSTOM && !layer->is_deferred;
     FRL_EACH_OPERAND (use, layer)
         foreseen &= layer->op == FRL_OP_SHAPE || is_foreseen(from_shapes, use->tensor);
     mark_outputs(layer, from_shapes, foreseen);

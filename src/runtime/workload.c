@@ -7,6 +7,7 @@ struct frl_holding {
     frl_holding *next;
     void *held;
     const frl_tensor *constant;
+    frl_extent *extent;
 };
 
 void frl_workload_set_run(frl_workload *workload, const char *kernel, frl_run_fn *run,
@@ -76,7 +77,13 @@ frl_error *frl_workload_constant(frl_workload *workload, const frl_tensor *const
     *data = NULL;
     if (!constant || !constant->is_constant)
         return frl_error_create(FRL_ERROR_BACKEND, "it asked for the values of no constant");
-    *data = all_waive_alignment(constant) ? frl_constant_stored(constant) : constant->data;
+    /* What is not in the store is made again by every plan. */
+    if (!workload->is_filling)
+        FRL_TRY(frl_constant_keep_sources(constant));
+    const void *in_place = all_waive_alignment(constant) ? frl_constant_address(constant)
+                                                         : frl_constant_aligned(constant);
+    frl_extent *extent = in_place ? frl_constant_extent(constant) : NULL;
+    *data = extent ? NULL : in_place;
     for (const frl_holding *known = workload->constants; known; known = known->next) {
         if (known->constant == constant)
             *data = known->held;
@@ -84,17 +91,23 @@ frl_error *frl_workload_constant(frl_workload *workload, const frl_tensor *const
     if (*data)
         return NULL;
 
-    const frl_network *network = workload->network;
     frl_holding *holding = frl_arena_allocate(workload->arena, 1, sizeof *holding);
-    void *memory =
-        holding ? frl_allocate_raw(network->allocator, frl_tensor_bytes(constant), 1) : NULL;
-    if (!memory)
+    if (!holding)
         return frl_out_of_memory();
-    *holding = (frl_holding){workload->constants, memory};
+    FRL_TRY(frl_extent_hold(extent));
+    *holding = (frl_holding){workload->constants, .extent = extent};
     workload->constants = holding;
-    FRL_TRY(frl_constant_read(constant, workload->resolver, network->allocator, memory));
+    if (in_place) {
+        *data = in_place;
+        return NULL;
+    }
+    const frl_allocator *allocator = workload->network->allocator;
+    holding->held = frl_allocate_raw(allocator, frl_tensor_bytes(constant), 1);
+    if (!holding->held)
+        return frl_out_of_memory();
+    FRL_TRY(frl_constant_read(constant, workload->resolver, allocator, holding->held));
     holding->constant = constant;
-    *data = memory;
+    *data = holding->held;
     return NULL;
 }
 
@@ -120,15 +133,23 @@ frl_error *frl_workload_share(frl_workload *workload, const frl_shared *shared, 
     *memory = NULL;
     if (!own.key || !own.fill)
         return frl_error_create(FRL_ERROR_BACKEND, "what is shared needs a `size`, key and `fill`");
-    FRL_TRY(frl_workload_hold(workload, workload->backend, &own, &entry));
+    workload->is_filling = true;
+    frl_error *error = frl_workload_hold(workload, workload->backend, &own, &entry);
+    workload->is_filling = false;
+    FRL_TRY(error);
+    workload->packing_varies |= !own.serves_every_shape;
+    if (workload->shapes_vary && !workload->packing_varies)
+        frl_store_keep(&workload->network->store, entry);
     *memory = frl_store_memory(entry);
     return NULL;
 }
 
 void frl_workload_drop_constants(frl_workload *workload)
 {
-    for (; workload->constants; workload->constants = workload->constants->next)
+    for (; workload->constants; workload->constants = workload->constants->next) {
         frl_release(workload->network->allocator, workload->constants->held);
+        frl_extent_let_go(workload->constants->extent);
+    }
 }
 
 frl_error *frl_workload_create(frl_workload *workload, const frl_backend *backend, void *state,

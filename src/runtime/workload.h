@@ -13,6 +13,8 @@ struct frl_workload {
     const frl_resolver *resolver;
     const frl_context *backend;
     bool shapes_vary;
+    bool packing_varies; /* another plan may need to share other things for this layer */
+    bool is_filling;
 
     const char *kernel;
     frl_run_fn *run;

@@ -129,8 +129,14 @@ def test_bodies_that_share_bodies_are_counted_at_each_use():
 
 
 def test_a_layer_that_is_over_a_limit_is_named_once():
+    """A plan needs this constant for a shape, and cannot leave it to the run."""
+    b = Builder()
+    x = b.parameter(np.float32, [None, None])
+    filled = b.node("ConstantOfShape", b.node("Mul", b.node("Shape", x), int64s(*WITHIN_THE_LIMIT)))
+    size = b.node("Cast", b.node("ReduceMax", filled), to=onnx.TensorProto.INT64)
+    net = ferrule.load(b.bytes(b.node("Expand", x, b.node("Reshape", size, int64s(1)))))
     with pytest.raises(ferrule.Error, match="the limit is 1073741824") as caught:
-        ferrule.load(a_folded_constant(WITHIN_THE_LIMIT))
+        net.prepare([(1, 1)])
     assert (caught.value.code, str(caught.value).count("ConstantOfShape")) == ("limit", 1)
 
 

@@ -144,21 +144,21 @@ def test_a_pickle_runs_in_another_process_without_the_file(tmp_path):
     path.write_bytes(two_by_two())
     net = ferrule.load(path, ["ref"])
     net.run([A, B])
-    parcel = pickle.dumps((net, [A, B]))
     path.unlink()
+    parcel = pickle.dumps((net, [A, B]))
     script = "import pickle, sys; net, x = pickle.load(sys.stdin.buffer)\n"
     script += "print(*net.backends, net.run(x)['sum'].sum())"
     assert subprocess.check_output([sys.executable, "-c", script], input=parcel) == b"ref 48.0\n"
-    with pytest.raises(ferrule.Error, match="has gone or changed"):
-        pickle.dumps(net)
+    assert pickle.loads(parcel)[0].format == "onnx"
 
 
-def test_a_pickle_finds_weights_beside_the_model(tmp_path, monkeypatch):
+def test_a_pickle_holds_weights_from_beside_the_model(tmp_path, monkeypatch):
     builder = Builder()
     model = builder.model(builder.node("Add", builder.input(A), B))
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
     monkeypatch.chdir(tmp_path)
     net = ferrule.load("m.onnx")
-    monkeypatch.chdir("/")
+    for file in tmp_path.iterdir():
+        file.unlink()
     again = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(net))))
     assert_array_equal(*again.run(A).values(), A + B)

@@ -1,4 +1,4 @@
-"""Packed weights in `cache_dir`: mapped back when they fit, and otherwise packed again."""
+"""Packed weights in `cache_dir`: read back when they fit, and otherwise packed again."""
 
 import logging
 import os

@@ -1,5 +1,6 @@
 /* Packs a product's weights, and cuts it into tasks. */
 #include "backends/cpu/product/format.h"
+#include "backends/cpu/winograd.h"
 
 enum {
     /* With few weights, a block that passes through scratch fits in the first cache beside them.
@@ -101,6 +102,18 @@ static frl_error *fill_weights(void *argument, void *memory)
     return error;
 }
 
+/* In other shapes, quantised weights may stay bytes, a transposed input may leave the weights
+ * unpacked, and a convolution may leave its pipeline for Winograd's method. */
+static bool serves_every_shape(const frl_cpu_build *build, const frl_cpu_product *product)
+{
+    const frl_layer *layer = build->layer;
+    if (product->batches || frl_tensor_quantised_source(frl_layer_input(layer, 1)))
+        return false;
+    if (frl_layer_op(layer) == FRL_OP_CONV)
+        return frl_cpu_choose_winograd(build->cpu, layer, true) == FRL_CPU_WINOGRADS;
+    return frl_layer_op(layer) != FRL_OP_MATMUL || !frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A);
+}
+
 /* The size of the input decides nothing here but the format. */
 static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
 {
@@ -127,6 +140,7 @@ static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
         .bytes = frl_cpu_columns_bytes(count) + panel_bytes,
         .fill = fill_weights,
         .persists = true,
+        .serves_every_shape = serves_every_shape(build, product),
         .argument = build,
     };
     const void *memory = NULL;

@@ -74,7 +74,7 @@ static bool is_confined(const char *model_path, const char *resolved)
     return !strncmp(resolved, home, length) && resolved[length] == '/';
 }
 
-static frl_error *map_beside(frl_model *model, const char *location, frl_mapped_file *file)
+static frl_error *open_beside(frl_model *model, const char *location, frl_file **file)
 {
     if (!model->path)
         return frl_error_create(FRL_ERROR_IO, "a model that is opened from memory has no folder "
@@ -90,9 +90,9 @@ static frl_error *map_beside(frl_model *model, const char *location, frl_mapped_
     struct stat status;
     if (stat(resolved, &status) || !S_ISREG(status.st_mode))
         return frl_error_create(FRL_ERROR_IO, "it is not a regular file");
-    FRL_TRY(frl_model_map(model, resolved, file));
+    FRL_TRY(frl_model_add_file(model, resolved, file));
     const size_t mark = strlen(FRL_LFS_MARK);
-    if (file->size >= mark && !memcmp(file->bytes, FRL_LFS_MARK, mark))
+    if ((*file)->size >= mark && !memcmp((*file)->bytes, FRL_LFS_MARK, mark))
         return frl_error_create(FRL_ERROR_MODEL, "it is " FRL_LFS_POINTER);
     return NULL;
 }
@@ -100,12 +100,10 @@ static frl_error *map_beside(frl_model *model, const char *location, frl_mapped_
 static frl_error *locate(onnx_scope *scope, frl_proto tensor, size_t size, const uint8_t **data)
 {
     frl_proto location = entry_of(tensor, "location");
-    frl_mapped_file *file = frl_onnx_recall(&scope->reader->files, location);
+    frl_model *model = scope->reader->model;
+    frl_file *file = frl_onnx_recall(&scope->reader->files, location);
     if (!file) {
-        file = frl_onnx_allocate(scope, 1, sizeof *file);
-        if (!file)
-            return frl_out_of_memory();
-        FRL_TRY(map_beside(scope->reader->model, frl_onnx_string(scope, location), file));
+        FRL_TRY(open_beside(model, frl_onnx_string(scope, location), &file));
         frl_onnx_remember(scope, &scope->reader->files, location, file);
     }
 
@@ -123,7 +121,7 @@ static frl_error *locate(onnx_scope *scope, frl_proto tensor, size_t size, const
                                 "byte %" PRIu64,
                                 file->size, size, offset);
     *data = size ? file->bytes + offset : tensor.bytes;
-    return NULL;
+    return frl_file_load(file, (size_t)offset, size, model->builder.cancellation);
 }
 
 const uint8_t *frl_onnx_external_data(onnx_scope *scope, frl_proto tensor, size_t size)

@@ -110,6 +110,8 @@ static void read_model(onnx_reader *reader, frl_proto model, frl_proto graph)
     read_inputs(&scope, graph);
     frl_onnx_lower_nodes(&scope, graph, ONNX_GRAPH_NODE);
     read_outputs(&scope, graph);
+    if (!frl_graph_failed(scope.graph))
+        frl_onnx_keep_declarations(&scope, model, graph);
 }
 
 frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size)

@@ -22,7 +22,7 @@ typedef struct onnx_reader {
     frl_arena scratch; /* lasts until the file has been read */
     frl_proto_fault fault;
     frl_name_map functions; /* of onnx_function */
-    frl_name_map files;     /* of frl_mapped_file, by location */
+    frl_name_map files;     /* of frl_file, by location */
     size_t node_count;      /* with those of a function counted at each call */
     bool guessed_types;     /* of some operator that could not be lowered */
 } onnx_reader;
@@ -107,5 +107,8 @@ frl_tensor *frl_onnx_decode_sparse(onnx_scope *scope, frl_proto sparse);
 
 /* The `size` bytes that a tensor keeps in a file beside the model. */
 const uint8_t *frl_onnx_external_data(onnx_scope *scope, frl_proto tensor, size_t size);
+
+/* For the main graph, once it has been read (declarations.c). */
+void frl_onnx_keep_declarations(onnx_scope *scope, frl_proto model, frl_proto graph);
 
 #endif

@@ -36,5 +36,8 @@ frl_error *frl_lite_decode_tensors(frl_lite_decoder *decoder, frl_flat_vector ta
                                    frl_lite_subgraph *subgraph);
 void frl_lite_decode_options(frl_lite_decoder *decoder, frl_flat_table table,
                              frl_lite_operator *record);
+/* After the whole file has been decoded without error. */
+frl_error *frl_lite_keep_declarations(frl_lite_decoder *decoder, const frl_lite_model *records,
+                                      frl_model *model);
 
 #endif

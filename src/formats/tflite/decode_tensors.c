@@ -5,43 +5,7 @@
 
 #include "base/half.h"
 #include "formats/tflite/decode.h"
-
-/* The schema's field numbers. */
-enum {
-    TENSOR_SHAPE = 0,
-    TENSOR_TYPE = 1,
-    TENSOR_BUFFER = 2,
-    TENSOR_NAME = 3,
-    TENSOR_QUANTISATION = 4,
-    TENSOR_IS_VARIABLE = 5,
-    TENSOR_SPARSITY = 6,
-    TENSOR_SIGNATURE = 7,
-    TENSOR_HAS_RANK = 8,
-    TENSOR_EXTERNAL_BUFFER = 10,
-
-    BUFFER_DATA = 0,
-    BUFFER_OFFSET = 1,
-
-    QUANTISATION_SCALES = 2,
-    QUANTISATION_ZERO_POINTS = 3,
-    QUANTISATION_DETAILS_KIND = 4,
-    QUANTISATION_DETAILS = 5,
-    QUANTISATION_AXIS = 6,
-
-    BLOCKWISE_SCALES = 0,
-    BLOCKWISE_ZERO_POINTS = 1,
-    BLOCKWISE_SIZE = 2,
-    BLOCKWISE_SHAPE = 3,
-
-    SPARSITY_ORDER = 0,
-    SPARSITY_BLOCK_MAP = 1,
-    SPARSITY_LEVELS = 2,
-
-    LEVEL_FORMAT = 0,
-    LEVEL_DENSE_SIZE = 1,
-    LEVEL_SEGMENTS_KIND = 2,
-    LEVEL_INDICES_KIND = 4,
-};
+#include "formats/tflite/schema.h"
 
 enum {
     DETAILS_BLOCKWISE = 2

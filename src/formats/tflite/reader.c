@@ -5,39 +5,7 @@
 #include "formats/formats.h"
 #include "formats/tflite/decode.h"
 #include "formats/tflite/metadata.h"
-
-/* The schema's field numbers. */
-enum {
-    MODEL_VERSION = 0,
-    MODEL_CODES = 1,
-    MODEL_SUBGRAPHS = 2,
-    MODEL_BUFFERS = 4,
-    MODEL_SIGNATURES = 7,
-
-    SUBGRAPH_TENSORS = 0,
-    SUBGRAPH_INPUTS = 1,
-    SUBGRAPH_OUTPUTS = 2,
-    SUBGRAPH_OPERATORS = 3,
-
-    CODE_NARROW = 0,
-    CODE_CUSTOM_NAME = 1,
-    CODE_WIDE = 3,
-
-    OPERATOR_CODE = 0,
-    OPERATOR_INPUTS = 1,
-    OPERATOR_OUTPUTS = 2,
-    OPERATOR_CUSTOM_OPTIONS = 5,
-    OPERATOR_INTERMEDIATES = 8,
-    OPERATOR_LARGE_OPTIONS = 9,
-
-    SIGNATURE_INPUTS = 0,
-    SIGNATURE_OUTPUTS = 1,
-    SIGNATURE_KEY = 2,
-    SIGNATURE_SUBGRAPH = 4,
-
-    PORT_NAME = 0,
-    PORT_TENSOR = 1,
-};
+#include "formats/tflite/schema.h"
 
 enum {
     SCHEMA_VERSION = 3,
@@ -248,6 +216,8 @@ frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size)
                                   FRL_MAX_FILLED_BYTES + (uint64_t)size * FRL_MAX_FOLDED_GROWTH};
     frl_error *error = decode_model(&decoder, &records);
     error = first_of(frl_flat_check(&decoder.file), first_of(decoder.error, error));
+    if (!error)
+        error = frl_lite_keep_declarations(&decoder, &records, model);
     if (!error)
         error = frl_lite_lower(&records, model);
     if (!error)

@@ -70,6 +70,7 @@ static frl_error *share_filter(frl_cpu_build *build, depthwise_step *self)
         .fill = fill_filter,
         .argument = build,
         .persists = true,
+        .serves_every_shape = true,
     };
     const void *memory = NULL;
     FRL_TRY(frl_workload_share(build->workload, &shared, &memory));

@@ -233,6 +233,7 @@ static frl_error *share_weights(frl_cpu_build *build, int16_step *self)
         .fill = fill_weights,
         .argument = build,
         .persists = true,
+        .serves_every_shape = true,
     };
     const void *memory = NULL;
     FRL_TRY(frl_workload_share(build->workload, &shared, &memory));

@@ -435,6 +435,7 @@ static frl_error *plan_weights(frl_cpu_build *build, weights *of, int32_t zero)
         .fill = fill_panels,
         .argument = &(packing){build, of},
         .persists = true,
+        .serves_every_shape = true,
     };
     return frl_workload_share(build->workload, &shared, (const void **)&of->panels);
 }
