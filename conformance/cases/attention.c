@@ -57,6 +57,8 @@ void make_attention(maker *m)
         frl_layer_set_int(layer, FRL_ATTR_CAUSAL, true);
     if (is_later_version && is_causal)
         frl_layer_set_int(layer, FRL_ATTR_DIAGONAL, pick(m, -3, 3));
+    if (is_later_version)
+        pick_switch(m, layer, FRL_ATTR_SAFE_SOFTMAX);
     if (is_later_version && one_in(m, 3))
         frl_layer_set_float(layer, FRL_ATTR_LEAST_SCORE, -0.5);
     pick_switch(m, layer, FRL_ATTR_DROP_NAN);

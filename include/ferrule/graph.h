@@ -148,9 +148,9 @@ typedef enum frl_op {
     /* NAME. What a backend put in place of several layers: see frl_part_substitute. */
     FRL_OP_FUSED = 56,
 
-    /* (see frl_attention_input) -> [B, H, S, E]. ALPHA, CAUSAL, DIAGONAL, LEAST_SCORE, DROP_NAN.
-     * softmax(alpha * queries * transposed keys + mask) * values, where head h reads head
-     * h / (H / G) of the keys and values. */
+    /* (see frl_attention_input) -> [B, H, S, E]. ALPHA, CAUSAL, DIAGONAL, LEAST_SCORE, DROP_NAN,
+     * SAFE_SOFTMAX. softmax(alpha * queries * transposed keys + mask) * values, where head h reads
+     * head h / (H / G) of the keys and values. */
     FRL_OP_ATTENTION = 57,
     /* (see frl_recurrent_input) -> every step's hidden state [T, B, P], the last one [B, P], and
      * for an LSTM the last cell state [B, H]. CELL, REVERSE (from the last step to the first),
@@ -233,8 +233,9 @@ typedef enum frl_attr {
     FRL_ATTR_ACTIVATIONS = 63,
     FRL_ATTR_LIMITS = 64, /* floats, infinity: on the sizes of sums, the cell and the projection */
     FRL_ATTR_ZERO_POINT = 65,
-    FRL_ATTR_DIAGONAL = 66,    /* version 2 */
-    FRL_ATTR_LEAST_SCORE = 67, /* float, -infinity; version 2 */
+    FRL_ATTR_DIAGONAL = 66,     /* version 2 */
+    FRL_ATTR_LEAST_SCORE = 67,  /* float, -infinity; version 2 */
+    FRL_ATTR_SAFE_SOFTMAX = 68, /* version 2: a query that sees no key has weights of 0 */
 } frl_attr;
 
 typedef enum frl_function {

@@ -1,5 +1,7 @@
 #include "graph/compose.h"
 
+#include <math.h>
+
 #include "base/fixed_lstm.h"
 
 frl_tensor *frl_make_scalar(frl_graph *graph, frl_type type, double value)
@@ -150,6 +152,15 @@ frl_tensor *frl_make_reduce(frl_function function, frl_tensor *x, size_t count, 
         frl_layer_set_ints(layer, FRL_ATTR_AXES, count, axes);
     frl_layer_set_int(layer, FRL_ATTR_KEEP_DIMS, keep_dims);
     return end_with_int(layer, FRL_ATTR_FUNCTION, function);
+}
+
+frl_tensor *frl_make_safe_softmax(frl_tensor *weights, frl_tensor *scores)
+{
+    frl_tensor *largest = frl_make_reduce(FRL_FN_MAX, scores, FRL_INTS(-1), true);
+    frl_tensor *sees_none = frl_make_binary_by(FRL_FN_EQUAL, largest, -INFINITY);
+    return weights ? frl_make_select(sees_none, frl_make_scalar(weights->graph, weights->type, 0),
+                                     weights)
+                   : NULL;
 }
 
 frl_tensor *frl_make_matmul(frl_tensor *a, frl_tensor *b, bool transpose_b)

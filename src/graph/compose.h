@@ -45,6 +45,8 @@ frl_tensor *frl_make_quantise(frl_tensor *x, const frl_tensor *like, bool ties_a
 
 frl_tensor *frl_make_reduce(frl_function function, frl_tensor *x, size_t count, const int64_t *axes,
                             bool keep_dims);
+/* `weights`, but zeros in the rows where all the `scores` are -infinity. */
+frl_tensor *frl_make_safe_softmax(frl_tensor *weights, frl_tensor *scores);
 frl_tensor *frl_make_matmul(frl_tensor *a, frl_tensor *b, bool transpose_b);
 
 frl_tensor *frl_make_shape(frl_tensor *x);

@@ -165,7 +165,7 @@ static const frl_op_row ops[] = {
     [FRL_OP_FUSED] = {"fused", 1, 0, ANY, 0, TAKES(FRL_ATTR_NAME)},
     [FRL_OP_ATTENTION] = {"attention", 1, 3, FRL_ATTENTION_LATER_REPLACES + 1, 1,
                           TAKES(FRL_ATTR_ALPHA, FRL_ATTR_CAUSAL, FRL_ATTR_DIAGONAL,
-                                FRL_ATTR_LEAST_SCORE, FRL_ATTR_DROP_NAN),
+                                FRL_ATTR_LEAST_SCORE, FRL_ATTR_DROP_NAN, FRL_ATTR_SAFE_SOFTMAX),
                           frl_attention_types, frl_float_expand, frl_attention_resolve,
                           frl_attention_decompose, frl_attention_inputs_since},
     [FRL_OP_RECURRENT] = {"recurrent", 1, 3, FRL_RECURRENT_PROJECTION_BIAS + 1, 0,
@@ -247,6 +247,7 @@ static const frl_attr_row attributes[] = {
     [FRL_ATTR_ZERO_POINT] = {"zero_point", FRL_KIND_INTS, true},
     [FRL_ATTR_DIAGONAL] = {"diagonal", FRL_KIND_INTS, true, .since = 2},
     [FRL_ATTR_LEAST_SCORE] = {"least_score", FRL_KIND_FLOATS, true, -INFINITY, .since = 2},
+    [FRL_ATTR_SAFE_SOFTMAX] = {"safe_softmax", FRL_KIND_INTS, true, .since = 2},
 };
 
 /* name, arity, the types that it is defined on, whether it gives bool */

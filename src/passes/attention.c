@@ -19,7 +19,8 @@ typedef struct score_path {
     score_step steps[MOST_STEPS];
     size_t softmax; /* its step */
     double beta, least_score;
-    bool has_softmax, is_masked, drops_nan;
+    const frl_tensor *tested; /* has a second use, in the condition of a step that zeroes weights */
+    bool has_softmax, is_masked, drops_nan, is_safe;
 } score_path;
 
 static bool is_plain(const frl_layer *layer)
@@ -51,6 +52,42 @@ static bool zeroes_nans(const frl_layer *select)
            x->use_count == 2 && frl_constant_scalar(frl_input(select, 1), &value) && value == 0;
 }
 
+/* The x of where(max(x) == -infinity, 0, softmax(x)), if nothing else reads it. Otherwise NULL. */
+static const frl_tensor *safe_softmax_input(const frl_layer *select)
+{
+    const frl_layer *test = frl_sole_feeder(frl_input(select, 0), FRL_OP_BINARY);
+    const frl_layer *reduce = test ? frl_sole_feeder(frl_input(test, 0), FRL_OP_REDUCE) : NULL;
+    const frl_layer *softmax = frl_sole_feeder(frl_input(select, 2), FRL_OP_SOFTMAX);
+    double lowest;
+    double zero;
+    if (!reduce || !softmax || !frl_constant_scalar(frl_input(test, 1), &lowest) ||
+        !frl_constant_scalar(frl_input(select, 1), &zero))
+        return NULL;
+    const frl_tensor *x = frl_input(softmax, 0);
+    const frl_list axes = frl_list_of(reduce, FRL_ATTR_AXES);
+    const bool finds_largest =
+        frl_function_of(reduce) == FRL_FN_MAX && frl_input(reduce, 0) == x && axes.count == 1 &&
+        axes.values[0] == frl_layer_int(softmax, FRL_ATTR_AXIS) &&
+        reduce->outputs[0]->rank == x->rank && test->outputs[0]->rank == x->rank;
+    return finds_largest && frl_function_of(test) == FRL_FN_EQUAL && lowest == -INFINITY &&
+                   zero == 0 && x->use_count == 2
+               ? x
+               : NULL;
+}
+
+/* For a SELECT after the softmax. */
+static bool zeroes_weights(score_path *path, const frl_layer *select)
+{
+    if (zeroes_nans(select)) {
+        path->drops_nan = true;
+        path->tested = frl_input(select, 2);
+    } else {
+        path->is_safe = true;
+        path->tested = safe_softmax_input(select);
+    }
+    return path->tested != NULL;
+}
+
 /* For a layer before the softmax. */
 static bool is_masking(const frl_layer *layer)
 {
@@ -80,10 +117,8 @@ static bool passes_scores(score_path *path, score_step *step)
     }
     if (layer->op == FRL_OP_RESHAPE)
         return true;
-    if (!path->has_softmax) {
-        path->drops_nan = true;
-        return layer->op == FRL_OP_SELECT && step->side == 2 && zeroes_nans(layer);
-    }
+    if (!path->has_softmax)
+        return layer->op == FRL_OP_SELECT && step->side == 2 && zeroes_weights(path, layer);
     if (layer->op == FRL_OP_CLAMP) {
         const double least = frl_layer_float(layer, FRL_ATTR_MIN) * step->scale;
         path->least_score = fmax(path->least_score, least);
@@ -106,9 +141,7 @@ static bool passes_scores(score_path *path, score_step *step)
 /* Extends the path from `x` back to the first product, or leaves it as it was. */
 static bool trace(score_path *path, const frl_tensor *x, score_step step)
 {
-    const frl_layer *later = path->count ? path->steps[path->count - 1].layer : NULL;
-    bool is_tested = later && later->op == FRL_OP_SELECT && !path->has_softmax;
-    step.layer = is_tested ? frl_feeder(x, 0) : frl_sole_feeder(x, 0);
+    step.layer = x == path->tested ? frl_feeder(x, 0) : frl_sole_feeder(x, 0);
     if (!is_plain(step.layer) || path->count == MOST_STEPS)
         return false;
     if (step.layer->op == FRL_OP_MATMUL) {
@@ -255,6 +288,8 @@ static bool recognise(frl_layer *layer, size_t side)
     frl_layer_set_float(attention, FRL_ATTR_ALPHA, first->scale * heads.scale);
     if (path.least_score > -INFINITY)
         frl_layer_set_float(attention, FRL_ATTR_LEAST_SCORE, path.least_score);
+    if (path.is_safe)
+        frl_layer_set_int(attention, FRL_ATTR_SAFE_SOFTMAX, true);
     if (path.drops_nan)
         frl_layer_set_int(attention, FRL_ATTR_DROP_NAN, true);
     frl_tensor *y = frl_layer_end(attention);

@@ -109,9 +109,9 @@ static void attend_plainly(const frl_cpu_attending *job, const head *h, const fr
         double sum = 0;
         for (size_t key = 0; key < query->reach; key++)
             sum += weights[key] * h->values[key * h->value_pitch + i];
-        y[i * job->y_step / sizeof *y] = total > 0        ? (float)(sum / total)
-                                         : job->drops_nan ? 0
-                                                          : NAN;
+        y[i * job->y_step / sizeof *y] = total > 0                        ? (float)(sum / total)
+                                         : job->drops_nan || job->is_safe ? 0
+                                                                          : NAN;
     }
 }
 
@@ -188,6 +188,7 @@ static void check_attend(trial *t)
     job.key_stride = in_place ? job.depth * sizeof(float) : 0;
     job.scale = draw_float(t, 0.01F, 0.2F);
     job.drops_nan = draw_bool(t);
+    job.is_safe = draw_bool(t);
     job.least_score = draw_size(t, 0, 3, 0) == 3 ? -1 : -INFINITY;
 
     head h = {draw_size(t, 1, MOST_KEYS, 128), .value_pitch = frl_round_up(job.width, panel)};

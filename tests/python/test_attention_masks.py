@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 import ferrule
+import onnx_oracle
 from plans import Plan
 from random_graphs import Model
 
@@ -146,6 +147,28 @@ def test_an_added_mask_swallows_the_scores_of_a_row_that_sees_no_key(backends, v
     Scores().add(np.where(np.arange(20)[:, None] == 5, value, np.zeros(20))).check(backends)
 
 
+@pytest.mark.parametrize("form", ["bool", "float", "lengths"])
+@pytest.mark.parametrize(("operand", "position"), [(0, 1), (1, 0), (1, 3)])
+def test_onnx_attention_gives_zeros_only_to_queries_that_see_no_key(
+    backends, form, operand, position
+):
+    m = Model()
+    m.opset, operands = 24, m.normal(3, 1, HEADS, 4, DEPTH)
+    operands[operand, 0, 0, position] = np.nan
+    shown = np.tri(4, k=-1, dtype=bool) | (np.arange(HEADS) == 0)[:, None, None] & (
+        np.arange(4) < 3
+    )
+    masks = {
+        "bool": [shown],
+        "float": [np.float32(np.where(shown, 0, -np.inf))],
+        "lengths": [None, None, None, np.int64([3])],
+    }[form]
+    y = m.Attention(*(None if x is None else m.input(x) for x in [*operands, *masks]))
+    actual = ferrule.load(m.bytes(y), backends=backends).run(m.feeds)[y]
+    np.testing.assert_allclose(actual, onnx_oracle.run(m.bytes(y), m.feeds)[y], atol=2e-5)
+    assert "attention" in Plan(ferrule.load(m.bytes(y))).ops
+
+
 # ---- Causal masks ----
 
 
@@ -236,13 +259,13 @@ def test_what_is_nearly_a_triangle_keeps_its_values(backends):
 
 def test_a_long_causal_sequence_needs_memory_only_in_proportion():
     m = Model()
-    m.open_shapes, length = True, 8200
+    m.open_shapes, length = True, 16400
     x = m.random(1, 1, length, 4)
     one = numpy_helper.from_array(np.ones(1, np.float32))
     ones = m.ConstantOfShape(m.Gather(m.Shape(x), [2, 2]), value=one)
     mask = m.Where(m.Cast(m.Trilu(ones, upper=0), to=TensorProto.BOOL), 0.0, -np.inf)
     y = m.MatMul(m.Softmax(m.Add(m.MatMul(x, m.Transpose(x, perm=(0, 1, 3, 2))), mask)), x)
-    net = ferrule.load(m.bytes(y), backends=["cpu"])
+    net = ferrule.load(m.bytes(y), backends=["cpu"], options={"memory_limit": "16M"})
     actual, values = net.run(m.feeds)[y][0, 0], m.feeds[x][0, 0].astype(float)
     assert max(np.prod(tensor["shape"]) for tensor in Plan(net).tensors.values()) == values.size
     for row in 0, 1, 8000, length - 1:

@@ -1,4 +1,4 @@
-"""The corners of com.microsoft's attention and rotation, element by element against ONNX Runtime."""
+"""The corners of com.microsoft's attention and rotation, against ONNX Runtime."""
 
 import numpy as np
 import pytest

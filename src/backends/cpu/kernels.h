@@ -345,7 +345,7 @@ typedef struct frl_cpu_attending {
     const char *values; /* whole panels, with a line for each key */
     size_t value_stride, value_panel_stride;
     float scale, least_score;
-    bool drops_nan;
+    bool drops_nan, is_safe; /* DROP_NAN and SAFE_SOFTMAX */
     /* Both in whole tiles and panels: one tile by `count`, and all the queries by `width`. */
     float *scores, *sums;
 } frl_cpu_attending;

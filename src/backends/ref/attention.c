@@ -66,6 +66,7 @@ static void weigh_keys(const attention *self, place at)
     double scale = frl_layer_float(self->layer, FRL_ATTR_ALPHA);
     frl_value *weights = self->weights;
     double largest = -INFINITY;
+    bool sees_none = true;
     for (int64_t key = 0; key < self->length; key++) {
         load_row(self, &self->keys, at, key);
         double score = 0;
@@ -73,13 +74,15 @@ static void weigh_keys(const attention *self, place at)
             score += self->query[i].real * self->row[i].real;
         weights[key].real = masked(self, at, key, rounded(self, scale * score));
         largest = fmax(largest, weights[key].real);
+        sees_none &= weights[key].real == -INFINITY;
     }
     double sum = 0;
     for (int64_t key = 0; key < self->length; key++) {
         weights[key].real = exp(weights[key].real - largest);
         sum += weights[key].real;
     }
-    bool is_dropped = isnan(sum) && frl_layer_int(self->layer, FRL_ATTR_DROP_NAN);
+    bool is_dropped = (isnan(sum) && frl_layer_int(self->layer, FRL_ATTR_DROP_NAN)) ||
+                      (sees_none && frl_layer_int(self->layer, FRL_ATTR_SAFE_SOFTMAX));
     for (int64_t key = 0; key < self->length; key++)
         weights[key].real = is_dropped ? 0 : rounded(self, weights[key].real / sum);
 }

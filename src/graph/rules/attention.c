@@ -162,6 +162,8 @@ bool frl_attention_decompose(frl_layer *layer, frl_tensor **results)
     frl_tensor *scaled = scale == 1 ? queries : frl_make_binary_by(FRL_FN_MUL, queries, scale);
     frl_tensor *scores = mask_scores(layer, grouped_product(scaled, queries, keys, true));
     frl_tensor *weights = frl_layer_end(frl_begin_on(FRL_OP_SOFTMAX, scores));
+    if (frl_layer_int(layer, FRL_ATTR_SAFE_SOFTMAX))
+        weights = frl_make_safe_softmax(weights, scores);
     if (frl_layer_int(layer, FRL_ATTR_DROP_NAN))
         weights = frl_make_select(frl_make_unary(FRL_FN_IS_NAN, weights),
                                   frl_make_scalar(graph, queries->type, 0), weights);

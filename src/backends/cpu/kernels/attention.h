@@ -296,7 +296,9 @@ static void weigh_scores(const frl_cpu_attending *job, frl_cpu_query *query, flo
 static void store_result(const frl_cpu_attending *job, const frl_cpu_query *query,
                          const float *sums)
 {
-    const float share = job->drops_nan && !(query->total > 0) ? 0 : 1 / query->total;
+    const bool has_no_weights =
+        job->drops_nan ? !(query->total > 0) : job->is_safe && query->total == 0;
+    const float share = has_no_weights ? 0 : 1 / query->total;
     if (job->y_step == sizeof(float)) {
         EACH_VECTOR(job->width, at, count,
                     store_f32(query->y + at * 4, load_f32(sums + at, LANES) * share, count));

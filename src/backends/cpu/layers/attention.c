@@ -417,6 +417,7 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
         .y_step = self->strides[RESULT].step,
         .scale = (float)frl_layer_float(layer, FRL_ATTR_ALPHA),
         .least_score = (float)frl_layer_float(layer, FRL_ATTR_LEAST_SCORE),
+        .is_safe = frl_layer_int(layer, FRL_ATTR_SAFE_SOFTMAX),
         .drops_nan = frl_layer_int(layer, FRL_ATTR_DROP_NAN),
     };
     plan_tasks(build, self, frl_cpu_dim(queries, 0) * self->groups);

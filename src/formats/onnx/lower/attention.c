@@ -71,6 +71,17 @@ static frl_tensor *hide(frl_tensor *bias, const frl_tensor *scores, frl_tensor *
     return masked(bias ? bias : scalar_like(scores, 0), hidden, -INFINITY);
 }
 
+/* [B, 1, 1, 1], or NULL. */
+static frl_tensor *key_lengths(onnx_node *node)
+{
+    return frl_make_reshape(node->inputs[LENGTHS], FRL_INTS(-1, 1, 1, 1));
+}
+
+static frl_tensor *is_padding(frl_tensor *lengths, frl_tensor *scores)
+{
+    return frl_make_binary(FRL_FN_GREATER_EQUAL, iota(dimension(scores, 3)), lengths);
+}
+
 /* What the masks add to the scores, or NULL if there are none. */
 static frl_tensor *mask_bias(onnx_node *node, frl_tensor *scores)
 {
@@ -82,9 +93,9 @@ static frl_tensor *mask_bias(onnx_node *node, frl_tensor *scores)
     bias = cast_like(bias, scores);
     if (bias && node->opset >= 24)
         bias = frl_make_fit(bias, -1, keys, -INFINITY);
-    frl_tensor *lengths = frl_make_reshape(node->inputs[LENGTHS], FRL_INTS(-1, 1, 1, 1));
+    frl_tensor *lengths = key_lengths(node);
     if (lengths)
-        bias = hide(bias, scores, frl_make_binary(FRL_FN_GREATER_EQUAL, iota(keys), lengths));
+        bias = hide(bias, scores, is_padding(lengths, scores));
     if (!frl_onnx_int(node, "is_causal", 0))
         return bias;
 
@@ -143,11 +154,14 @@ static frl_tensor *attention_weights(onnx_node *node, frl_tensor *queries, frl_t
     if (shown == SHOWS_PRODUCTS)
         node->outputs[3] = scores;
     scores = cap_and_mask(node, scores, shown);
+    /* The keys in a cache's spare room may hold anything. */
+    if (node->inputs[LENGTHS])
+        scores = masked(scores, is_padding(key_lengths(node), scores), -INFINITY);
     scores = frl_make_cast(scores, frl_onnx_type(node, "softmax_precision", type_of(scores)));
     frl_tensor *weights = cast_like(frl_onnx_softmax_along(scores, -1, false), queries);
     /* A query that sees no key, as in a batch that is padded on the left, gives zeros. */
     if (node->inputs[MASK] || node->inputs[LENGTHS])
-        weights = masked(weights, frl_make_unary(FRL_FN_IS_NAN, weights), 0);
+        weights = frl_make_safe_softmax(weights, scores);
     if (shown == SHOWS_WEIGHTS)
         node->outputs[3] = weights;
     return weights;
