@@ -10,6 +10,7 @@ enum {
      * and at each skip connection, since the values there are already rounded. */
     FULL_REACH = 4,
     SAMPLED_WEIGHTS = 256,
+    LEAST_TRAINED = 8,
     LONGEST_PROOF = 6,
 };
 
@@ -90,6 +91,7 @@ static frl_exactness own_need(const frl_layer *layer, size_t input)
     case FRL_OP_NON_ZERO:
         return everywhere;
     case FRL_OP_ARG_REDUCE:
+    case FRL_OP_QUANTISE:
     case FRL_OP_TOP_K:
         /* Ties matter among counts, but do not last through trained weights. */
         return (frl_exactness){.anywhere = 1};
@@ -130,24 +132,29 @@ static bool has_decision(const frl_graph *body)
 
 /* ---- What a layer passes back from its results ---- */
 
+/* Whether they seem to be integers, short binary fractions or a few repeated values. */
 static bool samples_are_short(const frl_tensor *weights)
 {
     const char *values = frl_constant_address(weights);
     size_t count = frl_tensor_count(weights);
     size_t size = frl_type_size(weights->type);
-    for (size_t i = 0; i < count; i += count / SAMPLED_WEIGHTS + 1) {
+    double previous = 0;
+    int long_values = 0;
+    for (size_t i = 0; i < count && long_values < LEAST_TRAINED; i += count / SAMPLED_WEIGHTS + 1) {
         uint64_t element;
         int exponent;
         memcpy(&element, values + i * size, size);
-        double value = frl_load_float(&element, weights->type, 0);
+        double value = fabs(frl_load_float(&element, weights->type, 0));
         double digits = frexp(value, &exponent) * 64;
-        if (digits != floor(digits) && value != floor(value))
-            return false;
+        if (digits != floor(digits) && value != floor(value) && value != previous) {
+            previous = value;
+            long_values++;
+        }
     }
-    return true;
+    return long_values < LEAST_TRAINED;
 }
 
-/* Whether the weights seem to be integers or short binary fractions, whose sums are exact. */
+/* Whether the layer's sums may be exact, as they are not after trained weights. */
 static bool has_short_weights(const frl_layer *layer)
 {
     const frl_tensor *weights = frl_input(layer, 1);
@@ -155,8 +162,10 @@ static bool has_short_weights(const frl_layer *layer)
         weights = frl_input(layer, 0);
     while (weights && weights->is_constant && !frl_constant_address(weights))
         weights = frl_input(weights->recipe, 0);
-    if (!weights || !weights->is_constant || frl_is_quantised(weights))
+    if (!weights || frl_is_quantised(weights))
         return false;
+    if (!weights->is_constant)
+        return true;
     frl_extent *extent = frl_constant_extent(weights);
     if (!extent)
         return samples_are_short(weights);

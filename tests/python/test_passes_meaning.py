@@ -46,6 +46,10 @@ WHOLE_NUMBERS = {
     ),
     "large weights": lambda m: m.Div(m.MatMul(given(m, 41 * WHOLE[:, None]), [[999.0]]), 40959.0),
     "before a product": lambda m: m.MatMul(m.Div(given(m, 41 * WHOLE[:, None]), 41.0), [[1.0]]),
+    "before a product of inputs": lambda m: m.MatMul(
+        m.Div(given(m, 41 * WHOLE[:, None]), 41.0), given(m, [[1]])
+    ),
+    "before a tenth": lambda m: m.MatMul(m.Div(given(m, 410 * WHOLE[:, None]), 41.0), [[0.1]]),
     "quotient": lambda m: m.Div(given(m, WHOLE * WHOLE[::-1]), given(m, WHOLE[::-1])),
     "root": lambda m: m.Sqrt(given(m, WHOLE**2)),
     "mean": lambda m: m.ReduceMean(given(m, np.tile(WHOLE, (41, 1))), [0]),
@@ -76,6 +80,12 @@ def test_equal_counts_stay_tied(run):
     m = Model()
     sums = m.MatMul(given(m, WHOLE[:, None] * [1, 2, 3]), np.float32([[1, 0], [1, 0], [0, 1]]))
     assert not run(m, m.ArgMax(m.Div(sums, 49.0), axis=1)).any()
+
+
+def test_halves_stay_ties_before_quantising(run):
+    m = Model()
+    y = m.QuantizeLinear(m.Div(sum_by_matmul(m), 49.0), 2.0)
+    np.testing.assert_array_equal(run(m, y).ravel(), np.rint(WHOLE / 2))
 
 
 def test_fast_math_lifts_the_guard():
@@ -171,6 +181,10 @@ EDGES = {
     "softplus": (lambda m: m.Softplus(given(m, [-30, -80])), np.exp([-30, -80])),
     "elu": (lambda m: m.Elu(given(m, [-1e-9, -INF])), [-1e-9, -1]),
     "celu": (lambda m: m.Celu(given(m, [-1e-9, -INF]), alpha=2.0), [-1e-9, -2]),
+    "an infinite weight on padding": (
+        lambda m: m.Conv(m.Pad(given(m, [[[1, 1]]]), [0, 0, 1, 0, 0, 0]), [[[INF, 1]]]),
+        [NAN, INF],
+    ),
     "col2im": (
         lambda m: m.Col2Im(given(m, [[[1, NAN], [INF, 4]]]), [1, 4], [1, 2], strides=[1, 2]),
         [1, INF, NAN, 4],
