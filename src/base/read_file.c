@@ -43,6 +43,13 @@ static size_t page_size(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
+/* One huge page is quicker to fill than half as many bytes of small ones. */
+static size_t reserved_size(const frl_file *file)
+{
+    bool ends_in_huge_page = file->size % FRL_HUGE_PAGE > FRL_HUGE_PAGE / 2;
+    return frl_round_up(file->size, ends_in_huge_page ? FRL_HUGE_PAGE : page_size());
+}
+
 /* ---- Reading ---- */
 
 static frl_error *read_at(int fd, size_t offset, size_t bytes, uint8_t *to)
@@ -102,6 +109,9 @@ static frl_error *load(const frl_file *file, size_t offset, size_t bytes, bool c
         checks ? read_steady(fd, file, offset, bytes) : read_at(fd, offset, bytes, to);
     if (fd != file->fd)
         close(fd);
+    size_t end = frl_round_up(file->size, page_size());
+    if (offset + bytes + FRL_HUGE_PAGE > reserved_size(file) && reserved_size(file) > end)
+        madvise((void *)(file->bytes + end), reserved_size(file) - end, MADV_DONTNEED);
     return error;
 }
 
@@ -173,7 +183,7 @@ static frl_error *map(int fd, frl_file *file)
 static frl_error *reserve_pages(int fd, const char *path, const frl_allocator *allocator,
                                 frl_file *file)
 {
-    size_t size = frl_round_up(file->size, page_size());
+    size_t size = reserved_size(file);
     uint8_t *start = mmap(NULL, size + FRL_HUGE_PAGE, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
@@ -238,7 +248,8 @@ void frl_file_close(frl_file *file, const frl_allocator *allocator)
     if (file->storage == FRL_FILE_ALLOCATED)
         frl_release(allocator, (void *)file->bytes);
     else
-        munmap((void *)file->bytes, file->size);
+        munmap((void *)file->bytes,
+               file->storage == FRL_FILE_PAGED ? reserved_size(file) : file->size);
     if (file->storage == FRL_FILE_PAGED && file->fd >= 0)
         close(file->fd);
     frl_release(allocator, file->path);
@@ -258,7 +269,7 @@ void frl_file_whole_pages(size_t *offset, size_t *bytes)
 void frl_file_discard(const frl_file *file, size_t offset, size_t bytes)
 {
     /* Or else the kernel would fill the gaps again, to make huge pages. */
-    madvise((void *)file->bytes, file->size, MADV_NOHUGEPAGE);
+    madvise((void *)file->bytes, reserved_size(file), MADV_NOHUGEPAGE);
     madvise((void *)(file->bytes + offset), bytes, MADV_DONTNEED);
 }
 
