@@ -1,5 +1,7 @@
 #include "formats/stored.h"
 
+#include "graph/model.h"
+
 const uint8_t *frl_unpack_bits(frl_graph *graph, const uint8_t *packed, size_t count, unsigned bits,
                                bool is_signed)
 {
@@ -10,6 +12,8 @@ const uint8_t *frl_unpack_bits(frl_graph *graph, const uint8_t *packed, size_t c
         unsigned field = (unsigned)packed[first_bit / 8] >> first_bit % 8 & ((1U << bits) - 1);
         values[i] = (uint8_t)((field ^ sign) - sign);
     }
+    if (values)
+        frl_model_add_extent(graph, packed, count / (8 / bits));
     return values;
 }
 

@@ -37,20 +37,14 @@ frl_tensor *frl_graph_add_constant(frl_graph *graph, frl_type type, int rank, co
     return frl_graph_failed(graph) ? NULL : constant;
 }
 
-/* Its key is the same in every process: by its place in the model's files, or else by its values.
- */
-static void locate(frl_tensor *constant, const void *data, size_t bytes)
+/* The same in every process: by their place in the model's files, or else by their values. */
+static uint64_t key_of_borrowed(const frl_model *model, const void *data, size_t bytes)
 {
-    const frl_model *model = constant->graph->builder->model;
-    for (size_t i = 0; model && i < model->file_count; i++) {
-        uintptr_t offset = (uintptr_t)data - (uintptr_t)model->files[i]->bytes;
-        if (offset >= model->files[i]->size)
-            continue;
-        constant->key = frl_hash_word(frl_hash_word(frl_hash_word(0, bytes), i), offset);
-        constant->extent = frl_model_add_extent(constant->graph, i, offset, bytes);
-        return;
-    }
-    constant->key = frl_checksum(data, bytes);
+    size_t file_index = 0;
+    size_t offset = 0;
+    if (frl_model_find_bytes(model, data, &file_index, &offset))
+        return frl_hash_word(frl_hash_word(frl_hash_word(0, bytes), file_index), offset);
+    return frl_checksum(data, bytes);
 }
 
 frl_tensor *frl_graph_borrow_constant(frl_graph *graph, frl_type type, int rank,
@@ -65,7 +59,8 @@ frl_tensor *frl_graph_borrow_constant(frl_graph *graph, frl_type type, int rank,
         return constant->data ? constant : NULL;
     }
     constant->is_constant = true;
-    locate(constant, data, bytes);
+    constant->key = key_of_borrowed(graph->builder->model, data, bytes);
+    constant->extent = frl_model_add_extent(graph, data, bytes);
     if (constant->extent || (uintptr_t)data % frl_type_size(type))
         constant->stored = data;
     else

@@ -93,9 +93,25 @@ frl_error *frl_model_add_file(frl_model *model, const char *path, frl_file **fil
     return NULL;
 }
 
-frl_extent *frl_model_add_extent(frl_graph *graph, size_t file_index, size_t offset, size_t bytes)
+bool frl_model_find_bytes(const frl_model *model, const void *data, size_t *file_index,
+                          size_t *offset)
+{
+    for (*file_index = 0; model && *file_index < model->file_count; ++*file_index) {
+        const frl_file *file = model->files[*file_index];
+        *offset = (uintptr_t)data - (uintptr_t)file->bytes;
+        if (*offset < file->size)
+            return true;
+    }
+    return false;
+}
+
+frl_extent *frl_model_add_extent(frl_graph *graph, const void *data, size_t bytes)
 {
     frl_model *model = graph->builder->model;
+    size_t file_index = 0;
+    size_t offset = 0;
+    if (!frl_model_find_bytes(model, data, &file_index, &offset))
+        return NULL;
     const frl_file *file = model->files[file_index];
     frl_file_whole_pages(&offset, &bytes);
     if (file->storage != FRL_FILE_PAGED || !bytes)

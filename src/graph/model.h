@@ -40,9 +40,12 @@ void frl_model_let_weights_go(frl_model *model);
 frl_graph *frl_model_add_graph(frl_model *model, const char *name);
 /* Opens a file for as long as the model lives. The caller loads what it needs of it. */
 frl_error *frl_model_add_file(frl_model *model, const char *path, frl_file **file);
-/* For a constant's bytes in the file of that index. NULL if they cannot be given back, or if the
- * graph has failed. */
-frl_extent *frl_model_add_extent(frl_graph *graph, size_t file_index, size_t offset, size_t bytes);
+/* Whether `data` lies in one of the files of the model, which may be NULL; and where. */
+bool frl_model_find_bytes(const frl_model *model, const void *data, size_t *file_index,
+                          size_t *offset);
+/* Says that bytes of a file are read later only by those who hold the extent, or never, because
+ * they have been decoded. NULL if they cannot be given back, or if the graph has failed. */
+frl_extent *frl_model_add_extent(frl_graph *graph, const void *data, size_t bytes);
 /* Fails if writing to `path` would replace a file that the model was read from. */
 frl_error *frl_model_check_target(const frl_model *model, const char *path);
 /* Ends building: returns the builder's error, or else makes the ports' names unique. */

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import ferrule
 import ferrule.onnxruntime as ort
+import onnx_oracle
 import tflite_builder as tflite
 from ferrule.litert import Interpreter
 from onnx_builder import Builder, int64s
@@ -151,6 +152,24 @@ def test_constants_that_depend_on_the_shape_keep_their_source(tmp_path, backends
         right = (x.astype(np.float64) @ matrix + positions[:count]) @ keys[:, :count]
         assert_allclose(*net.run([x]).values(), right, atol=1e-4)
         os.truncate(path, 0)
+
+
+@pytest.mark.parametrize("channels", [48, 112])
+def test_a_convolution_may_change_its_method_with_the_shape(tmp_path, channels):
+    """Between Winograd's and a pipeline of plain products."""
+    random = np.random.default_rng(0)
+    b = Builder()
+    y = b.parameter(np.float32, [None, channels, None, None], "x")
+    for side in 3, 1, 3, 1, 3, 1, 3:
+        taps = random.standard_normal((channels, channels, side, side), np.float32)
+        y = b.node("Conv", y, taps / np.float32(side * channels**0.5), pads=[side // 2] * 4)
+    (tmp_path / "model").write_bytes(b.bytes(y))
+    net = ferrule.load(tmp_path / "model", threads=2)
+    for height, width in (28, 28), (1, 1), (8, 1), (16, 2), (3, 40):
+        x = random.standard_normal((1, channels, height, width), np.float32)
+        (right,) = onnx_oracle.run(b.bytes(y), {"x": x}).values()
+        assert_allclose(*net.run([x]).values(), right, atol=1e-3)
+        os.truncate(tmp_path / "model", 0)
 
 
 def test_weights_that_are_packed_and_also_read_in_place_stay(tmp_path, backends):

@@ -71,13 +71,21 @@ static stage stage_of(const frl_layer *head)
     return made;
 }
 
+bool frl_cpu_method_varies(const frl_cpu *cpu, const frl_layer *conv)
+{
+    return frl_tensor_bytes(frl_layer_input(conv, 1)) <= MOST_HELD_BYTES &&
+           frl_cpu_choose_winograd(cpu, conv, true) != FRL_CPU_WINOGRADS;
+}
+
 bool frl_cpu_can_pipe(const frl_cpu *cpu, const frl_layer *layer)
 {
     const frl_cpu_op *op = frl_cpu_op_of(layer);
     if (op == &frl_cpu_conv_op)
         return frl_cpu_dim(frl_layer_input(layer, 0), 3) ==
                    frl_cpu_dim(frl_layer_input(layer, 1), 3) &&
-               frl_cpu_choose_winograd(cpu, layer, false) == FRL_CPU_WINOGRADS;
+               frl_cpu_choose_winograd(cpu, layer, false) == FRL_CPU_WINOGRADS &&
+               (frl_cpu_choose_winograd(cpu, layer, true) == FRL_CPU_WINOGRADS ||
+                frl_cpu_method_varies(cpu, layer));
     return op == &frl_cpu_depthwise_op ||
            (op == &frl_cpu_pool_op && frl_tensor_rank(frl_layer_input(layer, 0)) == 4 &&
             frl_layer_int(layer, FRL_ATTR_FUNCTION) == FRL_FN_MAX);

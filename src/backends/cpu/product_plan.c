@@ -110,7 +110,7 @@ static bool serves_every_shape(const frl_cpu_build *build, const frl_cpu_product
     if (product->batches || frl_tensor_quantised_source(frl_layer_input(layer, 1)))
         return false;
     if (frl_layer_op(layer) == FRL_OP_CONV)
-        return frl_cpu_choose_winograd(build->cpu, layer, true) == FRL_CPU_WINOGRADS;
+        return !frl_cpu_method_varies(build->cpu, layer);
     return frl_layer_op(layer) != FRL_OP_MATMUL || !frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A);
 }
 

@@ -49,6 +49,9 @@ typedef struct frl_cpu_tiling {
  * shapes vary the image's size has no say, so that all plans share one form of the weights. */
 frl_cpu_winograd frl_cpu_choose_winograd(const frl_cpu *cpu, const frl_layer *layer,
                                          bool shapes_vary);
+/* Whether a convolution with open shapes may take Winograd's method in one plan, and be a plain
+ * product in another's pipeline. One with a large filter never does (pipeline.c). */
+bool frl_cpu_method_varies(const frl_cpu *cpu, const frl_layer *conv);
 /* Leaves the step as it was, with no `run`, if the weights turn out not to suit the method. */
 frl_error *frl_cpu_tiling_plan(frl_cpu_build *build, frl_cpu_winograd kind, const char **kernel);
 void frl_cpu_tiling_run(const void *step, const frl_cpu_task *task);

@@ -180,6 +180,7 @@ frl_error *frl_cpu_tiling_share_weights(frl_cpu_build *build, frl_cpu_tiling *ti
         .fill = fill_weights,
         .argument = build,
         .persists = true,
+        .serves_every_shape = !frl_cpu_method_varies(build->cpu, build->layer),
     };
     const void *memory = NULL;
     FRL_TRY(frl_workload_share(build->workload, &shared, &memory));

@@ -145,6 +145,8 @@ static const uint8_t *read_numbers(frl_graph *graph, const constant *tensor, siz
     uint8_t *data = frl_graph_allocate(graph, count, width);
     for (size_t i = 0; data && frl_proto_next_number(&numbers, &value); i++)
         memcpy(data + i * width, &value, width);
+    if (data)
+        frl_model_add_extent(graph, tensor->message.bytes, tensor->message.size);
     return data;
 }
 
