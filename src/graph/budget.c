@@ -20,7 +20,7 @@ frl_budget frl_budget_of(const frl_model *model, uint64_t most_bytes, uint64_t m
     const double stored = (double)model->stored_bytes;
     return (frl_budget){
         .mode = FRL_FOLD_AFFORDABLE,
-        .for_weights = {FRL_FOLDED_WORK_PER_BYTE * stored, 2 * FRL_MAX_FOLDED_GROWTH * stored},
+        .for_weights = {FRL_FOLDED_WORK_PER_BYTE * stored, 3 * FRL_MAX_FOLDED_GROWTH * stored},
         .for_anything = {FRL_MAX_FOLDED_WORK,
                          (double)(memory_limit ? FRL_MIN(most_bytes, memory_limit / 4)
                                                : most_bytes)},
@@ -128,9 +128,10 @@ static bool is_in_proportion(frl_fold_cost cost, double bytes)
            cost.bytes <= FRL_MAX_FOLDED_GROWTH * bytes;
 }
 
+/* No layer gets more than half of what is left, so a large one never starves the small ones. */
 static bool take(frl_fold_cost *left, frl_fold_cost cost)
 {
-    if (cost.work > left->work || cost.bytes > left->bytes)
+    if (2 * cost.work > left->work || 2 * cost.bytes > left->bytes)
         return false;
     *left = (frl_fold_cost){left->work - cost.work, left->bytes - cost.bytes};
     return true;

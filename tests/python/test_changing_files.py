@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -200,6 +201,18 @@ def test_a_cache_changes_under_a_network(tmp_path, backends, change, batch):
         change(file, tmp_path / "junk")
     files.suffer(change)
     check(net, batch or 9, WIDE)
+
+
+def test_threads_plan_and_save_while_the_weights_go(tmp_path):
+    write_onnx(tmp_path, 1, WIDE, None)
+    saved = pickle.dumps(ferrule.load(tmp_path / "model"))
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(20):
+            net = ferrule.load(tmp_path / "model")
+            runs = [pool.submit(check, net, count, WIDE) for count in (1, 2, 3)]
+            assert pickle.dumps(net) == saved
+            for run in runs:
+                run.result()
 
 
 def uses_of_the_stored_weights(net, folder):

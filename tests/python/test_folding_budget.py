@@ -175,3 +175,16 @@ def test_weights_are_folded_however_small_the_memory_limit():
     net = ferrule.load(b.bytes(y), options={"memory_limit": "256K"})
     assert_allclose(*net.run(b.feeds).values(), x @ stored.T * 0.5)
     assert len(operators_of(net)) == 1
+
+
+@pytest.mark.as_shipped
+def test_four_bit_weights_are_still_expanded_only_once():
+    b = Builder()
+    random, x = np.random.default_rng(0), np.ones((1, 2048), np.float32)
+    codes, scales = random.integers(0, 256, (4096, 64, 16), np.uint8), np.ones(4096 * 64, "f")
+    sizes = {"K": 2048, "N": 4096, "block_size": 32}
+    y = b.node("com.microsoft:MatMulNBits", b.input(x), codes, scales, **sizes)
+    net = ferrule.load(b.bytes(y))
+    sums = (codes % 16 + codes // 16 - 16.0).sum((1, 2))
+    assert_array_equal(*net.run(b.feeds).values(), [sums])
+    assert len(operators_of(net)) == 1
