@@ -7,7 +7,8 @@
 
 enum {
     /* Of packed weights, after which a mapped model's copy of them is given back. */
-    RELEASE_BYTES = 128 * 1024
+    RELEASE_BYTES = 128 * 1024,
+    LEAST_MODEL_FOR_SLAB = 2560 * 1024,
 };
 
 struct frl_store_entry {
@@ -17,6 +18,7 @@ struct frl_store_entry {
     size_t holders;
     frl_store_entry *next_kept;
     bool is_kept;
+    bool is_in_slab;
     size_t generation; /* of the table that it is in */
     void *memory;
     size_t bytes;
@@ -65,6 +67,7 @@ void frl_store_free(frl_store *store)
     lock_filling(store, NULL);
     lock_table(store);
     frl_release(store->allocator, (void *)store->buckets);
+    frl_release(store->allocator, store->slab);
     frl_weight_cache_close(&store->cache, store->allocator);
 }
 
@@ -106,7 +109,7 @@ static void free_entry(frl_store *store, frl_store_entry *entry)
 {
     if (entry->destroy)
         entry->destroy(entry->memory);
-    if (!entry->is_cached)
+    if (!entry->is_cached && !entry->is_in_slab)
         frl_release(store->allocator, entry->memory);
     frl_release(store->allocator, entry);
 }
@@ -118,6 +121,24 @@ static void release_model_pages(frl_store *store)
     store->recently_filled = 0;
 }
 
+/* Taking small pages is a fifth of a small model's cold start, so the first packed weights of one
+ * that will fill it share a huge page. */
+static void *take_from_slab(frl_store *store, size_t bytes)
+{
+#ifdef FRL_SEPARATE_ALLOCATIONS
+    return NULL;
+#endif
+    if (store->model->stored_bytes < LEAST_MODEL_FOR_SLAB || bytes > FRL_HUGE_PAGE / 2)
+        return NULL;
+    bytes = frl_round_up(FRL_MAX(bytes, 1), FRL_CACHE_LINE);
+    if (!store->slab)
+        store->slab = frl_allocate_raw(store->allocator, FRL_HUGE_PAGE, 1);
+    if (!store->slab || bytes > FRL_HUGE_PAGE - store->slab_used)
+        return NULL;
+    store->slab_used += bytes;
+    return store->slab + store->slab_used - bytes;
+}
+
 static frl_error *load_or_fill(frl_store *store, const frl_shared *shared,
                                frl_cancellation *cancellation, frl_store_entry *entry)
 {
@@ -126,7 +147,10 @@ static frl_error *load_or_fill(frl_store *store, const frl_shared *shared,
     entry->is_cached = entry->memory != NULL;
     if (entry->is_cached)
         return NULL;
-    entry->memory = frl_allocate_raw(store->allocator, entry->bytes, 1);
+    entry->memory = shared->serves_every_shape ? take_from_slab(store, entry->bytes) : NULL;
+    entry->is_in_slab = entry->memory != NULL;
+    if (!entry->is_in_slab)
+        entry->memory = frl_allocate_raw(store->allocator, entry->bytes, 1);
     if (!entry->memory)
         return frl_out_of_memory();
     FRL_TRY(frl_copy_cancellably(entry->memory, NULL, entry->bytes, cancellation));

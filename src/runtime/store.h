@@ -34,6 +34,8 @@ typedef struct frl_store {
     /* Whose cache is still to be opened. That reads the whole model, so it waits to be needed. */
     const frl_network *uncached;
     bool has_unsaved;
+    char *slab; /* which several entries lie in */
+    size_t slab_used;
 } frl_store;
 
 void frl_store_init(frl_store *store, const frl_allocator *allocator, const frl_model *model);
