@@ -77,12 +77,12 @@ def integer_product(b):
     return b.node("MatMulInteger", a, b.node("Transpose", c))
 
 
-def convolution(b, side=3):
-    return b.node("Conv", b.input(values(1, 256, 192, 192)), values(256, 256, side, side))
+def convolution(b):
+    return b.node("Conv", b.input(values(1, 1024, 40, 40)), values(1024, 1024, 3, 3))
 
 
 def wide_convolution(b):
-    return convolution(b, 5)
+    return b.node("Conv", b.input(values(1, 256, 128, 128)), values(256, 256, 5, 5))
 
 
 def separable(b):

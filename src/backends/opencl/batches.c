@@ -2,18 +2,23 @@
  *
  * OpenCL cannot take a command back, so a cancelled run lasts as long as what is already queued. At
  * most two batches are: the host waits for one while the next keeps the device busy. A launch that
- * is too long for a batch is cut by work-groups. The size of a batch follows the speed at which the
- * device finishes them, so a short segment is one batch, and is never waited for here. */
+ * is too long for a batch is cut by work-groups. Kernels differ a hundredfold in speed, so each job
+ * is taken to be slow until its batches show otherwise. Once they have, a short segment is one
+ * batch, and is never waited for here. */
+#include <math.h>
+
 #include "base/clock.h"
 #include "opencl.h"
 
 enum {
     BATCH_NS = 3 * 1000 * 1000,
-    LEAST_BATCH_WORK = 8 * 1000 * 1000,
+    FIRST_BATCH_WORK = 8 * 1000 * 1000,
+    LEAST_BATCH_WORK = 2 * 1000 * 1000,
+    /* From one batch, since a host that was kept waiting finds the device's work done at once. */
+    MOST_SPEED_UP = 4,
     ELEMENT_WORK = 16, /* of reading or writing a value, against one multiply-add */
-    /* For each compute unit, so that part of a launch still fills the device. */
-    LEAST_GPU_GROUPS = 32,
-    LEAST_CPU_GROUPS = 4,
+    /* The work-groups that fill one compute unit of a GPU. A processor's core takes one. */
+    GPU_GROUPS_PER_UNIT = 32,
 };
 
 static double count_of(const frl_tensor *tensor)
@@ -54,74 +59,81 @@ double frl_cl_work_of(const frl_layer *layer, const frl_tensor *output)
     return count_of(output) * (terms_per_output(layer) + ELEMENT_WORK) + read * ELEMENT_WORK;
 }
 
-static double batch_work(const frl_cl *cl)
+static double batch_work(const frl_cl_job *job)
 {
-    const double learned = atomic_load_explicit(&cl->batch_work, memory_order_relaxed);
-    return FRL_MAX(learned, LEAST_BATCH_WORK);
+    const double learned = atomic_load_explicit(&job->batch_work, memory_order_relaxed);
+    return learned > 0 ? learned : FIRST_BATCH_WORK;
 }
 
-/* It grows only twofold, since a host that was kept waiting finds the device's work done at once.
- */
-static void learn_speed(frl_cl *cl, double work, uint64_t elapsed_ns)
+static void learn_speed(const frl_cl_batches *batches, frl_cl_batch batch, uint64_t elapsed_ns)
 {
-    const double fitting = work * BATCH_NS / (double)FRL_MAX(elapsed_ns, 1);
-    atomic_store_explicit(&cl->batch_work, (float)FRL_MIN(fitting, 2 * batch_work(cl)),
-                          memory_order_relaxed);
+    const double fitting = batch.work * BATCH_NS / (double)FRL_MAX(elapsed_ns, 1);
+    for (size_t i = batch.first_call; i < batch.end_call; i++) {
+        frl_cl_job *job = (frl_cl_job *)batches->calls[i]->data;
+        const double work =
+            FRL_MIN(FRL_MAX(fitting, LEAST_BATCH_WORK), MOST_SPEED_UP * batch_work(job));
+        atomic_store_explicit(&job->batch_work, (float)work, memory_order_relaxed);
+    }
 }
 
 static frl_error *await_earlier(frl_cl_batches *batches)
 {
     frl_cl *cl = batches->cl;
     pthread_mutex_unlock(&cl->queue_lock);
-    frl_error *error = FRL_CL_CALL(cl, WaitForEvents, 1, &batches->earlier);
+    frl_error *error = FRL_CL_CALL(cl, WaitForEvents, 1, &batches->earlier.end);
     const uint64_t now_ns = frl_now_ns();
-    FRL_CL_RELEASE(cl, Event, batches->earlier);
-    learn_speed(cl, batches->earlier_work, now_ns - batches->start_ns);
+    FRL_CL_RELEASE(cl, Event, batches->earlier.end);
+    learn_speed(batches, batches->earlier, now_ns - batches->start_ns);
     batches->start_ns = now_ns;
     pthread_mutex_lock(&cl->queue_lock);
     return error;
 }
 
-static frl_error *close_batch(frl_cl_batches *batches, cl_event end)
+static frl_error *close_batch(frl_cl_batches *batches)
 {
-    frl_error *error = batches->earlier ? await_earlier(batches) : NULL;
-    batches->earlier = end;
-    batches->earlier_work = batches->work;
-    batches->work = 0;
+    frl_error *error = batches->earlier.end ? await_earlier(batches) : NULL;
+    batches->earlier = batches->open;
+    batches->open = (frl_cl_batch){0};
     return error;
 }
 
-frl_error *frl_cl_batches_add(frl_cl_batches *batches, const frl_call *call,
-                              const frl_cl_launch *launch, cl_kernel kernel)
+frl_error *frl_cl_batches_add(frl_cl_batches *batches, size_t index, const frl_cl_launch *launch,
+                              cl_kernel kernel)
 {
     const frl_cl *cl = batches->cl;
+    const frl_call *call = batches->calls[index];
     const frl_cl_job *job = call->data;
+    frl_cl_batch *open = &batches->open;
     const double group_work = job->work / (double)job->launch_count / (double)launch->groups;
-    const double least_groups = (double)FRL_MAX(cl->device.units, 1) *
-                                (cl->device.is_gpu ? LEAST_GPU_GROUPS : LEAST_CPU_GROUPS);
+    const double groups_at_once =
+        (double)FRL_MAX(cl->device.units, 1) * (cl->device.is_gpu ? GPU_GROUPS_PER_UNIT : 1);
     for (size_t done = 0; done < launch->groups && !frl_call_is_cancelled(call);) {
-        const double fitting = FRL_MAX(batch_work(cl) / group_work, least_groups);
+        const double fitting = ceil(batch_work(job) / group_work / groups_at_once) * groups_at_once;
         const size_t groups = (size_t)FRL_MIN(fitting, (double)(launch->groups - done));
         const size_t first_item = done * launch->group_size;
         const size_t items = groups * launch->group_size;
         done += groups;
-        batches->work += (double)groups * group_work;
-        const bool closes = done < launch->groups || batches->work >= batch_work(cl);
-        cl_event end = NULL;
+        open->first_call = open->end_call ? open->first_call : index;
+        open->end_call = index + 1;
+        open->work += (double)groups * group_work;
+        open->fullness += (double)groups * group_work / batch_work(job);
+        const bool closes = done < launch->groups || open->fullness >= 1;
         FRL_TRY(FRL_CL_CALL(cl, EnqueueNDRangeKernel, cl->queue, kernel, 1,
                             first_item ? &first_item : NULL, &items, &launch->group_size, 0, NULL,
-                            closes ? &end : NULL));
+                            closes ? &open->end : NULL));
         if (closes)
-            FRL_TRY(close_batch(batches, end));
+            FRL_TRY(close_batch(batches));
     }
     return NULL;
 }
 
 void frl_cl_batches_end(frl_cl_batches *batches)
 {
-    const double work = batches->earlier_work + batches->work;
     const uint64_t elapsed_ns = frl_now_ns() - batches->start_ns;
-    FRL_CL_RELEASE(batches->cl, Event, batches->earlier);
-    if (elapsed_ns > 2 * (uint64_t)BATCH_NS && work > LEAST_BATCH_WORK)
-        learn_speed(batches->cl, work, elapsed_ns);
+    frl_cl_batch rest = batches->earlier.end ? batches->earlier : batches->open;
+    rest.work = batches->earlier.work + batches->open.work;
+    rest.end_call = FRL_MAX(rest.end_call, batches->open.end_call);
+    FRL_CL_RELEASE(batches->cl, Event, rest.end);
+    if (rest.end || elapsed_ns > 2 * (uint64_t)BATCH_NS)
+        learn_speed(batches, rest, elapsed_ns);
 }

@@ -53,7 +53,6 @@ typedef struct frl_cl {
     pthread_mutex_t queue_lock; /* for a segment's commands, buffers' flags, and the pool */
     frl_cl_spare pool[FRL_CL_POOLED];
     size_t next_spare;
-    _Atomic float batch_work; /* what the device was last seen to do in a batch's time, or 0 */
 
     pthread_mutex_t compile_lock; /* for the rest */
     frl_arena arena;
@@ -139,7 +138,8 @@ typedef struct frl_cl_job {
     frl_cl *cl;
     frl_cl_launch *launches;
     size_t launch_count;
-    double work; /* of all its launches, as frl_cl_work_of gives it */
+    double work;              /* of all its launches, as frl_cl_work_of gives it */
+    _Atomic float batch_work; /* how much of it was last seen to fill a batch's time, or 0 */
     bool checks_indices;
 } frl_cl_job;
 
@@ -153,21 +153,27 @@ void frl_cl_release_programs(frl_cl *cl);
 
 /* ---- batches.c ---- */
 
+typedef struct frl_cl_batch {
+    size_t first_call, end_call;
+    double work;
+    double fullness; /* the share of a batch's time that it is expected to take */
+    cl_event end;    /* once it is closed */
+} frl_cl_batch;
+
 /* One segment's launches, on their way to the queue. */
 typedef struct frl_cl_batches {
     frl_cl *cl;
-    double work;      /* of the batch that is being queued */
-    cl_event earlier; /* the end of the batch before it, or NULL */
-    double earlier_work;
+    const frl_call *const *calls;
+    frl_cl_batch earlier, open;
     uint64_t start_ns; /* when the device began the oldest that has not been awaited */
 } frl_cl_batches;
 
 /* A rough cost, in multiply-adds, of a layer that gives `output`. */
 double frl_cl_work_of(const frl_layer *layer, const frl_tensor *output);
-/* Queues one of the call's launches, or part of it if the call is cancelled. It needs `queue_lock`,
+/* Queues a launch of that call, or part of it if the call is cancelled. It needs `queue_lock`,
  * and gives that up while it waits. */
-frl_error *frl_cl_batches_add(frl_cl_batches *batches, const frl_call *call,
-                              const frl_cl_launch *launch, cl_kernel kernel);
+frl_error *frl_cl_batches_add(frl_cl_batches *batches, size_t index, const frl_cl_launch *launch,
+                              cl_kernel kernel);
 /* Once the queue has finished. */
 void frl_cl_batches_end(frl_cl_batches *batches);
 

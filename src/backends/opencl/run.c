@@ -132,8 +132,9 @@ static frl_error *run_observed(const frl_cl *cl, const frl_call *call, const frl
     return NULL;
 }
 
-static frl_error *enqueue_call(frl_cl_batches *batches, const frl_call *call)
+static frl_error *enqueue_call(frl_cl_batches *batches, size_t index)
 {
+    const frl_call *call = batches->calls[index];
     const frl_cl *cl = batches->cl;
     bound_job *bound = call->call_state;
     for (size_t i = 0; i < frl_layer_input_count(call->layer); i++)
@@ -151,7 +152,7 @@ static frl_error *enqueue_call(frl_cl_batches *batches, const frl_call *call)
     cl_kernel *kernel = bound->kernels;
     for (const frl_cl_launch *launch = bound->job->launches; launch; launch = launch->next)
         FRL_TRY(frl_call_is_observed(call) ? run_observed(cl, call, launch, *kernel++)
-                                           : frl_cl_batches_add(batches, call, launch, *kernel++));
+                                           : frl_cl_batches_add(batches, index, launch, *kernel++));
     frl_call_count(call, FRL_CL_LAUNCHES, bound->job->launch_count);
     return NULL;
 }
@@ -171,7 +172,7 @@ static frl_error *enqueue_segment(frl_cl_batches *batches, const frl_call *const
                                   size_t count)
 {
     for (size_t i = 0; i < count && !frl_call_is_cancelled(calls[i]); i++)
-        FRL_TRY(frl_call_error(calls[i], enqueue_call(batches, calls[i])));
+        FRL_TRY(frl_call_error(calls[i], enqueue_call(batches, i)));
     if (frl_call_is_cancelled(calls[0]))
         return NULL;
     for (size_t i = 0; i < count; i++)
@@ -196,7 +197,7 @@ frl_error *frl_cl_run_segment(void *state, const frl_call *const *calls, size_t 
     frl_cl *cl = state;
     FRL_TRY(frl_cl_check_process(cl));
     pthread_mutex_lock(&cl->queue_lock);
-    frl_cl_batches batches = {cl, .start_ns = frl_now_ns()};
+    frl_cl_batches batches = {cl, calls, .start_ns = frl_now_ns()};
     frl_error *error = frl_cl_unlock_and_wait(cl, enqueue_segment(&batches, calls, count));
     frl_cl_batches_end(&batches);
     FRL_TRY(error);
