@@ -1,5 +1,7 @@
 """The Kokoro speech model, which takes the phase of a spectrum by PyTorch's export of atan2."""
 
+import copy
+
 import numpy as np
 import onnx
 import pytest
@@ -24,21 +26,32 @@ def spectrum(signal, length, hop):
     return np.fft.rfft(sliding_window_view(signal, length)[::hop] * window)
 
 
-def as_exported_and_as_trained(path):
-    """ONNX Runtime's sound, and its sound when given the phase that PyTorch would compute."""
+def with_input(model, name, values):
+    """A copy in which that tensor is an input."""
+    model = copy.deepcopy(model)
+    model.graph.node.remove(next(node for node in model.graph.node if name in node.output))
+    model.graph.input.append(onnx.helper.make_tensor_value_info(name, 1, values.shape))
+    return model
+
+
+def sounds(path, feeds):
+    """ONNX Runtime's, as exported and with the phase that PyTorch would compute; and Ferrule's,
+    end to end and from ONNX Runtime's harmonic source."""
     model = onnx.load(path)
-    graph = model.graph
-    (stft,) = (node for node in graph.node if node.op_type == "STFT")
-    (angle,) = (node.output[0] for node in graph.node if node.op_type == "Atan")
-    (atan2,) = (node for node in graph.node if node.op_type == "Where" and angle in node.input)
-    graph.output.append(onnx.helper.make_empty_tensor_value_info(stft.input[0]))
-    exported, source = onnx_oracle.run(model, FEEDS).values()
+    nodes = model.graph.node
+    (signal,) = (node.input[0] for node in nodes if node.op_type == "STFT")
+    (angle,) = (node.output[0] for node in nodes if node.op_type == "Atan")
+    (atan2,) = (node.output[0] for node in nodes if node.op_type == "Where" and angle in node.input)
+    model.graph.output.append(onnx.helper.make_empty_tensor_value_info(signal))
+    exported, source = onnx_oracle.run(model, feeds).values()
+    model.graph.output.pop()
 
     phase = np.float32(np.angle(spectrum(source.ravel(), 20, 5)).T[None])
-    graph.input.append(onnx.helper.make_tensor_value_info(atan2.output[0], 1, phase.shape))
-    graph.node.remove(atan2)
-    trained, _ = onnx_oracle.run(model, {**FEEDS, atan2.output[0]: phase}).values()
-    return exported.ravel(), trained.ravel()
+    (trained,) = onnx_oracle.run(with_input(model, atan2, phase), {**feeds, atan2: phase}).values()
+    (whole,) = ferrule.load(path).run(feeds).values()
+    net = ferrule.load(with_input(model, signal, source).SerializeToString())
+    (from_source,) = net.run({**feeds, signal: source}).values()
+    return [sound.ravel() for sound in (exported, trained, whole, from_source)]
 
 
 def distance(sound, wanted):
@@ -48,8 +61,9 @@ def distance(sound, wanted):
 
 
 def test_it_sounds_as_it_was_trained_to():
-    path = exports.path("kokoro")
-    exported, trained = as_exported_and_as_trained(path)
-    (sound,) = (y.ravel() for y in ferrule.load(path).run(FEEDS).values())
-    assert distance(sound, trained) <= distance(exported, trained)
-    assert sound.std() == pytest.approx(trained.std(), rel=0.05)
+    exported, trained, whole, from_source = sounds(exports.path("kokoro"), FEEDS)
+    assert distance(whole, trained) <= distance(exported, trained)
+    assert distance(from_source, trained) <= distance(exported, trained)
+    # The source is the sine of a long running sum, so it differs between any two runtimes. This
+    # voice has clicks that move with it, and hold a quarter of the energy.
+    assert from_source.std() == pytest.approx(trained.std(), rel=0.05)
