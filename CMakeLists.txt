@@ -51,7 +51,9 @@ endif()
 # The runtime folds constants with ref's kernels, so they stay even if the backend is left out.
 file(GLOB sources CONFIGURE_DEPENDS
      src/support/*.c src/base/*.c src/graph/*.c src/graph/rules/*.c src/formats/*.c src/passes/*.c
-     src/runtime/*.c src/inspect/*.c src/backends/ref/*.c)
+     src/passes/*/*.c
+     src/runtime/*.c
+     src/runtime/*/*.c src/numerics/*.c src/inspect/*.c src/backends/ref/*.c)
 add_library(ferrule_static STATIC ${sources})
 target_include_directories(ferrule_static PUBLIC
                            "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/src>")

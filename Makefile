@@ -46,10 +46,11 @@ with_python := -DFERRULE_PYTHON=ON -DPython_EXECUTABLE=$(python)
 with_tosa := FERRULE_TOSA_VENV=$(abspath $(TOSA_VENV))
 comma := ,
 sanitised := -DFERRULE_SANITIZE=address,undefined
-threaded_tests := $(addprefix tests/python/test_,cpu_layers.py cpu_fourier.py cpu_winograd.py \
-    onnx_recurrent.py::test_threads_share_the_steps \
-    passes_attention.py::test_more_keys_and_queries_than_a_block_holds)
-arm_tests := tests/python/test_arm.py
+threaded_tests := $(addprefix tests/python/,backends/cpu/test_cpu_layers.py \
+    backends/cpu/test_cpu_fourier.py backends/cpu/test_cpu_winograd.py \
+    formats/onnx/test_onnx_recurrent.py::test_threads_share_the_steps \
+    passes/test_passes_attention.py::test_more_keys_and_queries_than_a_block_holds)
+arm_tests := tests/python/backends/cpu/test_arm.py
 # With the instructions themselves, the other tests run the AVX-512 kernels.
 cpu_has = $(shell grep -m1 -ow $(1) /proc/cpuinfo)
 emulated_avx512 := $(if $(call cpu_has,avx512_vnni),,$(if $(call cpu_has,avx2),test-avx512))
@@ -141,7 +142,7 @@ test-avx512: configure-native
 	$(call configure,build/simde,$(testing) $(with_python) -DFERRULE_CLI=OFF -DFERRULE_SIMDE=ON)
 	$(call compile,build/simde) --target check_kernels ferrule_python
 	build/simde/tests/kernels/check_kernels
-	$(call pytest,build/simde) tests/python/test_cpu_*.py tests/python/test_armnn_layers.py $(ARGS)
+	$(call pytest,build/simde) tests/python/backends/cpu/test_cpu_*.py tests/python/graph/test_armnn_layers.py $(ARGS)
 
 test-aarch64 test-armhf: test-%: %-tests native
 	$(call ctest,build/$*)

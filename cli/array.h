@@ -3,7 +3,7 @@
 #define CLI_ARRAY_H
 
 #include "common.h"
-#include "support/elements.h"
+#include "numerics/elements.h"
 
 typedef struct array {
     frl_type type;

@@ -6,6 +6,8 @@ set_target_properties(ferrule PROPERTIES VERSION ${PROJECT_VERSION})
 install(TARGETS ferrule ferrule_static EXPORT ferrule
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ferrule TYPE INCLUDE)
+install(DIRECTORY src/numerics DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/ferrule
+        FILES_MATCHING PATTERN *.h)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ferrule)

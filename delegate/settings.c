@@ -4,9 +4,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/checked.h"
 #include "base/options.h"
 #include "delegate.h"
+#include "numerics/checked.h"
 
 typedef struct foreign_key foreign_key;
 typedef frl_error *key_handler(frl_host_settings *settings, const foreign_key *key,

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HEADERS = Path(__file__).resolve().parents[1] / "include" / "ferrule"
+NUMERICS = HEADERS.parents[1] / "src" / "numerics"
 ORDER = ["ferrule.h", "graph.h", "backend.h"]
 
 NAME = r"\b(?:frl|FRL)_\w+"
@@ -135,7 +136,8 @@ class Page:
 
 def main(target: Path) -> None:
     names = ORDER + sorted({path.name for path in HEADERS.glob("*.h")} - set(ORDER))
-    page = Page([section for name in names for section in sections_of(HEADERS / name)])
+    headers = [*(HEADERS / name for name in names), *sorted(NUMERICS.glob("*.h"))]
+    page = Page([section for header in headers for section in sections_of(header)])
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text("\n".join(page.lines()), encoding="utf-8")
 

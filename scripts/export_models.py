@@ -3,7 +3,7 @@
     python scripts/export_models.py FOLDER NAME...
 
 Each becomes FOLDER/NAME/model.onnx, or several files there. This needs an environment with
-scripts/requirements-export.txt; tests/python/exports.py makes that and calls this.
+scripts/requirements-export.txt; tests/python/support/exports.py makes that and calls this.
 """
 
 import argparse

@@ -41,6 +41,23 @@ FRL_FALLIBLE frl_error *frl_error_create(frl_code code, const char *format, ...)
  */
 FRL_FALLIBLE frl_error *frl_error_wrap(frl_error *error, const char *format, ...) FRL_PRINTF(2, 3);
 
+/* Adds text after the message, likewise. */
+FRL_FALLIBLE frl_error *frl_error_append(frl_error *error, const char *format, ...)
+    FRL_PRINTF(2, 3);
+/* Needs no memory itself, and may be wrapped and freed like any other. */
+FRL_FALLIBLE frl_error *frl_out_of_memory(void) __attribute__((returns_nonnull));
+
+/* Returns from the calling function if `call` gives an error. */
+#define FRL_TRY(call)                   \
+    do {                                \
+        frl_error *try_error_ = (call); \
+        if (try_error_)                 \
+            return try_error_;          \
+    } while (0)
+
+/* What the library aligns the memory that it gives out to. */
+#define FRL_CACHE_LINE 64
+
 /* ---- Services, valid from `open` to `close` -------------------------------------------------- */
 
 /* The value of one of the backend's own keys, given without its prefix, or of a general key such
@@ -56,6 +73,17 @@ FRL_API void frl_context_log(frl_context *context, frl_severity severity, const 
 /* Says what the backend runs on, for frl_network_backend_device. Call it from `open`. */
 FRL_API void frl_context_set_device(frl_context *context, const char *format, ...) FRL_PRINTF(2, 3);
 FRL_API frl_pool *frl_context_pool(const frl_context *context);
+/* Whether the option `backends` names no other after this one. */
+FRL_API bool frl_context_is_last(const frl_context *context);
+
+/* Files in `cache_dir`, such as compiled programs, each named by a word and a key. The key must
+ * cover all that the contents depend on: any later release of the library will give them back.
+ * Reading gives NULL if there is no such folder or file, or if it is damaged; otherwise memory for
+ * frl_context_release. A file is written whole or not at all, and not without a `cache_dir`. */
+FRL_API void *frl_context_cache_read(frl_context *context, const char *kind, uint64_t key,
+                                     size_t *bytes);
+FRL_FALLIBLE frl_error *frl_context_cache_write(frl_context *context, const char *kind,
+                                                uint64_t key, const void *contents, size_t bytes);
 
 /* Calls `work` as thread 0, and on each worker that is free and wakes before that call returns;
  * then waits for those. So the threads must claim their tasks, and thread 0 must be able to do them
@@ -321,6 +349,11 @@ typedef struct frl_backend {
      * default calls each one's `run`. */
     frl_error *(*run_segment)(void *state, const frl_call *const *calls, size_t count);
 } frl_backend;
+
+/* `ref`, which every build has. Its `supports` and `needs` take a NULL state. */
+FRL_API const frl_backend *frl_reference_backend(void);
+/* What `ref` would run for this layer on host memory, and the scratch that it takes; or NULL. */
+FRL_API frl_run_fn *frl_reference_kernel(const frl_layer *layer, size_t *scratch_bytes);
 
 /* The one function that a plug-in exports. It is told the library's FRL_BACKEND_ABI, and may return
  * NULL if it cannot work with that. */

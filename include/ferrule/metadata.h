@@ -8,7 +8,7 @@
 #ifndef FERRULE_METADATA_H
 #define FERRULE_METADATA_H
 
-#include "ferrule/ferrule.h"
+#include "ferrule.h"
 
 #ifdef __cplusplus
 extern "C" {

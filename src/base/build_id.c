@@ -4,8 +4,8 @@
 #include <elf.h>
 #include <link.h>
 
-#include "base/checked.h"
 #include "base/checksum.h"
+#include "numerics/checked.h"
 
 typedef ElfW(Phdr) segment;
 

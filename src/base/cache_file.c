@@ -51,6 +51,8 @@ static bool read_contents(frl_cache_name name, frl_cache_file *file)
     file->size = (size_t)found.size;
     file->appendix_size = whole->size - sizeof found - file->size;
     header expected = header_of(name, 1, &(frl_piece){file->bytes, file->size});
+    if (name.outlives_release)
+        memcpy(expected.release, found.release, sizeof found.release);
     return !memcmp(&found, &expected, sizeof expected);
 }
 

@@ -9,8 +9,9 @@
 
 typedef struct frl_cache_name {
     const char *folder;
-    const char *kind; /* a word, which becomes the file's extension */
-    uint64_t key;     /* a hash of all that the contents depend on */
+    const char *kind;      /* a word, which becomes the file's extension */
+    uint64_t key;          /* a hash of all that the contents depend on */
+    bool outlives_release; /* a file that another release wrote is found too */
 } frl_cache_name;
 
 typedef struct frl_cache_file {

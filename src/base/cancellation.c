@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/checked.h"
+#include "numerics/checked.h"
 
 enum {
     PIECE_BYTES = 4 << 20

@@ -1,6 +1,6 @@
 #include "base/checksum.h"
 
-#include "base/checked.h"
+#include "numerics/checked.h"
 
 enum {
     LEAST_SUMMED = 256,

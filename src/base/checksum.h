@@ -2,7 +2,7 @@
 #ifndef FRL_BASE_CHECKSUM_H
 #define FRL_BASE_CHECKSUM_H
 
-#include "base/hash.h"
+#include "support/hash.h"
 #include "support/write_file.h"
 
 uint64_t frl_checksum(const void *bytes, size_t size);

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/checked.h"
 #include "base/limits.h"
 #include "base/pool.h"
+#include "numerics/checked.h"
 
 /* A file that cannot be read is empty. */
 static void read_text(const char *path, char *text, size_t size)

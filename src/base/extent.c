@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "base/checked.h"
 #include "base/checksum.h"
 #include "base/error.h"
+#include "numerics/checked.h"
 
 static int compare_places(const void *left, const void *right)
 {

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/checked.h"
+#include "numerics/checked.h"
 
 enum {
     ARENA_ALIGNMENT = 16,

@@ -2,9 +2,7 @@
 #ifndef FRL_BASE_MEMORY_H
 #define FRL_BASE_MEMORY_H
 
-#include "ferrule/ferrule.h"
-
-#define FRL_CACHE_LINE 64
+#include "ferrule/backend.h"
 #define FRL_HUGE_PAGE ((size_t)2 << 20)
 
 frl_allocator frl_system_allocator(void);

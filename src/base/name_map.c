@@ -1,6 +1,6 @@
 #include "base/name_map.h"
 
-#include "base/hash.h"
+#include "support/hash.h"
 
 struct frl_name_entry {
     const char *name;

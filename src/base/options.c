@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/checked.h"
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/pool.h"
+#include "numerics/checked.h"
 
 /* A key takes one of its choices, or else a number in its range, or else any text. */
 typedef struct general_key {

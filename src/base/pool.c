@@ -12,10 +12,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/memory.h"
+#include "support/clock.h"
 
 enum {
     JOINED = FRL_MAX_THREADS - 1,

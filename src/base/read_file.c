@@ -10,8 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/checked.h"
 #include "base/error.h"
+#include "numerics/checked.h"
 
 enum {
     /* A smaller file is not worth giving back in parts. */

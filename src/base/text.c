@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/checked.h"
 #include "base/error.h"
+#include "numerics/checked.h"
 #include "support/characters.h"
 
 /* Makes room for `length` more characters and a NUL. */

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/checked.h"
+#include "numerics/checked.h"
 
 typedef struct type_facts {
     const char *name;

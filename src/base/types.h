@@ -2,7 +2,7 @@
 #ifndef FRL_BASE_TYPES_H
 #define FRL_BASE_TYPES_H
 
-#include "support/elements.h"
+#include "numerics/elements.h"
 
 /* A shape as people write it: "1x3x?x?", "scalar" or "any shape". As a temporary it lasts to the
  * end of the statement: `printf("%s", frl_shape_text_of(rank, dims).text)`. */

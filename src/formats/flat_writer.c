@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/checked.h"
+#include "numerics/checked.h"
 
 /* Reserves bytes at the next position that is `lead` before a multiple of `alignment`. */
 static size_t reserve(frl_flat_writer *writer, size_t bytes, size_t alignment, size_t lead)

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/checked.h"
-#include "base/half.h"
+#include "numerics/checked.h"
+#include "numerics/half.h"
 
 enum {
     OFFSET_WIDTH = 4,

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "base/checked.h"
-#include "base/half.h"
 #include "formats/flatbuffer.h"
+#include "numerics/checked.h"
+#include "numerics/half.h"
 
 /* A type byte holds one of these, above two bits that give the width of what it points to. */
 enum {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/half.h"
+#include "numerics/half.h"
 
 typedef struct field {
     const uint8_t *start;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/fixed_lstm.h"
+#include "numerics/fixed_lstm.h"
 
 frl_tensor *frl_make_scalar(frl_graph *graph, frl_type type, double value)
 {

@@ -3,10 +3,10 @@
 
 #include <stdio.h>
 
-#include "base/hash.h"
 #include "base/limits.h"
 #include "graph/constant.h"
 #include "graph/edit.h"
+#include "support/hash.h"
 
 static void keep_error(frl_builder *builder, frl_error *error)
 {

@@ -10,12 +10,12 @@
 #include <string.h>
 
 #include "base/cancellation.h"
-#include "base/checked.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/types.h"
 #include "ferrule/backend.h"
 #include "graph/budget.h"
+#include "numerics/checked.h"
 
 typedef struct frl_quantisation {
     size_t count; /* 0 if not quantised */

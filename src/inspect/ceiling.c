@@ -2,10 +2,10 @@
  * square matrix product for MACs, and a clamp for bytes. Each grows until it takes long enough. */
 #include <math.h>
 
-#include "base/clock.h"
 #include "graph/compose.h"
 #include "inspect/profile.h"
 #include "inspect/trial.h"
+#include "support/clock.h"
 
 enum {
     LEAST_SIDE = 128,

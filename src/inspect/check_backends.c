@@ -1,6 +1,6 @@
 #include "base/options.h"
 #include "ferrule/inspect.h"
-#include "runtime/runner.h"
+#include "runtime/running/runner.h"
 
 frl_error *frl_runner_check_backends(const frl_runner *runner)
 {

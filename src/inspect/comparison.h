@@ -9,7 +9,7 @@
 
 #include "base/name_map.h"
 #include "ferrule/inspect.h"
-#include "runtime/runner.h"
+#include "runtime/running/runner.h"
 
 /* How far some values are from those that they should be. */
 typedef struct frl_gap {

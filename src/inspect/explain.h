@@ -2,7 +2,7 @@
 #ifndef FRL_INSPECT_EXPLAIN_H
 #define FRL_INSPECT_EXPLAIN_H
 
-#include "runtime/counters.h"
+#include "runtime/running/counters.h"
 #include "support/json.h"
 
 /* A plan in a report. Steps and tensors are numbered on from those of the plans before it. */

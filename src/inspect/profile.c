@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "inspect/explain.h"
+#include "support/clock.h"
 
 enum {
     MOST_SPANS = 1000000

@@ -4,7 +4,7 @@
 
 #include "base/name_map.h"
 #include "ferrule/inspect.h"
-#include "runtime/runner.h"
+#include "runtime/running/runner.h"
 
 #define FRL_KEPT_RUNS 256
 

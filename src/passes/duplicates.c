@@ -1,6 +1,6 @@
 /* Layers that compute what an earlier layer already has. */
-#include "base/hash.h"
 #include "passes/rewrite.h"
+#include "support/hash.h"
 
 static uint64_t hash_of(const frl_layer *layer)
 {

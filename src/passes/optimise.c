@@ -5,11 +5,11 @@
 /* A sweep stops after this many rewrites for each layer, far more than any graph needs. */
 #define FUEL_PER_LAYER 32
 
-#define OP(name) (UINT64_C(1) << FRL_OP_##name)
-#define SELECTIONS (OP(SLICE) | OP(GATHER))
-#define MOVEMENT (SELECTIONS | OP(RESHAPE) | OP(TRANSPOSE) | OP(CONCAT) | OP(PAD) | OP(BROADCAST))
-#define CONVERSIONS (OP(CAST) | OP(QUANTISE) | OP(RESCALE) | OP(BITCAST) | OP(TABLE))
-#define ARITHMETIC (OP(UNARY) | OP(BINARY) | OP(CLAMP))
+#define OP(name) FRL_OP_##name
+#define SELECTIONS OP(SLICE), OP(GATHER)
+#define MOVEMENT SELECTIONS, OP(RESHAPE), OP(TRANSPOSE), OP(CONCAT), OP(PAD), OP(BROADCAST)
+#define CONVERSIONS OP(CAST), OP(QUANTISE), OP(RESCALE), OP(BITCAST), OP(TABLE)
+#define ARITHMETIC OP(UNARY), OP(BINARY), OP(CLAMP)
 
 typedef enum sweep {
     TIDY = 1,
@@ -23,44 +23,50 @@ typedef enum sweep {
 /* At each layer, the first that applies wins. */
 static const struct {
     frl_rewrite *rewrite;
-    uint64_t ops;
+    uint16_t ops[24]; /* those that it is tried on, and then zeros */
     unsigned sweeps;
 } rewrites[] = {
-    {frl_drop_identity, MOVEMENT | CONVERSIONS | ARITHMETIC | OP(COPY) | OP(SELECT), EVERY},
-    {frl_drop_whole_scatter, OP(SCATTER_ND), TIDY},
-    {frl_merge_transposes, OP(TRANSPOSE), EVERY},
-    {frl_merge_reshapes, OP(RESHAPE), EVERY},
-    {frl_recognise_selection, SELECTIONS | OP(RESHAPE), TIDY},
-    {frl_merge_selections, SELECTIONS, FOLD},
-    {frl_merge_across_reshape, OP(TRANSPOSE), FOLD | FINISH},
-    {frl_tabulate, CONVERSIONS | ARITHMETIC | OP(SELECT), TIDY | FOLD | FINISH},
-    {frl_sink_dequantise, MOVEMENT | OP(POOL) | OP(RESIZE), TIDY | FOLD},
-    {frl_simplify_arithmetic, OP(UNARY) | OP(BINARY), RECOGNISE},
-    {frl_recognise_gated, OP(BINARY), RECOGNISE},
-    {frl_recognise_hard_sigmoid, OP(BINARY) | OP(CLAMP), RECOGNISE},
-    {frl_recognise_normalisation, OP(BINARY), RECOGNISE},
-    {frl_recognise_attention, OP(MATMUL), RECOGNISE},
-    {frl_recognise_causal_mask, OP(ATTENTION), RECOGNISE},
-    {frl_sink_broadcast, ARITHMETIC | OP(CAST) | OP(SELECT), TIDY},
-    {frl_sink_reshape, ARITHMETIC | OP(TABLE) | OP(BITCAST), TIDY | FOLD},
-    {frl_fold_affine, OP(BINARY), FOLD},
-    {frl_divide_by_multiplying, OP(BINARY), FINISH},
-    {frl_fold_clamp, OP(CLAMP), FOLD | FINISH},
-    {frl_fold_padding, OP(CONV) | OP(POOL), FOLD},
-    {frl_fold_crop, OP(SLICE), FOLD},
-    {frl_recognise_dilation, OP(TRANSPOSE), TIDY},
-    {frl_fold_quantise, OP(QUANTISE), FOLD},
-    {frl_hoist_conversion, OP(QUANTISE) | OP(BITCAST), TIDY | FOLD},
-    {frl_route_channels, OP(GATHER), ROUTE},
-    {frl_order_for_readers, OP(CONV), FINISH},
-    {frl_fold_matmul_operands, OP(MATMUL), FINISH},
-    {frl_merge_products, OP(MATMUL), FINISH},
-    {frl_transpose_as_reshape, OP(TRANSPOSE), FINISH},
+    {frl_drop_identity, {MOVEMENT, CONVERSIONS, ARITHMETIC, OP(COPY), OP(SELECT)}, EVERY},
+    {frl_drop_whole_scatter, {OP(SCATTER_ND)}, TIDY},
+    {frl_merge_transposes, {OP(TRANSPOSE)}, EVERY},
+    {frl_merge_reshapes, {OP(RESHAPE)}, EVERY},
+    {frl_recognise_selection, {SELECTIONS, OP(RESHAPE)}, TIDY},
+    {frl_merge_selections, {SELECTIONS}, FOLD},
+    {frl_merge_across_reshape, {OP(TRANSPOSE)}, FOLD | FINISH},
+    {frl_tabulate, {CONVERSIONS, ARITHMETIC, OP(SELECT)}, TIDY | FOLD | FINISH},
+    {frl_sink_dequantise, {MOVEMENT, OP(POOL), OP(RESIZE)}, TIDY | FOLD},
+    {frl_simplify_arithmetic, {OP(UNARY), OP(BINARY)}, RECOGNISE},
+    {frl_recognise_gated, {OP(BINARY)}, RECOGNISE},
+    {frl_recognise_hard_sigmoid, {OP(BINARY), OP(CLAMP)}, RECOGNISE},
+    {frl_recognise_normalisation, {OP(BINARY)}, RECOGNISE},
+    {frl_recognise_attention, {OP(MATMUL)}, RECOGNISE},
+    {frl_recognise_causal_mask, {OP(ATTENTION)}, RECOGNISE},
+    {frl_sink_broadcast, {ARITHMETIC, OP(CAST), OP(SELECT)}, TIDY},
+    {frl_sink_reshape, {ARITHMETIC, OP(TABLE), OP(BITCAST)}, TIDY | FOLD},
+    {frl_fold_affine, {OP(BINARY)}, FOLD},
+    {frl_divide_by_multiplying, {OP(BINARY)}, FINISH},
+    {frl_fold_clamp, {OP(CLAMP)}, FOLD | FINISH},
+    {frl_fold_padding, {OP(CONV), OP(POOL)}, FOLD},
+    {frl_fold_crop, {OP(SLICE)}, FOLD},
+    {frl_recognise_dilation, {OP(TRANSPOSE)}, TIDY},
+    {frl_fold_quantise, {OP(QUANTISE)}, FOLD},
+    {frl_hoist_conversion, {OP(QUANTISE), OP(BITCAST)}, TIDY | FOLD},
+    {frl_route_channels, {OP(GATHER)}, ROUTE},
+    {frl_order_for_readers, {OP(CONV)}, FINISH},
+    {frl_fold_matmul_operands, {OP(MATMUL)}, FINISH},
+    {frl_merge_products, {OP(MATMUL)}, FINISH},
+    {frl_transpose_as_reshape, {OP(TRANSPOSE)}, FINISH},
 };
+
+static bool is_listed(const uint16_t *ops, frl_op op)
+{
+    while (*ops && *ops != op)
+        ops++;
+    return *ops;
+}
 
 static bool rewrite_layer(frl_layer *layer, sweep kind)
 {
-    uint64_t op = layer->op < 64 ? UINT64_C(1) << layer->op : 0;
     /* A layer with an empty operand or result is left as it is. */
     for (size_t i = 0; i < layer->input_count; i++) {
         if (frl_input(layer, i) && !frl_tensor_count(frl_input(layer, i)))
@@ -70,7 +76,7 @@ static bool rewrite_layer(frl_layer *layer, sweep kind)
         return false;
 
     for (size_t i = 0; i < FRL_COUNT_OF(rewrites); i++) {
-        if (!(rewrites[i].ops & op) || !(rewrites[i].sweeps & kind))
+        if (!(rewrites[i].sweeps & kind) || !is_listed(rewrites[i].ops, layer->op))
             continue;
         frl_edit_at(layer);
         if (rewrites[i].rewrite(layer))

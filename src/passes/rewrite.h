@@ -20,11 +20,11 @@ frl_rewrite frl_sink_broadcast;                                 /* broadcasts.c 
 frl_rewrite frl_recognise_causal_mask;                          /* causal.c */
 frl_rewrite frl_route_channels;                                 /* channels.c */
 frl_rewrite frl_recognise_dilation;                             /* dilation.c */
-frl_rewrite frl_fold_affine;                                    /* fold_affine.c */
-frl_rewrite frl_fold_clamp;                                     /* fold_clamp.c */
-frl_rewrite frl_fold_padding, frl_fold_crop;                    /* fold_padding.c */
-frl_rewrite frl_fold_quantise;                                  /* fold_quantise.c */
-frl_rewrite frl_fold_matmul_operands;                           /* fold_transposes.c */
+frl_rewrite frl_fold_affine;                                    /* fold/affine.c */
+frl_rewrite frl_fold_clamp;                                     /* fold/clamp.c */
+frl_rewrite frl_fold_padding, frl_fold_crop;                    /* fold/padding.c */
+frl_rewrite frl_fold_quantise;                                  /* fold/quantise.c */
+frl_rewrite frl_fold_matmul_operands;                           /* fold/transposes.c */
 frl_rewrite frl_drop_identity;                                  /* identities.c */
 frl_rewrite frl_merge_products;                                 /* merge_products.c */
 frl_rewrite frl_sink_dequantise, frl_hoist_conversion;          /* move_conversions.c */

@@ -5,7 +5,7 @@
 #ifndef FRL_RUNTIME_CLAIMS_H
 #define FRL_RUNTIME_CLAIMS_H
 
-#include "runtime/plan.h"
+#include "runtime/planning/plan.h"
 
 /* For every stage of the network. */
 frl_error *frl_claims_make(frl_network *network);

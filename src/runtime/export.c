@@ -18,7 +18,7 @@ frl_error *frl_model_export_tosa(frl_model *model, const frl_options *options, c
 #include "graph/exactness.h"
 #include "graph/widen.h"
 #include "passes/passes.h"
-#include "runtime/refusals.h"
+#include "runtime/planning/refusals.h"
 #include "support/write_file.h"
 
 /* Takes a batch that is all that an input leaves open as 1. */

@@ -3,9 +3,9 @@
 #define FRL_RUNTIME_NETWORK_H
 
 #include "graph/model.h"
-#include "runtime/kinds.h"
 #include "runtime/program.h"
-#include "runtime/store.h"
+#include "runtime/services/kinds.h"
+#include "runtime/services/store.h"
 
 struct frl_network {
     atomic_size_t references;

@@ -3,7 +3,7 @@
 #include "graph/names.h"
 #include "graph/widen.h"
 #include "runtime/network.h"
-#include "runtime/refusals.h"
+#include "runtime/planning/refusals.h"
 
 frl_error *frl_choose_signature(const frl_network *network, const frl_graph **graph)
 {

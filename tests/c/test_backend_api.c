@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "runtime/plan.h"
+#include "runtime/planning/plan.h"
 #include "samples.h"
 
 enum {

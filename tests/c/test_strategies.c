@@ -1,7 +1,7 @@
 /* Placing blocks, on seeded random lifetimes, checked pair by pair. */
-#include "base/checked.h"
-#include "runtime/lifetimes.h"
-#include "runtime/strategies.h"
+#include "numerics/checked.h"
+#include "runtime/planning/lifetimes.h"
+#include "runtime/planning/strategies.h"
 #include "support.h"
 
 enum {

@@ -4,9 +4,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/hash.h"
 #include "base/memory.h"
 #include "samples.h"
+#include "support/hash.h"
 
 enum {
     CALLERS = 8,

@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#include "base/checked.h"
-#include "base/hash.h"
 #include "fuzz.h"
+#include "numerics/checked.h"
+#include "support/hash.h"
 
 enum {
     MOST_BYTES = 32 << 20, /* in all, which also bounds the time */

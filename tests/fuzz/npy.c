@@ -1,8 +1,8 @@
 /* NumPy's files, as the command reads them. */
 #include "npy.h"
 
-#include "base/hash.h"
 #include "fuzz.h"
+#include "support/hash.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

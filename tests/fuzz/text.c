@@ -1,8 +1,8 @@
 /* Text, as the command reads it for a tensor and for labels. A hash chooses the type and count. */
-#include "base/hash.h"
 #include "fuzz.h"
 #include "input/labels.h"
 #include "input/numbers.h"
+#include "support/hash.h"
 
 static void read_numbers(const contents *file, uint64_t seed)
 {

@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/fixed_point.h"
-#include "base/hash.h"
+#include "numerics/fixed_point.h"
+#include "support/clock.h"
+#include "support/hash.h"
 
 enum {
     TIMED_BATCHES = 200,

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#include "backends/cpu/weights.h"
+#include "backends/cpu/product/weights.h"
 
 enum {
     MOST_BUFFERS = 24

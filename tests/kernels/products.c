@@ -1,5 +1,5 @@
 /* Matrix products, with their packing and staging, and depthwise convolutions. */
-#include "backends/cpu/depthwise.h"
+#include "backends/cpu/product/depthwise.h"
 #include "harness.h"
 
 static int32_t byte_value(uint8_t byte, int32_t flip)
@@ -81,12 +81,12 @@ static float *new_factors(trial *t, size_t count, bool in_quarters)
 
 static const void *pack_fp16(trial *t, product_shape shape, const float *x, size_t count)
 {
-    void *staged = new_output(t, count * 2);
+    void *packed = new_output(t, count * 2);
     t->kernels->gemms[FRL_CPU_FLOAT16].pack_input(
-        &(frl_cpu_rows){shape.rows * shape.segments, shape.length * 4, x, NULL, staged,
+        &(frl_cpu_rows){shape.rows * shape.segments, shape.length * 4, x, NULL, packed,
                         shape.pitch * 4, 0, shape.pitch * 2},
         0);
-    return staged;
+    return packed;
 }
 
 /* Returns the bytes, and makes `weights` their real values. */
@@ -199,7 +199,7 @@ static void check_gemm_q8(trial *t)
     const product_shape shape = draw_product(t, (size_t)t->variant, 70);
     const size_t depth = shape.segments * shape.length;
     const size_t inputs = input_index(shape, shape.rows - 1, depth - 1) + 1;
-    const size_t staged_bytes = 4 / kernels->dot_depth;
+    const size_t packed_bytes = 4 / kernels->dot_depth;
     const frl_cpu_source source = draw_source(t);
     const int32_t flip = draw_source(t).flip;
     const bool has_zeros = draw_bool(t);
@@ -208,12 +208,12 @@ static void check_gemm_q8(trial *t)
     const frl_cpu_columns columns = draw_columns(t, shape.columns, flip, has_zeros);
     frl_cpu_matrix matrix = {weights, flip ? FRL_CPU_I8 : FRL_CPU_U8, .input_zero = source.zero,
                              .format = FRL_CPU_INT8};
-    frl_cpu_gemm job = prepare_gemm(t, shape, staged_bytes, &matrix, &columns);
-    void *staged = new_output(t, inputs * staged_bytes + FRL_CPU_STAGE_SLACK);
-    gemms->pack_input(&(frl_cpu_rows){shape.rows * shape.segments, shape.length, x, NULL, staged,
-                                      shape.pitch, 0, shape.pitch * staged_bytes},
+    frl_cpu_gemm job = prepare_gemm(t, shape, packed_bytes, &matrix, &columns);
+    void *packed = new_output(t, inputs * packed_bytes + FRL_CPU_PACKING_SLACK);
+    gemms->pack_input(&(frl_cpu_rows){shape.rows * shape.segments, shape.length, x, NULL, packed,
+                                      shape.pitch, 0, shape.pitch * packed_bytes},
                       (uint8_t)source.flip);
-    job.x.base = staged;
+    job.x.base = packed;
     if (has_zeros && kernels->dot_depth == 4) {
         int32_t *sums = new_output(t, shape.rows * sizeof *sums);
         kernels->sum_rows_q8(&job.x, shape.rows, sums);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/checked.h"
-#include "base/clock.h"
+#include "numerics/checked.h"
+#include "support/clock.h"
 
 enum {
     COUNT_LAYERS,

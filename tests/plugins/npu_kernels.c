@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/checked.h"
-#include "base/fixed_point.h"
-#include "base/half.h"
 #include "npu.h"
+#include "numerics/checked.h"
+#include "numerics/fixed_point.h"
+#include "numerics/half.h"
 
 static bool is_float(const frl_tensor *tensor)
 {

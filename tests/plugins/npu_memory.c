@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/checked.h"
 #include "npu.h"
+#include "numerics/checked.h"
 
 typedef struct npu_buffer {
     size_t size;

@@ -5,7 +5,7 @@ target_link_libraries(ledger PUBLIC ferrule_static)
 add_library(drive STATIC drive.c)
 target_link_libraries(drive PUBLIC ledger)
 
-# Programs that tests/python/test_stress.py gives models to.
+# Programs that tests/python/runtime/test_stress.py gives models to.
 add_executable(endurance endurance.c)
 target_link_libraries(endurance PRIVATE drive)
 

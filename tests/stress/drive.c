@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/checked.h"
 #include "base/error.h"
-#include "base/hash.h"
+#include "numerics/checked.h"
+#include "support/hash.h"
 
 void require(bool holds, const char *what)
 {

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "base/checked.h"
-#include "base/hash.h"
 #include "drive.h"
+#include "numerics/checked.h"
+#include "support/hash.h"
 
 static atomic_size_t requests;
 static size_t failing = SIZE_MAX;

@@ -1,6 +1,7 @@
 option(FERRULE_SIMDE "For tests: run the AVX-512 kernels on AVX2, slowly, through SIMDe" OFF)
 
-file(GLOB cpu_sources CONFIGURE_DEPENDS *.c layers/*.c product/*.c product/formats/*.c)
+file(GLOB cpu_sources CONFIGURE_DEPENDS *.c fusion/*.c layers/*.c levels/detect.c product/*.c
+     product/formats/*.c scheduling/*.c)
 target_sources(ferrule_static PRIVATE ${cpu_sources})
 
 # Each level is the kernels compiled once more, with its own vector layer and flags.
@@ -25,7 +26,7 @@ if(FERRULE_X86_64)
   add_level(avx2 ${flags})
   if(FERRULE_SIMDE)
     add_level(avx512 ${flags} -I${PROJECT_SOURCE_DIR}/tests/kernels/simde)
-    set_property(SOURCE levels.c levels/avx512.c TARGET_DIRECTORY ferrule_static
+    set_property(SOURCE levels/detect.c levels/avx512.c TARGET_DIRECTORY ferrule_static
                  PROPERTY COMPILE_DEFINITIONS FRL_CPU_SIMDE)
   else()
     add_level(avx512 ${flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
@@ -44,6 +45,6 @@ elseif(FERRULE_ARM_HARD_FLOAT)
          -fsigned-zeros)
   endif()
   add_level(neon ${flags})
-  set_property(SOURCE levels.c TARGET_DIRECTORY ferrule_static
+  set_property(SOURCE levels/detect.c TARGET_DIRECTORY ferrule_static
                PROPERTY COMPILE_DEFINITIONS FRL_CPU_ARM32_NEON)
 endif()

@@ -31,12 +31,12 @@ static inline frl_cpu_coverage frl_cpu_cover(frl_cpu_axis axis, frl_cpu_span out
 }
 
 /* Where the input lies that as many outputs again will add, if `unit_bytes` lie between inputs. */
-static inline frl_cpu_stretch frl_cpu_input_after(frl_cpu_axis axis, frl_cpu_span outputs,
-                                                  const char *x, size_t unit_bytes)
+static inline frl_cpu_prefetch frl_cpu_input_after(frl_cpu_axis axis, frl_cpu_span outputs,
+                                                   const char *x, size_t unit_bytes)
 {
     const frl_cpu_coverage read = frl_cpu_cover(axis, outputs);
-    return (frl_cpu_stretch){x + (read.first + read.inside) * unit_bytes,
-                             outputs.count * axis.stride * unit_bytes};
+    return (frl_cpu_prefetch){x + (read.first + read.inside) * unit_bytes,
+                              outputs.count * axis.stride * unit_bytes};
 }
 
 #endif

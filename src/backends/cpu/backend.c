@@ -1,7 +1,7 @@
 /* The cpu backend's entry points, and its table of operators. */
 #include <stdio.h>
 
-#include "depthwise.h"
+#include "backends/cpu/product/depthwise.h"
 
 static const frl_cpu_op *const ops[] = {
     [FRL_OP_CONV] = &frl_cpu_conv_op,
@@ -86,18 +86,6 @@ static frl_error *choose_level(const char *name, size_t *level)
     return is_free ? NULL : unknown_level(name);
 }
 
-static bool ends_the_list(const char *list)
-{
-    size_t end = strlen(list);
-    while (end && strchr(", ", list[end - 1]))
-        end--;
-    size_t start = end;
-    while (start && !strchr(", ", list[start - 1]))
-        start--;
-    const char *name = end - start == strlen("cpu") ? "cpu" : "CpuAcc";
-    return end - start == strlen(name) && !strncmp(list + start, name, end - start);
-}
-
 static frl_error *open_backend(frl_context *context, void **state)
 {
     size_t level = 0;
@@ -117,7 +105,7 @@ static frl_error *open_backend(frl_context *context, void **state)
     cpu->affinity = affinity;
     cpu->fuses = !optimise || strcmp(optimise, "0") != 0;
     cpu->fast_math = fast_math && !strcmp(fast_math, "1");
-    cpu->is_last = ends_the_list(frl_context_option(context, "backends"));
+    cpu->is_last = frl_context_is_last(context);
     frl_cpu_fill_kernels(&cpu->kernels, level);
     cpu->allows_fp16 = precision && !strcmp(precision, "fp16");
     frl_context_set_device(context, "%s", frl_cpu_level_at(level)->name);

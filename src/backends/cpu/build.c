@@ -1,5 +1,4 @@
 /* What every operator needs to make a workload: slots, scratch, and a share of the threads. */
-#include "base/memory.h"
 #include "cpu.h"
 
 enum {
@@ -37,13 +36,13 @@ frl_error *frl_cpu_create_step(frl_cpu_build *build, const frl_cpu_op *op, const
 
 size_t frl_cpu_slot(const frl_cpu_build *build, const frl_tensor *tensor)
 {
-    if (build->is_stage && tensor == frl_layer_input(build->layer, 0))
+    if (build->is_pipelined && tensor == frl_layer_input(build->layer, 0))
         return 0;
     size_t slot = 0;
     while (slot + 1 < frl_layer_input_count(build->whole) &&
            frl_layer_input(build->whole, slot) != tensor)
         slot++;
-    return slot + build->is_stage;
+    return slot + build->is_pipelined;
 }
 
 size_t frl_cpu_reserve(frl_cpu_build *build, size_t bytes)
@@ -68,7 +67,7 @@ size_t frl_cpu_plan_long_tasks(frl_cpu_build *build, double cycles)
 {
     const size_t threads = build->cpu->threads;
     build->step->cycles = cycles;
-    build->step->is_shared = threads > 1 && !build->is_stage && cycles >= LEAST_SHARED_CYCLES;
+    build->step->is_shared = threads > 1 && !build->is_pipelined && cycles >= LEAST_SHARED_CYCLES;
     if (!build->step->is_shared)
         return 1;
     const size_t tasks =
@@ -80,7 +79,7 @@ size_t frl_cpu_plan_tasks(frl_cpu_build *build, double cycles)
 {
     const size_t tasks = frl_cpu_plan_long_tasks(build, cycles);
     const size_t short_tasks = (size_t)FRL_MIN(cycles / MOST_TASK_CYCLES, (double)INT32_MAX);
-    if (build->is_stage || short_tasks <= tasks)
+    if (build->is_pipelined || short_tasks <= tasks)
         return tasks;
     return frl_round_up(short_tasks, build->cpu->threads);
 }

@@ -4,11 +4,10 @@
 
 #include <string.h>
 
-#include "affinity.h"
-#include "base/checked.h"
-#include "base/error.h"
+#include "backends/cpu/scheduling/affinity.h"
 #include "ferrule/backend.h"
 #include "kernels.h"
+#include "numerics/checked.h"
 
 enum {
     /* What a block of work may touch and still leave the first cache some room. */
@@ -38,9 +37,9 @@ typedef struct frl_cpu_span {
 
 /* Memory that is soon to be read, and written. A product fetches one of them while it multiplies,
  * and then clears its size. */
-typedef struct frl_cpu_forecast {
-    frl_cpu_stretch input, output;
-} frl_cpu_forecast;
+typedef struct frl_cpu_prefetch_hints {
+    frl_cpu_prefetch input, output;
+} frl_cpu_prefetch_hints;
 
 typedef struct frl_cpu_task {
     const frl_call *call;
@@ -53,7 +52,7 @@ typedef struct frl_cpu_task {
     size_t image;
     frl_cpu_span lines;
     size_t ring_lines; /* as in frl_cpu_depthwise, for that operator alone */
-    frl_cpu_forecast *forecast;
+    frl_cpu_prefetch_hints *hints;
 } frl_cpu_task;
 
 /* The first member of every workload's data. Its tasks are independent of one another. */
@@ -83,7 +82,8 @@ typedef struct frl_cpu_build {
     const frl_layer *whole; /* the workload's layer, which may be fused */
     const frl_layer *layer; /* the same, or else the member that does the main work */
     frl_cpu_step *step;
-    bool is_stage; /* of a pipeline, which puts the input of `layer` in front of those of `whole` */
+    bool is_pipelined; /* of a pipeline, which puts the input of `layer` in front of those of
+                          `whole` */
 } frl_cpu_build;
 
 /* How the backend runs one operator. */

@@ -6,8 +6,8 @@
 #ifndef FRL_CPU_KERNELS_H
 #define FRL_CPU_KERNELS_H
 
-#include "backends/recurrence.h"
 #include "ferrule/graph.h"
+#include "numerics/recurrence.h"
 
 enum {
     FRL_CPU_MOST_LANES = 16,
@@ -17,7 +17,7 @@ enum {
     FRL_CPU_PICKS_NOTHING = 128,
     FRL_CPU_LONGEST_RANKING = 1 << 23,
     /* pack_input may write, and a product of bytes may read, this far past a row in scratch. */
-    FRL_CPU_STAGE_SLACK = 64,
+    FRL_CPU_PACKING_SLACK = 64,
 };
 
 typedef enum frl_cpu_element {
@@ -106,10 +106,10 @@ typedef enum frl_cpu_dot_order {
     FRL_CPU_IN_PAIRS,  /* each two lines of a segment are one, with two words for each column */
 } frl_cpu_dot_order;
 
-typedef struct frl_cpu_stretch {
+typedef struct frl_cpu_prefetch {
     const char *start;
     size_t bytes;
-} frl_cpu_stretch;
+} frl_cpu_prefetch;
 
 /* The columns may run through several panels, one after another, of the kernel's own width. */
 typedef struct frl_cpu_gemm {
@@ -118,7 +118,7 @@ typedef struct frl_cpu_gemm {
     const void *panel;
     const int32_t *row_sums; /* NULL if every correction is 0 */
     frl_cpu_result result;
-    frl_cpu_stretch ahead; /* to be brought into the cache meanwhile; it need not exist */
+    frl_cpu_prefetch prefetch; /* to be brought into the cache meanwhile; it need not exist */
 } frl_cpu_gemm;
 
 /* Sums to bytes, with a scale for each column. */

@@ -1,9 +1,9 @@
 /* Layers and tensors, read in the terms that kernels use. */
 #include <math.h>
 
-#include "base/fixed_point.h"
-#include "base/types.h"
 #include "cpu.h"
+#include "numerics/elements.h"
+#include "numerics/fixed_point.h"
 
 enum {
     /* Of a window's stride, dilation and padding; this keeps their products well within range. */

@@ -1,7 +1,7 @@
 /* Keeps a transposed convolution's NaN and infinities to the outputs that their taps reach. */
 #include <math.h>
 
-#include "product.h"
+#include "backends/cpu/product/product.h"
 
 static bool has_nan(const frl_cpu_kernels *kernels, const float *values, size_t count)
 {

@@ -21,5 +21,5 @@ add_custom_target(opencl_kernels DEPENDS ${embedded})
 add_dependencies(ferrule_static opencl_kernels)
 set_source_files_properties(${embedded} TARGET_DIRECTORY ferrule_static PROPERTIES GENERATED ON)
 target_sources(ferrule_static PRIVATE ${opencl_sources} ${embedded})
-set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/runtime/registry.c TARGET_DIRECTORY ferrule_static
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/runtime/services/registry.c TARGET_DIRECTORY ferrule_static
              APPEND PROPERTY COMPILE_DEFINITIONS FRL_WITH_OPENCL)

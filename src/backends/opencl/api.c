@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "base/checked.h"
+#include "numerics/checked.h"
 
 static const char *const function_names[] = {
 #define NAME_OF(name) "cl" #name,

@@ -5,7 +5,7 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
-#include "base/error.h"
+#include "ferrule/backend.h"
 
 #define FRL_CL_FUNCTIONS(F)    \
     F(GetPlatformIDs)          \

@@ -7,8 +7,8 @@
  * batch, and is never waited for here. */
 #include <math.h>
 
-#include "base/clock.h"
 #include "opencl.h"
+#include "support/clock.h"
 
 enum {
     BATCH_NS = 3 * 1000 * 1000,

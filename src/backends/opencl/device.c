@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/hash.h"
 #include "opencl.h"
+#include "support/hash.h"
 
 enum {
     MOST_PLATFORMS = 16,

@@ -2,10 +2,11 @@
  * then through each fused elementwise layer, and stores them. Every step keeps its own rounding. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 
-#include "base/half.h"
 #include "kernel.h"
+#include "numerics/half.h"
 
 /* One lane's value in the source, or a name. */
 typedef struct term {

@@ -2,9 +2,10 @@
 #include "kernel.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 
-#include "base/hash.h"
+#include "support/hash.h"
 
 static const frl_cl_type types[] = {
     [FRL_FLOAT32] = {"float", "", "(float)"},

@@ -8,8 +8,8 @@
 #include <sys/types.h>
 
 #include "api.h"
-#include "base/checked.h"
 #include "base/memory.h"
+#include "numerics/checked.h"
 
 enum {
     FRL_CL_ALIGNMENT = 16, /* of a tensor in a buffer: the widest load */

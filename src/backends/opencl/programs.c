@@ -1,9 +1,8 @@
 /* Compiles the kernels of a plan as one program, and keeps its binary in `cache_dir`. */
-#include "base/cache_file.h"
-#include "base/clock.h"
-#include "base/hash.h"
 #include "base/text.h"
 #include "kernel.h"
+#include "support/clock.h"
+#include "support/hash.h"
 
 /* -w, as drivers print their warnings. */
 static const char build_options[] = "-cl-std=CL1.2 -w";
@@ -85,23 +84,24 @@ static frl_error *build_source(const frl_cl *cl, const frl_text *source, cl_prog
     return build(cl, program);
 }
 
-static cl_program load_binary(const frl_cl *cl, frl_cache_name name)
+static cl_program load_binary(const frl_cl *cl, uint64_t key)
 {
-    frl_cache_file file;
-    if (!frl_cache_open(name, &cl->allocator, &file))
+    size_t bytes = 0;
+    const unsigned char *binary = frl_context_cache_read(cl->services, "program", key, &bytes);
+    if (!binary)
         return NULL;
     cl_int status = CL_SUCCESS;
-    cl_program program = cl->api.CreateProgramWithBinary(cl->context, 1, &cl->device.id, &file.size,
-                                                         &file.bytes, NULL, &status);
+    cl_program program = cl->api.CreateProgramWithBinary(cl->context, 1, &cl->device.id, &bytes,
+                                                         &binary, NULL, &status);
     frl_error *error =
         program ? build(cl, &program) : frl_cl_check(status, "clCreateProgramWithBinary");
     frl_cl_warn(cl, frl_error_wrap(error, "a cached program is compiled again"));
-    frl_cache_close(&file, &cl->allocator);
+    frl_context_release(cl->services, (void *)binary);
     return program;
 }
 
 /* The caller's context may have other devices, for which nothing was built. */
-static frl_error *save_binary(const frl_cl *cl, frl_cache_name name, cl_program program)
+static frl_error *save_binary(const frl_cl *cl, uint64_t key, cl_program program)
 {
     size_t sizes[64] = {0};
     unsigned char *binaries[FRL_COUNT_OF(sizes)] = {0};
@@ -119,7 +119,7 @@ static frl_error *save_binary(const frl_cl *cl, frl_cache_name name, cl_program 
     frl_error *error = FRL_CL_CALL(cl, GetProgramInfo, program, CL_PROGRAM_BINARIES, listed,
                                    (void *)binaries, NULL);
     if (!error)
-        error = frl_cache_write(name, &cl->allocator, 1, &(frl_piece){binaries[own], sizes[own]});
+        error = frl_context_cache_write(cl->services, "program", key, binaries[own], sizes[own]);
     frl_context_release(cl->services, binaries[own]);
     return error;
 }
@@ -127,15 +127,13 @@ static frl_error *save_binary(const frl_cl *cl, frl_cache_name name, cl_program 
 static frl_error *load_or_build(const frl_cl *cl, const frl_text *source, compiled *unit)
 {
     const uint64_t start = frl_now_ns();
-    const frl_cache_name name = {
-        cl->cache_dir, "program",
-        frl_hash_bytes(cl->device.identity, source->characters, source->length)};
-    unit->program = name.folder && !source->failed ? load_binary(cl, name) : NULL;
+    const uint64_t key = frl_hash_bytes(cl->device.identity, source->characters, source->length);
+    unit->program = source->failed ? NULL : load_binary(cl, key);
     const bool is_cached = unit->program;
     if (!is_cached)
         FRL_TRY(build_source(cl, source, &unit->program));
-    if (!is_cached && name.folder)
-        frl_cl_warn(cl, frl_error_wrap(save_binary(cl, name, unit->program),
+    if (!is_cached && cl->cache_dir)
+        frl_cl_warn(cl, frl_error_wrap(save_binary(cl, key, unit->program),
                                        "the compiled kernels are not kept"));
     frl_context_log(cl->services, FRL_LOG_DEBUG, "%s %zu kernels in %.1f ms",
                     is_cached ? "loaded" : "compiled", unit->count,

@@ -1,9 +1,9 @@
 /* A runner's kernels, and how a segment of them is queued and awaited. */
 #include <inttypes.h>
 
-#include "backends/check.h"
-#include "base/clock.h"
+#include "numerics/value_limits.h"
 #include "opencl.h"
+#include "support/clock.h"
 
 /* As index.cl and check.cl write it. */
 typedef struct fault {

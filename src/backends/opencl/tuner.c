@@ -1,9 +1,8 @@
 /* Times a kernel's shortlisted tilings on the device, and keeps the winners in `cache_dir`. */
 #include <stdio.h>
 
-#include "base/cache_file.h"
-#include "base/hash.h"
 #include "kernel.h"
+#include "support/hash.h"
 
 enum {
     FORMAT_VERSION = 1,
@@ -56,21 +55,19 @@ static frl_error *remember(frl_cl *cl, const tuned *result)
     return NULL;
 }
 
-static frl_cache_name file_name(const frl_cl *cl)
+static uint64_t file_key(const frl_cl *cl)
 {
-    return (frl_cache_name){cl->cache_dir, "tuning",
-                            frl_hash_word(cl->device.identity, FORMAT_VERSION)};
+    return frl_hash_word(cl->device.identity, FORMAT_VERSION);
 }
 
 frl_error *frl_cl_load_tunings(frl_cl *cl)
 {
-    frl_cache_file file;
-    if (!cl->cache_dir || !frl_cache_open(file_name(cl), &cl->allocator, &file))
-        return NULL;
+    size_t bytes = 0;
+    tuned *results = frl_context_cache_read(cl->services, "tuning", file_key(cl), &bytes);
     frl_error *error = NULL;
-    for (size_t i = 0; i < file.size / sizeof(tuned) && !error; i++)
-        error = remember(cl, (const tuned *)file.bytes + i);
-    frl_cache_close(&file, &cl->allocator);
+    for (size_t i = 0; results && i < bytes / sizeof *results && !error; i++)
+        error = remember(cl, &results[i]);
+    frl_context_release(cl->services, results);
     return error;
 }
 
@@ -80,9 +77,9 @@ void frl_cl_save_tunings(frl_cl *cl)
     pthread_mutex_lock(&cl->compile_lock);
     if (cl->has_new_tunings && cl->cache_dir) {
         frl_error *error = frl_cl_load_tunings(cl);
-        const frl_piece all = {cl->tuned, cl->tuned_count * sizeof(tuned)};
         if (!error)
-            error = frl_cache_write(file_name(cl), &cl->allocator, 1, &all);
+            error = frl_context_cache_write(cl->services, "tuning", file_key(cl), cl->tuned,
+                                            cl->tuned_count * sizeof(tuned));
         frl_cl_warn(cl, frl_error_wrap(error, "the tuning is not kept"));
     }
     cl->has_new_tunings = false;

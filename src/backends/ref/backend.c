@@ -103,3 +103,15 @@ const frl_backend frl_ref_backend = {
     .needs = state_needs,
     .create = create,
 };
+
+const frl_backend *frl_reference_backend(void)
+{
+    return &frl_ref_backend;
+}
+
+frl_run_fn *frl_reference_kernel(const frl_layer *layer, size_t *scratch_bytes)
+{
+    const frl_ref_kernel *kernel = frl_ref_kernel_of(frl_layer_op(layer));
+    *scratch_bytes = kernel && kernel->scratch ? kernel->scratch(layer) : 0;
+    return kernel ? kernel->run : NULL;
+}

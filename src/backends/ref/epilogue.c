@@ -1,6 +1,6 @@
 #include "backends/ref/epilogue.h"
 
-#include "base/fixed_point.h"
+#include "numerics/fixed_point.h"
 
 frl_epilogue frl_epilogue_of(const frl_call *call)
 {

@@ -1,10 +1,10 @@
 /* Kernels that take positions from a tensor, or give them. */
 #include <inttypes.h>
 
-#include "backends/check.h"
 #include "backends/ref/functions.h"
 #include "backends/ref/kernels.h"
 #include "backends/ref/walk.h"
+#include "numerics/value_limits.h"
 
 /* A gather or a scatter: elements of `x` are paired with those of a dense list. */
 typedef struct indexing {

@@ -1,7 +1,7 @@
 /* Kernels that move values without looking at them. */
 #include "backends/ref/kernels.h"
 #include "backends/ref/walk.h"
-#include "base/resample.h"
+#include "numerics/resample.h"
 
 /* Fills the dense output from the walk's operand in the input. */
 static frl_error *gather_walk(const frl_array *y, const frl_array *x, frl_walk *walk)

@@ -1,8 +1,8 @@
 /* Each sequence of the batch runs by itself, with its state in scratch. */
 #include <string.h>
 
-#include "backends/recurrence.h"
 #include "backends/ref/kernels.h"
+#include "numerics/recurrence.h"
 
 /* Scratch is this many runs, each as long as the wider of the two states. */
 enum {

@@ -1,5 +1,5 @@
 /* Kernels that read a signal between its samples. */
-#include "base/resample.h"
+#include "numerics/resample.h"
 #include "backends/ref/kernels.h"
 
 /* The weight of a sample at some distance, for linear or cubic interpolation. */

@@ -1,5 +1,5 @@
 #include "backends/ref/kernels.h"
-#include "base/fixed_softmax.h"
+#include "numerics/fixed_softmax.h"
 
 static void float_softmax(const frl_call *call, int64_t count, frl_value *values)
 {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/half.h"
+#include "numerics/half.h"
 
 frl_array frl_array_of(const frl_tensor *tensor, void *data)
 {

@@ -3,10 +3,9 @@
 #ifndef FRL_BACKENDS_REF_VALUES_H
 #define FRL_BACKENDS_REF_VALUES_H
 
-#include "base/checked.h"
-#include "base/error.h"
-#include "base/types.h"
 #include "ferrule/backend.h"
+#include "numerics/checked.h"
+#include "numerics/elements.h"
 
 enum {
     FRL_ELEMENTS_PER_POLL = 4096

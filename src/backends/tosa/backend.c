@@ -6,8 +6,6 @@
 #include "base/options.h"
 #include "formats/tosa/lower/lower.h"
 
-extern const frl_backend frl_ref_backend;
-
 typedef struct backend_state {
     frl_context *context;
     frl_allocator allocator;
@@ -34,7 +32,7 @@ static frl_error *make_options(backend_state *state)
 {
     FRL_TRY(frl_options_copy(&(frl_options){.allocator = state->allocator}, &state->options));
     frl_options_set_pool(state->options, frl_context_pool(state->context));
-    FRL_TRY(frl_options_add_backend(state->options, &frl_ref_backend));
+    FRL_TRY(frl_options_add_backend(state->options, frl_reference_backend()));
     FRL_TRY(frl_options_set(state->options, "backends", "ref"));
     return frl_options_set(state->options, "optimise", "0");
 }

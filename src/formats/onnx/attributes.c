@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
-#include "base/half.h"
 #include "formats/onnx/node.h"
 #include "graph/compose.h"
+#include "numerics/half.h"
 
 /* What a node within a function means by the attribute `name` of that function. */
 static frl_proto dereference(const onnx_scope *scope, frl_proto name)

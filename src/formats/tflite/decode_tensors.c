@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/half.h"
 #include "formats/tflite/decode.h"
 #include "formats/tflite/schema.h"
+#include "numerics/half.h"
 
 enum {
     DETAILS_BLOCKWISE = 2

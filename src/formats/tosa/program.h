@@ -6,10 +6,10 @@
 #ifndef FRL_FORMATS_TOSA_PROGRAM_H
 #define FRL_FORMATS_TOSA_PROGRAM_H
 
-#include "base/checked.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/types.h"
+#include "numerics/checked.h"
 
 typedef enum tosa_type {
     TOSA_NO_TYPE,

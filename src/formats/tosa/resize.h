@@ -2,8 +2,8 @@
 #ifndef FRL_FORMATS_TOSA_RESIZE_H
 #define FRL_FORMATS_TOSA_RESIZE_H
 
-#include "base/resample.h"
 #include "formats/tosa/program.h"
+#include "numerics/resample.h"
 
 /* Along one axis, output i lies at (i * step + offset) / unit. */
 typedef struct tosa_grid {

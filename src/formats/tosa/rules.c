@@ -1,8 +1,8 @@
 /* The rules of the operators that have no window. */
 #include <inttypes.h>
 
-#include "base/fixed_point.h"
 #include "formats/tosa/operators.h"
+#include "numerics/fixed_point.h"
 
 /* ---- Elementwise ---- */
 

@@ -3,8 +3,8 @@
 #ifndef FRL_GRAPH_RULES_QUANTISED_H
 #define FRL_GRAPH_RULES_QUANTISED_H
 
-#include "base/fixed_point.h"
 #include "graph/rules/operands.h"
+#include "numerics/fixed_point.h"
 
 static inline bool frl_is_per_tensor(const frl_tensor *tensor)
 {

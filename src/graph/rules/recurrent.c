@@ -1,6 +1,6 @@
 /* The recurrent layer's types and shapes. unroll.c has its decomposition. */
-#include "base/fixed_lstm.h"
 #include "graph/rules/quantised.h"
+#include "numerics/fixed_lstm.h"
 
 /* Each operand's name in errors, and its type in the integer form. */
 static const struct {

@@ -1,5 +1,5 @@
 /* Layers that read a signal at other positions. */
-#include "base/resample.h"
+#include "numerics/resample.h"
 #include "graph/rules/quantised.h"
 #include "graph/rules/window.h"
 

@@ -1,5 +1,5 @@
-#include "base/fixed_softmax.h"
 #include "graph/rules/quantised.h"
+#include "numerics/fixed_softmax.h"
 
 bool frl_softmax_types(frl_layer *layer)
 {

@@ -1,6 +1,6 @@
 /* A recurrent layer as the parts of each of its steps, for a backend that refuses it whole. */
-#include "base/fixed_lstm.h"
 #include "graph/rules/quantised.h"
+#include "numerics/fixed_lstm.h"
 
 enum {
     MOST_STEPS = 8192

@@ -154,7 +154,7 @@ INLINE const float *filter_tile(const frl_cpu_depthwise *job, window_shape shape
             shifted.offset += job->across.dilation * job->pixel_stride;
         }
     } while (ky < job->down.kernel);
-    finish_window(shape, afresh(end), filter, place, &tile);
+    finish_window(shape, compiler_barrier(end), filter, place, &tile);
     return taps;
 }
 

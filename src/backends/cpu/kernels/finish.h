@@ -28,7 +28,7 @@ INLINE ending ending_of(const frl_cpu_result *result)
 
 /* Hides what a pointer leads to from the compiler, which would otherwise load what comes after an
  * inner loop before it, and keep that in registers which the loop needs. */
-INLINE const void *afresh(const void *pointer)
+INLINE const void *compiler_barrier(const void *pointer)
 {
     __asm__ volatile("" : "+r"(pointer));
     return pointer;

@@ -105,7 +105,7 @@ INLINE void end_tile(const ending *end, tile_shape tile, result_tile place, cons
 /* Elsewhere it saves too little to be worth a second loop. */
 INLINE bool gains_by_half(tile_shape tile)
 {
-    return HAS_HALVES && tile.rows == MOST_TILE_ROWS && tile.vectors <= 2;
+    return HAS_HALF_VECTORS && tile.rows == MOST_TILE_ROWS && tile.vectors <= 2;
 }
 
 /* Takes some rows through every panel. Rows past the live ones repeat the last. */
@@ -133,20 +133,21 @@ INLINE void run_tiles(gemm_state *state, tile_shape tile, size_t first, size_t l
         join_sets(tile, &sums);
         const result_tile place = {tile.rows, tile.vectors, first,     1,
                                    column,    live_rows,    last_count};
-        end_tile(afresh(&state->end), tile, place, panel, &sums);
+        end_tile(compiler_barrier(&state->end), tile, place, panel, &sums);
         panel = next;
     }
 }
 
 /* Spreads what is to be fetched ahead evenly over the job. */
-INLINE size_t ahead_step_of(const frl_cpu_gemm *job, size_t vectors)
+INLINE size_t prefetch_step_of(const frl_cpu_gemm *job, size_t vectors)
 {
-    if (!job->ahead.bytes)
+    if (!job->prefetch.bytes)
         return 0;
     const size_t tiles =
         frl_divide_up(job->rows, TILE_ROWS(vectors)) * frl_divide_up(job->columns, vectors * LANES);
     const size_t each = job->x.segment_count * (job->x.segment_bytes / 4 / LINES_AT_ONCE);
-    const size_t step = job->ahead.bytes / FRL_MAX(tiles * each * prefetches_at_once(vectors), 1);
+    const size_t step =
+        job->prefetch.bytes / FRL_MAX(tiles * each * prefetches_at_once(vectors), 1);
     return FRL_MIN(step + 1, PREFETCH_BYTES);
 }
 
@@ -156,8 +157,8 @@ INLINE void gemm(const frl_cpu_gemm *restrict job, bool integer, size_t vectors)
     /* Four rows of two vectors are so few sums that each must follow its last without a pause. */
     const size_t low = SHORT_TILE_ROWS + (tall == 6 && vectors == 2);
     gemm_state state = {ending_of(&job->result), job,
-                        (uintptr_t)(job->ahead.bytes ? job->ahead.start : job->panel),
-                        ahead_step_of(job, vectors)};
+                        (uintptr_t)(job->prefetch.bytes ? job->prefetch.start : job->panel),
+                        prefetch_step_of(job, vectors)};
     size_t first = 0;
     for (size_t left = job->rows;
          tall > low && left >= tall && left > low * frl_divide_up(left, tall); left -= tall) {
@@ -195,7 +196,7 @@ INLINE void pack_input_vector(char *y, const char *x, size_t count, uint8_t flip
 #if DOT_DEPTH == 4
     store_bytes(y, load_bytes(x, count) ^ (uint8_t)(flip ^ DOT_FLIP), count);
 #else
-    store_i32(y, (vi32)(load_halves(x, count) ^ flip), LANES);
+    store_i32(y, (vi32)(load_u8_as_u16(x, count) ^ flip), LANES);
 #endif
 }
 

@@ -2,8 +2,8 @@
 #ifndef FRL_CPU_KERNELS_INT16_H
 #define FRL_CPU_KERNELS_INT16_H
 
-#include "base/fixed_point.h"
 #include "narrow.h"
+#include "numerics/fixed_point.h"
 
 typedef int64_t vi64 __attribute__((vector_size(2 * VECTOR_BYTES)));
 

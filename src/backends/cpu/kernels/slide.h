@@ -69,7 +69,7 @@ INLINE void slide(slider *window, size_t stride, const float *start, frl_cpu_res
         add_column(window, stride, 1, 2, sums);
     const size_t open = stride == 1 ? 3 : 2;
     for (char *y = result.y; pixels; pixels--, y += result.stride) {
-        sums[open - 1] = load_f32(afresh(start), LANES);
+        sums[open - 1] = load_f32(compiler_barrier(start), LANES);
         if (stride == 2)
             add_column(window, stride, 1, 1, sums);
         add_column(window, stride, 2, open, sums);

@@ -27,7 +27,7 @@ typedef struct tile_sums {
 typedef struct gemm_state {
     ending end;
     const frl_cpu_gemm *job;
-    uintptr_t ahead, ahead_step;
+    uintptr_t prefetch, prefetch_step;
 } gemm_state;
 
 INLINE size_t sets_of(tile_shape tile)

@@ -47,7 +47,7 @@ INLINE vi32 load_weights(lane_tile tile, size_t lines, size_t index, const char 
     const vi32 weights = load_in_order(*base, index / tile.vectors % stride * tile.line_stride + at,
                                        FRL_MIN(tile.line_bytes - at, VECTOR_BYTES));
     if ((index + 1) % (stride * tile.vectors) == 0)
-        *base = afresh(*base + stride * tile.line_stride);
+        *base = compiler_barrier(*base + stride * tile.line_stride);
     return weights;
 }
 
@@ -116,8 +116,8 @@ INLINE const char *multiply_run(lane_tile tile, const char *const *rows, size_t 
 
 #if FLOAT_PRODUCT == BY_HALF
 /* The totals wait in memory. */
-INLINE const char *multiply_halves(const frl_cpu_patches *x, tile_shape shape,
-                                   const char *const *rows, const char *line, vf32 *sums)
+INLINE const char *multiply_fp16(const frl_cpu_patches *x, tile_shape shape,
+                                 const char *const *rows, const char *line, vf32 *sums)
 {
     const size_t line_bytes = shape.vectors * VECTOR_BYTES / 2;
     const lane_tile tile = {false, shape.rows, frl_divide_up(shape.vectors, 2),
@@ -132,7 +132,7 @@ INLINE const char *multiply_halves(const frl_cpu_patches *x, tile_shape shape,
         for (size_t at = x->segments[s]; at < end; at += HALF_RUN_BYTES) {
             vi32 parts[MOST_TILE_SUMS / 2] = {{0}};
             line = multiply_run(tile, rows, at, FRL_MIN(at + HALF_RUN_BYTES, end), line, parts);
-            vf32 *totals = (vf32 *)afresh(parked);
+            vf32 *totals = (vf32 *)compiler_barrier(parked);
             UNROLL
             for (size_t i = 0; i < count; i++) {
                 const size_t v = i % shape.vectors;
@@ -235,7 +235,7 @@ INLINE const void *multiply_tile(gemm_state *state, tile_shape tile, const char 
     const frl_cpu_patches *x = &state->job->x;
 #if FLOAT_PRODUCT == BY_HALF
     if (!tile.integer)
-        return multiply_halves(x, tile, rows, line, sums->real);
+        return multiply_fp16(x, tile, rows, line, sums->real);
 #endif
 #if INTEGER_PRODUCT == BY_MATRIX
     if (tile.integer)

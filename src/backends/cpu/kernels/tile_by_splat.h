@@ -21,7 +21,7 @@ INLINE void multiply_line(tile_shape tile, const char *const *rows, size_t at, c
         UNROLL
         for (size_t v = 0; v < tile.vectors; v++) {
             const size_t i = (set + r) * tile.vectors + v;
-#if HAS_HALVES
+#if HAS_HALF_VECTORS
             if (tile.ends_in_half && v + 1 == tile.vectors) {
                 if (tile.integer)
                     sums->whole[i] = dot_half(sums->whole[i], splat_i32(word), weights[v]);
@@ -56,7 +56,7 @@ INLINE const int32_t *multiply_tile(gemm_state *state, tile_shape tile, const ch
     const size_t width = tile.vectors * LANES;
     const size_t prefetches = tile.rows > 1 ? prefetches_at_once(tile.vectors) : 0;
     const size_t *segment = x->segments;
-    uintptr_t ahead = state->ahead;
+    uintptr_t ahead = state->prefetch;
     do {
         size_t at = *segment;
         for (size_t left = x->segment_bytes / 4 / LINES_AT_ONCE; left; left--) {
@@ -67,7 +67,7 @@ INLINE const int32_t *multiply_tile(gemm_state *state, tile_shape tile, const ch
             UNROLL
             for (size_t i = 0; i < prefetches; i++) {
                 __builtin_prefetch((const void *)ahead, 0, 2); // NOLINT(performance-no-int-to-ptr)
-                ahead += state->ahead_step;
+                ahead += state->prefetch_step;
             }
             if (tile.rows == 1)
                 stream_ahead(line, LINES_AT_ONCE * width * sizeof *line);
@@ -78,7 +78,7 @@ INLINE const int32_t *multiply_tile(gemm_state *state, tile_shape tile, const ch
         for (; at < *segment + x->segment_bytes; at += 4, line += width)
             multiply_line(tile, rows, at, line, 0, sums);
     } while (++segment != x->segments + x->segment_count);
-    state->ahead = ahead;
+    state->prefetch = ahead;
     return line;
 }
 

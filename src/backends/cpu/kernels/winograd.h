@@ -155,7 +155,7 @@ INLINE vf32 load_pixel(const frl_cpu_input_tile *tile, frl_cpu_winograd kind, si
 {
 #if DOT_DEPTH == 2
     if (kind == FRL_CPU_WINOGRAD_2_Q8) {
-        const vu16 bytes = load_halves(tile->pixels[index] + at, 2 * (size_t)LANES);
+        const vu16 bytes = load_u8_as_u16(tile->pixels[index] + at, 2 * (size_t)LANES);
         return (vf32)((bytes ^ (uint16_t)tile->source.flip) - (uint16_t)tile->source.zero);
     }
 #endif

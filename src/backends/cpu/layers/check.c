@@ -1,5 +1,5 @@
 /* Integers that are handed on, and must lie within limits. They are few, so one task does. */
-#include "backends/check.h"
+#include "numerics/value_limits.h"
 
 #include "backends/cpu/cpu.h"
 

@@ -1,6 +1,6 @@
 /* Convolution and transposed convolution, as products. */
-#include "backends/cpu/product.h"
-#include "backends/cpu/winograd.h"
+#include "backends/cpu/product/product.h"
+#include "backends/cpu/product/winograd.h"
 
 bool frl_cpu_conv_supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
@@ -13,7 +13,7 @@ static frl_error *create_conv(frl_cpu_build *build, const char **kernel)
 {
     const frl_cpu_winograd kind = frl_cpu_choose_winograd(
         build->cpu, build->layer, frl_workload_shapes_vary(build->workload));
-    if (kind != FRL_CPU_WINOGRADS && !build->is_stage)
+    if (kind != FRL_CPU_WINOGRADS && !build->is_pipelined)
         FRL_TRY(frl_cpu_tiling_plan(build, kind, kernel));
     if (build->step->run)
         return NULL;

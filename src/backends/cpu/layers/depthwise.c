@@ -1,6 +1,6 @@
-#include "backends/cpu/depthwise.h"
+#include "backends/cpu/product/depthwise.h"
 
-#include "backends/cpu/bands.h"
+#include "backends/cpu/scheduling/bands.h"
 
 enum {
     MOST_INTEGER_TAPS = FRL_CPU_EXACT_IN_FLOAT / (UINT8_MAX * UINT8_MAX),

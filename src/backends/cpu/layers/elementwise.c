@@ -1,8 +1,8 @@
 /* Elementwise layers: each as a link, and a workload that is a chain of them and nothing else. */
 #include <math.h>
 
-#include "backends/cpu/chain.h"
-#include "base/types.h"
+#include "backends/cpu/fusion/chain.h"
+#include "numerics/elements.h"
 
 enum {
     TABLE_ENTRIES = 256,

@@ -1,6 +1,6 @@
 /* Fourier transforms. The readers give a real signal zeros for its imaginary parts, and keep half
  * of the result: those three layers run as one, at half the length. */
-#include "backends/cpu/long_fourier.h"
+#include "backends/cpu/layers/long_fourier.h"
 
 enum {
     LONGEST_SIGNAL = 1 << 26,

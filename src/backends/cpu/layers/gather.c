@@ -1,7 +1,6 @@
 /* Gathers. A fixed choice of channels, such as a shuffle, becomes byte permutations. */
 #include "backends/cpu/cpu.h"
-#include "base/memory.h"
-#include "base/types.h"
+#include "numerics/elements.h"
 
 enum {
     TASK_BYTES = 1 << 20,

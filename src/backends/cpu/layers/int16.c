@@ -3,8 +3,8 @@
  * A task copies some patches to scratch. Their low bytes and their high bytes then go through the
  * 8-bit kernels as separate rows, and the two sums are joined in 64 bits. A depthwise window is
  * short enough for one sum. */
-#include "backends/cpu/weights.h"
-#include "base/types.h"
+#include "backends/cpu/product/weights.h"
+#include "numerics/elements.h"
 
 enum {
     MOST_DEPTH = 1 << 16,
@@ -33,7 +33,7 @@ typedef struct int16_step {
     frl_cpu_patches byte_rows;
     frl_cpu_pick halves[2];
     size_t pitch;                        /* of a patch, in elements */
-    size_t patches, bytes, staged, sums; /* in scratch */
+    size_t patches, bytes, packed, sums; /* in scratch */
 } int16_step;
 
 bool frl_cpu_is_int16_product(const frl_layer *layer)
@@ -87,22 +87,22 @@ static void rescale(const int16_step *self, const frl_cpu_task *task, frl_cpu_sp
 }
 
 /* High bytes are made unsigned, which the bias allows for. */
-static void stage_patches(const int16_step *self, const frl_cpu_task *task, size_t count)
+static void pack_patches(const int16_step *self, const frl_cpu_task *task, size_t count)
 {
     const size_t pieces = count * self->pitch / PIECE;
-    const size_t staged_pitch = self->byte_rows.rows[1];
+    const size_t packed_pitch = self->byte_rows.rows[1];
     char *bytes = task->scratch + self->bytes;
     for (size_t half = 0; half < 2; half++) {
         const frl_cpu_rows picked = {pieces, .a = task->scratch + self->patches, .y = bytes,
                                      .a_stride = PIECE * sizeof(int16_t), .y_stride = PIECE};
-        const frl_cpu_rows staged = {count,
+        const frl_cpu_rows packed = {count,
                                      self->pitch,
                                      bytes,
-                                     .y = task->scratch + self->staged + half * staged_pitch,
+                                     .y = task->scratch + self->packed + half * packed_pitch,
                                      .a_stride = self->pitch,
-                                     .y_stride = 2 * staged_pitch};
+                                     .y_stride = 2 * packed_pitch};
         task->kernels->pick_rows(&picked, &self->halves[half], 1);
-        task->kernels->gemms[FRL_CPU_INT8].pack_input(&staged, half ? 128 : 0);
+        task->kernels->gemms[FRL_CPU_INT8].pack_input(&packed, half ? 128 : 0);
     }
 }
 
@@ -111,8 +111,8 @@ static void multiply(const int16_step *self, const frl_cpu_task *task, frl_cpu_s
 {
     frl_cpu_gemm job = {.rows = 2 * rows.count, .x = self->byte_rows};
     const char *panel = self->weights + group * self->group_bytes;
-    stage_patches(self, task, rows.count);
-    job.x.base = task->scratch + self->staged;
+    pack_patches(self, task, rows.count);
+    job.x.base = task->scratch + self->packed;
     for (size_t i = 0; i < frl_cpu_span_count(self->panel_columns); i++) {
         if (i && frl_call_is_cancelled(task->call))
             return;
@@ -310,7 +310,7 @@ static void describe(const frl_layer *layer, int16_step *self)
     self->rounding = (frl_rounding)frl_layer_int(layer, FRL_ATTR_ROUNDING);
     self->range = frl_cpu_range_of(layer);
     /* In whole vectors, so that staging a row leaves the next alone. */
-    self->pitch = self->is_depthwise ? depth * columns : frl_round_up(depth, FRL_CPU_STAGE_SLACK);
+    self->pitch = self->is_depthwise ? depth * columns : frl_round_up(depth, FRL_CPU_PACKING_SLACK);
 }
 
 static frl_error *plan_byte_rows(frl_cpu_build *build, int16_step *self)
@@ -325,8 +325,8 @@ static frl_error *plan_byte_rows(frl_cpu_build *build, int16_step *self)
     self->byte_rows =
         (frl_cpu_patches){NULL, rows, rows, 1, self->matrix.segment_length * element_bytes};
     self->bytes = frl_cpu_reserve(build, self->rows.size * self->pitch);
-    self->staged =
-        frl_cpu_reserve(build, count * self->pitch * element_bytes + FRL_CPU_STAGE_SLACK);
+    self->packed =
+        frl_cpu_reserve(build, count * self->pitch * element_bytes + FRL_CPU_PACKING_SLACK);
     for (size_t half = 0; half < 2; half++) {
         frl_cpu_pick *pick = &self->halves[half];
         *pick = (frl_cpu_pick){.from = {0, PIECE}, .windows = 2};

@@ -1,5 +1,5 @@
 /* Matrix products. One constant matrix is packed once; any other is packed by the tasks. */
-#include "backends/cpu/product.h"
+#include "backends/cpu/product/product.h"
 
 static bool packs_once(const frl_layer *layer)
 {

@@ -1,6 +1,6 @@
 /* Layers that only move values, each as a few strided copies. */
 #include "backends/cpu/space.h"
-#include "base/types.h"
+#include "numerics/elements.h"
 
 enum {
     FROM,

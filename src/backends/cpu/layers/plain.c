@@ -3,8 +3,12 @@
 #include <stdio.h>
 
 #include "backends/cpu/cpu.h"
-#include "backends/ref/kernels.h"
-#include "base/types.h"
+#include "numerics/elements.h"
+
+typedef struct plain_step {
+    frl_cpu_step step;
+    frl_run_fn *kernel;
+} plain_step;
 
 static bool is_short_float(const frl_tensor *tensor)
 {
@@ -16,7 +20,7 @@ static bool is_short_float(const frl_tensor *tensor)
 static bool comes_again(const frl_layer *layer)
 {
     const frl_op op = frl_layer_op(layer);
-    if (op == FRL_OP_NORMALISE || op > FRL_OP_FOURIER)
+    if (op == FRL_OP_NORMALISE || op == FRL_OP_ATTENTION || op == FRL_OP_RECURRENT)
         return true;
     if (op == FRL_OP_CONV && frl_tensor_rank(frl_layer_input(layer, 0)) == 5)
         return frl_tensor_count(frl_layer_input(layer, 0)) &&
@@ -29,30 +33,32 @@ static bool comes_again(const frl_layer *layer)
 
 static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
-    return cpu->is_last && frl_ref_kernel_of(frl_layer_op(layer)) && !comes_again(layer);
+    size_t scratch_bytes = 0;
+    return cpu->is_last && frl_reference_kernel(layer, &scratch_bytes) && !comes_again(layer);
 }
 
 static void needs(const frl_layer *layer, frl_needs *needs)
 {
-    frl_ref_backend.needs(NULL, layer, needs);
+    frl_reference_backend()->needs(NULL, layer, needs);
 }
 
 static frl_error *run(const void *step, const frl_call *call)
 {
-    return frl_ref_kernel_of(frl_layer_op(call->layer))->run(call);
+    return ((const plain_step *)step)->kernel(call);
 }
 
 static frl_error *create(frl_cpu_build *build, const char **kernel)
 {
     const frl_op op = frl_layer_op(build->layer);
-    const frl_ref_kernel *plain = frl_ref_kernel_of(op);
     const size_t size = sizeof "plain " + strlen(frl_op_name(op));
     char *name = frl_cpu_allocate(build, size, 1);
     if (!name)
         return frl_out_of_memory();
     (void)snprintf(name, size, "plain %s", frl_op_name(op));
     *kernel = name;
-    frl_cpu_reserve(build, plain->scratch ? plain->scratch(build->layer) : 0);
+    size_t scratch_bytes = 0;
+    ((plain_step *)build->step)->kernel = frl_reference_kernel(build->layer, &scratch_bytes);
+    frl_cpu_reserve(build, scratch_bytes);
     /* These kernels may fail, as only a check can. */
     build->step->check = run;
     build->step->tasks = 0;
@@ -61,4 +67,4 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     return NULL;
 }
 
-const frl_cpu_op frl_cpu_plain_op = {supports, needs, create, sizeof(frl_cpu_step), false, true};
+const frl_cpu_op frl_cpu_plain_op = {supports, needs, create, sizeof(plain_step), false, true};

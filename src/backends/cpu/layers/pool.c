@@ -1,6 +1,6 @@
 /* Pooling, and reductions over neighbouring axes, which are windows of one line. */
-#include "backends/cpu/bands.h"
-#include "backends/cpu/weights.h"
+#include "backends/cpu/product/weights.h"
+#include "backends/cpu/scheduling/bands.h"
 
 enum {
     /* Of a window of bytes, so that its sum fits in 32 bits. */

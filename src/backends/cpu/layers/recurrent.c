@@ -4,8 +4,7 @@
  * state. Where there are enough sequences, a task takes some of them through all the steps.
  * Otherwise each thread keeps a share of the units, with their weights in its own cache, and the
  * threads meet after each phase of a step. */
-#include "backends/cpu/weights.h"
-#include "base/memory.h"
+#include "backends/cpu/product/weights.h"
 
 enum {
     MOST_ROWS = 48,
@@ -48,10 +47,10 @@ typedef struct recurrent {
     size_t shares; /* of the units. With more than one, all work in the first thread's scratch. */
 
     /* In scratch, with a row for each sequence. Steps take the two hidden states in turn. */
-    size_t hidden[2], spare, sums, staged;
+    size_t hidden[2], spare, sums, packed;
     size_t row_bytes, gate_stride, sums_stride;
-    size_t offsets[MOST_ROWS]; /* of those rows, and then of staged ones */
-    size_t staged_offsets[MOST_ROWS];
+    size_t offsets[MOST_ROWS]; /* of those rows, and then of packed ones */
+    size_t packed_offsets[MOST_ROWS];
 } recurrent;
 
 /* One task's part in one step. */
@@ -129,15 +128,15 @@ static void multiply(const turn *now, const weights *by, frl_cpu_span gates, con
         .result = {.stride = self->sums_stride, -INFINITY, INFINITY, .keep_sums = true},
     };
     if (self->is_integer) {
-        char *staged = now->task->scratch + self->staged;
+        char *packed = now->task->scratch + self->packed;
         const frl_cpu_rows rows = {job.rows,
                                    depth,
                                    .a = x,
-                                   .y = staged,
+                                   .y = packed,
                                    .a_stride = self->row_bytes,
-                                   .y_stride = self->staged_offsets[1]};
+                                   .y_stride = self->packed_offsets[1]};
         kernels->gemms[FRL_CPU_INT8].pack_input(&rows, 128);
-        job.x = (frl_cpu_patches){staged, self->staged_offsets, &whole_row, 1,
+        job.x = (frl_cpu_patches){packed, self->packed_offsets, &whole_row, 1,
                                   depth * (4 / kernels->dot_depth)};
     }
     const char *panels = by->panels ? by->panels : now->memory + by->late_panels;
@@ -497,16 +496,16 @@ static void reserve_scratch(frl_cpu_build *build, recurrent *self)
     self->gate_stride = frl_round_up(longest, FRL_CPU_MOST_LANES);
     self->row_bytes = self->gate_stride * self->value_bytes + FRL_CACHE_LINE;
     self->sums_stride = self->matrix.gates * self->gate_stride * sizeof(float) + FRL_CACHE_LINE;
-    const size_t staged_bytes = self->gate_stride * sizeof(int16_t) + FRL_CPU_STAGE_SLACK;
+    const size_t packed_bytes = self->gate_stride * sizeof(int16_t) + FRL_CPU_PACKING_SLACK;
     for (size_t row = 0; row < MOST_ROWS; row++) {
         self->offsets[row] = row * self->row_bytes;
-        self->staged_offsets[row] = row * staged_bytes;
+        self->packed_offsets[row] = row * packed_bytes;
     }
     self->hidden[0] = frl_cpu_reserve(build, rows * self->row_bytes);
     self->hidden[1] = frl_cpu_reserve(build, rows * self->row_bytes);
     self->spare = frl_cpu_reserve(build, rows * self->row_bytes);
     self->sums = frl_cpu_reserve(build, rows * self->sums_stride);
-    self->staged = frl_cpu_reserve(build, self->is_integer ? rows * staged_bytes : 0);
+    self->packed = frl_cpu_reserve(build, self->is_integer ? rows * packed_bytes : 0);
 }
 
 static frl_error *create(frl_cpu_build *build, const char **kernel)

@@ -1,6 +1,6 @@
 /* Nearest and bilinear resizing of the two axes before the last. */
-#include "backends/cpu/bands.h"
-#include "base/resample.h"
+#include "backends/cpu/scheduling/bands.h"
+#include "numerics/resample.h"
 
 typedef struct resize_step {
     frl_cpu_step step;

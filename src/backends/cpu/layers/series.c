@@ -1,7 +1,7 @@
 /* Softmax and arg max: layers that take each series of values along one axis by itself. */
 #include "backends/cpu/cpu.h"
-#include "base/fixed_softmax.h"
-#include "base/types.h"
+#include "numerics/elements.h"
+#include "numerics/fixed_softmax.h"
 
 /* Along the last axis, series are rows and tasks are runs of them. Along another, series are the
  * columns of a plane, and tasks are runs of those. */

@@ -2,7 +2,7 @@
 #ifndef FRL_CPU_PRODUCT_FORMAT_H
 #define FRL_CPU_PRODUCT_FORMAT_H
 
-#include "backends/cpu/product.h"
+#include "backends/cpu/product/product.h"
 
 typedef struct frl_cpu_format {
     /* Asked only if the level has the format's microkernels. */

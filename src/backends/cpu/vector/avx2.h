@@ -61,7 +61,7 @@ INLINE vi32 load_i8(const void *from, size_t count)
     return (vi32)_mm256_cvtepi8_epi32(load_lane_bytes(from, count));
 }
 
-INLINE vu16 load_halves(const void *from, size_t count)
+INLINE vu16 load_u8_as_u16(const void *from, size_t count)
 {
     return (vu16)_mm256_cvtepu8_epi16((__m128i)load_sixteen(from, count));
 }
@@ -129,7 +129,7 @@ INLINE void store_part(void *to, vu8 value, size_t part, size_t parts, size_t co
     else if (parts == 2)
         store_sixteen(to, (sixteen_bytes)half, count);
     else
-        store_few(to, ((two_halves)half)[part % 2], count);
+        store_few(to, ((two_u64)half)[part % 2], count);
 }
 
 INLINE bool any_lane(vi32 mask)

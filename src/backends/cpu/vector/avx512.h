@@ -8,7 +8,7 @@
 #define CHEAP_TAILS 1
 #define HAS_LOOK_UP 1
 #ifndef FRL_CPU_SIMDE
-#define HAS_HALVES 1
+#define HAS_HALF_VECTORS 1
 #endif
 #define DOT_DEPTH 4
 #define TILE_VECTORS 4
@@ -196,7 +196,7 @@ INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
 #endif
 }
 
-#if HAS_HALVES
+#if HAS_HALF_VECTORS
 /* With `is_alone`, nothing else multiplies by the factor, so the instruction itself loads it. */
 INLINE vf32 add_half_product(vf32 sum, const float *factor, bool is_alone, vf32 weights)
 {

@@ -3,7 +3,7 @@
 #define FRL_CPU_VECTOR_COMMON_H
 
 #include "backends/cpu/kernels.h"
-#include "base/checked.h"
+#include "numerics/checked.h"
 
 INLINE vi32 splat_i32(int32_t value)
 {

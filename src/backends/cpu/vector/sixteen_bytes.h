@@ -14,7 +14,7 @@ INLINE void store_i32(void *to, vi32 value, size_t count)
     store_sixteen(to, (sixteen_bytes)value, count * 4);
 }
 
-INLINE vu16 load_halves(const void *from, size_t count)
+INLINE vu16 load_u8_as_u16(const void *from, size_t count)
 {
     typedef uint8_t eight_bytes __attribute__((vector_size(8)));
     return __builtin_convertvector((eight_bytes)load_few(from, count), vu16);
@@ -42,12 +42,12 @@ INLINE void store_part(void *to, vu8 value, size_t part, size_t parts, size_t co
     if (parts == 1)
         store_sixteen(to, value, count);
     else
-        store_few(to, parts == 2 ? ((two_halves)value)[part] : ((vu32)value)[part], count);
+        store_few(to, parts == 2 ? ((two_u64)value)[part] : ((vu32)value)[part], count);
 }
 
 INLINE bool any_lane(vi32 mask)
 {
-    return ((two_halves)mask)[0] | ((two_halves)mask)[1];
+    return ((two_u64)mask)[0] | ((two_u64)mask)[1];
 }
 
 INLINE vi32 exchange(vi32 value, int distance)

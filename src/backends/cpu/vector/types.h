@@ -4,7 +4,7 @@
  *   load_i32, store_i32     words; like every load and store they touch only the first `count`
  *                           elements, from 1 to a whole vector, and a load zeroes the other lanes
  *   load_u8, load_i8        one byte to a lane
- *   load_halves             one byte to each half of a lane, unsigned; if DOT_DEPTH is 2
+ *   load_u8_as_u16             one byte to each half of a lane, unsigned; if DOT_DEPTH is 2
  *   store_u8                each lane's low byte
  *   load_bytes, store_bytes, max_bytes, min_bytes
  *                           a vector full of unsigned bytes
@@ -24,8 +24,9 @@
  *
  * It also says how large a tile its registers hold, and whether a partial vector is as cheap as a
  * whole one (CHEAP_TAILS). One that MULTIPLIES_BY_LANE adds what tile_by_lane.h lists, and gives
- * its own DOT_ORDER and DOT_FLIP. One that HAS_HALVES adds add_half_product and dot_half, which are
- * quicker than the whole ones on some processors, and leave anything in the upper half. */
+ * its own DOT_ORDER and DOT_FLIP. One that HAS_HALF_VECTORS adds add_half_product and dot_half,
+ * which are quicker than the whole ones on some processors, and leave anything in the upper half.
+ */
 #ifndef FRL_CPU_VECTOR_TYPES_H
 #define FRL_CPU_VECTOR_TYPES_H
 
@@ -40,8 +41,8 @@
 #define DOT_FLIP 0
 #endif
 
-#ifndef HAS_HALVES
-#define HAS_HALVES 0
+#ifndef HAS_HALF_VECTORS
+#define HAS_HALF_VECTORS 0
 #endif
 
 #define VECTOR_BYTES ((size_t)LANES * 4)
@@ -102,7 +103,7 @@ INLINE void store_few(void *to, uint64_t all, size_t count)
     }
 }
 
-typedef uint64_t two_halves __attribute__((vector_size(16)));
+typedef uint64_t two_u64 __attribute__((vector_size(16)));
 
 INLINE sixteen_bytes load_sixteen(const void *from, size_t count)
 {
@@ -112,7 +113,7 @@ INLINE sixteen_bytes load_sixteen(const void *from, size_t count)
         return all;
     }
     const uint64_t high = count > 8 ? load_few((const char *)from + 8, count - 8) : 0;
-    return (sixteen_bytes)(two_halves){load_few(from, count), high};
+    return (sixteen_bytes)(two_u64){load_few(from, count), high};
 }
 
 INLINE void store_sixteen(void *to, sixteen_bytes all, size_t count)
@@ -121,9 +122,9 @@ INLINE void store_sixteen(void *to, sixteen_bytes all, size_t count)
         memcpy(to, &all, 16);
         return;
     }
-    store_few(to, ((two_halves)all)[0], count);
+    store_few(to, ((two_u64)all)[0], count);
     if (count > 8)
-        store_few((char *)to + 8, ((two_halves)all)[1], count - 8);
+        store_few((char *)to + 8, ((two_u64)all)[1], count - 8);
 }
 
 #endif

@@ -287,7 +287,7 @@ static long rounded_quotient(long total, long count)
     return (total + (total < 0 ? -count / 2 : count / 2)) / count;
 }
 
-/* The steps of src/base/fixed_softmax.h. */
+/* The steps of src/numerics/fixed_softmax.h. */
 static long fraction_product(long a, long b)
 {
     return (a * b + (1 << 30)) >> 31;

@@ -1,6 +1,6 @@
 /* Gathers and scatters, in the terms of kernels/index.cl, and checks of positions. */
-#include "backends/check.h"
 #include "backends/opencl/kernel.h"
+#include "numerics/value_limits.h"
 
 typedef struct indexing {
     frl_cl_pattern picked;

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "backends/opencl/kernel.h"
-#include "backends/recurrence.h"
+#include "numerics/recurrence.h"
 
 static bool supports_recurrent(const frl_layer *layer, frl_reason *reason)
 {

@@ -1,7 +1,7 @@
 /* Padding and resizing. The host works out where each row and column comes from. */
-#include "base/resample.h"
+#include "numerics/resample.h"
 #include "backends/opencl/kernel.h"
-#include "base/half.h"
+#include "numerics/half.h"
 
 static int64_t source_of(const frl_layer *layer, int axis, int64_t index)
 {

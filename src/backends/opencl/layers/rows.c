@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "backends/opencl/kernel.h"
-#include "base/fixed_softmax.h"
+#include "numerics/fixed_softmax.h"
 
 enum {
     ITEMS_TO_FILL_A_UNIT = 1024,

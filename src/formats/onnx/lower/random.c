@@ -2,9 +2,9 @@
  * so each run gets new numbers. With a seed, a new or reset runner repeats them. */
 #include <math.h>
 
-#include "base/hash.h"
 #include "formats/algebra.h"
 #include "formats/onnx/operators.h"
+#include "support/hash.h"
 
 static frl_tensor *word(frl_graph *graph, uint64_t value)
 {

@@ -4,11 +4,11 @@
 #include <math.h>
 #include <strings.h>
 
-#include "base/gates.h"
-#include "base/half.h"
 #include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/schema.h"
+#include "numerics/gates.h"
+#include "numerics/half.h"
 
 enum {
     X,

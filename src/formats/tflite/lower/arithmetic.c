@@ -1,8 +1,8 @@
 /* Integer arithmetic on stored values, and fused activations. */
 #include <inttypes.h>
 
-#include "base/fixed_point.h"
 #include "formats/tflite/lower/parts.h"
+#include "numerics/fixed_point.h"
 
 frl_tensor *frl_lite_as_output(frl_lite_call *call, frl_tensor *x)
 {

@@ -1,9 +1,9 @@
 /* LSTM's basic kernel: one step with one matrix, in floats or from uint8. Its roundings are not
  * those of the recurrent layer's integer form, and its inner values are outputs, so it is built
  * from parts. */
-#include "base/fixed_lstm.h"
 #include "formats/tflite/lower/parts.h"
 #include "formats/tflite/lowerings.h"
+#include "numerics/fixed_lstm.h"
 
 enum {
     X,

@@ -1,6 +1,6 @@
 /* The factors of an integer LSTM, each rounded as LiteRT rounds it. */
-#include "base/fixed_lstm.h"
 #include "formats/tflite/lower/recurrent.h"
+#include "numerics/fixed_lstm.h"
 
 /* The first four intermediate tensors hold the gates' sums, if those are normalised. */
 enum {

@@ -2,8 +2,8 @@
 #ifndef FRL_FORMATS_TFLITE_LOWER_RECURRENT_H
 #define FRL_FORMATS_TFLITE_LOWER_RECURRENT_H
 
-#include "base/gates.h"
 #include "formats/tflite/operators.h"
+#include "numerics/gates.h"
 
 /* The operands that come once for each gate, in the layer's order. A set is there whole or not at
  * all, except that the candidate has no peepholes. */

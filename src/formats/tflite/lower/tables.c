@@ -2,8 +2,8 @@
  */
 #include <stdlib.h>
 
-#include "base/fixed_point.h"
 #include "formats/tflite/lower/parts.h"
+#include "numerics/fixed_point.h"
 
 enum {
     KNOT_SPACING = 128, /* 16-bit functions are interpolated between knots */

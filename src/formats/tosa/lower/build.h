@@ -4,10 +4,10 @@
 #ifndef FRL_FORMATS_TOSA_LOWER_BUILD_H
 #define FRL_FORMATS_TOSA_LOWER_BUILD_H
 
-#include "base/fixed_point.h"
 #include "formats/tosa/lower/lower.h"
 #include "formats/tosa/operators.h"
 #include "graph/compose.h"
+#include "numerics/fixed_point.h"
 
 #define TOSA_VALUES(...) \
     ((tosa_values){FRL_COUNT_OF(((tosa_value *[]){__VA_ARGS__})), (tosa_value *[]){__VA_ARGS__}})

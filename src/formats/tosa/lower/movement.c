@@ -1,6 +1,6 @@
 /* Moving values: first what all the lowerings use, then the layers that do only that. */
-#include "base/resample.h"
 #include "formats/tosa/lower/build.h"
+#include "numerics/resample.h"
 
 static tosa_value *shape_value(const tosa_value *x, size_t count, const int64_t *values)
 {

@@ -1,6 +1,6 @@
 /* The steps of base/fixed_softmax.h, in int32. A float softmax is lowered as its parts. */
-#include "base/fixed_softmax.h"
 #include "formats/tosa/lower/build.h"
+#include "numerics/fixed_softmax.h"
 
 static tosa_value *subtracted_from(double number, tosa_value *x)
 {

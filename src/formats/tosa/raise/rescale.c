@@ -1,8 +1,8 @@
 /* A RESCALE, and the integer arithmetic before it that one quantised layer can do with it. The
  * layers that were raised for that arithmetic are then left unused. */
-#include "base/fixed_point.h"
 #include "formats/tosa/raise/raise.h"
 #include "graph/edit.h"
+#include "numerics/fixed_point.h"
 
 typedef struct side {
     frl_type type;

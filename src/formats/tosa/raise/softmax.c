@@ -1,9 +1,9 @@
 /* The operators that an 8-bit SOFTMAX is lowered to become that layer again. Its operands are read
  * off a candidate and lowered once more, and the two must then be the same, operator by operator.
  */
-#include "base/fixed_softmax.h"
 #include "formats/tosa/lower/lower.h"
 #include "formats/tosa/raise/raise.h"
+#include "numerics/fixed_softmax.h"
 
 enum {
     LONGEST_PATH = 16 /* from the last operator to the REDUCE_MAX, by first operands */

@@ -1,0 +1,91 @@
+/* A chain is the elementwise layers at the end of a workload. Each block of the result goes through
+ * all of them while it is in the cache, and only the last writes to the output. */
+#ifndef FRL_CPU_FUSION_CHAIN_H
+#define FRL_CPU_FUSION_CHAIN_H
+
+#include "backends/cpu/space.h"
+
+enum {
+    /* Each may have an operand, and the first two; the output is one more. */
+    FRL_CPU_MOST_LINKS = FRL_CPU_SPACE_OPERANDS - 2
+};
+
+typedef struct frl_cpu_operand {
+    size_t slot;
+    size_t element_bytes;
+    ptrdiff_t strides[FRL_CPU_SPACE_RANK];
+    /* For a constant that is one short row: `copies` of it, end to end, so that as many rows of the
+     * other operands can pass as one. */
+    const void *repeated;
+    size_t copies;
+} frl_cpu_operand;
+
+typedef struct frl_cpu_link {
+    const frl_layer *layer;
+    frl_cpu_map_fn *kernel;
+    frl_cpu_math math;
+    double cycles; /* for a vector */
+    size_t arity, result_bytes;
+    /* NULL stands for the value that comes down the chain. */
+    const frl_cpu_operand *operands[2];
+} frl_cpu_link;
+
+typedef struct frl_cpu_chain {
+    size_t rank;
+    size_t dims[FRL_CPU_SPACE_RANK];
+    frl_cpu_operand output;
+    frl_cpu_link *links;
+    size_t link_count;
+    size_t value_bytes; /* of an element as it enters */
+    size_t widest;      /* of any element on the way */
+    double cycles;      /* for an element */
+    size_t buffers[2];
+    const frl_cpu_operand *addend; /* of a link that the head has absorbed */
+} frl_cpu_chain;
+
+/* A rectangle of the output. Only a workload that is all chain has more than one plane. */
+typedef struct frl_cpu_block {
+    frl_cpu_span rows, columns;
+    size_t plane;
+} frl_cpu_block;
+
+typedef struct frl_cpu_target {
+    char *y;
+    size_t stride;
+} frl_cpu_target;
+
+bool frl_cpu_is_elementwise(const frl_layer *layer);
+/* Whether `next` can follow in a chain whose value is now `value`. After a head, its other operand
+ * must be one that the head's rows and columns can walk. */
+bool frl_cpu_chain_can_take(const frl_layer *next, const frl_tensor *value, bool has_head);
+void frl_cpu_chain_needs(const frl_layer *whole, frl_needs *needs);
+
+/* Makes the chain of the members after `build->layer`, whose columns are then the output's last
+ * axis; or of all the members, if that layer is elementwise itself. */
+frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain);
+/* Takes scratch for blocks of up to this many elements. */
+void frl_cpu_chain_reserve(frl_cpu_build *build, frl_cpu_chain *chain, size_t elements);
+
+/* Where a head is to put a block before it calls frl_cpu_chain_finish. */
+frl_cpu_target frl_cpu_chain_target(const frl_cpu_chain *chain, const frl_cpu_task *task,
+                                    frl_cpu_block block);
+void frl_cpu_chain_finish(const frl_cpu_chain *chain, const frl_cpu_task *task,
+                          frl_cpu_block block);
+
+/* The same, for a block that the head has put at `from`. */
+void frl_cpu_chain_finish_from(const frl_cpu_chain *chain, const frl_cpu_task *task,
+                               frl_cpu_block block, frl_cpu_target from);
+
+/* Each moves the chain's first link into the head's result, if a kernel can do it there. */
+void frl_cpu_absorb_addend(const frl_cpu_build *build, frl_cpu_chain *chain,
+                           frl_cpu_result *result);
+frl_error *frl_cpu_absorb_activation(frl_cpu_build *build, frl_cpu_chain *chain,
+                                     frl_cpu_result *result);
+/* Points what was absorbed at one block's part of it. */
+void frl_cpu_aim_absorbed(const frl_cpu_chain *chain, const frl_cpu_task *task, frl_cpu_block block,
+                          frl_cpu_result *result);
+
+/* Chooses the kernel and constants for one elementwise layer. */
+frl_error *frl_cpu_link_create(frl_cpu_build *build, const frl_layer *layer, frl_cpu_link *link);
+
+#endif

@@ -1,0 +1,112 @@
+/* Which instruction sets this build has kernels for, and which of them the processor has. */
+#include "backends/cpu/kernels.h"
+#include "numerics/checked.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* The registers that the system saves, as bits of XCR0. */
+enum {
+    SAVES_YMM = 0x06,
+    SAVES_ZMM = 0xe6
+};
+
+static bool has_features(unsigned saved, unsigned in_ebx, unsigned in_ecx)
+{
+    const unsigned basic = bit_OSXSAVE | bit_AVX | bit_FMA;
+    unsigned eax = 0;
+    unsigned ebx = 0;
+    unsigned ecx = 0;
+    unsigned edx = 0;
+    __cpuid(1, eax, ebx, ecx, edx);
+    if ((ecx & basic) != basic)
+        return false;
+    __asm__("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+    if ((eax & saved) != saved)
+        return false;
+    /* A processor with XSAVE has this leaf. */
+    __cpuid_count(7, 0, eax, ebx, ecx, edx);
+    return (ebx & in_ebx) == in_ebx && (ecx & in_ecx) == in_ecx;
+}
+
+static bool has_avx2(void)
+{
+    return has_features(SAVES_YMM, bit_AVX2 | bit_BMI2, 0);
+}
+
+static bool has_avx512(void)
+{
+#ifdef FRL_CPU_SIMDE
+    return has_avx2();
+#else
+    return has_features(
+        SAVES_ZMM, bit_AVX2 | bit_BMI2 | bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL,
+        bit_AVX512VNNI);
+#endif
+}
+#endif
+
+#ifdef __aarch64__
+#include <sys/auxv.h>
+
+/* Linux's capability bits, which older C libraries do not name. */
+static bool has_fp16(void)
+{
+    return getauxval(AT_HWCAP) >> 10 & 1;
+}
+
+static bool has_dotprod(void)
+{
+    return getauxval(AT_HWCAP) >> 20 & 1;
+}
+
+static bool has_i8mm(void)
+{
+    return has_dotprod() && getauxval(AT_HWCAP2) >> 13 & 1;
+}
+#endif
+
+#ifdef FRL_CPU_ARM32_NEON
+#include <sys/auxv.h>
+
+static bool has_neon(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_ARM_NEON;
+}
+#endif
+
+static bool always(void)
+{
+    return true;
+}
+
+static const frl_cpu_level levels[] = {
+    {"portable", always, frl_cpu_fill_portable},
+#ifdef __x86_64__
+    {"avx2", has_avx2, frl_cpu_fill_avx2},
+    {"avx512", has_avx512, frl_cpu_fill_avx512},
+#endif
+#ifdef __aarch64__
+    {"neon", always, frl_cpu_fill_neon},
+    {"fp16", has_fp16, frl_cpu_fill_fp16},
+    {"dotprod", has_dotprod, frl_cpu_fill_dotprod},
+    {"i8mm", has_i8mm, frl_cpu_fill_i8mm},
+#endif
+#ifdef FRL_CPU_ARM32_NEON
+    {"neon", has_neon, frl_cpu_fill_neon},
+#endif
+};
+
+const frl_cpu_level *frl_cpu_level_at(size_t index)
+{
+    return index < FRL_COUNT_OF(levels) ? &levels[index] : NULL;
+}
+
+void frl_cpu_fill_kernels(frl_cpu_kernels *kernels, size_t level)
+{
+    *kernels = (frl_cpu_kernels){0};
+    for (size_t i = 0; i < level; i++)
+        if (levels[i].is_present())
+            levels[i].fill(kernels);
+    levels[level].fill(kernels);
+}

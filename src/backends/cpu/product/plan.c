@@ -1,0 +1,318 @@
+/* Packs a product's weights, and cuts it into tasks. */
+#include "backends/cpu/product/format.h"
+#include "backends/cpu/product/winograd.h"
+
+enum {
+    /* With few weights, a block that passes through scratch fits in the first cache beside them.
+     * Any other is larger, so that each panel serves many rows once it has been fetched. */
+    FEW_WEIGHT_BYTES = 20 * 1024,
+    SMALL_BLOCK_BYTES = 20 * 1024,
+    LARGE_BLOCK_BYTES = 128 * 1024,
+    LEAST_BLOCK_TILES = 4,
+    MOST_PACKED_BYTES = 1 << 28,
+};
+
+static bool is_pointwise(frl_cpu_axis axis)
+{
+    return axis.kernel == 1 && axis.stride == 1 && !axis.pad && axis.input == axis.output;
+}
+
+void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *product)
+{
+    const frl_tensor *x = frl_layer_input(build->layer, 0);
+    product->images = frl_cpu_dim(x, 0);
+    product->pixel_stride = frl_cpu_row_stride(x);
+    product->line_stride = product->across.input * product->pixel_stride;
+    product->image_stride = product->down.input * product->line_stride;
+    if (build->is_pipelined || product->spreads || !is_pointwise(product->down) ||
+        !is_pointwise(product->across))
+        return;
+    product->across.input = product->across.output *= product->images * product->down.input;
+    product->images = product->down.input = product->down.output = 1;
+}
+
+/* ---- Weights --------------------------------------------------------------------------------- */
+
+/* Panels are as even as can be, so that five vectors make three and two. */
+static void choose_panels(const frl_cpu_kernels *kernels, frl_cpu_product *product)
+{
+    const size_t vectors = frl_divide_up(product->columns, kernels->lanes);
+    const size_t widest = kernels->gemms[product->matrix.format].panel_vectors;
+    const size_t width = frl_divide_up(vectors, frl_divide_up(vectors, widest)) * kernels->lanes;
+    const size_t last = product->columns % width;
+    product->panel_columns = (frl_cpu_split){product->columns, width};
+    product->panel_bytes = frl_cpu_panel_bytes(kernels, &product->matrix, width);
+    product->group_bytes = product->columns / width * product->panel_bytes +
+                           frl_cpu_panel_bytes(kernels, &product->matrix, last);
+    product->panels_at_once =
+        product->batches ? 1 : FRL_MAX(FEW_WEIGHT_BYTES / product->panel_bytes, 1);
+}
+
+static size_t columns_at_once(const frl_cpu_product *product)
+{
+    return FRL_MIN(product->panels_at_once * product->panel_columns.size, product->columns);
+}
+
+static void pack_panels(const frl_cpu_build *build, const frl_cpu_matrix *matrix,
+                        const frl_cpu_columns *columns, char *panels)
+{
+    const frl_cpu_product *product = (const frl_cpu_product *)build->step;
+    for (size_t group = 0; group < product->groups; group++) {
+        for (size_t panel = 0; panel < frl_cpu_span_count(product->panel_columns); panel++) {
+            if (frl_workload_is_cancelled(build->workload))
+                return;
+            frl_cpu_span span = frl_cpu_span_of(product->panel_columns, panel);
+            span.first += group * product->columns;
+            frl_cpu_pack_panel(&build->cpu->kernels, matrix, columns, span,
+                               panels + group * product->group_bytes +
+                                   panel * product->panel_bytes);
+        }
+    }
+}
+
+static frl_error *fill_weights(void *argument, void *memory)
+{
+    const frl_cpu_build *build = argument;
+    const frl_cpu_product *product = (const frl_cpu_product *)build->step;
+    const frl_tensor *weights = frl_layer_input(build->layer, 1);
+    const size_t count = product->groups * product->columns;
+    const frl_cpu_columns columns = frl_cpu_columns_at(memory, count);
+    frl_cpu_matrix matrix = product->matrix;
+    FRL_TRY(frl_cpu_columns_fill(build, columns, count,
+                                 product->spreads ? frl_cpu_dim(weights, 0) : count));
+    if (product->batches)
+        return frl_cpu_fit_sums(build->layer, &matrix, &columns, count);
+
+    if (frl_cpu_format_of(&matrix)->stored_weights)
+        weights = frl_cpu_format_of(&matrix)->stored_weights(weights, &columns, count);
+    FRL_TRY(frl_workload_constant(build->workload, weights, &matrix.data));
+    void *rearranged = NULL;
+    if (product->rearrange) {
+        rearranged = frl_context_allocate(build->cpu->context, count * matrix.column_step *
+                                                                   frl_cpu_element_bytes(weights));
+        if (!rearranged)
+            return frl_out_of_memory();
+        product->rearrange(build, &columns, matrix.data, rearranged);
+        matrix.data = rearranged;
+    }
+    frl_error *error = frl_cpu_fit_sums(build->layer, &matrix, &columns, count);
+    if (!error)
+        pack_panels(build, &matrix, &columns, (char *)memory + frl_cpu_columns_bytes(count));
+    frl_context_release(build->cpu->context, rearranged);
+    return error;
+}
+
+/* In other shapes, quantised weights may stay bytes, a transposed input may leave the weights
+ * unpacked, and a convolution may leave its pipeline for Winograd's method. */
+static bool serves_every_shape(const frl_cpu_build *build, const frl_cpu_product *product)
+{
+    const frl_layer *layer = build->layer;
+    if (product->batches || frl_tensor_quantised_source(frl_layer_input(layer, 1)))
+        return false;
+    if (frl_layer_op(layer) == FRL_OP_CONV)
+        return !frl_cpu_method_varies(build->cpu, layer);
+    return frl_layer_op(layer) != FRL_OP_MATMUL || !frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A);
+}
+
+/* The size of the input decides nothing here but the format. */
+static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
+{
+    const frl_cpu_matrix *matrix = &product->matrix;
+    const size_t count = product->groups * product->columns;
+    const uint64_t key[] = {
+        frl_layer_key(build->layer),
+        frl_layer_op(build->layer),
+        product->groups,
+        product->columns,
+        matrix->segments,
+        matrix->segment_length,
+        matrix->column_step,
+        matrix->format,
+        product->batches != NULL,
+        product->spread_down.places,
+        product->spread_across.places,
+    };
+    const size_t panel_bytes = product->batches ? 0 : product->groups * product->group_bytes;
+    const frl_shared shared = {
+        .size = sizeof shared,
+        .key = key,
+        .key_bytes = sizeof key,
+        .bytes = frl_cpu_columns_bytes(count) + panel_bytes,
+        .fill = fill_weights,
+        .persists = true,
+        .serves_every_shape = serves_every_shape(build, product),
+        .argument = build,
+    };
+    const void *memory = NULL;
+    FRL_TRY(frl_workload_share(build->workload, &shared, &memory));
+    product->finish.columns = frl_cpu_columns_at(memory, count);
+    product->panels = (const char *)memory + frl_cpu_columns_bytes(count);
+    return NULL;
+}
+
+/* ---- Tasks ----------------------------------------------------------------------------------- */
+
+static double estimate_cycles(const frl_cpu_kernels *kernels, const frl_cpu_product *product)
+{
+    const double rows = (double)product->images * (double)product->down.output *
+                        (double)product->across.output * (double)product->groups;
+    const double vectors = (double)product->group_bytes / (double)(kernels->lanes * 4);
+    /* Each weight is fetched once even for one row. */
+    return (rows * frl_cpu_format_of(&product->matrix)->cycles + 2) * vectors +
+           rows * (double)product->columns * product->chain.cycles;
+}
+
+/* Threads divide the panels if that has each of them read less than dividing the rows would. */
+static size_t choose_splits(const frl_cpu_build *build, const frl_cpu_product *product,
+                            size_t tasks)
+{
+    const size_t panels = frl_cpu_span_count(product->panel_columns);
+    const size_t threads = build->cpu->threads;
+    const size_t rows = product->down.output * product->across.output;
+    if (product->spreads || product->images * product->groups >= tasks)
+        return 1;
+    const double input_bytes = (double)rows * (double)product->input.pixel_bytes;
+    if ((double)product->group_bytes < 4 * input_bytes && rows >= 48 * threads)
+        return 1;
+    for (size_t splits = FRL_MIN(tasks, panels); splits > 1; splits--) {
+        const size_t each = frl_divide_up(panels, splits);
+        const size_t busiest = frl_divide_up(frl_divide_up(panels, each), threads) * each;
+        if (busiest * threads * 7 <= panels * 8 || rows < 16)
+            return splits;
+    }
+    return 1;
+}
+
+static void choose_blocks(frl_cpu_build *build, frl_cpu_product *product)
+{
+    const frl_cpu_kernels *kernels = &build->cpu->kernels;
+    const size_t tasks = frl_cpu_plan_long_tasks(build, estimate_cycles(kernels, product));
+    const size_t panels = frl_cpu_span_count(product->panel_columns);
+    product->task_panels =
+        (frl_cpu_split){panels, frl_divide_up(panels, choose_splits(build, product, tasks))};
+    const size_t splits = frl_cpu_span_count(product->task_panels);
+    const size_t others = splits * product->images * product->groups;
+    const size_t blocks = splits >= build->cpu->threads ? 1 : frl_divide_up(tasks, others);
+
+    const size_t tile = kernels->gemms[product->matrix.format]
+                            .tile_rows[product->panel_columns.size / kernels->lanes - 1];
+    const bool uses_scratch = product->input.is_packed || product->spreads ||
+                              product->finish.rescales || product->chain.link_count;
+    const bool is_small =
+        uses_scratch && product->group_bytes <= FEW_WEIGHT_BYTES && !product->batches;
+    const size_t row_bytes =
+        product->input.pixel_bytes * product->across.stride * product->down.stride +
+        columns_at_once(product) * product->chain.widest;
+    const size_t most = FRL_MAX((is_small ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES) / row_bytes,
+                                LEAST_BLOCK_TILES * tile);
+    const size_t width = product->across.output;
+    const size_t height = product->down.output;
+    /* A block's pixels must be consecutive rows of the output: whole lines, or part of one. */
+    const bool whole_lines = (height >= blocks && height > 1 && width <= 4 * most) ||
+                             build->is_pipelined || product->spread_down.places > 1;
+    const size_t line_blocks = frl_divide_up(blocks, height);
+    product->block_lines = (frl_cpu_split){
+        height, whole_lines ? frl_cpu_block_size(build, height, blocks, most / width, 1) : 1};
+    product->block_pixels = (frl_cpu_split){
+        width, whole_lines ? width : frl_cpu_block_size(build, width, line_blocks, most, tile)};
+    build->step->most_lines = product->block_lines.size;
+    build->step->tasks = others * frl_cpu_span_count(product->block_lines) *
+                         frl_cpu_span_count(product->block_pixels);
+}
+
+static frl_error *make_patches(frl_cpu_build *build, frl_cpu_product *product)
+{
+    const size_t pixel =
+        product->input.is_packed ? product->input.pixel_bytes : product->pixel_stride;
+    const size_t line = product->input.is_packed ? product->packed_line : product->line_stride;
+    const frl_cpu_axis down = product->down;
+    const frl_cpu_axis across = product->across;
+    /* A line of the window is one segment if its pixels are neighbours. */
+    const bool joined = across.dilation == 1 && pixel == product->input.pixel_bytes;
+    const size_t per_line = product->channel_stride ? product->channels
+                            : joined                ? 1
+                                                    : across.kernel;
+    const size_t step = product->channel_stride ? product->channel_stride : across.dilation * pixel;
+    const size_t width = product->block_pixels.size;
+    const size_t row_count = product->block_lines.size * width;
+    size_t *rows = frl_cpu_allocate(build, row_count + down.kernel * per_line, sizeof *rows);
+    if (!rows)
+        return frl_out_of_memory();
+    size_t *segments = rows + row_count;
+    for (size_t y = 0; y < product->block_lines.size; y++)
+        for (size_t x = 0; x < width; x++)
+            rows[y * width + x] = y * down.stride * line + x * across.stride * pixel;
+    for (size_t y = 0; y < down.kernel; y++)
+        for (size_t x = 0; x < per_line; x++)
+            segments[y * per_line + x] = y * down.dilation * line + x * step;
+    product->patches = (frl_cpu_patches){
+        .rows = rows,
+        .segments = segments,
+        .segment_count = down.kernel * per_line,
+        .segment_bytes = across.kernel * product->input.pixel_bytes / per_line,
+    };
+    return NULL;
+}
+
+static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_product *product)
+{
+    const size_t rows = product->block_lines.size * product->block_pixels.size;
+    const size_t width = columns_at_once(product);
+    if (product->input.is_packed) {
+        const size_t lines = frl_cpu_reach(product->down, product->block_lines.size);
+        const size_t pixels = frl_cpu_reach(product->across, product->block_pixels.size);
+        if ((double)lines * (double)pixels * (double)product->input.pixel_bytes > MOST_PACKED_BYTES)
+            return frl_error_create(FRL_ERROR_UNSUPPORTED, "the window spans too much memory");
+        product->packed_line = pixels * product->input.pixel_bytes;
+        product->packed_input =
+            frl_cpu_reserve(build, lines * product->packed_line + FRL_CPU_PACKING_SLACK);
+    }
+    if (product->input.needs_row_sums)
+        product->row_sums = frl_cpu_reserve(build, rows * sizeof(int32_t));
+    if (product->finish.rescales)
+        product->finish.sums = frl_cpu_reserve(build, rows * width * sizeof(int32_t));
+    if (product->batches)
+        product->late_panel = frl_cpu_reserve(build, product->panel_bytes);
+    if (product->spreads)
+        product->unspread =
+            frl_cpu_reserve(build, rows * product->columns * product->chain.value_bytes);
+    frl_cpu_chain_reserve(build, &product->chain,
+                          rows * (product->spreads ? product->columns : width));
+    return NULL;
+}
+
+frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
+{
+    const frl_cpu_kernels *kernels = &build->cpu->kernels;
+    const frl_tensor *x = frl_layer_input(build->layer, 0);
+    const frl_tensor *weights = frl_layer_input(build->layer, 1);
+    product->step.run = frl_cpu_product_run;
+    product->x_slot = frl_cpu_slot(build, x);
+    product->weights_slot = frl_cpu_slot(build, weights);
+    product->element = frl_cpu_element_of(x);
+    product->source = frl_cpu_source_of(x);
+    product->finish = frl_cpu_finish_of(build->layer);
+    product->prefetches_input =
+        !product->batches && !product->channel_stride && frl_cpu_is_distant(build->cpu, x);
+
+    frl_cpu_matrix *matrix = &product->matrix;
+    const size_t joined = product->across.dilation == 1 ? product->across.kernel : 1;
+    matrix->element = frl_cpu_element_of(weights);
+    matrix->input_zero = product->source.zero;
+    matrix->segment_length = joined * product->channels;
+    matrix->segments = product->down.kernel * product->across.kernel / joined;
+    matrix->format = frl_cpu_choose_format(build, product);
+    product->input = frl_cpu_format_of(matrix)->input_form(build, product);
+    product->input.is_packed |=
+        frl_cpu_is_padded(product->down) || frl_cpu_is_padded(product->across);
+    choose_panels(kernels, product);
+    FRL_TRY(share_weights(build, product));
+    FRL_TRY(frl_cpu_chain_create(build, &product->chain));
+    if (!product->spreads) {
+        frl_cpu_absorb_addend(build, &product->chain, &product->finish.result);
+        FRL_TRY(frl_cpu_absorb_activation(build, &product->chain, &product->finish.result));
+    }
+    choose_blocks(build, product);
+    FRL_TRY(reserve_scratch(build, product));
+    return make_patches(build, product);
+}

@@ -1,0 +1,116 @@
+/* A caller's memory, imported once and then bound as often as they like. */
+#include "runtime/running/runner.h"
+
+struct frl_bridge {
+    frl_bridge *next;
+    frl_memory memory;
+};
+
+static const frl_kind *first_to_import(const frl_network *network, const char *type)
+{
+    for (size_t i = 0; i < network->backend_count; i++) {
+        const frl_context *backend = network->backends[i];
+        for (size_t j = 0; j < backend->kind_count; j++) {
+            if (frl_list_has(backend->kinds[j]->is.imports, type))
+                return backend->kinds[j];
+        }
+    }
+    return network->kinds.items;
+}
+
+static frl_error *check_source(const frl_kind *kind, const frl_source *source)
+{
+    if (!frl_list_has(kind->is.imports, source->type))
+        return frl_error_create(FRL_ERROR_UNSUPPORTED, "'%s' memory cannot be imported from '%s'",
+                                kind->is.name, source->type);
+    bool on_host = !strcmp(source->type, FRL_SOURCE_HOST);
+    if (!source->bytes || (on_host && !source->pointer))
+        return frl_error_create(FRL_ERROR_ARGUMENT, "the source is empty");
+    uintptr_t start = source->offset + (on_host ? (uintptr_t)source->pointer : 0);
+    if (!frl_kind_is_host(kind) && start % kind->is.alignment)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "'%s' memory must be aligned to %zu bytes",
+                                kind->is.name, kind->is.alignment);
+    return NULL;
+}
+
+frl_error *frl_buffer_import(frl_network *network, const char *kind, const frl_source *source,
+                             frl_buffer **buffer)
+{
+    frl_source own = {0};
+    *buffer = NULL;
+    memcpy(&own, source, FRL_MIN(source->size, sizeof own));
+    if (!own.type)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "a source needs a `size` and a type");
+    own.size = sizeof own;
+    const frl_kind *found =
+        kind ? frl_kinds_find(&network->kinds, kind) : first_to_import(network, own.type);
+    if (!found)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "no listed backend has '%s' memory", kind);
+    FRL_TRY(check_source(found, &own));
+
+    frl_buffer *created = frl_allocate(network->allocator, sizeof *created);
+    frl_error *error =
+        created ? frl_memory_import(found, &own, &created->memory) : frl_out_of_memory();
+    if (error) {
+        frl_release(network->allocator, created);
+        return error;
+    }
+    created->is_read_only = own.is_read_only;
+    created->network = frl_network_retain(network);
+    *buffer = created;
+    return NULL;
+}
+
+void frl_buffer_free(frl_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    frl_network *network = buffer->network;
+    while (buffer->bridges) {
+        frl_bridge *bridge = buffer->bridges;
+        buffer->bridges = bridge->next;
+        frl_memory_destroy(&bridge->memory);
+        frl_release(network->allocator, bridge);
+    }
+    frl_memory_destroy(&buffer->memory);
+    frl_release(network->allocator, buffer);
+    frl_network_free(network);
+}
+
+size_t frl_buffer_row_alignment(const frl_buffer *buffer)
+{
+    return buffer->memory.kind->is.row_alignment;
+}
+
+static frl_error *find_or_import(frl_buffer *buffer, const frl_region *import, void **handle)
+{
+    for (const frl_bridge *bridge = buffer->bridges; bridge; bridge = bridge->next) {
+        if (bridge->memory.kind == import->kind) {
+            *handle = bridge->memory.handle;
+            return NULL;
+        }
+    }
+    const frl_memory *memory = &buffer->memory;
+    frl_bridge *bridge = frl_allocate(buffer->network->allocator, sizeof *bridge);
+    const frl_source whole = {.bytes = memory->bytes, .is_read_only = buffer->is_read_only};
+    frl_error *error = bridge ? frl_memory_bridge(memory->kind, memory->handle, whole, import->kind,
+                                                  &bridge->memory)
+                              : frl_out_of_memory();
+    if (error) {
+        frl_release(buffer->network->allocator, bridge);
+        return error;
+    }
+    bridge->next = buffer->bridges;
+    buffer->bridges = bridge;
+    *handle = bridge->memory.handle;
+    return NULL;
+}
+
+frl_error *frl_buffer_bridge(frl_buffer *buffer, const frl_region *import, void **handle)
+{
+    if (frl_lock_take(&buffer->lock, NULL) == FRL_LOCK_TAKEN_OVER)
+        buffer->bridges = NULL;
+    frl_error *error = find_or_import(buffer, import, handle);
+    frl_lock_release(&buffer->lock);
+    return error;
+}

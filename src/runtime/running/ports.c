@@ -1,0 +1,196 @@
+/* A runner's inputs and outputs, as the caller sets, binds and reads them. */
+#include "runtime/running/runner.h"
+
+typedef struct given {
+    frl_type type;
+    int rank;
+    const int64_t *dims;
+} given;
+
+static bool fits(const frl_tensor *declared, int rank, const int64_t *dims)
+{
+    if (declared->rank == FRL_OPEN)
+        return true;
+    for (int axis = 0; rank == declared->rank && axis < rank; axis++) {
+        if (declared->dims[axis] != FRL_OPEN && declared->dims[axis] != dims[axis])
+            return false;
+    }
+    return rank == declared->rank;
+}
+
+/* The usual mistakes with pictures. */
+static const char *hint_for(const frl_tensor *declared, given input)
+{
+    if (input.rank != 3 && input.rank != 4)
+        return "";
+    const int64_t batch = input.rank == 4 ? input.dims[0] : 1;
+    const int64_t *d = input.dims + input.rank - 3;
+    if (fits(declared, 4, (int64_t[]){batch, d[0], d[1], d[2]}))
+        return input.rank == 3 ? "; it lacks the batch axis" : "";
+    if (fits(declared, 4, (int64_t[]){batch, d[1], d[2], d[0]}))
+        return "; the model takes channels last, and this has them first";
+    if (fits(declared, 4, (int64_t[]){batch, d[2], d[0], d[1]}))
+        return "; the model takes channels first, and this has them last";
+    return "";
+}
+
+static frl_error *check_input(const frl_tensor *declared, given input, size_t *bytes)
+{
+    if (input.type != declared->type)
+        return frl_error_create(FRL_ERROR_INPUT, "it must be %s but is %s",
+                                frl_type_name(declared->type), frl_type_name(input.type));
+    FRL_TRY(frl_error_recode(frl_shape_bytes(input.type, input.rank, input.dims, bytes),
+                             FRL_ERROR_MODEL, FRL_ERROR_INPUT));
+    bool open = input.rank == FRL_OPEN;
+    for (int axis = 0; axis < input.rank; axis++)
+        open |= input.dims[axis] == FRL_OPEN;
+    if (open || !fits(declared, input.rank, input.dims))
+        return frl_error_create(
+            FRL_ERROR_INPUT, "its shape must be %s but is %s%s", FRL_SHAPE_OF(declared),
+            frl_shape_text_of(input.rank, input.dims).text, hint_for(declared, input));
+    return NULL;
+}
+
+static frl_error *about_input(const frl_runner *runner, size_t index, frl_error *error)
+{
+    const frl_tensor *input = frl_network_input(runner->network, index);
+    if (error && input)
+        error = frl_error_wrap(error, "input '%s'", input->name);
+    return frl_model_wrap_error(runner->network->model, error);
+}
+
+static frl_error *no_such_port(const char *what, size_t index, size_t count)
+{
+    return frl_error_create(FRL_ERROR_ARGUMENT, "there is no %s %zu: the model has %zu", what,
+                            index, count);
+}
+
+/* Checks an input and gives it its shape. It is left with no values, also if that fails, so that a
+ * run cannot take the old ones for the new. */
+static frl_error *reshape_input(frl_runner *runner, size_t index, given input, frl_value **value)
+{
+    const frl_network *network = runner->network;
+    if (index >= network->input_count)
+        return no_such_port("input", index, network->input_count);
+    frl_runner_recover(runner);
+    *value = &runner->values[network->program->inputs[index]];
+    if ((*value)->buffer || (*value)->tensor.data != (*value)->own.handle)
+        frl_runner_unbind(runner, true);
+    (*value)->has_values = false;
+    (*value)->tensor.data = (*value)->buffer = NULL;
+
+    size_t bytes = 0;
+    FRL_TRY(check_input(frl_network_input(network, index), input, &bytes));
+    frl_value_set_shape(*value, input.rank, input.dims);
+    return NULL;
+}
+
+static frl_error *give_input(frl_runner *runner, size_t index, given input, const void *data,
+                             bool copy)
+{
+    frl_value *value = NULL;
+    FRL_TRY(reshape_input(runner, index, input, &value));
+    size_t bytes = frl_tensor_bytes(&value->tensor);
+    if (!data && bytes)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "its data is NULL");
+    value->tensor.data = data;
+    if (copy || !bytes) {
+        frl_tensor from = value->tensor;
+        FRL_TRY(frl_value_assign(runner, value, &from));
+        runner->set_bytes += bytes;
+    }
+    value->has_values = true;
+    return NULL;
+}
+
+frl_error *frl_runner_set_input(frl_runner *runner, size_t index, frl_type type, int rank,
+                                const int64_t *dims, const void *data)
+{
+    return about_input(runner, index,
+                       give_input(runner, index, (given){type, rank, dims}, data, true));
+}
+
+frl_error *frl_runner_bind_input(frl_runner *runner, size_t index, frl_type type, int rank,
+                                 const int64_t *dims, const void *data)
+{
+    return about_input(runner, index,
+                       give_input(runner, index, (given){type, rank, dims}, data, false));
+}
+
+frl_error *frl_runner_set_shape(frl_runner *runner, size_t index, int rank, const int64_t *dims)
+{
+    const frl_tensor *declared = frl_network_input(runner->network, index);
+    given input = {declared ? declared->type : FRL_TYPE_UNKNOWN, rank, dims};
+    frl_value *value = NULL;
+    return about_input(runner, index, reshape_input(runner, index, input, &value));
+}
+
+static frl_error *check_buffer(const frl_runner *runner, const frl_buffer *buffer)
+{
+    if (buffer && buffer->network == runner->network)
+        return NULL;
+    return frl_error_create(FRL_ERROR_ARGUMENT, "the buffer was not imported into this network");
+}
+
+static void *host_address(const frl_buffer *buffer)
+{
+    return frl_kind_is_host(buffer->memory.kind) ? buffer->memory.handle : NULL;
+}
+
+static frl_error *give_buffer(frl_runner *runner, size_t index, given input, frl_buffer *buffer)
+{
+    frl_value *value = NULL;
+    FRL_TRY(reshape_input(runner, index, input, &value));
+    FRL_TRY(check_buffer(runner, buffer));
+    size_t bytes = frl_kind_bytes(buffer->memory.kind, &value->tensor);
+    if (bytes > buffer->memory.bytes)
+        return frl_error_create(FRL_ERROR_INPUT, "it takes %zu bytes, but the buffer has %zu",
+                                bytes, buffer->memory.bytes);
+    value->buffer = buffer;
+    value->tensor.data = host_address(buffer);
+    value->has_values = true;
+    return NULL;
+}
+
+frl_error *frl_runner_bind_input_buffer(frl_runner *runner, size_t index, frl_type type, int rank,
+                                        const int64_t *dims, frl_buffer *buffer)
+{
+    return about_input(runner, index,
+                       give_buffer(runner, index, (given){type, rank, dims}, buffer));
+}
+
+static frl_error *bind_output(frl_runner *runner, size_t index, void *data, size_t capacity,
+                              frl_buffer *buffer)
+{
+    const frl_network *network = runner->network;
+    if (index >= network->output_count)
+        return no_such_port("output", index, network->output_count);
+    frl_runner_recover(runner);
+    frl_value *value = &runner->values[network->program->outputs[index]];
+    if (value->bound || value->buffer)
+        frl_runner_unbind(runner, true);
+    value->bound = data;
+    value->capacity = capacity;
+    value->buffer = buffer;
+    return NULL;
+}
+
+frl_error *frl_runner_bind_output(frl_runner *runner, size_t index, void *data, size_t capacity)
+{
+    return bind_output(runner, index, data, capacity, NULL);
+}
+
+frl_error *frl_runner_bind_output_buffer(frl_runner *runner, size_t index, frl_buffer *buffer)
+{
+    FRL_TRY(check_buffer(runner, buffer));
+    if (buffer->is_read_only)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "a read-only buffer cannot take an output");
+    return bind_output(runner, index, host_address(buffer), buffer->memory.bytes, buffer);
+}
+
+const frl_tensor *frl_runner_output(const frl_runner *runner, size_t index)
+{
+    const frl_network *network = runner->network;
+    return index < network->output_count ? &runner->values[network->program->outputs[index]].tensor
+                                         : NULL;
+}

@@ -1,0 +1,190 @@
+/* One caller's memory, and the plans that it has bound to that memory. */
+#ifndef FRL_RUNTIME_RUNNING_RUNNER_H
+#define FRL_RUNTIME_RUNNING_RUNNER_H
+
+#include "runtime/planning/plan.h"
+
+typedef struct frl_bridge frl_bridge;
+typedef struct frl_variable frl_variable;
+typedef struct frl_variables frl_variables;
+
+struct frl_buffer {
+    frl_network *network;
+    frl_memory memory;
+    bool is_read_only;
+    frl_lock lock;
+    frl_bridge *bridges;
+};
+
+/* The start of the buffer, as memory of another kind, which lasts as long as the buffer (buffer.c).
+ */
+frl_error *frl_buffer_bridge(frl_buffer *buffer, const frl_region *import, void **handle);
+
+/* A tensor that passes between stages, or to or from the caller. */
+typedef struct frl_value {
+    frl_tensor tensor; /* `data` is where its values are on the host, if it has any there */
+    bool is_input;     /* or a state */
+    bool has_values;   /* before the run, as only those can */
+    frl_memory own;
+    void *bound; /* the caller's memory, for an output */
+    size_t capacity;
+    frl_buffer *buffer;
+    frl_variable *variable; /* of a state that is shared, which then holds its values */
+} frl_value;
+
+/* A step, as one runner runs it. */
+typedef struct frl_bound_call {
+    frl_call call;
+    frl_runner *runner;
+    bool moved; /* since `attach` */
+} frl_bound_call;
+
+static inline frl_runner *frl_runner_of_call(const frl_call *call)
+{
+    return ((const frl_bound_call *)call)->runner;
+}
+
+/* A plan, bound to a runner's memory. */
+typedef struct frl_instance {
+    struct frl_instance *next;
+    frl_plan *plan;
+    bool stale;          /* its slots must be filled in again */
+    void **handles;      /* for each region */
+    bool *changed;       /* for each region, since the slots were last filled in */
+    frl_memory *imports; /* for each region */
+    void **slots;
+    size_t *offsets;
+    frl_bound_call *calls;
+    const frl_call **call_list;
+} frl_instance;
+
+typedef struct frl_stage_state {
+    frl_instance *instances; /* the latest first */
+    uint64_t last_pass;      /* the run or preparation that last used it */
+} frl_stage_state;
+
+typedef struct frl_buffer_list {
+    size_t count;
+    frl_memory *items;
+} frl_buffer_list;
+
+/* A call finds a runner that is not idle only in a forked child, if another thread was inside it.
+ */
+typedef enum frl_runner_phase {
+    FRL_RUNNER_IDLE,
+    FRL_RUNNER_WORKING,
+    FRL_RUNNER_UPDATING_STATE,
+} frl_runner_phase;
+
+struct frl_runner {
+    frl_network *network;
+    frl_arena arena;
+    frl_value *values;
+    frl_stage_state *stages;
+    frl_buffer_list *buffers; /* for each kind; all plans work in the same ones */
+    char *lent;               /* the caller's memory, in place of the host's buffers */
+    size_t lent_bytes;
+    bool has_tables;
+    size_t opened_count;
+    void **backend_states;
+    frl_variables *variables; /* NULL unless it shares them */
+    bool has_run;             /* with success, since it was made or reset */
+    bool repeats_noise;       /* as if the option `seed` were set */
+
+    /* Room for a frl_plan_request. */
+    const frl_tensor **request_inputs;
+    const frl_kind **request_kinds;
+    frl_memory request_key;
+
+    frl_cancellation cancellation;
+    _Atomic frl_runner_phase phase;
+    frl_event_fn *observer;
+    void *observer_user;
+    uint64_t step_start_ns; /* while a backend marks the ends of its steps; otherwise 0 */
+    frl_watch_fn *watcher;
+    void *watcher_user;
+    uint64_t pass;
+    uint64_t limit; /* `memory_limit`, during a pass */
+    bool met_limit;
+    uint64_t copied_bytes;
+    uint64_t io_copied_bytes;
+    uint64_t set_bytes; /* copied by frl_runner_set_input since the last run */
+    uint64_t *backend_counters;
+};
+
+/* ---- State (state.c) ---- */
+
+frl_error *frl_state_create(frl_runner *runner);
+void frl_state_reset(frl_runner *runner);
+/* Takes up the changes that other runners have made to shared variables. */
+void frl_state_follow_variables(frl_runner *runner);
+frl_error *frl_state_begin_run(frl_runner *runner);
+/* Checks the next values that the run has computed, and makes room for them. */
+frl_error *frl_state_prepare_commit(frl_runner *runner);
+/* Then gives each state its next value. */
+void frl_state_commit(frl_runner *runner);
+/* In a forked child, finishes what a thread of its parent was doing to the state. */
+void frl_state_recover(frl_runner *runner, bool was_committing);
+/* Does nothing but in a forked child, if another thread was inside the runner. The inputs and the
+ * state are kept, and all else that it may have been changing is left behind, not freed. */
+void frl_runner_recover(frl_runner *runner);
+/* A run whose unseeded noise depends on the state alone, so that another side can be given it. */
+frl_error *frl_run_repeatably(frl_runner *runner);
+void frl_variables_free(frl_variables *variables);
+
+/* ---- Values (value.c) ---- */
+
+const frl_kind *frl_value_kind(const frl_runner *runner, const frl_value *value);
+void frl_value_set_shape(frl_value *value, int rank, const int64_t *dims);
+uint64_t frl_runner_held_bytes(const frl_runner *runner);
+/* Makes `memory` at least so large, keeping the first `keep` bytes if it is on the host. */
+frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_region *needed,
+                           size_t keep);
+/* The same for a value's own memory. */
+frl_error *frl_value_reserve(frl_runner *runner, frl_value *value, size_t bytes, size_t keep);
+/* Finds memory for a value of its present shape: the caller's if it is bound, else its own. */
+frl_error *frl_value_place(frl_runner *runner, frl_value *value);
+/* Fails unless the runtime itself can read or write the value. */
+frl_error *frl_value_check_on_host(const frl_runner *runner, const frl_value *value);
+/* Gives `value` the shape of `from` and a copy of its values. */
+frl_error *frl_value_assign(frl_runner *runner, frl_value *value, const frl_tensor *from);
+
+/* ---- Instances (instance.c, steps.c, observe.c) ---- */
+
+/* The instance for the present shapes of the stage's inputs. Its outputs get their shapes. */
+frl_error *frl_instance_find(frl_runner *runner, frl_stage *stage, frl_instance **instance);
+/* Takes what memory is lacking, and points the instance at it and at the stage's values. */
+frl_error *frl_instance_bind(frl_runner *runner, frl_instance *instance);
+/* Takes the working memory alone. */
+frl_error *frl_instance_reserve(frl_runner *runner, const frl_instance *instance);
+frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance);
+/* Runs consecutive steps of one backend, or with NULL of the runtime. */
+frl_error *frl_run_calls(frl_runner *runner, const frl_context *backend,
+                         const frl_call *const *calls, size_t count);
+/* Runs all the steps, and tells the runner's observer and watcher. */
+frl_error *frl_run_observed(frl_runner *runner, const frl_instance *instance);
+void frl_instance_free(frl_runner *runner, frl_instance *instance);
+/* Before memory goes: ends the imports that might be of it, and has the slots filled in again. */
+void frl_runner_unbind(frl_runner *runner, bool ports_only);
+
+/* Whether a port's memory is too badly aligned for the plan, so that the value's own stands in. */
+static inline bool frl_port_is_staged(const frl_region *port, const frl_value *value)
+{
+    return frl_kind_is_host(port->kind) && (uintptr_t)value->tensor.data % port->alignment;
+}
+
+static inline frl_value *frl_port_value(const frl_runner *runner, const frl_stage *stage,
+                                        size_t port)
+{
+    return &runner->values[port < stage->input_count
+                               ? stage->inputs[port].value
+                               : stage->outputs[port - stage->input_count].value];
+}
+
+/* ---- Programs (execute.c) ---- */
+
+frl_error *frl_execute(frl_runner *runner, const frl_program *program);
+/* Plans as far as can be done without running. */
+frl_error *frl_execute_shapes(frl_runner *runner, const frl_program *program, bool acquire);
+
+#endif

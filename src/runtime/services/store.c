@@ -1,0 +1,315 @@
+#include "runtime/services/store.h"
+
+#include "base/error.h"
+#include "graph/model.h"
+#include "numerics/checked.h"
+#include "support/hash.h"
+
+enum {
+    /* Of packed weights, after which a mapped model's copy of them is given back. */
+    RELEASE_BYTES = 128 * 1024,
+    LEAST_MODEL_FOR_SLAB = 2560 * 1024,
+};
+
+struct frl_store_entry {
+    frl_store_entry *next;
+    uint64_t hash;
+    const void *owner;
+    size_t holders;
+    frl_store_entry *next_kept;
+    bool is_kept;
+    bool is_in_slab;
+    size_t generation; /* of the table that it is in */
+    void *memory;
+    size_t bytes;
+    size_t counted_bytes;
+    uint64_t cache_id; /* 0 unless it persists */
+    bool is_cached;    /* its memory is the cache's */
+    size_t order;      /* in which it was filled */
+    void (*destroy)(void *memory);
+    size_t key_bytes;
+    char key[];
+};
+
+void frl_store_init(frl_store *store, const frl_allocator *allocator, const frl_model *model)
+{
+    *store = (frl_store){.allocator = allocator, .model = model};
+}
+
+/* A forked child cannot trust a table that a thread of its parent was changing, and starts another.
+ * The entries of the old one serve those who hold them. */
+static void lock_table(frl_store *store)
+{
+    if (frl_lock_take(&store->table_lock, NULL) == FRL_LOCK_TAKEN)
+        return;
+    store->buckets = NULL;
+    store->bucket_count = store->count = 0;
+    store->generation++;
+}
+
+/* Returns false, without the lock, if it was cancelled while it waited. */
+static bool lock_filling(frl_store *store, frl_cancellation *cancellation)
+{
+    const frl_lock_outcome outcome = frl_lock_take(&store->fill_lock, cancellation);
+    if (outcome == FRL_LOCK_TAKEN_OVER && store->uncached)
+        store->cache = (frl_weight_cache){0}; /* it may be half open */
+    return outcome != FRL_LOCK_CANCELLED;
+}
+
+void frl_store_free(frl_store *store)
+{
+    if (!store->allocator)
+        return;
+    for (frl_store_entry *entry = store->kept, *next; entry; entry = next) {
+        next = entry->next_kept;
+        frl_store_let_go(store, entry);
+    }
+    lock_filling(store, NULL);
+    lock_table(store);
+    frl_release(store->allocator, (void *)store->buckets);
+    frl_release(store->allocator, store->slab);
+    frl_weight_cache_close(&store->cache, store->allocator);
+}
+
+static frl_store_entry **bucket_of(const frl_store *store, uint64_t hash)
+{
+    return &store->buckets[hash & (store->bucket_count - 1)];
+}
+
+static void link_entry(frl_store *store, frl_store_entry *entry)
+{
+    frl_store_entry **bucket = bucket_of(store, entry->hash);
+    entry->next = *bucket;
+    *bucket = entry;
+}
+
+static frl_error *make_room(frl_store *store)
+{
+    if (store->count < store->bucket_count)
+        return NULL;
+    frl_store_entry **old = store->buckets;
+    size_t old_count = store->bucket_count;
+    size_t count = old_count ? 4 * old_count : 64;
+    frl_store_entry **buckets = frl_allocate(store->allocator, count * sizeof(void *));
+    if (!buckets)
+        return frl_out_of_memory();
+    store->buckets = buckets;
+    store->bucket_count = count;
+    for (size_t i = 0; i < old_count; i++) {
+        for (frl_store_entry *entry = old[i], *next; entry; entry = next) {
+            next = entry->next;
+            link_entry(store, entry);
+        }
+    }
+    frl_release(store->allocator, (void *)old);
+    return NULL;
+}
+
+static void free_entry(frl_store *store, frl_store_entry *entry)
+{
+    if (entry->destroy)
+        entry->destroy(entry->memory);
+    if (!entry->is_cached && !entry->is_in_slab)
+        frl_release(store->allocator, entry->memory);
+    frl_release(store->allocator, entry);
+}
+
+static void release_model_pages(frl_store *store)
+{
+    for (size_t i = 0; i < store->model->file_count; i++)
+        frl_file_release_mapping(store->model->files[i]);
+    store->recently_filled = 0;
+}
+
+/* Taking small pages is a fifth of a small model's cold start, so the first packed weights of one
+ * that will fill it share a huge page. */
+static void *take_from_slab(frl_store *store, size_t bytes)
+{
+#ifdef FRL_SEPARATE_ALLOCATIONS
+    return NULL;
+#endif
+    if (store->model->stored_bytes < LEAST_MODEL_FOR_SLAB || bytes > FRL_HUGE_PAGE / 2)
+        return NULL;
+    bytes = frl_round_up(FRL_MAX(bytes, 1), FRL_CACHE_LINE);
+    if (!store->slab)
+        store->slab = frl_allocate_raw(store->allocator, FRL_HUGE_PAGE, 1);
+    if (!store->slab || bytes > FRL_HUGE_PAGE - store->slab_used)
+        return NULL;
+    store->slab_used += bytes;
+    return store->slab + store->slab_used - bytes;
+}
+
+static frl_error *load_or_fill(frl_store *store, const frl_shared *shared,
+                               frl_cancellation *cancellation, frl_store_entry *entry)
+{
+    if (entry->cache_id)
+        entry->memory = (void *)frl_weight_cache_find(&store->cache, entry->cache_id, entry->bytes);
+    entry->is_cached = entry->memory != NULL;
+    if (entry->is_cached)
+        return NULL;
+    entry->memory = shared->serves_every_shape ? take_from_slab(store, entry->bytes) : NULL;
+    entry->is_in_slab = entry->memory != NULL;
+    if (!entry->is_in_slab)
+        entry->memory = frl_allocate_raw(store->allocator, entry->bytes, 1);
+    if (!entry->memory)
+        return frl_out_of_memory();
+    FRL_TRY(frl_copy_cancellably(entry->memory, NULL, entry->bytes, cancellation));
+    FRL_TRY(shared->fill(shared->argument, entry->memory));
+    entry->destroy = shared->destroy;
+    FRL_TRY(frl_check_cancelled(cancellation)); /* since `fill` may have stopped early */
+    entry->order = store->fills++;
+    store->has_unsaved |= entry->cache_id != 0;
+    store->recently_filled += entry->bytes;
+    if (store->recently_filled >= RELEASE_BYTES)
+        release_model_pages(store);
+    return NULL;
+}
+
+/* Holds the entry, if there is one. */
+static frl_store_entry *find(frl_store *store, const void *owner, const frl_shared *shared,
+                             uint64_t hash)
+{
+    lock_table(store);
+    frl_store_entry *entry = store->count ? *bucket_of(store, hash) : NULL;
+    while (entry &&
+           (entry->hash != hash || entry->owner != owner || entry->key_bytes != shared->key_bytes ||
+            memcmp(entry->key, shared->key, shared->key_bytes) != 0))
+        entry = entry->next;
+    if (entry)
+        entry->holders++;
+    frl_lock_release(&store->table_lock);
+    return entry;
+}
+
+static frl_error *publish(frl_store *store, frl_store_entry *entry)
+{
+    lock_table(store);
+    frl_error *error = make_room(store);
+    if (!error) {
+        entry->generation = store->generation;
+        link_entry(store, entry);
+        store->count++;
+        store->bytes += entry->counted_bytes;
+    }
+    frl_lock_release(&store->table_lock);
+    return error;
+}
+
+static frl_error *find_or_fill(frl_store *store, const void *owner, const char *name,
+                               const frl_shared *shared, frl_cancellation *cancellation,
+                               frl_store_entry **found)
+{
+    uint64_t hash = frl_hash_bytes(0, shared->key, shared->key_bytes);
+    *found = find(store, owner, shared, hash);
+    if (*found)
+        return NULL;
+
+    frl_store_entry *entry = frl_allocate(store->allocator, sizeof *entry + shared->key_bytes);
+    if (!entry)
+        return frl_out_of_memory();
+    *entry = (frl_store_entry){.hash = hash,
+                               .owner = owner,
+                               .holders = 1,
+                               .bytes = shared->bytes,
+                               .counted_bytes =
+                                   shared->device_bytes ? shared->device_bytes : shared->bytes,
+                               .key_bytes = shared->key_bytes};
+    memcpy(entry->key, shared->key, shared->key_bytes);
+    if (shared->persists && store->uncached) {
+        frl_weight_cache_open(&store->cache, store->uncached);
+        store->uncached = NULL;
+    }
+    if (shared->persists && !shared->destroy && store->cache.name.folder)
+        entry->cache_id = frl_hash_bytes(hash, name, strlen(name));
+    frl_error *error = load_or_fill(store, shared, cancellation, entry);
+    if (!error)
+        error = publish(store, entry);
+    if (error) {
+        free_entry(store, entry);
+        return error;
+    }
+    *found = entry;
+    return NULL;
+}
+
+frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
+                          const frl_shared *shared, frl_cancellation *cancellation,
+                          frl_store_entry **entry)
+{
+    if (!lock_filling(store, cancellation))
+        return frl_check_cancelled(cancellation);
+    frl_error *error = find_or_fill(store, owner, name, shared, cancellation, entry);
+    frl_lock_release(&store->fill_lock);
+    return error;
+}
+
+static frl_error *save(const frl_store *store)
+{
+    frl_packed *added = frl_allocate(store->allocator, store->count * sizeof *added);
+    if (!added)
+        return frl_out_of_memory();
+    size_t count = 0;
+    for (size_t i = 0; i < store->bucket_count; i++) {
+        for (const frl_store_entry *entry = store->buckets[i]; entry; entry = entry->next) {
+            if (entry->cache_id && !entry->is_cached)
+                added[count++] =
+                    (frl_packed){entry->cache_id, {entry->memory, entry->bytes}, entry->order};
+        }
+    }
+    frl_error *error = frl_weight_cache_write(&store->cache, store->allocator, count, added);
+    frl_release(store->allocator, added);
+    return error;
+}
+
+frl_error *frl_store_settle(frl_store *store, frl_cancellation *cancellation)
+{
+    if (!lock_filling(store, cancellation))
+        return NULL;
+    if (store->recently_filled || !store->has_settled)
+        release_model_pages(store);
+    store->has_settled = true;
+    frl_error *error = NULL;
+    if (store->has_unsaved) {
+        lock_table(store);
+        error = save(store);
+        frl_lock_release(&store->table_lock);
+    }
+    store->has_unsaved = false;
+    frl_lock_release(&store->fill_lock);
+    return error;
+}
+
+void *frl_store_memory(const frl_store_entry *entry)
+{
+    return entry->memory;
+}
+
+void frl_store_keep(frl_store *store, frl_store_entry *entry)
+{
+    lock_table(store);
+    if (!entry->is_kept) {
+        entry->is_kept = true;
+        entry->holders++;
+        entry->next_kept = store->kept;
+        store->kept = entry;
+    }
+    frl_lock_release(&store->table_lock);
+}
+
+void frl_store_let_go(frl_store *store, frl_store_entry *entry)
+{
+    lock_table(store);
+    bool last = --entry->holders == 0;
+    if (last && entry->generation == store->generation) {
+        frl_store_entry **link = bucket_of(store, entry->hash);
+        while (*link != entry)
+            link = &(*link)->next;
+        *link = entry->next;
+        store->count--;
+    }
+    frl_lock_release(&store->table_lock);
+    if (!last)
+        return;
+    store->bytes -= entry->counted_bytes;
+    free_entry(store, entry);
+}

@@ -1,8 +1,0 @@
-"""Where things are."""
-
-import os
-from pathlib import Path
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("FERRULE_BUILD") or ROOT / "build").resolve()
-DIGITS = ROOT / "demo/digits.onnx"
