@@ -1,7 +1,7 @@
 """Models the AArch64 build's inner loops with llvm-mca. Nothing here is a measurement.
 
 A loop's share is the time that its multiplications would take alone, in the same model, over the
-time that the whole loop takes. docs/arm.md says how to read it.
+time that the whole loop takes. docs/internals/cpu.md says how to read it.
 """
 
 import argparse

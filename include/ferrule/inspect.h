@@ -1,4 +1,4 @@
-/* Find out why a model is wrong, or why it is slow. docs/debugging.md and docs/profiling.md say how
+/* Find out why a model is wrong, or why it is slow. docs/debugging.md says how
  * to read the results.
  *
  * Both objects work on a runner whose inputs are set, which must outlive them. What they return is

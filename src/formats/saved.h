@@ -1,5 +1,5 @@
-/* Ferrule's own format, which holds graphs as the builder takes them. docs/saved.md gives its
- * grammar. The reader and the writer know no operator: they follow the layer table. */
+/* Ferrule's own format, which holds graphs as the builder takes them. docs/internals/formats.md
+ * gives its grammar. The reader and the writer know no operator: they follow the layer table. */
 #ifndef FRL_FORMATS_SAVED_H
 #define FRL_FORMATS_SAVED_H
 

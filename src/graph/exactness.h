@@ -1,5 +1,5 @@
 /* Which float tensors must be computed as the model says, to the last digit: those on which a
- * discontinuous function depends. docs/passes.md gives the rules. */
+ * discontinuous function depends. docs/internals/passes.md gives the rules. */
 #ifndef FRL_GRAPH_EXACTNESS_H
 #define FRL_GRAPH_EXACTNESS_H
 

@@ -1,4 +1,4 @@
-/* A profile as text, as JSON, whose keys docs/profiling.md describes, or as a trace. */
+/* A profile as text, as JSON, whose keys docs/debugging.md describes, or as a trace. */
 #include <math.h>
 
 #include "inspect/explain.h"

@@ -1,4 +1,5 @@
-/* The order of the passes, and the sweep that applies rewrites. docs/passes.md describes them. */
+/* The order of the passes, and the sweep that applies rewrites. docs/internals/passes.md describes
+ * them. */
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

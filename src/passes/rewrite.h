@@ -12,7 +12,7 @@
  * It removes nothing: the sweep clears away the layers that it leaves dead. */
 typedef bool frl_rewrite(frl_layer *layer);
 
-/* docs/passes.md says what each file finds. */
+/* docs/internals/passes.md says what each file finds. */
 frl_rewrite frl_recognise_gated, frl_recognise_hard_sigmoid;    /* activations.c */
 frl_rewrite frl_simplify_arithmetic, frl_divide_by_multiplying; /* arithmetic.c */
 frl_rewrite frl_recognise_attention;                            /* attention.c */

@@ -1,4 +1,4 @@
-/* What the parts of the cpu backend share. docs/cpu.md gives the overview. */
+/* What the parts of the cpu backend share. docs/internals/cpu.md gives the overview. */
 #ifndef FRL_CPU_CPU_H
 #define FRL_CPU_CPU_H
 

@@ -8,7 +8,7 @@ from checkout import ROOT
 from operators_page import write_page
 from pins import assert_pinned
 
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("[de]*/README.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[de]*/README.md")])
 FOLDERS = "bench|cli|cmake|conformance|delegate|demo|docs|examples|include|python|scripts|src|tests"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -41,8 +41,18 @@ def test_files_and_targets_exist(page):
 
 
 def test_the_readme_lists_every_page():
-    linked = set(re.findall(r"\(docs/([\w-]+\.md)", prose_of(ROOT / "README.md")))
-    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
+    linked = set(re.findall(r"\((docs/[\w/-]+\.md)", prose_of(ROOT / "README.md")))
+    assert {ROOT / path for path in linked} == set(ROOT.glob("docs/**/*.md"))
+
+
+def test_the_code_names_only_pages_that_exist():
+    sources = [ROOT / "Makefile", ROOT / "pyproject.toml", ROOT / "cli/ferrule.1"]
+    for folder in FOLDERS.split("|"):
+        sources += (x for x in (ROOT / folder).rglob("*") if x.suffix in (".c", ".h", ".cl", ".py"))
+    for source in sources:
+        if not source.is_relative_to(ROOT / "tests/abi"):  # released headers never change
+            for path in re.findall(r"\bdocs/[\w/-]+\.md", source.read_text()):
+                assert (ROOT / path).exists(), source
 
 
 def test_the_operators_page_is_up_to_date():

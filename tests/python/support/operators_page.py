@@ -24,7 +24,7 @@ A star means that the backend takes only some of its test models, and leaves the
 Other attributes and types may fare otherwise: the [last table](#layers) has the types of each
 [layer](layers.md), and `ferrule explain MODEL -b LIST` the exact answer for a given model.
 
-[tflite.md](tflite.md) and [onnx.md](onnx.md) have the rest of what each reader takes. This page is
+[models.md](models.md) says what else each reader supports. This page is
 generated, by `FERRULE_UPDATE_PINS=1 make test ARGS="-k operators_page"`.
 
 | mark | types |

@@ -40,7 +40,7 @@ class Case(NamedTuple):
     operands: list
     outputs: Any
     table: Any = None
-    steps: int = 0  # by which integers may differ; docs/tflite.md gives each reason
+    steps: int = 0  # by which integers may differ; docs/models.md gives each reason
     kernels: str = REFERENCE
     runs: int = 1
     expected: Any = None  # by NumPy, where LiteRT is wrong

@@ -108,7 +108,7 @@ def _passes_in_onnx_runtime(case):
 @pytest.mark.full
 @pytest.mark.parametrize("suite", SUITES)
 def test_count_beside_onnx_runtime(suite):
-    """Prints the figures of docs/onnx.md."""
+    """Prints the figures of docs/models.md."""
     cases = onnx_suite.cases(suite)
     ours, theirs = passing(suite), sum(map(_passes_in_onnx_runtime, cases))
     print(f"{suite}: of {len(cases)} cases, Ferrule passes {ours} and ONNX Runtime {theirs}")
