@@ -22,8 +22,9 @@ check_symbol_exists(__ARM_PCS_VFP "" FERRULE_ARM_HARD_FLOAT)
 add_level(portable)
 if(FERRULE_X86_64)
   # Without the last, GCC copies and spills the sums of the inner loops.
-  set(flags -mavx2 -mfma -mbmi2 $<$<C_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+  set(flags -mavx2 -mfma -mf16c -mbmi2 $<$<C_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
   add_level(avx2 ${flags})
+  add_level(avxvnni ${flags} -mavxvnni)
   if(FERRULE_SIMDE)
     add_level(avx512 ${flags} -I${PROJECT_SOURCE_DIR}/tests/kernels/simde)
     set_property(SOURCE levels/detect.c levels/avx512.c TARGET_DIRECTORY ferrule_static

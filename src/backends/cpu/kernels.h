@@ -501,6 +501,7 @@ void frl_cpu_fill_kernels(frl_cpu_kernels *kernels, size_t level);
 
 void frl_cpu_fill_portable(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avx2(frl_cpu_kernels *kernels);
+void frl_cpu_fill_avxvnni(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avx512(frl_cpu_kernels *kernels);
 void frl_cpu_fill_neon(frl_cpu_kernels *kernels);
 void frl_cpu_fill_fp16(frl_cpu_kernels *kernels);

@@ -13,7 +13,7 @@ def levels():
     graph = Graph()
     model = graph.finish(graph.layer("clamp", graph.input(np.ones(1, np.float32)), min=0))
     found = []
-    for level in ("portable", "avx2", "avx512", "neon", "fp16", "dotprod", "i8mm"):
+    for level in ("portable", "avx2", "avxvnni", "avx512", "neon", "fp16", "dotprod", "i8mm"):
         try:
             model.runner("cpu", **{"cpu.isa": level})
             found.append(level)

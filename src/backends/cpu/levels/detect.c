@@ -13,7 +13,7 @@ enum {
 
 static bool has_features(unsigned saved, unsigned in_ebx, unsigned in_ecx)
 {
-    const unsigned basic = bit_OSXSAVE | bit_AVX | bit_FMA;
+    const unsigned basic = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C;
     unsigned eax = 0;
     unsigned ebx = 0;
     unsigned ecx = 0;
@@ -32,6 +32,14 @@ static bool has_features(unsigned saved, unsigned in_ebx, unsigned in_ecx)
 static bool has_avx2(void)
 {
     return has_features(SAVES_YMM, bit_AVX2 | bit_BMI2, 0);
+}
+
+static bool has_avxvnni(void)
+{
+    unsigned eax = 0;
+    unsigned unused = 0;
+    return has_avx2() && __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) &&
+           eax & bit_AVXVNNI;
 }
 
 static bool has_avx512(void)
@@ -84,6 +92,7 @@ static const frl_cpu_level levels[] = {
     {"portable", always, frl_cpu_fill_portable},
 #ifdef __x86_64__
     {"avx2", has_avx2, frl_cpu_fill_avx2},
+    {"avxvnni", has_avxvnni, frl_cpu_fill_avxvnni},
     {"avx512", has_avx512, frl_cpu_fill_avx512},
 #endif
 #ifdef __aarch64__

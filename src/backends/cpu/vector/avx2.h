@@ -1,4 +1,5 @@
-/* The vector layer for AVX2 with FMA. types.h lists what each function does. */
+/* The vector layer for AVX2 with FMA, and with AVX-VNNI where the compiler is told of it. types.h
+ * lists what each function does. */
 #ifndef FRL_CPU_VECTOR_AVX2_H
 #define FRL_CPU_VECTOR_AVX2_H
 
@@ -7,7 +8,11 @@
 #define LANES 8
 #define CHEAP_TAILS 0
 #define HAS_LOOK_UP 0
+#ifdef __AVXVNNI__
+#define DOT_DEPTH 4
+#else
 #define DOT_DEPTH 2
+#endif
 #define TILE_VECTORS 2
 #define TILE_ROWS(vectors) ((vectors) == 2 ? 6 : 8)
 
@@ -189,6 +194,23 @@ INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
     return (vi32)_mm256_blend_epi32(_mm256_srli_epi64(even, 31), _mm256_add_epi64(odd, odd), 0xaa);
 }
 
+#if DOT_DEPTH == 4
+INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
+{
+    /* Unmarked, the instruction would be encoded as AVX-512's. */
+    __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(inputs), "x"(weights));
+    return sum;
+}
+
+/* Byte `place` of each lane takes a byte from memory. Those before it stay. */
+INLINE vi32 insert_bytes(vi32 into, size_t place, const void *from, size_t count)
+{
+    const vu32 index = (vu32){0, 1, 2, 3, 4, 5, 6, 7} << 8 * place | ~(255U << 8 * place);
+    const __m256i bytes = _mm256_set1_epi64x((int64_t)load_few(from, count));
+    const vi32 placed = (vi32)_mm256_shuffle_epi8(bytes, (__m256i)index);
+    return place ? into | placed : placed;
+}
+#else
 INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
 {
     /* With intrinsics, GCC starts every product first, and spills the sums. */
@@ -198,6 +220,7 @@ INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
                      : "x"(inputs), "x"(weights));
     return sum;
 }
+#endif
 
 INLINE vi32 exchange(vi32 value, int distance)
 {
