@@ -3,11 +3,14 @@
     python scripts/export_models.py FOLDER NAME...
 
 Each becomes FOLDER/NAME/model.onnx, or several files there. This needs an environment with
-scripts/requirements-export.txt; tests/python/support/exports.py makes that and calls this.
+scripts/requirements-export.txt or, for a NAME that ends in _int4, scripts/requirements-builder.txt.
+tests/python/support/exports.py makes those and calls this.
 """
 
 import argparse
 import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -17,9 +20,11 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, snapshot_download
 
 Maker = Callable[[Path], None]
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def download(repository: str, file: str, path: Path) -> None:
@@ -81,6 +86,35 @@ def with_optimum(name: str, task: str, path: Path) -> None:
     from optimum.exporters.onnx import main_export
 
     main_export(name, path.parent, task=task, do_validation=False)
+
+
+def with_builder(name: str, path: Path) -> None:
+    """As onnxruntime-genai's builder writes a language model by default, in four bits."""
+    source = snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    command = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-p", "int4", "-e", "cpu"]
+    with tempfile.TemporaryDirectory() as cache:
+        subprocess.run([*command, "-i", source, "-o", str(path.parent), "-c", cache], check=True)
+
+
+def whisper(path: Path) -> None:
+    """The encoder, and the one decoder that serves the first step and the later ones."""
+    with_optimum("openai/whisper-tiny", "automatic-speech-recognition-with-past", path)
+    for unmerged in ("decoder_model.onnx", "decoder_with_past_model.onnx"):
+        path.with_name(unmerged).unlink(missing_ok=True)
+
+
+def dynamic_int8(name: str, path: Path) -> None:
+    """Another model's files, with their products quantised by ONNX Runtime's quantize_dynamic."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    folder = path.parents[2]
+    make(folder, name)
+    how = {"op_types_to_quantize": ["MatMul", "Gather"], "extra_options": {"EnableSubgraph": True}}
+    for file in (folder / name).iterdir():
+        if file.suffix == ".onnx":
+            quantize_dynamic(file, path.with_name(file.name), **how)
+        elif file.suffix == ".json":
+            shutil.copy(file, path.parent)
 
 
 def small(family: str, attention: str, exporter: str, path: Path) -> None:
@@ -165,6 +199,11 @@ MAKERS: dict[str, Maker] = {
     "vit": vit,
     "whisper_encoder": whisper_encoder,
     "distilgpt2": partial(with_optimum, "distilbert/distilgpt2", "text-generation-with-past"),
+    "smollm2": partial(with_optimum, SMOLLM2, "text-generation-with-past"),
+    "smollm2_int8": partial(dynamic_int8, "smollm2"),
+    "smollm2_int4": partial(with_builder, SMOLLM2),
+    "whisper": whisper,
+    "whisper_int8": partial(dynamic_int8, "whisper"),
     **{f"whole_{family}": partial(small_with_optimum, family) for family in WHOLE_FAMILIES},
     **{
         "_".join(form): partial(small, *form)
@@ -175,6 +214,8 @@ MAKERS: dict[str, Maker] = {
 
 def make(folder: Path, name: str) -> None:
     """A model's folder appears whole or not at all."""
+    if (folder / name).exists():
+        return
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
         work = Path(temporary, name)
         work.mkdir()
@@ -189,8 +230,7 @@ def main() -> None:
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.names:
-        if not (arguments.folder / name).exists():
-            make(arguments.folder, name)
+        make(arguments.folder, name)
 
 
 if __name__ == "__main__":

@@ -37,9 +37,10 @@ def _make(files: Sequence[Path], needs: str, *command: str | Path, venv: str | N
 def paths(names: Sequence[str]) -> list[Path]:
     """Of models that scripts/export_models.py knows. The first call installs PyTorch."""
     models = [_FOLDER / name / "model.onnx" for name in names]
-    venv = os.environ.get("FERRULE_EXPORT_VENV")
-    folders = [model.parent for model in models]
-    _make(folders, "export", _SCRIPTS / "export_models.py", _FOLDER, *names, venv=venv)
+    for needs, venv in [("builder", None), ("export", os.environ.get("FERRULE_EXPORT_VENV"))]:
+        chosen = [name for name in names if name.endswith("_int4") == (needs == "builder")]
+        folders = [_FOLDER / name for name in chosen]
+        _make(folders, needs, _SCRIPTS / "export_models.py", _FOLDER, *chosen, venv=venv)
     return models
 
 
