@@ -47,7 +47,7 @@ static const command commands[] = {
      command_profile,
      TAKES_MODEL | TAKES_INPUTS | TAKES_DURATION | TAKES_TRACE,
      "MODEL [--trace FILE]",
-     "Show each layer's time, work and share of the ceiling",
+     "Show each layer's time, work and share of the peak rate",
      {"model.onnx -t 1", "model.tflite -b opencl,cpu --trace trace.json"}},
     {"compare",
      command_compare,

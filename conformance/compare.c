@@ -15,7 +15,7 @@ static const tolerance single = {1e-4, 0.01};
 /* A few roundings of 2^-11 each, which fusion may leave out. */
 static const tolerance half = {4e-3, 0.5};
 
-static frl_error *departure(const frl_tensor *expected, const void *actual, size_t index)
+static frl_error *mismatch(const frl_tensor *expected, const void *actual, size_t index)
 {
     frl_type type = frl_tensor_type(expected);
     const void *wanted = frl_tensor_data(expected);
@@ -49,7 +49,7 @@ static frl_error *compare_floats(const frl_tensor *expected, const void *actual,
         double got = frl_load_float(actual, type, i);
         if (!isfinite(wanted) || !isfinite(got)) {
             if (got != wanted && !(isnan(got) && isnan(wanted)))
-                return departure(expected, actual, i);
+                return mismatch(expected, actual, i);
             continue;
         }
         error += (got - wanted) * (got - wanted);
@@ -62,7 +62,7 @@ static frl_error *compare_floats(const frl_tensor *expected, const void *actual,
     size = fmax(size, allowed.floor * allowed.floor * (double)count);
     if (error <= allowed.bound * allowed.bound * size)
         return NULL;
-    return frl_error_wrap(departure(expected, actual, worst_index),
+    return frl_error_wrap(mismatch(expected, actual, worst_index),
                           "the relative error is %.2g, above %g", sqrt(error / size),
                           allowed.bound);
 }
@@ -75,7 +75,7 @@ frl_error *compare_values(const frl_tensor *expected, const void *actual, bool h
                               half_precision || frl_type_size(type) == 2 ? half : single);
     for (size_t i = 0; i < frl_tensor_count(expected); i++) {
         if (frl_load_int(actual, type, i) != frl_load_int(frl_tensor_data(expected), type, i))
-            return departure(expected, actual, i);
+            return mismatch(expected, actual, i);
     }
     return NULL;
 }

@@ -1,5 +1,4 @@
-/* Find out why a model is wrong, or why it is slow. docs/debugging.md says how
- * to read the results.
+/* Find out why a model is wrong, or why it is slow. docs/debugging.md explains the results.
  *
  * Both objects work on a runner whose inputs are set, which must outlive them. What they return is
  * valid until they next run or are freed. */
@@ -39,10 +38,10 @@ FRL_FALLIBLE frl_error *frl_runner_set_state(frl_runner *runner, size_t index, c
 typedef struct frl_difference {
     size_t size;
     const char *tensor;
-    double error;     /* with all that it inherited */
-    double own_error; /* when both sides give its layers the same inputs; NaN for an output */
+    double error;     /* the total, with all that it inherited */
+    double own_error; /* the local error, from equal inputs on both sides; NaN for an output */
     double tolerance;
-    bool departs;
+    bool departs; /* it differs by more than the tolerance */
     /* The layer to name: the main one of the chain. NULL for an output. */
     const frl_layer *layer;
     /* The model's layers that lie between this tensor and the last that could be compared. */
@@ -70,7 +69,7 @@ FRL_API bool frl_comparison_differs(const frl_comparison *comparison);
  */
 FRL_API const frl_difference *frl_comparison_output(const frl_comparison *comparison, size_t index);
 FRL_API const frl_difference *frl_comparison_layer(const frl_comparison *comparison, size_t index);
-/* The first layer whose own error is above its tolerance, or NULL. */
+/* The first layer whose local error is above its tolerance, or NULL. */
 FRL_API const frl_difference *frl_comparison_first(const frl_comparison *comparison);
 /* Saves that layer's chain as a model, with its inputs as their FRL_METADATA_EXAMPLE. */
 FRL_FALLIBLE frl_error *frl_comparison_save_case(const frl_comparison *comparison,
@@ -93,7 +92,7 @@ typedef struct frl_cost {
     uint64_t calls;
     uint64_t macs;
     uint64_t bytes; /* of its inputs, weights and outputs */
-    /* The least time that its MACs or its bytes need, over its time. NaN without ceilings. */
+    /* Its share of the peak rate of MACs or bytes, whichever is higher. NaN if not measured. */
     double ceiling_share;
 } frl_cost;
 
@@ -101,7 +100,7 @@ FRL_FALLIBLE frl_error *frl_profile_create(frl_runner *runner, frl_profile **pro
 FRL_API void frl_profile_free(frl_profile *profile);
 /* Runs the model once more, in place of the runner's own observer. The latest 256 runs count. */
 FRL_FALLIBLE frl_error *frl_profile_run(frl_profile *profile);
-/* Finds the best rates of MACs and of bytes for each backend and type that has run, by timing ideal
+/* Finds the peak rates of MACs and of bytes for each backend and type that has run, by timing ideal
  * layers. It takes a fraction of a second, and what a backend needs to compile them. */
 FRL_FALLIBLE frl_error *frl_profile_measure_ceilings(frl_profile *profile);
 /* In the order in which they first ran. NULL past the last. */

@@ -45,7 +45,7 @@ class Comparison:
         return self._probe.report(True, TEXT)
 
     def save_case(self, path: str | os.PathLike[str]) -> None:
-        """Saves the first layer that departs, with its inputs, as a model of its own."""
+        """Saves the first layer that differs, with its inputs, as a model of its own."""
         self._probe.save_case(encode_path(path))
 
 

@@ -176,7 +176,7 @@ class Network:
         expected: Mapping[str, ArrayLike] | None = None,
         tolerance: float | None = None,
     ) -> Comparison:
-        """Finds the first layer that departs from other backends and options, or from values.
+        """Finds the first layer that differs from other backends and options, or from values.
 
         The other side has this network's options, and then `options`. `expected` holds outputs and
         inner tensors by name.
@@ -188,7 +188,7 @@ class Network:
         return Comparison(self._probe(inputs), other, expected or {}, tolerance)
 
     def profile(self, inputs: Inputs, runs: int = 21, *, ceilings: bool = True) -> Profile:
-        """Each step's typical time over some runs, its work, and its share of the ceiling."""
+        """Each step's typical time over some runs, its work, and its share of the peak rate."""
         return Profile(self._probe(inputs), runs, ceilings)
 
     def watch(

@@ -401,7 +401,7 @@ frl_error *frl_comparison_save_case(const frl_comparison *comparison, const char
 {
     const frl_row *row = (const frl_row *)frl_comparison_first(comparison);
     if (!row)
-        return frl_error_create(FRL_ERROR_ARGUMENT, "no layer departs, so there is no case");
+        return frl_error_create(FRL_ERROR_ARGUMENT, "no layer differs, so there is no case");
     FRL_TRY(frl_model_check_target(comparison->runner->network->model, path));
     return frl_excerpt_save(comparison, (frl_excerpt){1, &row->tensor, true}, path);
 }

@@ -56,7 +56,7 @@ static void print_output(frl_text *text, const frl_row *row)
         frl_text_print(text, "the same\n");
     else if (is_excused || row->is_unsteady)
         frl_text_print(text, "error %s%s\n", frl_digits(row->is.error, 2).text,
-                       is_excused ? ", grown from rounding that tipped a choice" : "");
+                       is_excused ? ", grown from rounding that changed a discrete result" : "");
     else
         frl_text_print(text, "error %s, %s %s\n", frl_digits(row->is.error, 2).text, verdict,
                        frl_digits(row->is.tolerance, 6).text);
@@ -76,20 +76,20 @@ static void print_row(frl_text *text, const frl_difference *row)
     frl_text_print(text, links > 1 ? " and %zu more\n" : "\n", links - 1);
 }
 
-/* Those that depart, and the ones on either side of the first; or else the one that adds most. */
+/* Those that differ, and the ones on either side of the first; or else the one that adds most. */
 static void print_rows(frl_text *text, const frl_comparison *self, const frl_row *first)
 {
     const frl_row *largest = self->layers;
-    size_t departing = 0;
+    size_t differing = 0;
     for (const frl_row *row = self->layers; row < self->layers + self->layer_count; row++) {
-        departing += row->is.departs;
+        differing += row->is.departs;
         largest = row->is.own_error > largest->is.own_error ? row : largest;
     }
-    frl_text_print(text, "layers     %zu compared, of which %zu depart%s\n", self->layer_count,
-                   departing, departing == 1 ? "s" : "");
+    frl_text_print(text, "layers     %zu compared, of which %zu differ%s\n", self->layer_count,
+                   differing, differing == 1 ? "s" : "");
     if (!first && largest->is.own_error == 0)
         return;
-    frl_text_print(text, "    own error     error  backend  %s\n",
+    frl_text_print(text, "  local error     total  backend  %s\n",
                    first ? "layer" : "the layer that adds most");
     size_t shown = 0;
     for (const frl_row *row = self->layers; row < self->layers + self->layer_count; row++) {

@@ -99,7 +99,7 @@ static void print_profile(frl_text *text, const frl_profile *self)
 {
     uint64_t total = total_ns(self);
     frl_text_print(text, "%5s %9s %6s  %-8s %-26s %8s %10s %13s %s\n", "step", "ms", "share",
-                   "backend", "kernel", "M MACs", "bytes", "of ceiling ", "from the model's");
+                   "backend", "kernel", "M MACs", "bytes", "% of peak ", "model layers");
     for (size_t i = 0; i < self->account_count; i++)
         print_account(text, self, self->accounts[i], total);
     print_kinds(text, self, total);
@@ -107,7 +107,7 @@ static void print_profile(frl_text *text, const frl_profile *self)
     for (size_t i = 0; i < self->ceiling_count; i++) {
         const frl_ceiling *ceiling = &self->ceilings[i];
         if (ceiling->per_second > 0)
-            frl_text_print(text, "ceiling    %s: %s G %s%s a second\n", ceiling->backend,
+            frl_text_print(text, "peak       %s: %s G %s%s a second\n", ceiling->backend,
                            frl_decimals(ceiling->per_second / 1e9, 1).text,
                            ceiling->type ? frl_type_name(ceiling->type) : "bytes",
                            ceiling->type ? " MACs" : "");

@@ -39,7 +39,7 @@ static inline uint16_t frl_float_to_half(float value)
     if (magnitude >= frl_float_bits(65520.0F))
         return (uint16_t)(sign | 0x7c00);
     if (magnitude < frl_float_bits(0x1p-14F)) {
-        /* Floats from 0.5 up are 2^-24 apart, as subnormal halves are, so the addition rounds. */
+        /* Floats from 0.5 up are 2^-24 apart, as fp16 subnormals are, so the addition rounds. */
         float shifted = frl_float_from_bits(magnitude) + 0.5F;
         return (uint16_t)(sign | (frl_float_bits(shifted) - frl_float_bits(0.5F)));
     }

@@ -48,7 +48,7 @@ typedef struct frl_cpu_task {
     char *scratch; /* this thread's own */
     size_t round;
     bool is_alone; /* one thread runs all the tasks, in order */
-    /* A stage of a pipeline is told which lines to make, in place of an index. */
+    /* A section of a pipeline is told which lines to make, in place of an index. */
     size_t image;
     frl_cpu_span lines;
     size_t ring_lines; /* as in frl_cpu_depthwise, for that operator alone */
@@ -67,7 +67,7 @@ typedef struct frl_cpu_step {
     double cycles; /* a rough estimate for the whole step on one thread */
     bool is_shared;
     size_t scratch_bytes; /* for each thread */
-    size_t most_lines;    /* that a task can make, if it is a stage */
+    size_t most_lines;    /* that a task can make, if it is a section */
 } frl_cpu_step;
 
 frl_error *frl_cpu_open_runner(void *state, void **runner_state);

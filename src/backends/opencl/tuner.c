@@ -163,7 +163,7 @@ static frl_error *race(const frl_cl_builder *builder, const frl_cl_shortlist *li
                            .outputs = handles + inputs,
                            .input_offsets = offsets,
                            .output_offsets = offsets + inputs};
-    const uint32_t ordinary = 0x3e2a3d5b; /* as a float, two halves or four bytes */
+    const uint32_t ordinary = 0x3e2a3d5b; /* as a float, two fp16s or four bytes */
     FRL_TRY(frl_cl_create_memory(cl, 0, buffer.bytes, NULL, &buffer.memory));
     frl_error *error = FRL_CL_CALL(cl, EnqueueFillBuffer, cl->queue, buffer.memory, &ordinary,
                                    sizeof ordinary, 0, buffer.bytes, 0, NULL, NULL);

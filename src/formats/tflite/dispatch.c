@@ -74,25 +74,25 @@ static bool types_suit(frl_lite_call *call)
 
 static void lower_partwise(frl_lite_call *call)
 {
-    frl_lite_call halves[2] = {*call, *call};
+    frl_lite_call components[2] = {*call, *call};
     for (int part = 0; part < 2; part++) {
-        frl_lite_call *half = &halves[part];
+        frl_lite_call *component = &components[part];
         size_t room = call->input_count + call->row->most_inputs % FRL_LITE_MANY;
-        half->in = frl_lite_scratch(call->scope->context, room, sizeof(void *));
-        half->results =
+        component->in = frl_lite_scratch(call->scope->context, room, sizeof(void *));
+        component->results =
             frl_lite_scratch(call->scope->context, call->output_count + 1, sizeof(void *));
-        if (!half->in || !half->results)
+        if (!component->in || !component->results)
             return;
         for (size_t i = 0; i < call->input_count; i++) {
             bool is_complex = call->in[i] && frl_lite_input(call, i)->is_complex;
-            half->in[i] = is_complex ? frl_lite_part(call->in[i], part) : call->in[i];
+            component->in[i] = is_complex ? frl_lite_part(call->in[i], part) : call->in[i];
         }
         if (frl_graph_failed(call->graph))
             return;
-        half->results[0] = call->row->lower(half);
+        component->results[0] = call->row->lower(component);
     }
     for (size_t i = 0; i < call->output_count; i++)
-        call->results[i] = frl_lite_complex(halves[0].results[i], halves[1].results[i]);
+        call->results[i] = frl_lite_complex(components[0].results[i], components[1].results[i]);
 }
 
 /* LiteRT's operators that move values copy them whatever their scales, and so does this. */

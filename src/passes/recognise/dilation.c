@@ -23,14 +23,14 @@ static bool is_blocked(const frl_tensor *parts, const frl_tensor *whole, const i
            !memcmp(parts->dims + 3, whole->dims + 1, 3 * sizeof *blocks);
 }
 
-static void stretch(frl_layer *conv, frl_attr attr, const int64_t *blocks)
+static void scale_by_blocks(frl_layer *conv, frl_attr attr, const int64_t *blocks)
 {
     size_t count;
     const int64_t *values = frl_layer_ints(conv, attr, &count);
-    int64_t stretched[4] = {0};
+    int64_t scaled_values[4] = {0};
     for (size_t i = 0; i < count; i++)
-        stretched[i] = values[i] * blocks[i % 2];
-    frl_layer_set_ints(conv, attr, count, stretched);
+        scaled_values[i] = values[i] * blocks[i % 2];
+    frl_layer_set_ints(conv, attr, count, scaled_values);
 }
 
 static bool is_small(const frl_layer *conv, frl_attr attr, int64_t most)
@@ -66,8 +66,8 @@ bool frl_recognise_dilation(frl_layer *layer)
                                                       blocks[4] * blocks[1], blocks[5]));
     frl_layer *dilated = frl_begin_with(conv, x);
     if (dilated) {
-        stretch(dilated, FRL_ATTR_DILATIONS, blocks);
-        stretch(dilated, FRL_ATTR_PADS, blocks);
+        scale_by_blocks(dilated, FRL_ATTR_DILATIONS, blocks);
+        scale_by_blocks(dilated, FRL_ATTR_PADS, blocks);
     }
     return frl_replace(layer, frl_reshape_as(frl_layer_end(dilated), layer->outputs[0]));
 }

@@ -16,7 +16,7 @@ typedef struct frl_variant {
 typedef struct frl_bidder {
     frl_context *backend;
     const frl_ban *bans;
-    bool halves;
+    bool stores_fp16;
 } frl_bidder;
 
 static frl_variant *build_variant(frl_layer *layer, frl_expansion *rewrite)
@@ -57,7 +57,7 @@ static bool bid(const frl_bidder *bidder, frl_layer *layer, frl_reason *reason);
 
 static bool bid_in_half(const frl_bidder *bidder, frl_layer *layer)
 {
-    frl_variant *variant = bidder->halves ? build_variant(layer, frl_in_half_precision) : NULL;
+    frl_variant *variant = bidder->stores_fp16 ? build_variant(layer, frl_in_half_precision) : NULL;
     frl_reason ignored;
     for (size_t i = 0; variant && i < variant->count; i++) {
         /* The conversions at the borders find their own backends. */

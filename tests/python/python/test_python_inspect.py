@@ -41,7 +41,7 @@ def test_compare_with_values(path):
     "seeds", [range(40), pytest.param(range(40, 3000), marks=pytest.mark.full)], ids=["few", "many"]
 )
 def test_compare_follows_every_pass(seeds):
-    """A tensor of the plan that was taken for the wrong one of the model would depart."""
+    """A tensor of the plan that was taken for the wrong one of the model would differ."""
     for seed in seeds:
         content, feeds = random_graph(seed)
         comparison = ferrule.load(content, ["ref"], 1).compare(feeds, options={"optimise": 0})

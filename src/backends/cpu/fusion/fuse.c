@@ -8,7 +8,7 @@ typedef struct fusion {
     const frl_cpu *cpu;
     frl_part *part;
     const frl_layer *members[FRL_CPU_MOST_PIPED_LAYERS];
-    const frl_layer *heads[FRL_CPU_MOST_STAGES];
+    const frl_layer *heads[FRL_CPU_MOST_SECTIONS];
     size_t member_count, head_count;
 } fusion;
 
@@ -36,10 +36,10 @@ static void add_with_chain(fusion *fused, const frl_layer *head)
     }
 }
 
-static bool add_stage(fusion *fused)
+static bool add_section(fusion *fused)
 {
     const frl_layer *next = only_user(fused);
-    if (!next || fused->head_count == FRL_CPU_MOST_STAGES ||
+    if (!next || fused->head_count == FRL_CPU_MOST_SECTIONS ||
         fused->member_count + FRL_CPU_MOST_LINKS > FRL_CPU_MOST_PIPED_LAYERS ||
         !frl_cpu_can_pipe(fused->cpu, fused->heads[0]) || !frl_cpu_can_pipe(fused->cpu, next))
         return false;
@@ -54,7 +54,7 @@ static frl_error *fuse_from(const frl_cpu *cpu, frl_part *part, const frl_layer 
 {
     fusion fused = {cpu, part};
     add_with_chain(&fused, head);
-    while (add_stage(&fused))
+    while (add_section(&fused))
         ;
     if (fused.member_count == 1)
         return NULL;

@@ -202,21 +202,22 @@ static void invert(const frl_cpu_transform *job, const vpair *x, vpair *y)
 
 static void transform_signals(const frl_cpu_transform *job)
 {
-    vpair *const halves[] = {job->work, (vpair *)job->work + job->length + 1};
+    vpair *const buffers[] = {job->work, (vpair *)job->work + job->length + 1};
     size_t done = 0;
     load_signals(job, job->work);
     for (size_t run = 1; run < job->length; done++) {
         const size_t radix = radix_for(job->length / run);
-        const fourier_pass pass = {halves[done % 2],    halves[1 - done % 2], radix,           run,
-                                   job->length / radix, job->roots,           1 + job->is_real};
+        const fourier_pass pass = {
+            buffers[done % 2], buffers[1 - done % 2], radix, run, job->length / radix,
+            job->roots,        1 + job->is_real};
         (radix == 4 ? pass_of_four : radix == 2 ? pass_of_two : pass_of_odd)(pass);
         run *= radix;
     }
     if (job->is_real || job->is_inverse) {
-        (job->is_real ? untangle : invert)(job, halves[done % 2], halves[1 - done % 2]);
+        (job->is_real ? untangle : invert)(job, buffers[done % 2], buffers[1 - done % 2]);
         done++;
     }
-    store_signals(job, halves[done % 2]);
+    store_signals(job, buffers[done % 2]);
 }
 
 static void fill_fourier(frl_cpu_kernels *kernels)

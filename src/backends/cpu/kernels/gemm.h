@@ -64,7 +64,7 @@ INLINE void finish_tile(const ending *end, bool integer, result_tile place, cons
     store_activated(&end->result, place, sums->real);
 }
 
-/* Where partial vectors are dear, a tile that ends in one goes through memory to here. */
+/* Where partial stores are slow, a tile that ends in one goes through memory to here. */
 static void finish_ragged(const ending *end, bool integer, const result_tile *place,
                           const int32_t *panel, const vi32 *parked)
 {

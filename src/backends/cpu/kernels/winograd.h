@@ -26,8 +26,8 @@ enum {
 /* What the lanes of a vector hold. All of them pass as floats. */
 typedef enum number_kind {
     FLOATS,
-    HALVES,
-    WORDS
+    INT16S,
+    INT32S
 } number_kind;
 
 INLINE size_t output_side(frl_cpu_winograd kind)
@@ -39,14 +39,14 @@ INLINE vf32 plus(number_kind kind, vf32 a, vf32 b)
 {
     if (kind == FLOATS)
         return a + b;
-    return kind == HALVES ? (vf32)((vu16)a + (vu16)b) : (vf32)((vu32)a + (vu32)b);
+    return kind == INT16S ? (vf32)((vu16)a + (vu16)b) : (vf32)((vu32)a + (vu32)b);
 }
 
 INLINE vf32 minus(number_kind kind, vf32 a, vf32 b)
 {
     if (kind == FLOATS)
         return a - b;
-    return kind == HALVES ? (vf32)((vu16)a - (vu16)b) : (vf32)((vu32)a - (vu32)b);
+    return kind == INT16S ? (vf32)((vu16)a - (vu16)b) : (vf32)((vu32)a - (vu32)b);
 }
 
 INLINE vf32 plus_times(vf32 sum, float factor, vf32 value)
@@ -74,10 +74,10 @@ INLINE void transform_taps(frl_cpu_winograd kind, const vf32 *g, vf32 *u)
         u[3] = g[2];
         return;
     }
-    u[0] = plus(HALVES, g[0], g[0]);
-    u[1] = plus(HALVES, plus(HALVES, g[0], g[2]), g[1]);
-    u[2] = minus(HALVES, plus(HALVES, g[0], g[2]), g[1]);
-    u[3] = plus(HALVES, g[2], g[2]);
+    u[0] = plus(INT16S, g[0], g[0]);
+    u[1] = plus(INT16S, plus(INT16S, g[0], g[2]), g[1]);
+    u[2] = minus(INT16S, plus(INT16S, g[0], g[2]), g[1]);
+    u[3] = plus(INT16S, g[2], g[2]);
 }
 
 INLINE void transform_pixels(frl_cpu_winograd kind, const vf32 *d, vf32 *v)
@@ -95,7 +95,7 @@ INLINE void transform_pixels(frl_cpu_winograd kind, const vf32 *d, vf32 *v)
         v[5] = plus_times(d[1] + d[5], -2.5F, d[3]);
         return;
     }
-    const number_kind numbers = kind == FRL_CPU_WINOGRAD_2_Q8 ? HALVES : FLOATS;
+    const number_kind numbers = kind == FRL_CPU_WINOGRAD_2_Q8 ? INT16S : FLOATS;
     v[0] = minus(numbers, d[0], d[2]);
     v[1] = plus(numbers, d[1], d[2]);
     v[2] = minus(numbers, d[2], d[1]);
@@ -115,7 +115,7 @@ INLINE void transform_sums(frl_cpu_winograd kind, const vf32 *m, vf32 *y)
         y[3] = plus_times(plus_times(m[5], 0.5F, near_odd), 2 * FAR_ROOT, far_odd);
         return;
     }
-    const number_kind numbers = kind == FRL_CPU_WINOGRAD_2_Q8 ? WORDS : FLOATS;
+    const number_kind numbers = kind == FRL_CPU_WINOGRAD_2_Q8 ? INT32S : FLOATS;
     y[0] = plus(numbers, plus(numbers, m[0], m[1]), m[2]);
     y[1] = minus(numbers, minus(numbers, m[1], m[2]), m[3]);
 }

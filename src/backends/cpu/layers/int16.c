@@ -31,7 +31,7 @@ typedef struct int16_step {
     size_t group_bytes;
     /* Rows of low bytes and of high bytes take turns. */
     frl_cpu_patches byte_rows;
-    frl_cpu_pick halves[2];
+    frl_cpu_pick planes[2];
     size_t pitch;                        /* of a patch, in elements */
     size_t patches, bytes, packed, sums; /* in scratch */
 } int16_step;
@@ -92,17 +92,17 @@ static void pack_patches(const int16_step *self, const frl_cpu_task *task, size_
     const size_t pieces = count * self->pitch / PIECE;
     const size_t packed_pitch = self->byte_rows.rows[1];
     char *bytes = task->scratch + self->bytes;
-    for (size_t half = 0; half < 2; half++) {
+    for (size_t plane = 0; plane < 2; plane++) {
         const frl_cpu_rows picked = {pieces, .a = task->scratch + self->patches, .y = bytes,
                                      .a_stride = PIECE * sizeof(int16_t), .y_stride = PIECE};
         const frl_cpu_rows packed = {count,
                                      self->pitch,
                                      bytes,
-                                     .y = task->scratch + self->packed + half * packed_pitch,
+                                     .y = task->scratch + self->packed + plane * packed_pitch,
                                      .a_stride = self->pitch,
                                      .y_stride = 2 * packed_pitch};
-        task->kernels->pick_rows(&picked, &self->halves[half], 1);
-        task->kernels->gemms[FRL_CPU_INT8].pack_input(&packed, half ? 128 : 0);
+        task->kernels->pick_rows(&picked, &self->planes[plane], 1);
+        task->kernels->gemms[FRL_CPU_INT8].pack_input(&packed, plane ? 128 : 0);
     }
 }
 
@@ -309,7 +309,7 @@ static void describe(const frl_layer *layer, int16_step *self)
     self->rows.units = frl_tensor_count(y) / columns;
     self->rounding = (frl_rounding)frl_layer_int(layer, FRL_ATTR_ROUNDING);
     self->range = frl_cpu_range_of(layer);
-    /* In whole vectors, so that staging a row leaves the next alone. */
+    /* In whole vectors, so that packing a row leaves the next alone. */
     self->pitch = self->is_depthwise ? depth * columns : frl_round_up(depth, FRL_CPU_PACKING_SLACK);
 }
 
@@ -327,12 +327,12 @@ static frl_error *plan_byte_rows(frl_cpu_build *build, int16_step *self)
     self->bytes = frl_cpu_reserve(build, self->rows.size * self->pitch);
     self->packed =
         frl_cpu_reserve(build, count * self->pitch * element_bytes + FRL_CPU_PACKING_SLACK);
-    for (size_t half = 0; half < 2; half++) {
-        frl_cpu_pick *pick = &self->halves[half];
+    for (size_t plane = 0; plane < 2; plane++) {
+        frl_cpu_pick *pick = &self->planes[plane];
         *pick = (frl_cpu_pick){.from = {0, PIECE}, .windows = 2};
         memset(pick->index, FRL_CPU_PICKS_NOTHING, sizeof pick->index);
         for (size_t i = 0; i < PIECE; i++)
-            pick->index[2 * i / PIECE][i] = (uint8_t)((2 * i + half) % PIECE);
+            pick->index[2 * i / PIECE][i] = (uint8_t)((2 * i + plane) % PIECE);
     }
     return NULL;
 }

@@ -7,7 +7,7 @@
  * METHOD says what an element is:
  *   BY_VALUES   a number
  *   BY_WORDS    four bytes, whose zero points are made up for at the end
- *   BY_MATRICES two halves, for a warp's 16x8x16 instruction. A sum may be taken in any order, so
+ *   BY_MATRICES two fp16s, for a warp's 16x8x16 instruction. A sum may be taken in any order, so
  *               a lane loads eight neighbours, and columns are dealt out so that it holds quads. */
 #define BY_VALUES 0
 #define BY_WORDS 1

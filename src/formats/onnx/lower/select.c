@@ -36,8 +36,9 @@ frl_tensor *frl_onnx_suppress(onnx_node *node)
     frl_tensor *boxes = node->inputs[0];
     if (frl_onnx_int(node, "center_point_box", 0)) {
         frl_tensor *centres = frl_make_slice(boxes, -1, 0, 2);
-        frl_tensor *halves = scaled(frl_make_slice(boxes, -1, 2, TO_THE_END), 0.5);
-        boxes = frl_make_concat(-1, FRL_TENSORS(minus(centres, halves), plus(centres, halves)));
+        frl_tensor *half_sizes = scaled(frl_make_slice(boxes, -1, 2, TO_THE_END), 0.5);
+        boxes =
+            frl_make_concat(-1, FRL_TENSORS(minus(centres, half_sizes), plus(centres, half_sizes)));
     }
     frl_tensor *count = is_absent(node->inputs[2]) ? LIST(node->graph, 0)
                                                    : frl_make_clamp(node->inputs[2], 0, INFINITY);
