@@ -64,3 +64,22 @@ void make_attention(maker *m)
     pick_switch(m, layer, FRL_ATTR_DROP_NAN);
     finish(m, layer);
 }
+
+void make_rotary(maker *m)
+{
+    const int64_t pairs = pick_size(m, 33);
+    operand x = {m->type, 4, {pick(m, 1, 2), pick(m, 1, 3), pick_size(m, 9), 2 * pairs}};
+    set_range(&x, -2, 2);
+    operand tables[] = {x, x};
+    x.dims[3] += one_in(m, 3) ? pick(m, 1, 5) : 0;
+    frl_tensor *operands[3] = {add_input(m, &x)};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        tables[i].rank--;
+        narrow_for_broadcast(m, &tables[i]);
+        tables[i].dims[tables[i].rank++] = 2 * pairs;
+        operands[1 + i] = add_input_or_constant(m, &tables[i]);
+    }
+    frl_layer *layer = frl_layer_begin(m->graph, FRL_OP_ROTARY, COUNT_OF(operands), operands);
+    pick_switch(m, layer, FRL_ATTR_INTERLEAVED);
+    finish(m, layer);
+}

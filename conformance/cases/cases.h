@@ -30,6 +30,7 @@ void make_top_k(maker *m);
 void make_fourier(maker *m);
 void make_recurrent(maker *m);
 void make_attention(maker *m);
+void make_rotary(maker *m);
 
 void make_copy(maker *m);
 void make_bitcast(maker *m);

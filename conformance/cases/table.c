@@ -55,6 +55,7 @@ const generator generators[] = {
     {"grid_sample", make_grid_sample, FLOATS, 1},
     {"fourier", make_fourier, FLOATS, 1},
     {"attention", make_attention, FLOATS, 2},
+    {"rotary", make_rotary, FLOATS, 1},
     {"recurrent", make_recurrent, FLOATS | 1 << FRL_INT8, 3},
     {"fusion_chain", make_fusion_chain, REALS, 3, .is_chain = true},
     {"view_chain", make_view_chain, REALS, 3, .is_chain = true},

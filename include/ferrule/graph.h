@@ -161,6 +161,9 @@ typedef enum frl_op {
     /* Version 2. (x, int64) LIMITS (the least and the most), NAME (what an error calls x). Gives x,
      * or fails the run if a value is outside the limits. */
     FRL_OP_CHECK = 59,
+    /* Version 2. (x [..., D], cosines [..., W], sines [..., W]) INTERLEAVED. Rotary position
+     * embedding: the first W values of each row turn in pairs. The tables' rows broadcast. */
+    FRL_OP_ROTARY = 60,
 } frl_op;
 
 /* Integers, unless a comment says otherwise. A scalar is a list of one. Unset, an attribute is
@@ -236,6 +239,8 @@ typedef enum frl_attr {
     FRL_ATTR_DIAGONAL = 66,     /* version 2 */
     FRL_ATTR_LEAST_SCORE = 67,  /* float, -infinity; version 2 */
     FRL_ATTR_SAFE_SOFTMAX = 68, /* version 2: a query that sees no key has weights of 0 */
+    FRL_ATTR_INTERLEAVED = 69,  /* version 2: pairs are neighbours, and not W / 2 apart */
+    FRL_ATTR_SOFT_CAP = 70,     /* float; version 2: a score s becomes cap * tanh(s / cap) */
 } frl_attr;
 
 typedef enum frl_function {

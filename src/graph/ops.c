@@ -176,6 +176,8 @@ static const frl_op_row ops[] = {
                           frl_recurrent_decompose},
     [FRL_OP_CHECK] = {"check", 2, 1, 1, 1, TAKES(FRL_ATTR_LIMITS, FRL_ATTR_NAME), frl_check_types,
                       NULL, frl_check_resolve},
+    [FRL_OP_ROTARY] = {"rotary", 2, 3, 3, 1, TAKES(FRL_ATTR_INTERLEAVED), frl_rotary_types,
+                       frl_float_expand, frl_rotary_resolve, frl_rotary_decompose},
 };
 
 /* name, kind, whether it is a scalar, what it reads as when unset */
@@ -248,6 +250,8 @@ static const frl_attr_row attributes[] = {
     [FRL_ATTR_DIAGONAL] = {"diagonal", FRL_KIND_INTS, true, .since = 2},
     [FRL_ATTR_LEAST_SCORE] = {"least_score", FRL_KIND_FLOATS, true, -INFINITY, .since = 2},
     [FRL_ATTR_SAFE_SOFTMAX] = {"safe_softmax", FRL_KIND_INTS, true, .since = 2},
+    [FRL_ATTR_INTERLEAVED] = {"interleaved", FRL_KIND_INTS, true, .since = 2},
+    [FRL_ATTR_SOFT_CAP] = {"soft_cap", FRL_KIND_FLOATS, true, .since = 2},
 };
 
 /* name, arity, the types that it is defined on, whether it gives bool */

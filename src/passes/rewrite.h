@@ -31,6 +31,7 @@ frl_rewrite frl_sink_dequantise, frl_hoist_conversion;          /* move_conversi
 frl_rewrite frl_recognise_normalisation;                        /* normalisations.c */
 frl_rewrite frl_order_for_readers;                              /* output_order.c */
 frl_rewrite frl_merge_reshapes, frl_sink_reshape;               /* reshapes.c */
+frl_rewrite frl_recognise_rotary;                               /* rotary.c */
 frl_rewrite frl_drop_whole_scatter;                             /* scatters.c */
 frl_rewrite frl_recognise_selection, frl_merge_selections;      /* selections.c */
 frl_rewrite frl_tabulate;                                       /* tables.c */

@@ -227,11 +227,31 @@ static void check_largest_magnitude(trial *t)
     expect_floats(t, &expected, &actual, 1, 0, 0);
 }
 
+static void check_rotate(trial *t)
+{
+    frl_cpu_rotating job = {.pairs = draw_size(t, 1, 40, 32), .is_interleaved = draw_bool(t)};
+    const size_t width = 2 * job.pairs;
+    job.x = new_floats(t, width, false);
+    job.cosines = new_floats(t, width, false);
+    job.sines = new_floats(t, width, false);
+    job.y = new_output(t, width * sizeof(float));
+    float *expected = new_output(t, width * sizeof(float));
+    for (size_t pair = 0; pair < job.pairs; pair++) {
+        const size_t a = job.is_interleaved ? 2 * pair : pair;
+        const size_t b = job.is_interleaved ? a + 1 : a + job.pairs;
+        expected[a] = job.x[a] * job.cosines[a] - job.x[b] * job.sines[a];
+        expected[b] = job.x[b] * job.cosines[b] + job.x[a] * job.sines[b];
+    }
+    RUN(t, width, t->kernels->rotate(&job));
+    expect_floats(t, expected, job.y, width, 1e-5, 1);
+}
+
 const kernel_case attention_cases[] = {
     {"normalise_along", check_normalise, ALONG},
     {"normalise_across", check_normalise, ACROSS},
     {"attend", check_attend, PACKED},
     {"attend_in_place", check_attend, IN_PLACE},
+    {"rotate", check_rotate},
     {"largest_magnitude", check_largest_magnitude},
     {NULL},
 };

@@ -22,6 +22,7 @@ static const frl_cpu_op *const ops[] = {
     [FRL_OP_SOFTMAX] = &frl_cpu_softmax_op,
     [FRL_OP_NORMALISE] = &frl_cpu_normalise_op,
     [FRL_OP_ATTENTION] = &frl_cpu_attention_op,
+    [FRL_OP_ROTARY] = &frl_cpu_rotary_op,
     [FRL_OP_RECURRENT] = &frl_cpu_recurrent_op,
     [FRL_OP_FOURIER] = &frl_cpu_fourier_op,
     [FRL_OP_COPY] = &frl_cpu_move_op,

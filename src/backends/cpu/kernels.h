@@ -350,6 +350,14 @@ typedef struct frl_cpu_attending {
     float *scores, *sums;
 } frl_cpu_attending;
 
+/* One row, which may turn in place. The tables have an entry for each of its values. */
+typedef struct frl_cpu_rotating {
+    const float *x, *cosines, *sines;
+    float *y;
+    size_t pairs;
+    bool is_interleaved;
+} frl_cpu_rotating;
+
 /* ---- Recurrence ------------------------------------------------------------------------------ */
 
 /* `count` units of one sequence in one step: all of them, if there is a norm. `first` is a multiple
@@ -471,6 +479,7 @@ typedef struct frl_cpu_kernels {
     /* Rows of floats to panels with a line for each of their columns. */
     void (*pack_keys)(const frl_cpu_rows *rows);
     void (*attend)(const frl_cpu_attending *job);
+    void (*rotate)(const frl_cpu_rotating *job);
     /* Of the floats in `a`. NaN if any is. */
     float (*largest_magnitude)(const frl_cpu_rows *rows);
     /* The first two give the next hidden state, short of a projection. The last gives what the

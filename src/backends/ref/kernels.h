@@ -45,6 +45,9 @@ frl_scratch_fn frl_ref_softmax_scratch;
 frl_run_fn frl_ref_attention;
 frl_scratch_fn frl_ref_attention_scratch;
 
+/* rotary.c */
+frl_run_fn frl_ref_rotary;
+
 /* ranking.c */
 frl_run_fn frl_ref_arg_reduce, frl_ref_top_k;
 frl_scratch_fn frl_ref_top_k_scratch;

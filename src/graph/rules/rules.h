@@ -65,6 +65,10 @@ frl_expansion frl_softmax_expand;
 frl_rule frl_normalise_types, frl_normalise_resolve, frl_batch_norm_types;
 frl_expansion frl_batch_norm_expand, frl_local_norm_expand;
 
+/* rotary.c */
+frl_rule frl_rotary_types, frl_rotary_resolve;
+frl_expansion frl_rotary_decompose;
+
 /* attention.c */
 frl_rule frl_attention_types, frl_attention_resolve;
 frl_expansion frl_attention_decompose;

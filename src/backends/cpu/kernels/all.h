@@ -16,6 +16,7 @@
 #include "rank.h"
 #include "recurrent_integer.h"
 #include "resize.h"
+#include "rotary.h"
 #include "softmax.h"
 #include "winograd.h"
 
@@ -32,6 +33,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_softmax(kernels);
     fill_normalise(kernels);
     fill_attention(kernels);
+    fill_rotary(kernels);
     fill_recurrent(kernels);
     fill_recurrent_integer(kernels);
     fill_fourier(kernels);

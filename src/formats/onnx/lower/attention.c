@@ -194,37 +194,33 @@ frl_tensor *frl_onnx_attention(onnx_node *node)
     return merge_heads(cast_like(y, queries), inputs[QUERIES], heads);
 }
 
-/* A table of angles as [B, 1, S, 1, pairs], with an axis of size 1 where a pair has its two. */
-static frl_tensor *angles_for(frl_tensor *table, frl_tensor *positions, int64_t pair_axis)
+/* A table of angles as [B, 1, S, 1, width], with each angle once for either value of its pair. */
+static frl_tensor *angles_for(frl_tensor *table, const onnx_rotation *rotation)
 {
-    if (positions)
-        table = frl_make_gather(table, positions, 0);
-    return frl_make_with(FRL_OP_UNSQUEEZE, table, FRL_ATTR_AXES, FRL_INTS(1, 3, pair_axis));
+    frl_graph *graph = graph_of(table);
+    if (rotation->positions)
+        table = frl_make_gather(table, rotation->positions, 0);
+    table = frl_make_with(FRL_OP_UNSQUEEZE, table, FRL_ATTR_AXES,
+                          FRL_INTS(1, 3, rotation->interleaved ? 5 : 4));
+    table = broadcast_to(table, rotation->interleaved ? LIST(graph, 2) : LIST(graph, 2, 1));
+    return reshape_to(table, JOIN(dimensions(table, 0, 4), rotation->width));
 }
 
 frl_tensor *frl_onnx_rotate(frl_tensor *x, frl_tensor *heads, onnx_rotation rotation)
 {
     frl_tensor *exposed = expose_heads(x, heads);
-    int64_t axis = rotation.interleaved ? 5 : 4;
-    frl_tensor *turning = frl_make_cut(exposed, 4, NULL, rotation.width);
-    frl_tensor *halves = axis == 5 ? LIST(graph_of(x), -1, 2) : LIST(graph_of(x), 2, -1);
-    frl_tensor *pairs = reshape_to(turning, JOIN(dimensions(exposed, 0, 4), halves));
-    frl_tensor *real = frl_make_slice(pairs, axis, 0, 1);
-    frl_tensor *imaginary = frl_make_slice(pairs, axis, 1, 2);
+    if (!rotation.width)
+        rotation.width = dimension(exposed, 4);
     if (rotation.positions)
         rotation.positions =
             frl_make_checked("a position", rotation.positions, LIST(graph_of(x), 0),
                              shifted(dimension(rotation.cosines, 0), -1));
-    frl_tensor *cosines = angles_for(rotation.cosines, rotation.positions, axis);
-    frl_tensor *sines = angles_for(rotation.sines, rotation.positions, axis);
-    frl_tensor *first = minus(product(real, cosines), product(imaginary, sines));
-    frl_tensor *second = plus(product(real, sines), product(imaginary, cosines));
-
-    frl_tensor *y =
-        reshape_to(frl_make_concat(axis, FRL_TENSORS(first, second)), frl_make_shape(turning));
-    if (rotation.width)
-        y = frl_make_concat(4, FRL_TENSORS(y, frl_make_cut(exposed, 4, rotation.width, NULL)));
-    return reshape_to(y, frl_make_shape(x));
+    frl_tensor *cosines = angles_for(rotation.cosines, &rotation);
+    frl_tensor *sines = angles_for(rotation.sines, &rotation);
+    frl_layer *layer =
+        frl_layer_begin(graph_of(x), FRL_OP_ROTARY, FRL_TENSORS(exposed, cosines, sines));
+    frl_layer_set_int(layer, FRL_ATTR_INTERLEAVED, rotation.interleaved);
+    return reshape_to(frl_layer_end(layer), frl_make_shape(x));
 }
 
 frl_tensor *frl_onnx_rotary_embedding(onnx_node *node)
