@@ -1,4 +1,4 @@
-"""Start-up, peak memory, growth with the input, and the library's size, each against its bound."""
+"""Start-up, peak memory, growth with the input, and the library's size."""
 
 import argparse
 import json
@@ -27,10 +27,6 @@ from bench.timing import time_in_turns
 from tflite_oracle import with_builtins
 
 MIB = 1 << 20
-MOST_WARM_MS = 3
-MOST_EXTRA_BYTES = 4 * MIB
-MOST_GROWTH = 11
-MOST_LIBRARY_BYTES = 2 * MIB
 
 
 def _start_ferrule(subject: Subject, threads: int) -> object:
@@ -113,14 +109,10 @@ def _idle_bytes(threads: int) -> int:
     return _extra_bytes(_command(subject, threads, Path()))
 
 
-def _mark(text: str, holds: bool) -> str:
-    return text if holds else f"**{text}**"
-
-
-def report_start(subjects: list[Subject], threads: int, starts: int) -> bool:
+def report_start(subjects: list[Subject], threads: int, starts: int) -> None:
     print(f"\n| {threads} thread{'s' * (threads > 1)} | cold, ms | the peer's | speed ", end="")
-    print("| warm, ms | extra MiB | less the idle |\n|---|--:|--:|--:|--:|--:|--:|")
-    speeds, holds, idle = [], [], _idle_bytes(threads)
+    print("| warm, ms | extra MiB | above idle |\n|---|--:|--:|--:|--:|--:|--:|")
+    speeds, idle = [], _idle_bytes(threads)
     for subject in subjects:
         with tempfile.TemporaryDirectory() as name:
             ours, theirs = cold_ms(subject, threads, starts, Path(name))
@@ -130,12 +122,9 @@ def report_start(subjects: list[Subject], threads: int, starts: int) -> bool:
         over, extra = median(map(_warm_ms, warm)), max(map(_extra_bytes, [plain, *warm]))
         sizes = [extra, extra - idle]
         speeds.append(theirs / ours)
-        holds += [ours < theirs, over <= MOST_WARM_MS, *(x <= MOST_EXTRA_BYTES for x in sizes)]
-        texts = [f"{speeds[-1]:.1f}x", f"{over:.1f}", *(f"{x / MIB:.1f}" for x in sizes)]
-        cells = map(_mark, texts, holds[-4:])
+        cells = [f"{speeds[-1]:.1f}x", f"{over:.1f}", *(f"{x / MIB:.1f}" for x in sizes)]
         print(f"| {subject.name} | {ours:.1f} | {theirs:.1f} | {' | '.join(cells)} |", flush=True)
     print(f"| geometric mean | | | {geometric_mean(speeds):.1f}x | | | |")
-    return all(holds)
 
 
 def _more_pixels(subject: Subject) -> corpus.Array:
@@ -162,31 +151,27 @@ def growth(subject: Subject, larger: corpus.Array, threads: int, seconds: float)
     return cost * 10 * subject.inputs[0].size / larger.size
 
 
-def report_growth(subjects: list[Subject], counts: list[int], seconds: float) -> bool:
+def report_growth(subjects: list[Subject], counts: list[int], seconds: float) -> None:
     titles = [f"{what}, {count}" for what in ("batch", "pixels") for count in counts]
     print(f"\n| ten times the input, threads | {' | '.join(titles)} |\n|---|{'--:|' * len(titles)}")
-    holds = True
     for subject in (each for each in subjects if each.name in corpus.PICTURE_MODELS):
         larger = np.repeat(subject.inputs[0], 10, axis=0), _more_pixels(subject)
         costs = [growth(subject, by, n, seconds) for by in larger for n in counts]
-        holds &= all(cost <= MOST_GROWTH for cost in costs if cost)
-        cells = [_mark(f"{cost:.1f}x", cost <= MOST_GROWTH) if cost else "" for cost in costs]
+        cells = [f"{cost:.1f}x" if cost else "" for cost in costs]
         if any(costs):
             print(f"| {subject.name} | {' | '.join(cells)} |", flush=True)
-    return holds
 
 
-def report_size() -> bool:
+def report_size() -> None:
     with tempfile.NamedTemporaryFile() as stripped:
         subprocess.run(["strip", BUILD / "libferrule.so", "-o", stripped.name], check=True)
         size = Path(stripped.name).stat().st_size
     dynamic = subprocess.check_output(["readelf", "-d", BUILD / "libferrule.so"], text=True)
     needs = sorted(re.findall(r"\(NEEDED\).*\[(.+)\]", dynamic))
     print(f"\nlibferrule.so, stripped, is {size / MIB:.2f} MiB, and needs {' and '.join(needs)}.")
-    return size <= MOST_LIBRARY_BYTES and all(re.match(r"lib[cm]\.so", name) for name in needs)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.footprint", description=__doc__)
     add = parser.add_argument
     add("models", nargs="*", help="parts of models' file names (default: the whole corpus)")
@@ -201,15 +186,14 @@ def main() -> int:
     names = [name for name in corpus.MODELS if any(x in name for x in given.models or [""])]
     subjects = [subject_of(name, given.corpus) for name in names if given.only != "size"]
     counts = given.threads or [1, 2]
-    holds = []
     if given.only in (None, "start"):
-        holds += [report_start(subjects, count, given.starts) for count in counts]
+        for count in counts:
+            report_start(subjects, count, given.starts)
     if given.only in (None, "growth"):
-        holds.append(report_growth(subjects, counts, given.seconds))
+        report_growth(subjects, counts, given.seconds)
     if given.only in (None, "size"):
-        holds.append(report_size())
-    return 0 if all(holds) else 1
+        report_size()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

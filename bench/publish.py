@@ -18,6 +18,7 @@ _RUNTIMES = {
     "openvino": "OpenVINO",
     "ncnn": "ncnn",
 }
+_PUBLISHED_ELSEWHERE = {"minilm_128_f32.onnx"}  # in docs/transformers.md
 
 
 def _rewrite(path: Path, part: str, text: str) -> None:
@@ -56,7 +57,7 @@ def _machine(setup: dict[str, Any], tables: list[list[Result]]) -> str:
     )
     return textwrap.fill(
         f"The processor is {setup['processor']} with {setup['cores']} cores, at a load of "
-        f"{setup['load']}. Its ceiling, in billions of multiply-adds a second, is {ceilings}. "
+        f"{setup['load']}. Its peak, in billions of multiply-adds a second, is {ceilings}. "
         f"The runtimes are {versions}.",
         100,
     )
@@ -82,7 +83,7 @@ def _table(results: list[Result]) -> str:
     rivals = summary["rivals"]
     blank = [""] * len(rivals)
     means = [f"**{x['geometric_mean']:.2f}x**" if x["models"] else "" for x in rivals.values()]
-    header = ["model", "Ferrule, ms", "peer, ms", "against the peer", *rivals, "of the ceiling"]
+    header = ["model", "Ferrule, ms", "peer, ms", "against the peer", *rivals, "share of peak"]
     rows = [
         header,
         ["---", *["--:"] * (len(header) - 1)],
@@ -97,7 +98,7 @@ def _table(results: list[Result]) -> str:
 
 def publish(setup: dict[str, Any], tables: list[list[Result]], root: Path = ROOT) -> None:
     page = root / "docs" / "performance.md"
+    tables = [[x for x in table if x.model not in _PUBLISHED_ELSEWHERE] for table in tables]
     _rewrite(page, "tables", "\n\n".join([_machine(setup, tables), *map(_table, tables)]))
-    for path in (page, root / "README.md"):
-        _rewrite(path, "headline", _headline(setup, tables))
+    _rewrite(root / "README.md", "headline", _headline(setup, tables))
     page.with_suffix(".svg").write_text(chart.draw(tables))

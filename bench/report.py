@@ -17,7 +17,7 @@ MOST_COUNTED_SPEED = 3
 
 HEADER = (
     f"{'model':<34}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}  "
-    f"{'quartiles':<11}{'error':>8}{'ceiling':>9}  peer"
+    f"{'quartiles':<11}{'error':>8}{'of peak':>9}  peer"
 )
 
 
