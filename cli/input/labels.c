@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define CELL_SEPARATORS ",;\t"
 
@@ -64,10 +65,21 @@ static numbering find_numbering(const label_list *labels, size_t classes)
     return (numbering){true, first, greatest + 1 - first};
 }
 
+/* Whether a first line explains why a list has one line more than the model has classes. */
+static bool is_spare(const char *line)
+{
+    return name_heading(line) || strcasecmp(line, "background") == 0;
+}
+
 const char **labels_for_classes(const label_list *labels, const char *path, size_t classes)
 {
     const char **names = (const char **)allocate(classes, sizeof(char *));
     numbering numbers = find_numbering(labels, classes);
+    if (!numbers.present && numbers.span == classes + 1 && is_spare(labels->names.lines[0])) {
+        for (size_t i = 0; i < classes; i++)
+            names[i] = *labels->names.lines[i + 1] ? labels->names.lines[i + 1] : NULL;
+        return names;
+    }
     for (size_t i = 0; i < labels->names.count; i++) {
         size_t index = i;
         const char *name =
@@ -88,10 +100,13 @@ const char **labels_for_classes(const label_list *labels, const char *path, size
 
 const char *label_of_class(const label_list *labels, size_t class_index)
 {
-    if (!find_numbering(labels, SIZE_MAX).present)
-        return class_index < labels->names.count && *labels->names.lines[class_index]
-                   ? labels->names.lines[class_index]
-                   : NULL;
+    if (!find_numbering(labels, SIZE_MAX).present) {
+        const text_lines *names = &labels->names;
+        size_t header = names->count > 0 && name_heading(names->lines[0]) > HEADING_VAGUE;
+        const char *name =
+            class_index < names->count - header ? names->lines[header + class_index] : "";
+        return *name ? name : NULL;
+    }
     for (size_t i = 0; i < labels->names.count; i++) {
         size_t index = 0;
         const char *name = numbered_name(labels, i, &index);
@@ -147,6 +162,9 @@ frl_error *labels_read(const contents *file, const char *encoding, label_list *l
         return error;
     }
     TRY(text_split(&labels->names));
+    TRY(labels_from_table(labels));
+    if (labels->indices)
+        return NULL;
     drop_empty_cells(&labels->names);
     for (size_t i = 0; i < labels->names.count; i++)
         unquote(labels->names.lines[i]);

@@ -20,6 +20,20 @@ const char *label_of_class(const label_list *labels, size_t class_index);
 /* One name, or NULL, for each class. Says on stderr if the file does not suit the count. */
 const char **labels_for_classes(const label_list *labels, const char *path, size_t classes);
 
+/* ---- labels_table.c ---- */
+
+/* How surely a heading says what its column holds. */
+typedef enum heading_rank {
+    HEADING_NONE,
+    HEADING_VAGUE, /* "label" may head names or numbers, or be a class itself */
+    HEADING_CLEAR,
+    HEADING_PREFERRED
+} heading_rank;
+
+heading_rank name_heading(const char *cell);
+/* If the lines are a CSV or TSV table, replaces them by its names and sets `indices`. */
+frl_error *labels_from_table(label_list *labels);
+
 /* ---- labels_json.c ---- */
 
 /* Whether it starts as JSON does, and not as a first label such as "[PAD]". */

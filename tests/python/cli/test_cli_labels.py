@@ -42,6 +42,21 @@ FORMS = {
     "quoted names": numbered('{};"{}"\r\n'),
     "all quoted": b'"index","name"\n' + numbered('"{}","{}"\n'),
     "shuffled": b"".join(reversed(numbered("{}\t{}\n").splitlines(keepends=True))),
+    "name, then index": b"name,index\r\n" + numbered('"{1}",{0}\r\n'),
+    "name, then index, with no header": numbered('"{1}",{0}\n'),
+    "unknown headings": b"Tier;Nr\n" + numbered("{1};{0}\n"),
+    "sorted by name": b"Class Name\tID\n"
+    + b"".join(sorted(numbered("{1}\t{0}\n").splitlines(True))),
+    "a further column": b"index,name,notes\n" + numbered('{},"{}",seen\n'),
+    "a sparse further column": b"id\tname\tnotes\n" + numbered("{}\t{}\t\n")[:-1] + b"rare\n",
+    "YAMNet's": b"index,mid,display_name\n" + numbered('{0},/m/0{0}x,"{1}"\n'),
+    "numbers headed label": b"label,species\n" + numbered('{},"{}"\n'),
+    "a column of counts": numbered('{},"{}",120\n'),
+    "pandas' row numbers": b",name,index\n" + numbered('1{0},"{1}",{0}\n'),
+    "a title and empty rows": b"Animals,,\nname,index,\n" + numbered('"{1}",{0},\n,,\n'),
+    "no numbers": b"wnid;label\n" + numbered("n0{};{}\n"),
+    "one column": b"Label\n" + PLAIN.encode(),
+    "a spare background": b"background\n" + PLAIN.encode(),
     "a JSON list": json.dumps(NAMES).encode(),
     "JSON from Windows": json.dumps(NAMES, ensure_ascii=False, indent=1)
     .replace("\n", "\r\n")
@@ -82,6 +97,9 @@ def test_every_form_gives_the_same_names(cli, form):
         (b'{"1": "a", "2": "b", "3": "c", "4": "d"}', ["b", "d", "a", "c"]),
         (b"0 a\n1 b\n3 d\n", ["b", "d", "a", None]),
         (b"a\n\nc\nd\n", [None, "d", "a", "c"]),
+        (b"a, A\nb, B\nc, C\nd, D\n", ["b, B", "d, D", "a, A", "c, C"]),
+        (b"label\nb\nc\nd\n", ["b", "d", "label", "c"]),
+        (b"name,id,notes\n7,0,x\n8,1,y\n9,3,z\n", ["8", "9", "7", None]),
         (b"0\n1\n2\n3\n", ["1", "3", "0", "2"]),
         (b"5 euro\n10 euro\n20 euro\n50 euro\n", ["10 euro", "50 euro", "5 euro", "20 euro"]),
     ],
@@ -129,6 +147,22 @@ def test_an_unknown_encoding_is_wrong_usage(cli):
 )
 def test_other_json_is_refused(cli, labels):
     assert "JSON" in cli.error(*arguments(cli, labels))
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (b"0,a,w\n1,b,x\n2,c,y\n3,d,z\n", "several columns of text"),
+        (b"a,b,c,d\n", "several columns of text"),
+        (b"name,count\na,50\nb,7\nc,9\nd,31\n", "has the class numbers"),
+        (b"name,index\na,0\nb, B,1\nc,2\nd,3\n", "line 3 has more cells than the header"),
+        (b"name,index\na,0\nb,\nc,2\nd,3\n", "'index' lacks a class number"),
+        (b"name,index\na,0\nb,1\nc,1\nd,3\n", "class 1 twice"),
+        (b"name,index\n", "no labels"),
+    ],
+)
+def test_an_unclear_table_is_refused(cli, labels, cause):
+    assert cause in cli.error(*arguments(cli, labels))
 
 
 def test_a_file_named_as_json_is_not_read_as_lines(cli):
