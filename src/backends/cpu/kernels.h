@@ -156,7 +156,7 @@ typedef struct frl_cpu_input_tile {
     frl_cpu_source source;
     void *y;
     size_t position_stride;
-    bool is_guarded;
+    const float *gains; /* how strongly the filter reads each channel; NULL if unguarded */
     size_t output_lines, output_pixels; /* that are wanted of it */
 } frl_cpu_input_tile;
 

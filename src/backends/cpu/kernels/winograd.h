@@ -15,11 +15,14 @@ enum {
     /* An output's rounding error goes by its whole tile's size. It may be the root of this times
      * what its own window would give. Even values give 2. */
     MOST_ENERGY_RATIO = 1024,
-    ENERGY_SUMS = 3,
+    /* A tile may have this many times the energy of its typical lane of channels. */
+    MOST_LANE_RATIO = 1 << 16,
 };
 
 /* Sums of squares start here, so that they are never subnormal. */
 #define LEAST_ENERGY 0x1p-120F
+/* Above what any number of zero channels add up to. */
+#define SILENT_ENERGY 0x1p-100F
 #define NEAR_ROOT 0.707106781F
 #define FAR_ROOT 1.41421356F
 
@@ -168,13 +171,14 @@ INLINE float sum_of_lanes(vf32 value)
     return value[0];
 }
 
-/* The sum of the squares of its channels, some of which the last vector counts again. */
-INLINE float pixel_energy(const char *pixel, size_t channels)
+/* The squares of its channels times their gains, summed. The last vector counts some again. */
+INLINE float pixel_energy(const frl_cpu_input_tile *tile, size_t index)
 {
     vf32 sum = splat_f32(LEAST_ENERGY);
-    for (size_t first = 0; first < channels; first += LANES) {
-        const vf32 x = load_f32(pixel + FRL_MIN(first, channels - LANES) * 4, LANES);
-        sum = multiply_add(x, x, sum);
+    for (size_t first = 0; first < tile->channels; first += LANES) {
+        const size_t at = FRL_MIN(first, tile->channels - LANES);
+        const vf32 x = load_f32(tile->pixels[index] + at * 4, LANES);
+        sum = multiply_add(x * load_f32(tile->gains + at, LANES), x, sum);
     }
     return sum_of_lanes(sum);
 }
@@ -198,7 +202,7 @@ static bool every_window_reaches(const frl_cpu_input_tile *tile, size_t side, fl
     float energies[MOST_SIDE * MOST_SIDE] = {0};
     for (size_t y = 0; y < tile->output_lines + 2; y++)
         for (size_t x = 0; x < tile->output_pixels + 2; x++)
-            energies[y * side + x] = pixel_energy(tile->pixels[y * side + x], tile->channels);
+            energies[y * side + x] = pixel_energy(tile, y * side + x);
     for (size_t y = 0; y < tile->output_lines; y++)
         for (size_t x = 0; x < tile->output_pixels; x++)
             if (window_energy(energies + y * side + x, side) < least)
@@ -206,16 +210,24 @@ static bool every_window_reaches(const frl_cpu_input_tile *tile, size_t side, fl
     return true;
 }
 
+/* Whether a few channels drown the rest, and so hide them from an output that reads only those. */
+INLINE bool has_loud_channels(vf32 energies, float energy)
+{
+    const vi32 is_drowned = (energies > SILENT_ENERGY) & (energies * MOST_LANE_RATIO < energy);
+    return sum_of_lanes(to_f32(-is_drowned)) * 2 >= LANES - 2;
+}
+
 /* Whether no window is negligible beside the whole tile. Each holds one of the four central pixels,
  * which mostly settle that. */
-INLINE bool is_balanced(const frl_cpu_input_tile *tile, size_t side, float energy)
+INLINE bool is_balanced(const frl_cpu_input_tile *tile, size_t side, vf32 energies)
 {
-    if (!(energy < INFINITY))
+    const float energy = sum_of_lanes(energies);
+    if (!(energy < INFINITY) || has_loud_channels(energies, energy))
         return false;
     const float least = energy * (1.F / MOST_ENERGY_RATIO);
     for (size_t y = side / 2 - 1; y <= side / 2; y++)
         for (size_t x = side / 2 - 1; x <= side / 2; x++)
-            if (pixel_energy(tile->pixels[y * side + x], tile->channels) < least)
+            if (pixel_energy(tile, y * side + x) < least)
                 return every_window_reaches(tile, side, least);
     return true;
 }
@@ -227,20 +239,25 @@ INLINE bool transform_input(const frl_cpu_input_tile *given, frl_cpu_winograd ki
     const size_t side = output_side(kind) + 2;
     const size_t bytes = kind == FRL_CPU_WINOGRAD_2_Q8 ? 2 : 4;
     const size_t width = VECTOR_BYTES / bytes;
-    const vf32 least = splat_f32(LEAST_ENERGY);
-    vf32 energies[ENERGY_SUMS] = {least, least, least};
+    const bool is_guarded = kind != FRL_CPU_WINOGRAD_2_Q8 && tile.gains;
+    vf32 energies = splat_f32(LEAST_ENERGY);
     for (size_t first = 0; first < tile.channels; first += width) {
         const size_t at = FRL_MIN(first, tile.channels - width);
         vf32 columns[MOST_SIDE][MOST_SIDE];
         vf32 line[MOST_SIDE];
+        const vf32 least = splat_f32(LEAST_ENERGY);
+        vf32 squares[MOST_SIDE / 2] = {least, least, least};
         for (size_t x = 0; x < side; x++) {
             UNROLL
             for (size_t y = 0; y < side; y++) {
                 line[y] = load_pixel(&tile, kind, y * side + x, at);
-                energies[y / 2] = multiply_add(line[y], line[y], energies[y / 2]);
+                squares[y / 2] = multiply_add(line[y], line[y], squares[y / 2]);
             }
             transform_pixels(kind, line, columns[x]);
         }
+        if (is_guarded)
+            energies = multiply_add(squares[0] + squares[1] + squares[2],
+                                    load_f32(tile.gains + at, LANES), energies);
         for (size_t y = 0; y < side; y++) {
             vf32 positions[MOST_SIDE];
             UNROLL
@@ -251,8 +268,7 @@ INLINE bool transform_input(const frl_cpu_input_tile *given, frl_cpu_winograd ki
                             tile.position_stride, positions, side);
         }
     }
-    return kind == FRL_CPU_WINOGRAD_2_Q8 || !tile.is_guarded ||
-           is_balanced(given, side, sum_of_lanes(energies[0] + energies[1] + energies[2]));
+    return !is_guarded || is_balanced(given, side, energies);
 }
 
 INLINE void finish_line(const frl_cpu_output_tile *tile, frl_cpu_winograd kind, result_tile place,

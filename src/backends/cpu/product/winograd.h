@@ -33,6 +33,7 @@ typedef struct frl_cpu_tiling {
     const char *weights;
     /* Likewise for the taps that the transform does not keep, if it `is_guarded`. */
     const char *inner_taps;
+    const float *gains; /* of the input's channels, likewise */
     bool is_guarded;
     frl_cpu_matrix matrix; /* of one position */
     size_t panel_columns;

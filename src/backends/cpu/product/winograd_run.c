@@ -56,7 +56,7 @@ static void transform_inputs(const frl_cpu_tiling *tiling, const frl_cpu_task *t
         .channels = tiling->channels,
         .source = tiling->source,
         .position_stride = tiling->input_stride,
-        .is_guarded = tiling->is_guarded,
+        .gains = tiling->gains,
         .output_lines = run->lines.count,
     };
     for (size_t i = 0; i < run->count; i++) {

@@ -15,6 +15,9 @@ enum {
     HEADER_BYTES = FRL_CACHE_LINE,
 };
 
+/* Keeps the products with a gain from being subnormal. */
+#define LEAST_GAIN 0x1p-60F
+
 /* The corners of a filter are also the corners of its transform. The other taps are kept apart. */
 static const int inner_places[TAPS] = {-1, 0, -1, 1, 2, 3, -1, 4, -1};
 
@@ -78,6 +81,22 @@ static bool is_finite(const void *floats, size_t bytes)
     return finite;
 }
 
+/* The squares of each input channel's weights, summed, over the largest such sum. */
+static void measure_gains(const frl_cpu_matrix *taps, size_t columns, size_t channels, float *gains)
+{
+    const float *weights = taps->data;
+    for (size_t i = 0; i < channels; i++)
+        gains[i] = 0;
+    for (size_t tap = 0; tap < columns * TAPS; tap++, weights += channels)
+        for (size_t i = 0; i < channels; i++)
+            gains[i] += weights[i] * weights[i];
+    float largest = 0;
+    for (size_t i = 0; i < channels; i++)
+        largest = FRL_MAX(largest, gains[i]);
+    for (size_t i = 0; i < channels; i++)
+        gains[i] = fmaxf(gains[i] / largest, LEAST_GAIN);
+}
+
 typedef struct transforming {
     const frl_cpu_tiling *tiling;
     frl_cpu_matrix taps;
@@ -139,6 +158,11 @@ static size_t panels_offset(const frl_cpu_tiling *tiling, size_t position)
            position * frl_cpu_position_bytes(tiling, count);
 }
 
+static size_t gains_offset(const frl_cpu_tiling *tiling)
+{
+    return panels_offset(tiling, tiling->positions + (tiling->is_guarded ? INNER_TAPS : 0));
+}
+
 static frl_error *fill_weights(void *argument, void *memory)
 {
     const frl_cpu_build *build = argument;
@@ -156,6 +180,9 @@ static frl_error *fill_weights(void *argument, void *memory)
     FRL_TRY(
         frl_workload_constant(build->workload, frl_layer_input(build->layer, 1), &job.taps.data));
     FRL_TRY(frl_cpu_fit_sums(build->layer, &job.taps, &job.columns, count));
+    if (tiling->is_guarded)
+        measure_gains(&job.taps, count, tiling->channels,
+                      (float *)((char *)memory + gains_offset(tiling)));
     job.plain = frl_context_allocate(
         build->cpu->context,
         frl_cpu_panel_bytes(&build->cpu->kernels, &job.taps, tiling->panel_columns));
@@ -175,7 +202,7 @@ frl_error *frl_cpu_tiling_share_weights(frl_cpu_build *build, frl_cpu_tiling *ti
         .size = sizeof shared,
         .key = key,
         .key_bytes = sizeof key,
-        .bytes = panels_offset(tiling, tiling->positions + (tiling->is_guarded ? INNER_TAPS : 0)),
+        .bytes = gains_offset(tiling) + (tiling->is_guarded ? tiling->channels * sizeof(float) : 0),
         .fill = fill_weights,
         .argument = build,
         .persists = true,
@@ -188,5 +215,7 @@ frl_error *frl_cpu_tiling_share_weights(frl_cpu_build *build, frl_cpu_tiling *ti
     tiling->finish.columns = frl_cpu_columns_at((const char *)memory + HEADER_BYTES, count);
     tiling->weights = (const char *)memory + panels_offset(tiling, 0);
     tiling->inner_taps = (const char *)memory + panels_offset(tiling, tiling->positions);
+    if (tiling->is_guarded)
+        tiling->gains = (const float *)((const char *)memory + gains_offset(tiling));
     return NULL;
 }

@@ -125,3 +125,18 @@ def test_a_float16_layer_whose_digits_decide_something_is_summed_directly():
     assert all(is_winograd for _, is_winograd in results(x, weights))
     roots = results(x, weights, lambda graph, y: graph.layer("unary", y, function="sqrt"))
     assert not any(is_winograd for _, is_winograd in roots)
+
+
+@pytest.mark.parametrize(
+    ("loud", "deaf_outputs", "gain"),
+    [(1, slice(None), 1e-6), (15, slice(None), 1e-6), (1, slice(None), 0), (1, slice(0, 9), 0)],
+)
+@pytest.mark.parametrize(("channels", "outputs", "height", "width"), SIZES[:2])
+def test_loud_channels_hide_no_outlier(channels, outputs, height, width, loud, deaf_outputs, gain):
+    x, weights = normal(1, height, width, channels), normal(outputs, 3, 3, channels)
+    x[..., :loud] *= 1e6
+    weights[deaf_outputs, ..., :loud] *= gain
+    x[0, 9, 10, 15] = 1e6
+    for actual, is_winograd in results(x, weights):
+        assert is_winograd
+        assert_as_good_as_direct(actual, x, weights)
