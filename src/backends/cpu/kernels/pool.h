@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "long_sum.h"
 #include "narrow.h"
 
 enum {
@@ -121,17 +122,31 @@ INLINE vi32 fold_run(const frl_cpu_pooling *job, frl_cpu_fold fold, const char *
     return fold_in(fold, fold_in(fold, values[0], values[1]), fold_in(fold, values[2], values[3]));
 }
 
+/* Adds the fold of one run. The `total` of anything but a sum of floats is just the fold's bits. */
+INLINE void fold_in_run(frl_cpu_fold fold, long_sum *so_far, vi32 run)
+{
+    if (fold == FRL_CPU_SUM_F32)
+        add_to_long_sum(so_far, (vf32)run);
+    else
+        so_far->total = (vf32)fold_in(fold, (vi32)so_far->total, run);
+}
+
+INLINE vi32 fold_of_runs(frl_cpu_fold fold, long_sum runs)
+{
+    return (vi32)(fold == FRL_CPU_SUM_F32 ? long_sum_value(runs) : runs.total);
+}
+
 INLINE void fold_pixel(const frl_cpu_pooling *job, frl_cpu_fold fold, const char *x, char *y,
                        size_t count)
 {
     const size_t longest = (size_t)FOLDS * LONGEST_FOLD;
-    vi32 value = fold_start(fold);
+    long_sum runs = {(vf32)fold_start(fold)};
     for (size_t line = 0; line < job->height; line++, x += job->line_stride)
         for (size_t first = 0; first < job->width; first += longest)
-            value = fold_in(fold, value,
-                            fold_run(job, fold, x + first * job->tap_stride,
-                                     FRL_MIN(job->width - first, longest), count));
-    fold_store(job, fold, y, count, value);
+            fold_in_run(fold, &runs,
+                        fold_run(job, fold, x + first * job->tap_stride,
+                                 FRL_MIN(job->width - first, longest), count));
+    fold_store(job, fold, y, count, fold_of_runs(fold, runs));
 }
 
 INLINE void fold_channels(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t at, size_t count)
@@ -160,10 +175,12 @@ INLINE void fold_rows(const frl_cpu_pooling *job, frl_cpu_fold fold)
         if (tail)
             value = select_i32(lane_numbers() < (int32_t)tail,
                                load_i32(x + whole * VECTOR_BYTES, tail), value);
+        long_sum runs = {(vf32)value};
         for (size_t first = 0; first < whole; first += LONGEST_FOLD)
-            value = fold_in(fold, value,
-                            fold_run(&along, fold, x + first * VECTOR_BYTES,
-                                     FRL_MIN(whole - first, (size_t)LONGEST_FOLD), LANES));
+            fold_in_run(fold, &runs,
+                        fold_run(&along, fold, x + first * VECTOR_BYTES,
+                                 FRL_MIN(whole - first, (size_t)LONGEST_FOLD), LANES));
+        value = fold_of_runs(fold, runs);
 #define FOLD_IN(a, b) fold_in(fold, a, b)
         ACROSS_LANES(value, FOLD_IN);
 #undef FOLD_IN

@@ -2,7 +2,11 @@
 #ifndef FRL_CPU_KERNELS_SOFTMAX_H
 #define FRL_CPU_KERNELS_SOFTMAX_H
 
-#include "backends/cpu/vector/functions.h"
+#include "long_sum.h"
+
+enum {
+    SOFTMAX_RUN = 256, /* terms of one lane that are summed plainly */
+};
 
 /* The scaled values, with -infinity in the lanes past the end. */
 INLINE vf32 load_logits(const char *from, size_t count, float beta)
@@ -26,7 +30,21 @@ INLINE vf32 decay(vf32 x)
  * keeps the digits of the small terms. */
 typedef struct softmax_sum {
     vf32 terms, ones;
+    long_sum earlier; /* runs of terms */
 } softmax_sum;
+
+INLINE void begin_term(softmax_sum *sum, size_t index)
+{
+    if (index % SOFTMAX_RUN == SOFTMAX_RUN - 1) {
+        add_to_long_sum(&sum->earlier, sum->terms);
+        sum->terms = splat_f32(0);
+    }
+}
+
+INLINE void end_terms(softmax_sum *sum)
+{
+    sum->terms += sum->earlier.total + sum->earlier.lost;
+}
 
 /* Returns what `normalised` takes. */
 INLINE vf32 add_decay(softmax_sum *sum, vf32 shifted, bool logarithmic)
@@ -84,9 +102,10 @@ INLINE void softmax_row(const frl_cpu_softmax *job, const char *x, char *y)
                 most = at_least(most, load_logits(x + at * 4, count, job->beta)));
     ACROSS_LANES(most, at_least);
     softmax_sum sum = {{0}};
-    EACH_VECTOR(job->length, at, count,
+    EACH_VECTOR(job->length, at, count, begin_term(&sum, at / LANES);
                 const vf32 shifted = load_logits(x + at * 4, count, job->beta) - most;
                 store_f32(y + at * 4, add_decay(&sum, shifted, job->logarithmic), count));
+    end_terms(&sum);
     const vf32 prepared = prepare_row_sum(sum, job->logarithmic);
     EACH_VECTOR(job->length, at, count,
                 store_f32(y + at * 4,
@@ -119,9 +138,11 @@ static void softmax_across(const frl_cpu_softmax *softmax)
             most = at_least(most, load_f32(x + i * job.x_stride, count) * job.beta);
         softmax_sum sum = {{0}};
         for (size_t i = 0; i < job.length; i++) {
+            begin_term(&sum, i);
             const vf32 shifted = load_f32(x + i * job.x_stride, count) * job.beta - most;
             store_f32(y + i * job.y_stride, add_decay(&sum, shifted, job.logarithmic), count);
         }
+        end_terms(&sum);
         const vf32 prepared = prepare_sum(sum, job.logarithmic);
         for (size_t i = 0; i < job.length; i++, y += job.y_stride)
             store_f32(y, normalised(load_f32(y, count), prepared, job.logarithmic), count);

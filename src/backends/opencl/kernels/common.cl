@@ -224,10 +224,25 @@ static int transposed_source_of(window along, int3 output, int2 tap)
 /* A team that has no row repeats the last, so that it reaches every barrier. */
 #define ROW_START PLACE(ROW, min(TEAM_ROW, ROWS - 1))
 
+#define IS_FLOAT_SUM(type, fold) ((type)0.5f != 0 && fold((type)2, (type)3) == 5)
+
+/* Folds `term` into `total`. A sum of floats is compensated: `lost` is what rounding has taken from
+ * it so far, and goes in with the next term. */
+#define FOLD_LONG(type, total, lost, fold, term)             \
+    if (IS_FLOAT_SUM(type, fold)) {                          \
+        const type owed = (term) + lost;                     \
+        const type next = total + owed;                      \
+        lost = next - next == 0 ? owed - (next - total) : 0; \
+        total = next;                                        \
+    } else {                                                 \
+        total = fold(total, term);                           \
+    }
+
 /* Gives all of a team the `term`s of its row, folded. A term may use the member `i` and its place
  * `at`. Folding in blocks keeps a long sum accurate. */
 #define FOLD_ROW(type, total, shared, fold, identity, term)                          \
     type total = identity;                                                           \
+    type total##_lost = 0;                                                           \
     for (int first = TEAM_MEMBER; first < MEMBERS; first += 256 * TEAM) {            \
         type part = identity;                                                        \
         UNROLL_BY(4)                                                                 \
@@ -235,7 +250,7 @@ static int transposed_source_of(window along, int3 output, int2 tap)
             const int at = start + PLACE(MEMBER, i);                                 \
             part = fold(part, term);                                                 \
         }                                                                            \
-        total = fold(total, part);                                                   \
+        FOLD_LONG(type, total, total##_lost, fold, part)                             \
     }                                                                                \
     if (TEAM > 1) {                                                                  \
         const int own = get_local_id(0);                                             \

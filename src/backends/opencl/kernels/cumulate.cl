@@ -5,11 +5,12 @@ KERNEL
     if (line >= COUNT)
         return;
     VALUE total = IDENTITY;
+    VALUE lost = 0;
     for (int i = 0; i < LENGTH; i++) {
         const int along = REVERSE ? LENGTH - 1 - i : i;
         const int at = (line / APART * LENGTH + along) * APART + line % APART;
         const VALUE before = total;
-        total = FOLD(total, GET(X, at));
+        FOLD_LONG(VALUE, total, lost, FOLD, GET(X, at))
         PUT(Y, at, EXCLUSIVE ? before : total);
     }
 }

@@ -8,6 +8,7 @@ KERNEL
     const int3 pixel = locate(along, (uint)index / (uint)CHANNELS);
     const int channel = (uint)index % (uint)CHANNELS;
     VALUE totals[LANES];
+    VALUE lost[LANES] = {0};
     EACH (lane, LANES)
         totals[lane] = IDENTITY;
     int taps = 0;
@@ -18,8 +19,10 @@ KERNEL
                 continue;
             VALUE x[LANES];
             GET_SOME(X, source * CHANNELS + channel, LANES, x);
-            EACH (lane, LANES)
-                totals[lane] = FOLD(totals[lane], SQUARES ? x[lane] * x[lane] : x[lane]);
+            EACH (lane, LANES) {
+                const VALUE term = SQUARES ? x[lane] * x[lane] : x[lane];
+                FOLD_LONG(VALUE, totals[lane], lost[lane], FOLD, term)
+            }
             taps++;
         }
     }
