@@ -3,6 +3,16 @@
 
 #include "passes/rewrite.h"
 
+/* What follows could then be folded into the weights in this plan, and not in the next. */
+static bool would_pack_anew(frl_tensor *x, const frl_tensor *constant)
+{
+    const frl_layer *producer = frl_feeder(x, 0);
+    return constant->varies_with_plan && producer &&
+           (producer->op == FRL_OP_CONV || producer->op == FRL_OP_TRANSPOSE_CONV ||
+            producer->op == FRL_OP_MATMUL) &&
+           frl_input(producer, 1)->is_constant;
+}
+
 static bool is_neutral_binary(const frl_layer *layer, frl_tensor *constant)
 {
     double value;
@@ -64,7 +74,9 @@ static frl_tensor *unchanged_operand(const frl_layer *layer)
     switch (layer->op) {
     case FRL_OP_BINARY:
         x = frl_split_operands(layer, &constant);
-        return x && !frl_is_quantised(x) && is_neutral_binary(layer, constant) ? x : NULL;
+        if (!x || frl_is_quantised(x) || would_pack_anew(x, constant))
+            return NULL;
+        return is_neutral_binary(layer, constant) ? x : NULL;
     case FRL_OP_SELECT:
         return frl_constant_scalar(x, &condition) ? frl_input(layer, condition ? 1 : 2) : NULL;
     case FRL_OP_CLAMP:

@@ -2,6 +2,10 @@
 
 #include "graph/constant.h"
 
+enum {
+    MOST_READERS_SEEN = 32,
+};
+
 typedef enum claim_state {
     HELD,
     NEEDED, /* held while the network lives */
@@ -29,7 +33,7 @@ static bool change(frl_claim *claim, claim_state to)
 
 typedef struct claimant {
     frl_stage *stage;
-    bool is_in_branch; /* which one plan may take and another not */
+    bool is_needed; /* since one plan may pack it in one way, and the next in another */
 } claimant;
 
 static frl_error *claim_extent(void *user, frl_extent *extent)
@@ -48,16 +52,55 @@ static frl_error *claim_extent(void *user, frl_extent *extent)
         FRL_TRY(frl_extent_hold(extent));
         stage->claims = claim;
     }
-    if (self->is_in_branch)
+    if (self->is_needed)
         change(claim, NEEDED);
     return NULL;
+}
+
+/* Whether some shapes make the layer a mere copy, as a length of 1 does to a slice. */
+static bool may_vanish(frl_op op)
+{
+    return op == FRL_OP_SLICE || op == FRL_OP_CONCAT || op == FRL_OP_PAD ||
+           op == FRL_OP_BROADCAST || op == FRL_OP_SELECT;
+}
+
+static bool only_rearranges(frl_op op)
+{
+    return op == FRL_OP_RESHAPE || op == FRL_OP_SQUEEZE || op == FRL_OP_UNSQUEEZE ||
+           op == FRL_OP_FLATTEN || op == FRL_OP_TRANSPOSE;
+}
+
+static bool is_affine(const frl_layer *layer)
+{
+    return layer->op == FRL_OP_BATCH_NORM ||
+           (layer->op == FRL_OP_BINARY &&
+            (frl_input(layer, 0)->is_constant || frl_input(layer, 1)->is_constant));
+}
+
+/* Whether arithmetic after `x` is folded into the weights that made it in some shapes only. */
+static bool folds_by_chance(const frl_tensor *x, bool is_past_vanishing, int *fuel)
+{
+    FRL_EACH_USE (use, x) {
+        const frl_layer *reader = use->layer;
+        if (!reader || --*fuel < 0)
+            continue;
+        if (is_affine(reader) && is_past_vanishing)
+            return true;
+        bool passes = is_affine(reader) || may_vanish(reader->op) || only_rearranges(reader->op);
+        if (passes &&
+            folds_by_chance(reader->outputs[0], is_past_vanishing || may_vanish(reader->op), fuel))
+            return true;
+    }
+    return false;
 }
 
 static frl_error *claim_branch(frl_stage *stage, const frl_graph *body);
 
 static frl_error *claim_layer(claimant self, const frl_layer *layer)
 {
-    self.is_in_branch |= layer->op == FRL_OP_IF;
+    self.is_needed |= layer->op == FRL_OP_IF;
+    if (self.stage->shapes_vary && layer->output_count)
+        self.is_needed |= folds_by_chance(layer->outputs[0], false, &(int){MOST_READERS_SEEN});
     FRL_EACH_OPERAND (use, layer)
         FRL_TRY(frl_constant_each_extent(use->tensor, claim_extent, &self));
     FRL_TRY(claim_branch(self.stage, frl_layer_graph(layer, FRL_ATTR_BODY)));

@@ -85,8 +85,8 @@ bool frl_fold_affine(frl_layer *layer)
         !(commutes || x == frl_input(layer, 0)) || !frl_same_shape(x, layer->outputs[0]) ||
         constant->type != FRL_FLOAT32 || !takes_affine(producer, constant))
         return false;
-    /* Such as the embedding of one position: as a bias, it would have the weights packed anew. */
-    if (!scales && constant->varies_with_plan)
+    /* Such as a length, or the embedding of one position: it would have the weights packed anew. */
+    if (constant->varies_with_plan)
         return false;
     frl_tensor *weights = frl_input(producer, 1);
     frl_tensor *bias = frl_input(producer, 2);

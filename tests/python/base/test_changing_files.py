@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 import ferrule
 import ferrule.onnxruntime as ort
 import onnx_oracle
+import onnx_oracle
 import tflite_builder as tflite
 from ferrule.litert import Interpreter
 from onnx_builder import Builder, int64s
@@ -153,6 +154,35 @@ def test_constants_that_depend_on_the_shape_keep_their_source(tmp_path, backends
         right = (x.astype(np.float64) @ matrix + positions[:count]) @ keys[:, :count]
         assert_allclose(*net.run([x]).values(), right, atol=1e-4)
         os.truncate(path, 0)
+
+
+def times_length(b, x, y):
+    return b.node("Mul", y, b.node("Cast", b.node("Shape", x, end=1), to=1))
+
+
+def last_row(b, x, y):
+    return b.node("Slice", y, int64s(-1), int64s(1 << 30), int64s(0))
+
+
+def with_later_rows(b, x, y):
+    return b.node("Concat", y, b.node("Slice", x, int64s(1), int64s(1 << 30), int64s(0)), axis=0)
+
+
+@pytest.mark.parametrize("between", [times_length, last_row, with_later_rows])
+@pytest.mark.parametrize("counts", [(1, 5), (5, 1)])
+def test_a_layer_that_one_row_makes_needless(tmp_path, between, counts):
+    """Without it, the factor could be folded into the weights."""
+    matrix, factors = weights(1, WIDE, 2)
+    b = Builder()
+    x = b.parameter(np.float32, [None, WIDE])
+    model = b.bytes(b.node("Mul", between(b, x, b.node("MatMul", x, matrix)), factors[0]))
+    path = tmp_path / "model"
+    path.write_bytes(model)
+    net = ferrule.load(path)
+    os.truncate(path, 0)
+    for count in counts:
+        inputs = [rows(count, WIDE)]
+        onnx_oracle.assert_close(net.run(inputs), onnx_oracle.run(model, inputs))
 
 
 @pytest.mark.parametrize("channels", [48, 112])
