@@ -24,6 +24,9 @@ FRL_API bool frl_model_uses_file(const frl_model *model, const char *path);
  * check this, since their results would be taken for that backend's. */
 FRL_FALLIBLE frl_error *frl_runner_check_backends(const frl_runner *runner);
 
+/* Whether the model seeds its random numbers, so that every new runner repeats them. */
+FRL_API bool frl_network_has_seeded_noise(const frl_network *network);
+
 /* The model's state `index` as the next run will find it, or NULL past the last. It is valid until
  * the runner next runs or is reset. */
 FRL_API const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index);

@@ -24,6 +24,7 @@ class Network:
     inputs: tuple[Description, ...]
     outputs: tuple[Description, ...]
     remembers: bool
+    has_seeded_noise: bool
     def __new__(cls, model: Model, options: dict[bytes, bytes], /) -> Network: ...
     def backends(self) -> dict[str, str]: ...
 

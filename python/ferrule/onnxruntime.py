@@ -255,6 +255,9 @@ class InferenceSession:
             self._network.outputs, [model.tensor(0, i) for i in graph.outputs]
         )
         self._metadata = _metadata_of(model)
+        self._only_runner = self._network._stateful_runner
+        if self._network._network.has_seeded_noise or "seed" in (options or {}):
+            self._only_runner = self._only_runner or self._network.runner()
         self._idle_runners: list[Runner] = []
         self._turns: dict[int, threading.Lock] = {}  # by process, as a fork may find one taken
         self._output_names = [port.name for port in self._network.outputs]
@@ -289,8 +292,8 @@ class InferenceSession:
         feeds: Mapping[str, ArrayLike],
         out: Mapping[str, NDArray[Any]] | None,
     ) -> dict[str, NDArray[Any]]:
-        """Threads that take turns get the same runner, so that state and seeded noise go on."""
-        if runner := self._network._stateful_runner:
+        """State and seeded noise go on from run to run, so threads then share one runner."""
+        if runner := self._only_runner:
             with self._turns.setdefault(os.getpid(), threading.Lock()):
                 return runner._run_until(flag, feeds, out)
         try:

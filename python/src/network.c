@@ -68,6 +68,7 @@ static bool open_network(network_object *self, const frl_options *options)
     for (size_t i = 0; !error && i < frl_model_signature_count(model); i++)
         self->has_control_flow |= has_control_flow(frl_model_graph(model, i));
     self->remembers = !error && frl_network_remembers(self->network);
+    self->has_seeded_noise = !error && frl_network_has_seeded_noise(self->network);
     PyEval_RestoreThread(thread);
 
     if (error)
@@ -163,6 +164,7 @@ static PyObject *network_backends(PyObject *object, PyObject *unused)
 static PyMemberDef members[] = {
     {"inputs", T_OBJECT_EX, offsetof(network_object, inputs), READONLY},
     {"outputs", T_OBJECT_EX, offsetof(network_object, outputs), READONLY},
+    {"has_seeded_noise", T_BOOL, offsetof(network_object, has_seeded_noise), READONLY},
     {"remembers", T_BOOL, offsetof(network_object, remembers), READONLY},
     {NULL},
 };

@@ -52,6 +52,15 @@ bool frl_network_remembers(const frl_network *network)
     return false;
 }
 
+bool frl_network_has_seeded_noise(const frl_network *network)
+{
+    for (size_t i = 0; i < network->state_count; i++) {
+        if (network->source->states[i]->kind == FRL_STATE_SEEDED_NOISE)
+            return true;
+    }
+    return false;
+}
+
 /* The values are kept. A variable's memory only grows, so its initial value always fits. */
 static frl_error *reserve(frl_variables *variables, frl_variable *variable, size_t bytes)
 {

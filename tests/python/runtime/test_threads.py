@@ -75,6 +75,15 @@ def test_a_sessions_seeded_noise_goes_on_from_thread_to_thread(module):
     assert_array_equal([on_new_thread(shared.run, None, b.feeds) for _ in range(3)], expected)
 
 
+def test_overlapping_runs_of_a_session_never_repeat_seeded_noise():
+    b = Builder()
+    noise = b.node("RandomNormalLike", b.input(np.ones(1 << 18, np.float32)), seed=3.0)
+    session = ferrule.onnxruntime.InferenceSession(b.bytes(noise))
+    with ThreadPoolExecutor(4) as pool:
+        draws = pool.map(lambda _: session.run(None, b.feeds)[0][:4].tobytes(), range(16))
+        assert len(set(draws)) == 16
+
+
 def child_succeeds(work):
     if not (child := os.fork()):
         status = 1
