@@ -83,3 +83,60 @@ void make_rotary(maker *m)
     pick_switch(m, layer, FRL_ATTR_INTERLEAVED);
     finish(m, layer);
 }
+
+/* [B, G, P, D], and perhaps empty. */
+static operand pick_past(maker *m)
+{
+    operand past = {m->type, 4};
+    past.dims[0] = pick(m, 1, 2);
+    past.dims[1] = pick(m, 1, 2);
+    past.dims[2] = one_in(m, 8) ? 0 : pick_size(m, 65);
+    past.dims[3] = pick_size(m, 33);
+    set_range(&past, -1, 1);
+    return past;
+}
+
+void make_append(maker *m)
+{
+    operand past = pick_past(m);
+    operand rows = past;
+    rows.dims[2] = pick(m, 1, 5);
+    operand starts = {FRL_INT64, 1, {past.dims[0]}};
+    set_range(&starts, -1, (double)past.dims[2] + 1);
+    frl_tensor *operands[3] = {add_input(m, &past)};
+    operands[1] = add_input(m, &rows);
+    operands[2] = add_input(m, &starts);
+    frl_layer *layer = frl_layer_begin(m->graph, FRL_OP_APPEND, COUNT_OF(operands), operands);
+    frl_layer_set_int(layer, FRL_ATTR_COUNT, past.dims[2] + pick(m, 1, 7));
+    finish(m, layer);
+}
+
+void make_cached_attention(maker *m)
+{
+    operand past = pick_past(m);
+    operand keys = past;
+    keys.dims[2] = pick_turn(m, 2) ? pick_size(m, 33) : 1;
+    operand queries = keys;
+    queries.dims[1] *= pick(m, 1, 3);
+    const int64_t most = past.dims[2] + keys.dims[2];
+    operand places = {FRL_INT64, 2, {past.dims[0], 3}};
+    set_range(&places, 0, (double)most);
+
+    frl_tensor *operands[FRL_ATTENTION_PLACES + 1] = {add_input(m, &queries)};
+    operands[FRL_ATTENTION_KEYS] = add_input(m, &keys);
+    operands[FRL_ATTENTION_VALUES] = add_input(m, &keys);
+    operands[FRL_ATTENTION_MASK] = pick_mask(m, &queries, most);
+    operands[FRL_ATTENTION_REPLACES] = pick_flags(m, &queries, most);
+    const bool is_causal = one_in(m, 2);
+    if (is_causal)
+        operands[FRL_ATTENTION_LATER_REPLACES] = pick_flags(m, &queries, most);
+    operands[FRL_ATTENTION_PAST_KEYS] = add_input(m, &past);
+    operands[FRL_ATTENTION_PAST_VALUES] = add_input(m, &past);
+    operands[FRL_ATTENTION_PLACES] = add_input(m, &places);
+    frl_layer *layer =
+        frl_layer_begin(m->graph, FRL_OP_CACHED_ATTENTION, COUNT_OF(operands), operands);
+    frl_layer_set_float(layer, FRL_ATTR_ALPHA, 1 / sqrt((double)keys.dims[3]));
+    if (is_causal)
+        frl_layer_set_int(layer, FRL_ATTR_CAUSAL, true);
+    finish(m, layer);
+}

@@ -31,6 +31,8 @@ void make_fourier(maker *m);
 void make_recurrent(maker *m);
 void make_attention(maker *m);
 void make_rotary(maker *m);
+void make_cached_attention(maker *m);
+void make_append(maker *m);
 
 void make_copy(maker *m);
 void make_bitcast(maker *m);

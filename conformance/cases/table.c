@@ -57,6 +57,8 @@ const generator generators[] = {
     {"attention", make_attention, FLOATS, 2},
     {"rotary", make_rotary, FLOATS, 1},
     {"recurrent", make_recurrent, FLOATS | 1 << FRL_INT8, 3},
+    {"append", make_append, FLOATS, 1},
+    {"cached_attention", make_cached_attention, FLOATS, 2},
     {"fusion_chain", make_fusion_chain, REALS, 3, .is_chain = true},
     {"view_chain", make_view_chain, REALS, 3, .is_chain = true},
     {"in_place_chain", make_in_place_chain, REALS, 2, .is_chain = true},

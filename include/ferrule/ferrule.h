@@ -219,7 +219,8 @@ FRL_FALLIBLE frl_error *frl_runner_set_input(frl_runner *runner, size_t index, f
 FRL_FALLIBLE frl_error *frl_runner_bind_input(frl_runner *runner, size_t index, frl_type type,
                                               int rank, const int64_t *dims, const void *data);
 /* Every run writes the output straight into `data`, or fails if it needs more than `capacity`
- * bytes. It must overlap no other input or output. NULL returns to the runner's own memory. */
+ * bytes. It must overlap no other input or output, except that a cache's present may start where
+ * its past does. NULL returns to the runner's own memory. */
 FRL_FALLIBLE frl_error *frl_runner_bind_output(frl_runner *runner, size_t index, void *data,
                                                size_t capacity);
 
@@ -238,6 +239,12 @@ FRL_API void frl_runner_set_cancel_callback(frl_runner *runner, frl_cancel_fn *c
 /* Returns the model's state, such as an LSTM's memory, to its initial values, and clears a pending
  * frl_runner_cancel. */
 FRL_API void frl_runner_reset(frl_runner *runner);
+
+/* How many positions the carried cache holds: see the option `carry`. 0 if there is no such cache.
+ */
+FRL_API size_t frl_runner_cache_length(const frl_runner *runner);
+/* Forgets the positions from `length` on. It moves no memory, and other state stays as it is. */
+FRL_FALLIBLE frl_error *frl_runner_rewind(frl_runner *runner, size_t length);
 
 /* From now on `runner` works on the variables of `other`, and of every runner that shares them.
  * This is how the signatures of a TFLite model, each with its own network, see one another's

@@ -164,6 +164,13 @@ typedef enum frl_op {
     /* Version 2. (x [..., D], cosines [..., W], sines [..., W]) INTERLEAVED. Rotary position
      * embedding: the first W values of each row turn in pairs. The tables' rows broadcast. */
     FRL_OP_ROTARY = 60,
+    /* Version 2. (past [B, G, P, D], rows [B, G, N, D], int64 starts [B]) COUNT ->
+     * [B, G, COUNT, D]. Each sequence has its past up to its start, which is held within 0 and P,
+     * then the rows, then zeros. If P is 0, the past's other sizes do not matter. */
+    FRL_OP_APPEND = 61,
+    /* Version 2. (see frl_attention_input) ATTENTION, with its attributes, over the first keys of a
+     * cache followed by new ones. How many of each it takes is read at run time. */
+    FRL_OP_CACHED_ATTENTION = 62,
 } frl_op;
 
 /* Integers, unless a comment says otherwise. A scalar is a list of one. Unset, an attribute is
@@ -414,6 +421,18 @@ typedef enum frl_attention_input {
      */
     FRL_ATTENTION_LATER_MASK = 5,
     FRL_ATTENTION_LATER_REPLACES = 6,
+
+    /* CACHED_ATTENTION also has these. Its KEYS and VALUES are the N new ones, and the last axis of
+     * each mask is 1 or a common W. If P is 0, the past's other sizes do not matter. */
+    FRL_ATTENTION_PAST_KEYS = 7,   /* [B, G, P, D] */
+    FRL_ATTENTION_PAST_VALUES = 8, /* [B, G, P, E] */
+    /* int64 [B, 3]: for each sequence, how many keys come from the past, how many there are in all,
+     * and the place of the first query. <ferrule/numerics/cached_keys.h> holds them within bounds.
+     */
+    FRL_ATTENTION_PLACES = 9,
+    /* int64 [2], which only the runtime gives: this run's P and W, in place of those in the shapes.
+     * The past, and the masks whose last axis is not 1, are then dense and on the host. */
+    FRL_ATTENTION_SIZES = 10,
 } frl_attention_input;
 
 /* FACTORS holds an alpha and a beta for each of a recurrent layer's three. */

@@ -57,6 +57,10 @@ uint64_t frl_layer_macs(const frl_layer *layer)
                (uint64_t)x->dims[x->rank - 1 - !!frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A)];
     case FRL_OP_ATTENTION:
         return (count_of(layer, 0) + results) * (uint64_t)frl_input(layer, 1)->dims[2];
+    case FRL_OP_CACHED_ATTENTION:
+        return (count_of(layer, 0) + results) *
+               (uint64_t)(frl_input(layer, 1)->dims[2] +
+                          frl_input(layer, FRL_ATTENTION_PAST_KEYS)->dims[2]);
     case FRL_OP_RECURRENT:
         return across(x, -1) *
                (count_of(layer, FRL_RECURRENT_WEIGHTS) + count_of(layer, FRL_RECURRENT_PROJECTION));

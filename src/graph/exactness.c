@@ -219,6 +219,7 @@ static bool keeps_exact_values(const frl_layer *layer)
     case FRL_OP_NORMALISE:
     case FRL_OP_LOCAL_NORM:
     case FRL_OP_ATTENTION:
+    case FRL_OP_CACHED_ATTENTION:
     case FRL_OP_RECURRENT:
     case FRL_OP_SHAPE:
     case FRL_OP_SUPPRESS:

@@ -55,6 +55,7 @@ struct frl_tensor {
     frl_quantisation quantisation;
     const char *buffer_kind;
     frl_exactness exactness;
+    bool gives_sizes; /* the runtime vouches for it as a FRL_ATTENTION_SIZES */
 
     frl_layer *producer;
     frl_use *uses;

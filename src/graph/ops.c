@@ -11,6 +11,9 @@
     FRL_ATTR_STRIDES, FRL_ATTR_DILATIONS, FRL_ATTR_PADS, FRL_ATTR_PADDING, FRL_ATTR_CHANNELS_FIRST
 #define CLAMP_ATTRIBUTES FRL_ATTR_MIN, FRL_ATTR_MAX
 #define RESCALE_ATTRIBUTES FRL_ATTR_ROUNDING, FRL_ATTR_SCALES, FRL_ATTR_MULTIPLIERS, FRL_ATTR_SHIFTS
+#define ATTENTION_ATTRIBUTES                                                                     \
+    FRL_ATTR_ALPHA, FRL_ATTR_CAUSAL, FRL_ATTR_DIAGONAL, FRL_ATTR_LEAST_SCORE, FRL_ATTR_DROP_NAN, \
+        FRL_ATTR_SAFE_SOFTMAX
 
 static const frl_attr no_attributes[] = {0};
 
@@ -164,10 +167,9 @@ static const frl_op_row ops[] = {
                        frl_custom_types, NULL, frl_custom_resolve},
     [FRL_OP_FUSED] = {"fused", 1, 0, ANY, 0, TAKES(FRL_ATTR_NAME)},
     [FRL_OP_ATTENTION] = {"attention", 1, 3, FRL_ATTENTION_LATER_REPLACES + 1, 1,
-                          TAKES(FRL_ATTR_ALPHA, FRL_ATTR_CAUSAL, FRL_ATTR_DIAGONAL,
-                                FRL_ATTR_LEAST_SCORE, FRL_ATTR_DROP_NAN, FRL_ATTR_SAFE_SOFTMAX),
-                          frl_attention_types, frl_float_expand, frl_attention_resolve,
-                          frl_attention_decompose, frl_attention_inputs_since},
+                          TAKES(ATTENTION_ATTRIBUTES), frl_attention_types, frl_float_expand,
+                          frl_attention_resolve, frl_attention_decompose,
+                          frl_attention_inputs_since},
     [FRL_OP_RECURRENT] = {"recurrent", 1, 3, FRL_RECURRENT_PROJECTION_BIAS + 1, 0,
                           TAKES(FRL_ATTR_CELL, FRL_ATTR_REVERSE, FRL_ATTR_ACTIVATIONS,
                                 FRL_ATTR_FACTORS, FRL_ATTR_LIMITS, FRL_ATTR_EPSILON,
@@ -178,6 +180,11 @@ static const frl_op_row ops[] = {
                       NULL, frl_check_resolve},
     [FRL_OP_ROTARY] = {"rotary", 2, 3, 3, 1, TAKES(FRL_ATTR_INTERLEAVED), frl_rotary_types,
                        frl_float_expand, frl_rotary_resolve, frl_rotary_decompose},
+    [FRL_OP_APPEND] = {"append", 2, 3, 3, 1, TAKES(FRL_ATTR_COUNT), frl_append_types, NULL,
+                       frl_append_resolve, frl_append_decompose},
+    [FRL_OP_CACHED_ATTENTION] = {"cached_attention", 2, 3, FRL_ATTENTION_SIZES + 1, 1,
+                                 TAKES(ATTENTION_ATTRIBUTES), frl_cached_attention_types, NULL,
+                                 frl_cached_attention_resolve, frl_cached_attention_decompose},
 };
 
 /* name, kind, whether it is a scalar, what it reads as when unset */

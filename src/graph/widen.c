@@ -75,6 +75,7 @@ typedef struct widener {
 static bool only_moves(const frl_layer *layer)
 {
     switch (layer->op) {
+    case FRL_OP_APPEND:
     case FRL_OP_BATCH_TO_SPACE:
     case FRL_OP_BROADCAST:
     case FRL_OP_CONCAT:
@@ -145,7 +146,7 @@ static bool is_product(const frl_layer *layer)
 {
     return layer->op == FRL_OP_CONV || layer->op == FRL_OP_TRANSPOSE_CONV ||
            layer->op == FRL_OP_MATMUL || layer->op == FRL_OP_ATTENTION ||
-           layer->op == FRL_OP_RECURRENT;
+           layer->op == FRL_OP_CACHED_ATTENTION || layer->op == FRL_OP_RECURRENT;
 }
 
 static bool should_widen(const widener *self, const frl_layer *layer)

@@ -44,6 +44,8 @@ static const frl_ref_kernel kernels[] = {
     [FRL_OP_ROTARY] = {frl_ref_rotary},
     [FRL_OP_FOURIER] = {frl_ref_fourier, frl_ref_fourier_scratch},
     [FRL_OP_ATTENTION] = {frl_ref_attention, frl_ref_attention_scratch},
+    [FRL_OP_CACHED_ATTENTION] = {frl_ref_attention, frl_ref_attention_scratch},
+    [FRL_OP_APPEND] = {frl_ref_append},
     [FRL_OP_RECURRENT] = {frl_ref_recurrent, frl_ref_recurrent_scratch},
 };
 

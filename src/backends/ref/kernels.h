@@ -42,7 +42,7 @@ frl_run_fn frl_ref_softmax;
 frl_scratch_fn frl_ref_softmax_scratch;
 
 /* attention.c */
-frl_run_fn frl_ref_attention;
+frl_run_fn frl_ref_attention, frl_ref_append;
 frl_scratch_fn frl_ref_attention_scratch;
 
 /* rotary.c */

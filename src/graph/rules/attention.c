@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "graph/rules/operands.h"
+#include "numerics/cached_keys.h"
 
 enum {
     BATCH,
@@ -18,6 +19,10 @@ static const char *const roles[] = {
     "the mask's flags",
     "the later mask",
     "the later mask's flags",
+    "the past keys",
+    "the past values",
+    "the places",
+    "the sizes",
 };
 
 uint32_t frl_attention_inputs_since(const frl_layer *layer)
@@ -33,6 +38,9 @@ static bool check_input_type(const frl_layer *layer, size_t index)
     if (index == FRL_ATTENTION_REPLACES || index == FRL_ATTENTION_LATER_REPLACES)
         return x->type == FRL_BOOL || frl_layer_fail(layer, "%s are %s but must be bool",
                                                      roles[index], frl_type_name(x->type));
+    if (index >= FRL_ATTENTION_PLACES)
+        return x->type == FRL_INT64 || frl_layer_fail(layer, "%s are %s but must be int64",
+                                                      roles[index], frl_type_name(x->type));
     return frl_check_pair_alike(layer, FRL_ATTENTION_QUERIES, index);
 }
 
@@ -58,11 +66,12 @@ static bool check_agree(const frl_layer *layer, size_t first, size_t second, int
 
 static bool check_masks(const frl_layer *layer, const frl_dims *scores)
 {
-    for (size_t i = FRL_ATTENTION_MASK; i < layer->input_count; i++)
+    for (size_t i = FRL_ATTENTION_MASK; i <= FRL_ATTENTION_LATER_REPLACES; i++)
         if (!frl_check_broadcasts(layer, frl_input(layer, i), roles[i], "the scores'", scores))
             return false;
     if (!frl_layer_int(layer, FRL_ATTR_CAUSAL) &&
-        (layer->input_count > FRL_ATTENTION_LATER_MASK || frl_layer_int(layer, FRL_ATTR_DIAGONAL)))
+        (frl_input(layer, FRL_ATTENTION_LATER_MASK) ||
+         frl_input(layer, FRL_ATTENTION_LATER_REPLACES) || frl_layer_int(layer, FRL_ATTR_DIAGONAL)))
         return frl_layer_fail(layer, "it has a later mask or a diagonal but is not causal");
     if (isnan(frl_layer_float(layer, FRL_ATTR_LEAST_SCORE)))
         return frl_layer_fail(layer, "least_score is NaN");
@@ -85,7 +94,9 @@ bool frl_attention_resolve(frl_layer *layer)
             layer, "the queries have %" PRId64 " heads, which the keys' %" PRId64 " do not divide",
             shape.dims[HEADS], groups);
     frl_dims scores = shape;
-    scores.dims[DEPTH] = frl_input(layer, 1)->dims[POSITIONS];
+    scores.dims[DEPTH] = layer->op == FRL_OP_CACHED_ATTENTION
+                             ? FRL_MAX(frl_planned_mask_width(layer), 1)
+                             : frl_input(layer, 1)->dims[POSITIONS];
     shape.dims[DEPTH] = frl_input(layer, 2)->dims[DEPTH];
     /* Without it the layer is of version 1. */
     if (!frl_layer_int(layer, FRL_ATTR_DIAGONAL))
@@ -168,4 +179,182 @@ bool frl_attention_decompose(frl_layer *layer, frl_tensor **results)
         weights = frl_make_select(frl_make_unary(FRL_FN_IS_NAN, weights),
                                   frl_make_scalar(graph, queries->type, 0), weights);
     return frl_expand_to(results, grouped_product(weights, queries, frl_input(layer, 2), false));
+}
+
+/* ---- Caches ---- */
+
+static bool check_past(const frl_layer *layer, const frl_tensor *past, const frl_tensor *rows)
+{
+    if (!frl_check_rank(layer, past, "the past", RANK, RANK) ||
+        !frl_check_rank(layer, rows, "what is added", RANK, RANK))
+        return false;
+    for (int axis = 0; axis < RANK && past->dims[POSITIONS]; axis++) {
+        if (axis != POSITIONS && past->dims[axis] != rows->dims[axis])
+            return frl_layer_fail(layer, "a past of %s cannot be followed by %s",
+                                  FRL_SHAPE_OF(past), FRL_SHAPE_OF(rows));
+    }
+    return true;
+}
+
+bool frl_append_types(frl_layer *layer)
+{
+    if (frl_input(layer, 2)->type != FRL_INT64)
+        return frl_layer_fail(layer, "the starts are %s but must be int64",
+                              frl_type_name(frl_input(layer, 2)->type));
+    return frl_check_domain(layer, frl_input(layer, 0), "the past", FRL_ON_FLOATS) &&
+           frl_check_pair_alike(layer, 0, 1) && frl_give_type_of(layer, frl_input(layer, 0));
+}
+
+bool frl_append_resolve(frl_layer *layer)
+{
+    const frl_tensor *starts = frl_input(layer, 2);
+    frl_dims shape = frl_dims_of(frl_input(layer, 1));
+    if (!check_past(layer, frl_input(layer, 0), frl_input(layer, 1)) ||
+        !frl_check_range(layer, FRL_ATTR_COUNT, 0, INT32_MAX))
+        return false;
+    if (starts->rank != 1 || starts->dims[0] != shape.dims[BATCH])
+        return frl_layer_fail(layer, "the starts are %s for a batch of %" PRId64,
+                              FRL_SHAPE_OF(starts), shape.dims[BATCH]);
+    shape.dims[POSITIONS] = frl_layer_int(layer, FRL_ATTR_COUNT);
+    return frl_give_shape(layer, 0, &shape);
+}
+
+/* Gathers from the past, the new rows and a row of zeros, laid end to end. */
+bool frl_append_decompose(frl_layer *layer, frl_tensor **results)
+{
+    frl_graph *graph = layer->graph;
+    frl_tensor *past = frl_input(layer, 0);
+    frl_tensor *added = frl_input(layer, 1);
+    const int64_t *dims = added->dims;
+    const int64_t held = past->dims[POSITIONS];
+    const int64_t last = held + dims[POSITIONS];
+    const int64_t heads = dims[BATCH] * dims[HEADS];
+    frl_tensor *zeros =
+        frl_make_with(FRL_OP_BROADCAST, frl_make_scalar(graph, added->type, 0), FRL_ATTR_SHAPE,
+                      FRL_INTS(dims[BATCH], dims[HEADS], 1, dims[DEPTH]));
+    frl_tensor *rows = held ? frl_make_concat(POSITIONS, FRL_TENSORS(past, added, zeros))
+                            : frl_make_concat(POSITIONS, FRL_TENSORS(added, zeros));
+    frl_tensor *starts = frl_make_reshape(frl_make_clamp(frl_input(layer, 2), 0, (double)held),
+                                          FRL_INTS(dims[BATCH], 1, 1));
+    frl_tensor *places = count_up(graph, frl_layer_int(layer, FRL_ATTR_COUNT));
+    frl_tensor *later =
+        frl_make_binary_by(FRL_FN_ADD, frl_make_binary(FRL_FN_SUB, places, starts), (double)held);
+    frl_tensor *sources = frl_make_select(frl_make_binary(FRL_FN_LESS, places, starts), places,
+                                          frl_make_clamp(later, 0, (double)last));
+    frl_tensor *firsts = frl_make_binary_by(FRL_FN_MUL, count_up(graph, heads), (double)last + 1);
+    sources = frl_make_binary(FRL_FN_ADD, sources,
+                              frl_make_reshape(firsts, FRL_INTS(dims[BATCH], dims[HEADS], 1)));
+    rows = frl_make_reshape(rows, FRL_INTS(heads * (last + 1), dims[DEPTH]));
+    return frl_expand_to(results, frl_make_gather(rows, sources, 0));
+}
+
+bool frl_cached_attention_types(frl_layer *layer)
+{
+    for (size_t i = FRL_ATTENTION_PAST_KEYS; i <= FRL_ATTENTION_PLACES; i++)
+        if (!frl_input(layer, i))
+            return frl_layer_fail(layer, "%s are missing", roles[i]);
+    const frl_tensor *sizes = frl_input(layer, FRL_ATTENTION_SIZES);
+    if (sizes && !sizes->gives_sizes)
+        return frl_layer_fail(layer, "only the runtime can give it sizes");
+    return frl_attention_types(layer);
+}
+
+bool frl_cached_attention_resolve(frl_layer *layer)
+{
+    const frl_tensor *keys = frl_input(layer, FRL_ATTENTION_KEYS);
+    const frl_tensor *places = frl_input(layer, FRL_ATTENTION_PLACES);
+    if (!check_past(layer, frl_input(layer, FRL_ATTENTION_PAST_KEYS), keys) ||
+        !check_past(layer, frl_input(layer, FRL_ATTENTION_PAST_VALUES),
+                    frl_input(layer, FRL_ATTENTION_VALUES)) ||
+        !check_agree(layer, FRL_ATTENTION_PAST_KEYS, FRL_ATTENTION_PAST_VALUES, POSITIONS) ||
+        !frl_attention_resolve(layer))
+        return false;
+    if (!keys->dims[POSITIONS] && frl_tensor_count(layer->outputs[0]))
+        return frl_layer_fail(layer, "it has queries but no new keys");
+    return (places->rank == 2 && places->dims[0] == keys->dims[BATCH] && places->dims[1] == 3) ||
+           frl_layer_fail(layer, "the places are %s for a batch of %" PRId64, FRL_SHAPE_OF(places),
+                          keys->dims[BATCH]);
+}
+
+/* One column of the places, as [B, 1, 1, 1]. */
+static frl_tensor *place_column(const frl_layer *layer, int64_t column, double least, double most)
+{
+    frl_tensor *places = frl_input(layer, FRL_ATTENTION_PLACES);
+    return frl_make_reshape(
+        frl_make_clamp(frl_make_slice(places, 1, column, column + 1), least, most),
+        FRL_INTS(places->dims[0], 1, 1, 1));
+}
+
+/* The past and new keys, or values, as one tensor with zeros where they are `unread`. */
+static frl_tensor *joined(const frl_layer *layer, size_t index, frl_tensor *past,
+                          frl_tensor *unread)
+{
+    if (!unread)
+        return NULL;
+    frl_tensor *rows = frl_input(layer, index);
+    const int64_t batch = rows->dims[BATCH];
+    const int64_t count = unread->dims[DEPTH];
+    frl_layer *append = frl_layer_begin(
+        layer->graph, FRL_OP_APPEND,
+        FRL_TENSORS(frl_input(layer, index - FRL_ATTENTION_KEYS + FRL_ATTENTION_PAST_KEYS), rows,
+                    frl_make_reshape(past, FRL_INTS(batch))));
+    frl_layer_set_int(append, FRL_ATTR_COUNT, count);
+    return frl_make_select(frl_make_reshape(unread, FRL_INTS(batch, 1, count, 1)),
+                           frl_make_scalar(layer->graph, rows->type, 0), frl_layer_end(append));
+}
+
+/* The mask or its flags, with the later ones at later keys. */
+static frl_tensor *merged_mask(const frl_layer *layer, size_t index, frl_tensor *is_later)
+{
+    const bool is_mask = index == FRL_ATTENTION_MASK;
+    const frl_type type = is_mask ? frl_input(layer, FRL_ATTENTION_QUERIES)->type : FRL_BOOL;
+    frl_tensor *earlier = frl_input(layer, index);
+    frl_tensor *later = frl_input(layer, index - FRL_ATTENTION_MASK + FRL_ATTENTION_LATER_MASK);
+    earlier = earlier ? earlier : frl_make_scalar(layer->graph, type, 0);
+    later = later ? later : frl_make_scalar(layer->graph, type, is_mask ? -INFINITY : 0);
+    return frl_layer_int(layer, FRL_ATTR_CAUSAL) ? frl_make_select(is_later, later, earlier)
+                                                 : earlier;
+}
+
+static frl_tensor *later_cached_keys(const frl_layer *layer, frl_tensor *keys)
+{
+    const int64_t count = frl_input(layer, FRL_ATTENTION_QUERIES)->dims[POSITIONS];
+    frl_tensor *latest = frl_make_binary_by(FRL_FN_ADD, count_up(layer->graph, count),
+                                            (double)frl_layer_int(layer, FRL_ATTR_DIAGONAL));
+    latest = frl_make_binary(FRL_FN_ADD, frl_make_reshape(latest, FRL_INTS(count, 1)),
+                             place_column(layer, 2, -INT32_MAX, INT32_MAX));
+    return frl_make_binary(FRL_FN_GREATER, keys, latest);
+}
+
+/* Parts need sizes that are known, and a least score would give the unread keys a weight. */
+bool frl_cached_attention_decompose(frl_layer *layer, frl_tensor **results)
+{
+    if (frl_input(layer, FRL_ATTENTION_SIZES) ||
+        frl_layer_float(layer, FRL_ATTR_LEAST_SCORE) > -INFINITY)
+        return false;
+    frl_graph *graph = layer->graph;
+    frl_tensor *queries = frl_input(layer, FRL_ATTENTION_QUERIES);
+    const int64_t held = frl_input(layer, FRL_ATTENTION_PAST_KEYS)->dims[POSITIONS];
+    const int64_t added = frl_input(layer, FRL_ATTENTION_KEYS)->dims[POSITIONS];
+    const int64_t width = frl_planned_mask_width(layer);
+    frl_tensor *past = place_column(layer, 0, 0, (double)held);
+    frl_tensor *total = frl_make_binary(FRL_FN_MAX, place_column(layer, 1, 1, INFINITY), past);
+    total = frl_make_binary(FRL_FN_MIN, total, frl_make_binary_by(FRL_FN_ADD, past, (double)added));
+    frl_tensor *keys = count_up(graph, width ? width : held + added);
+    frl_tensor *unread = frl_make_binary(FRL_FN_GREATER_EQUAL, keys, total);
+    frl_tensor *is_later = later_cached_keys(layer, keys);
+
+    frl_tensor *inputs[] = {
+        queries,
+        joined(layer, FRL_ATTENTION_KEYS, past, unread),
+        joined(layer, FRL_ATTENTION_VALUES, past, unread),
+        frl_make_select(unread, frl_make_scalar(graph, queries->type, -INFINITY),
+                        merged_mask(layer, FRL_ATTENTION_MASK, is_later)),
+        frl_make_binary(FRL_FN_OR, unread, merged_mask(layer, FRL_ATTENTION_REPLACES, is_later)),
+    };
+    frl_layer *attention = frl_layer_begin(graph, FRL_OP_ATTENTION, FRL_COUNT_OF(inputs), inputs);
+    frl_layer_copy_attributes(attention, layer);
+    frl_layer_unset(attention, FRL_ATTR_CAUSAL);
+    frl_layer_unset(attention, FRL_ATTR_DIAGONAL);
+    return frl_expand_to(results, frl_layer_end(attention));
 }

@@ -73,6 +73,9 @@ frl_expansion frl_rotary_decompose;
 frl_rule frl_attention_types, frl_attention_resolve;
 frl_expansion frl_attention_decompose;
 uint32_t frl_attention_inputs_since(const frl_layer *layer);
+frl_rule frl_append_types, frl_append_resolve, frl_cached_attention_types,
+    frl_cached_attention_resolve;
+frl_expansion frl_append_decompose, frl_cached_attention_decompose;
 
 /* reshape.c */
 frl_rule frl_reshape_resolve, frl_transpose_resolve, frl_broadcast_resolve;
