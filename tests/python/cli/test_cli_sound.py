@@ -110,6 +110,20 @@ def test_a_stereo_flac_of_speech_gives_the_wavs_samples(cli, corpus):
     assert _distance(*spectra) < 2e-3
 
 
+@pytest.mark.parametrize(("start", "is_speech"), [(0, False), (8000, True)])
+def test_a_stereo_flac_gives_a_speech_model_the_wavs_answer(cli, corpus, start, is_speech):
+    """Silero's voice detector hears 576 samples at 16 kHz. The word is in mid-recording."""
+    (cli.folder / "yes.wav").write_bytes(wav(published.samples(corpus, "yes.wav")[start:]))
+    flac = _converted(cli, "x.flac", "-r", "44100", "-c", "2", source="yes.wav")
+    words = [published.model_path(corpus, "silero_vad_f32.onnx"), "--shape", "input=1x576"]
+    words += ["-i", "state=" + cli.save("state.npy", np.zeros((2, 1, 128), np.float32))]
+    words += ["-i", "sr=" + cli.save("sr.npy", np.int64(16000))]
+    expected = cli.output(*words, "-i", "yes.wav")[0].item()
+    chance = cli.output(*words, "-i", flac, "--rate", 16000)[0].item()
+    assert (expected > 0.5) == (chance > 0.5) == is_speech
+    assert chance == pytest.approx(expected, abs=0.01)
+
+
 def test_an_mp3_without_a_tag_is_decoded(cli):
     """A frame of MPEG-1 at 128 kbit/s and 32 kHz has 576 bytes, and 1,152 samples: here silent."""
     values, _ = _run(cli, np.float32, ["time"], (b"\xff\xfb\x98\xc0" + bytes(572)) * 20)
