@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #define CELL_SEPARATORS ",;\t"
+#define IMAGENET_CLASSES 1000
 
 /* Splits "7 cat", "7: cat" or "7,cat". Returns the name, or NULL if the line is not like that. */
 static const char *split_index(const char *line, size_t *index)
@@ -71,22 +72,31 @@ static bool is_spare(const char *line)
     return name_heading(line) || strcasecmp(line, "background") == 0;
 }
 
+/* TensorFlow's ImageNet models put a background class before the 1,000 that label files list. */
+static bool lacks_background(const label_list *labels, numbering numbers, size_t classes)
+{
+    return classes == IMAGENET_CLASSES + 1 && numbers.span == IMAGENET_CLASSES &&
+           !is_spare(labels->names.lines[0]);
+}
+
 const char **labels_for_classes(const label_list *labels, const char *path, size_t classes)
 {
     const char **names = (const char **)allocate(classes, sizeof(char *));
     numbering numbers = find_numbering(labels, classes);
-    if (!numbers.present && numbers.span == classes + 1 && is_spare(labels->names.lines[0])) {
-        for (size_t i = 0; i < classes; i++)
-            names[i] = *labels->names.lines[i + 1] ? labels->names.lines[i + 1] : NULL;
-        return names;
-    }
-    for (size_t i = 0; i < labels->names.count; i++) {
-        size_t index = i;
+    size_t skipped =
+        !numbers.present && numbers.span == classes + 1 && is_spare(labels->names.lines[0]);
+    size_t added = lacks_background(labels, numbers, classes);
+    numbers.span += added - skipped;
+    for (size_t i = skipped; i < labels->names.count; i++) {
+        size_t index = i - skipped;
         const char *name =
             numbers.present ? numbered_name(labels, i, &index) : labels->names.lines[i];
-        if (name && *name && index - numbers.first < classes)
-            names[index - numbers.first] = name;
+        if (name && *name && index + added - numbers.first < classes)
+            names[index + added - numbers.first] = name;
     }
+    if (added)
+        note("%s: there are 1000 labels for 1001 classes, so class 0 is taken as the background",
+             path);
     if (numbers.first)
         note("%s: the labels are numbered from 1, so label 1 is taken as class 0", path);
     if (numbers.span != classes) {

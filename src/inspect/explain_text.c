@@ -89,7 +89,7 @@ void frl_explain_text(const frl_report *report)
     const frl_network *network = report->runner->network;
     frl_text *text = report->text;
     frl_text_print(text, "%5s  %-8s %-14s %-26s %-24s %s\n", "step", "backend", "layer", "kernel",
-                   "output", "from the model's");
+                   "output", "model layers");
     for (size_t i = 0; i < report->chapter_count; i++) {
         if (report->chapter_count > 1)
             frl_text_print(text, "stage %zu\n", i);

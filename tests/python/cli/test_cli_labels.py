@@ -176,6 +176,13 @@ def test_numbering_from_one_is_said(cli):
     assert "numbered from 1" in cli(*arguments(cli, labels)).stderr
 
 
+def test_imagenet_labels_without_the_background_keep_their_places(cli, corpus):
+    words = "run", corpus / "models/mobilenet_v2_224_i8.tflite", "-i", corpus / "inputs/macaw.jpg"
+    result = cli(*words, "--labels", corpus / "labels/imagenet_1000.txt")
+    assert "macaw (class 89)" in result.stdout
+    assert "class 0 is taken as the background" in result.stderr
+
+
 def test_a_wrong_count_is_said(cli):
     result = cli(*arguments(cli, b"a\nb\n"), "--top", 2)
     assert "labels.txt: there are 2 labels but the model has 4 classes" in result.stderr
