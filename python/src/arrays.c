@@ -32,8 +32,13 @@ static bool only_zeros_and_ones(const Py_buffer *view)
 {
     const unsigned char *bytes = view->buf;
     unsigned char all = 0;
-    for (Py_ssize_t i = 0; i < view->len; i++)
-        all |= bytes[i];
+    Py_ssize_t at = 0;
+    /* A loop of constant length is vectorised. */
+    for (; at + 1024 <= view->len; at += 1024)
+        for (int i = 0; i < 1024; i++)
+            all |= bytes[at + i];
+    for (; at < view->len; at++)
+        all |= bytes[at];
     return all <= 1;
 }
 

@@ -13,10 +13,6 @@ enum {
     TABLE_BYTES,
     TABLE_WORDS,
     DEQUANTISE,
-    INTEGER_TO_F32,
-    ADD_I32,
-    SUB_I32,
-    MUL_I32,
 };
 
 static double binary_value(int function, double a, double b)
@@ -52,6 +48,7 @@ static double unary_value(int function, double x, const frl_cpu_math *math)
         [FRL_FN_LOG] = log(x),
         [FRL_FN_SIN] = sin(x),
         [FRL_FN_COS] = cos(x),
+        [FRL_FN_ATAN] = atan(x),
         [FRL_FN_TANH] = tanh(x),
         [FRL_FN_ERF] = erf(x),
         [FRL_FN_SIGMOID] = 1 / (1 + exp(-x)),
@@ -70,8 +67,7 @@ static double unary_value(int function, double x, const frl_cpu_math *math)
 
 static bool is_binary(int kind)
 {
-    return (kind > CLAMP && kind < FRL_FN_ABS) || (kind >= ADD_FLOAT && kind <= MUL_FIXED) ||
-           kind >= ADD_I32;
+    return (kind > CLAMP && kind < FRL_FN_ABS) || (kind >= ADD_FLOAT && kind <= MUL_FIXED);
 }
 
 static frl_cpu_scale scale_at(const frl_cpu_math *math, size_t index)
@@ -114,21 +110,10 @@ static float float_result(int kind, const frl_cpu_math *math, const uint8_t *a, 
         return ((const float *)math->table)[*a];
     if (kind == DEQUANTISE)
         return (float)((*a ^ math->a.flip) - math->a.zero) * math->scales[0];
-    if (kind == INTEGER_TO_F32)
-        return (float)*(const int32_t *)a * math->scales[0];
     if (is_binary(kind))
         return clamped(binary_value(kind, *(const float *)a, *(const float *)b), math->least,
                        math->most);
     return (float)unary_value(kind, *(const float *)a, math);
-}
-
-static uint32_t word_result(int kind, const uint8_t *a, const uint8_t *b)
-{
-    uint32_t x = 0;
-    uint32_t y = 0;
-    memcpy(&x, a, sizeof x);
-    memcpy(&y, b, sizeof y);
-    return kind == ADD_I32 ? x + y : kind == SUB_I32 ? x - y : x * y;
 }
 
 static frl_cpu_math draw_math(trial *t)
@@ -158,11 +143,9 @@ static frl_cpu_math draw_math(trial *t)
 static frl_cpu_map_fn *kernel_of(const frl_cpu_kernels *kernels, int kind)
 {
     frl_cpu_map_fn *const others[] = {
-        kernels->add_q8_float,   kernels->add_q8_fixed,  kernels->mul_q8_float,
-        kernels->mul_q8_fixed,   kernels->quantise_even, kernels->quantise_truncating,
-        kernels->table_bytes,    kernels->table_words,   kernels->dequantise,
-        kernels->integer_to_f32, kernels->add_i32,       kernels->sub_i32,
-        kernels->mul_i32,
+        kernels->add_q8_float, kernels->add_q8_fixed,  kernels->mul_q8_float,
+        kernels->mul_q8_fixed, kernels->quantise_even, kernels->quantise_truncating,
+        kernels->table_bytes,  kernels->table_words,   kernels->dequantise,
     };
     if (kind == CLAMP)
         return kernels->clamp_f32;
@@ -210,8 +193,7 @@ static double floor_of(int kind)
 static void check_map(trial *t)
 {
     const int kind = t->variant;
-    const bool takes_words = kind < ADD_FLOAT || kind == QUANTISE_EVEN || kind == QUANTISE_AWAY ||
-                             kind >= INTEGER_TO_F32;
+    const bool takes_words = kind < ADD_FLOAT || kind == QUANTISE_EVEN || kind == QUANTISE_AWAY;
     const size_t x_size = takes_words ? 4 : 1;
     const size_t y_size = kind < ADD_FLOAT || kind >= TABLE_WORDS ? 4 : 1;
     const frl_cpu_math math = draw_math(t);
@@ -230,9 +212,7 @@ static void check_map(trial *t)
         for (size_t column = 0; column < rows.columns; column++) {
             const uint8_t *x = a + row * rows.a_stride + (rows.a_repeats ? 0 : column * x_size);
             const uint8_t *y = b + row * rows.b_stride + (rows.b_repeats ? 0 : column * x_size);
-            if (kind >= ADD_I32)
-                ((uint32_t *)expected)[row * pitch + column] = word_result(kind, x, y);
-            else if (y_size == 4)
+            if (y_size == 4)
                 ((float *)expected)[row * pitch + column] = float_result(kind, &math, x, y);
             else
                 ((uint8_t *)expected)[row * pitch + column] = byte_result(kind, &math, x, y);
@@ -246,6 +226,50 @@ static void check_map(trial *t)
         expect_bytes(t, expected, rows.y, outputs * y_size);
     if (is_gelu(kind))
         expect_floats(t, expected, rows.y, outputs, 5e-6, 1e-30);
+}
+
+static const void *draw_elements(trial *t, frl_type type, size_t count)
+{
+    if (type == FRL_FLOAT32)
+        return new_floats(t, count, true);
+    uint8_t *bytes = new_bytes(t, count * frl_type_size(type));
+    for (size_t i = 0; type == FRL_BOOL && i < count; i++)
+        bytes[i] *= draw_bool(t);
+    return bytes;
+}
+
+/* Against the portable level, one element at a time, which no compiler vectorises. The Python tests
+ * hold the expressions themselves to `ref`. */
+static void check_ufuncs(trial *t)
+{
+    frl_cpu_kernels portable;
+    frl_cpu_fill_kernels(&portable, 0);
+    size_t listed = 0;
+    while (portable.ufuncs[listed].run)
+        listed++;
+    const size_t index = (size_t)draw(t, 0, (int64_t)listed - 1);
+    const frl_cpu_ufunc *plain = &portable.ufuncs[index];
+    const size_t count = draw_size(t, 1, 200, 1024);
+    const size_t y_size = frl_type_size(plain->to);
+    frl_cpu_ufunc_job job = {.y = new_output(t, count * y_size), .count = count};
+    frl_type types[] = {plain->op == FRL_OP_SELECT ? FRL_BOOL : plain->from, plain->from,
+                        plain->from};
+    for (size_t i = 0; i < FRL_CPU_UFUNC_OPERANDS; i++) {
+        job.x[i] = draw_elements(t, types[i], count);
+        job.steps[i] = FRL_CPU_UFUNC_CHUNK;
+    }
+    char *expected = new_output(t, count * y_size);
+    for (size_t at = 0; at < count; at++) {
+        frl_cpu_ufunc_job one = {.y = expected + at * y_size, .count = 1};
+        for (size_t i = 0; i < FRL_CPU_UFUNC_OPERANDS; i++)
+            one.x[i] = (const char *)job.x[i] + at * frl_type_size(types[i]);
+        plain->run(&one);
+    }
+    RUN(t, count, t->kernels->ufuncs[index].run(&job));
+    if (plain->to == FRL_FLOAT32)
+        expect_floats(t, (const float *)expected, job.y, count, 0, 1e-37);
+    else
+        expect_bytes(t, expected, job.y, count * y_size);
 }
 
 const kernel_case map_cases[] = {
@@ -270,6 +294,7 @@ const kernel_case map_cases[] = {
     {"log_f32", check_map, FRL_FN_LOG},
     {"sin_f32", check_map, FRL_FN_SIN},
     {"cos_f32", check_map, FRL_FN_COS},
+    {"atan_f32", check_map, FRL_FN_ATAN},
     {"tanh_f32", check_map, FRL_FN_TANH},
     {"erf_f32", check_map, FRL_FN_ERF},
     {"sigmoid_f32", check_map, FRL_FN_SIGMOID},
@@ -292,9 +317,6 @@ const kernel_case map_cases[] = {
     {"table_bytes", check_map, TABLE_BYTES},
     {"table_words", check_map, TABLE_WORDS},
     {"dequantise", check_map, DEQUANTISE},
-    {"integer_to_f32", check_map, INTEGER_TO_F32},
-    {"add_i32", check_map, ADD_I32},
-    {"sub_i32", check_map, SUB_I32},
-    {"mul_i32", check_map, MUL_I32},
+    {"ufuncs", check_ufuncs},
     {NULL},
 };

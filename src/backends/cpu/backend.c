@@ -12,6 +12,7 @@ static const frl_cpu_op *const ops[] = {
     [FRL_OP_UNARY] = &frl_cpu_elementwise_op,
     [FRL_OP_BINARY] = &frl_cpu_elementwise_op,
     [FRL_OP_CLAMP] = &frl_cpu_elementwise_op,
+    [FRL_OP_SELECT] = &frl_cpu_elementwise_op,
     [FRL_OP_CAST] = &frl_cpu_elementwise_op,
     [FRL_OP_QUANTISE] = &frl_cpu_elementwise_op,
     [FRL_OP_DEQUANTISE] = &frl_cpu_elementwise_op,

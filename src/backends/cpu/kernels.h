@@ -8,6 +8,7 @@
 
 #include "ferrule/graph.h"
 #include "numerics/recurrence.h"
+#include "ufunc.h"
 
 enum {
     FRL_CPU_MOST_LANES = 16,
@@ -45,7 +46,9 @@ typedef struct frl_cpu_rows {
     const void *a, *b;
     void *y;
     size_t a_stride, b_stride, y_stride;
-    bool a_repeats, b_repeats;
+    bool a_repeats, b_repeats, c_repeats;
+    const void *c; /* only a SELECT has a third */
+    size_t c_stride;
 } frl_cpu_rows;
 
 /* ---- Products -------------------------------------------------------------------------------- */
@@ -240,7 +243,7 @@ typedef struct frl_cpu_math {
     int32_t multipliers[3], shifts[3];
     int32_t left_shift;
     bool subtract;
-    const void *table; /* 256 entries, by the operand's byte read as unsigned */
+    const void *table; /* 256 entries, by the operand's byte read as unsigned; or a ufunc's link */
 } frl_cpu_math;
 
 /* ---- Reductions ------------------------------------------------------------------------------ */
@@ -467,8 +470,8 @@ typedef struct frl_cpu_kernels {
     frl_cpu_map_fn *function_f32[FRL_FN_LINEAR + 1]; /* by frl_function, where there is one */
     frl_cpu_map_fn *clamp_f32;
     frl_cpu_map_fn *add_q8_float, *add_q8_fixed, *mul_q8_float, *mul_q8_fixed;
-    frl_cpu_map_fn *quantise_even, *quantise_truncating, *dequantise, *integer_to_f32;
-    frl_cpu_map_fn *add_i32, *sub_i32, *mul_i32; /* which wrap */
+    frl_cpu_map_fn *quantise_even, *quantise_truncating, *dequantise;
+    const frl_cpu_ufunc *ufuncs;
     frl_cpu_map_fn *table_bytes, *table_words;
 
     void (*pool[FRL_CPU_FOLDS])(const frl_cpu_pooling *job);

@@ -13,7 +13,7 @@ bool frl_cpu_is_elementwise(const frl_layer *layer)
 
 static size_t arity(const frl_layer *layer)
 {
-    return frl_layer_op(layer) == FRL_OP_BINARY ? 2 : 1;
+    return frl_layer_op(layer) == FRL_OP_TABLE ? 1 : frl_layer_input_count(layer);
 }
 
 static bool has_shape_of(const frl_tensor *tensor, const frl_tensor *other)
@@ -157,7 +157,7 @@ frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain)
     frl_cpu_operand *spare = NULL;
     if (chain->link_count) {
         chain->links = frl_cpu_allocate(build, chain->link_count, sizeof *chain->links);
-        spare = frl_cpu_allocate(build, chain->link_count + 1, sizeof *spare);
+        spare = frl_cpu_allocate(build, 2 * chain->link_count + 1, sizeof *spare);
         if (!chain->links || !spare)
             return frl_out_of_memory();
     }
@@ -252,11 +252,13 @@ static void run_joined(const frl_cpu_link *link, frl_cpu_rows rows, size_t copie
     rows.columns *= copies;
     rows.a_stride *= copies;
     rows.b_stride *= copies;
+    rows.c_stride *= copies;
     rows.y_stride *= copies;
     if (rows.rows)
         link->kernel(&rows, &link->math);
     rows.a = (const char *)rows.a + rows.rows * rows.a_stride;
     rows.b = (const char *)rows.b + rows.rows * rows.b_stride;
+    rows.c = (const char *)rows.c + rows.rows * rows.c_stride;
     rows.y = (char *)rows.y + rows.rows * rows.y_stride;
     rows.columns = (one.rows - rows.rows * copies) * one.columns;
     rows.rows = 1;
@@ -268,8 +270,8 @@ static void run_link(const frl_cpu_chain *chain, const frl_cpu_link *link, const
                      frl_cpu_block block, const chain_value *value, frl_cpu_target result)
 {
     const size_t columns = block.columns.count;
-    frl_cpu_target places[2] = {value->place, value->place};
-    bool repeats[2] = {false, false};
+    frl_cpu_target places[] = {value->place, value->place, value->place};
+    bool repeats[] = {false, false, false};
     /* How many rows lie end to end in every operand. */
     size_t joined = result.stride == columns * link->result_bytes ? block.rows.count : 1;
     for (size_t i = 0; i < link->arity; i++) {
@@ -283,10 +285,12 @@ static void run_link(const frl_cpu_chain *chain, const frl_cpu_link *link, const
             joined = places[i].stride == columns * (size_t)operand->strides[0] ? joined : 1;
         }
     }
+    const frl_cpu_target second = places[link->arity > 1];
     const frl_cpu_target last = places[link->arity - 1];
     run_joined(link,
-               (frl_cpu_rows){block.rows.count, columns, places[0].y, last.y, result.y,
-                              places[0].stride, last.stride, result.stride, repeats[0], repeats[1]},
+               (frl_cpu_rows){block.rows.count, columns, places[0].y, second.y, result.y,
+                              places[0].stride, second.stride, result.stride, repeats[0],
+                              repeats[1], repeats[2], last.y, last.stride},
                joined);
 }
 

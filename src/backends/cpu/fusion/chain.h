@@ -6,7 +6,8 @@
 #include "backends/cpu/space.h"
 
 enum {
-    /* Each may have an operand, and the first two; the output is one more. */
+    /* Each may have an operand, and the first two; the output is one more. A SELECT counts twice.
+     */
     FRL_CPU_MOST_LINKS = FRL_CPU_SPACE_OPERANDS - 2
 };
 
@@ -27,7 +28,7 @@ typedef struct frl_cpu_link {
     double cycles; /* for a vector */
     size_t arity, result_bytes;
     /* NULL stands for the value that comes down the chain. */
-    const frl_cpu_operand *operands[2];
+    const frl_cpu_operand *operands[FRL_CPU_UFUNC_OPERANDS];
 } frl_cpu_link;
 
 typedef struct frl_cpu_chain {
@@ -87,5 +88,9 @@ void frl_cpu_aim_absorbed(const frl_cpu_chain *chain, const frl_cpu_task *task, 
 
 /* Chooses the kernel and constants for one elementwise layer. */
 frl_error *frl_cpu_link_create(frl_cpu_build *build, const frl_layer *layer, frl_cpu_link *link);
+/* The ufunc that computes the layer, or NULL; and the rest of its link, if there is one. */
+const frl_cpu_ufunc *frl_cpu_ufunc_for(const frl_cpu_kernels *kernels, const frl_layer *layer);
+frl_error *frl_cpu_ufunc_link_create(frl_cpu_build *build, const frl_layer *layer,
+                                     frl_cpu_link *link);
 
 #endif

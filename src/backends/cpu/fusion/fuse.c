@@ -23,14 +23,21 @@ static const frl_layer *only_user(const fusion *fused)
     return frl_part_contains(fused->part, user) && frl_cpu_is_fast(fused->cpu, user) ? user : NULL;
 }
 
+static size_t weight_of(const frl_layer *layer)
+{
+    return frl_layer_op(layer) == FRL_OP_SELECT ? 2 : 1;
+}
+
 static void add_with_chain(fusion *fused, const frl_layer *head)
 {
-    const size_t end = FRL_MIN(fused->member_count + FRL_CPU_MOST_LINKS, FRL_CPU_MOST_PIPED_LAYERS);
+    size_t links = weight_of(head);
     fused->heads[fused->head_count++] = fused->members[fused->member_count++] = head;
-    while (fused->member_count < end) {
+    while (fused->member_count < FRL_CPU_MOST_PIPED_LAYERS) {
         const frl_tensor *value = frl_layer_output(fused->members[fused->member_count - 1], 0);
         const frl_layer *next = only_user(fused);
-        if (!next || !frl_cpu_chain_can_take(next, value, !frl_cpu_is_elementwise(head)))
+        links += next ? weight_of(next) : 0;
+        if (!next || links > FRL_CPU_MOST_LINKS ||
+            !frl_cpu_chain_can_take(next, value, !frl_cpu_is_elementwise(head)))
             break;
         fused->members[fused->member_count++] = next;
     }

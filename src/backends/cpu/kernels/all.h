@@ -18,6 +18,7 @@
 #include "resize.h"
 #include "rotary.h"
 #include "softmax.h"
+#include "ufuncs.h"
 #include "winograd.h"
 
 static void fill_all(frl_cpu_kernels *kernels)
@@ -29,6 +30,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_int16(kernels);
     fill_map_float(kernels);
     fill_map_integer(kernels);
+    fill_ufuncs(kernels);
     fill_pool(kernels);
     fill_softmax(kernels);
     fill_normalise(kernels);

@@ -27,6 +27,7 @@ INLINE vf32 float_operand(const char *row, bool repeats, map_place place)
     X(LOG, log, logarithm(x))                                               \
     X(SIN, sin, sine(x, false))                                             \
     X(COS, cos, sine(x, true))                                              \
+    X(ATAN, atan, arc_tangent(x))                                           \
     X(TANH, tanh, hyperbolic_tangent(x))                                    \
     X(ERF, erf, error_function(x))                                          \
     X(SIGMOID, sigmoid, sigmoid(x))                                         \

@@ -179,25 +179,6 @@ DEFINE_MAP(quantise_truncating, put_float(place, &math, truncated(steps_of(place
 DEFINE_MAP(dequantise,
            store_f32(place.y + place.at * 4,
                      to_f32(centred(place.a, false, math.a, place)) * math.scales[0], place.count))
-DEFINE_MAP(integer_to_f32,
-           store_f32(place.y + place.at * 4,
-                     to_f32(load_i32(place.a + place.at * 4, place.count)) * math.scales[0],
-                     place.count))
-
-INLINE vu32 word_operand(const char *row, bool repeats, map_place place)
-{
-    return (vu32)(repeats ? splat_i32(*(const int32_t *)row)
-                          : load_i32(row + place.at * 4, place.count));
-}
-
-#define DEFINE_WRAPPING(name, value)                                               \
-    DEFINE_MAP(name, const vu32 a = word_operand(place.a, place.a_repeats, place); \
-               const vu32 b = word_operand(place.b, place.b_repeats, place);       \
-               store_i32(place.y + place.at * 4, (vi32)(value), place.count))
-
-DEFINE_WRAPPING(add_i32, a + b)
-DEFINE_WRAPPING(sub_i32, a - b)
-DEFINE_WRAPPING(mul_i32, (a * b))
 
 #if HAS_LOOK_UP
 DEFINE_MAP_OF(VECTOR_BYTES, table_bytes,
@@ -229,10 +210,6 @@ static void fill_map_integer(frl_cpu_kernels *kernels)
     kernels->quantise_even = quantise_even;
     kernels->quantise_truncating = quantise_truncating;
     kernels->dequantise = dequantise;
-    kernels->integer_to_f32 = integer_to_f32;
-    kernels->add_i32 = add_i32;
-    kernels->sub_i32 = sub_i32;
-    kernels->mul_i32 = mul_i32;
     kernels->table_bytes = table_bytes;
     kernels->table_words = table_words;
 }

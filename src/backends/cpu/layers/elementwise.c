@@ -28,21 +28,6 @@ static frl_cpu_map_fn *float_kernel(const frl_cpu_kernels *kernels, const frl_la
     return function < FRL_COUNT_OF(kernels->function_f32) ? kernels->function_f32[function] : NULL;
 }
 
-/* For plain int32 arithmetic, such as follows an exact product. Otherwise NULL. */
-static frl_cpu_map_fn *int32_kernel(const frl_cpu_kernels *kernels, const frl_layer *layer)
-{
-    const frl_tensor *y = frl_layer_output(layer, 0);
-    if (frl_layer_op(layer) != FRL_OP_BINARY || frl_tensor_type(y) != FRL_INT32 ||
-        frl_layer_has(layer, FRL_ATTR_ROUNDING) || frl_layer_has(layer, FRL_ATTR_MIN) ||
-        frl_layer_has(layer, FRL_ATTR_MAX))
-        return NULL;
-    const frl_function function = function_of(layer);
-    return function == FRL_FN_ADD   ? kernels->add_i32
-           : function == FRL_FN_SUB ? kernels->sub_i32
-           : function == FRL_FN_MUL ? kernels->mul_i32
-                                    : NULL;
-}
-
 static bool supports_quantised_binary(const frl_layer *layer, frl_reason *reason)
 {
     const frl_function function = function_of(layer);
@@ -64,9 +49,7 @@ static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *rea
     const frl_op op = frl_layer_op(layer);
     const frl_tensor *x = frl_layer_input(layer, 0);
     const frl_tensor *y = frl_layer_output(layer, 0);
-    if (op == FRL_OP_CAST && frl_tensor_type(x) == FRL_INT32 && frl_cpu_is_f32(y))
-        return true;
-    if (int32_kernel(&cpu->kernels, layer))
+    if (frl_cpu_ufunc_for(&cpu->kernels, layer))
         return true;
     if (!frl_cpu_check_type(x, reason))
         return false;
@@ -76,8 +59,6 @@ static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *rea
         return frl_cpu_element_bytes(y) == 1 || frl_cpu_element_bytes(y) == 4 ||
                frl_refuse(reason, "it has no table of %s", frl_type_name(frl_tensor_type(y)));
     }
-    if (op == FRL_OP_CAST && frl_cpu_is_q8(x) && frl_tensor_type(y) == FRL_INT32)
-        return true;
     if ((op == FRL_OP_UNARY || op == FRL_OP_BINARY) &&
         (frl_cpu_is_f32(x) ? !float_kernel(&cpu->kernels, layer) : op == FRL_OP_UNARY))
         return frl_cpu_refuse_function(layer, reason);
@@ -164,7 +145,7 @@ static void choose_to_float(const frl_cpu_kernels *kernels, const frl_layer *lay
 {
     const frl_tensor *x = frl_layer_input(layer, 0);
     const bool is_cast = frl_layer_op(layer) == FRL_OP_CAST;
-    link->kernel = frl_cpu_is_q8(x) ? kernels->dequantise : kernels->integer_to_f32;
+    link->kernel = kernels->dequantise;
     link->math.scales[0] = is_cast || !frl_tensor_scale_count(x) ? 1 : frl_tensor_scale(x, 0);
     link->math.a.zero = is_cast ? link->math.a.flip : link->math.a.zero;
 }
@@ -191,10 +172,10 @@ frl_error *frl_cpu_link_create(frl_cpu_build *build, const frl_layer *layer, frl
         math->shifts[i] = by.shift;
     }
     link->cycles = 2.5;
+    if (frl_cpu_ufunc_for(kernels, layer))
+        return frl_cpu_ufunc_link_create(build, layer, link);
     if (frl_cpu_is_f32(x))
         choose_from_float(kernels, layer, link);
-    else if (int32_kernel(kernels, layer))
-        link->kernel = int32_kernel(kernels, layer);
     else if (op == FRL_OP_BINARY)
         choose_quantised_binary(kernels, layer, link);
     else if (op != FRL_OP_TABLE && frl_cpu_is_f32(frl_layer_output(layer, 0)))

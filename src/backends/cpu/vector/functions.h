@@ -138,6 +138,21 @@ INLINE vf32 hyperbolic_tangent(vf32 x)
     return with_sign_of(grown / (grown + 2), x);
 }
 
+/* The angle from the nearest multiple of pi / 4 has a tangent below 0.42, where the series ends. */
+INLINE vf32 arc_tangent(vf32 x)
+{
+    static const float series[] = {1 / 17.F, -1 / 15.F, 1 / 13.F, -1 / 11.F, 1 / 9.F,
+                                   -1 / 7.F, 1 / 5.F,   -1 / 3.F, 1};
+    const vf32 size = absolute(x);
+    const vi32 is_steep = size > 2.41421356F;
+    const vi32 is_past = size > 0.41421356F;
+    const vf32 t = select_f32(is_steep, splat_f32(-1), select_f32(is_past, size - 1, size)) /
+                   select_f32(is_steep, size, select_f32(is_past, size + 1, splat_f32(1)));
+    const vf32 nearest = to_f32(-is_steep - is_past) * 0.785398163F;
+    return with_sign_of(multiply_add(t, polynomial(t * t, FRL_COUNT_OF(series), series), nearest),
+                        x);
+}
+
 /* 1 - erf(x) for x >= 0, by formula 7.1.26 of Abramowitz and Stegun. */
 INLINE vf32 error_complement(vf32 x)
 {

@@ -1,0 +1,123 @@
+/* The ufuncs that each level compiles for its own vector instructions. */
+#ifndef FRL_CPU_KERNELS_UFUNCS_H
+#define FRL_CPU_KERNELS_UFUNCS_H
+
+#include "backends/cpu/vector/common.h"
+#include "numerics/half.h"
+
+/* Truncates, saturates, and takes NaN to 0. `most` + 1 is a power of two, and so exact. */
+#define SATURATED(type, least, most)                            \
+    (a != a                                     ? (type)0       \
+     : a >= 2 * (__typeof__(a))((most) / 2 + 1) ? (type)(most)  \
+     : a <= (__typeof__(a))(least)              ? (type)(least) \
+                                                : (type)a)
+
+// clang-format off
+/* The caller swaps the operands for GREATER and GREATER_EQUAL. */
+#define COMPARISONS(X, T) \
+    X(BINARY, EQUAL, T, BOOL, a == b) \
+    X(BINARY, NOT_EQUAL, T, BOOL, a != b) \
+    X(BINARY, LESS, T, BOOL, a < b) \
+    X(BINARY, LESS_EQUAL, T, BOOL, a <= b)
+
+#define ORDERINGS(X, T) \
+    COMPARISONS(X, T) \
+    X(BINARY, MIN, T, T, a < b ? a : b) \
+    X(BINARY, MAX, T, T, a > b ? a : b)
+
+#define BITWISE(X, T) \
+    X(BINARY, AND, T, T, (a & b)) \
+    X(BINARY, OR, T, T, a | b) \
+    X(BINARY, XOR, T, T, a ^ b)
+
+/* In the unsigned type, so that it wraps. */
+#define ARITHMETIC(X, T, U) \
+    ORDERINGS(X, T) \
+    BITWISE(X, T) \
+    X(BINARY, ADD, T, T, (U)a + (U)b) \
+    X(BINARY, SUB, T, T, (U)a - (U)b) \
+    X(BINARY, MUL, T, T, (U)a * (U)b) \
+    X(UNARY, NEG, T, T, -(U)a) \
+    X(UNARY, ABS, T, T, a < 0 ? -(U)a : (U)a) \
+    X(UNARY, SIGN, T, T, (a > 0) - (a < 0)) \
+    X(CLAMP, NONE, T, T, FRL_MIN(FRL_MAX(a, b), c))
+
+#define CASTS_FROM(X, T, value) \
+    X(CAST, NONE, T, INT32, value) \
+    X(CAST, NONE, T, INT64, value) \
+    X(CAST, NONE, T, FLOAT32, value)
+
+#define NARROWING_CASTS(X, T) \
+    X(CAST, NONE, T, BOOL, a != 0) \
+    X(CAST, NONE, T, UINT8, a) \
+    X(CAST, NONE, T, INT8, a) \
+    X(CAST, NONE, T, INT16, a) \
+    X(CAST, NONE, T, FLOAT32, a)
+
+#define VECTOR_UFUNCS(X) \
+    COMPARISONS(X, FLOAT32) \
+    ORDERINGS(X, UINT8) \
+    ORDERINGS(X, INT8) \
+    ORDERINGS(X, INT16) \
+    BITWISE(X, UINT8) \
+    ARITHMETIC(X, INT32, uint32_t) \
+    ARITHMETIC(X, INT64, uint64_t) \
+    X(CLAMP, NONE, INT16, INT16, FRL_MIN(FRL_MAX(a, b), c)) \
+    X(BINARY, AND, BOOL, BOOL, (a != 0) & (b != 0)) \
+    X(BINARY, OR, BOOL, BOOL, (a != 0) | (b != 0)) \
+    X(BINARY, XOR, BOOL, BOOL, (a != 0) ^ (b != 0)) \
+    X(BINARY, NOT_EQUAL, BOOL, BOOL, (a != 0) ^ (b != 0)) \
+    X(BINARY, EQUAL, BOOL, BOOL, (a != 0) ^ (b != 0) ^ 1) \
+    X(UNARY, NOT, BOOL, BOOL, a == 0) \
+    X(UNARY, IS_NAN, FLOAT32, BOOL, a != a) \
+    X(UNARY, SIGN, FLOAT32, FLOAT32, a != a ? a : (float)((a > 0) - (a < 0))) \
+    CASTS_FROM(X, BOOL, (a != 0)) \
+    X(CAST, NONE, BOOL, UINT8, a != 0) \
+    X(CAST, NONE, BOOL, INT8, a != 0) \
+    CASTS_FROM(X, INT16, a) \
+    X(CAST, NONE, UINT16, FLOAT32, a) \
+    X(CAST, NONE, UINT8, BOOL, a != 0) \
+    X(CAST, NONE, UINT8, INT32, a) \
+    X(CAST, NONE, UINT8, INT64, a) \
+    X(CAST, NONE, INT8, INT32, a) \
+    NARROWING_CASTS(X, INT32) \
+    X(CAST, NONE, INT32, INT64, a) \
+    NARROWING_CASTS(X, INT64) \
+    X(CAST, NONE, INT64, INT32, a) \
+    X(CAST, NONE, FLOAT32, BOOL, a != 0) \
+    X(CAST, NONE, FLOAT32, INT32, SATURATED(int32_t, INT32_MIN, INT32_MAX)) \
+    X(CAST, NONE, FLOAT32, INT64, SATURATED(int64_t, INT64_MIN, INT64_MAX)) \
+    X(CAST, NONE, FLOAT32, FLOAT64, a) \
+    X(CAST, NONE, FLOAT64, FLOAT32, a) \
+    X(CAST, NONE, FLOAT32, FLOAT16, frl_float_to_half(a)) \
+    X(CAST, NONE, FLOAT16, FLOAT32, frl_half_to_float(a)) \
+    X(CAST, NONE, FLOAT32, BFLOAT16, frl_float_to_bfloat(a)) \
+    X(CAST, NONE, BFLOAT16, FLOAT32, frl_bfloat_to_float(a))
+
+#define SELECTS(X) \
+    X(SELECT, NONE, UINT8, UINT8, a ? b : c) \
+    X(SELECT, NONE, UINT16, UINT16, a ? b : c) \
+    X(SELECT, NONE, UINT32, UINT32, a ? b : c) \
+    X(SELECT, NONE, UINT64, UINT64, a ? b : c)
+// clang-format on
+
+#define DEFINE_SELECT(op, function, from, to, value) \
+    DEFINE_UFUNC_OF(UFUNC_NAME(op, function, from, to), BOOL, from, to, value)
+
+// NOLINTBEGIN(misc-redundant-expression,bugprone-signed-char-misuse,cert-str34-c)
+VECTOR_UFUNCS(DEFINE_UFUNC)
+SELECTS(DEFINE_SELECT)
+// NOLINTEND(misc-redundant-expression,bugprone-signed-char-misuse,cert-str34-c)
+
+static void fill_ufuncs(frl_cpu_kernels *kernels)
+{
+#define ROW(op, function, from, to, value) UFUNC_ROW(2, op, function, from, to)
+    static const frl_cpu_ufunc ufuncs[] = {VECTOR_UFUNCS(ROW) SELECTS(ROW){0}};
+#undef ROW
+    kernels->ufuncs = ufuncs;
+}
+
+#undef ARITHMETIC
+#undef SELECTS
+
+#endif
