@@ -157,7 +157,7 @@ static void put_operand(writer *out, numbering *tensors, const frl_tensor *tenso
 {
     if (!tensor)
         put_number(out, FRL_SAVED_NONE);
-    else if (put_reference(out, tensors, tensor))
+    else if (put_reference(out, tensors, tensor) && !out->failed)
         put_constant(out, tensor);
 }
 
