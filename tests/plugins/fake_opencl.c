@@ -2,6 +2,7 @@
 #pragma GCC visibility push(default)
 #include "fake_opencl.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +19,15 @@ typedef struct object {
 
 static char devices[2]; /* each is its own platform too */
 static const char binary[] = "a program";
+
+enum {
+    NVIDIA_MAJOR_VERSION = 0x4000
+};
+
+static size_t largest_group(void)
+{
+    return fake_opencl.nvidia_version ? 1024 : 64;
+}
 
 static cl_int enter(fake_function function)
 {
@@ -91,18 +101,22 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, vo
 {
     const bool is_gpu = (void *)device == &devices[1];
     const char *text = is_gpu ? "Fake GPU" : "Fake CPU";
+    const bool is_nvidia = fake_opencl.nvidia_version;
     switch (what) {
+    case NVIDIA_MAJOR_VERSION:
+        return ANSWER(GetDeviceInfo, cl_uint, fake_opencl.nvidia_version);
     case CL_DEVICE_TYPE:
         return ANSWER(GetDeviceInfo, cl_ulong, is_gpu ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU);
     case CL_DEVICE_MAX_WORK_GROUP_SIZE:
-        return ANSWER(GetDeviceInfo, size_t, 64);
+        return ANSWER(GetDeviceInfo, size_t, largest_group());
     case CL_DEVICE_LOCAL_MEM_SIZE:
-        return ANSWER(GetDeviceInfo, cl_ulong, 16384);
+        return ANSWER(GetDeviceInfo, cl_ulong, is_nvidia ? 49152 : 16384);
     case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
         return ANSWER(GetDeviceInfo, cl_ulong, fake_opencl.largest_buffer);
     case CL_DEVICE_MAX_COMPUTE_UNITS:
+        return ANSWER(GetDeviceInfo, cl_uint, is_nvidia ? 132 : 1);
     case CL_DEVICE_VENDOR_ID:
-        return ANSWER(GetDeviceInfo, cl_uint, 1);
+        return ANSWER(GetDeviceInfo, cl_uint, is_nvidia ? 0x10de : 1);
     case CL_DEVICE_HOST_UNIFIED_MEMORY:
         return ANSWER(GetDeviceInfo, cl_uint, fake_opencl.shares_memory);
     default:
@@ -162,6 +176,12 @@ cl_int clGetMemObjectInfo(cl_mem memory, cl_mem_info what, size_t room, void *to
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char **texts,
                                      const size_t *lengths, cl_int *status)
 {
+    const char *path = getenv("FAKE_OPENCL_SOURCES");
+    FILE *file = path ? fopen(path, "a") : NULL;
+    if (file) {
+        fputs(texts[0], file);
+        fclose(file);
+    }
     return create(FAKE_CreateProgramWithSource, context, 0, status);
 }
 
@@ -246,7 +266,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
                               const size_t *offsets, const size_t *items, const size_t *group,
                               cl_uint count, const cl_event *earlier, cl_event *event)
 {
-    if (*group > 64 || *items % *group)
+    if (*group > largest_group() || *items % *group)
         return CL_INVALID_WORK_GROUP_SIZE;
     if (!event)
         return enter(FAKE_EnqueueNDRangeKernel);

@@ -1,4 +1,5 @@
-/* An OpenCL driver whose kernels do nothing, which counts its objects and fails on request. */
+/* An OpenCL driver whose kernels do nothing, which counts its objects and fails on request. It
+ * appends the programs that it is given to the file that FAKE_OPENCL_SOURCES names. */
 #ifndef FRL_TESTS_FAKE_OPENCL_H
 #define FRL_TESTS_FAKE_OPENCL_H
 
@@ -19,7 +20,8 @@ typedef struct fake_driver {
     size_t largest_buffer;
     bool refuses_to_build;
     bool has_no_platforms;
-    bool shares_memory; /* and then rewrites what it wraps, as Intel's driver does */
+    bool shares_memory;     /* and then rewrites what it wraps, as Intel's driver does */
+    cl_uint nvidia_version; /* poses as a large card of this compute capability */
 
     size_t call_count;
     size_t calls[FAKE_FUNCTION_COUNT];

@@ -160,7 +160,7 @@ static cl_mem share(upload *request, const void *key, size_t key_bytes)
                                .destroy = destroy,
                                .device_bytes = request->bytes};
     const void *entry = NULL;
-    if (!builder->error)
+    if (!builder->error && !builder->gives_key)
         frl_cl_fail(builder, frl_workload_share(builder->workload, &shared, &entry));
     return entry ? ((const uploaded *)entry)->memory : NULL;
 }

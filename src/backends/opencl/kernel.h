@@ -29,6 +29,9 @@ typedef struct frl_cl_builder {
     /* Sizes are constants. Otherwise the source may depend on no size but a constant's. */
     bool specialises;
     bool aliases; /* the output may lie on an input */
+    /* The launch only gives its key in tuning files, which is a hash of its definitions. They must
+     * then stay just as the first release wrote them, and nothing is uploaded. */
+    bool gives_key;
     frl_error *error;
 
     /* Of the next launch. */
@@ -192,13 +195,19 @@ typedef struct frl_cl_shortlist {
     double costs[FRL_CL_MOST_TILINGS];
 } frl_cl_shortlist;
 
-typedef void frl_cl_tiled_fn(frl_cl_builder *builder, const void *problem, frl_cl_tiling tiling);
+/* A kernel that can be tuned. Tuning files know it by `family` and by its definitions in the first
+ * of `tilings`, so the order of those is fixed for good. New kinds go in `additions`. */
+typedef struct frl_cl_tunable {
+    uint64_t family;
+    void (*describe)(frl_cl_builder *builder, const void *problem, frl_cl_tiling tiling);
+    const void *problem;
+    frl_cl_shortlist tilings, additions;
+} frl_cl_tunable;
 
 void frl_cl_consider(frl_cl_shortlist *list, frl_cl_tiling tiling, double cost);
-/* Has `describe` add its one launch, in the tiling that was measured to be best or else the first.
- */
-void frl_cl_launch_best(frl_cl_builder *builder, frl_cl_tiled_fn *describe, const void *problem,
-                        const frl_cl_shortlist *list);
+/* Has `describe` add its one launch, in the tiling that was measured to be best, or else in the one
+ * of least cost. */
+void frl_cl_launch_best(frl_cl_builder *builder, const frl_cl_tunable *kernel);
 
 /* ---- What the layers share ---- */
 

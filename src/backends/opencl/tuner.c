@@ -10,7 +10,7 @@ enum {
 };
 
 typedef struct frl_cl_tuned {
-    uint64_t kernel; /* the hash of its source in the default tiling */
+    uint64_t kernel; /* as key_of gives it */
     frl_cl_tiling best;
     uint32_t trials;
 } tuned;
@@ -177,56 +177,68 @@ static frl_error *race(const frl_cl_builder *builder, const frl_cl_shortlist *li
     return error;
 }
 
-static size_t index_of(const frl_cl_shortlist *list, const tuned *known)
+/* ---- Choosing ---- */
+
+static uint64_t key_of(frl_cl_builder *builder, const frl_cl_tunable *kernel)
 {
-    for (size_t i = 0; known && i < list->count; i++) {
-        if (!memcmp(&list->tilings[i], &known->best, sizeof known->best))
-            return i;
-    }
-    return 0;
+    builder->gives_key = true;
+    kernel->describe(builder, kernel->problem, kernel->tilings.tilings[0]);
+    builder->gives_key = false;
+    const char *text = builder->job->launches ? builder->job->launches->definitions : "";
+    *builder->job = (frl_cl_job){builder->cl};
+    return frl_hash_bytes(kernel->family, text, strlen(text));
 }
 
-/* `builder->job` holds the first tiling's launch, and takes the others'. */
-static size_t choose(frl_cl_builder *builder, frl_cl_tiled_fn *describe, const void *problem,
-                     const frl_cl_shortlist *list)
+static bool lists(const frl_cl_shortlist *list, frl_cl_tiling tiling)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (!memcmp(&list->tilings[i], &tiling, sizeof tiling))
+            return true;
+    }
+    return false;
+}
+
+/* `builder->job` takes the launches that race, and is left empty. */
+static frl_cl_tiling tune(frl_cl_builder *builder, const frl_cl_tunable *kernel,
+                          const frl_cl_shortlist *list, uint64_t key)
 {
     frl_cl *cl = builder->cl;
-    tuned result = {builder->job->launches->hash, .trials = (uint32_t)cl->trials};
-    const tuned *known = find(cl, result.kernel);
-    if (!cl->trials || (known && known->trials >= cl->trials))
-        return index_of(list, known);
-
     size_t best = 0;
-    for (size_t i = 1; i < FRL_MIN(list->count, cl->trials); i++)
-        describe(builder, problem, list->tilings[i]);
-    if (builder->error)
-        return 0;
-    frl_error *error = race(builder, list, &best);
-    if (!error && frl_workload_is_cancelled(builder->workload))
-        return 0; /* the race was not run to its end */
-    result.best = list->tilings[best];
+    for (size_t i = 0; i < FRL_MIN(list->count, cl->trials); i++)
+        kernel->describe(builder, kernel->problem, list->tilings[i]);
+    frl_error *error = builder->error ? NULL : race(builder, list, &best);
+    *builder->job = (frl_cl_job){cl};
+    if (builder->error || (!error && frl_workload_is_cancelled(builder->workload)))
+        return list->tilings[0]; /* the race was not run to its end */
     if (!error)
-        error = remember(cl, &result);
+        error = remember(cl, &(tuned){key, list->tilings[best], (uint32_t)cl->trials});
     cl->has_new_tunings |= !error;
     frl_cl_warn(cl, frl_error_wrap(error, "a kernel is left untuned"));
-    return best;
+    return list->tilings[best];
 }
 
-void frl_cl_launch_best(frl_cl_builder *builder, frl_cl_tiled_fn *describe, const void *problem,
-                        const frl_cl_shortlist *list)
+static frl_cl_tiling choose(frl_cl_builder *builder, const frl_cl_tunable *kernel)
 {
-    frl_cl *cl = builder->cl;
-    frl_cl_job *job = builder->job;
-    describe(builder, problem, list->tilings[0]);
-    if (builder->error || list->count == 1)
-        return;
-    pthread_mutex_lock(&cl->compile_lock);
-    const size_t best = choose(builder, describe, problem, list);
-    pthread_mutex_unlock(&cl->compile_lock);
-    job->launches->next = NULL;
-    job->launch_count = 1;
-    if (!best)
-        return;
-    *job = (frl_cl_job){cl};
-    describe(builder, problem, list->tilings[best]);
+    const frl_cl *cl = builder->cl;
+    frl_cl_shortlist all = kernel->tilings;
+    for (size_t i = 0; i < kernel->additions.count; i++)
+        frl_cl_consider(&all, kernel->additions.tilings[i], kernel->additions.costs[i]);
+    if (all.count == 1 || !builder->specialises || !(cl->trials || cl->tuned_count))
+        return all.tilings[0];
+
+    const uint64_t key = key_of(builder, kernel);
+    const tuned *known = find(cl, key);
+    if (cl->trials > (known ? known->trials : 0))
+        return tune(builder, kernel, &all, key);
+    const bool applies =
+        known && (lists(&kernel->tilings, known->best) || lists(&kernel->additions, known->best));
+    return applies ? known->best : all.tilings[0];
+}
+
+void frl_cl_launch_best(frl_cl_builder *builder, const frl_cl_tunable *kernel)
+{
+    pthread_mutex_lock(&builder->cl->compile_lock);
+    const frl_cl_tiling best = choose(builder, kernel);
+    pthread_mutex_unlock(&builder->cl->compile_lock);
+    kernel->describe(builder, kernel->problem, best);
 }

@@ -7,6 +7,7 @@ import test_cpu_layers as layers
 from cpu_levels import levels
 from graphs import Graph, Quantised
 
+OPENCL_FORMS = [{"opencl.specialise": 0}, {"opencl.specialise": 1}]
 DRAWS = [
     *(layers.conv, layers.depthwise, layers.separable, layers.winograd, layers.transpose_conv),
     *(layers.matmul, layers.hybrid, layers.pool, layers.elementwise, layers.convert),
@@ -60,6 +61,19 @@ def test_a_transposed_convolution_spreads_a_value_only_over_its_taps(value):
     expected[0, 2:5, 4:7] = value
     for options in every_backend():
         np.testing.assert_array_equal(model.runner(**options).run()[0], expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_transposed_convolution_spreads_a_weight_only_where_its_tap_reaches(value, dtype):
+    x, graph = np.ones((1, 4, 4, 32), dtype), Graph()
+    weights = np.zeros((16, 2, 2, 32), dtype)
+    weights[3, 1, 0, 5] = value
+    model = graph.finish(graph.layer("transpose_conv", graph.input(x), weights, strides=[3, 3]))
+    expected = np.zeros((1, 11, 11, 16))
+    expected[0, 1::3, 0::3, 3] = value
+    for options in {"backends": "ref"}, *({"backends": "opencl", **form} for form in OPENCL_FORMS):
+        np.testing.assert_array_equal(model.runner(**options).run()[0], expected, str(options))
 
 
 @pytest.mark.parametrize("groups", [1, 16])

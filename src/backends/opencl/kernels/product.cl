@@ -18,6 +18,9 @@
 #define QUADS (TILE_ROWS * TILE_COLUMNS)
 #define ROW_OF(i) (first_row + (i) * GROUP_ROWS)
 #define COLUMN_OF(j) (first_column + (j) * 4 * GROUP_COLUMNS)
+/* A convolution's padding is a real zero. A tap that reaches no input of a transposed one adds
+ * nothing, even if its weight is infinite. */
+#define COUNTS(i) (FORM <= WINDOWED || sources[i] >= 0)
 #define MMA(low, high, part, other, b)                                                         \
     __asm__("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, "             \
             "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                    \
@@ -88,8 +91,15 @@ KERNEL
                     GET_SOME(W, w_start + k * W_DEPTH + column * chunk + own_depth, 4, b);
                     EACH (two_rows, TILE_ROWS / 2) {
                         const int i = 2 * two_rows;
-                        MMA(sums[i][j] + 2 * pair, sums[i + 1][j] + 2 * pair, 0, 1, b);
-                        MMA(sums[i][j] + 2 * pair, sums[i + 1][j] + 2 * pair, 2, 3, b);
+                        float next[2][2];
+                        EACH (c, 4)
+                            next[c / 2][c % 2] = sums[i + c / 2][j][2 * pair + c % 2];
+                        MMA(next[0], next[1], 0, 1, b);
+                        MMA(next[0], next[1], 2, 3, b);
+                        EACH (c, 4) {
+                            if (COUNTS(i + c / 2))
+                                sums[i + c / 2][j][2 * pair + c % 2] = next[c / 2][c % 2];
+                        }
                     }
                 }
             }
@@ -116,7 +126,8 @@ KERNEL
                             sums[i][j][c] =
                                 dot_bytes(a[i][step], X_SIGNED, b[c], W_SIGNED, sums[i][j][c]);
 #elif IS_FLOAT
-                            sums[i][j][c] = multiply_add(a[i][step], b[c], sums[i][j][c]);
+                            if (COUNTS(i))
+                                sums[i][j][c] = multiply_add(a[i][step], b[c], sums[i][j][c]);
 #else
                             sums[i][j][c] += (a[i][step] - X_ZERO) * b[c];
 #endif

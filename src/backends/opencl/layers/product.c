@@ -1,6 +1,8 @@
 /* Convolutions, transposed ones and matrix products, which all run as kernels/product.cl. */
 #include "product.h"
 
+#include <math.h>
+
 enum {
     PLAIN,
     WINDOWED,
@@ -162,19 +164,17 @@ static void launch(frl_cl_builder *builder, product *problem)
     problem->w.depth = (size_t)problem->shape.depth;
     problem->w.columns = (size_t)problem->shape.columns;
     choose_method(builder, problem);
-    frl_cl_shortlist list = {0};
+    frl_cl_tunable kernel = {UINT64_C(0x543e8c39ecca70a7), describe_tiled, problem};
     frl_cl_product_shape expected = problem->shape;
     if (!builder->specialises) {
         expected.rows = USUAL_ROWS;
         expected.batches = (int64_t)problem->w.batches;
     }
     if (builder->specialises || (builder->cl->specialises && is_packed(builder)))
-        frl_cl_shortlist_products(&builder->cl->device, &expected, &list);
-    if (!builder->specialises)
-        list.count = FRL_MIN(list.count, 1);
-    if (!list.count)
-        frl_cl_consider(&list, (frl_cl_tiling){4, 1, 8, 8, 1, 1}, 0);
-    frl_cl_launch_best(builder, describe_tiled, problem, &list);
+        frl_cl_shortlist_products(&builder->cl->device, &expected, &kernel.tilings);
+    if (!kernel.tilings.count)
+        frl_cl_consider(&kernel.tilings, (frl_cl_tiling){4, 1, 8, 8, 1, 1}, INFINITY);
+    frl_cl_launch_best(builder, &kernel);
 }
 
 /* Each output pixel takes just the input pixel of its own place. */

@@ -150,14 +150,14 @@ static void describe_depthwise(frl_cl_builder *builder)
                        frl_cl_span(frl_layer_input(builder->layer, 1), 1, 3) <= 25;
     const uint16_t group = builder->cl->device.has_ptx ? 2 * FRL_CL_GROUP : FRL_CL_GROUP;
     const uint16_t most = tiles ? 4 : 1;
-    frl_cl_shortlist list = {0};
+    frl_cl_tunable kernel = {UINT64_C(0xaf28ed22ef6e4925), describe_tiled};
     for (uint16_t rows = 1; rows <= most; rows *= 2) {
         for (uint16_t columns = 1; columns <= most; columns *= 2) {
             const frl_cl_tiling tiling = {rows, columns, 1, group, 1, 1};
-            frl_cl_consider(&list, tiling, depthwise_cost(builder, tiling));
+            frl_cl_consider(&kernel.tilings, tiling, depthwise_cost(builder, tiling));
         }
     }
-    frl_cl_launch_best(builder, describe_tiled, NULL, &list);
+    frl_cl_launch_best(builder, &kernel);
 }
 
 const frl_cl_op frl_cl_depthwise_op = {describe_depthwise, frl_cl_supports_window,
