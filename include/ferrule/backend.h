@@ -246,6 +246,8 @@ FRL_FALLIBLE frl_error *frl_workload_constant(frl_workload *workload, const frl_
 /* For a float32 constant that the model stores quantised: that other constant, of the same shape,
  * whose values frl_workload_constant gives too. Otherwise NULL. */
 FRL_API const frl_tensor *frl_tensor_quantised_source(const frl_tensor *constant);
+/* Likewise, for one that the model stores as float16 or bfloat16. */
+FRL_API const frl_tensor *frl_tensor_narrow_source(const frl_tensor *constant);
 
 /* The same number, in every plan of a network, for the same constant. */
 FRL_API uint64_t frl_tensor_key(const frl_tensor *constant);

@@ -211,6 +211,15 @@ const frl_tensor *frl_tensor_quantised_source(const frl_tensor *constant)
     return frl_is_quantised(source) ? source : NULL;
 }
 
+const frl_tensor *frl_tensor_narrow_source(const frl_tensor *constant)
+{
+    const frl_layer *recipe = constant->is_constant ? constant->recipe : NULL;
+    if (!recipe || recipe->op != FRL_OP_CAST || constant->type != FRL_FLOAT32)
+        return NULL;
+    const frl_tensor *source = frl_input(recipe, 0);
+    return source->type == FRL_FLOAT16 || source->type == FRL_BFLOAT16 ? source : NULL;
+}
+
 uint64_t frl_hash_encoding(uint64_t hash, const frl_tensor *tensor)
 {
     const frl_quantisation *scales = &tensor->quantisation;

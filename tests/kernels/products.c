@@ -1,6 +1,8 @@
 /* Matrix products, with their packing and staging, and depthwise convolutions. */
 #include "backends/cpu/product/depthwise.h"
+#include "backends/cpu/product/format.h"
 #include "harness.h"
+#include "numerics/elements.h"
 
 static int32_t byte_value(uint8_t byte, int32_t flip)
 {
@@ -105,18 +107,52 @@ static const int8_t *draw_hybrid(trial *t, frl_cpu_matrix matrix, size_t columns
     return bytes;
 }
 
+/* Likewise for 16-bit floats, some of which are subnormal or infinite. */
+static const void *draw_halves(trial *t, frl_type type, size_t count, float *weights)
+{
+    void *halves = new_output(t, count * 2);
+    const size_t infinite = draw_size(t, 0, 4 * count, count);
+    const float scale = draw_size(t, 0, 3, 1) ? 1 : 0x1p-15F;
+    for (size_t i = 0; i < count; i++) {
+        frl_store_float(halves, type, i, i == infinite ? -INFINITY : weights[i] * scale);
+        weights[i] = (float)frl_load_float(halves, type, i);
+    }
+    return halves;
+}
+
+/* A narrow format takes one segment, and half the time few enough rows for its own kernel. */
+static product_shape draw_product_for(trial *t, frl_cpu_format_id format, size_t longest)
+{
+    product_shape shape = draw_product(t, (size_t)t->variant, longest);
+    if (!t->kernels->gemms[format].widen_panel)
+        return shape;
+    shape.segments = 1;
+    if (t->is_timed || draw_bool(t))
+        shape.rows = draw_size(t, 1, FRL_CPU_MOST_SKINNY_ROWS, 1);
+    return shape;
+}
+
+/* Widens the job's panel if its rows call for that. */
+static frl_cpu_gemm_fn *kernel_for(trial *t, frl_cpu_matrix matrix, frl_cpu_gemm *job)
+{
+    const frl_cpu_gemms *gemms = &t->kernels->gemms[matrix.format];
+    if (gemms->widen_panel && job->rows > FRL_CPU_MOST_SKINNY_ROWS) {
+        matrix.format = frl_cpu_format_of(&matrix)->wide;
+        void *wide = new_output(t, frl_cpu_panel_bytes(t->kernels, &matrix, job->columns));
+        gemms->widen_panel(job->panel, (size_t)t->variant, frl_divide_up(job->x.segment_bytes, 4),
+                           wide);
+        job->panel = wide;
+    }
+    return t->kernels->gemms[matrix.format].microkernels[t->variant - 1];
+}
+
 static void check_float_gemm(trial *t, frl_cpu_format_id format)
 {
     const bool is_fp16 = format == FRL_CPU_FLOAT16;
     const bool is_hybrid = format == FRL_CPU_HYBRID;
-    frl_cpu_gemm_fn *kernel = t->kernels->gemms[format].microkernels[t->variant - 1];
-    if (!kernel)
+    if ((size_t)t->variant > t->kernels->gemms[format].panel_vectors)
         return;
-    product_shape shape = draw_product(t, (size_t)t->variant, is_fp16 ? 300 : 70);
-    if (is_hybrid) {
-        shape.rows = draw_size(t, 1, FRL_CPU_MOST_HYBRID_ROWS, 1);
-        shape.segments = 1;
-    }
+    const product_shape shape = draw_product_for(t, format, is_fp16 ? 300 : 70);
     const size_t depth = shape.segments * shape.length;
     const size_t outputs = span_of(shape.rows, shape.columns, shape.y_pitch);
     const size_t inputs = input_index(shape, shape.rows - 1, depth - 1) + 1;
@@ -124,6 +160,9 @@ static void check_float_gemm(trial *t, frl_cpu_format_id format)
     float *weights = new_factors(t, depth * shape.columns, is_fp16);
     float *bias = new_floats(t, shape.columns, true);
     frl_cpu_matrix matrix = {weights, FRL_CPU_F32, .format = format};
+    if (format == FRL_CPU_FLOAT16_WEIGHTS || format == FRL_CPU_BFLOAT16_WEIGHTS)
+        matrix.data = draw_halves(t, format == FRL_CPU_FLOAT16_WEIGHTS ? FRL_FLOAT16 : FRL_BFLOAT16,
+                                  depth * shape.columns, weights);
     frl_cpu_gemm job =
         prepare_gemm(t, shape, is_fp16 ? 2 : 4, &matrix, &(frl_cpu_columns){(int32_t *)bias, bias});
     if (is_hybrid) {
@@ -149,6 +188,7 @@ static void check_float_gemm(trial *t, frl_cpu_format_id format)
         const size_t index = row * shape.y_pitch + column;
         expected[index] = activated(&job.result, sum + (addend ? addend[index] : 0), column);
     }
+    frl_cpu_gemm_fn *kernel = kernel_for(t, matrix, &job);
     RUN(t, shape.rows * shape.columns * depth, kernel(&job));
     expect_floats(t, expected, job.result.y, outputs, 1e-5, 4);
 }
@@ -161,6 +201,16 @@ static void check_gemm_f32(trial *t)
 static void check_gemm_f16(trial *t)
 {
     check_float_gemm(t, FRL_CPU_FLOAT16);
+}
+
+static void check_gemm_f16_weights(trial *t)
+{
+    check_float_gemm(t, FRL_CPU_FLOAT16_WEIGHTS);
+}
+
+static void check_gemm_bf16_weights(trial *t)
+{
+    check_float_gemm(t, FRL_CPU_BFLOAT16_WEIGHTS);
 }
 
 static void check_gemm_hybrid(trial *t)
@@ -190,13 +240,13 @@ static void put_sum(const frl_cpu_result *result, void *expected, size_t index, 
             rescaled(sum, (frl_cpu_scale){scale}, FRL_ROUNDING_FLOAT, result->range);
 }
 
-static void check_gemm_q8(trial *t)
+static void check_integer_gemm(trial *t, frl_cpu_format_id format)
 {
     const frl_cpu_kernels *kernels = t->kernels;
-    const frl_cpu_gemms *gemms = &kernels->gemms[FRL_CPU_INT8];
+    const frl_cpu_gemms *gemms = &kernels->gemms[format];
     if ((size_t)t->variant > gemms->panel_vectors)
         return;
-    const product_shape shape = draw_product(t, (size_t)t->variant, 70);
+    const product_shape shape = draw_product_for(t, format, 150);
     const size_t depth = shape.segments * shape.length;
     const size_t inputs = input_index(shape, shape.rows - 1, depth - 1) + 1;
     const size_t packed_bytes = 4 / kernels->dot_depth;
@@ -207,7 +257,7 @@ static void check_gemm_q8(trial *t)
     const uint8_t *weights = new_bytes(t, depth * shape.columns);
     const frl_cpu_columns columns = draw_columns(t, shape.columns, flip, has_zeros);
     frl_cpu_matrix matrix = {weights, flip ? FRL_CPU_I8 : FRL_CPU_U8, .input_zero = source.zero,
-                             .format = FRL_CPU_INT8};
+                             .format = format};
     frl_cpu_gemm job = prepare_gemm(t, shape, packed_bytes, &matrix, &columns);
     void *packed = new_output(t, inputs * packed_bytes + FRL_CPU_PACKING_SLACK);
     gemms->pack_input(&(frl_cpu_rows){shape.rows * shape.segments, shape.length, x, NULL, packed,
@@ -236,8 +286,19 @@ static void check_gemm_q8(trial *t)
         }
         put_sum(&job.result, expected, row * shape.y_pitch + column, sum, columns.scales[column]);
     }
-    RUN(t, shape.rows * shape.columns * depth, gemms->microkernels[t->variant - 1](&job));
+    frl_cpu_gemm_fn *kernel = kernel_for(t, matrix, &job);
+    RUN(t, shape.rows * shape.columns * depth, kernel(&job));
     expect_bytes(t, expected, job.result.y, bytes);
+}
+
+static void check_gemm_q8(trial *t)
+{
+    check_integer_gemm(t, FRL_CPU_INT8);
+}
+
+static void check_gemm_q8_bytes(trial *t)
+{
+    check_integer_gemm(t, FRL_CPU_INT8_BYTES);
 }
 
 static void check_rescale_sums(trial *t)
@@ -423,23 +484,20 @@ static void check_depthwise(trial *t)
         DEPTHWISE(name "_5_1", element, FRL_CPU_5_WIDE),          \
         DEPTHWISE(name "_5_2", element, FRL_CPU_5_WIDE_STRIDE_2)
 
+#define GEMM(type, vectors)                                    \
+    {                                                          \
+        "gemm_" #type "_" #vectors, check_gemm_##type, vectors \
+    }
+#define GEMMS_OF(type) GEMM(type, 1), GEMM(type, 2), GEMM(type, 3), GEMM(type, 4)
+
 const kernel_case product_cases[] = {
-    {"gemm_f32_1", check_gemm_f32, 1},
-    {"gemm_f32_2", check_gemm_f32, 2},
-    {"gemm_f32_3", check_gemm_f32, 3},
-    {"gemm_f32_4", check_gemm_f32, 4},
-    {"gemm_f16_1", check_gemm_f16, 1},
-    {"gemm_f16_2", check_gemm_f16, 2},
-    {"gemm_f16_3", check_gemm_f16, 3},
-    {"gemm_f16_4", check_gemm_f16, 4},
-    {"gemm_hybrid_1", check_gemm_hybrid, 1},
-    {"gemm_hybrid_2", check_gemm_hybrid, 2},
-    {"gemm_hybrid_3", check_gemm_hybrid, 3},
-    {"gemm_hybrid_4", check_gemm_hybrid, 4},
-    {"gemm_q8_1", check_gemm_q8, 1},
-    {"gemm_q8_2", check_gemm_q8, 2},
-    {"gemm_q8_3", check_gemm_q8, 3},
-    {"gemm_q8_4", check_gemm_q8, 4},
+    GEMMS_OF(f32),
+    GEMMS_OF(f16),
+    GEMMS_OF(f16_weights),
+    GEMMS_OF(bf16_weights),
+    GEMMS_OF(hybrid),
+    GEMMS_OF(q8),
+    GEMMS_OF(q8_bytes),
     {"rescale_sums_float", check_rescale_sums, FRL_ROUNDING_FLOAT},
     {"rescale_sums_single", check_rescale_sums, FRL_ROUNDING_SINGLE},
     {"rescale_sums_double", check_rescale_sums, FRL_ROUNDING_DOUBLE},

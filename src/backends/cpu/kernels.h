@@ -13,7 +13,7 @@
 enum {
     FRL_CPU_MOST_LANES = 16,
     FRL_CPU_MOST_PANEL_VECTORS = 4,
-    FRL_CPU_MOST_HYBRID_ROWS = 4,
+    FRL_CPU_MOST_SKINNY_ROWS = 4,
     FRL_CPU_PICK_WINDOWS = 4,
     FRL_CPU_PICKS_NOTHING = 128,
     FRL_CPU_LONGEST_RANKING = 1 << 23,
@@ -55,10 +55,13 @@ typedef struct frl_cpu_rows {
 
 /* The formats of product, the most general first: a product takes the last that suits it. Each has
  * its packing in product/formats/, and its microkernels in kernels/. */
-#define FRL_CPU_EACH_FORMAT(X) \
-    X(FLOAT32, float32)        \
-    X(INT8, int8)              \
-    X(FLOAT16, float16)        \
+#define FRL_CPU_EACH_FORMAT(X)            \
+    X(FLOAT32, float32)                   \
+    X(INT8, int8)                         \
+    X(FLOAT16, float16)                   \
+    X(INT8_BYTES, int8_bytes)             \
+    X(FLOAT16_WEIGHTS, float16_weights)   \
+    X(BFLOAT16_WEIGHTS, bfloat16_weights) \
     X(HYBRID, hybrid)
 
 #define FRL_CPU_FORMAT_ID(NAME, name) FRL_CPU_##NAME,
@@ -448,6 +451,10 @@ typedef struct frl_cpu_gemms {
     /* Copies rows, whose columns are bytes, into the form that the microkernels read. `flip` makes
      * 8-bit integers unsigned. NULL if a plain copy does it. */
     void (*pack_input)(const frl_cpu_rows *rows, uint8_t flip);
+    /* Set if the weights are narrower than the arithmetic. The microkernels then take one segment
+     * and at most FRL_CPU_MOST_SKINNY_ROWS. For more, this first makes a panel of the wide format,
+     * with a line for each of the `words` of a row. */
+    void (*widen_panel)(const void *panel, size_t vectors, size_t words, void *wide);
 } frl_cpu_gemms;
 
 typedef struct frl_cpu_kernels {

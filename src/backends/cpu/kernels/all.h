@@ -17,6 +17,7 @@
 #include "recurrent_integer.h"
 #include "resize.h"
 #include "rotary.h"
+#include "skinny.h"
 #include "softmax.h"
 #include "ufuncs.h"
 #include "winograd.h"
@@ -24,6 +25,7 @@
 static void fill_all(frl_cpu_kernels *kernels)
 {
     fill_gemm(kernels);
+    fill_skinny(kernels);
     fill_hybrid(kernels);
     fill_winograd(kernels);
     fill_depthwise(kernels);

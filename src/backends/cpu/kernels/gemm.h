@@ -86,6 +86,17 @@ static void finish_ragged(const ending *end, bool integer, const result_tile *pl
     }
 }
 
+INLINE void park_tile(const ending *end, tile_shape tile, result_tile place, const int32_t *panel,
+                      const tile_sums *sums)
+{
+    vi32 parked[MOST_TILE_SUMS];
+    UNROLL
+    for (size_t i = 0; i < tile.rows * tile.vectors; i++)
+        parked[i] = tile.integer ? sums->whole[i] : (vi32)sums->real[i];
+    const result_tile ragged = place;
+    finish_ragged(end, tile.integer, &ragged, panel, parked);
+}
+
 INLINE void end_tile(const ending *end, tile_shape tile, result_tile place, const int32_t *panel,
                      tile_sums *sums)
 {
@@ -94,12 +105,7 @@ INLINE void end_tile(const ending *end, tile_shape tile, result_tile place, cons
         finish_tile(end, tile.integer, place, panel, sums);
         return;
     }
-    vi32 parked[MOST_TILE_SUMS];
-    UNROLL
-    for (size_t i = 0; i < tile.rows * tile.vectors; i++)
-        parked[i] = tile.integer ? sums->whole[i] : (vi32)sums->real[i];
-    const result_tile ragged = place;
-    finish_ragged(end, tile.integer, &ragged, panel, parked);
+    park_tile(end, tile, place, panel, sums);
 }
 
 /* Elsewhere it saves too little to be worth a second loop. */
@@ -285,6 +291,7 @@ INLINE void fill_integer_gemms(frl_cpu_kernels *kernels)
     kernels->dot_flip = DOT_FLIP;
 #if DOT_DEPTH == 4
     kernels->sum_rows_q8 = sum_rows_q8;
+    kernels->gemms[FRL_CPU_INT8_BYTES] = (frl_cpu_gemms){0};
 #endif
 }
 

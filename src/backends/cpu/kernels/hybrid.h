@@ -49,8 +49,10 @@ INLINE const int32_t *multiply_hybrid(size_t bytes, tile_shape tile, const char 
     const int32_t *line = panel + FRL_CPU_PANEL_HYBRID_HEADER * width;
     vf32 sums[SHORT_TILE_ROWS * TILE_VECTORS] = {{0}};
     size_t at = 0;
-    for (; at + 16 <= bytes; at += 16, line += width)
+    for (; at + 16 <= bytes; at += 16, line += width) {
         multiply_bytes(tile, rows, at, line, 4, sums);
+        stream_ahead(line, width * sizeof *line);
+    }
     if (at < bytes) {
         multiply_bytes(tile, rows, at, line, bytes / 4 % 4, sums);
         line += width;
@@ -109,10 +111,27 @@ DEFINE_HYBRID(3)
 DEFINE_HYBRID(4)
 #endif
 
+static void widen_hybrid(const void *panel, size_t vectors, size_t words, void *wide)
+{
+    const size_t width = vectors * LANES;
+    const float *scales = (const float *)panel + FRL_CPU_PANEL_SCALE * width;
+    const int32_t *lines = (const int32_t *)panel + FRL_CPU_PANEL_HYBRID_HEADER * width;
+    float *line = (float *)wide + FRL_CPU_PANEL_FLOAT_HEADER * width;
+    memcpy(wide, panel, FRL_CPU_PANEL_FLOAT_HEADER * width * sizeof(float));
+    for (size_t k = 0; k < words; k++, line += width) {
+        for (size_t at = 0; at < width; at += LANES) {
+            const vu32 quads = (vu32)load_i32(lines + k / 4 * width + at, LANES);
+            const vf32 weights = to_f32((vi32)(quads << (24 - k % 4 * 8)) >> 24);
+            store_f32(line + at, weights * load_f32(scales + at, LANES), LANES);
+        }
+    }
+}
+
 static void fill_hybrid(frl_cpu_kernels *kernels)
 {
-    _Static_assert((int)FRL_CPU_MOST_HYBRID_ROWS == SHORT_TILE_ROWS, "a job is one tile");
+    _Static_assert((int)FRL_CPU_MOST_SKINNY_ROWS == SHORT_TILE_ROWS, "a job is one tile");
     kernels->gemms[FRL_CPU_HYBRID] = gemms_of(GEMMS_OF(hybrid), NULL);
+    kernels->gemms[FRL_CPU_HYBRID].widen_panel = widen_hybrid;
 }
 
 #endif

@@ -41,4 +41,14 @@ INLINE size_t prefetches_at_once(size_t vectors)
     return frl_divide_up(LINES_AT_ONCE * vectors * VECTOR_BYTES, 2 * (size_t)PREFETCH_BYTES);
 }
 
+/* One row uses each weight once, and so waits for memory. The processor's own fetching ahead stops
+ * at the end of each page. */
+INLINE void stream_ahead(const void *line, size_t bytes)
+{
+    const uintptr_t ahead = (uintptr_t)line + 4096;
+    UNROLL
+    for (size_t at = 0; at < bytes; at += PREFETCH_BYTES)
+        __builtin_prefetch((const void *)(ahead + at), 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
 #endif

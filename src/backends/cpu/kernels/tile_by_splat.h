@@ -39,16 +39,6 @@ INLINE void multiply_line(tile_shape tile, const char *const *rows, size_t at, c
     }
 }
 
-/* One row uses each weight once, and so waits for memory. The processor's own fetching ahead stops
- * at the end of each page. */
-INLINE void stream_ahead(const void *line, size_t bytes)
-{
-    const uintptr_t ahead = (uintptr_t)line + 4096;
-    UNROLL
-    for (size_t at = 0; at < bytes; at += PREFETCH_BYTES)
-        __builtin_prefetch((const void *)(ahead + at), 0, 2); // NOLINT(performance-no-int-to-ptr)
-}
-
 INLINE const int32_t *multiply_tile(gemm_state *state, tile_shape tile, const char *const *rows,
                                     const int32_t *line, tile_sums *sums)
 {

@@ -1,5 +1,10 @@
 #include "backends/cpu/product/format.h"
 
+enum {
+    /* Fewer weights are in the cache already, and would be widened for too little work. */
+    LEAST_NARROW_WEIGHTS = 16 * 1024,
+};
+
 #define ROW(NAME, name) &frl_cpu_format_##name,
 static const frl_cpu_format *const formats[] = {FRL_CPU_EACH_FORMAT(ROW)};
 
@@ -15,6 +20,22 @@ frl_cpu_format_id frl_cpu_choose_format(const frl_cpu_build *build, const frl_cp
            !(build->cpu->kernels.gemms[id].panel_vectors && formats[id]->suits(build, product)))
         id--;
     return (frl_cpu_format_id)id;
+}
+
+/* With open shapes, the count of rows must decide nothing, so that one packing serves them all. */
+bool frl_cpu_gains_by_narrow_weights(const frl_cpu_build *build, const frl_cpu_product *product)
+{
+    if (product->batches || product->rearrange || product->channel_stride ||
+        product->down.kernel * product->across.kernel > 1)
+        return false;
+    if (!frl_workload_shapes_vary(build->workload) &&
+        product->down.output * product->across.output <= FRL_CPU_MOST_SKINNY_ROWS)
+        return product->element == FRL_CPU_F32 ||
+               product->channels * product->columns >= LEAST_NARROW_WEIGHTS;
+    const bool prefers_fp16 = product->element == FRL_CPU_F32 && build->cpu->allows_fp16 &&
+                              build->cpu->kernels.gemms[FRL_CPU_FLOAT16].panel_vectors;
+    return frl_layer_op(build->layer) != FRL_OP_CONV && !prefers_fp16 &&
+           product->channels * product->columns >= LEAST_NARROW_WEIGHTS;
 }
 
 size_t frl_cpu_panel_bytes(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,

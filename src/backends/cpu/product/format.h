@@ -19,6 +19,7 @@ typedef struct frl_cpu_format {
      * the `count` columns. */
     const frl_tensor *(*stored_weights)(const frl_tensor *weights, const frl_cpu_columns *columns,
                                         size_t count);
+    frl_cpu_format_id wide; /* what the kernel `widen_panel` makes, if the format has one */
 } frl_cpu_format;
 
 #define FRL_CPU_DECLARE_FORMAT(NAME, name) extern const frl_cpu_format frl_cpu_format_##name;
@@ -35,6 +36,8 @@ enum {
     FRL_CPU_WIDEST_PANEL = FRL_CPU_MOST_PANEL_VECTORS * FRL_CPU_MOST_LANES,
 };
 
+/* Whether weights that are narrower than the arithmetic are worth keeping so (format.c). */
+bool frl_cpu_gains_by_narrow_weights(const frl_cpu_build *build, const frl_cpu_product *product);
 /* A line of `width` floats for each step of the matrix's depth (float32.c). */
 void frl_cpu_pack_floats(const frl_cpu_matrix *matrix, frl_cpu_span span, size_t width,
                          float *lines);

@@ -9,6 +9,11 @@ enum {
     SMALL_BLOCK_BYTES = 20 * 1024,
     LARGE_BLOCK_BYTES = 128 * 1024,
     LEAST_BLOCK_TILES = 4,
+    /* Each block widens narrow panels anew. */
+    LEAST_WIDENING_ROWS = 256,
+    /* One tile uses each weight once, so no cache bounds what it takes in one call. */
+    STREAMED_WEIGHT_BYTES = 256 * 1024,
+    MOST_STREAMED_COLUMNS = 1024,
     MOST_PACKED_BYTES = 1 << 28,
 };
 
@@ -33,6 +38,24 @@ void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *pr
 
 /* ---- Weights --------------------------------------------------------------------------------- */
 
+static void choose_panels_at_once(const frl_cpu_kernels *kernels, frl_cpu_product *product)
+{
+    const size_t rows = product->down.output * product->across.output;
+    const size_t width = product->panel_columns.size;
+    const bool is_narrow = kernels->gemms[product->matrix.format].widen_panel;
+    size_t panels = FEW_WEIGHT_BYTES / product->panel_bytes;
+    if (rows <= (is_narrow ? FRL_CPU_MOST_SKINNY_ROWS : 1)) {
+        panels =
+            FRL_MIN(STREAMED_WEIGHT_BYTES / product->panel_bytes, MOST_STREAMED_COLUMNS / width);
+    } else if (is_narrow) {
+        frl_cpu_matrix wide = product->matrix;
+        wide.format = product->wide_format = frl_cpu_format_of(&product->matrix)->wide;
+        product->wide_panel_bytes = frl_cpu_panel_bytes(kernels, &wide, width);
+        panels = FEW_WEIGHT_BYTES / product->wide_panel_bytes;
+    }
+    product->panels_at_once = product->batches ? 1 : FRL_MAX(panels, 1);
+}
+
 /* Panels are as even as can be, so that five vectors make three and two. */
 static void choose_panels(const frl_cpu_kernels *kernels, frl_cpu_product *product)
 {
@@ -44,8 +67,7 @@ static void choose_panels(const frl_cpu_kernels *kernels, frl_cpu_product *produ
     product->panel_bytes = frl_cpu_panel_bytes(kernels, &product->matrix, width);
     product->group_bytes = product->columns / width * product->panel_bytes +
                            frl_cpu_panel_bytes(kernels, &product->matrix, last);
-    product->panels_at_once =
-        product->batches ? 1 : FRL_MAX(FEW_WEIGHT_BYTES / product->panel_bytes, 1);
+    choose_panels_at_once(kernels, product);
 }
 
 static size_t columns_at_once(const frl_cpu_product *product)
@@ -102,19 +124,19 @@ static frl_error *fill_weights(void *argument, void *memory)
     return error;
 }
 
-/* In other shapes, quantised weights may stay bytes, a transposed input may leave the weights
- * unpacked, and a convolution may leave its pipeline for Winograd's method. */
+/* In other shapes, a transposed input may leave the weights unpacked, and a convolution may leave
+ * its pipeline for Winograd's method. */
 static bool serves_every_shape(const frl_cpu_build *build, const frl_cpu_product *product)
 {
     const frl_layer *layer = build->layer;
-    if (product->batches || frl_tensor_quantised_source(frl_layer_input(layer, 1)))
+    if (product->batches)
         return false;
     if (frl_layer_op(layer) == FRL_OP_CONV)
         return !frl_cpu_method_varies(build->cpu, layer);
     return frl_layer_op(layer) != FRL_OP_MATMUL || !frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A);
 }
 
-/* The size of the input decides nothing here but the format. */
+/* The size of the input decides nothing here, except the format if shapes are fixed. */
 static frl_error *share_weights(frl_cpu_build *build, frl_cpu_product *product)
 {
     const frl_cpu_matrix *matrix = &product->matrix;
@@ -172,7 +194,8 @@ static size_t choose_splits(const frl_cpu_build *build, const frl_cpu_product *p
     if (product->spreads || product->images * product->groups >= tasks)
         return 1;
     const double input_bytes = (double)rows * (double)product->input.pixel_bytes;
-    if ((double)product->group_bytes < 4 * input_bytes && rows >= 48 * threads)
+    if ((double)product->group_bytes < 4 * input_bytes &&
+        rows >= (product->wide_panel_bytes ? LEAST_WIDENING_ROWS : 48) * threads)
         return 1;
     for (size_t splits = FRL_MIN(tasks, panels); splits > 1; splits--) {
         const size_t each = frl_divide_up(panels, splits);
@@ -203,8 +226,9 @@ static void choose_blocks(frl_cpu_build *build, frl_cpu_product *product)
     const size_t row_bytes =
         product->input.pixel_bytes * product->across.stride * product->down.stride +
         columns_at_once(product) * product->chain.widest;
-    const size_t most = FRL_MAX((is_small ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES) / row_bytes,
-                                LEAST_BLOCK_TILES * tile);
+    const size_t most =
+        FRL_MAX((is_small ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES) / row_bytes,
+                product->wide_panel_bytes ? LEAST_WIDENING_ROWS : LEAST_BLOCK_TILES * tile);
     const size_t width = product->across.output;
     const size_t height = product->down.output;
     /* A block's pixels must be consecutive rows of the output: whole lines, or part of one. */
@@ -273,6 +297,9 @@ static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_product *product
         product->finish.sums = frl_cpu_reserve(build, rows * width * sizeof(int32_t));
     if (product->batches)
         product->late_panel = frl_cpu_reserve(build, product->panel_bytes);
+    if (product->wide_panel_bytes)
+        product->wide_panels =
+            frl_cpu_reserve(build, product->panels_at_once * product->wide_panel_bytes);
     if (product->spreads)
         product->unspread =
             frl_cpu_reserve(build, rows * product->columns * product->chain.value_bytes);

@@ -52,11 +52,14 @@ typedef struct frl_cpu_product {
     size_t panel_bytes, group_bytes;
     frl_cpu_split panel_columns, task_panels, block_lines, block_pixels;
     size_t panels_at_once; /* which each tile of rows goes through before the next */
+    /* If there are too many rows for a narrow format, what its panels are widened to. */
+    frl_cpu_format_id wide_format;
+    size_t wide_panel_bytes; /* or else 0 */
     frl_cpu_patches patches;
     frl_cpu_input_form input;
     size_t packed_line;
     bool prefetches_input;
-    size_t packed_input, row_sums, late_panel, unspread; /* in scratch */
+    size_t packed_input, row_sums, late_panel, wide_panels, unspread; /* in scratch */
 } frl_cpu_product;
 
 /* Describes the input of a layer whose window is already in `down` and `across`. */

@@ -136,6 +136,24 @@ static const void *find_panel(const frl_cpu_product *product, const frl_cpu_task
     return packed;
 }
 
+/* Multiplies by the job's panels, which it first widens if they are narrow and rows are many. */
+static void multiply(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_gemm *job)
+{
+    const frl_cpu_gemms *gemms = &task->kernels->gemms[product->matrix.format];
+    const size_t width = product->panel_columns.size;
+    const size_t vectors = frl_divide_up(FRL_MIN(job->columns, width), task->kernels->lanes);
+    if (gemms->widen_panel && job->rows > FRL_CPU_MOST_SKINNY_ROWS) {
+        char *wide = task->scratch + product->wide_panels;
+        for (size_t i = 0; i < frl_divide_up(job->columns, width); i++)
+            gemms->widen_panel((const char *)job->panel + i * product->panel_bytes, vectors,
+                               frl_divide_up(job->x.segment_bytes, 4),
+                               wide + i * product->wide_panel_bytes);
+        job->panel = wide;
+        gemms = &task->kernels->gemms[product->wide_format];
+    }
+    gemms->microkernels[vectors - 1](job);
+}
+
 /* The output pixels that a span of the product's becomes. */
 static frl_cpu_span spread_span(frl_cpu_spread spread, frl_cpu_span span)
 {
@@ -232,7 +250,6 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
     const frl_cpu_product *product = step;
     const frl_cpu_kernels *kernels = task->kernels;
     const product_block block = block_of(product, task);
-    frl_cpu_gemm_fn *const *gemms = kernels->gemms[product->matrix.format].microkernels;
     frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count, .x = product->patches};
     job.x.base = read_input(product, task, &block);
     if (product->input.needs_row_sums) {
@@ -260,7 +277,7 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
                            : needed_next(product, task, &block);
         job.result = frl_cpu_begin_block(&product->finish, task, target, job.columns);
         frl_cpu_aim_absorbed(&product->chain, task, output, &job.result);
-        gemms[(FRL_MIN(job.columns, width) - 1) / kernels->lanes](&job);
+        multiply(product, task, &job);
         frl_cpu_finish_block(&product->finish, task, target, job.rows, output.columns);
         if (!product->spreads)
             frl_cpu_chain_finish(&product->chain, task, output);

@@ -8,6 +8,7 @@
 #define LANES 8
 #define CHEAP_TAILS 0
 #define HAS_LOOK_UP 0
+#define CONVERTS_F16 1
 #ifdef __AVXVNNI__
 #define DOT_DEPTH 4
 #else
@@ -69,6 +70,11 @@ INLINE vi32 load_i8(const void *from, size_t count)
 INLINE vu16 load_u8_as_u16(const void *from, size_t count)
 {
     return (vu16)_mm256_cvtepu8_epi16((__m128i)load_sixteen(from, count));
+}
+
+INLINE vf32 load_f16(const void *from)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128(from));
 }
 
 INLINE void store_u8(void *to, vi32 value, size_t count)

@@ -9,6 +9,7 @@
 #define HAS_LOOK_UP 1
 #ifndef FRL_CPU_SIMDE
 #define HAS_HALF_VECTORS 1
+#define CONVERTS_F16 1
 #endif
 #define DOT_DEPTH 4
 #define TILE_VECTORS 4
@@ -54,6 +55,13 @@ INLINE vi32 load_i8(const void *from, size_t count)
 {
     return (vi32)_mm512_cvtepi8_epi32(load_lane_bytes(from, count));
 }
+
+#if CONVERTS_F16
+INLINE vf32 load_f16(const void *from)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+#endif
 
 INLINE void store_u8(void *to, vi32 value, size_t count)
 {

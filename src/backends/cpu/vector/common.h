@@ -77,6 +77,19 @@ INLINE vf32 select_f32(vi32 mask, vf32 yes, vf32 no)
     return (vf32)select_i32(mask, (vi32)yes, (vi32)no);
 }
 
+#if !CONVERTS_F16
+/* No subnormal float32 arises on the way, since some processors take those for 0. */
+INLINE vf32 load_f16(const void *from)
+{
+    const vi32 half = load_i16(from, LANES);
+    const vi32 exponent = half & 0x7c00;
+    const vi32 normal = ((half & 0x7fff) << 13) + (112 << 23);
+    const vi32 subnormal = (vi32)(to_f32(half & 0x3ff) * 0x1p-24F);
+    const vi32 size = select_i32(exponent == 0, subnormal, normal);
+    return (vf32)(size | ((exponent == 0x7c00) & 0x7f800000) | (half & INT32_MIN));
+}
+#endif
+
 INLINE vi32 is_nan(vf32 value)
 {
     return value != value; // NOLINT(misc-redundant-expression)

@@ -21,6 +21,9 @@
 #define LANES 4
 #define CHEAP_TAILS 0
 #define MULTIPLIES_BY_LANE 1
+#ifdef __aarch64__
+#define CONVERTS_F16 1
+#endif
 #if INTEGER_PRODUCT == BY_INT16
 #define DOT_DEPTH 2
 #define DOT_ORDER FRL_CPU_IN_PLANES
@@ -81,6 +84,17 @@ INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
     return (vi32)vbslq_s32(nudged, vqrdmulhq_s32((int32x4_t)a, (int32x4_t)b),
                            vqdmulhq_s32((int32x4_t)a, (int32x4_t)b));
 }
+
+#if DOT_DEPTH == 2
+/* The weights lie in planes, and every lane has the same inputs. */
+INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
+{
+    const int16x4_t pair = vget_low_s16((int16x8_t)inputs);
+    const int32x4_t first =
+        vmlal_lane_s16((int32x4_t)sum, vget_low_s16((int16x8_t)weights), pair, 0);
+    return (vi32)vmlal_lane_s16(first, vget_high_s16((int16x8_t)weights), pair, 1);
+}
+#endif
 
 #ifdef __aarch64__
 #include "neon64.h"

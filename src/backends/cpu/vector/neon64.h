@@ -6,6 +6,11 @@
 #define TILE_VECTORS 4
 #define TILE_ROWS(vectors) ((vectors) >= 3 ? 6 : 8)
 
+INLINE vf32 load_f16(const void *from)
+{
+    return (vf32)vcvt_f32_f16((float16x4_t)vld1_u16(from));
+}
+
 INLINE void store_u8(void *to, vi32 value, size_t count)
 {
     const uint8x16_t bytes = vqtbl1q_u8((uint8x16_t)value, (uint8x16_t)vdupq_n_u32(0x0c080400));

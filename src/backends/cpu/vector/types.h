@@ -5,6 +5,7 @@
  *                           elements, from 1 to a whole vector, and a load zeroes the other lanes
  *   load_u8, load_i8        one byte to a lane
  *   load_u8_as_u16             one byte to each half of a lane, unsigned; if DOT_DEPTH is 2
+ *   load_f16                a whole vector of float16, if CONVERTS_F16
  *   store_u8                each lane's low byte
  *   load_bytes, store_bytes, max_bytes, min_bytes
  *                           a vector full of unsigned bytes
@@ -43,6 +44,10 @@
 
 #ifndef HAS_HALF_VECTORS
 #define HAS_HALF_VECTORS 0
+#endif
+
+#ifndef CONVERTS_F16
+#define CONVERTS_F16 0
 #endif
 
 #define VECTOR_BYTES ((size_t)LANES * 4)

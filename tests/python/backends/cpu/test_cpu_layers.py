@@ -235,6 +235,7 @@ def transpose_conv(case):
 def matmul(case):
     rows = case.between(60, 130) if case.is_large else case.between(1, 14)
     depth, columns = case.between(1, 150), case.pick(*CHANNELS, 200)
+    depth, columns = case.pick((depth, columns), (depth + 128, columns + 128))
     flip_a, flip_b = case.is_float and case.pick(False, True), case.pick(False, True)
     batches = case.pick(([], []), ([2], []), ([3], [3]), ([2, 1], [3]), ([], [2]))
     a = case.input([*batches[0], *((depth, rows) if flip_a else (rows, depth))])
@@ -247,10 +248,10 @@ def matmul(case):
 
 
 def hybrid(case):
-    """Floats by dequantised weights. They stay bytes for a few rows, unless their scales or zero
-    points do not suit."""
+    """Floats by dequantised weights. They stay bytes if they are many or the rows are few, unless
+    their scales or zero points do not suit."""
     case.is_float, case.dtype = True, FLOAT
-    rows, depth, columns = case.between(1, 5), case.between(1, 150), case.pick(*CHANNELS, 200)
+    rows, depth, columns = case.between(1, 9), case.between(1, 250), case.pick(*CHANNELS, 200)
     depth, columns = (1200, 500) if case.is_large else (case.pick(depth, columns), columns)
     flip = case.pick(0, 1)
     shape, axis = [columns, depth][:: 2 * flip - 1], case.pick(1 - flip, 1 - flip, flip)
@@ -258,6 +259,18 @@ def hybrid(case):
     zero_points = np.full(scales.size, case.pick(0, 0, 0, 3))
     stored = Quantised(np.int8(case.random.integers(-128, 128, shape)), scales, zero_points, axis)
     x, weights = case.input([rows, depth]), case.graph.layer("dequantise", stored)
+    y, encoding = case.weighted("matmul", x, weights, columns, depth, transpose_b=flip)
+    return case.follow(y, encoding, [rows, columns])
+
+
+def narrow_floats(case):
+    """Floats by weights that stay in 16 bits."""
+    case.is_float, case.dtype = True, FLOAT
+    rows = case.between(60, 300) if case.is_large else case.between(1, 9)
+    depth, columns, flip = case.between(100, 250), case.between(100, 250), case.pick(0, 1)
+    stored = np.float16(case.random.normal(0, 0.1, [columns, depth][:: 2 * flip - 1]))
+    stored = case.pick(stored, case.graph.layer("cast", stored, dtype="bfloat16"))
+    x, weights = case.input([rows, depth]), case.graph.layer("cast", stored, dtype=FLOAT)
     y, encoding = case.weighted("matmul", x, weights, columns, depth, transpose_b=flip)
     return case.follow(y, encoding, [rows, columns])
 
@@ -426,6 +439,7 @@ CASES = [
     transpose_conv,
     matmul,
     hybrid,
+    narrow_floats,
     pool,
     int16,
     resize,

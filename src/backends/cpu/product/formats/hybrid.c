@@ -1,4 +1,4 @@
-/* A few rows of floats, by weights that the model stores as symmetric int8 with at most a scale for
+/* Floats, by weights that the model stores as symmetric int8 with at most a scale for
  * each column. They stay bytes, four to a word, in one segment. */
 #include "backends/cpu/product/format.h"
 
@@ -7,9 +7,8 @@ static bool suits(const frl_cpu_build *build, const frl_cpu_product *product)
     const frl_tensor *bytes = product->element == FRL_CPU_F32
                                   ? frl_tensor_quantised_source(frl_layer_input(build->layer, 1))
                                   : NULL;
-    if (!bytes || frl_tensor_type(bytes) != FRL_INT8 || product->batches || product->rearrange ||
-        product->channel_stride || product->down.kernel * product->across.kernel > 1 ||
-        product->down.output * product->across.output > FRL_CPU_MOST_HYBRID_ROWS)
+    if (!bytes || frl_tensor_type(bytes) != FRL_INT8 ||
+        !frl_cpu_gains_by_narrow_weights(build, product))
         return false;
     const size_t scales = frl_tensor_scale_count(bytes);
     for (size_t i = 0; i < scales; i++)
@@ -46,5 +45,5 @@ static const frl_tensor *stored_weights(const frl_tensor *weights, const frl_cpu
     return bytes;
 }
 
-const frl_cpu_format frl_cpu_format_hybrid = {suits, column_bytes,  pack, frl_cpu_floats_in_place,
-                                              0.6,   stored_weights};
+const frl_cpu_format frl_cpu_format_hybrid = {
+    suits, column_bytes, pack, frl_cpu_floats_in_place, 0.6, stored_weights, FRL_CPU_FLOAT32};

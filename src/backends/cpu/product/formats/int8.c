@@ -1,18 +1,31 @@
 /* 8-bit integers by 8-bit integers, of either signedness, with exact sums. Products of int16 use
- * these panels too, with an input's low and high bytes as two rows (layers/int16.c). */
+ * these panels too, with an input's low and high bytes as two rows (layers/int16.c).
+ *
+ * A level that multiplies int16 has a second format, int8_bytes, of half the size. Two lines of
+ * int16 are one there, as its low and high bytes, with their zero points left in. The header has
+ * those in place of a correction, laid out as a line of int16 is. */
 #include "backends/cpu/product/format.h"
 
 typedef uint16_t eight_shorts __attribute__((vector_size(16)));
+
+enum {
+    LONGEST_RUN = FRL_CPU_PACKED_LINES * 4
+};
 
 static bool suits(const frl_cpu_build *build, const frl_cpu_product *product)
 {
     return product->element != FRL_CPU_F32;
 }
 
+static bool suits_bytes(const frl_cpu_build *build, const frl_cpu_product *product)
+{
+    return suits(build, product) && frl_cpu_gains_by_narrow_weights(build, product);
+}
+
 static size_t column_bytes(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix)
 {
-    const size_t lines =
-        matrix->segments * frl_divide_up(matrix->segment_length, kernels->dot_depth);
+    const size_t depth = matrix->format == FRL_CPU_INT8_BYTES ? 4 : kernels->dot_depth;
+    const size_t lines = matrix->segments * frl_divide_up(matrix->segment_length, depth);
     return (FRL_CPU_PANEL_INTEGER_HEADER + lines) * sizeof(uint32_t);
 }
 
@@ -117,26 +130,65 @@ static four_words pack_squares(const frl_cpu_kernels *kernels, weight_run run, s
     return (sums & 0xffff) + (sums >> 16);
 }
 
+/* Sixteen rows of sixteen bytes become sixteen columns. */
+static void transpose_bytes(const uint8_t *from, size_t from_stride, uint8_t *to, size_t to_stride)
+{
+    four_words quads[4][4]; /* lane i of [j][g] has rows 4g to 4g + 3 of column 4i + j */
+#pragma GCC unroll 4
+    for (size_t g = 0; g < 4; g++) {
+        four_words rows[4];
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++)
+            memcpy(&rows[i], from + (4 * g + i) * from_stride, sizeof rows[i]);
+        const four_words even[] = {(rows[0] & 0x00ff00ffU) | (rows[1] & 0x00ff00ffU) << 8,
+                                   (rows[2] & 0x00ff00ffU) | (rows[3] & 0x00ff00ffU) << 8};
+        const four_words odd[] = {(rows[0] >> 8 & 0x00ff00ffU) | (rows[1] & 0xff00ff00U),
+                                  (rows[2] >> 8 & 0x00ff00ffU) | (rows[3] & 0xff00ff00U)};
+        quads[0][g] = (even[0] & 0xffff) | even[1] << 16;
+        quads[1][g] = (odd[0] & 0xffff) | odd[1] << 16;
+        quads[2][g] = even[0] >> 16 | (even[1] & 0xffff0000U);
+        quads[3][g] = odd[0] >> 16 | (odd[1] & 0xffff0000U);
+    }
+#pragma GCC unroll 4
+    for (size_t j = 0; j < 4; j++) {
+        four_words columns[4];
+        load_square(quads[j], sizeof(four_words), columns);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < 4; i++)
+            memcpy(to + (4 * i + j) * to_stride, &columns[i], sizeof columns[i]);
+    }
+}
+
 /* Packs the same run of each column, and adds its unsigned weights to the column's sum. */
 static void pack_runs(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix, weight_run run,
                       const int32_t *zeros, size_t count, uint32_t *lines, uint32_t *sums)
 {
     const size_t width = frl_round_up(count, kernels->lanes);
+    uint8_t transposed[FRL_CPU_WIDEST_PANEL * LONGEST_RUN];
+    size_t stride = matrix->column_step;
+    if (stride == 1 && count % 16 == 0 && run.count % 16 == 0) {
+        stride = LONGEST_RUN;
+        for (size_t k = 0; k < run.count; k += 16)
+            for (size_t c = 0; c < count; c += 16)
+                transpose_bytes(run.from + k * run.step + c, run.step, transposed + c * stride + k,
+                                stride);
+        run.from = transposed;
+        run.step = 1;
+    }
     const size_t fours = run.step == 1 ? count - count % 4 : 0;
     weight_run squared = run;
     squared.count -= run.count % 16;
-    for (size_t c = 0; c < fours; c += 4, squared.from += 4 * matrix->column_step) {
+    for (size_t c = 0; c < fours; c += 4, squared.from += 4 * stride) {
         four_words four;
         memcpy(&four, zeros + c, sizeof four);
-        four =
-            pack_squares(kernels, squared, matrix->column_step, four + run.flip, lines + c, width);
+        four = pack_squares(kernels, squared, stride, four + run.flip, lines + c, width);
         for (size_t i = 0; i < 4; i++)
             sums[c + i] += four[i];
     }
     for (size_t c = squared.count == run.count ? fours : 0; c < count; c++) {
         const size_t done = c < fours ? squared.count : 0;
-        const weight_run rest = {run.from + c * matrix->column_step + done, run.step,
-                                 run.count - done, run.flip, zeros[c] + run.flip};
+        const weight_run rest = {run.from + c * stride + done, run.step, run.count - done, run.flip,
+                                 zeros[c] + run.flip};
         sums[c] += pack_run(kernels, rest, lines + done / kernels->dot_depth * width, c, width);
     }
 }
@@ -145,11 +197,15 @@ void frl_cpu_pack_quads(size_t lanes, const frl_cpu_matrix *matrix, frl_cpu_span
                         uint32_t *lines)
 {
     static const int32_t zeros[FRL_CPU_WIDEST_PANEL] = {0};
-    const weight_run run = {(const uint8_t *)matrix->data + span.first * matrix->column_step,
-                            matrix->depth_step, matrix->segment_length, 128};
+    const uint8_t *data = (const uint8_t *)matrix->data + span.first * matrix->column_step;
+    const frl_cpu_kernels quads = {.lanes = lanes, .dot_depth = 4};
     uint32_t unused_sums[FRL_CPU_WIDEST_PANEL] = {0};
-    pack_runs(&(frl_cpu_kernels){.lanes = lanes, .dot_depth = 4}, matrix, run, zeros, span.count,
-              lines, unused_sums);
+    for (size_t k = 0; k < matrix->segment_length; k += LONGEST_RUN) {
+        const weight_run run = {data + k * matrix->depth_step, matrix->depth_step,
+                                FRL_MIN(LONGEST_RUN, matrix->segment_length - k), 128};
+        pack_runs(&quads, matrix, run, zeros, span.count,
+                  lines + k / 4 * frl_round_up(span.count, lanes), unused_sums);
+    }
 }
 
 static void pair_lines(uint32_t *lines, size_t count, size_t width)
@@ -164,6 +220,58 @@ static void pair_lines(uint32_t *lines, size_t count, size_t width)
     }
 }
 
+/* Takes `count` lines of int16, and a line of zeros after an odd one out, to half as many. */
+static void narrow_lines(const uint32_t *wide, size_t count, size_t width, const uint32_t *zeros,
+                         uint32_t *lines)
+{
+    for (size_t line = 0; line < count; line += 2, wide += 2 * width, lines += width) {
+        for (size_t at = 0; at < width; at += 4) {
+            eight_shorts zero;
+            eight_shorts low;
+            eight_shorts high = {0};
+            memcpy(&zero, zeros + at, sizeof zero);
+            memcpy(&low, wide + at, sizeof low);
+            if (line + 1 < count)
+                memcpy(&high, wide + width + at, sizeof high);
+            const eight_shorts both = (low + zero) | (high + zero) << 8;
+            memcpy(lines + at, &both, sizeof both);
+        }
+    }
+}
+
+/* Returns the next line. */
+static uint32_t *pack_lines(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
+                            weight_run run, const int32_t *zeros, size_t columns,
+                            const uint32_t *panel, uint32_t *lines, uint32_t *sums)
+{
+    const size_t width = frl_round_up(columns, kernels->lanes);
+    const size_t count = frl_divide_up(run.count, kernels->dot_depth);
+    if (matrix->format == FRL_CPU_INT8_BYTES) {
+        uint32_t wide[FRL_CPU_PACKED_LINES * FRL_CPU_WIDEST_PANEL];
+        if (columns < width)
+            memset(wide, 0, sizeof wide);
+        pack_runs(kernels, matrix, run, zeros, columns, wide, sums);
+        narrow_lines(wide, count, width, panel + FRL_CPU_PANEL_CORRECTION * width, lines);
+        return lines + frl_divide_up(count, 2) * width;
+    }
+    pack_runs(kernels, matrix, run, zeros, columns, lines, sums);
+    if (kernels->dot_order == FRL_CPU_IN_PAIRS)
+        pair_lines(lines, count, width);
+    return lines + count * width;
+}
+
+static void pack_zero_points(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
+                             const int32_t *zeros, size_t columns, uint32_t *line)
+{
+    for (size_t c = 0; c < columns; c++) {
+        const uint8_t zero = (uint8_t)(zeros[c] + (matrix->element == FRL_CPU_I8 ? 128 : 0));
+        if (matrix->format == FRL_CPU_INT8_BYTES)
+            pack_run(kernels, (weight_run){&zero, 0, 2}, line, c, 0);
+        else
+            line[c] = 128U - zero;
+    }
+}
+
 /* Kernels multiply inputs with their zero point left in, so the bias takes that share out. All of
  * this may wrap, as the kernels' sums do on their way to a result that fits. */
 static void pack(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
@@ -171,7 +279,7 @@ static void pack(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
 {
     uint32_t *panel = memory;
     const size_t width = frl_round_up(span.count, kernels->lanes);
-    const size_t depth = kernels->dot_depth;
+    const size_t longest = FRL_CPU_PACKED_LINES * kernels->dot_depth;
     const uint8_t flip = matrix->element == FRL_CPU_I8 ? 128 : 0;
     const uint8_t *data = (const uint8_t *)matrix->data + span.first * matrix->column_step;
     const uint32_t input_zero = (uint32_t)matrix->input_zero - kernels->dot_flip;
@@ -180,23 +288,19 @@ static void pack(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
     uint32_t *lines = panel + FRL_CPU_PANEL_INTEGER_HEADER * width;
     memcpy(panel + FRL_CPU_PANEL_SCALE * width, columns->scales + span.first,
            span.count * sizeof(float));
+    pack_zero_points(kernels, matrix, zeros, span.count, panel + FRL_CPU_PANEL_CORRECTION * width);
     for (size_t segment = 0; segment < matrix->segments; segment++) {
-        for (size_t k = 0; k < matrix->segment_length; k += FRL_CPU_PACKED_LINES * depth) {
-            const size_t count = FRL_MIN(FRL_CPU_PACKED_LINES * depth, matrix->segment_length - k);
-            const uint8_t *from =
-                data + (segment * matrix->segment_length + k) * matrix->depth_step;
-            pack_runs(kernels, matrix, (weight_run){from, matrix->depth_step, count, flip}, zeros,
-                      span.count, lines, sums);
-            if (kernels->dot_order == FRL_CPU_IN_PAIRS)
-                pair_lines(lines, frl_divide_up(count, depth), width);
-            lines += frl_divide_up(count, depth) * width;
+        for (size_t k = 0; k < matrix->segment_length; k += longest) {
+            const weight_run run = {
+                data + (segment * matrix->segment_length + k) * matrix->depth_step,
+                matrix->depth_step, FRL_MIN(longest, matrix->segment_length - k), flip};
+            lines = pack_lines(kernels, matrix, run, zeros, span.count, panel, lines, sums);
         }
     }
-    const uint32_t total = (uint32_t)(matrix->segments * matrix->segment_length);
+    const uint32_t depth = (uint32_t)(matrix->segments * matrix->segment_length);
     for (size_t c = 0; c < span.count; c++) {
-        const uint32_t zero = (uint32_t)zeros[c] + flip;
-        panel[FRL_CPU_PANEL_BIAS * width + c] -= input_zero * (sums[c] - total * zero);
-        panel[FRL_CPU_PANEL_CORRECTION * width + c] = 128 - zero;
+        const uint32_t total = sums[c] - depth * ((uint32_t)zeros[c] + flip);
+        panel[FRL_CPU_PANEL_BIAS * width + c] -= input_zero * total;
     }
 }
 
@@ -225,3 +329,5 @@ static frl_cpu_input_form input_form(const frl_cpu_build *build, const frl_cpu_p
 }
 
 const frl_cpu_format frl_cpu_format_int8 = {suits, column_bytes, pack, input_form, 0.75};
+const frl_cpu_format frl_cpu_format_int8_bytes = {suits_bytes, column_bytes, pack,
+                                                  input_form,  1.5,          .wide = FRL_CPU_INT8};
