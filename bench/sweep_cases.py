@@ -332,7 +332,7 @@ CASES: dict[str, Callable[..., Any]] = {
     "control/scan": lambda g, t, d: scan(g, t, d),
     "new_shape/encoder": lambda g: encoder(g, varying(g, 1, 128), 128, 4),
     "new_shape/convs": lambda g, c: varying_convs(g, c, 12),
-    **{f"call/{door}": lambda g: g.Relu(g.x(1, 8)) for door in ("load", "onnxruntime", "litert")},
+    **{f"call/{door}": lambda g: g.Relu(g.x(1, 8)) for door in ("load", "onnxruntime")},
 }
 # fmt: on
 
