@@ -20,6 +20,7 @@ void make_quantise(maker *m);
 void make_dequantise(maker *m);
 void make_rescale(maker *m);
 void make_table(maker *m);
+void make_dequantise_blocks(maker *m);
 
 void make_reduce(maker *m);
 void make_arg_reduce(maker *m);
@@ -56,6 +57,7 @@ void make_detect(maker *m);
 void make_fusion_chain(maker *m);
 void make_view_chain(maker *m);
 void make_in_place_chain(maker *m);
+void make_compressed_chain(maker *m);
 
 /* The next two begin a layer on operands that are already in the graph, and describe its output's
  * type and scale in `y`. `weights` has only its shape, with the output's channels on

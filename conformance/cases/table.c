@@ -27,6 +27,7 @@ const generator generators[] = {
     {"cast", make_cast, ALL, 1},
     {"quantise", make_quantise, QUANTISED, 2},
     {"dequantise", make_dequantise, QUANTISED | I32, 1},
+    {"dequantise_blocks", make_dequantise_blocks, FLOATS, 1},
     {"rescale", make_rescale, QUANTISED | I32, 5},
     {"table", make_table, QUANTISED, 1},
     {"reduce", make_reduce, ALL, 3},
@@ -62,6 +63,7 @@ const generator generators[] = {
     {"fusion_chain", make_fusion_chain, REALS, 3, .is_chain = true},
     {"view_chain", make_view_chain, REALS, 3, .is_chain = true},
     {"in_place_chain", make_in_place_chain, REALS, 2, .is_chain = true},
+    {"compressed_chain", make_compressed_chain, FLOATS, 2, .is_chain = true},
 };
 
 const size_t generator_count = COUNT_OF(generators);

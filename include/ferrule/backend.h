@@ -249,6 +249,29 @@ FRL_API const frl_tensor *frl_tensor_quantised_source(const frl_tensor *constant
 /* Likewise, for one that the model stores as float16 or bfloat16. */
 FRL_API const frl_tensor *frl_tensor_narrow_source(const frl_tensor *constant);
 
+/* A matrix [N, K] of a few bits, whose rows are cut into blocks that each have a scale. Element k
+ * of a row is (field k - zero point) * scale. Fields are unsigned, and fill a byte from its low
+ * bits up: <ferrule/numerics/blocks.h> reads them. The three tensors are constants. */
+typedef struct frl_blocks {
+    size_t size; /* sizeof(frl_blocks), which the caller sets */
+    int bits;    /* 2, 4 or 8 */
+    /* Any length from 1 up. It is K if each row has one scale. A row has ceil(K / block) blocks. */
+    int64_t block;
+    const frl_tensor *values; /* uint8 [N, ceil(blocks * block * bits / 8)] */
+    const frl_tensor *scales; /* [N, blocks], of any float type */
+    /* NULL for 2^(bits - 1). Otherwise fields in uint8 [N, ceil(blocks * bits / 8)], or floats
+     * [N, blocks]. */
+    const frl_tensor *zero_points;
+    /* A product may quantise its input to int8 at run time: the file asks for that, or the option
+     * `quantise_inputs` does. */
+    bool allows_int8_input;
+} frl_blocks;
+
+/* Whether a float constant is stored like that. Its floats are computed only for a backend that
+ * asks for them. Layers that share one matrix, as a tied embedding's do, may have float constants
+ * of different keys, but the keys of the three parts are the same. */
+FRL_API bool frl_tensor_blocks(const frl_tensor *constant, frl_blocks *blocks);
+
 /* The same number, in every plan of a network, for the same constant. */
 FRL_API uint64_t frl_tensor_key(const frl_tensor *constant);
 /* Likewise for a layer's constants, types, scales and rescaling together, whatever its shapes. */

@@ -171,6 +171,11 @@ typedef enum frl_op {
     /* Version 2. (see frl_attention_input) ATTENTION, with its attributes, over the first keys of a
      * cache followed by new ones. How many of each it takes is read at run time. */
     FRL_OP_CACHED_ATTENTION = 62,
+    /* Version 2. (values, scales, zero points?) -> floats [N, K]. BITS, BLOCK, COUNT (K),
+     * INT8_INPUT. (field - zero point) * scale, with operands as in backend.h's frl_blocks. Of
+     * constants it makes a compressed matrix, which a MATMUL with TRANSPOSE_B or a GATHER along
+     * axis 0 can read as it is. */
+    FRL_OP_DEQUANTISE_BLOCKS = 63,
 } frl_op;
 
 /* Integers, unless a comment says otherwise. A scalar is a list of one. Unset, an attribute is
@@ -248,6 +253,9 @@ typedef enum frl_attr {
     FRL_ATTR_SAFE_SOFTMAX = 68, /* version 2: a query that sees no key has weights of 0 */
     FRL_ATTR_INTERLEAVED = 69,  /* version 2: pairs are neighbours, and not W / 2 apart */
     FRL_ATTR_SOFT_CAP = 70,     /* float; version 2: a score s becomes cap * tanh(s / cap) */
+    FRL_ATTR_BITS = 71,         /* version 2: 2, 4 or 8 */
+    FRL_ATTR_BLOCK = 72,        /* version 2: how many values share a scale */
+    FRL_ATTR_INT8_INPUT = 73,   /* version 2: a product with it may quantise its other operand */
 } frl_attr;
 
 typedef enum frl_function {

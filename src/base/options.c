@@ -14,7 +14,7 @@
 typedef struct general_key {
     const char *name;
     const char *fallback;
-    const char *choices[2];
+    const char *choices[3]; /* the last may be NULL */
     uint64_t least;
     uint64_t most;
 } general_key;
@@ -30,6 +30,7 @@ static const general_key general_keys[] = {
     {"rounding", "float", {"float", "fixed"}},
     {"precision", "fp32", {"fp32", "fp16"}},
     {"fast_math", "0", {"0", "1"}},
+    {"quantise_inputs", "auto", {"auto", "always", "never"}},
     {"optimise", "1", {"0", "1"}},
     {"all_outputs", "0", {"0", "1"}},
     {"plan_cache", "8", .least = 1, .most = 4096},
@@ -100,8 +101,14 @@ bool frl_parse_shape(const char *text, int *rank, int64_t *dims)
 static frl_error *check_value(const general_key *key, const char *value)
 {
     uint64_t number = 0;
-    if (key->choices[0] && strcmp(value, key->choices[0]) != 0 &&
-        strcmp(value, key->choices[1]) != 0)
+    const char *const *choices = key->choices;
+    const bool is_chosen =
+        choices[0] && (!strcmp(value, choices[0]) || !strcmp(value, choices[1]) ||
+                       (choices[2] && !strcmp(value, choices[2])));
+    if (choices[2] && !is_chosen)
+        return frl_error_create(FRL_ERROR_OPTION, "option '%s' takes %s, %s or %s, not '%s'",
+                                key->name, choices[0], choices[1], choices[2], value);
+    if (choices[0] && !is_chosen)
         return frl_error_create(FRL_ERROR_OPTION, "option '%s' takes %s or %s, not '%s'", key->name,
                                 key->choices[0], key->choices[1], value);
     if (key->most == UINT64_MAX && !parse_number(value, &number))

@@ -161,7 +161,9 @@ static bool can_pay(const frl_layer *layer, frl_fold_cost own, const uint64_t *k
     const frl_fold_cost cost = cost_with_inputs(layer, own);
     if (budget->mode == FRL_FOLD_ALL || budget->mode == FRL_FOLD_NOTHING)
         return budget->mode == FRL_FOLD_ALL;
-    if (cost.work <= FREE_WORK && cost.bytes <= FREE_BYTES)
+    /* A compressed matrix is expanded only for a backend that cannot read it as it is. */
+    if (layer->op == FRL_OP_DEQUANTISE_BLOCKS ||
+        (cost.work <= FREE_WORK && cost.bytes <= FREE_BYTES))
         return true;
     if (budget->mode == FRL_FOLD_REWRITES &&
         is_in_proportion(own, largest_input(layer, frl_tensor_bytes)))

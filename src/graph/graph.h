@@ -170,6 +170,13 @@ static inline bool frl_state_is_noise(const frl_state *state)
     return state->kind >= FRL_STATE_SEEDED_NOISE;
 }
 
+/* The option `quantise_inputs`. */
+typedef enum frl_quantise_inputs {
+    FRL_QUANTISE_AS_ASKED = 0,
+    FRL_QUANTISE_ALWAYS,
+    FRL_QUANTISE_NEVER,
+} frl_quantise_inputs;
+
 /* What resolving needs from the runtime. */
 typedef struct frl_resolver {
     void *user;
@@ -183,6 +190,7 @@ typedef struct frl_resolver {
     uint64_t memory_limit;          /* the option; 0 if there is none */
     frl_cancellation *cancellation; /* of the load or the run that is being served, or NULL */
     bool widens_floats;             /* all float16 and bfloat16 layers are to compute in float32 */
+    frl_quantise_inputs quantise_inputs;
 } frl_resolver;
 
 /* The memory and the first error of some graphs. Start one as `{.arena.allocator = ...}`. */

@@ -185,6 +185,10 @@ static const frl_op_row ops[] = {
     [FRL_OP_CACHED_ATTENTION] = {"cached_attention", 2, 3, FRL_ATTENTION_SIZES + 1, 1,
                                  TAKES(ATTENTION_ATTRIBUTES), frl_cached_attention_types, NULL,
                                  frl_cached_attention_resolve, frl_cached_attention_decompose},
+    [FRL_OP_DEQUANTISE_BLOCKS] = {"dequantise_blocks", 2, 2, 3, 1,
+                                  TAKES(FRL_ATTR_BITS, FRL_ATTR_BLOCK, FRL_ATTR_COUNT,
+                                        FRL_ATTR_INT8_INPUT),
+                                  frl_compressed_types, NULL, frl_compressed_resolve},
 };
 
 /* name, kind, whether it is a scalar, what it reads as when unset */
@@ -259,6 +263,9 @@ static const frl_attr_row attributes[] = {
     [FRL_ATTR_SAFE_SOFTMAX] = {"safe_softmax", FRL_KIND_INTS, true, .since = 2},
     [FRL_ATTR_INTERLEAVED] = {"interleaved", FRL_KIND_INTS, true, .since = 2},
     [FRL_ATTR_SOFT_CAP] = {"soft_cap", FRL_KIND_FLOATS, true, .since = 2},
+    [FRL_ATTR_BITS] = {"bits", FRL_KIND_INTS, true, .since = 2},
+    [FRL_ATTR_BLOCK] = {"block", FRL_KIND_INTS, true, .since = 2},
+    [FRL_ATTR_INT8_INPUT] = {"int8_input", FRL_KIND_INTS, true, .since = 2},
 };
 
 /* name, arity, the types that it is defined on, whether it gives bool */

@@ -174,8 +174,11 @@ static void copy_widened(const widener *self, const frl_layer *layer)
 {
     frl_graph *graph = self->copier->graph;
     frl_tensor **inputs = frl_graph_allocate(graph, layer->input_count, sizeof(void *));
+    /* A compressed matrix keeps its scales as they are stored. */
+    const bool keeps_inputs = layer->op == FRL_OP_DEQUANTISE_BLOCKS;
     for (size_t i = 0; inputs && i < layer->input_count; i++)
-        inputs[i] = wide_copy_of(self, frl_input(layer, i));
+        inputs[i] = keeps_inputs ? frl_copy_of(self->copier, frl_input(layer, i))
+                                 : wide_copy_of(self, frl_input(layer, i));
     frl_layer *copy = frl_begin_copy(self->copier, layer, inputs);
     /* The model's own cast rounds, as it asks to. */
     bool rounds = layer->op == FRL_OP_CAST && !self->in_parts;

@@ -1,5 +1,6 @@
 /* Products of one tensor with several constant matrices, such as those that give an attention its
  * queries, keys and values, become one wider product and slices of it. */
+#include "graph/compressed.h"
 #include "passes/rewrite.h"
 #include "passes/walk.h"
 
@@ -16,8 +17,8 @@ static frl_layer *splitter_of(const frl_layer *product)
     frl_layer *reshape = frl_sole_user(y);
     if (!reshape || reshape->op != FRL_OP_RESHAPE || !reshape->outputs[0]->uses ||
         !frl_feeder(y, FRL_OP_MATMUL) || !weights->is_constant || weights->rank != 2 ||
-        weights->type != FRL_FLOAT32 || y->type != FRL_FLOAT32 ||
-        (bias && (!bias->is_constant || bias->type != FRL_FLOAT32)))
+        frl_is_compressed(weights, NULL) || weights->type != FRL_FLOAT32 ||
+        y->type != FRL_FLOAT32 || (bias && (!bias->is_constant || bias->type != FRL_FLOAT32)))
         return NULL;
     const frl_tensor *heads = reshape->outputs[0];
     return heads->rank && heads->dims[heads->rank - 1] < y->dims[y->rank - 1] ? reshape : NULL;

@@ -116,6 +116,10 @@ static frl_error *prepare(frl_network *network)
         (frl_resolver){network, frl_option_is(network->options, "rounding", "fixed"),
                        frl_evaluate_layer, infer_custom, network->memory_limit};
     network->resolver.fast_math = frl_option_number(network->options, "fast_math");
+    if (frl_option_is(network->options, "quantise_inputs", "always"))
+        network->resolver.quantise_inputs = FRL_QUANTISE_ALWAYS;
+    if (frl_option_is(network->options, "quantise_inputs", "never"))
+        network->resolver.quantise_inputs = FRL_QUANTISE_NEVER;
     network->resolver.widens_floats =
         network->backends[0]->backend.capabilities & FRL_CAN_WIDEN_FLOATS;
     return NULL;

@@ -33,6 +33,9 @@ frl_scratch_fn frl_ref_resize_scratch;
 frl_run_fn frl_ref_unary, frl_ref_binary, frl_ref_clamp, frl_ref_select, frl_ref_cast,
     frl_ref_quantise, frl_ref_dequantise, frl_ref_rescale, frl_ref_table;
 
+/* compressed.c */
+frl_run_fn frl_ref_dequantise_blocks;
+
 /* reduce.c */
 frl_run_fn frl_ref_reduce, frl_ref_cumulate, frl_ref_normalise;
 frl_scratch_fn frl_ref_reduce_scratch, frl_ref_normalise_scratch;

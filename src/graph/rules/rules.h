@@ -52,6 +52,9 @@ frl_rule frl_cast_types, frl_bitcast_types, frl_quantise_types, frl_dequantise_t
     frl_convert_resolve, frl_rescale_types, frl_rescale_resolve, frl_table_types, frl_table_resolve;
 frl_expansion frl_cast_expand, frl_rescale_expand;
 
+/* compressed.c */
+frl_rule frl_compressed_types, frl_compressed_resolve;
+
 /* reduce.c */
 frl_rule frl_reduce_types, frl_reduce_resolve, frl_arg_reduce_types, frl_arg_reduce_resolve,
     frl_cumulate_types, frl_cumulate_resolve, frl_top_k_types, frl_top_k_resolve;

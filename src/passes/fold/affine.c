@@ -1,6 +1,7 @@
 /* Arithmetic with a constant for each channel goes into the weights and bias before it. */
 #include <math.h>
 
+#include "graph/compressed.h"
 #include "passes/rewrite.h"
 
 /* Whether the layer is (x, weights, bias), in float32, and `constant` suits its bias. */
@@ -90,7 +91,8 @@ bool frl_fold_affine(frl_layer *layer)
         return false;
     frl_tensor *weights = frl_input(producer, 1);
     frl_tensor *bias = frl_input(producer, 2);
-    if ((scales && weights && !weights->is_constant) || !is_moderate(constant, function) ||
+    if ((scales && weights && (!weights->is_constant || frl_is_compressed(weights, NULL))) ||
+        !is_moderate(constant, function) ||
         !(frl_may_round(x) || folds_exactly(producer, function)))
         return false;
     if (producer->op == FRL_OP_NORMALISE && frl_is_clamped(layer))

@@ -1,4 +1,5 @@
 /* Transposes that a matrix product can do without. */
+#include "graph/compressed.h"
 #include "passes/rewrite.h"
 #include "passes/walk.h"
 
@@ -41,9 +42,9 @@ static bool fold_into_weights(frl_layer *layer)
         reshape ? frl_feeder(frl_input(reshape, 0), FRL_OP_TRANSPOSE) : NULL;
     int64_t depth = a->dims[a->rank - 1];
     frl_walk row;
-    if (!transpose || !b->is_constant || frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A) ||
-        depth > MOST_ROWS || !frl_same_encoding(frl_input(transpose, 0), a) ||
-        !walk_within_rows(transpose, a, &row))
+    if (!transpose || !b->is_constant || frl_is_compressed(b, NULL) ||
+        frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A) || depth > MOST_ROWS ||
+        !frl_same_encoding(frl_input(transpose, 0), a) || !walk_within_rows(transpose, a, &row))
         return false;
 
     int64_t *indices = frl_graph_allocate(layer->graph, (size_t)depth, sizeof *indices);

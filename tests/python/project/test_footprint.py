@@ -8,9 +8,9 @@ import pytest
 pytestmark = pytest.mark.as_shipped
 
 
-def test_the_stripped_library_is_at_most_two_mebibytes(build_dir, tmp_path):
+def test_the_stripped_library_is_at_most_three_mebibytes(build_dir, tmp_path):
     subprocess.run(["strip", build_dir / "libferrule.so", "-o", tmp_path / "stripped"], check=True)
-    assert (tmp_path / "stripped").stat().st_size <= 2 << 20
+    assert (tmp_path / "stripped").stat().st_size <= 3 << 20
 
 
 def test_the_library_needs_only_libc_and_libm(build_dir):

@@ -2,6 +2,7 @@
 #include "formats/algebra.h"
 #include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
+#include "graph/compressed.h"
 #include "graph/constant.h"
 
 /* A row for each value of a byte, with its fields of `bits` bits, low bits first. */
@@ -24,34 +25,36 @@ static frl_tensor *unpack(frl_tensor *bytes, frl_tensor *table, int64_t rows, in
     return frl_make_slice(frl_make_reshape(values, FRL_INTS(rows, -1)), 1, 0, count);
 }
 
-/* The weights are expanded to floats, once. */
+static frl_tensor *as_rows(frl_tensor *x, int64_t rows)
+{
+    return frl_make_reshape(x, FRL_INTS(rows, -1));
+}
+
 frl_tensor *frl_onnx_matmul_n_bits(onnx_node *node)
 {
+    enum {
+        INT8_ACCURACY = 4
+    };
     frl_tensor **inputs = node->inputs;
     int64_t depth = frl_onnx_size(node, "K", 0, 1);
     int64_t columns = frl_onnx_size(node, "N", 0, 1);
     int64_t block = frl_onnx_size(node, "block_size", 0, 1);
     int64_t bits = frl_onnx_int(node, "bits", 4);
-    /* This allows a less exact product, and does not ask for one. */
-    frl_onnx_has(node, "accuracy_level");
+    bool int8_input = frl_onnx_int(node, "accuracy_level", 0) == INT8_ACCURACY;
     if ((bits != 2 && bits != 4 && bits != 8) || inputs[4])
         return frl_onnx_refuse(node, "only 2, 4 and 8 bits are implemented, without group indices");
+    if (frl_onnx_int(node, "weight_prepacked", 0))
+        return frl_onnx_refuse(node, "weights that are prepacked for CUDA are not implemented");
 
-    int64_t blocks = (depth + block - 1) / block;
-    frl_tensor *table = cast_like(fields_of_bytes(node->graph, bits), inputs[0]);
-    frl_tensor *zeros = inputs[3];
-    if (type_of(zeros) == FRL_UINT8)
-        zeros = unpack(zeros, table, columns, blocks);
-    if (!inputs[3])
-        table = shifted(table, -(1 << (bits - 1)));
-    frl_tensor *weights =
-        frl_make_reshape(unpack(inputs[1], table, columns, blocks * block), FRL_INTS(-1, block));
-    if (inputs[3])
-        weights = minus(weights, frl_make_reshape(zeros, FRL_INTS(-1, 1)));
-    weights = product(weights, frl_make_reshape(inputs[2], FRL_INTS(-1, 1)));
-    weights = frl_make_slice(frl_make_reshape(weights, FRL_INTS(columns, -1)), 1, 0, depth);
-    frl_tensor *y = frl_make_matmul(inputs[0], weights, true);
-    return plus_any(y, inputs[5]);
+    frl_compressed matrix = {as_rows(inputs[1], columns),
+                             as_rows(inputs[2], columns),
+                             as_rows(inputs[3], columns),
+                             bits,
+                             block,
+                             depth,
+                             int8_input};
+    frl_tensor *weights = frl_make_compressed(&matrix, type_of(inputs[0]));
+    return frl_make_dense(inputs[0], weights, inputs[5]);
 }
 
 /* The sixteen values of the FP4 type, and the quantiles of the NF4 type. */
