@@ -1,8 +1,11 @@
-"""The processor's highest rate of multiply-adds, which ceiling.c measures."""
+"""The processor's highest rates of multiply-adds and of reading memory, which ceiling.c measures."""
 
 import ctypes
+import mmap
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 
 from bench import BUILD
@@ -27,3 +30,23 @@ def products_per_second(integer: bool, threads: int) -> float:
             products = sum(pool.map(work, range(threads)))
             rates.append(products / (time.perf_counter() - start))
     return max(rates)
+
+
+@contextmanager
+def reader(size: int, threads: int) -> Iterator[Callable[[], object]]:
+    """A call that reads so many bytes from huge pages, with a share for each thread."""
+    read = ctypes.CDLL(str(BUILD / "bench" / "libceiling.so")).read_flat_out
+    read.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    share = size // threads // mmap.PAGESIZE * mmap.PAGESIZE
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory, ThreadPoolExecutor(threads) as pool:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        ctypes.memset(start, 1, size)
+
+        def read_all() -> None:
+            others = [pool.submit(read, start + i * share, share) for i in range(1, threads)]
+            read(start, share)
+            for other in others:
+                other.result()
+
+        yield read_all

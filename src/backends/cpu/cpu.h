@@ -53,6 +53,7 @@ typedef struct frl_cpu_task {
     frl_cpu_span lines;
     size_t ring_lines; /* as in frl_cpu_depthwise, for that operator alone */
     frl_cpu_prefetch_hints *hints;
+    bool keeps_scratch; /* it is as this thread's last task left it, in this run of this step */
 } frl_cpu_task;
 
 /* The first member of every workload's data. Its tasks are independent of one another. */

@@ -62,7 +62,8 @@ typedef struct frl_cpu_rows {
     X(INT8_BYTES, int8_bytes)             \
     X(FLOAT16_WEIGHTS, float16_weights)   \
     X(BFLOAT16_WEIGHTS, bfloat16_weights) \
-    X(HYBRID, hybrid)
+    X(HYBRID, hybrid)                     \
+    X(BLOCKS, blocks)
 
 #define FRL_CPU_FORMAT_ID(NAME, name) FRL_CPU_##NAME,
 typedef enum frl_cpu_format_id {
@@ -457,9 +458,23 @@ typedef struct frl_cpu_gemms {
     void (*widen_panel)(const void *panel, size_t vectors, size_t words, void *wide);
 } frl_cpu_gemms;
 
+typedef struct frl_cpu_block_layout frl_cpu_block_layout; /* both in block_kernels.h */
+typedef struct frl_cpu_block_gemm frl_cpu_block_gemm;
+
+typedef struct frl_cpu_block_kernels {
+    /* Rows of `columns` floats to groups of int8. Zeros fill out the layout's depth. */
+    void (*quantise)(const frl_cpu_rows *rows, const frl_cpu_block_layout *layout);
+    /* A job of one row runs as a GEMV. The second converts weights in registers, for a few rows. */
+    void (*gemm_q8)(const frl_cpu_block_gemm *job);
+    void (*gemm_f32)(const frl_cpu_block_gemm *job);
+    /* The job's weights and bias, as one panel of the float32 format with the layout's depth. */
+    void (*widen)(const frl_cpu_block_gemm *job, float *panel);
+} frl_cpu_block_kernels;
+
 typedef struct frl_cpu_kernels {
     size_t lanes;
     frl_cpu_gemms gemms[FRL_CPU_FORMATS];
+    frl_cpu_block_kernels blocks;
     /* 4: bytes by signed bytes, which need a correction. 2: int16 by int16. */
     size_t dot_depth;
     frl_cpu_dot_order dot_order;

@@ -3,6 +3,8 @@
 #define FRL_CPU_KERNELS_ALL_H
 
 #include "attention.h"
+#include "block_f32.h"
+#include "block_q8.h"
 #include "depthwise.h"
 #include "fourier.h"
 #include "gemm.h"
@@ -27,6 +29,8 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_gemm(kernels);
     fill_skinny(kernels);
     fill_hybrid(kernels);
+    fill_block_f32(kernels);
+    fill_block_q8(kernels);
     fill_winograd(kernels);
     fill_depthwise(kernels);
     fill_int16(kernels);

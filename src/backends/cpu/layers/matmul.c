@@ -63,7 +63,10 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
                           ? (frl_cpu_matrix){.column_step = b_row, .depth_step = 1}
                           : (frl_cpu_matrix){.column_step = 1, .depth_step = b_row};
     *kernel = is_packed ? "matmul" : "matmul with packing";
-    return frl_cpu_product_plan(build, product);
+    FRL_TRY(frl_cpu_product_plan(build, product));
+    if (product->matrix.format == FRL_CPU_BLOCKS)
+        *kernel = "matmul by blocks";
+    return NULL;
 }
 
 const frl_cpu_op frl_cpu_matmul_op = {supports, needs, create, sizeof(frl_cpu_product), true};

@@ -1,12 +1,14 @@
 #define INTEGER_PRODUCT BY_DOT
 #include "backends/cpu/vector/neon.h"
 
+#include "backends/cpu/kernels/block_q8.h"
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/gemm.h"
 
 void frl_cpu_fill_dotprod(frl_cpu_kernels *kernels)
 {
     fill_integer_gemms(kernels);
+    fill_block_q8(kernels);
     fill_integer_depthwise(kernels);
     kernels->winograd[FRL_CPU_WINOGRAD_2_Q8] = (frl_cpu_transforms){0};
 }

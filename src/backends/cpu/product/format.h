@@ -20,6 +20,9 @@ typedef struct frl_cpu_format {
     const frl_tensor *(*stored_weights)(const frl_tensor *weights, const frl_cpu_columns *columns,
                                         size_t count);
     frl_cpu_format_id wide; /* what the kernel `widen_panel` makes, if the format has one */
+    /* Optional: packs the weights and cuts the tasks in the engine's place. Such a format needs
+     * nothing else here but `suits`. */
+    frl_error *(*plan)(frl_cpu_build *build, frl_cpu_product *product);
 } frl_cpu_format;
 
 #define FRL_CPU_DECLARE_FORMAT(NAME, name) extern const frl_cpu_format frl_cpu_format_##name;

@@ -329,6 +329,8 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
     matrix->segment_length = joined * product->channels;
     matrix->segments = product->down.kernel * product->across.kernel / joined;
     matrix->format = frl_cpu_choose_format(build, product);
+    if (frl_cpu_format_of(matrix)->plan)
+        return frl_cpu_format_of(matrix)->plan(build, product);
     product->input = frl_cpu_format_of(matrix)->input_form(build, product);
     product->input.is_packed |=
         frl_cpu_is_padded(product->down) || frl_cpu_is_padded(product->across);

@@ -60,6 +60,7 @@ typedef struct frl_cpu_product {
     size_t packed_line;
     bool prefetches_input;
     size_t packed_input, row_sums, late_panel, wide_panels, unspread; /* in scratch */
+    const void *own; /* of a format that makes its own plan */
 } frl_cpu_product;
 
 /* Describes the input of a layer whose window is already in `down` and `across`. */

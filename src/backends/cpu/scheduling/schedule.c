@@ -89,6 +89,7 @@ static frl_error *run_alone(const frl_call *call)
             if (asks && frl_call_is_cancelled(call))
                 return NULL;
             step->run(step, &task);
+            task.keeps_scratch = true;
         }
     }
     frl_call_finished(call);
@@ -140,6 +141,7 @@ static void run_shared(const segment *run, frl_cpu_task task, size_t start, size
             task.index = number - start;
             if (!frl_call_is_cancelled(task.call))
                 step->run(step, &task);
+            task.keeps_scratch = true;
         }
         if (finished && report(run->state, finished) >= start + step->tasks)
             return;

@@ -1,0 +1,53 @@
+/* What the microkernels for block-quantised weights are given. kernels.h has their table. */
+#ifndef FRL_CPU_BLOCK_KERNELS_H
+#define FRL_CPU_BLOCK_KERNELS_H
+
+#include "kernels.h"
+
+enum {
+    /* Steps of depth that the kernels take at once: one word of two-bit weights. */
+    FRL_CPU_CHUNK = 16,
+    FRL_CPU_LONGEST_GROUP = 2 * FRL_CPU_CHUNK,
+};
+
+/* How scales, or zero points, are stored. */
+typedef enum frl_cpu_storage {
+    FRL_CPU_NOT_STORED, /* zero points are in the middle of the range */
+    FRL_CPU_AS_U8,
+    FRL_CPU_AS_F16,
+    FRL_CPU_AS_BF16,
+    FRL_CPU_AS_F32,
+} frl_cpu_storage;
+
+/* A panel holds one vector of columns, block after block. A block is the columns' scales, their
+ * zero points, and then lines of one word for each column. A word's fields are in the file's order;
+ * those of eight bits are signed, and so 128 less than the file's. */
+struct frl_cpu_block_layout {
+    size_t bits, lanes;
+    size_t group;        /* how many inputs share a scale once quantised: one chunk, or two */
+    size_t depth, block; /* both filled out to whole groups. The last block may be short */
+    frl_cpu_storage scales, zeros;
+    size_t zeros_offset, lines_offset, block_bytes, panel_bytes;
+};
+
+/* Some neighbouring inputs of one row, quantised symmetrically. */
+typedef struct frl_cpu_input_group {
+    /* Each chunk is in the order in which masking takes fields out of the weights' words. */
+    int8_t values[FRL_CPU_LONGEST_GROUP];
+    float scale;        /* NaN if an input is not finite */
+    float sum;          /* of the values */
+    int32_t correction; /* for the weights' signs, and for zero points that are not stored */
+} frl_cpu_input_group;
+
+/* The columns run through consecutive panels. */
+struct frl_cpu_block_gemm {
+    const frl_cpu_block_layout *layout;
+    const char *panels;
+    size_t rows, columns;
+    const char *x; /* rows of the layout's whole depth: groups, or floats */
+    size_t x_stride;
+    const float *bias; /* filled out to whole vectors, or NULL */
+    frl_cpu_result result;
+};
+
+#endif
