@@ -246,7 +246,10 @@ FRL_FALLIBLE frl_error *frl_workload_constant(frl_workload *workload, const frl_
 /* For a float32 constant that the model stores quantised: that other constant, of the same shape,
  * whose values frl_workload_constant gives too. Otherwise NULL. */
 FRL_API const frl_tensor *frl_tensor_quantised_source(const frl_tensor *constant);
-/* Likewise, for one that the model stores as float16 or bfloat16. */
+/* Whether a product with such a constant may quantise its input to 8 bits at run time, with a scale
+ * for each row or image: the file asks for that, or the option `quantise_inputs` does. */
+FRL_API bool frl_tensor_allows_int8_input(const frl_tensor *constant);
+/* As frl_tensor_quantised_source, for one that the model stores as float16 or bfloat16. */
 FRL_API const frl_tensor *frl_tensor_narrow_source(const frl_tensor *constant);
 
 /* A matrix [N, K] of a few bits, whose rows are cut into blocks that each have a scale. Element k
@@ -332,6 +335,8 @@ typedef enum frl_capability {
     /* Its `run_segment` calls frl_call_finished, so a profile need not take its steps one by one.
      */
     FRL_CAN_MARK_STEPS = 16,
+    /* Offer it products with FRL_ATTR_DYNAMIC_INPUT whole. Others are offered their parts. */
+    FRL_CAN_QUANTISE_INPUTS = 32,
 } frl_capability;
 
 /* Lists end in NULL. The struct and all that it points to must outlive the networks that use it. */

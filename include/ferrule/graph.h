@@ -24,7 +24,8 @@ typedef struct frl_graph frl_graph;
  * "rescale" stands for ROUNDING, SCALES, MULTIPLIERS and SHIFTS: see frl_rounding. */
 typedef enum frl_op {
     /* (x, filter [O, kernel..., C/groups], bias [O]?) window, GROUPS, clamp, rescale. Channels
-     * first, the filter is [O, C/groups, kernel...]. GROUPS defaults to what the filter implies. */
+     * first, the filter is [O, C/groups, kernel...]. GROUPS defaults to what the filter implies.
+     * It and MATMUL also take DYNAMIC_INPUT. */
     FRL_OP_CONV = 1,
     /* (x, filter as for CONV, bias?) window, GROUPS, OUTPUT_PADDING, SIZES, clamp, rescale. Input i
      * and tap k add to output i * stride + k * dilation - leading pad. SIZES, if set, are the
@@ -53,7 +54,7 @@ typedef enum frl_op {
     FRL_OP_SELECT = 9,    /* (condition, a, b), broadcast */
     FRL_OP_CAST = 10,     /* (x) converts stored values, as C does; floats saturate, NaN is 0 */
     FRL_OP_QUANTISE = 11, /* (x) TIES_AWAY. round(x / scale) + zero point, in float32, saturated */
-    FRL_OP_DEQUANTISE = 12, /* (x) */
+    FRL_OP_DEQUANTISE = 12, /* (x) INT8_INPUT, if x is a constant of 8 bits */
     /* (x) rescale, clamp. R(x - zero point) + zero point, between any integer types. */
     FRL_OP_RESCALE = 13,
     /* (x, table). table[x - the type's least value], for 8- or 16-bit x and a table of any type. */
@@ -256,6 +257,9 @@ typedef enum frl_attr {
     FRL_ATTR_BITS = 71,         /* version 2: 2, 4 or 8 */
     FRL_ATTR_BLOCK = 72,        /* version 2: how many values share a scale */
     FRL_ATTR_INT8_INPUT = 73,   /* version 2: a product with it may quantise its other operand */
+    /* Version 2: the float32 first operand is first rounded to 256 steps over its whole range, as
+     * by ONNX's DynamicQuantizeLinear. */
+    FRL_ATTR_DYNAMIC_INPUT = 74,
 } frl_attr;
 
 typedef enum frl_function {

@@ -124,7 +124,17 @@ frl_tensor *frl_make_cast(frl_tensor *x, frl_type type)
 
 frl_tensor *frl_make_dequantise(frl_tensor *x)
 {
-    return x && frl_is_quantised(x) ? frl_layer_end(frl_begin_on(FRL_OP_DEQUANTISE, x)) : x;
+    return frl_make_weights(x, false);
+}
+
+frl_tensor *frl_make_weights(frl_tensor *stored, bool allows_int8_input)
+{
+    if (!stored || !frl_is_quantised(stored))
+        return stored;
+    frl_layer *layer = frl_begin_on(FRL_OP_DEQUANTISE, stored);
+    if (allows_int8_input)
+        frl_layer_set_int(layer, FRL_ATTR_INT8_INPUT, 1);
+    return frl_layer_end(layer);
 }
 
 frl_tensor *frl_make_bitcast(frl_tensor *x, const frl_tensor *like)

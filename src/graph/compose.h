@@ -42,6 +42,14 @@ frl_tensor *frl_make_cast(frl_tensor *x, frl_type type);
 frl_tensor *frl_make_dequantise(frl_tensor *x);
 frl_tensor *frl_make_bitcast(frl_tensor *x, const frl_tensor *like);
 frl_tensor *frl_make_quantise(frl_tensor *x, const frl_tensor *like, bool ties_away);
+/* As frl_make_dequantise, with that value of INT8_INPUT. */
+frl_tensor *frl_make_weights(frl_tensor *stored, bool allows_int8_input);
+
+/* Floats as uint8, with the scale and zero point that just cover them and 0. */
+typedef struct frl_dynamic_bytes {
+    frl_tensor *values, *scale, *zero;
+} frl_dynamic_bytes;
+frl_dynamic_bytes frl_make_dynamic_bytes(frl_tensor *x);
 
 frl_tensor *frl_make_reduce(frl_function function, frl_tensor *x, size_t count, const int64_t *axes,
                             bool keep_dims);

@@ -20,8 +20,8 @@ static const frl_attr no_attributes[] = {0};
 /* name, since, least and most inputs, outputs, attributes; types, expand, resolve, decompose */
 static const frl_op_row ops[] = {
     [FRL_OP_CONV] = {"conv", 1, 2, 3, 1,
-                     TAKES(WINDOW_ATTRIBUTES, FRL_ATTR_GROUPS, CLAMP_ATTRIBUTES,
-                           RESCALE_ATTRIBUTES),
+                     TAKES(WINDOW_ATTRIBUTES, FRL_ATTR_GROUPS, CLAMP_ATTRIBUTES, RESCALE_ATTRIBUTES,
+                           FRL_ATTR_DYNAMIC_INPUT),
                      frl_conv_types, frl_conv_expand, frl_conv_resolve, frl_conv_decompose},
     [FRL_OP_TRANSPOSE_CONV] = {"transpose_conv", 1, 2, 3, 1,
                                TAKES(WINDOW_ATTRIBUTES, FRL_ATTR_GROUPS, FRL_ATTR_OUTPUT_PADDING,
@@ -29,8 +29,9 @@ static const frl_op_row ops[] = {
                                frl_conv_types, frl_conv_expand, frl_conv_resolve},
     [FRL_OP_MATMUL] = {"matmul", 1, 2, 3, 1,
                        TAKES(FRL_ATTR_TRANSPOSE_A, FRL_ATTR_TRANSPOSE_B, CLAMP_ATTRIBUTES,
-                             RESCALE_ATTRIBUTES),
-                       frl_weighted_types, frl_matmul_expand, frl_matmul_resolve},
+                             RESCALE_ATTRIBUTES, FRL_ATTR_DYNAMIC_INPUT),
+                       frl_weighted_types, frl_matmul_expand, frl_matmul_resolve,
+                       frl_dynamic_decompose},
     [FRL_OP_POOL] = {"pool", 1, 1, 1, 1,
                      TAKES(FRL_ATTR_FUNCTION, FRL_ATTR_WINDOW, WINDOW_ATTRIBUTES,
                            FRL_ATTR_CEIL_MODE, FRL_ATTR_COUNT_PADDING, CLAMP_ATTRIBUTES),
@@ -58,8 +59,8 @@ static const frl_op_row ops[] = {
                      frl_convert_resolve},
     [FRL_OP_QUANTISE] = {"quantise", 1, 1, 1, 1, TAKES(FRL_ATTR_TIES_AWAY), frl_quantise_types,
                          NULL, frl_convert_resolve},
-    [FRL_OP_DEQUANTISE] = {"dequantise", 1, 1, 1, 1, no_attributes, frl_dequantise_types, NULL,
-                           frl_convert_resolve},
+    [FRL_OP_DEQUANTISE] = {"dequantise", 1, 1, 1, 1, TAKES(FRL_ATTR_INT8_INPUT),
+                           frl_dequantise_types, NULL, frl_dequantise_resolve},
     [FRL_OP_RESCALE] = {"rescale", 1, 1, 1, 1, TAKES(CLAMP_ATTRIBUTES, RESCALE_ATTRIBUTES),
                         frl_rescale_types, frl_rescale_expand, frl_rescale_resolve},
     [FRL_OP_TABLE] = {"table", 1, 2, 2, 1, no_attributes, frl_table_types, NULL, frl_table_resolve},
@@ -266,6 +267,7 @@ static const frl_attr_row attributes[] = {
     [FRL_ATTR_BITS] = {"bits", FRL_KIND_INTS, true, .since = 2},
     [FRL_ATTR_BLOCK] = {"block", FRL_KIND_INTS, true, .since = 2},
     [FRL_ATTR_INT8_INPUT] = {"int8_input", FRL_KIND_INTS, true, .since = 2},
+    [FRL_ATTR_DYNAMIC_INPUT] = {"dynamic_input", FRL_KIND_INTS, true, .since = 2},
 };
 
 /* name, arity, the types that it is defined on, whether it gives bool */

@@ -211,6 +211,12 @@ const frl_tensor *frl_tensor_quantised_source(const frl_tensor *constant)
     return frl_is_quantised(source) ? source : NULL;
 }
 
+bool frl_tensor_allows_int8_input(const frl_tensor *constant)
+{
+    return frl_tensor_quantised_source(constant) &&
+           frl_layer_int(constant->recipe, FRL_ATTR_INT8_INPUT);
+}
+
 const frl_tensor *frl_tensor_narrow_source(const frl_tensor *constant)
 {
     const frl_layer *recipe = constant->is_constant ? constant->recipe : NULL;

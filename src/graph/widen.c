@@ -54,8 +54,9 @@ bool frl_in_single_precision(frl_layer *layer, frl_tensor **results)
 frl_expansion *frl_decomposition_of(const frl_layer *layer)
 {
     frl_expansion *parts = frl_op_row_of(layer->op)->decompose;
-    /* Only one of a convolution's parts computes. */
-    return parts && layer->op != FRL_OP_CONV && can_widen(layer) ? frl_in_single_precision : parts;
+    /* Only one of a product's parts computes in its type. */
+    bool is_weighted = layer->op == FRL_OP_CONV || layer->op == FRL_OP_MATMUL;
+    return parts && !is_weighted && can_widen(layer) ? frl_in_single_precision : parts;
 }
 
 /* ---- A whole graph ---- */

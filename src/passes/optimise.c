@@ -136,5 +136,6 @@ void frl_optimise(frl_graph *graph)
         run_sweep(graph, ROUTE, fuel);
     run_sweep(graph, FINISH, fuel);
     frl_remove_duplicates(graph);
+    frl_narrow_weights(graph);
     graph->cursor = NULL;
 }

@@ -41,6 +41,12 @@ frl_rewrite frl_merge_transposes, frl_merge_across_reshape, frl_transpose_as_res
 /* Passes over the whole graph. They return whether they changed it. */
 bool frl_remove_duplicates(frl_graph *graph); /* duplicates.c */
 bool frl_choose_layouts(frl_graph *graph);    /* layout.c */
+void frl_narrow_weights(frl_graph *graph);    /* narrow_weights.c, as are the next two */
+/* Whether a CONV or MATMUL must quantise its input at run time, or may. */
+bool frl_quantises_input(const frl_layer *product);
+/* Whether it has weights of 8 or 16 bits that a backend may keep so. Arithmetic would widen them.
+ */
+bool frl_keeps_narrow_weights(const frl_layer *product);
 
 /* ---- Looking (rewrite.c) ---- */
 

@@ -15,6 +15,11 @@ static inline size_t frl_cpu_reach(frl_cpu_axis axis, size_t outputs)
     return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
 }
 
+static inline bool frl_cpu_is_pointwise(frl_cpu_axis axis)
+{
+    return axis.kernel == 1 && axis.stride == 1 && !axis.pad && axis.input == axis.output;
+}
+
 static inline bool frl_cpu_is_padded(frl_cpu_axis axis)
 {
     return axis.pad || frl_cpu_reach(axis, axis.output) > axis.input;

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "backends/cpu/product/depthwise.h"
+#include "backends/cpu/product/dynamic.h"
 
 static const frl_cpu_op *const ops[] = {
     [FRL_OP_CONV] = &frl_cpu_conv_op,
@@ -131,6 +132,8 @@ static bool has_fast_kernel(const frl_cpu *cpu, const frl_layer *layer, frl_reas
         if (input && !frl_tensor_count(input))
             return frl_refuse(reason, "input %zu is empty", i);
     }
+    if (frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT) && !frl_cpu_scope_of(cpu, layer))
+        return frl_refuse(reason, "it quantises an input only for one matrix of 8-bit weights");
     return op->supports(cpu, layer, reason);
 }
 
@@ -200,7 +203,7 @@ const frl_backend frl_cpu_backend = {
     .name = "cpu",
     .alias = "CpuAcc",
     .description = "vector kernels on all cores",
-    .capabilities = FRL_CAN_MARK_STEPS | FRL_CAN_WIDEN_FLOATS,
+    .capabilities = FRL_CAN_MARK_STEPS | FRL_CAN_WIDEN_FLOATS | FRL_CAN_QUANTISE_INPUTS,
     .option_keys = (const char *const[]){"isa", "affinity", NULL},
     .open = open_backend,
     .close = close_backend,

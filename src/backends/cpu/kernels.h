@@ -140,6 +140,30 @@ typedef struct frl_cpu_sums {
     frl_cpu_range range;
 } frl_cpu_sums;
 
+/* How far some floats reach below and above zero, as the bits of two floats that are not negative.
+ * A NaN among them makes one a NaN. */
+typedef struct frl_cpu_limits {
+    int32_t below, above;
+} frl_cpu_limits;
+
+/* Of floats that are rounded to uint8 at run time. */
+typedef struct frl_cpu_encoding {
+    float scale;
+    int32_t zero;
+} frl_cpu_encoding;
+
+/* Sums of such bytes times weights, to floats: (sum - zero * total) * both scales + bias. */
+typedef struct frl_cpu_real_sums {
+    size_t rows, columns;
+    const int32_t *x;
+    size_t x_stride;
+    const frl_cpu_encoding *encodings;
+    size_t encoding_step;  /* from row to row: 1, or 0 */
+    const int32_t *totals; /* of each column's weights */
+    const float *scales, *bias;
+    frl_cpu_result result;
+} frl_cpu_real_sums;
+
 /* One spatial axis of a windowed layer. `pad` is the leading padding. */
 typedef struct frl_cpu_axis {
     size_t input, output, kernel, stride, dilation, pad;
@@ -481,6 +505,10 @@ typedef struct frl_cpu_kernels {
     uint8_t dot_flip; /* 128 if the first bytes are signed too, and so that much less */
     void (*sum_rows_q8)(const frl_cpu_patches *x, size_t rows, int32_t *sums);
     void (*rescale_sums)(const frl_cpu_sums *sums);
+    /* For dynamic quantisation. The second takes floats to the form that `pack_input` gives. */
+    void (*widen_limits)(const frl_cpu_rows *rows, frl_cpu_limits *limits);
+    void (*quantise_input)(const frl_cpu_rows *rows, frl_cpu_encoding encoding);
+    void (*dequantise_sums)(const frl_cpu_real_sums *sums);
 
     frl_cpu_transforms winograd[FRL_CPU_WINOGRADS]; /* zeros for one that the level lacks */
     frl_cpu_depthwise_fn *depthwise[FRL_CPU_ELEMENTS][FRL_CPU_WINDOWS];

@@ -111,7 +111,7 @@ static const onnx_operator operators[] = {
     {"Min", 1, 1, ONNX_ANY, ONNX_PLAIN, frl_onnx_variadic, FRL_FN_MIN},
     {"Mish", 18, 1, 1, ONNX_PLAIN, frl_onnx_mish, 0},
     {"Mod", 10, 2, 2, ONNX_PLAIN, frl_onnx_mod, 0},
-    {"Mul", 1, 2, 2, ONNX_PLAIN, frl_onnx_binary, FRL_FN_MUL},
+    {"Mul", 1, 2, 2, ONNX_PLAIN, frl_onnx_mul, FRL_FN_MUL},
     {"Neg", 1, 1, 1, ONNX_PLAIN, frl_onnx_unary, FRL_FN_NEG},
     {"NegativeLogLikelihoodLoss", 12, 2, 3, ONNX_PLAIN, frl_onnx_likelihood_loss, 0},
     {"NonMaxSuppression", 10, 2, 5, ONNX_PLAIN, frl_onnx_suppress, 0},

@@ -101,7 +101,10 @@ onnx_lowering frl_onnx_conv_integer, frl_onnx_dynamic_matmul, frl_onnx_matmul_in
     frl_onnx_matmul_integer_to_float;
 
 /* quantise.c */
-onnx_lowering frl_onnx_dequantise_linear, frl_onnx_dynamic_quantise, frl_onnx_quantise_linear;
+onnx_lowering frl_onnx_dequantise_linear, frl_onnx_quantise_linear;
+
+/* dynamic.c */
+onnx_lowering frl_onnx_dynamic_quantise, frl_onnx_mul;
 
 /* random.c */
 onnx_lowering frl_onnx_random;

@@ -121,6 +121,7 @@ frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size)
         .scratch.allocator = &model->allocator,
         .functions.arena = &reader.scratch,
         .files.arena = &reader.scratch,
+        .dynamic_notes.arena = &reader.scratch,
     };
     frl_proto message = {bytes, size, &reader.fault};
     frl_proto graph = frl_proto_get(message, ONNX_MODEL_GRAPH);

@@ -21,10 +21,11 @@ typedef struct onnx_reader {
     frl_model *model;
     frl_arena scratch; /* lasts until the file has been read */
     frl_proto_fault fault;
-    frl_name_map functions; /* of onnx_function */
-    frl_name_map files;     /* of frl_file, by location */
-    size_t node_count;      /* with those of a function counted at each call */
-    bool guessed_types;     /* of some operator that could not be lowered */
+    frl_name_map functions;     /* of onnx_function */
+    frl_name_map files;         /* of frl_file, by location */
+    frl_name_map dynamic_notes; /* by tensor, for lower/dynamic.c */
+    size_t node_count;          /* with those of a function counted at each call */
+    bool guessed_types;         /* of some operator that could not be lowered */
 } onnx_reader;
 
 typedef struct onnx_value {

@@ -1,4 +1,8 @@
-/* Matrices of a few bits, with a scale for each block of a row. */
+/* Matrices of a few bits, with a scale for each block of a row, and quantising what such
+ * weights multiply. */
+#include <math.h>
+
+#include "graph/edit.h"
 #include "graph/rules/operands.h"
 #include "numerics/blocks.h"
 
@@ -74,4 +78,75 @@ bool frl_compressed_resolve(frl_layer *layer)
         return false;
     resolve_int8_input(layer);
     return frl_give_shape(layer, 0, &(frl_dims){2, {frl_input(layer, 0)->dims[0], depth}});
+}
+
+/* ---- Products whose input is quantised at run time ---- */
+
+static frl_tensor *bound_of(frl_function function, frl_tensor *x, double least, double most)
+{
+    return frl_make_clamp(frl_make_reduce(function, x, 0, NULL, false), least, most);
+}
+
+static frl_tensor *rounded_quotient(frl_tensor *x, frl_tensor *scale)
+{
+    return frl_make_unary(FRL_FN_ROUND, frl_make_binary(FRL_FN_DIV, x, scale));
+}
+
+frl_dynamic_bytes frl_make_dynamic_bytes(frl_tensor *x)
+{
+    frl_tensor *least = bound_of(FRL_FN_MIN, x, -INFINITY, 0);
+    frl_tensor *width = frl_make_binary(FRL_FN_SUB, bound_of(FRL_FN_MAX, x, 0, INFINITY), least);
+    frl_tensor *scale = frl_make_binary_by(FRL_FN_DIV, width, UINT8_MAX);
+    if (!scale)
+        return (frl_dynamic_bytes){0};
+    scale = frl_make_select(frl_make_binary_by(FRL_FN_EQUAL, scale, 0),
+                            frl_make_scalar(scale->graph, scale->type, 1), scale);
+    frl_tensor *zero =
+        frl_make_cast(rounded_quotient(frl_make_unary(FRL_FN_NEG, least), scale), FRL_UINT8);
+    frl_tensor *values =
+        frl_make_binary(FRL_FN_ADD, rounded_quotient(x, scale), frl_make_cast(zero, FRL_FLOAT32));
+    return (frl_dynamic_bytes){frl_make_cast(values, FRL_UINT8), scale, zero};
+}
+
+bool frl_check_dynamic(const frl_layer *layer)
+{
+    const frl_type type = frl_input(layer, 0)->type;
+    return !frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT) || type == FRL_FLOAT32 ||
+           frl_layer_fail(layer, "the input is %s but dynamic_input takes float32",
+                          frl_type_name(type));
+}
+
+bool frl_dynamic_decompose(frl_layer *layer, frl_tensor **results)
+{
+    if (!frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT))
+        return false;
+    const frl_dynamic_bytes bytes = frl_make_dynamic_bytes(frl_input(layer, 0));
+    frl_tensor *steps = frl_make_binary(FRL_FN_SUB, frl_make_cast(bytes.values, FRL_FLOAT32),
+                                        frl_make_cast(bytes.zero, FRL_FLOAT32));
+    frl_tensor *inputs[] = {frl_make_binary(FRL_FN_MUL, steps, bytes.scale), frl_input(layer, 1),
+                            frl_input(layer, 2)};
+    frl_layer *plain = frl_begin_again(layer, inputs);
+    if (!plain)
+        return false;
+    frl_layer_unset(plain, FRL_ATTR_DYNAMIC_INPUT);
+    return frl_expand_to(results, frl_end_like(plain, layer->outputs[0]));
+}
+
+bool frl_dynamic_expand(frl_layer *layer, frl_tensor **results)
+{
+    if (!frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT) ||
+        layer->graph->builder->resolver->quantise_inputs == FRL_QUANTISE_NEVER)
+        frl_layer_unset(layer, FRL_ATTR_DYNAMIC_INPUT);
+    /* Constants are folded by kernels that know only the parts. */
+    return frl_input(layer, 0)->is_constant && frl_dynamic_decompose(layer, results);
+}
+
+bool frl_dequantise_resolve(frl_layer *layer)
+{
+    const frl_tensor *x = frl_input(layer, 0);
+    if (x->is_constant && frl_type_size(x->type) == 1)
+        resolve_int8_input(layer);
+    else
+        frl_layer_unset(layer, FRL_ATTR_INT8_INPUT);
+    return frl_convert_resolve(layer);
 }

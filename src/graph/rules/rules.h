@@ -121,6 +121,11 @@ frl_expansion frl_conv_decompose;
 frl_rule frl_recurrent_types, frl_recurrent_resolve;
 frl_expansion frl_recurrent_expand, frl_recurrent_decompose;
 
+/* Also compressed.c. The first is part of a product's `types`, and the second of its `expand`. */
+bool frl_check_dynamic(const frl_layer *layer);
+frl_expansion frl_dynamic_expand, frl_dynamic_decompose;
+frl_rule frl_dequantise_resolve;
+
 /* decompose.c */
 frl_expansion frl_unary_decompose, frl_binary_decompose, frl_softmax_decompose,
     frl_normalise_decompose;

@@ -48,6 +48,8 @@ bool frl_conv_decompose(frl_layer *layer, frl_tensor **results)
     const frl_tensor *x = frl_input(layer, 0);
     const frl_tensor *y = layer->outputs[0];
     frl_tensor *filter = frl_input(layer, 1);
+    if (frl_dynamic_decompose(layer, results))
+        return true;
     if (x->rank != 5 || !frl_tensor_count(x) || !frl_tensor_count(filter))
         return false;
     const int64_t *taps = filter->dims;

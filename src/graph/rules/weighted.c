@@ -26,7 +26,7 @@ bool frl_weighted_types(frl_layer *layer)
     const frl_tensor *x = frl_input(layer, 0);
     const frl_tensor *bias = frl_input(layer, 2);
     frl_tensor *y = layer->outputs[0];
-    if (!frl_check_rescale(layer))
+    if (!frl_check_rescale(layer) || !frl_check_dynamic(layer))
         return false;
     if (!is_all_integer(layer))
         return frl_float_types(layer);
@@ -58,7 +58,7 @@ static bool flatten_bias(frl_layer *layer)
 static bool expand_mixed(frl_layer *layer, int channel_axis, frl_tensor **results)
 {
     if (!is_all_integer(layer))
-        return frl_float_expand(layer, results);
+        return frl_dynamic_expand(layer, results) || frl_float_expand(layer, results);
     const frl_tensor *weights = frl_input(layer, 1);
     if (!frl_is_per_axis(frl_input(layer, 0)) && !frl_is_per_axis(layer->outputs[0]) &&
         (!frl_is_per_axis(weights) || weights->quantisation.axis == channel_axis))

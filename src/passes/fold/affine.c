@@ -95,7 +95,8 @@ bool frl_fold_affine(frl_layer *layer)
         !is_moderate(constant, function) ||
         !(frl_may_round(x) || folds_exactly(producer, function)))
         return false;
-    if (producer->op == FRL_OP_NORMALISE && frl_is_clamped(layer))
+    if ((producer->op == FRL_OP_NORMALISE && frl_is_clamped(layer)) ||
+        (scales && frl_keeps_narrow_weights(producer)))
         return false;
 
     if (scales)

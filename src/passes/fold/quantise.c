@@ -104,6 +104,8 @@ static frl_layer *begin_product(const frl_layer *layer, const frl_tensor *y)
     int axis = 0;
     if (layer->op == FRL_OP_MATMUL)
         axis = b->rank - (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B) ? 2 : 1);
+    if (frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT))
+        return NULL;
     frl_tensor *x = stored_operand(frl_input(layer, 0), -1);
     frl_tensor *weights = x ? stored_operand(b, axis) : NULL;
     frl_tensor *bias = frl_input(layer, 2);

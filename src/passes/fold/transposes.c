@@ -8,7 +8,8 @@
 static bool fold_into_flag(frl_layer *layer, size_t side)
 {
     const frl_layer *transpose = frl_feeder(frl_input(layer, side), FRL_OP_TRANSPOSE);
-    if (!transpose || !frl_keeps_encoding(transpose) || !frl_swaps_last_two(transpose))
+    if (!transpose || !frl_keeps_encoding(transpose) || !frl_swaps_last_two(transpose) ||
+        (!side && frl_quantises_input(layer)))
         return false;
     frl_tensor *operands[] = {frl_input(layer, 0), frl_input(layer, 1)};
     operands[side] = frl_input(transpose, 0);

@@ -32,6 +32,7 @@ static bool is_plain(const frl_layer *layer)
 static bool is_plain_product(const frl_layer *layer)
 {
     return layer->op == FRL_OP_MATMUL && is_plain(layer) && !frl_input(layer, 2) &&
+           !frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT) &&
            frl_input(layer, 0)->type == FRL_FLOAT32 && frl_input(layer, 1)->type == FRL_FLOAT32;
 }
 

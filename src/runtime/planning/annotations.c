@@ -35,6 +35,9 @@ bool frl_offer(const frl_context *backend, const frl_layer *layer, frl_reason *r
                           backend->backend.layer_version, version);
     if (layer->op == FRL_OP_CUSTOM && !(backend->backend.capabilities & FRL_CAN_RUN_CUSTOM))
         return frl_refuse(reason, "it runs no custom layers");
+    if (frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT) &&
+        !(backend->backend.capabilities & FRL_CAN_QUANTISE_INPUTS))
+        return frl_refuse(reason, "it quantises no input at run time");
     strcpy(reason->text, "it gave no reason");
     return backend->backend.supports(backend->state, layer, reason);
 }

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "backends/cpu/product/dynamic.h"
 #include "backends/cpu/product/winograd.h"
 
 enum {
@@ -81,7 +82,8 @@ bool frl_cpu_can_pipe(const frl_cpu *cpu, const frl_layer *layer)
 {
     const frl_cpu_op *op = frl_cpu_op_of(layer);
     if (op == &frl_cpu_conv_op)
-        return frl_cpu_dim(frl_layer_input(layer, 0), 3) ==
+        return !frl_cpu_scope_of(cpu, layer) &&
+               frl_cpu_dim(frl_layer_input(layer, 0), 3) ==
                    frl_cpu_dim(frl_layer_input(layer, 1), 3) &&
                frl_cpu_choose_winograd(cpu, layer, false) == FRL_CPU_WINOGRADS &&
                (frl_cpu_choose_winograd(cpu, layer, true) == FRL_CPU_WINOGRADS ||

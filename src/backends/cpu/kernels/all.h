@@ -6,6 +6,7 @@
 #include "block_f32.h"
 #include "block_q8.h"
 #include "depthwise.h"
+#include "dynamic.h"
 #include "fourier.h"
 #include "gemm.h"
 #include "hybrid.h"
@@ -28,6 +29,7 @@ static void fill_all(frl_cpu_kernels *kernels)
 {
     fill_gemm(kernels);
     fill_skinny(kernels);
+    fill_dynamic(kernels);
     fill_hybrid(kernels);
     fill_block_f32(kernels);
     fill_block_q8(kernels);

@@ -217,6 +217,34 @@ static void pack_input_q8(const frl_cpu_rows *rows, uint8_t flip)
     }
 }
 
+/* Up to four vectors. It divides, since a reciprocal would round some values the other way. */
+INLINE void quantise_vectors(char *y, const float *x, size_t count, frl_cpu_encoding encoding)
+{
+    vi32 four[4] = {{0}};
+    UNROLL
+    for (size_t v = 0; v < 4; v++)
+        if (v * LANES < count)
+            four[v] = round_to_i32(load_f32(x + v * LANES, FRL_MIN(count - v * LANES, LANES)) /
+                                   encoding.scale);
+    const vu8 bytes = pack_bytes(four, encoding.zero);
+    const size_t part = (size_t)DOT_DEPTH * LANES;
+    UNROLL
+    for (size_t at = 0; at < VECTOR_BYTES; at += part)
+        if (at < count)
+            pack_input_vector(y + at * (4 / DOT_DEPTH), (const char *)&bytes + at, part, 0);
+}
+
+static void quantise_input(const frl_cpu_rows *rows, frl_cpu_encoding encoding)
+{
+    const frl_cpu_rows job = *rows;
+    for (size_t row = 0; row < job.rows; row++) {
+        const float *x = (const float *)((const char *)job.a + row * job.a_stride);
+        char *y = (char *)job.y + row * job.y_stride;
+        EACH_VECTOR_OF(VECTOR_BYTES, job.columns, at, count,
+                       quantise_vectors(y + at * (4 / DOT_DEPTH), x + at, count, encoding));
+    }
+}
+
 #if DOT_DEPTH == 4
 enum {
     SUMMED_ROWS = LANES < 8 ? 4 : 8
@@ -286,6 +314,7 @@ INLINE frl_cpu_gemms gemms_of(frl_cpu_gemm_fn *const *microkernels,
 INLINE void fill_integer_gemms(frl_cpu_kernels *kernels)
 {
     kernels->gemms[FRL_CPU_INT8] = gemms_of(GEMMS_OF(q8), pack_input_q8);
+    kernels->quantise_input = quantise_input;
     kernels->dot_depth = DOT_DEPTH;
     kernels->dot_order = DOT_ORDER;
     kernels->dot_flip = DOT_FLIP;

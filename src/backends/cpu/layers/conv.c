@@ -29,6 +29,8 @@ static frl_error *create_conv(frl_cpu_build *build, const char **kernel)
         (frl_cpu_matrix){.column_step = frl_cpu_extent(filter, 1, 4), .depth_step = 1};
     frl_cpu_product_take_images(build, product);
     *kernel = frl_cpu_extent(filter, 1, 3) == 1 ? "pointwise" : "conv";
+    if (frl_cpu_scope_of(build->cpu, build->layer))
+        *kernel = "dynamic int8 conv";
     return frl_cpu_product_plan(build, product);
 }
 

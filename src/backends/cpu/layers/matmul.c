@@ -66,6 +66,8 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     FRL_TRY(frl_cpu_product_plan(build, product));
     if (product->matrix.format == FRL_CPU_BLOCKS)
         *kernel = "matmul by blocks";
+    if (product->scope)
+        *kernel = "dynamic int8 matmul";
     return NULL;
 }
 

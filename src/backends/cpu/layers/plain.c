@@ -20,7 +20,8 @@ static bool is_short_float(const frl_tensor *tensor)
 static bool comes_again(const frl_layer *layer)
 {
     const frl_op op = frl_layer_op(layer);
-    if (op == FRL_OP_NORMALISE || op == FRL_OP_ATTENTION || op == FRL_OP_RECURRENT)
+    if (op == FRL_OP_NORMALISE || op == FRL_OP_ATTENTION || op == FRL_OP_RECURRENT ||
+        frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT))
         return true;
     if (op == FRL_OP_CONV && frl_tensor_rank(frl_layer_input(layer, 0)) == 5)
         return frl_tensor_count(frl_layer_input(layer, 0)) &&

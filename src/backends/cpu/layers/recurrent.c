@@ -4,7 +4,7 @@
  * state. Where there are enough sequences, a task takes some of them through all the steps.
  * Otherwise each thread keeps a share of the units, with their weights in its own cache, and the
  * threads meet after each phase of a step. */
-#include "backends/cpu/product/weights.h"
+#include "backends/cpu/product/dynamic.h"
 
 enum {
     MOST_ROWS = 48,
@@ -26,6 +26,10 @@ typedef struct weights {
     size_t panel_bytes, gate_bytes;
     const char *panels; /* NULL if each run packs its own */
     size_t late_panels; /* in scratch */
+    /* Set if floats are quantised in each step, to be multiplied by these bytes. */
+    const frl_tensor *bytes;
+    frl_cpu_columns encoding;
+    bool needs_row_sums;
 } weights;
 
 typedef struct turn turn;
@@ -81,17 +85,20 @@ static void pack(const frl_cpu_kernels *kernels, const weights *of, const char *
                  frl_cpu_span span, char *panels)
 {
     static const int32_t zeros[FRL_CPU_MOST_PANEL_VECTORS * FRL_CPU_MOST_LANES * 8] = {0};
-    const frl_cpu_columns plain =
-        frl_cpu_columns_at(zeros, (size_t)FRL_CPU_MOST_PANEL_VECTORS * FRL_CPU_MOST_LANES);
+    const frl_cpu_columns columns =
+        of->bytes
+            ? frl_cpu_columns_for_sums(of->encoding)
+            : frl_cpu_columns_at(zeros, (size_t)FRL_CPU_MOST_PANEL_VECTORS * FRL_CPU_MOST_LANES);
     const size_t column_bytes = of->form.column_step * (of->form.element == FRL_CPU_F32 ? 4 : 1);
     frl_cpu_matrix matrix = of->form;
     for (size_t gate = 0; gate < of->gates; gate++) {
         for (size_t at = span.first; at < span.first + span.count; at += of->columns.size) {
             const size_t count = FRL_MIN(of->columns.size, of->columns.units - at);
-            matrix.data = from + (gate * of->columns.units + at) * column_bytes;
-            frl_cpu_pack_panel(kernels, &matrix, &plain, (frl_cpu_span){0, count},
-                               panels + gate * of->gate_bytes +
-                                   at / of->columns.size * of->panel_bytes);
+            const size_t first = gate * of->columns.units + at;
+            matrix.data = from + (of->bytes ? 0 : first * column_bytes);
+            frl_cpu_pack_panel(
+                kernels, &matrix, &columns, (frl_cpu_span){of->bytes ? first : 0, count},
+                panels + gate * of->gate_bytes + at / of->columns.size * of->panel_bytes);
         }
     }
 }
@@ -114,6 +121,29 @@ static void multiply_block(const turn *now, const weights *by, size_t columns, f
     gemms[vectors - 1](job);
 }
 
+/* Narrow panels take only a few rows at a time. */
+static void multiply_dynamic(const turn *now, const weights *by, frl_cpu_span columns,
+                             const frl_cpu_encoding *encodings, const frl_cpu_gemm *job)
+{
+    const frl_cpu_kernels *kernels = now->task->kernels;
+    const size_t most =
+        kernels->gemms[by->form.format].widen_panel ? FRL_CPU_MOST_SKINNY_ROWS : MOST_ROWS;
+    for (size_t row = 0; row < job->rows; row += most) {
+        frl_cpu_gemm part = *job;
+        part.rows = FRL_MIN(job->rows - row, most);
+        part.x.rows += row;
+        part.result.y = (char *)part.result.y + row * part.result.stride;
+        multiply_block(now, by, columns.count, &part);
+    }
+    frl_cpu_real_sums reals = frl_cpu_real_sums_of(by->encoding, columns, job->result.y);
+    reals.rows = job->rows;
+    reals.x_stride = job->result.stride;
+    reals.encodings = encodings;
+    reals.encoding_step = 1;
+    reals.result = job->result;
+    kernels->dequantise_sums(&reals);
+}
+
 /* Leaves in the sums the products of `gates` with the rows at `x`. Every other step goes through
  * the panels backwards, and so starts with those that are still in the cache. */
 static void multiply(const turn *now, const weights *by, frl_cpu_span gates, const char *x)
@@ -127,7 +157,9 @@ static void multiply(const turn *now, const weights *by, frl_cpu_span gates, con
         .x = {x, self->offsets, &whole_row, 1, depth * sizeof(float)},
         .result = {.stride = self->sums_stride, -INFINITY, INFINITY, .keep_sums = true},
     };
-    if (self->is_integer) {
+    frl_cpu_encoding encodings[MOST_ROWS];
+    int32_t row_sums[MOST_ROWS];
+    if (self->is_integer || by->bytes) {
         char *packed = now->task->scratch + self->packed;
         const frl_cpu_rows rows = {job.rows,
                                    depth,
@@ -135,9 +167,16 @@ static void multiply(const turn *now, const weights *by, frl_cpu_span gates, con
                                    .y = packed,
                                    .a_stride = self->row_bytes,
                                    .y_stride = self->packed_offsets[1]};
-        kernels->gemms[FRL_CPU_INT8].pack_input(&rows, 128);
+        if (by->bytes)
+            frl_cpu_quantise_each_row(kernels, &rows, encodings);
+        else
+            kernels->gemms[FRL_CPU_INT8].pack_input(&rows, 128);
         job.x = (frl_cpu_patches){packed, self->packed_offsets, &whole_row, 1,
                                   depth * (4 / kernels->dot_depth)};
+    }
+    if (by->needs_row_sums) {
+        kernels->sum_rows_q8(&job.x, job.rows, row_sums);
+        job.row_sums = row_sums;
     }
     const char *panels = by->panels ? by->panels : now->memory + by->late_panels;
     const frl_cpu_span share = share_of(now, by);
@@ -150,7 +189,11 @@ static void multiply(const turn *now, const weights *by, frl_cpu_span gates, con
             const size_t first = share.first + block.first;
             job.panel = panels + gate * by->gate_bytes + first / by->columns.size * by->panel_bytes;
             job.result.y = (int32_t *)(now->memory + self->sums) + gate * self->gate_stride + first;
-            multiply_block(now, by, block.count, &job);
+            const frl_cpu_span columns = {gate * by->columns.units + first, block.count};
+            if (by->bytes)
+                multiply_dynamic(now, by, columns, encodings, &job);
+            else
+                multiply_block(now, by, block.count, &job);
         }
     }
 }
@@ -381,19 +424,40 @@ static void needs(const frl_layer *layer, frl_needs *needs)
 
 typedef struct packing {
     const frl_cpu_build *build;
-    const weights *of;
+    weights of;
 } packing;
+
+/* It follows the panels. */
+static void find_encoding(weights *of, const char *panels)
+{
+    if (of->bytes)
+        of->encoding =
+            frl_cpu_columns_at(panels + of->gates * of->gate_bytes, of->gates * of->columns.units);
+}
+
+static frl_cpu_format_id format_of(const frl_cpu_kernels *kernels, const weights *of,
+                                   const frl_tensor *tensor)
+{
+    if (of->bytes && kernels->gemms[FRL_CPU_INT8_BYTES].panel_vectors)
+        return FRL_CPU_INT8_BYTES;
+    return of->bytes || !frl_cpu_is_f32(tensor) ? FRL_CPU_INT8 : FRL_CPU_FLOAT32;
+}
 
 static frl_error *fill_panels(void *argument, void *memory)
 {
-    const packing *job = argument;
+    packing *job = argument;
+    weights *of = &job->of;
+    const frl_tensor *stored =
+        of->bytes ? of->bytes : frl_layer_input(job->build->layer, of->input);
     const void *values = NULL;
-    FRL_TRY(frl_workload_constant(job->build->workload,
-                                  frl_layer_input(job->build->layer, job->of->input), &values));
-    const frl_cpu_split panels = job->of->columns;
+    FRL_TRY(frl_workload_constant(job->build->workload, stored, &values));
+    find_encoding(of, memory);
+    if (of->bytes)
+        frl_cpu_columns_take_encoding(of->encoding, of->bytes, of->gates * of->columns.units);
+    const frl_cpu_split panels = of->columns;
     for (size_t i = 0;
          i < frl_cpu_span_count(panels) && !frl_workload_is_cancelled(job->build->workload); i++)
-        pack(&job->build->cpu->kernels, job->of, values, frl_cpu_span_of(panels, i), memory);
+        pack(&job->build->cpu->kernels, of, values, frl_cpu_span_of(panels, i), memory);
     return NULL;
 }
 
@@ -405,16 +469,18 @@ static frl_error *plan_weights(frl_cpu_build *build, weights *of, int32_t zero)
     const size_t depth = frl_cpu_dim(tensor, 1);
     const size_t columns = frl_cpu_dim(tensor, 0) / of->gates;
     const size_t vectors = frl_divide_up(columns, kernels->lanes);
-    const frl_cpu_format_id format = frl_cpu_is_f32(tensor) ? FRL_CPU_FLOAT32 : FRL_CPU_INT8;
+    of->bytes = frl_cpu_gains_by_int8_input(tensor, 0) ? frl_cpu_byte_weights(tensor, 0) : NULL;
+    of->needs_row_sums = of->bytes && frl_cpu_needs_row_sums(kernels, of->bytes);
+    const frl_cpu_format_id format = format_of(kernels, of, tensor);
     const size_t widest = kernels->gemms[format].panel_vectors;
     const size_t width = frl_divide_up(vectors, frl_divide_up(vectors, widest)) * kernels->lanes;
-    of->form = (frl_cpu_matrix){.element = frl_cpu_element_of(tensor),
+    of->form = (frl_cpu_matrix){.element = frl_cpu_element_of(of->bytes ? of->bytes : tensor),
                                 .format = format,
                                 .column_step = depth,
                                 .depth_step = 1,
                                 .segments = 1,
                                 .segment_length = depth,
-                                .input_zero = zero + 128};
+                                .input_zero = of->bytes ? 0 : zero + 128};
     of->columns = (frl_cpu_split){columns, width};
     of->panel_bytes = frl_cpu_panel_bytes(kernels, &of->form, width);
     of->block_columns = FRL_MAX(FRL_CPU_BLOCK_BYTES / of->panel_bytes, 1) * width;
@@ -430,13 +496,16 @@ static frl_error *plan_weights(frl_cpu_build *build, weights *of, int32_t zero)
         .size = sizeof shared,
         .key = key,
         .key_bytes = sizeof key,
-        .bytes = of->gates * of->gate_bytes,
+        .bytes = of->gates * of->gate_bytes +
+                 (of->bytes ? frl_cpu_columns_bytes(of->gates * columns) : 0),
         .fill = fill_panels,
-        .argument = &(packing){build, of},
+        .argument = &(packing){build, *of},
         .persists = true,
         .serves_every_shape = true,
     };
-    return frl_workload_share(build->workload, &shared, (const void **)&of->panels);
+    FRL_TRY(frl_workload_share(build->workload, &shared, (const void **)&of->panels));
+    find_encoding(of, of->panels);
+    return NULL;
 }
 
 static void choose_phases(recurrent *self)
@@ -505,7 +574,8 @@ static void reserve_scratch(frl_cpu_build *build, recurrent *self)
     self->hidden[1] = frl_cpu_reserve(build, rows * self->row_bytes);
     self->spare = frl_cpu_reserve(build, rows * self->row_bytes);
     self->sums = frl_cpu_reserve(build, rows * self->sums_stride);
-    self->packed = frl_cpu_reserve(build, self->is_integer ? rows * packed_bytes : 0);
+    const bool packs = self->is_integer || self->matrix.bytes || self->projection.bytes;
+    self->packed = frl_cpu_reserve(build, packs ? rows * packed_bytes : 0);
 }
 
 static frl_error *create(frl_cpu_build *build, const char **kernel)

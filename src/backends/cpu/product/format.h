@@ -39,6 +39,14 @@ enum {
     FRL_CPU_WIDEST_PANEL = FRL_CPU_MOST_PANEL_VECTORS * FRL_CPU_MOST_LANES,
 };
 
+/* The layer's weights, or for a dynamic product the bytes behind them. */
+static inline const frl_tensor *frl_cpu_multiplied_weights(const frl_cpu_build *build,
+                                                           const frl_cpu_product *product)
+{
+    const frl_tensor *weights = frl_layer_input(build->layer, 1);
+    return product->scope ? frl_tensor_quantised_source(weights) : weights;
+}
+
 /* Whether weights that are narrower than the arithmetic are worth keeping so (format.c). */
 bool frl_cpu_gains_by_narrow_weights(const frl_cpu_build *build, const frl_cpu_product *product);
 /* A line of `width` floats for each step of the matrix's depth (float32.c). */

@@ -14,13 +14,10 @@ enum {
     /* One tile uses each weight once, so no cache bounds what it takes in one call. */
     STREAMED_WEIGHT_BYTES = 256 * 1024,
     MOST_STREAMED_COLUMNS = 1024,
+    /* Every thread finds the limits of a smaller input more quickly than they could all meet. */
+    LEAST_SHARED_SEARCH = 16 * 1024,
     MOST_PACKED_BYTES = 1 << 28,
 };
-
-static bool is_pointwise(frl_cpu_axis axis)
-{
-    return axis.kernel == 1 && axis.stride == 1 && !axis.pad && axis.input == axis.output;
-}
 
 void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *product)
 {
@@ -29,8 +26,8 @@ void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *pr
     product->pixel_stride = frl_cpu_row_stride(x);
     product->line_stride = product->across.input * product->pixel_stride;
     product->image_stride = product->down.input * product->line_stride;
-    if (build->is_pipelined || product->spreads || !is_pointwise(product->down) ||
-        !is_pointwise(product->across))
+    if (build->is_pipelined || product->spreads || !frl_cpu_is_pointwise(product->down) ||
+        !frl_cpu_is_pointwise(product->across))
         return;
     product->across.input = product->across.output *= product->images * product->down.input;
     product->images = product->down.input = product->down.output = 1;
@@ -98,15 +95,20 @@ static frl_error *fill_weights(void *argument, void *memory)
     const frl_cpu_product *product = (const frl_cpu_product *)build->step;
     const frl_tensor *weights = frl_layer_input(build->layer, 1);
     const size_t count = product->groups * product->columns;
-    const frl_cpu_columns columns = frl_cpu_columns_at(memory, count);
+    frl_cpu_columns columns = frl_cpu_columns_at(memory, count);
     frl_cpu_matrix matrix = product->matrix;
     FRL_TRY(frl_cpu_columns_fill(build, columns, count,
                                  product->spreads ? frl_cpu_dim(weights, 0) : count));
     if (product->batches)
         return frl_cpu_fit_sums(build->layer, &matrix, &columns, count);
 
-    if (frl_cpu_format_of(&matrix)->stored_weights)
+    if (product->scope) {
+        weights = frl_tensor_quantised_source(weights);
+        frl_cpu_columns_take_encoding(columns, weights, count);
+        columns = frl_cpu_columns_for_sums(columns);
+    } else if (frl_cpu_format_of(&matrix)->stored_weights) {
         weights = frl_cpu_format_of(&matrix)->stored_weights(weights, &columns, count);
+    }
     FRL_TRY(frl_workload_constant(build->workload, weights, &matrix.data));
     void *rearranged = NULL;
     if (product->rearrange) {
@@ -293,7 +295,16 @@ static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_product *product
     }
     if (product->input.needs_row_sums)
         product->row_sums = frl_cpu_reserve(build, rows * sizeof(int32_t));
-    if (product->finish.rescales)
+    if (product->scope) {
+        const bool shares_search =
+            product->scope == FRL_CPU_WHOLE_TENSOR && build->step->is_shared &&
+            frl_tensor_count(frl_layer_input(build->layer, 0)) >= LEAST_SHARED_SEARCH;
+        build->step->rounds = shares_search ? 2 : 1;
+        product->limits = frl_cpu_reserve(build, build->step->tasks * sizeof(frl_cpu_limits));
+        product->encodings = frl_cpu_reserve(build, rows * sizeof(frl_cpu_encoding));
+        product->last_place = frl_cpu_reserve(build, sizeof(frl_cpu_place));
+    }
+    if (product->finish.rescales || product->scope)
         product->finish.sums = frl_cpu_reserve(build, rows * width * sizeof(int32_t));
     if (product->batches)
         product->late_panel = frl_cpu_reserve(build, product->panel_bytes);
@@ -316,15 +327,17 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
     product->step.run = frl_cpu_product_run;
     product->x_slot = frl_cpu_slot(build, x);
     product->weights_slot = frl_cpu_slot(build, weights);
-    product->element = frl_cpu_element_of(x);
-    product->source = frl_cpu_source_of(x);
+    product->scope = frl_cpu_scope_of(build->cpu, build->layer);
+    product->element = product->scope ? FRL_CPU_U8 : frl_cpu_element_of(x);
+    product->value_bytes = frl_cpu_element_bytes(x);
+    product->source = product->scope ? (frl_cpu_source){0} : frl_cpu_source_of(x);
     product->finish = frl_cpu_finish_of(build->layer);
     product->prefetches_input =
         !product->batches && !product->channel_stride && frl_cpu_is_distant(build->cpu, x);
 
     frl_cpu_matrix *matrix = &product->matrix;
     const size_t joined = product->across.dilation == 1 ? product->across.kernel : 1;
-    matrix->element = frl_cpu_element_of(weights);
+    matrix->element = frl_cpu_element_of(frl_cpu_multiplied_weights(build, product));
     matrix->input_zero = product->source.zero;
     matrix->segment_length = joined * product->channels;
     matrix->segments = product->down.kernel * product->across.kernel / joined;
@@ -333,7 +346,7 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
         return frl_cpu_format_of(matrix)->plan(build, product);
     product->input = frl_cpu_format_of(matrix)->input_form(build, product);
     product->input.is_packed |=
-        frl_cpu_is_padded(product->down) || frl_cpu_is_padded(product->across);
+        product->scope || frl_cpu_is_padded(product->down) || frl_cpu_is_padded(product->across);
     choose_panels(kernels, product);
     FRL_TRY(share_weights(build, product));
     FRL_TRY(frl_cpu_chain_create(build, &product->chain));

@@ -8,7 +8,7 @@
 #ifndef FRL_CPU_PRODUCT_PRODUCT_H
 #define FRL_CPU_PRODUCT_PRODUCT_H
 
-#include "weights.h"
+#include "dynamic.h"
 
 /* One axis of a transposed convolution: place p of the product's pixel q is the output's pixel
  * q * places + p - crop. */
@@ -23,7 +23,14 @@ typedef struct frl_cpu_input_form {
     bool is_packed; /* they cannot read it in place */
     bool needs_row_sums;
     uint64_t padding; /* eight bytes of real zeros */
+    uint64_t ones;    /* likewise of the integer 1 */
 } frl_cpu_input_form;
+
+/* The rows of one task. */
+typedef struct frl_cpu_place {
+    size_t image, group;
+    frl_cpu_span lines, pixels;
+} frl_cpu_place;
 
 typedef struct frl_cpu_product {
     frl_cpu_step step;
@@ -45,7 +52,9 @@ typedef struct frl_cpu_product {
 
     /* frl_cpu_product_plan fills in the rest. */
     size_t x_slot, weights_slot;
-    frl_cpu_element element;
+    frl_cpu_scope scope;
+    frl_cpu_element element; /* of the input as it is multiplied */
+    size_t value_bytes;      /* of an element as the input has it */
     frl_cpu_source source;
     frl_cpu_finish finish;
     const char *panels;
@@ -60,13 +69,26 @@ typedef struct frl_cpu_product {
     size_t packed_line;
     bool prefetches_input;
     size_t packed_input, row_sums, late_panel, wide_panels, unspread; /* in scratch */
-    const void *own; /* of a format that makes its own plan */
+    size_t encodings, limits, last_place; /* likewise, if it has a scope */
+    const void *own;                      /* of a format that makes its own plan */
 } frl_cpu_product;
+
+static inline ptrdiff_t frl_cpu_batch_offset(const frl_cpu_product *product, size_t operand,
+                                             size_t image)
+{
+    const frl_cpu_space *space = product->batches;
+    return frl_cpu_plane_offset(space->rank, space->dims, space->strides[operand], image);
+}
 
 /* Describes the input of a layer whose window is already in `down` and `across`. */
 void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *product);
 frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product);
 void frl_cpu_product_run(const void *step, const frl_cpu_task *task);
+/* Packs the input if need be, and returns where the first patch starts. */
+const char *frl_cpu_product_input(const frl_cpu_product *product, const frl_cpu_task *task,
+                                  const frl_cpu_place *place);
+/* The first of two rounds, in which threads share the search for a large input's limits. */
+void frl_cpu_product_find_limits(const frl_cpu_product *product, const frl_cpu_task *task);
 /* A product that spreads fills out its filter and its input with zeros, which make a NaN of any
  * infinity or NaN that they meet. This sums such results of a block again, without those zeros. */
 void frl_cpu_mend_unspread(const frl_cpu_product *product, const frl_cpu_task *task, size_t image,

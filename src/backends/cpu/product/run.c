@@ -39,89 +39,6 @@ static product_block block_of(const frl_cpu_product *product, const frl_cpu_task
     return block;
 }
 
-static ptrdiff_t batch_offset(const frl_cpu_product *product, size_t operand, size_t image)
-{
-    const frl_cpu_space *space = product->batches;
-    return frl_cpu_plane_offset(space->rank, space->dims, space->strides[operand], image);
-}
-
-static void pack_rows(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_rows rows)
-{
-    const frl_cpu_gemms *gemms = &task->kernels->gemms[product->matrix.format];
-    if (gemms->pack_input)
-        gemms->pack_input(&rows, (uint8_t)product->source.flip);
-    else
-        task->kernels->copy_rows(&rows);
-}
-
-static void pack_inside(const frl_cpu_product *product, const frl_cpu_task *task, const char *x,
-                        char *packed, frl_cpu_coverage down, frl_cpu_coverage across)
-{
-    const size_t pixel_bytes = product->channels * (product->element == FRL_CPU_F32 ? 4 : 1);
-    frl_cpu_rows rows = {
-        .rows = down.inside,
-        .columns = across.inside * pixel_bytes,
-        .a = x + down.first * product->line_stride + across.first * product->pixel_stride,
-        .y = packed + down.before * product->packed_line +
-             across.before * product->input.pixel_bytes,
-        .a_stride = product->line_stride,
-        .y_stride = product->packed_line,
-    };
-    if (product->pixel_stride == pixel_bytes) {
-        pack_rows(product, task, rows);
-        return;
-    }
-    for (size_t line = 0; line < down.inside; line++)
-        pack_rows(product, task,
-                  (frl_cpu_rows){.rows = across.inside,
-                                 .columns = pixel_bytes,
-                                 .a = (const char *)rows.a + line * rows.a_stride,
-                                 .y = (char *)rows.y + line * rows.y_stride,
-                                 .a_stride = product->pixel_stride,
-                                 .y_stride = product->input.pixel_bytes});
-}
-
-static void pack_padding(const frl_cpu_product *product, const frl_cpu_task *task,
-                         frl_cpu_span lines, frl_cpu_span pixels)
-{
-    if (!lines.count || !pixels.count)
-        return;
-    const frl_cpu_rows rows = {
-        .rows = lines.count,
-        .columns = pixels.count * product->input.pixel_bytes,
-        .y = task->scratch + product->packed_input + lines.first * product->packed_line +
-             pixels.first * product->input.pixel_bytes,
-        .y_stride = product->packed_line,
-    };
-    task->kernels->fill_rows(&rows, product->input.padding);
-}
-
-/* Returns where the block's first patch starts. */
-static const char *read_input(const frl_cpu_product *product, const frl_cpu_task *task,
-                              const product_block *block)
-{
-    const char *x = task->call->inputs[product->x_slot];
-    x += product->batches ? batch_offset(product, 0, block->image)
-                          : (ptrdiff_t)(block->image * product->image_stride);
-    x += block->group * product->channels * (product->element == FRL_CPU_F32 ? 4 : 1);
-    if (!product->input.is_packed)
-        return x + block->lines.first * product->down.stride * product->line_stride +
-               block->pixels.first * product->across.stride * product->pixel_stride;
-
-    const frl_cpu_coverage down = frl_cpu_cover(product->down, block->lines);
-    const frl_cpu_coverage across = frl_cpu_cover(product->across, block->pixels);
-    const frl_cpu_span all = {0, across.before + across.inside + across.after};
-    const frl_cpu_span inside = {down.before, down.inside};
-    /* The padding comes last, since packing may write past the end of a row. */
-    if (down.inside && across.inside)
-        pack_inside(product, task, x, task->scratch + product->packed_input, down, across);
-    pack_padding(product, task, (frl_cpu_span){0, down.before}, all);
-    pack_padding(product, task, inside, (frl_cpu_span){0, across.before});
-    pack_padding(product, task, inside, (frl_cpu_span){all.count - across.after, across.after});
-    pack_padding(product, task, (frl_cpu_span){down.before + down.inside, down.after}, all);
-    return task->scratch + product->packed_input;
-}
-
 static const void *find_panel(const frl_cpu_product *product, const frl_cpu_task *task,
                               const product_block *block, size_t panel)
 {
@@ -129,7 +46,7 @@ static const void *find_panel(const frl_cpu_product *product, const frl_cpu_task
         return product->panels + block->group * product->group_bytes + panel * product->panel_bytes;
     frl_cpu_matrix matrix = product->matrix;
     matrix.data = (const char *)task->call->inputs[product->weights_slot] +
-                  batch_offset(product, 1, block->image);
+                  frl_cpu_batch_offset(product, 1, block->image);
     void *packed = task->scratch + product->late_panel;
     frl_cpu_pack_panel(task->kernels, &matrix, &product->finish.columns,
                        frl_cpu_span_of(product->panel_columns, panel), packed);
@@ -152,6 +69,20 @@ static void multiply(const frl_cpu_product *product, const frl_cpu_task *task, f
         gemms = &task->kernels->gemms[product->wide_format];
     }
     gemms->microkernels[vectors - 1](job);
+}
+
+static void multiply_dynamic(const frl_cpu_product *product, const frl_cpu_task *task,
+                             frl_cpu_gemm *job, frl_cpu_span columns)
+{
+    int32_t *sums = (int32_t *)(task->scratch + product->finish.sums);
+    frl_cpu_real_sums reals = frl_cpu_real_sums_of(product->finish.columns, columns, sums);
+    reals.rows = job->rows;
+    reals.encodings = (const frl_cpu_encoding *)(task->scratch + product->encodings);
+    reals.encoding_step = product->scope == FRL_CPU_EACH_ROW;
+    reals.result = job->result;
+    job->result = (frl_cpu_result){sums, reals.x_stride, .keep_sums = true};
+    multiply(product, task, job);
+    task->kernels->dequantise_sums(&reals);
 }
 
 /* The output pixels that a span of the product's becomes. */
@@ -249,9 +180,14 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
 {
     const frl_cpu_product *product = step;
     const frl_cpu_kernels *kernels = task->kernels;
+    if (task->round + 1 < product->step.rounds) {
+        frl_cpu_product_find_limits(product, task);
+        return;
+    }
     const product_block block = block_of(product, task);
     frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count, .x = product->patches};
-    job.x.base = read_input(product, task, &block);
+    job.x.base = frl_cpu_product_input(
+        product, task, &(frl_cpu_place){block.image, block.group, block.lines, block.pixels});
     if (product->input.needs_row_sums) {
         int32_t *sums = (int32_t *)(task->scratch + product->row_sums);
         kernels->sum_rows_q8(&job.x, job.rows, sums);
@@ -277,7 +213,10 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
                            : needed_next(product, task, &block);
         job.result = frl_cpu_begin_block(&product->finish, task, target, job.columns);
         frl_cpu_aim_absorbed(&product->chain, task, output, &job.result);
-        multiply(product, task, &job);
+        if (product->scope)
+            multiply_dynamic(product, task, &job, output.columns);
+        else
+            multiply(product, task, &job);
         frl_cpu_finish_block(&product->finish, task, target, job.rows, output.columns);
         if (!product->spreads)
             frl_cpu_chain_finish(&product->chain, task, output);

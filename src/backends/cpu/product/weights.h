@@ -11,7 +11,8 @@ typedef struct frl_cpu_columns {
     int32_t *bias; /* or the bits of a float */
     float *scales;
     int32_t *multipliers, *shifts;
-    int32_t *zeros; /* of the weights */
+    int32_t *zeros;  /* of the weights */
+    int32_t *totals; /* optional: where packing integers puts the sum of each column's weights */
 } frl_cpu_columns;
 
 size_t frl_cpu_columns_bytes(size_t count);
@@ -35,6 +36,8 @@ size_t frl_cpu_panel_bytes(const frl_cpu_kernels *kernels, const frl_cpu_matrix 
                            size_t columns);
 void frl_cpu_pack_panel(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
                         const frl_cpu_columns *columns, frl_cpu_span span, void *panel);
+/* Whether a product with these 8-bit weights must be given the sums of its rows. */
+bool frl_cpu_needs_row_sums(const frl_cpu_kernels *kernels, const frl_tensor *weights);
 /* Sees that no input can take a column's sum beyond 32 bits, or fails. Converters give a dead
  * channel a bias at the very limit, which this moves inwards if that changes no result. Without
  * `matrix->data`, it assumes the worst of the weights. */

@@ -63,5 +63,7 @@ frl_error *frl_cpu_tiling_share_weights(frl_cpu_build *build, frl_cpu_tiling *ti
 const char *frl_cpu_tap_panels(const frl_cpu_tiling *tiling, frl_cpu_span slab, size_t tap);
 /* The bytes of one position's panels for this many columns. */
 size_t frl_cpu_position_bytes(const frl_cpu_tiling *tiling, size_t columns);
+/* 3x3, with no stride or dilation. */
+bool frl_cpu_has_winograd_window(const frl_layer *layer);
 
 #endif

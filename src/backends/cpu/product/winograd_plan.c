@@ -1,6 +1,8 @@
 /* Chooses a kind of Winograd's convolution, and cuts it into tasks. */
 #include "winograd.h"
 
+#include "dynamic.h"
+
 enum {
     TAPS = FRL_CPU_WINOGRAD_TAPS,
     /* So that four times any sum fits in 32 bits. */
@@ -64,16 +66,24 @@ static double winograd_cycles(const conv_size *size, frl_cpu_winograd kind)
     return positions * (product_cycles(size, tiles, size->channels + 2) + tiles * each);
 }
 
-static bool has_winograd_form(const frl_cpu *cpu, const frl_layer *layer, frl_cpu_winograd kind)
+bool frl_cpu_has_winograd_window(const frl_layer *layer)
 {
     const frl_tensor *filter = frl_layer_input(layer, 1);
-    const frl_tensor *y = frl_layer_output(layer, 0);
-    const size_t channels = frl_cpu_dim(frl_layer_input(layer, 0), 3);
     for (size_t i = 0; i < 2; i++) {
         const frl_cpu_axis axis = frl_cpu_axis_of(layer, i, frl_cpu_dim(filter, (int)i + 1));
         if (axis.kernel != 3 || axis.stride != 1 || axis.dilation != 1)
             return false;
     }
+    return true;
+}
+
+static bool has_winograd_form(const frl_cpu *cpu, const frl_layer *layer, frl_cpu_winograd kind)
+{
+    const frl_tensor *filter = frl_layer_input(layer, 1);
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    const size_t channels = frl_cpu_dim(frl_layer_input(layer, 0), 3);
+    if (!frl_cpu_has_winograd_window(layer) || frl_cpu_scope_of(cpu, layer))
+        return false;
     const bool has_type = kind == FRL_CPU_WINOGRAD_2_Q8
                               ? frl_cpu_is_q8(y) && channels <= MOST_INTEGER_CHANNELS
                               : frl_cpu_is_f32(y) && !frl_tensor_needs_exact(y);

@@ -40,4 +40,14 @@ frl_tensor *frl_onnx_sums_to_float(frl_tensor *sums, frl_tensor *a_scale, frl_te
 /* Makes a list with a value for each row of a matrix into a column. Other ranks are left alone. */
 frl_tensor *frl_onnx_per_row(frl_tensor *values);
 
+/* ---- dynamic.c ---- */
+
+/* Notes that `sums` are the node's product of those two, in case `x` was quantised at run time.
+ * Returns them. */
+frl_tensor *frl_onnx_note_sums(onnx_node *node, frl_tensor *sums, onnx_operand x,
+                               onnx_operand weights, bool is_conv);
+/* Such sums times both scales, as one layer; or NULL if they are not of that form. */
+frl_tensor *frl_onnx_dynamic_product(onnx_node *node, const frl_tensor *sums,
+                                     const frl_tensor *x_scale, frl_tensor *weights_scale);
+
 #endif

@@ -107,16 +107,21 @@ frl_tensor *frl_onnx_integer_conv(onnx_node *node, onnx_operand x, onnx_operand 
 
 frl_tensor *frl_onnx_conv_integer(onnx_node *node)
 {
-    frl_tensor **inputs = node->inputs;
-    return frl_onnx_integer_conv(node, (onnx_operand){inputs[0], inputs[2]},
-                                 (onnx_operand){inputs[1], inputs[3]});
+    const onnx_operand x = {node->inputs[0], node->inputs[2]};
+    const onnx_operand filter = {node->inputs[1], node->inputs[3]};
+    return frl_onnx_note_sums(node, frl_onnx_integer_conv(node, x, filter), x, filter, true);
+}
+
+static frl_tensor *noted_matmul(onnx_node *node, onnx_operand a, onnx_operand b)
+{
+    return frl_onnx_note_sums(node, frl_onnx_integer_matmul(node, a, b), a, b, false);
 }
 
 frl_tensor *frl_onnx_matmul_integer(onnx_node *node)
 {
     frl_tensor **inputs = node->inputs;
-    return frl_onnx_integer_matmul(node, (onnx_operand){inputs[0], inputs[2]},
-                                   (onnx_operand){inputs[1], inputs[3]});
+    return noted_matmul(node, (onnx_operand){inputs[0], inputs[2]},
+                        (onnx_operand){inputs[1], inputs[3]});
 }
 
 frl_tensor *frl_onnx_sums_to_float(frl_tensor *sums, frl_tensor *a_scale, frl_tensor *b_scale,
@@ -128,12 +133,19 @@ frl_tensor *frl_onnx_sums_to_float(frl_tensor *sums, frl_tensor *a_scale, frl_te
     return plus_any(y, bias);
 }
 
+static frl_tensor *matmul_to_float(onnx_node *node, frl_tensor *sums, frl_tensor *a_scale,
+                                   frl_tensor *b_scale, frl_tensor *bias)
+{
+    frl_tensor *y = frl_onnx_dynamic_product(node, sums, a_scale, b_scale);
+    return y ? plus_any(y, bias) : frl_onnx_sums_to_float(sums, a_scale, b_scale, bias);
+}
+
 frl_tensor *frl_onnx_matmul_integer_to_float(onnx_node *node)
 {
     frl_tensor **inputs = node->inputs;
-    frl_tensor *sums = frl_onnx_integer_matmul(node, (onnx_operand){inputs[0], inputs[4]},
-                                               (onnx_operand){inputs[1], inputs[5]});
-    return frl_onnx_sums_to_float(sums, inputs[2], inputs[3], inputs[6]);
+    frl_tensor *sums = noted_matmul(node, (onnx_operand){inputs[0], inputs[4]},
+                                    (onnx_operand){inputs[1], inputs[5]});
+    return matmul_to_float(node, sums, inputs[2], inputs[3], inputs[6]);
 }
 
 frl_tensor *frl_onnx_dynamic_matmul(onnx_node *node)
@@ -143,7 +155,7 @@ frl_tensor *frl_onnx_dynamic_matmul(onnx_node *node)
     onnx_node quantiser = *node;
     quantiser.outputs = encoding;
     frl_tensor *a = frl_onnx_dynamic_quantise(&quantiser);
-    frl_tensor *sums = frl_onnx_integer_matmul(node, (onnx_operand){a, encoding[2]},
-                                               (onnx_operand){inputs[1], inputs[3]});
-    return frl_onnx_sums_to_float(sums, encoding[1], inputs[2], inputs[4]);
+    frl_tensor *sums =
+        noted_matmul(node, (onnx_operand){a, encoding[2]}, (onnx_operand){inputs[1], inputs[3]});
+    return matmul_to_float(node, sums, encoding[1], inputs[2], inputs[4]);
 }

@@ -136,18 +136,3 @@ frl_tensor *frl_onnx_dequantise_linear(onnx_node *node)
     frl_type type = frl_onnx_type(node, "output_dtype", encoding.scale->type);
     return frl_make_cast(frl_onnx_dequantise(node, node->inputs[0], encoding), type);
 }
-
-frl_tensor *frl_onnx_dynamic_quantise(onnx_node *node)
-{
-    frl_tensor *x = node->inputs[0];
-    frl_tensor *least =
-        frl_make_clamp(frl_make_reduce(FRL_FN_MIN, x, 0, NULL, false), -INFINITY, 0);
-    frl_tensor *most = frl_make_clamp(frl_make_reduce(FRL_FN_MAX, x, 0, NULL, false), 0, INFINITY);
-    frl_tensor *scale = frl_make_binary_by(FRL_FN_DIV, minus(most, least), 255);
-    scale = masked(scale, frl_make_binary_by(FRL_FN_EQUAL, scale, 0), 1);
-    frl_tensor *zero =
-        frl_onnx_round_to(frl_make_unary(FRL_FN_NEG, quotient(least, scale)), FRL_UINT8, NULL);
-    node->outputs[1] = scale;
-    node->outputs[2] = zero;
-    return frl_onnx_round_to(quotient(x, scale), FRL_UINT8, zero);
-}

@@ -52,7 +52,7 @@ frl_tensor *frl_lite_weights_for(const frl_tensor *x, frl_tensor *weights)
         !frl_tensor_zero_point(weights, 0))
         weights = frl_make_bitcast(
             weights, &(frl_tensor){.type = FRL_INT8, .quantisation = weights->quantisation});
-    return frl_make_cast(frl_make_dequantise(weights), x->type);
+    return frl_make_cast(frl_make_weights(weights, true), x->type);
 }
 
 frl_tensor *frl_lite_encode(frl_lite_call *call, frl_tensor *real)

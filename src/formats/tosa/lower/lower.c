@@ -145,6 +145,8 @@ void frl_tosa_lower_layer(tosa_lowering *self, const frl_layer *layer)
     tosa_program *program = &self->program;
     if ((size_t)layer->op >= FRL_COUNT_OF(lowerings) || !lowerings[layer->op])
         frl_tosa_refuse(program, "it has no lowering of %s", frl_op_name(layer->op));
+    else if (frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT))
+        frl_tosa_refuse(program, "TOSA quantises no input at run time");
     else if (!layer->resolved)
         frl_tosa_refuse(program, "its shape depends on values, and TOSA's shapes are fixed");
     for (size_t i = 0; i < layer->input_count + 1 && !program->error; i++) {

@@ -301,10 +301,12 @@ static void pack(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
     for (size_t c = 0; c < span.count; c++) {
         const uint32_t total = sums[c] - depth * ((uint32_t)zeros[c] + flip);
         panel[FRL_CPU_PANEL_BIAS * width + c] -= input_zero * total;
+        if (columns->totals)
+            columns->totals[span.first + c] = (int32_t)total;
     }
 }
 
-static bool needs_correction(const frl_cpu_kernels *kernels, const frl_tensor *weights)
+bool frl_cpu_needs_row_sums(const frl_cpu_kernels *kernels, const frl_tensor *weights)
 {
     const int32_t middle = frl_tensor_type(weights) == FRL_UINT8 ? 128 : 0;
     const size_t count = kernels->dot_depth == 4 ? FRL_MAX(frl_tensor_scale_count(weights), 1) : 0;
@@ -323,8 +325,10 @@ static frl_cpu_input_form input_form(const frl_cpu_build *build, const frl_cpu_p
         .is_packed = product->source.flip != kernels->dot_flip || kernels->dot_depth != 4 ||
                      product->channels % 4 ||
                      (product->across.kernel > 1 && product->pixel_stride != product->channels),
-        .needs_row_sums = needs_correction(kernels, frl_layer_input(build->layer, 1)),
+        .needs_row_sums =
+            frl_cpu_needs_row_sums(kernels, frl_cpu_multiplied_weights(build, product)),
         .padding = ones * ((uint64_t)product->source.zero ^ kernels->dot_flip),
+        .ones = ones,
     };
 }
 
