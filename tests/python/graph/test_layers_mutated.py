@@ -121,6 +121,11 @@ SOUND = {
         [(2, 4, 3, 5), (2, 2, 6, 5), (2, 2, 6, 7), (3, 6)],
         {"alpha": 0.5, "causal": 1, "diagonal": -1, "least_score": -1, "drop_nan": 1},
     ),
+    "append": ([(2, 2, 4, 3), (2, 2, 2, 3), [2]], {"count": 5}),
+    "cached_attention": (
+        [(2, 4, 3, 5), (2, 2, 3, 5), (2, 2, 3, 7), (3, 7), (2, 2, 4, 5), (2, 2, 4, 7), [2, 3]],
+        {"alpha": 0.5, "causal": 1, "diagonal": -1, "drop_nan": 1},
+    ),
     "rotary": ([(2, 3, 7), (3, 4), (2, 1, 4)], {"interleaved": 1}),
     "einsum": ([(2, 3, 3), (3, 2)], {"name": ["ijj,ji->j", "...j,jk", "a...,...a->..."]}),
 }
@@ -171,10 +176,15 @@ def random_layer(rng, op):
     dtype = pick(rng, COMMON_TYPES if rng.random() < 0.7 else list(TYPES))
     if op == "recurrent":  # with so many operands, few trials would be sound otherwise
         shapes = shapes[: pick(rng, [4, 4, 5, 6, 8, 10])]
+    if op in ("recurrent", "append", "cached_attention"):
         dtype = pick(rng, [dtype, *[np.dtype("float32")] * 3])
     operands = [random_operand(rng, shape, dtype) for shape in shapes]
     if op == "check" and rng.random() < 0.75:
         operands[0] = rng.integers(-9, 10, shapes[0])
+    if op in ("append", "cached_attention") and rng.random() < 0.9:
+        operands[-1] = rng.integers(-2, 9, shapes[-1])
+    if op == "cached_attention":
+        operands[4:4] = [None] * 3
     if op == "select":
         operands[0] = rng.random(shapes[0]) < 0.5
     settings = {"outputs": 2} if op == "split" else {}
@@ -200,7 +210,7 @@ def open_input(graph, x):
 
 def run_with(source, op, operands, settings):
     graph = Graph()
-    made = graph.layer(op, *[source(graph, x) for x in operands], **settings)
+    made = graph.layer(op, *[x if x is None else source(graph, x) for x in operands], **settings)
     return graph.run(
         *(made if isinstance(made, list) else [made]), optimise=0, memory_limit=1 << 20
     )

@@ -191,42 +191,22 @@ static void rotate_heads(onnx_node *node, const cache_step *step, const int64_t 
         parts[i] = frl_onnx_rotate(parts[i], LIST(node->graph, heads[i]), rotation);
 }
 
-/* A cache of `length` places. Each sequence has its past up to its own start, then `added`, and
- * then zeros. */
+/* Each sequence has its past up to its own start, then `added`, and then zeros. */
 static frl_tensor *extend_cache(frl_tensor *past, frl_tensor *added, frl_tensor *starts,
                                 frl_tensor *length)
 {
-    frl_graph *graph = graph_of(added);
-    frl_tensor *heads = dimensions(added, 0, 2);
-    frl_tensor *zeros = filled(type_of(added), 0, JOIN(heads, LIST(graph, 1), dimension(added, 3)));
-    frl_tensor *rows = past ? frl_make_concat(2, FRL_TENSORS(past, added, zeros))
-                            : frl_make_concat(2, FRL_TENSORS(added, zeros));
-    frl_tensor *last = shifted(dimension(rows, 2), -1);
-    frl_tensor *places = iota(length);
-    starts = unsqueeze(starts, 1);
-    frl_tensor *later = plus(minus(places, starts), minus(last, dimension(added, 2)));
-    frl_tensor *sources =
-        frl_make_binary(FRL_FN_MIN, frl_make_select(less(places, starts), places, later), last);
-    frl_tensor *firsts = product(iota(size_of(heads)), dimension(rows, 2));
-    sources = plus(sources, reshape_to(firsts, JOIN(heads, LIST(graph, 1))));
-    return frl_make_gather(flatten(rows, 3), sources, 0);
+    frl_layer *layer =
+        frl_layer_begin(graph_of(added), FRL_OP_APPEND, FRL_TENSORS(past, added, flat(starts)));
+    frl_layer_bind(layer, FRL_ATTR_COUNT, length);
+    return frl_layer_end(layer);
 }
 
-/* [B, 1, S, T]: the keys after a sequence's end or a query's place, and those before its window. */
-static frl_tensor *hidden_keys(const cache_step *step, bool is_causal, int64_t window)
+/* [B, 1, S, T]: the keys before a query's window. */
+static frl_tensor *keys_before_window(const cache_step *step, int64_t window)
 {
-    frl_tensor *places = plus(step->starts, iota(step->count));
-    frl_tensor *ends =
-        is_causal ? frl_make_binary(FRL_FN_MIN, shifted(places, 1), step->ends) : step->ends;
-    frl_tensor *keys = iota(step->capacity);
-    frl_tensor *hidden =
-        frl_make_binary(FRL_FN_GREATER_EQUAL, keys,
-                        frl_make_with(FRL_OP_UNSQUEEZE, ends, FRL_ATTR_AXES, FRL_INTS(1, 3)));
-    if (window < 0)
-        return hidden;
-    frl_tensor *firsts = shifted(places, 1 - (double)window);
-    return either(
-        hidden, less(keys, frl_make_with(FRL_OP_UNSQUEEZE, firsts, FRL_ATTR_AXES, FRL_INTS(1, 3))));
+    frl_tensor *firsts = shifted(plus(step->starts, iota(step->count)), 1 - (double)window);
+    return less(iota(step->capacity),
+                frl_make_with(FRL_OP_UNSQUEEZE, firsts, FRL_ATTR_AXES, FRL_INTS(1, 3)));
 }
 
 /* A query whose window holds no key gives zeros. Only padding can be past its sequence's end. */
@@ -238,23 +218,28 @@ static frl_tensor *zero_empty_windows(frl_tensor *y, const cache_step *step, int
     return masked(y, unsqueeze(frl_make_binary(FRL_FN_GREATER_EQUAL, firsts, step->ends), 2), 0);
 }
 
-/* A first prompt's padding is in the cache, but is never read, so it may hold anything. */
-static frl_tensor *without_padding(frl_tensor *values, const cache_step *step)
-{
-    frl_tensor *is_padding =
-        frl_make_binary(FRL_FN_GREATER_EQUAL, iota(step->capacity), step->ends);
-    is_padding = frl_make_with(FRL_OP_UNSQUEEZE, is_padding, FRL_ATTR_AXES, FRL_INTS(1, 3));
-    return frl_make_select(step->is_first, masked(values, is_padding, 0), values);
-}
-
 static frl_tensor *score_bias(onnx_node *node, const cache_step *step)
 {
     frl_tensor *bias = node->inputs[BIAS];
     if (!bias)
-        return scalar_like(node->inputs[QUERIES], 0);
+        return NULL;
     frl_tensor *length = frl_make_checked("the length of attention_bias", dimension(bias, -1),
                                           step->total, step->capacity);
     return frl_make_fit(frl_make_cut(bias, -1, NULL, length), -1, step->capacity, 0);
+}
+
+/* A hidden key's score is replaced, so that the key may hold anything. */
+static void set_masks(onnx_node *node, const cache_step *step, int64_t window, bool is_causal,
+                      frl_tensor **operands)
+{
+    frl_tensor *bias = operands[FRL_ATTENTION_MASK] = score_bias(node, step);
+    if (is_causal)
+        operands[FRL_ATTENTION_LATER_REPLACES] = frl_make_scalar(node->graph, FRL_BOOL, 1);
+    if (window < 0)
+        return;
+    frl_tensor *hidden = operands[FRL_ATTENTION_REPLACES] = keys_before_window(step, window);
+    operands[FRL_ATTENTION_MASK] =
+        masked(bias ? bias : scalar_like(node->inputs[QUERIES], 0), hidden, -INFINITY);
 }
 
 frl_tensor *frl_onnx_grouped_attention(onnx_node *node)
@@ -268,19 +253,23 @@ frl_tensor *frl_onnx_grouped_attention(onnx_node *node)
     if (!is_implemented(node))
         return NULL;
     const cache_step step = find_step(node);
-    frl_tensor *operands[FRL_ATTENTION_REPLACES + 1];
+    frl_tensor *operands[FRL_ATTENTION_PLACES + 1] = {0};
     split_inputs(node, &step, heads, operands);
     rotate_heads(node, &step, heads, operands);
 
     frl_tensor *kept = frl_make_select(equal(step.added, step.count), step.starts, step.ends);
-    for (size_t i = 0; i < 2; i++)
-        node->outputs[1 + i] = operands[KEYS + i] =
-            extend_cache(node->inputs[PAST_KEYS + i], operands[KEYS + i], kept, step.capacity);
-    operands[VALUES] = without_padding(operands[VALUES], &step);
-    frl_tensor *hidden = hidden_keys(&step, is_causal, window);
-    operands[FRL_ATTENTION_MASK] = masked(score_bias(node, &step), hidden, -INFINITY);
-    operands[FRL_ATTENTION_REPLACES] = hidden;
-    frl_tensor *y =
-        frl_onnx_end_attention(frl_onnx_begin_attention(node, FRL_COUNT_OF(operands), operands));
+    for (size_t i = 0; i < 2; i++) {
+        frl_tensor *past = node->inputs[PAST_KEYS + i];
+        past = past ? past : frl_make_slice(operands[KEYS + i], 2, 0, 0);
+        node->outputs[1 + i] = extend_cache(past, operands[KEYS + i], kept, step.capacity);
+        /* Queries that look ahead may also see the zeros after the new keys. */
+        operands[FRL_ATTENTION_PAST_KEYS + i] = is_causal ? past : node->outputs[1 + i];
+    }
+    operands[FRL_ATTENTION_PLACES] =
+        frl_make_concat(1, FRL_TENSORS(is_causal ? kept : step.ends, step.ends, step.starts));
+    set_masks(node, &step, window, is_causal, operands);
+    frl_layer *attention = frl_onnx_begin_attention(node, FRL_COUNT_OF(operands), operands);
+    frl_layer_set_int(attention, FRL_ATTR_CAUSAL, is_causal);
+    frl_tensor *y = frl_onnx_end_attention(attention);
     return window < 0 ? y : zero_empty_windows(y, &step, window);
 }

@@ -60,7 +60,8 @@ frl_layer *frl_onnx_begin_attention(onnx_node *node, size_t count, frl_tensor *c
     float scale = frl_onnx_float(node, "scale", 0);
     frl_tensor *alpha = scale ? frl_make_scalar(node->graph, FRL_FLOAT32, scale)
                               : frl_onnx_usual_scale(operands[0]);
-    frl_layer *layer = frl_layer_begin(node->graph, FRL_OP_ATTENTION, count, operands);
+    const frl_op op = count > FRL_ATTENTION_PLACES ? FRL_OP_CACHED_ATTENTION : FRL_OP_ATTENTION;
+    frl_layer *layer = frl_layer_begin(node->graph, op, count, operands);
     frl_layer_bind(layer, FRL_ATTR_ALPHA, alpha);
     return layer;
 }

@@ -20,7 +20,8 @@ typedef struct onnx_rotation {
 /* `x` is in either form that frl_onnx_split_heads takes, and so is the result. */
 frl_tensor *frl_onnx_rotate(frl_tensor *x, frl_tensor *heads, onnx_rotation rotation);
 
-/* Begins ONNX Runtime's attention, with the node's `scale`. `operands` are the layer's inputs. */
+/* Begins ONNX Runtime's attention, with the node's `scale`. `operands` are the inputs of an
+ * ATTENTION or, if there are that many, of a CACHED_ATTENTION. */
 frl_layer *frl_onnx_begin_attention(onnx_node *node, size_t count, frl_tensor *const *operands);
 /* Ends it, and gives [B, S, H * D]. */
 frl_tensor *frl_onnx_end_attention(frl_layer *layer);
