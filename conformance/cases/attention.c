@@ -62,6 +62,8 @@ void make_attention(maker *m)
     if (is_later_version && one_in(m, 3))
         frl_layer_set_float(layer, FRL_ATTR_LEAST_SCORE, -0.5);
     pick_switch(m, layer, FRL_ATTR_DROP_NAN);
+    if (is_later_version && one_in(m, 4))
+        frl_layer_set_float(layer, FRL_ATTR_SOFT_CAP, 0.5);
     finish(m, layer);
 }
 
@@ -138,5 +140,10 @@ void make_cached_attention(maker *m)
     frl_layer_set_float(layer, FRL_ATTR_ALPHA, 1 / sqrt((double)keys.dims[3]));
     if (is_causal)
         frl_layer_set_int(layer, FRL_ATTR_CAUSAL, true);
+    if (one_in(m, 3))
+        frl_layer_set_int(layer, FRL_ATTR_WINDOW, pick(m, 1, most));
+    if (one_in(m, 4))
+        frl_layer_set_float(layer, FRL_ATTR_SOFT_CAP, 0.5);
+    pick_switch(m, layer, FRL_ATTR_SAFE_SOFTMAX);
     finish(m, layer);
 }

@@ -170,7 +170,8 @@ typedef enum frl_op {
      * then the rows, then zeros. If P is 0, the past's other sizes do not matter. */
     FRL_OP_APPEND = 61,
     /* Version 2. (see frl_attention_input) ATTENTION, with its attributes, over the first keys of a
-     * cache followed by new ones. How many of each it takes is read at run time. */
+     * cache followed by new ones. How many of each it takes is read at run time. With a WINDOW, a
+     * query sees only so many keys up to its own place. */
     FRL_OP_CACHED_ATTENTION = 62,
     /* Version 2. (values, scales, zero points?) -> floats [N, K]. BITS, BLOCK, COUNT (K),
      * INT8_INPUT. (field - zero point) * scale, with operands as in backend.h's frl_blocks. Of

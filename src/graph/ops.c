@@ -13,7 +13,7 @@
 #define RESCALE_ATTRIBUTES FRL_ATTR_ROUNDING, FRL_ATTR_SCALES, FRL_ATTR_MULTIPLIERS, FRL_ATTR_SHIFTS
 #define ATTENTION_ATTRIBUTES                                                                     \
     FRL_ATTR_ALPHA, FRL_ATTR_CAUSAL, FRL_ATTR_DIAGONAL, FRL_ATTR_LEAST_SCORE, FRL_ATTR_DROP_NAN, \
-        FRL_ATTR_SAFE_SOFTMAX
+        FRL_ATTR_SAFE_SOFTMAX, FRL_ATTR_SOFT_CAP
 
 static const frl_attr no_attributes[] = {0};
 
@@ -184,8 +184,9 @@ static const frl_op_row ops[] = {
     [FRL_OP_APPEND] = {"append", 2, 3, 3, 1, TAKES(FRL_ATTR_COUNT), frl_append_types, NULL,
                        frl_append_resolve, frl_append_decompose},
     [FRL_OP_CACHED_ATTENTION] = {"cached_attention", 2, 3, FRL_ATTENTION_SIZES + 1, 1,
-                                 TAKES(ATTENTION_ATTRIBUTES), frl_cached_attention_types, NULL,
-                                 frl_cached_attention_resolve, frl_cached_attention_decompose},
+                                 TAKES(ATTENTION_ATTRIBUTES, FRL_ATTR_WINDOW),
+                                 frl_cached_attention_types, NULL, frl_cached_attention_resolve,
+                                 frl_cached_attention_decompose},
     [FRL_OP_DEQUANTISE_BLOCKS] = {"dequantise_blocks", 2, 2, 3, 1,
                                   TAKES(FRL_ATTR_BITS, FRL_ATTR_BLOCK, FRL_ATTR_COUNT,
                                         FRL_ATTR_INT8_INPUT),

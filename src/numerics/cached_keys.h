@@ -45,4 +45,11 @@ static inline frl_cached_keys frl_cached_keys_of(const frl_call *call, size_t ba
     return keys;
 }
 
+/* The first key in the WINDOW of the query at `place`, or 0 if `window` is. No key before the first
+ * query's window is read. */
+static inline int64_t frl_window_start(int64_t window, int64_t place, int64_t total)
+{
+    return window ? frl_clamp(place + 1 - window, 0, total) : 0;
+}
+
 #endif

@@ -80,9 +80,12 @@ static void check_normalise(trial *t)
 
 typedef struct head {
     size_t length;
-    const float *keys, *values; /* the rows of the second are whole panels */
-    size_t value_pitch;
+    const float *keys, *values;
     frl_cpu_query *queries; /* as they start */
+    float *packed_keys, *packed_values;
+    size_t split; /* the keys from this one on go to `others` and `other_sums`, and are merged */
+    frl_cpu_query *others;
+    float *other_sums;
 } head;
 
 static double masked(const frl_cpu_query *query, size_t key, double score)
@@ -103,12 +106,15 @@ static void attend_plainly(const frl_cpu_attending *job, const head *h, const fr
         for (size_t i = 0; i < job->depth; i++)
             score += (double)*(const float *)(query->query + i * job->query_step) *
                      h->keys[key * job->depth + i];
-        total += weights[key] = exp(fmax(masked(query, key, score * job->scale), job->least_score));
+        score *= job->scale;
+        score = job->soft_cap > 0 ? job->soft_cap * tanh(score / job->soft_cap) : score;
+        score = fmax(masked(query, key, score), job->least_score);
+        total += weights[key] = key < query->first_seen ? 0 : exp(score);
     }
     for (size_t i = 0; i < job->width; i++) {
         double sum = 0;
         for (size_t key = 0; key < query->reach; key++)
-            sum += weights[key] * h->values[key * h->value_pitch + i];
+            sum += weights[key] * h->values[key * job->width + i];
         y[i * job->y_step / sizeof *y] = total > 0                        ? (float)(sum / total)
                                          : job->drops_nan || job->is_safe ? 0
                                                                           : NAN;
@@ -153,52 +159,93 @@ static void draw_queries(trial *t, const frl_cpu_attending *job, head *h, char *
                                           .reach = draw_size(t, 0, h->length, h->length),
                                           .largest = -FLT_MAX};
         h->queries[row].first_later = draw_size(t, 0, 2 * h->length, h->length);
+        h->queries[row].first_seen = draw_size(t, 0, 2, 0) == 2 ? draw_size(t, 0, h->length, 0) : 0;
     }
 }
 
-static void attend_in_blocks(const trial *t, frl_cpu_attending job, const head *h, float *packed)
+static void pack_block(const trial *t, frl_cpu_attending *job, const head *h)
+{
+    const size_t panel = t->kernels->head_panel;
+    t->kernels->pack_keys(&(frl_cpu_rows){job->count, job->depth, .a = job->keys,
+                                          .y = h->packed_keys, .a_stride = job->key_stride});
+    for (size_t column = 0; column < job->width; column += panel)
+        t->kernels->copy_rows(&(frl_cpu_rows){
+            job->count, FRL_MIN(job->width - column, panel) * sizeof(float),
+            .a = job->values + column * sizeof(float), .y = h->packed_values + column * job->count,
+            .a_stride = job->value_stride, .y_stride = panel * sizeof(float)});
+    job->keys = (const char *)h->packed_keys;
+    job->values = (const char *)h->packed_values;
+}
+
+static void attend_in_blocks(const trial *t, frl_cpu_attending job, const head *h, size_t end)
 {
     const size_t block = job.count;
     memcpy(job.queries, h->queries, job.rows * sizeof *job.queries);
-    for (; job.first < h->length; job.first += block) {
-        const float *keys = h->keys + job.first * job.depth;
-        job.count = FRL_MIN(block, h->length - job.first);
-        job.values = (const char *)(h->values + job.first * h->value_pitch);
-        job.keys = (const char *)(job.key_stride ? keys : packed);
-        if (!job.key_stride)
-            t->kernels->pack_keys(&(frl_cpu_rows){job.count, job.depth, .a = keys, .y = packed,
-                                                  .a_stride = job.depth * sizeof *keys});
-        t->kernels->attend(&job);
+    for (; job.first < end; job.first += block, job.resumes = true) {
+        job.count = FRL_MIN(block, end - job.first);
+        job.following = end - job.first - job.count;
+        job.keys = (const char *)(h->keys + job.first * job.depth);
+        job.values = (const char *)(h->values + job.first * job.width);
+        if (t->variant == PACKED)
+            pack_block(t, &job, h);
+        (t->variant == PACKED ? t->kernels->attend : t->kernels->attend_in_place)(&job);
     }
+}
+
+static void attend_in_parts(const trial *t, const frl_cpu_attending *job, const head *h)
+{
+    attend_in_blocks(t, *job, h, h->split);
+    if (h->split < h->length) {
+        frl_cpu_attending other = *job;
+        other.first = h->split;
+        other.queries = h->others;
+        other.sums = h->other_sums;
+        attend_in_blocks(t, other, h, h->length);
+        t->kernels->merge_attention(job, other.queries, other.sums);
+    }
+    t->kernels->store_attention(job);
+}
+
+static frl_cpu_attending draw_attending(trial *t)
+{
+    const bool in_place = t->variant == IN_PLACE;
+    frl_cpu_attending job = {0};
+    job.rows = in_place ? draw_size(t, 1, FRL_CPU_FEW_QUERIES, 3)
+                        : draw_size(t, 1, 2 * t->kernels->query_tile + 3, 128);
+    job.count = draw_size(t, 1, 70, 128);
+    job.depth = draw_size(t, 1, 40, 64);
+    job.width = draw_size(t, 1, in_place ? 140 : 40, 64);
+    job.query_step = (in_place ? 1 : draw_size(t, 1, 2, 1)) * sizeof(float);
+    job.y_step = draw_size(t, 1, 2, 1) * sizeof(float);
+    job.key_stride = job.depth * sizeof(float);
+    job.value_stride = job.width * sizeof(float);
+    job.scale = draw_float(t, 0.01F, 0.2F);
+    job.soft_cap = draw_size(t, 0, 3, 0) == 3 ? 1.5F : 0;
+    job.drops_nan = draw_bool(t);
+    job.is_safe = draw_bool(t);
+    job.least_score = draw_size(t, 0, 3, 0) == 3 ? -1 : -INFINITY;
+    return job;
 }
 
 static void check_attend(trial *t)
 {
-    const size_t panel = t->kernels->head_panel;
+    frl_cpu_attending job = draw_attending(t);
     const size_t tile = t->kernels->query_tile;
-    const bool in_place = t->variant == IN_PLACE;
-    frl_cpu_attending job = {.value_panel_stride = panel * sizeof(float)};
-    job.rows =
-        in_place ? draw_size(t, 1, FRL_CPU_FEW_QUERIES, 1) : draw_size(t, 1, 2 * tile + 3, 128);
-    job.count = frl_round_up(draw_size(t, 1, 70, 128), panel);
-    job.depth = draw_size(t, 1, 40, 64);
-    job.width = draw_size(t, 1, 40, 64);
-    job.query_step = (in_place ? 1 : draw_size(t, 1, 2, 1)) * sizeof(float);
-    job.y_step = draw_size(t, 1, 2, 1) * sizeof(float);
-    job.key_stride = in_place ? job.depth * sizeof(float) : 0;
-    job.scale = draw_float(t, 0.01F, 0.2F);
-    job.drops_nan = draw_bool(t);
-    job.is_safe = draw_bool(t);
-    job.least_score = draw_size(t, 0, 3, 0) == 3 ? -1 : -INFINITY;
-
-    head h = {draw_size(t, 1, MOST_KEYS, 128), .value_pitch = frl_round_up(job.width, panel)};
+    const size_t key_bytes = frl_round_up(job.count, t->kernels->head_panel) * sizeof(float);
+    const size_t value_bytes = frl_round_up(job.width, t->kernels->head_panel) * sizeof(float);
+    const size_t sum_rows = t->variant == IN_PLACE ? job.rows : frl_round_up(job.rows, tile);
+    head h = {draw_size(t, 1, MOST_KEYS, 128)};
+    h.split = draw_size(t, 1, 2 * h.length, h.length);
+    h.split = FRL_MIN(h.split, h.length);
     h.keys = new_floats(t, h.length * job.depth, false);
-    h.values = new_floats(t, h.length * h.value_pitch, false);
-    job.value_stride = h.value_pitch * sizeof(float);
+    h.values = new_floats(t, h.length * job.width, false);
+    h.packed_keys = new_output(t, job.depth * key_bytes);
+    h.packed_values = new_output(t, job.count * value_bytes);
+    h.others = new_output(t, job.rows * sizeof *h.others);
+    h.other_sums = new_output(t, sum_rows * value_bytes);
     job.queries = new_output(t, job.rows * sizeof *job.queries);
-    job.scores = new_output(t, tile * job.count * sizeof(float));
-    job.sums = new_output(t, frl_round_up(job.rows, tile) * job.value_stride);
-    float *packed = new_output(t, job.count * job.depth * sizeof(float));
+    job.scores = new_output(t, tile * key_bytes);
+    job.sums = new_output(t, sum_rows * value_bytes);
 
     const size_t row_floats = job.width * job.y_step / sizeof(float);
     float *y = new_output(t, job.rows * row_floats * sizeof *y);
@@ -206,7 +253,7 @@ static void check_attend(trial *t)
     draw_queries(t, &job, &h, (char *)y);
     for (size_t row = 0; row < job.rows; row++)
         attend_plainly(&job, &h, &h.queries[row], expected + row * row_floats);
-    RUN(t, job.rows * h.length * (job.depth + job.width), attend_in_blocks(t, job, &h, packed));
+    RUN(t, job.rows * h.length * (job.depth + job.width), attend_in_parts(t, &job, &h));
     expect_floats(t, expected, y, job.rows * row_floats, 2e-5, 1);
 }
 

@@ -24,6 +24,8 @@ static const frl_cpu_op *const ops[] = {
     [FRL_OP_SOFTMAX] = &frl_cpu_softmax_op,
     [FRL_OP_NORMALISE] = &frl_cpu_normalise_op,
     [FRL_OP_ATTENTION] = &frl_cpu_attention_op,
+    [FRL_OP_CACHED_ATTENTION] = &frl_cpu_attention_op,
+    [FRL_OP_APPEND] = &frl_cpu_append_op,
     [FRL_OP_ROTARY] = &frl_cpu_rotary_op,
     [FRL_OP_RECURRENT] = &frl_cpu_recurrent_op,
     [FRL_OP_FOURIER] = &frl_cpu_fourier_op,
@@ -122,14 +124,20 @@ static void close_backend(void *state)
     frl_context_release(cpu->context, cpu);
 }
 
+static bool may_be_empty(const frl_cpu_op *op, size_t input)
+{
+    return op == &frl_cpu_move_op || op == &frl_cpu_append_op ||
+           (op == &frl_cpu_attention_op && input >= FRL_ATTENTION_PAST_KEYS);
+}
+
 static bool has_fast_kernel(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
     const frl_cpu_op *op = frl_cpu_op_of(layer);
     if (!op)
         return frl_refuse(reason, "it has no kernel for %s", frl_op_name(frl_layer_op(layer)));
-    for (size_t i = 0; i < frl_layer_input_count(layer) && op != &frl_cpu_move_op; i++) {
+    for (size_t i = 0; i < frl_layer_input_count(layer); i++) {
         const frl_tensor *input = frl_layer_input(layer, i);
-        if (input && !frl_tensor_count(input))
+        if (input && !frl_tensor_count(input) && !may_be_empty(op, i))
             return frl_refuse(reason, "input %zu is empty", i);
     }
     if (frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT) && !frl_cpu_scope_of(cpu, layer))

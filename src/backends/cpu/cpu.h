@@ -104,8 +104,8 @@ extern const frl_cpu_op frl_cpu_conv_op, frl_cpu_transpose_conv_op, frl_cpu_matm
     frl_cpu_depthwise_op, frl_cpu_elementwise_op, frl_cpu_pool_op, frl_cpu_reduce_op,
     frl_cpu_resize_op, frl_cpu_softmax_op, frl_cpu_arg_reduce_op, frl_cpu_detect_op,
     frl_cpu_move_op, frl_cpu_gather_op, frl_cpu_gather_elements_op, frl_cpu_check_op,
-    frl_cpu_plain_op, frl_cpu_attention_op, frl_cpu_rotary_op, frl_cpu_normalise_op,
-    frl_cpu_recurrent_op, frl_cpu_fourier_op, frl_cpu_int16_op;
+    frl_cpu_plain_op, frl_cpu_attention_op, frl_cpu_append_op, frl_cpu_rotary_op,
+    frl_cpu_normalise_op, frl_cpu_recurrent_op, frl_cpu_fourier_op, frl_cpu_int16_op;
 
 /* NULL for an operator that the backend does not have. */
 const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);

@@ -344,8 +344,8 @@ typedef struct frl_cpu_normalising {
 /* ---- Attention ------------------------------------------------------------------------------- */
 
 enum {
-    /* So few queries are taken one by one, and may find their keys in place. */
-    FRL_CPU_FEW_QUERIES = 2
+    /* So few queries read their keys and values in place, since packing would cost more. */
+    FRL_CPU_FEW_QUERIES = 8
 };
 
 /* One query's row of a mask. A list that `repeats` has one element for all the keys. */
@@ -359,23 +359,26 @@ typedef struct frl_cpu_query {
     const char *query;
     frl_cpu_mask mask, later_mask;
     char *y;
+    size_t first_seen;    /* keys before this one, where its window starts, score -infinity */
     size_t first_later;   /* the key at which the later mask takes over */
     size_t reach;         /* keys from this one on have no weight, and their values are finite */
     float largest, total; /* of its scores and weights so far; the first starts as -FLT_MAX */
 } frl_cpu_query;
 
-/* The `count` keys from `first` on. Blocks come in order, and a query's result is stored by the one
- * in which its tile's reach ends. A panel is lines of `head_panel` floats. */
+/* A block of `count` keys from `first` on. Blocks may come in any order. A panel is lines of
+ * `head_panel` floats. */
 typedef struct frl_cpu_attending {
     frl_cpu_query *queries;
     size_t rows, first, count;
+    bool resumes;              /* the sums hold an earlier block's */
     size_t depth, width;       /* of a key, and of a value */
     size_t query_step, y_step; /* between elements */
-    const char *keys; /* rows of floats, or if `key_stride` is 0 as pack_keys leaves them */
-    size_t key_stride;
-    const char *values; /* whole panels, with a line for each key */
-    size_t value_stride, value_panel_stride;
-    float scale, least_score;
+    /* In place, rows of floats. Otherwise panels, with a line for each of a key's floats, and for
+     * each key's value. */
+    const char *keys, *values;
+    size_t key_stride, value_stride; /* in place */
+    size_t following;                /* keys that lie after these and come next, to prefetch */
+    float scale, soft_cap, least_score;
     bool drops_nan, is_safe; /* DROP_NAN and SAFE_SOFTMAX */
     /* Both in whole tiles and panels: one tile by `count`, and all the queries by `width`. */
     float *scores, *sums;
@@ -532,6 +535,11 @@ typedef struct frl_cpu_kernels {
     /* Rows of floats to panels with a line for each of their columns. */
     void (*pack_keys)(const frl_cpu_rows *rows);
     void (*attend)(const frl_cpu_attending *job);
+    void (*attend_in_place)(const frl_cpu_attending *job); /* `query_step` must be a float's */
+    /* Adds what the same queries found among other keys. */
+    void (*merge_attention)(const frl_cpu_attending *job, const frl_cpu_query *queries,
+                            const float *sums);
+    void (*store_attention)(const frl_cpu_attending *job);
     void (*rotate)(const frl_cpu_rotating *job);
     /* Of the floats in `a`. NaN if any is. */
     float (*largest_magnitude)(const frl_cpu_rows *rows);

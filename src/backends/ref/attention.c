@@ -70,14 +70,23 @@ static void load_row(const attention *self, const frl_array *added, const frl_ar
     frl_array_load(is_past ? past : added, row * dims[3], 1, dims[3], self->row);
 }
 
+static int64_t window_start(const attention *self, int64_t position)
+{
+    return frl_window_start(frl_layer_int(self->layer, FRL_ATTR_WINDOW),
+                            self->span.first + position, self->span.total);
+}
+
 static double score_of(const attention *self, place at, int64_t key)
 {
+    if (key < window_start(self, at.position))
+        return -INFINITY;
     load_row(self, &self->keys, &self->past_keys, at, key);
     double score = 0;
     for (int64_t i = 0; i < self->keys.dims[3]; i++)
         score += self->query[i].real * self->row[i].real;
-    return masked(self, at, key,
-                  rounded(self, frl_layer_float(self->layer, FRL_ATTR_ALPHA) * score));
+    score = rounded(self, frl_layer_float(self->layer, FRL_ATTR_ALPHA) * score);
+    const double cap = frl_layer_float(self->layer, FRL_ATTR_SOFT_CAP);
+    return masked(self, at, key, cap > 0 ? rounded(self, cap * tanh(score / cap)) : score);
 }
 
 /* How many keys there are may be known only now, so their scores are computed again, not kept. */
@@ -86,7 +95,7 @@ static void attend(const attention *self, place at)
     double largest = -INFINITY;
     double sum = 0;
     bool sees_none = true;
-    for (int64_t key = 0; key < self->span.total; key++) {
+    for (int64_t key = window_start(self, 0); key < self->span.total; key++) {
         const double score = score_of(self, at, key);
         if (score > largest) {
             sum *= exp(largest - score);
@@ -99,8 +108,8 @@ static void attend(const attention *self, place at)
         ((isnan(sum) || sees_none) && frl_layer_int(self->layer, FRL_ATTR_DROP_NAN)) ||
         (sees_none && frl_layer_int(self->layer, FRL_ATTR_SAFE_SOFTMAX));
     for (int64_t i = 0; i < self->values.dims[3]; i++)
-        self->sums[i].real = 0;
-    for (int64_t key = 0; key < self->span.total; key++) {
+        self->sums[i].real = sees_none && !is_dropped ? NAN : 0;
+    for (int64_t key = window_start(self, 0); key < self->span.total; key++) {
         const double weight =
             is_dropped ? 0 : rounded(self, exp(score_of(self, at, key) - largest) / sum);
         load_row(self, &self->values, &self->past_values, at, key);

@@ -75,6 +75,9 @@ static bool check_masks(const frl_layer *layer, const frl_dims *scores)
         return frl_layer_fail(layer, "it has a later mask or a diagonal but is not causal");
     if (isnan(frl_layer_float(layer, FRL_ATTR_LEAST_SCORE)))
         return frl_layer_fail(layer, "least_score is NaN");
+    const double cap = frl_layer_float(layer, FRL_ATTR_SOFT_CAP);
+    if (cap != 0 && !(cap > 0 && isnormal((float)cap)))
+        return frl_layer_fail(layer, "soft_cap is %g but must be positive and finite", cap);
     return frl_check_range(layer, FRL_ATTR_DIAGONAL, -INT32_MAX, INT32_MAX);
 }
 
@@ -98,9 +101,11 @@ bool frl_attention_resolve(frl_layer *layer)
                              ? FRL_MAX(frl_planned_mask_width(layer), 1)
                              : frl_input(layer, 1)->dims[POSITIONS];
     shape.dims[DEPTH] = frl_input(layer, 2)->dims[DEPTH];
-    /* Without it the layer is of version 1. */
+    /* Without these the layer is of version 1. */
     if (!frl_layer_int(layer, FRL_ATTR_DIAGONAL))
         frl_layer_unset(layer, FRL_ATTR_DIAGONAL);
+    if (frl_layer_float(layer, FRL_ATTR_SOFT_CAP) == 0)
+        frl_layer_unset(layer, FRL_ATTR_SOFT_CAP);
     return check_masks(layer, &scores) && frl_give_shape(layer, 0, &shape);
 }
 
@@ -155,6 +160,11 @@ static frl_tensor *apply_mask(const frl_layer *layer, size_t index, frl_tensor *
 static frl_tensor *mask_scores(const frl_layer *layer, frl_tensor *scores)
 {
     const double least = frl_layer_float(layer, FRL_ATTR_LEAST_SCORE);
+    const double cap = frl_layer_float(layer, FRL_ATTR_SOFT_CAP);
+    if (cap > 0)
+        scores = frl_make_binary_by(
+            FRL_FN_MUL, frl_make_unary(FRL_FN_TANH, frl_make_binary_by(FRL_FN_DIV, scores, cap)),
+            cap);
     frl_tensor *masked = apply_mask(layer, FRL_ATTENTION_MASK, scores);
     if (frl_layer_int(layer, FRL_ATTR_CAUSAL)) {
         frl_tensor *later = apply_mask(layer, FRL_ATTENTION_LATER_MASK, scores);
@@ -269,6 +279,11 @@ bool frl_cached_attention_resolve(frl_layer *layer)
         !check_agree(layer, FRL_ATTENTION_PAST_KEYS, FRL_ATTENTION_PAST_VALUES, POSITIONS) ||
         !frl_attention_resolve(layer))
         return false;
+    if (frl_layer_has(layer, FRL_ATTR_WINDOW) &&
+        (frl_list_of(layer, FRL_ATTR_WINDOW).count != 1 ||
+         frl_layer_int(layer, FRL_ATTR_WINDOW) < 1 ||
+         frl_layer_int(layer, FRL_ATTR_WINDOW) > INT32_MAX))
+        return frl_layer_fail(layer, "its window must be one number from 1 to %d", INT32_MAX);
     if (!keys->dims[POSITIONS] && frl_tensor_count(layer->outputs[0]))
         return frl_layer_fail(layer, "it has queries but no new keys");
     return (places->rank == 2 && places->dims[0] == keys->dims[BATCH] && places->dims[1] == 3) ||
@@ -326,6 +341,19 @@ static frl_tensor *later_cached_keys(const frl_layer *layer, frl_tensor *keys)
     return frl_make_binary(FRL_FN_GREATER, keys, latest);
 }
 
+/* `hidden`, and the keys before the windows of the first `count` queries. */
+static frl_tensor *or_before_window(const frl_layer *layer, frl_tensor *hidden, frl_tensor *keys,
+                                    int64_t count)
+{
+    if (!frl_layer_has(layer, FRL_ATTR_WINDOW))
+        return hidden;
+    frl_tensor *firsts = frl_make_binary_by(FRL_FN_ADD, count_up(layer->graph, count),
+                                            1 - (double)frl_layer_int(layer, FRL_ATTR_WINDOW));
+    firsts = frl_make_binary(FRL_FN_ADD, frl_make_reshape(firsts, FRL_INTS(count, 1)),
+                             place_column(layer, 2, -INT32_MAX, INT32_MAX));
+    return frl_make_binary(FRL_FN_OR, hidden, frl_make_binary(FRL_FN_LESS, keys, firsts));
+}
+
 /* Parts need sizes that are known, and a least score would give the unread keys a weight. */
 bool frl_cached_attention_decompose(frl_layer *layer, frl_tensor **results)
 {
@@ -341,19 +369,22 @@ bool frl_cached_attention_decompose(frl_layer *layer, frl_tensor **results)
     frl_tensor *total = frl_make_binary(FRL_FN_MAX, place_column(layer, 1, 1, INFINITY), past);
     total = frl_make_binary(FRL_FN_MIN, total, frl_make_binary_by(FRL_FN_ADD, past, (double)added));
     frl_tensor *keys = count_up(graph, width ? width : held + added);
-    frl_tensor *unread = frl_make_binary(FRL_FN_GREATER_EQUAL, keys, total);
+    frl_tensor *unread =
+        or_before_window(layer, frl_make_binary(FRL_FN_GREATER_EQUAL, keys, total), keys, 1);
+    frl_tensor *hidden = or_before_window(layer, unread, keys, queries->dims[POSITIONS]);
     frl_tensor *is_later = later_cached_keys(layer, keys);
 
     frl_tensor *inputs[] = {
         queries,
         joined(layer, FRL_ATTENTION_KEYS, past, unread),
         joined(layer, FRL_ATTENTION_VALUES, past, unread),
-        frl_make_select(unread, frl_make_scalar(graph, queries->type, -INFINITY),
+        frl_make_select(hidden, frl_make_scalar(graph, queries->type, -INFINITY),
                         merged_mask(layer, FRL_ATTENTION_MASK, is_later)),
-        frl_make_binary(FRL_FN_OR, unread, merged_mask(layer, FRL_ATTENTION_REPLACES, is_later)),
+        frl_make_binary(FRL_FN_OR, hidden, merged_mask(layer, FRL_ATTENTION_REPLACES, is_later)),
     };
     frl_layer *attention = frl_layer_begin(graph, FRL_OP_ATTENTION, FRL_COUNT_OF(inputs), inputs);
     frl_layer_copy_attributes(attention, layer);
+    frl_layer_unset(attention, FRL_ATTR_WINDOW);
     frl_layer_unset(attention, FRL_ATTR_CAUSAL);
     frl_layer_unset(attention, FRL_ATTR_DIAGONAL);
     return frl_expand_to(results, frl_layer_end(attention));

@@ -52,7 +52,7 @@ class Scores:
         self.values = np.maximum(self.values, np.float32(bound))
         return self
 
-    def check(self, backends, drops_nan=False):
+    def check(self, backends, drops_nan=False, threads=None):
         """Compares every element, and gives the plan that `cpu` makes."""
         m = self.m
         name = m.Softmax(self.name)
@@ -62,7 +62,7 @@ class Scores:
             name, weights = m.Where(m.IsNaN(name), 0.0, name), np.nan_to_num(weights)
         y = m.MatMul(name, m.input(self.v))
         expected = (weights[..., None] * self.v[:, :, None]).sum(-2)
-        actual = ferrule.load(m.bytes(y), backends=backends).run(m.feeds)[y]
+        actual = ferrule.load(m.bytes(y), backends, threads).run(m.feeds)[y]
         np.testing.assert_allclose(actual, expected, atol=2e-5, rtol=1e-4)
         plan = Plan(ferrule.load(m.bytes(y), backends=["cpu", "ref"]))
         assert "attention" in plan.ops
@@ -102,6 +102,15 @@ MASKS = {
 @pytest.mark.parametrize("junk", [np.nan, np.inf, 1e12])
 def test_junk_behind_a_mask_shows_only_where_it_does_in_the_pieces(backends, mask, operand, junk):
     MASKS[mask](Scores(70, 70, spoiler(operand, junk, 67))).check(backends)
+
+
+@pytest.mark.parametrize("operand", "kv")
+@pytest.mark.parametrize("junk", [1, np.nan, 1e12])
+@pytest.mark.parametrize("position", [20, 300, 1990])
+@pytest.mark.parametrize(("queries", "drops_nan"), [(1, False), (3, True), (11, False)])
+def test_threads_share_the_keys_of_a_few_queries(operand, junk, position, queries, drops_nan):
+    s = Scores(queries, 2000, spoiler(operand, junk, position))
+    s.add(s.padding(end=150) * LOWEST).check(["cpu"], drops_nan, threads=3)
 
 
 def test_fast_math_skips_hidden_keys_unread():

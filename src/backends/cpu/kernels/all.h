@@ -3,6 +3,7 @@
 #define FRL_CPU_KERNELS_ALL_H
 
 #include "attention.h"
+#include "attention_in_place.h"
 #include "block_f32.h"
 #include "block_q8.h"
 #include "depthwise.h"
@@ -43,6 +44,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_softmax(kernels);
     fill_normalise(kernels);
     fill_attention(kernels);
+    fill_attention_in_place(kernels);
     fill_rotary(kernels);
     fill_recurrent(kernels);
     fill_recurrent_integer(kernels);

@@ -18,6 +18,7 @@
 enum {
     HEAD_PANEL = HEAD_VECTORS * LANES,
     QUERY_TILE = TILE_ROWS(HEAD_VECTORS),
+    MOST_SINGLE_QUERIES = 2, /* that are quicker one by one than in a tile */
 };
 
 /* Rows of `depth` floats that are `step` bytes apart, and a panel with as many lines. */
@@ -149,31 +150,6 @@ static void pack_keys(const frl_cpu_rows *rows)
     }
 }
 
-INLINE void add_products(const char *query, const char *const *keys, size_t at, size_t count,
-                         vi32 *sums)
-{
-    const vf32 left = load_f32(query + at * 4, count);
-    UNROLL
-    for (size_t i = 0; i < LANES; i++)
-        sums[i] = (vi32)multiply_add(left, load_f32(keys[i] + at * 4, count), (vf32)sums[i]);
-}
-
-static void score_in_place(const frl_cpu_attending *job, const char *query, size_t end)
-{
-    for (size_t first = 0; first < end; first += LANES) {
-        const char *keys[LANES];
-        vi32 sums[LANES] = {{0}};
-        find_keys(job->keys, job->key_stride, first, end, keys);
-        EACH_VECTOR(job->depth, at, count, add_products(query, keys, at, count, sums));
-        transpose_square(sums);
-        vf32 scores = (vf32)sums[0];
-        UNROLL
-        for (size_t i = 1; i < LANES; i++)
-            scores += (vf32)sums[i];
-        store_f32(job->scores + first, scores, LANES);
-    }
-}
-
 /* e^x for x <= 0, as 2^n * 2^r. Where that would be subnormal, the power of two is 0. */
 INLINE vf32 weight_of(vf32 x)
 {
@@ -189,11 +165,12 @@ INLINE vf32 weight_of(vf32 x)
 INLINE void mask_vector(const frl_cpu_attending *job, const frl_cpu_mask *mask, float *scores,
                         size_t key, size_t count)
 {
+    const float scale = job->soft_cap > 0 ? job->soft_cap : job->scale;
     vf32 values = splat_f32(0);
     if (mask->values)
         values =
             mask->values_repeat ? splat_f32(*mask->values) : load_f32(mask->values + key, count);
-    vf32 logits = multiply_add(load_f32(scores, count), splat_f32(job->scale), values);
+    vf32 logits = multiply_add(load_f32(scores, count), splat_f32(scale), values);
     if (mask->replaces) {
         const vi32 flags = mask->replaces_repeat ? splat_i32(*mask->replaces)
                                                  : load_u8(mask->replaces + key, count);
@@ -209,6 +186,14 @@ static void mask_scores(const frl_cpu_attending *attending, frl_cpu_mask mask, f
     const frl_cpu_attending job = *attending;
     EACH_VECTOR(end - first, at, count,
                 mask_vector(&job, &mask, scores + first + at, job.first + first + at, count));
+}
+
+/* Leaves them to be scaled by the cap. */
+static void cap_scores(const frl_cpu_attending *job, float *scores, size_t seen)
+{
+    const float scale = job->scale / job->soft_cap;
+    for (size_t at = 0; at < seen; at += LANES)
+        store_f32(scores + at, hyperbolic_tangent(load_f32(scores + at, LANES) * scale), LANES);
 }
 
 /* `mask` and `replaces` may be NULL. */
@@ -240,11 +225,18 @@ INLINE vf32 make_logits(const frl_cpu_attending *job, const frl_cpu_query *query
     const frl_cpu_mask *own = &query->mask;
     const float *mask = own->values ? own->values + job->first : NULL;
     const uint8_t *replaces = own->replaces ? own->replaces + job->first : NULL;
+    const size_t unseen = keys_before(job, query->first_seen, seen);
     float scale = job->scale;
-    if (earlier < seen || own->values_repeat || (replaces && own->replaces_repeat) ||
+    if (job->soft_cap > 0) {
+        cap_scores(job, scores, seen);
+        scale = job->soft_cap;
+    }
+    if (unseen || earlier < seen || own->values_repeat || (replaces && own->replaces_repeat) ||
         job->least_score > -INFINITY) {
         mask_scores(job, *own, scores, 0, earlier);
         mask_scores(job, query->later_mask, scores, earlier, seen);
+        for (size_t i = 0; i < unseen; i++)
+            scores[i] = -INFINITY;
         mask = NULL;
         replaces = NULL;
         scale = 1;
@@ -276,7 +268,7 @@ static void weigh_scores(const frl_cpu_attending *job, frl_cpu_query *query, flo
     }
     ACROSS_LANES(total, add_f32);
     vf32 fade = splat_f32(0);
-    if (job->first) {
+    if (job->resumes) {
         fade = weight_of(query->largest - most);
         total += query->total * fade;
     }
@@ -287,7 +279,7 @@ static void weigh_scores(const frl_cpu_attending *job, frl_cpu_query *query, flo
     }
     for (; at < end; at += LANES)
         store_f32(scores + at, splat_f32(0), LANES);
-    for (size_t i = 0; job->first && i < job->width; i += LANES)
+    for (size_t i = 0; job->resumes && i < job->width; i += LANES)
         store_f32(sums + i, load_f32(sums + i, LANES) * fade, LANES);
     query->largest = most[0];
     query->total = total[0];
@@ -308,6 +300,43 @@ static void store_result(const frl_cpu_attending *job, const frl_cpu_query *quer
         *(float *)(query->y + i * job->y_step) = sums[i] * share;
 }
 
+static void store_attention(const frl_cpu_attending *attending)
+{
+    const frl_cpu_attending job = *attending;
+    for (size_t r = 0; r < job.rows; r++)
+        store_result(&job, &job.queries[r], job.sums + r * frl_round_up(job.width, HEAD_PANEL));
+}
+
+static void merge_attention(const frl_cpu_attending *job, const frl_cpu_query *queries,
+                            const float *sums)
+{
+    const size_t pitch = frl_round_up(job->width, HEAD_PANEL);
+    for (size_t r = 0; r < job->rows; r++) {
+        frl_cpu_query *query = &job->queries[r];
+        const vf32 most = at_least(splat_f32(query->largest), splat_f32(queries[r].largest));
+        vf32 own = weight_of(query->largest - most);
+        vf32 other = weight_of(queries[r].largest - most);
+        query->largest = most[0];
+        query->total = query->total * own[0] + queries[r].total * other[0];
+        if (job->drops_nan && isnan(query->total))
+            own = other = splat_f32(0);
+        for (size_t i = r * pitch; i < r * pitch + job->width; i += LANES) {
+            const vf32 added = load_f32(sums + i, LANES) * other;
+            store_f32(job->sums + i, multiply_add(load_f32(job->sums + i, LANES), own, added),
+                      LANES);
+        }
+    }
+}
+
+/* How many of the block's keys any of these queries needs. */
+INLINE size_t keys_reached(const frl_cpu_attending *job, const frl_cpu_query *queries, size_t count)
+{
+    size_t reach = 0;
+    for (size_t r = 0; r < count; r++)
+        reach = FRL_MAX(reach, queries[r].reach);
+    return keys_before(job, reach, job->count);
+}
+
 /* A tile of `rows`, of which `count` are there. The others repeat the last, and are not stored. */
 INLINE void attend_tile(const frl_cpu_attending *job, size_t first, size_t count, size_t rows)
 {
@@ -315,44 +344,38 @@ INLINE void attend_tile(const frl_cpu_attending *job, size_t first, size_t count
     const size_t pitch = frl_round_up(job->count, HEAD_PANEL);
     const size_t sums_pitch = frl_round_up(job->width, HEAD_PANEL);
     float *sums = job->sums + first * sums_pitch;
-    size_t reach = 0;
-    for (size_t r = 0; r < count; r++)
-        reach = FRL_MAX(reach, queries[r].reach);
-    if (job->first && reach <= job->first)
+    const size_t end = keys_reached(job, queries, count);
+    if (job->resumes && !end)
         return;
-    const size_t end = FRL_MIN(reach - job->first, job->count);
 
     head_product product = {.step = job->query_step, .depth = job->depth};
     product.line_bytes = HEAD_PANEL * sizeof(float);
     UNROLL
     for (size_t r = 0; r < rows; r++)
         product.rows[r] = queries[FRL_MIN(r, count - 1)].query;
-    if (rows == 1 && job->key_stride)
-        score_in_place(job, queries->query, end);
-    for (size_t key = 0; key < end && !job->key_stride; key += HEAD_PANEL) {
+    for (size_t key = 0; key < end; key += HEAD_PANEL) {
         product.panel = job->keys + key * job->depth * sizeof(float);
         run_panel(&product, rows, job->scores + key, pitch, false);
     }
     for (size_t r = 0; r < count; r++)
         weigh_scores(job, &queries[r], job->scores + r * pitch, sums + r * sums_pitch, end);
 
-    product = (head_product){.step = sizeof(float), .depth = end, .line_bytes = job->value_stride};
+    product.step = sizeof(float);
+    product.depth = end;
     UNROLL
     for (size_t r = 0; r < rows; r++)
         product.rows[r] = (const char *)(job->scores + FRL_MIN(r, count - 1) * pitch);
     for (size_t column = 0; column < job->width; column += HEAD_PANEL) {
-        product.panel = job->values + column / HEAD_PANEL * job->value_panel_stride;
-        run_panel(&product, rows, sums + column, sums_pitch, job->first != 0);
+        product.panel = job->values + column * job->count * sizeof(float);
+        run_panel(&product, rows, sums + column, sums_pitch, job->resumes);
     }
-    for (size_t r = 0; r < count && reach <= job->first + job->count; r++)
-        store_result(job, &queries[r], sums + r * sums_pitch);
 }
 
 static void attend(const frl_cpu_attending *attending)
 {
     const frl_cpu_attending job = *attending;
     size_t first = 0;
-    for (; first + FRL_CPU_FEW_QUERIES < job.rows; first += QUERY_TILE)
+    for (; first + MOST_SINGLE_QUERIES < job.rows; first += QUERY_TILE)
         attend_tile(&job, first, FRL_MIN(job.rows - first, (size_t)QUERY_TILE), QUERY_TILE);
     for (; first < job.rows; first++)
         attend_tile(&job, first, 1, 1);
@@ -379,6 +402,8 @@ static void fill_attention(frl_cpu_kernels *kernels)
     kernels->query_tile = QUERY_TILE;
     kernels->pack_keys = pack_keys;
     kernels->attend = attend;
+    kernels->merge_attention = merge_attention;
+    kernels->store_attention = store_attention;
     kernels->largest_magnitude = largest_magnitude;
 }
 

@@ -1,9 +1,15 @@
-/* Attention, on operands of any strides. The queries of all the heads that share their keys are the
- * rows of one problem. A task takes some of those rows through the keys, a block at a time. */
+/* ATTENTION and CACHED_ATTENTION, on operands of any strides. The queries of all the heads that
+ * share their keys are the rows of one problem. A task takes some of those rows through the keys, a
+ * block at a time.
+ *
+ * Where that leaves threads idle, as in decoding, the keys are split into parts too. Each task then
+ * leaves its partial softmax in scratch, and a second round merges them. */
+#include "attention.h"
+
 #include <float.h>
 #include <math.h>
 
-#include "backends/cpu/cpu.h"
+#include "numerics/cached_keys.h"
 
 enum {
     QUERIES,
@@ -22,12 +28,12 @@ enum {
     BLOCK_BYTES = 128 * 1024,
     MOST_BLOCK_KEYS = 512,
     MOST_TASK_ROWS = 256,
+    /* In place, they go through the first cache. */
+    IN_PLACE_BLOCK_BYTES = 32 * 1024,
+    /* A plan that serves a cache of any length is made for at least this many keys. */
+    LEAST_TYPICAL_KEYS = 256,
+    LEAST_PART_KEYS = 32,
 };
-
-/* A mask below this is probably meant to hide its key. It decides only whether to try skipping. */
-#define LOW_MASK (-1000.0F)
-/* A score that is this far below another has a weight of exactly 0 in float32. */
-#define VANISHING_GAP 128.0F
 
 /* In bytes. */
 typedef struct head_strides {
@@ -37,42 +43,92 @@ typedef struct head_strides {
 typedef struct attention_step {
     frl_cpu_step step;
     head_strides strides[OPERANDS];
-    size_t groups, group_heads, positions;
-    frl_cpu_split rows, keys;
     bool has[OPERANDS];
-    int64_t first_later; /* of the keys, for the first query */
-    bool packs_keys, packs_values;
+    bool is_cached, is_causal, is_in_place;
+    size_t groups, group_heads, positions;
+    size_t added;      /* the lines of KEYS */
+    size_t mask_width; /* that the strides are for */
+    int64_t diagonal, window;
+    frl_cpu_split rows;
+    size_t block_keys, parts;
     frl_cpu_attending job;
-    size_t queries, packed_keys, packed_values, scores, sums; /* in scratch */
+    size_t packed_keys, packed_values, scores; /* in scratch */
+    /* The queries and then the sums. With parts, thread 0's scratch has those of every task. */
+    size_t states, query_bytes, state_bytes;
 } attention_step;
 
-/* ---- Finding a task's operands ----------------------------------------------------------------
- */
+/* ---- Finding a task's operands --------------------------------------------------------------- */
 
-static const char *head_of(const attention_step *self, const frl_cpu_task *task, size_t operand,
-                           size_t head)
+typedef struct problem {
+    const frl_call *call;
+    size_t batch, group;
+    frl_cpu_span rows;
+    frl_cached_keys keys;
+    head_strides strides[OPERANDS];
+} problem;
+
+static void set_mask_width(head_strides *strides, size_t planned, size_t width)
 {
-    const size_t batch = task->index / frl_cpu_span_count(self->rows) / self->groups;
-    const char *base = operand == RESULT ? task->call->outputs[0] : task->call->inputs[operand];
-    return base + batch * self->strides[operand].batch + head * self->strides[operand].head;
+    if (strides->step)
+        *strides = (head_strides){strides->batch / planned * width, strides->head / planned * width,
+                                  strides->position / planned * width, strides->step};
+}
+
+static void find_problem(const attention_step *self, const frl_cpu_task *task, problem *p)
+{
+    const size_t blocks = frl_cpu_span_count(self->rows);
+    const size_t index = task->index / self->parts;
+    const int64_t added = (int64_t)self->added;
+    p->call = task->call;
+    p->batch = index / blocks / self->groups;
+    p->group = index / blocks % self->groups;
+    p->rows = frl_cpu_span_of(self->rows, index % blocks);
+    p->keys = self->is_cached
+                  ? frl_cached_keys_of(task->call, p->batch)
+                  : (frl_cached_keys){.total = added, .first = added - (int64_t)self->positions};
+    memcpy(p->strides, self->strides, sizeof p->strides);
+    for (size_t i = MASK; i <= LATER_REPLACES && self->mask_width; i++)
+        set_mask_width(&p->strides[i], self->mask_width, (size_t)p->keys.mask_width);
+}
+
+static const char *head_of(const problem *p, size_t operand, size_t head)
+{
+    const char *base = operand == RESULT ? p->call->outputs[0] : p->call->inputs[operand];
+    return base + p->batch * p->strides[operand].batch + head * p->strides[operand].head;
+}
+
+/* `operand` is KEYS or VALUES. */
+static frl_cpu_head find_head(const attention_step *self, const problem *p, size_t operand)
+{
+    const size_t columns = operand == KEYS ? self->job.depth : self->job.width;
+    const size_t line_bytes = columns * sizeof(float);
+    frl_cpu_head head = {.added = {head_of(p, operand, p->group), self->added, columns,
+                                   p->strides[operand].position, p->strides[operand].step}};
+    if (!p->keys.past)
+        return head;
+    const char *past = p->call->inputs[FRL_ATTENTION_PAST_KEYS + operand - KEYS];
+    past += (p->batch * self->groups + p->group) * (size_t)p->keys.pitch * line_bytes;
+    head.past = (frl_cpu_matrix){past, (size_t)p->keys.past, columns, line_bytes, sizeof(float)};
+    return head;
 }
 
 /* The head's first query. Its pointers are NULL for inputs that the layer lacks. */
-static frl_cpu_query first_query(const attention_step *self, const frl_cpu_task *task, size_t head)
+static frl_cpu_query first_query(const attention_step *self, const problem *p, size_t head)
 {
     static const float hiding = -INFINITY;
     const void *at[OPERANDS] = {[LATER_MASK] = &hiding};
     for (size_t i = MASK; i <= LATER_REPLACES; i++)
         if (self->has[i])
-            at[i] = head_of(self, task, i, head);
-    const head_strides *strides = self->strides;
+            at[i] = head_of(p, i, head);
+    const head_strides *strides = p->strides;
     return (frl_cpu_query){
-        .query = head_of(self, task, QUERIES, head),
+        .query = head_of(p, QUERIES, head),
         .mask = {at[MASK], at[REPLACES], at[MASK] && !strides[MASK].step, !strides[REPLACES].step},
         .later_mask = {at[LATER_MASK], at[LATER_REPLACES], !strides[LATER_MASK].step,
                        !strides[LATER_REPLACES].step},
-        .y = (char *)head_of(self, task, RESULT, head),
-        .reach = self->keys.units,
+        .y = (char *)head_of(p, RESULT, head),
+        .first_later = (size_t)p->keys.total,
+        .reach = (size_t)p->keys.total,
         .largest = -FLT_MAX,
     };
 }
@@ -86,183 +142,37 @@ static void move_mask(frl_cpu_mask *mask, const head_strides *strides, size_t po
         mask->replaces += position * strides[1].position;
 }
 
-static void find_queries(const attention_step *self, const frl_cpu_task *task, size_t group,
-                         frl_cpu_query *queries)
+static void find_queries(const attention_step *self, const problem *p, frl_cpu_query *queries)
 {
-    const frl_cpu_span rows =
-        frl_cpu_span_of(self->rows, task->index % frl_cpu_span_count(self->rows));
-    for (size_t done = 0; done < rows.count;) {
-        const size_t head = group * self->group_heads + (rows.first + done) / self->positions;
-        const frl_cpu_query first = first_query(self, task, head);
-        for (size_t at = (rows.first + done) % self->positions;
-             at < self->positions && done < rows.count; at++, done++) {
+    for (size_t done = 0; done < p->rows.count;) {
+        const size_t row = p->rows.first + done;
+        const frl_cpu_query first =
+            first_query(self, p, p->group * self->group_heads + row / self->positions);
+        for (size_t at = row % self->positions; at < self->positions && done < p->rows.count;
+             at++, done++) {
             frl_cpu_query *next = &queries[done];
             *next = first;
-            next->query += at * self->strides[QUERIES].position;
-            next->y += at * self->strides[RESULT].position;
-            move_mask(&next->mask, &self->strides[MASK], at);
-            move_mask(&next->later_mask, &self->strides[LATER_MASK], at);
-            const int64_t first_later = FRL_MAX(self->first_later + (int64_t)at, 0);
-            next->first_later = (size_t)FRL_MIN(first_later, (int64_t)self->keys.units);
+            next->query += at * p->strides[QUERIES].position;
+            next->y += at * p->strides[RESULT].position;
+            move_mask(&next->mask, &p->strides[MASK], at);
+            move_mask(&next->later_mask, &p->strides[LATER_MASK], at);
+            const int64_t place = p->keys.first + (int64_t)at;
+            next->first_seen = (size_t)frl_window_start(self->window, place, p->keys.total);
+            if (self->is_causal)
+                next->first_later = (size_t)frl_clamp(place + self->diagonal + 1, 0, p->keys.total);
         }
     }
 }
 
-typedef struct strided_matrix {
-    const char *data;
-    size_t lines, columns, line_stride, column_stride;
-} strided_matrix;
-
-/* ---- Skipping hidden keys -----------------------------------------------------------------------
- *
- * A mask alone does not prove that a key has no say: its score may be NaN, or large enough to
- * outweigh the mask, and a value that is not finite gives NaN even with a weight of 0. So the masks
- * propose which keys to skip, and one quick pass over the operands confirms it. */
-
-typedef struct skipping {
-    float highest_hidden;     /* of the masks of the keys to be skipped */
-    float lowest_shown;       /* of the masks of each query's last key that is not */
-    size_t pairs;             /* of a query and a key that it skips */
-    size_t nearest, furthest; /* of the queries' reaches */
-} skipping;
-
-static bool hides(skipping *skip, float mask)
-{
-    if (mask <= skip->highest_hidden)
-        return true;
-    if (mask < LOW_MASK)
-        skip->highest_hidden = mask;
-    return mask < LOW_MASK;
-}
-
-/* Where the keys from `first` up to `end` end, without the last ones that the mask hides. */
-static size_t shown_end(skipping *skip, const frl_cpu_mask *mask, size_t first, size_t end)
-{
-    if (!mask->values)
-        return end;
-    if (mask->values_repeat)
-        return hides(skip, *mask->values) ? first : end;
-    while (end > first && hides(skip, mask->values[end - 1]))
-        end--;
-    return end;
-}
-
-static void set_reach(skipping *skip, frl_cpu_query *query, size_t reach)
-{
-    const frl_cpu_mask *mask = &query->mask;
-    const float shown = mask->values ? mask->values[mask->values_repeat ? 0 : reach - 1] : 0;
-    skip->lowest_shown = shown < skip->lowest_shown ? shown : skip->lowest_shown;
-    skip->pairs += query->reach - reach;
-    query->reach = reach;
-}
-
-/* Shortens the queries' reaches. What is found in a row of a mask serves all that share it. */
-static skipping propose_skipping(const frl_cpu_attending *job, size_t length)
-{
-    skipping skip = {job->least_score, INFINITY, .nearest = length};
-    size_t shown = 0;
-    size_t later_shown = 0;
-    for (size_t row = 0; row < job->rows; row++) {
-        frl_cpu_query *query = &job->queries[row];
-        if (!row || query->later_mask.values != query[-1].later_mask.values)
-            later_shown = shown_end(&skip, &query->later_mask, 0, length);
-        const bool goes_on = row && query->mask.values == query[-1].mask.values &&
-                             query->first_later >= query[-1].first_later;
-        const size_t first = goes_on ? query[-1].first_later : 0;
-        const size_t end = shown_end(&skip, &query->mask, first, query->first_later);
-        shown = goes_on && end == first ? shown : end;
-        if (shown && later_shown <= query->first_later)
-            set_reach(&skip, query, shown);
-        skip.nearest = FRL_MIN(skip.nearest, query->reach);
-        skip.furthest = FRL_MAX(skip.furthest, query->reach);
-    }
-    return skip;
-}
-
-/* NaN, once it is `most`, stays so. */
-static float larger(float most, float value)
-{
-    return value > most || isnan(value) ? value : most;
-}
-
-static float largest_in(const frl_cpu_kernels *kernels, strided_matrix x)
-{
-    if (x.line_stride == sizeof(float) && x.column_stride != sizeof(float))
-        x = (strided_matrix){x.data, x.columns, x.lines, x.column_stride, x.line_stride};
-    if (x.column_stride == sizeof(float))
-        return kernels->largest_magnitude(
-            &(frl_cpu_rows){x.lines, x.columns, .a = x.data, .a_stride = x.line_stride});
-    float most = 0;
-    for (size_t line = 0; line < x.lines; line++) {
-        const frl_cpu_rows rows = {x.columns, 1, .a = x.data + line * x.line_stride,
-                                   .a_stride = x.column_stride};
-        most = larger(most, kernels->largest_magnitude(&rows));
-    }
-    return most;
-}
-
-/* Of the keys or the values, from position `first` on. */
-static float largest_from(const attention_step *self, const frl_cpu_task *task, size_t operand,
-                          size_t group, size_t first)
-{
-    const head_strides strides = self->strides[operand];
-    return largest_in(
-        task->kernels,
-        (strided_matrix){head_of(self, task, operand, group) + first * strides.position,
-                         self->keys.units - first,
-                         operand == KEYS ? self->job.depth : self->job.width, strides.position,
-                         strides.step});
-}
-
-static float largest_query(const attention_step *self, const frl_cpu_task *task,
-                           const frl_cpu_attending *job)
-{
-    const size_t first =
-        frl_cpu_span_of(self->rows, task->index % frl_cpu_span_count(self->rows)).first;
-    const head_strides strides = self->strides[QUERIES];
-    float most = 0;
-    for (size_t row = 0, count = 0; row < job->rows; row += count) {
-        count = FRL_MIN(job->rows - row, self->positions - (first + row) % self->positions);
-        const strided_matrix head = {job->queries[row].query, count, job->depth, strides.position,
-                                     strides.step};
-        most = larger(most, largest_in(task->kernels, head));
-    }
-    return most;
-}
-
-static bool confirm_skipping(const attention_step *self, const frl_cpu_task *task, size_t group,
-                             const frl_cpu_attending *job, const skipping *skip)
-{
-    /* No score is larger. The 2 leaves room for rounding. */
-    const float bound = largest_query(self, task, job) * largest_from(self, task, KEYS, group, 0) *
-                        (2 * (float)job->depth) * fabsf(job->scale);
-    return (skip->lowest_shown - bound) - (skip->highest_hidden + bound) > VANISHING_GAP &&
-           isfinite(largest_from(self, task, VALUES, group, skip->nearest));
-}
-
-/* Returns how many keys any query needs. Confirming costs about as much as one query does. */
-static size_t skip_hidden_keys(const attention_step *self, const frl_cpu_task *task, size_t group,
-                               const frl_cpu_attending *job)
-{
-    const size_t length = self->keys.units;
-    /* Keys are scored a panel at a time, so padding within the first saves next to nothing. */
-    if (self->first_later >= (int64_t)length &&
-        (!self->has[MASK] || length <= task->kernels->head_panel))
-        return length;
-    const skipping skip = propose_skipping(job, length);
-    if (self->step.cpu->fast_math
-            ? skip.lowest_shown - skip.highest_hidden > VANISHING_GAP
-            : skip.pairs >= length && confirm_skipping(self, task, group, job, &skip))
-        return skip.furthest;
-    for (size_t row = 0; row < job->rows; row++)
-        job->queries[row].reach = length;
-    return length;
-}
-
 /* ---- Running --------------------------------------------------------------------------------- */
 
-static void pack_panels(const frl_cpu_kernels *kernels, strided_matrix from, float *to)
+static void pack_panels(const frl_cpu_kernels *kernels, frl_cpu_matrix from, float *to)
 {
+    if (from.line_stride == sizeof *to) {
+        kernels->pack_keys(&(frl_cpu_rows){from.columns, from.lines, .a = from.data, .y = to,
+                                           .a_stride = from.column_stride});
+        return;
+    }
     const size_t panel = kernels->head_panel;
     for (size_t first = 0; first < from.columns; first += panel, to += from.lines * panel) {
         const size_t count = FRL_MIN(from.columns - first, panel);
@@ -282,58 +192,96 @@ static void pack_panels(const frl_cpu_kernels *kernels, strided_matrix from, flo
     }
 }
 
-static void find_keys(const attention_step *self, const frl_cpu_task *task, const char *head,
-                      frl_cpu_attending *job)
+static void attend_packed(const attention_step *self, const frl_cpu_task *task, frl_cpu_matrix keys,
+                          frl_cpu_matrix values, frl_cpu_attending *job)
 {
-    const head_strides strides = self->strides[KEYS];
-    const char *keys = head + job->first * strides.position;
-    float *packed = (float *)(task->scratch + self->packed_keys);
-    job->keys = self->packs_keys ? (const char *)packed : keys;
-    job->key_stride = self->packs_keys ? 0 : strides.position;
-    if (self->packs_keys && strides.step == sizeof(float))
-        task->kernels->pack_keys(&(frl_cpu_rows){job->count, job->depth, .a = keys, .y = packed,
-                                                 .a_stride = strides.position});
-    else if (self->packs_keys)
-        pack_panels(task->kernels,
-                    (strided_matrix){keys, job->depth, job->count, strides.step, strides.position},
-                    packed);
+    float *packed_keys = (float *)(task->scratch + self->packed_keys);
+    float *packed_values = (float *)(task->scratch + self->packed_values);
+    pack_panels(
+        task->kernels,
+        (frl_cpu_matrix){keys.data, keys.columns, keys.lines, keys.column_stride, keys.line_stride},
+        packed_keys);
+    pack_panels(task->kernels, values, packed_values);
+    job->keys = (const char *)packed_keys;
+    job->values = (const char *)packed_values;
+    task->kernels->attend(job);
 }
 
-static void find_values(const attention_step *self, const frl_cpu_task *task, const char *head,
-                        frl_cpu_attending *job)
+static void attend_to_span(const attention_step *self, const frl_cpu_task *task,
+                           const frl_cpu_sequence *sequence, frl_cpu_span span,
+                           frl_cpu_attending *job)
 {
-    const head_strides strides = self->strides[VALUES];
-    const char *values = head + job->first * strides.position;
-    const size_t line_bytes = task->kernels->head_panel * sizeof(float);
-    float *packed = (float *)(task->scratch + self->packed_values);
-    job->values = self->packs_values ? (const char *)packed : values;
-    job->value_stride = self->packs_values ? line_bytes : strides.position;
-    job->value_panel_stride = self->packs_values ? job->count * line_bytes : line_bytes;
-    if (self->packs_values)
-        pack_panels(
-            task->kernels,
-            (strided_matrix){values, job->count, job->width, strides.position, strides.step},
-            packed);
+    const size_t end = span.first + span.count;
+    for (job->first = span.first; job->first < end; job->first += job->count) {
+        frl_cpu_matrix keys = frl_cpu_head_lines(&sequence->keys, job->first, end);
+        job->count = FRL_MIN(keys.lines, self->block_keys);
+        job->following = keys.lines - job->count;
+        keys.lines = job->count;
+        const frl_cpu_matrix values =
+            frl_cpu_head_lines(&sequence->values, job->first, job->first + job->count);
+        if (frl_call_is_cancelled(task->call))
+            return;
+        if (self->is_in_place) {
+            job->keys = keys.data;
+            job->values = values.data;
+            job->key_stride = keys.line_stride;
+            job->value_stride = values.line_stride;
+            task->kernels->attend_in_place(job);
+        } else {
+            attend_packed(self, task, keys, values, job);
+        }
+        job->resumes = true;
+    }
+}
+
+static frl_cpu_attending job_of(const attention_step *self, const frl_cpu_task *task, size_t index)
+{
+    char *state =
+        self->parts > 1 ? (char *)task->call->scratch + index * self->state_bytes : task->scratch;
+    frl_cpu_attending job = self->job;
+    job.rows =
+        frl_cpu_span_of(self->rows, index / self->parts % frl_cpu_span_count(self->rows)).count;
+    job.queries = (frl_cpu_query *)(state + self->states);
+    job.sums = (float *)(state + self->states + self->query_bytes);
+    job.scores = (float *)(task->scratch + self->scores);
+    return job;
+}
+
+static void attend(const attention_step *self, const frl_cpu_task *task, frl_cpu_attending *job)
+{
+    problem p;
+    find_problem(self, task, &p);
+    find_queries(self, &p, job->queries);
+    const frl_cpu_sequence sequence = {
+        .keys = find_head(self, &p, KEYS),
+        .values = find_head(self, &p, VALUES),
+        .start = (size_t)frl_window_start(self->window, p.keys.first, p.keys.total),
+        .end = (size_t)p.keys.total,
+        .part = task->index % self->parts,
+        .parts = self->parts,
+    };
+    frl_cpu_span spans[FRL_CPU_KEY_SPANS] = {{0}};
+    frl_cpu_find_needed_keys(self->step.cpu, &sequence, job, spans);
+    for (size_t i = 0; i < FRL_CPU_KEY_SPANS; i++)
+        attend_to_span(self, task, &sequence, spans[i], job);
+    if (!job->resumes)
+        memset(job->sums, 0, self->state_bytes - self->query_bytes);
 }
 
 static void run(const void *step, const frl_cpu_task *task)
 {
     const attention_step *self = step;
-    const size_t blocks = frl_cpu_span_count(self->rows);
-    const size_t group = task->index / blocks % self->groups;
-    frl_cpu_attending job = self->job;
-    job.rows = frl_cpu_span_of(self->rows, task->index % blocks).count;
-    job.queries = (frl_cpu_query *)(task->scratch + self->queries);
-    job.scores = (float *)(task->scratch + self->scores);
-    job.sums = (float *)(task->scratch + self->sums);
-    find_queries(self, task, group, job.queries);
-    const size_t reach = skip_hidden_keys(self, task, group, &job);
-    for (; job.first < reach && !frl_call_is_cancelled(task->call); job.first += job.count) {
-        job.count = FRL_MIN(reach - job.first, self->keys.size);
-        find_keys(self, task, head_of(self, task, KEYS, group), &job);
-        find_values(self, task, head_of(self, task, VALUES, group), &job);
-        task->kernels->attend(&job);
+    if (task->round && task->index % self->parts)
+        return;
+    frl_cpu_attending job = job_of(self, task, task->index);
+    if (!task->round)
+        attend(self, task, &job);
+    for (size_t part = 1; task->round && part < self->parts; part++) {
+        const frl_cpu_attending other = job_of(self, task, task->index + part);
+        task->kernels->merge_attention(&job, other.queries, other.sums);
     }
+    if (task->round + 1 == self->step.rounds)
+        task->kernels->store_attention(&job);
 }
 
 /* ---- Planning -------------------------------------------------------------------------------- */
@@ -354,42 +302,71 @@ static head_strides strides_of(const frl_tensor *tensor, bool is_mask)
                           stride_along(tensor, -2, if_single), stride_along(tensor, -1, if_single)};
 }
 
+static size_t typical_length(const attention_step *self, const frl_layer *layer)
+{
+    if (!self->is_cached)
+        return self->added;
+    size_t held = frl_cpu_dim(frl_layer_input(layer, FRL_ATTENTION_PAST_KEYS), 2);
+    if (frl_layer_input(layer, FRL_ATTENTION_SIZES))
+        held = FRL_MAX(held, (size_t)LEAST_TYPICAL_KEYS);
+    return self->added + (self->window ? FRL_MIN(held, (size_t)self->window) : held);
+}
+
+/* The fewest that keep the threads equally busy, to within an eighth. */
+static size_t count_parts(size_t tasks, size_t threads, size_t length)
+{
+    size_t parts = 1;
+    while (8 * frl_round_up(tasks * parts, threads) > 9 * tasks * parts &&
+           (parts + 1) * LEAST_PART_KEYS <= length)
+        parts++;
+    return parts;
+}
+
 static void plan_tasks(frl_cpu_build *build, attention_step *self, size_t problems)
 {
     const frl_cpu_kernels *kernels = &build->cpu->kernels;
+    const size_t threads = build->cpu->threads;
     const size_t rows = self->group_heads * self->positions;
-    const size_t length = frl_cpu_dim(frl_layer_input(build->layer, KEYS), 2);
+    const size_t length = typical_length(self, build->layer);
     const size_t key_floats = self->job.depth + self->job.width;
     const double vectors = (double)problems * (double)length / (double)kernels->lanes;
     const size_t tasks = frl_cpu_plan_long_tasks(build, vectors * ((double)rows + 4) *
                                                             (0.6 * (double)key_floats + 8));
-    /* Each task packs the keys again, so rows are divided only to give every thread some. */
-    const size_t blocks = frl_divide_up(FRL_MIN(tasks, 2 * build->cpu->threads), problems);
+    /* Each task reads the keys again, so rows are divided only to give every thread some. */
+    const size_t blocks =
+        rows <= 2 * FRL_CPU_FEW_QUERIES ? 1 : frl_divide_up(FRL_MIN(tasks, 2 * threads), problems);
     self->rows = (frl_cpu_split){
         rows, frl_cpu_block_size(build, rows, blocks, MOST_TASK_ROWS, kernels->query_tile)};
-    self->step.tasks = problems * frl_cpu_span_count(self->rows);
+    const size_t row_tasks = problems * frl_cpu_span_count(self->rows);
+    const bool splits_keys = self->step.is_shared && rows <= 2 * FRL_CPU_FEW_QUERIES;
+    self->parts = splits_keys ? count_parts(row_tasks, threads, length) : 1;
+    self->step.tasks = row_tasks * self->parts;
+    self->step.rounds = self->parts > 1 ? 2 : 1;
 
-    const size_t most = FRL_MIN(BLOCK_BYTES / sizeof(float) / key_floats, (size_t)MOST_BLOCK_KEYS);
+    self->is_in_place = self->rows.size <= FRL_CPU_FEW_QUERIES;
+    for (size_t i = QUERIES; i <= VALUES; i++)
+        self->is_in_place &= self->strides[i].step == sizeof(float);
+    const size_t bytes = self->is_in_place ? IN_PLACE_BLOCK_BYTES : BLOCK_BYTES;
+    const size_t most = FRL_MIN(bytes / sizeof(float) / key_floats, (size_t)MOST_BLOCK_KEYS);
     const size_t even = frl_divide_up(length, frl_divide_up(length, FRL_MAX(most, 1)));
-    self->keys = (frl_cpu_split){length, frl_round_up(even, kernels->head_panel)};
+    self->block_keys = frl_round_up(even, kernels->head_panel);
 }
 
 static void reserve_scratch(frl_cpu_build *build, attention_step *self)
 {
     const frl_cpu_kernels *kernels = &build->cpu->kernels;
-    const size_t key_bytes = self->keys.size * sizeof(float);
+    const size_t key_bytes = self->block_keys * sizeof(float);
+    const size_t packed_bytes = self->is_in_place ? 0 : key_bytes;
     const size_t width = frl_round_up(self->job.width, kernels->head_panel);
-    const size_t rows = self->rows.size + kernels->query_tile;
-    const bool are_few = self->rows.size <= FRL_CPU_FEW_QUERIES;
-    self->packs_keys = !are_few || self->strides[KEYS].step != sizeof(float) ||
-                       self->strides[QUERIES].step != sizeof(float);
-    self->packs_values =
-        !are_few || self->strides[VALUES].step != sizeof(float) || width != self->job.width;
-    self->queries = frl_cpu_reserve(build, self->rows.size * sizeof(frl_cpu_query));
-    self->packed_keys = frl_cpu_reserve(build, self->packs_keys ? self->job.depth * key_bytes : 0);
-    self->packed_values = frl_cpu_reserve(build, self->packs_values ? width * key_bytes : 0);
+    const size_t rows = self->rows.size + (self->is_in_place ? 0 : kernels->query_tile);
+    self->packed_keys = frl_cpu_reserve(build, self->job.depth * packed_bytes);
+    self->packed_values = frl_cpu_reserve(build, width * packed_bytes);
     self->scores = frl_cpu_reserve(build, kernels->query_tile * key_bytes);
-    self->sums = frl_cpu_reserve(build, rows * width * sizeof(float));
+    self->query_bytes = frl_round_up(self->rows.size * sizeof(frl_cpu_query), FRL_CACHE_LINE);
+    self->state_bytes =
+        self->query_bytes + frl_round_up(rows * width * sizeof(float), FRL_CACHE_LINE);
+    self->states =
+        frl_cpu_reserve(build, self->state_bytes * (self->parts > 1 ? self->step.tasks : 1));
 }
 
 static frl_error *create(frl_cpu_build *build, const char **kernel)
@@ -407,15 +384,19 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     self->groups = frl_cpu_dim(frl_layer_input(layer, KEYS), 1);
     self->group_heads = frl_cpu_dim(queries, 1) / self->groups;
     self->positions = frl_cpu_dim(queries, 2);
-    self->first_later = (int64_t)frl_cpu_dim(frl_layer_input(layer, KEYS), 2);
-    if (frl_layer_int(layer, FRL_ATTR_CAUSAL))
-        self->first_later += frl_layer_int(layer, FRL_ATTR_DIAGONAL) + 1 - (int64_t)self->positions;
+    self->added = frl_cpu_dim(frl_layer_input(layer, KEYS), 2);
+    self->is_cached = frl_layer_op(layer) == FRL_OP_CACHED_ATTENTION;
+    self->mask_width = self->is_cached ? (size_t)frl_planned_mask_width(layer) : 0;
+    self->is_causal = frl_layer_int(layer, FRL_ATTR_CAUSAL);
+    self->diagonal = frl_layer_int(layer, FRL_ATTR_DIAGONAL);
+    self->window = frl_layer_int(layer, FRL_ATTR_WINDOW);
     self->job = (frl_cpu_attending){
         .depth = frl_cpu_dim(queries, 3),
         .width = frl_cpu_dim(y, 3),
         .query_step = self->strides[QUERIES].step,
         .y_step = self->strides[RESULT].step,
         .scale = (float)frl_layer_float(layer, FRL_ATTR_ALPHA),
+        .soft_cap = (float)frl_layer_float(layer, FRL_ATTR_SOFT_CAP),
         .least_score = (float)frl_layer_float(layer, FRL_ATTR_LEAST_SCORE),
         .is_safe = frl_layer_int(layer, FRL_ATTR_SAFE_SOFTMAX),
         .drops_nan = frl_layer_int(layer, FRL_ATTR_DROP_NAN),
@@ -436,7 +417,8 @@ static void needs(const frl_layer *layer, frl_needs *needs)
 {
     for (size_t i = QUERIES; i <= VALUES; i++)
         frl_needs_layout(needs, frl_layer_input(layer, i), FRL_LAYOUT_STRIDED);
-    for (size_t i = MASK; i <= LATER_REPLACES; i++)
+    /* A cache, and masks whose width comes with each run, are dense. */
+    for (size_t i = MASK; i <= LATER_REPLACES && frl_layer_op(layer) == FRL_OP_ATTENTION; i++)
         frl_needs_layout(needs, frl_layer_input(layer, i), FRL_LAYOUT_ROWS);
     frl_needs_layout(needs, frl_layer_output(layer, 0), FRL_LAYOUT_STRIDED);
 }

@@ -58,7 +58,8 @@ enum {
     SINES,
     POSITIONS,
     BIAS,
-    IMPLEMENTED_INPUTS,
+    QUERY_NORM = 14,
+    KEY_NORM,
 };
 
 static bool has_plain_cache(onnx_node *node)
@@ -72,17 +73,12 @@ static bool has_plain_cache(onnx_node *node)
 
 static bool is_implemented(onnx_node *node)
 {
-    for (size_t i = IMPLEMENTED_INPUTS; i < node->input_count; i++) {
-        if (node->inputs[i])
+    for (size_t i = BIAS + 1; i < node->input_count; i++) {
+        if (node->inputs[i] && i != QUERY_NORM && i != KEY_NORM)
             return frl_onnx_refuse(node, "input %zu is not implemented", i) != NULL;
     }
-    /* These belong to norms, whose weights are among those inputs. */
-    frl_onnx_has(node, "qk_norm_epsilon");
-    frl_onnx_has(node, "q_norm_epsilon");
-    frl_onnx_has(node, "k_norm_epsilon");
-    if (frl_onnx_float(node, "softcap", 0) > 0 || frl_onnx_int(node, "smooth_softmax", 0) == 1 ||
-        frl_onnx_int(node, "qk_output", 0))
-        frl_onnx_refuse(node, "only a plain softmax is implemented");
+    if (frl_onnx_int(node, "smooth_softmax", 0) == 1 || frl_onnx_int(node, "qk_output", 0))
+        frl_onnx_refuse(node, "a smoothed softmax and an output of scores are not implemented");
     else if (!has_plain_cache(node))
         frl_onnx_refuse(node, "a quantised or sliding cache is not implemented");
     else if (!node->inputs[LAST_PLACES] || !node->inputs[TOTAL_LENGTH])
@@ -162,6 +158,25 @@ static void split_inputs(onnx_node *node, const cache_step *step, const int64_t 
                        : frl_onnx_split_heads(frl_make_fit(inputs[i], 1, step->count, 0), heads[i]);
 }
 
+static void normalise_heads(onnx_node *node, frl_tensor **parts)
+{
+    static const char *const epsilons[] = {"q_norm_epsilon", "k_norm_epsilon"};
+    const float usual = frl_onnx_float(node, "qk_norm_epsilon", 1e-6F);
+    for (size_t i = QUERIES; i <= KEYS; i++) {
+        const float epsilon = frl_onnx_float(node, epsilons[i], usual);
+        frl_tensor *scale =
+            QUERY_NORM + i < node->input_count ? node->inputs[QUERY_NORM + i] : NULL;
+        if (!scale)
+            continue;
+        frl_layer *layer =
+            frl_layer_begin(node->graph, FRL_OP_NORMALISE, FRL_TENSORS(parts[i], scale));
+        frl_layer_set_int(layer, FRL_ATTR_FUNCTION, FRL_FN_RMS);
+        frl_layer_set_int(layer, FRL_ATTR_AXES, -1);
+        frl_layer_set_float(layer, FRL_ATTR_EPSILON, epsilon);
+        parts[i] = frl_layer_end(layer);
+    }
+}
+
 /* In a first prompt, every sequence counts on from the first of the given positions. */
 static frl_tensor *given_positions(frl_tensor *given, const cache_step *step)
 {
@@ -201,23 +216,6 @@ static frl_tensor *extend_cache(frl_tensor *past, frl_tensor *added, frl_tensor 
     return frl_layer_end(layer);
 }
 
-/* [B, 1, S, T]: the keys before a query's window. */
-static frl_tensor *keys_before_window(const cache_step *step, int64_t window)
-{
-    frl_tensor *firsts = shifted(plus(step->starts, iota(step->count)), 1 - (double)window);
-    return less(iota(step->capacity),
-                frl_make_with(FRL_OP_UNSQUEEZE, firsts, FRL_ATTR_AXES, FRL_INTS(1, 3)));
-}
-
-/* A query whose window holds no key gives zeros. Only padding can be past its sequence's end. */
-static frl_tensor *zero_empty_windows(frl_tensor *y, const cache_step *step, int64_t window)
-{
-    if (!window)
-        return filled(type_of(y), 0, frl_make_shape(y));
-    frl_tensor *firsts = shifted(plus(step->starts, iota(step->count)), 1 - (double)window);
-    return masked(y, unsqueeze(frl_make_binary(FRL_FN_GREATER_EQUAL, firsts, step->ends), 2), 0);
-}
-
 static frl_tensor *score_bias(onnx_node *node, const cache_step *step)
 {
     frl_tensor *bias = node->inputs[BIAS];
@@ -226,20 +224,6 @@ static frl_tensor *score_bias(onnx_node *node, const cache_step *step)
     frl_tensor *length = frl_make_checked("the length of attention_bias", dimension(bias, -1),
                                           step->total, step->capacity);
     return frl_make_fit(frl_make_cut(bias, -1, NULL, length), -1, step->capacity, 0);
-}
-
-/* A hidden key's score is replaced, so that the key may hold anything. */
-static void set_masks(onnx_node *node, const cache_step *step, int64_t window, bool is_causal,
-                      frl_tensor **operands)
-{
-    frl_tensor *bias = operands[FRL_ATTENTION_MASK] = score_bias(node, step);
-    if (is_causal)
-        operands[FRL_ATTENTION_LATER_REPLACES] = frl_make_scalar(node->graph, FRL_BOOL, 1);
-    if (window < 0)
-        return;
-    frl_tensor *hidden = operands[FRL_ATTENTION_REPLACES] = keys_before_window(step, window);
-    operands[FRL_ATTENTION_MASK] =
-        masked(bias ? bias : scalar_like(node->inputs[QUERIES], 0), hidden, -INFINITY);
 }
 
 frl_tensor *frl_onnx_grouped_attention(onnx_node *node)
@@ -255,6 +239,7 @@ frl_tensor *frl_onnx_grouped_attention(onnx_node *node)
     const cache_step step = find_step(node);
     frl_tensor *operands[FRL_ATTENTION_PLACES + 1] = {0};
     split_inputs(node, &step, heads, operands);
+    normalise_heads(node, operands);
     rotate_heads(node, &step, heads, operands);
 
     frl_tensor *kept = frl_make_select(equal(step.added, step.count), step.starts, step.ends);
@@ -267,9 +252,17 @@ frl_tensor *frl_onnx_grouped_attention(onnx_node *node)
     }
     operands[FRL_ATTENTION_PLACES] =
         frl_make_concat(1, FRL_TENSORS(is_causal ? kept : step.ends, step.ends, step.starts));
-    set_masks(node, &step, window, is_causal, operands);
+    operands[FRL_ATTENTION_MASK] = score_bias(node, &step);
+    /* A later key's score is replaced, so that the key may hold anything. */
+    if (is_causal)
+        operands[FRL_ATTENTION_LATER_REPLACES] = frl_make_scalar(node->graph, FRL_BOOL, 1);
     frl_layer *attention = frl_onnx_begin_attention(node, FRL_COUNT_OF(operands), operands);
     frl_layer_set_int(attention, FRL_ATTR_CAUSAL, is_causal);
+    /* A query whose window holds no key, as padding's may not, gives zeros. */
+    if (window > 0) {
+        frl_layer_set_int(attention, FRL_ATTR_WINDOW, FRL_MIN(window, INT32_MAX));
+        frl_layer_set_int(attention, FRL_ATTR_SAFE_SOFTMAX, true);
+    }
     frl_tensor *y = frl_onnx_end_attention(attention);
-    return window < 0 ? y : zero_empty_windows(y, &step, window);
+    return window ? y : filled(type_of(y), 0, frl_make_shape(y));
 }

@@ -63,6 +63,8 @@ frl_layer *frl_onnx_begin_attention(onnx_node *node, size_t count, frl_tensor *c
     const frl_op op = count > FRL_ATTENTION_PLACES ? FRL_OP_CACHED_ATTENTION : FRL_OP_ATTENTION;
     frl_layer *layer = frl_layer_begin(node->graph, op, count, operands);
     frl_layer_bind(layer, FRL_ATTR_ALPHA, alpha);
+    if (frl_onnx_float(node, "softcap", 0) > 0)
+        frl_layer_set_float(layer, FRL_ATTR_SOFT_CAP, frl_onnx_float(node, "softcap", 0));
     return layer;
 }
 

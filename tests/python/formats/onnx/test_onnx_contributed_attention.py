@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import ferrule
 import onnx_oracle
@@ -65,7 +66,7 @@ STEPS = {
 
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize(
-    "form", ["plain", "rotary", "positions", "bias", "both ways", "window 0", "window 2"]
+    "form", ["plain", "rotary", "positions", "bias", "both ways", "window 0", "window 2", "capped"]
 )
 def test_grouped_attention(backends, step, form):
     m = model()
@@ -78,8 +79,28 @@ def test_grouped_attention(backends, step, form):
         "both ways": {"causal": 0},
         "window 0": {"local_window_size": 0},
         "window 2": {"local_window_size": 2, "scale": 0.1},
+        "capped": {"softcap": 0.7},
     }[form]
     assert_agrees(m, grouped(m, count, past, lasts, total, added=added, **how), backends)
+
+
+def test_norms_of_its_own_are_those_that_could_come_before_it(backends):
+    """ONNX Runtime has them only on GPUs, so it is given queries and keys that NumPy normalised."""
+    m = model()
+    outputs = grouped(m, 3, 4, [6], 7, do_rotary=1)
+    scales, feeds = m.normal(2, DEPTH), dict(m.feeds)
+    for name, scale, epsilon in zip(m.feeds, scales, [0.5, 0.25], strict=False):
+        heads = feeds[name].reshape(-1, DEPTH)
+        heads = heads / np.sqrt((heads**2).mean(-1, keepdims=True) + epsilon) * scale
+        feeds[name] = heads.reshape(feeds[name].shape)
+    expected = onnx_oracle.run(m.bytes(outputs), feeds)
+    node = m.nodes[-1]
+    node.input.extend([""] * (14 - len(node.input)) + [m.constant(scale) for scale in scales])
+    node.attribute.append(helper.make_attribute("qk_norm_epsilon", 0.5))
+    node.attribute.append(helper.make_attribute("k_norm_epsilon", 0.25))
+    actual = ferrule.load(m.bytes(outputs), backends=backends).run(m.feeds)
+    for name in outputs:
+        np.testing.assert_allclose(actual[name], expected[name], atol=1e-4, rtol=1e-4)
 
 
 def test_a_prompts_padding_and_a_caches_spare_room_may_hold_anything(backends):
