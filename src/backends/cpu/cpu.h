@@ -115,6 +115,9 @@ bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer);
 /* A slice with a step along the last axis and nothing else, which runs as a gather. */
 bool frl_cpu_is_channel_slice(const frl_layer *layer);
 bool frl_cpu_is_int16_product(const frl_layer *layer);
+/* A thin matrix product of two variables, or one of float64, int32 or int64. */
+bool frl_cpu_is_unpacked_matmul(const frl_layer *layer);
+extern const frl_cpu_op frl_cpu_unpacked_matmul_op;
 frl_error *frl_cpu_index_error(int64_t index, size_t choices);
 frl_error *frl_cpu_rewrite(void *state, frl_part *part);
 /* Joins a FOURIER layer with its neighbours, if they show that its signal is real. */

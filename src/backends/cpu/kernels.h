@@ -164,6 +164,22 @@ typedef struct frl_cpu_real_sums {
     frl_cpu_result result;
 } frl_cpu_real_sums;
 
+/* A product with no packed weights. The table says how each kernel takes `b`. */
+typedef struct frl_cpu_matmul {
+    size_t rows, columns, depth;
+    const char *a, *b;
+    char *y;
+    size_t a_stride, b_stride, y_stride;
+    size_t a_step; /* along the depth, for the wide types alone */
+} frl_cpu_matmul;
+
+typedef enum frl_cpu_wide_type {
+    FRL_CPU_WIDE_F64,
+    FRL_CPU_WIDE_I32,
+    FRL_CPU_WIDE_I64,
+    FRL_CPU_WIDE_TYPES
+} frl_cpu_wide_type;
+
 /* One spatial axis of a windowed layer. `pad` is the leading padding. */
 typedef struct frl_cpu_axis {
     size_t input, output, kernel, stride, dilation, pad;
@@ -512,6 +528,11 @@ typedef struct frl_cpu_kernels {
     void (*widen_limits)(const frl_cpu_rows *rows, frl_cpu_limits *limits);
     void (*quantise_input)(const frl_cpu_rows *rows, frl_cpu_encoding encoding);
     void (*dequantise_sums)(const frl_cpu_real_sums *sums);
+    /* Of floats. `b` has a row for each column, or in the second for each step of depth. */
+    void (*matmul_by_dots)(const frl_cpu_matmul *job);
+    void (*matmul_by_axpy)(const frl_cpu_matmul *job);
+    /* `b` is a line of bias and then of each step, as many bytes wide as a widest float32 panel. */
+    void (*matmul_wide[FRL_CPU_WIDE_TYPES])(const frl_cpu_matmul *job);
 
     frl_cpu_transforms winograd[FRL_CPU_WINOGRADS]; /* zeros for one that the level lacks */
     frl_cpu_depthwise_fn *depthwise[FRL_CPU_ELEMENTS][FRL_CPU_WINDOWS];

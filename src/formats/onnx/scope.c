@@ -128,7 +128,9 @@ static const onnx_value *find_outside(onnx_scope *scope, frl_proto name)
     if (!value)
         return NULL;
     value->is_nibbles = outer->is_nibbles;
-    value->tensor = frl_onnx_capture(scope, outer->tensor);
+    value->tensor = frl_onnx_quantise_in_body(scope, outer->tensor);
+    if (!value->tensor)
+        value->tensor = frl_onnx_capture(scope, outer->tensor);
     return value->tensor ? value : NULL;
 }
 

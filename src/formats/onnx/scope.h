@@ -80,6 +80,9 @@ frl_tensor *frl_onnx_find_output(onnx_scope *scope, frl_proto info);
 void frl_onnx_add_output(onnx_scope *scope, frl_proto info, frl_tensor *tensor);
 /* Makes a tensor of the outer graph an argument of the bodies, and gives it as `body` sees it. */
 frl_tensor *frl_onnx_capture(onnx_scope *body, frl_tensor *tensor);
+/* For a result of DynamicQuantizeLinear, captures that node's input instead and quantises it again,
+ * so that the body's products can take that step in. NULL for any other (lower/dynamic.c). */
+frl_tensor *frl_onnx_quantise_in_body(onnx_scope *body, const frl_tensor *outer);
 
 /* Declares a graph's initialisers, and notes the types that it states. */
 void frl_onnx_declare_graph(onnx_scope *scope, frl_proto graph);

@@ -24,6 +24,7 @@
 #include "skinny.h"
 #include "softmax.h"
 #include "ufuncs.h"
+#include "unpacked.h"
 #include "winograd.h"
 
 static void fill_all(frl_cpu_kernels *kernels)
@@ -31,6 +32,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_gemm(kernels);
     fill_skinny(kernels);
     fill_dynamic(kernels);
+    fill_unpacked(kernels);
     fill_hybrid(kernels);
     fill_block_f32(kernels);
     fill_block_q8(kernels);

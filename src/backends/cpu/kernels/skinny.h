@@ -41,7 +41,26 @@ typedef struct skinny_tile {
     tile_shape shape;
     const char *const *rows;
     vi32 zero_points[TILE_VECTORS];
+    uint32_t row_sum;
 } skinny_tile;
+
+/* One row takes the zero points out of its sums at the end, and not out of every weight. */
+INLINE bool corrects_later(const skinny_tile *tile)
+{
+    return is_in_bytes(tile->format) && tile->shape.rows == 1;
+}
+
+/* Of all the int16 in those words, since the last word's spare half is multiplied too. */
+INLINE uint32_t sum_of_row(const char *row, size_t words)
+{
+    vi32 sum = splat_i32(0);
+    EACH_VECTOR(words, at, count, {
+        const vi32 pairs = load_i32(row + 4 * at, count);
+        sum = wrapping_add(sum, ((vi32)((vu32)pairs << 16) >> 16) + (pairs >> 16));
+    });
+    ACROSS_LANES(sum, wrapping_add);
+    return (uint32_t)sum[0];
+}
 
 /* The first `count` of LINES_AT_ONCE words of each row, from `at` on. */
 INLINE void multiply_narrow(const skinny_tile *tile, size_t at, const int32_t *pairs, size_t count,
@@ -55,8 +74,9 @@ INLINE void multiply_narrow(const skinny_tile *tile, size_t at, const int32_t *p
         vi32 weights[TILE_VECTORS];
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-            weights[v] = widened_vector(tile->format, pairs + k / 2 * vectors * LANES, vectors,
-                                        k % 2, v, tile->zero_points[v]);
+            weights[v] =
+                widened_vector(tile->format, pairs + k / 2 * vectors * LANES, vectors, k % 2, v,
+                               corrects_later(tile) ? splat_i32(0) : tile->zero_points[v]);
         UNROLL
         for (size_t r = 0; r < tile->shape.rows; r++) {
             int32_t word;
@@ -89,6 +109,13 @@ INLINE void multiply_skinny(skinny_tile *tile, const int32_t *panel, size_t word
     }
     multiply_narrow(tile, 4 * word, pairs, words % LINES_AT_ONCE, sums);
     join_sets(tile->shape, sums);
+    UNROLL
+    for (size_t v = 0; v < tile->shape.vectors; v++) {
+        if (!corrects_later(tile))
+            break;
+        const vu32 zero_points = (vu32)dot(splat_i32(0), splat_i32(1), tile->zero_points[v]);
+        sums->whole[v] = (vi32)((vu32)sums->whole[v] - zero_points * tile->row_sum);
+    }
 }
 
 INLINE void run_skinny(const frl_cpu_gemm *job, frl_cpu_format_id format, size_t height,
@@ -102,6 +129,8 @@ INLINE void run_skinny(const frl_cpu_gemm *job, frl_cpu_format_id format, size_t
     for (size_t r = 0; r < height; r++)
         rows[r] = (const char *)job->x.base + job->x.rows[FRL_MIN(r, job->rows - 1)];
     skinny_tile tile = {format, {is_in_bytes(format), height, vectors}, rows};
+    if (corrects_later(&tile))
+        tile.row_sum = sum_of_row(rows[0], words);
     const int32_t *panel = job->panel;
     for (size_t column = 0; column < job->columns; column += width) {
         tile_sums sums;

@@ -42,13 +42,13 @@ INLINE size_t prefetches_at_once(size_t vectors)
 }
 
 /* One row uses each weight once, and so waits for memory. The processor's own fetching ahead stops
- * at the end of each page. */
+ * at the end of each page. Fetching only as far as the second cache slows what is already in it. */
 INLINE void stream_ahead(const void *line, size_t bytes)
 {
-    const uintptr_t ahead = (uintptr_t)line + 4096;
+    const uintptr_t ahead = (uintptr_t)line + 2048;
     UNROLL
     for (size_t at = 0; at < bytes; at += PREFETCH_BYTES)
-        __builtin_prefetch((const void *)(ahead + at), 0, 2); // NOLINT(performance-no-int-to-ptr)
+        __builtin_prefetch((const void *)(ahead + at)); // NOLINT(performance-no-int-to-ptr)
 }
 
 #endif

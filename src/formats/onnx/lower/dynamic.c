@@ -7,50 +7,71 @@
 #include "graph/edit.h"
 
 typedef struct dynamic_note {
-    const frl_tensor *subject; /* the quantised input, or the sums of a product with it */
+    /* One of the three tensors that `x` becomes, or the sums of a product with them. */
+    const frl_tensor *subject;
     frl_tensor *x;
     frl_dynamic_bytes bytes;
     onnx_operand weights; /* for sums */
     onnx_node product;
     bool is_conv;
+    frl_dynamic_bytes in_body; /* the same again, in the last body that asked */
 } dynamic_note;
 
-static void leave_note(onnx_node *node, dynamic_note note)
+static void leave_note(onnx_scope *scope, dynamic_note note)
 {
-    dynamic_note *kept = note.subject ? frl_onnx_allocate(node->scope, 1, sizeof *kept) : NULL;
+    dynamic_note *kept = note.subject ? frl_onnx_allocate(scope, 1, sizeof *kept) : NULL;
     if (!kept)
         return;
     *kept = note;
-    if (!frl_name_map_put(&node->scope->reader->dynamic_notes, (const char *)&kept->subject,
+    if (!frl_name_map_put(&scope->reader->dynamic_notes, (const char *)&kept->subject,
                           sizeof(void *), kept))
-        frl_graph_fail_with(node->graph, frl_out_of_memory());
+        frl_graph_fail_with(scope->graph, frl_out_of_memory());
 }
 
-static const dynamic_note *note_on(const onnx_node *node, const frl_tensor *subject)
+static dynamic_note *note_on(const onnx_scope *scope, const frl_tensor *subject)
 {
-    return frl_name_map_get(&node->scope->reader->dynamic_notes, (const char *)&subject,
-                            sizeof(void *));
+    return frl_name_map_get(&scope->reader->dynamic_notes, (const char *)&subject, sizeof(void *));
+}
+
+static frl_dynamic_bytes quantise(onnx_scope *scope, frl_tensor *x)
+{
+    const frl_dynamic_bytes bytes = frl_make_dynamic_bytes(x);
+    const frl_tensor *parts[] = {bytes.values, bytes.scale, bytes.zero};
+    for (size_t i = 0; i < FRL_COUNT_OF(parts) && type_of(x) == FRL_FLOAT32; i++)
+        leave_note(scope, (dynamic_note){parts[i], x, bytes});
+    return bytes;
 }
 
 frl_tensor *frl_onnx_dynamic_quantise(onnx_node *node)
 {
-    frl_tensor *x = node->inputs[0];
-    const frl_dynamic_bytes bytes = frl_make_dynamic_bytes(x);
+    const frl_dynamic_bytes bytes = quantise(node->scope, node->inputs[0]);
     node->outputs[1] = bytes.scale;
     node->outputs[2] = bytes.zero;
-    if (type_of(x) == FRL_FLOAT32)
-        leave_note(node, (dynamic_note){bytes.values, x, bytes});
     return bytes.values;
+}
+
+frl_tensor *frl_onnx_quantise_in_body(onnx_scope *body, const frl_tensor *outer)
+{
+    const dynamic_note *part = note_on(body, outer);
+    dynamic_note *note = part && !part->weights.values ? note_on(body, part->bytes.values) : NULL;
+    if (!note)
+        return NULL;
+    if (graph_of(note->in_body.values) != body->graph)
+        note->in_body = quantise(body, frl_onnx_capture(body, note->x));
+    if (outer == note->bytes.values)
+        return note->in_body.values;
+    return outer == note->bytes.scale ? note->in_body.scale : note->in_body.zero;
 }
 
 frl_tensor *frl_onnx_note_sums(onnx_node *node, frl_tensor *sums, onnx_operand x,
                                onnx_operand weights, bool is_conv)
 {
-    const dynamic_note *input = note_on(node, x.values);
+    const dynamic_note *input = note_on(node->scope, x.values);
     if (input && input->bytes.values == x.values && input->bytes.zero == x.zero &&
         is_constant(weights.values) && frl_type_size(weights.values->type) == 1 &&
         (is_conv || weights.values->rank == 2))
-        leave_note(node, (dynamic_note){sums, input->x, input->bytes, weights, *node, is_conv});
+        leave_note(node->scope,
+                   (dynamic_note){sums, input->x, input->bytes, weights, *node, is_conv});
     return sums;
 }
 
@@ -64,7 +85,7 @@ static bool fits(const frl_tensor *values, int64_t channels)
 frl_tensor *frl_onnx_dynamic_product(onnx_node *node, const frl_tensor *sums,
                                      const frl_tensor *x_scale, frl_tensor *weights_scale)
 {
-    const dynamic_note *note = note_on(node, sums);
+    const dynamic_note *note = note_on(node->scope, sums);
     if (!note || !note->weights.values || note->bytes.scale != x_scale)
         return NULL;
     frl_tensor *stored = note->weights.values;

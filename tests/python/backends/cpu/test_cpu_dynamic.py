@@ -102,6 +102,19 @@ def test_the_pieces_stay_for_whatever_else_reads_them():
     check_everywhere(b, [y, b.node("Cast", encoded[0], to=1), encoded[1]], 1)
 
 
+@pytest.mark.parametrize("condition", [False, True])
+def test_branches_quantise_what_the_graph_around_them_did(condition):
+    random, b = np.random.default_rng(7), Builder(17)
+    encoded = quantiser(b, b.input(random.standard_normal((5, 40), np.float32)))
+    branches = {}
+    for name in ("then_branch", "else_branch"):
+        body = b.body()
+        y = dynamic(body, "MatMulInteger", encoded, *draw_weights(random, (40, 30)))
+        branches[name] = body.graph(y)
+    steps = check_everywhere(b, b.node("If", b.input(np.array(condition)), **branches), 1)
+    assert not any("reduce" in step["kernel"] for step in steps)
+
+
 def test_the_contributed_operators():
     random, b = np.random.default_rng(3), Builder(17)
     x, bias = b.input(random.standard_normal((7, 90), np.float32)), np.ones(50, np.float32)

@@ -247,6 +247,19 @@ def matmul(case):
     return case.follow(y, encoding, [*np.broadcast_shapes(*batches), rows, columns])
 
 
+def thin_matmul(case):
+    """Of two variables, with few rows or few columns."""
+    case.is_float, case.dtype = True, FLOAT
+    few, depth = case.between(1, 5), case.between(30, 200)
+    many = case.between(1500, 5000) if case.is_large else case.between(1, 90)
+    (rows, columns), flip = case.pick((few, many), (many, few)), case.pick(False, True)
+    batches = case.pick(([], []), ([2], []), ([3], [3]), ([], [2]))
+    a = case.input([*batches[0], rows, depth])
+    b = case.input([*batches[1], *((columns, depth) if flip else (depth, columns))])
+    y, encoding = case.weighted("matmul", a, b, columns, depth, transpose_b=flip)
+    return case.follow(y, encoding, [*np.broadcast_shapes(*batches), rows, columns])
+
+
 def hybrid(case):
     """Floats by dequantised weights. They stay bytes if they are many or the rows are few, unless
     their scales or zero points do not suit."""
@@ -438,6 +451,7 @@ CASES = [
     winograd,
     transpose_conv,
     matmul,
+    thin_matmul,
     hybrid,
     narrow_floats,
     pool,
