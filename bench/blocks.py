@@ -49,11 +49,13 @@ CASES = {
 }
 
 
-def build(case: Case, rows: int) -> tuple[bytes, int]:
-    """The model, and the bytes of its weights."""
+def build(case: Case, rows: int) -> tuple[bytes, int, int]:
+    """The model, the bytes of its weights, and the number of its products."""
     random = np.random.default_rng(0)
     shapes = [case.widths, case.widths[::-1]]
     pair = [draw_matrix(random, *shape, case.bits, case.block, case.zeros) for shape in shapes]
+    for matrix in pair:  # so that the chain neither grows nor fades
+        matrix.scales /= np.linalg.norm(matrix.floats()) / len(matrix.fields) ** 0.5
     nodes: list[Any] = []
     constants, size = [], 0
     while size < (STREAMED_BYTES if rows <= FEW_ROWS else REUSED_BYTES):
@@ -65,7 +67,7 @@ def build(case: Case, rows: int) -> tuple[bytes, int]:
         nodes.append(matrix.node(f"y{i - 1}" if i else "x", f"w{i}", f"y{i}", case.accuracy_level))
         constants += parts
         size += sum(len(part.raw_data) for part in parts)
-    return model_of(nodes, constants, rows, case.widths[0]), size
+    return model_of(nodes, constants, rows, case.widths[0]), size, len(nodes)
 
 
 def least_seconds(calls: list[Callable[[], object]], rounds: int) -> list[float]:
@@ -80,7 +82,7 @@ def least_seconds(calls: list[Callable[[], object]], rounds: int) -> list[float]
 
 def measure(case: Case, rows: int, args: argparse.Namespace) -> tuple[bool, str]:
     """Whether the results agree, and the figures."""
-    model, size = build(case, rows)
+    model, size, products = build(case, rows)
     feed = {"x": np.random.default_rng(1).standard_normal((rows, case.widths[0]), np.float32)}
     options = ort.SessionOptions()
     options.intra_op_num_threads = args.threads
@@ -92,7 +94,7 @@ def measure(case: Case, rows: int, args: argparse.Namespace) -> tuple[bool, str]
     loading = time.perf_counter() - start
     (wanted,) = theirs()
     # The two round the inputs differently, and each product in the chain adds to the distance.
-    limit = 0.25 if case.accuracy_level == 4 else 1e-4
+    limit = (0.02 if case.accuracy_level == 4 else 2e-6) * products**0.5
     agrees = bool(np.linalg.norm(got - wanted) < limit * np.linalg.norm(wanted))
     with reader(size, args.threads) as read:
         peer, own, plain = least_seconds([theirs, lambda: net.run(feed), read], args.rounds)

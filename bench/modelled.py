@@ -15,6 +15,7 @@ from typing import NamedTuple
 LEAST_SHARE = 0.85
 _ITERATIONS = 50
 _MULTIPLY_ADDS = {"fmla.4s": 4, "fmla.8h": 8, "smlal.4s": 4, "sdot.4s": 16, "smmla.4s": 32}
+_MULTIPLY_ADDS |= {"smlal.8h": 8, "smull.8h": 8}
 
 Loop = list[str]
 
@@ -28,6 +29,8 @@ class Family(NamedTuple):
     cores: tuple[str, ...] = ("cortex-a55", "neoverse-n1")
     fewest_held_vectors: int = 1
     widths: tuple[int, ...] = (4, 3, 2, 1)
+    least_share: float = LEAST_SHARE
+    marker: str = ""  # which the loop to model must hold
 
 
 FAMILIES = [
@@ -37,6 +40,20 @@ FAMILIES = [
     Family("fp16", "gemm_f32_{}", "float16"),
     Family("dotprod", "gemm_q8_{}", "int8"),
     Family("i8mm", "gemm_q8_{}", "int8", ("neoverse-n2", "neoverse-v1"), 4),
+]
+
+# Unpacking weights takes the same pipes as multiplying, so these loops have no share to reach. Each
+# function has a loop for each number of bits; that of four shifts by four and by nothing else.
+_FOUR_BITS = Family("", "", "", least_share=0, marker=r"(?s)^(?!.*ushr[^\n]*#(0x)?[268]\b).*ushr")
+FAMILIES += [
+    _FOUR_BITS._replace(level=level, function=function, title=title, cores=cores, widths=(width,))
+    for level, function, title, cores, width in [
+        ("neon", "block_row_q8", "int4 row", _FOUR_BITS.cores, 4),
+        ("neon", "block_tile_q8", "int4", _FOUR_BITS.cores, 2),
+        ("dotprod", "block_row_q8", "int4 row", _FOUR_BITS.cores, 4),
+        ("dotprod", "block_tile_q8", "int4", _FOUR_BITS.cores, 4),
+        ("i8mm", "block_tile_q8", "int4", ("neoverse-n2", "neoverse-v1"), 2),
+    ]
 ]
 
 
@@ -98,7 +115,8 @@ def report(build: Path, family: Family, vectors: int, corrects: bool) -> bool:
     (file,) = build.glob(f"CMakeFiles/ferrule_static.dir/**/levels/{family.level}.c.o")
     flags = [f"--disassemble-symbols={family.function.format(vectors)}", "--no-show-raw-insn"]
     loops = list(inner_loops(_run("llvm-objdump-19", *flags, "--mattr=+all", file)))
-    main = max(loops, key=lambda loop: len(_multiplications(loop)))
+    marked = [loop for loop in loops if re.search(family.marker, "\n".join(loop))]
+    main = max(marked, key=lambda loop: len(_multiplications(loop)))
     spills = sum(map(count_spills, loops))
     row = f"{family.level:<9}{family.title:<10}{4 * vectors:>7}{spills:>8}"
     shares = []
@@ -107,7 +125,7 @@ def report(build: Path, family: Family, vectors: int, corrects: bool) -> bool:
         shares.append(share)
         row += f"  {core:>12}{rate:>6.1f}{share:>5.0%}"
     print(row, flush=True)
-    return not spills and (vectors < family.fewest_held_vectors or min(shares) >= LEAST_SHARE)
+    return not spills and (vectors < family.fewest_held_vectors or min(shares) >= family.least_share)
 
 
 def main() -> int:

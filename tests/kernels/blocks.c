@@ -8,6 +8,7 @@ enum {
     ONE_ROW = 16,
     QUANTISES = 32,
     WIDENS = 64,
+    UNPACKS = 128,
 };
 
 typedef struct drawn_weights {
@@ -49,26 +50,33 @@ static float zero_at(const frl_cpu_block_matrix *matrix, size_t row, size_t bloc
 
 static drawn_weights draw_weights(trial *t, size_t rows)
 {
-    static const size_t lengths[] = {0, 16, 32, 48, 64, 128, 256};
+    static const size_t lengths[] = {0, 16, 32, 48, 64, 128, 256, 9, 24, 0};
     frl_cpu_block_matrix matrix = {(size_t)t->variant % ONE_ROW, rows, draw_size(t, 1, 300, 576),
                                    lengths[draw_size(t, 0, FRL_COUNT_OF(lengths) - 1, 2)]};
-    matrix.block = matrix.block ? matrix.block : matrix.depth;
+    if (!draw_size(t, 0, 3, 1))
+        matrix.depth = frl_round_up(matrix.depth, FRL_CPU_LONGEST_GROUP);
+    /* Products are given rows that are already padded, so only unpacking takes any block. */
+    if (!matrix.block || (matrix.block % FRL_CPU_CHUNK && !(t->variant & UNPACKS)))
+        matrix.block = matrix.depth;
     const size_t blocks = frl_divide_up(matrix.depth, matrix.block);
     const size_t stride = frl_divide_up(blocks * matrix.block * matrix.bits, 8);
     const float *scales = matrix.scales = new_scales(t, rows * blocks);
     matrix.values = new_bytes(t, rows * stride);
     matrix.scale_type = FRL_FLOAT32;
     matrix.zero_type = draw_bool(t) ? FRL_FLOAT32 : FRL_UINT8;
+    if (!(t->variant & (QUANTISES | WIDENS | UNPACKS)))
+        matrix.zero_type = FRL_UINT8;
     if (draw_bool(t))
         matrix.zero_points = matrix.zero_type == FRL_UINT8
                                  ? new_bytes(t, rows * frl_divide_up(blocks * matrix.bits, 8))
                                  : (void *)new_floats(t, rows * blocks, false);
 
     const frl_cpu_block_layout layout = frl_cpu_block_layout_of(&matrix, t->kernels->lanes);
-    const size_t count = frl_divide_up(rows, layout.lanes);
-    char *panels = memset(new_output(t, count * layout.panel_bytes), 0, count * layout.panel_bytes);
-    for (size_t i = 0; i < count; i++)
-        frl_cpu_pack_block_panel(&layout, &matrix, i, panels + i * layout.panel_bytes);
+    const size_t bytes = frl_cpu_packed_block_bytes(&layout, rows);
+    char *memory = memset(new_output(t, bytes), 0, bytes);
+    const frl_cpu_split parts = {rows, layout.lanes * draw_size(t, 1, 5, 4)};
+    for (size_t i = 0; i < frl_cpu_span_count(parts); i++)
+        frl_cpu_pack_blocks(t->kernels, &layout, &matrix, frl_cpu_span_of(parts, i), memory);
     float *floats = new_output(t, rows * matrix.depth * sizeof *floats);
     for (size_t row = 0; row < rows; row++)
         for (size_t k = 0; k < matrix.depth; k++)
@@ -76,7 +84,7 @@ static drawn_weights draw_weights(trial *t, size_t rows)
                 ((float)field_at(matrix.values + row * stride, k, matrix.bits) -
                  zero_at(&matrix, row, k / matrix.block)) *
                 scales[row * blocks + k / matrix.block];
-    return (drawn_weights){{layout, rows, matrix.depth, panels}, floats};
+    return (drawn_weights){frl_cpu_block_weights_at(&layout, &matrix, memory), floats};
 }
 
 static void check_unpacking(trial *t)
@@ -89,22 +97,41 @@ static void check_unpacking(trial *t)
     expect_floats(t, weights.floats + row * depth, y, depth, 0, 0);
 }
 
-/* Whole numbers of steps, with 127 in each group, so that quantising must lose nothing: each is
- * moved by less than half a step, and `meant` has it as it was. Some groups are all extremes. */
+/* Whole numbers of steps from `least` to `least + 254`, so that quantising must lose nothing: each
+ * is moved by less than half a step, and `meant` has it as it was. The largest comes at least once,
+ * and sometimes throughout. */
+static void draw_steps(trial *t, size_t count, float step, int least, float *x, float *meant)
+{
+    const bool all_extreme = draw_size(t, 0, 3, 3) == 0;
+    const size_t largest = draw_size(t, 0, count - 1, 0);
+    for (size_t k = 0; k < count; k++) {
+        const bool is_extreme = k == largest || all_extreme;
+        meant[k] = step * (float)(least + (is_extreme ? 254 : draw(t, 1, 253)));
+        x[k] = meant[k] + (is_extreme ? 0 : step * draw_float(t, -0.49F, 0.49F));
+    }
+}
+
+/* The first two inputs span the row's range. A lopsided row has one step, and any other has one for
+ * each group, of which the first is the largest. */
+static void draw_row(trial *t, size_t depth, size_t group, float *x, float *meant)
+{
+    const bool is_lopsided = depth > 2 && !draw_size(t, 0, 2, 1);
+    const int least = is_lopsided ? (int)draw(t, -100, 0) : -127;
+    const float widest = draw_bool(t) ? -0x1p-5F : 0x1p-5F;
+    for (size_t k = 0; k < depth; k += group) {
+        const float own = draw_size(t, 0, 7, 7) ? ldexpf(widest, (int)draw(t, -4, 0)) : 0;
+        draw_steps(t, FRL_MIN(group, depth - k), k && !is_lopsided ? own : widest, least, x + k,
+                   meant + k);
+    }
+    for (size_t k = 0; k < FRL_MIN(depth, 2); k++)
+        x[k] = meant[k] = widest * (float)(k ? least : least + 254);
+}
+
 static float *new_stepped_rows(trial *t, size_t rows, size_t depth, size_t group, float *meant)
 {
     float *x = new_output(t, rows * depth * sizeof *x);
-    for (size_t i = 0; i < rows * depth;) {
-        const size_t count = FRL_MIN(group, depth - i % depth);
-        const size_t kind = draw_size(t, 0, 7, 7);
-        const size_t largest = draw_size(t, 0, count - 1, 0);
-        const float step = kind == 0 ? 0 : ldexpf(draw_bool(t) ? -1 : 1, (int)draw(t, -9, -5));
-        for (size_t k = 0; k < count; k++, i++) {
-            const bool is_extreme = k == largest || kind < 3;
-            meant[i] = step * (is_extreme ? 127 : (float)draw(t, -126, 126));
-            x[i] = meant[i] + (is_extreme ? 0 : step * draw_float(t, -0.49F, 0.49F));
-        }
-    }
+    for (size_t row = 0; row < rows; row++)
+        draw_row(t, depth, group, x + row * depth, meant + row * depth);
     if (!t->is_timed && !draw(t, 0, 3)) {
         const size_t odd = draw_size(t, 0, rows * depth - 1, 0);
         x[odd] = draw_bool(t) ? NAN : draw_bool(t) ? INFINITY : -INFINITY;
@@ -117,6 +144,7 @@ static frl_cpu_block_gemm draw_job(trial *t, const drawn_weights *weights, size_
 {
     frl_cpu_block_gemm job = {&weights->packed.layout, weights->packed.panels, rows,
                               weights->packed.rows};
+    job.column_sums = weights->packed.sums;
     if (draw_bool(t))
         job.bias = new_floats(t, frl_round_up(job.columns, t->kernels->lanes), false);
     const size_t stride = job.columns + draw_size(t, 0, 3, 0);
@@ -160,7 +188,7 @@ static void run_quantised(trial *t, frl_cpu_block_gemm *job, const drawn_weights
     const size_t depth = weights->packed.depth;
     float *meant = new_output(t, job->rows * depth * sizeof *meant);
     const float *x = new_stepped_rows(t, job->rows, depth, job->layout->group, meant);
-    job->x_stride = job->layout->depth / job->layout->group * sizeof(frl_cpu_input_group);
+    job->x_stride = frl_cpu_quantised_row_bytes(job->layout);
     void *groups = new_output(t, job->rows * job->x_stride);
     job->x = groups;
     const frl_cpu_rows rows = {
@@ -195,7 +223,7 @@ static void check_product(trial *t)
         t, t->variant & WIDENS ? draw_size(t, 1, widest, widest) : draw_size(t, 1, 150, 576));
     const size_t depth = weights.packed.depth;
     frl_cpu_block_gemm job =
-        draw_job(t, &weights, t->variant & ONE_ROW ? 1 : draw_size(t, 2, 19, 64));
+        draw_job(t, &weights, t->variant & ONE_ROW ? 1 : draw_size(t, 2, 23, 64));
     if (t->variant & QUANTISES) {
         run_quantised(t, &job, &weights);
         return;
@@ -216,7 +244,7 @@ static void check_product(trial *t)
 }
 
 #define CASES_OF(bits)                                                            \
-    {"blocks" #bits "_unpack", check_unpacking, bits},                            \
+    {"blocks" #bits "_unpack", check_unpacking, (bits) | UNPACKS},                \
         {"blocks" #bits "_gemv_q8", check_product, (bits) | QUANTISES | ONE_ROW}, \
         {"blocks" #bits "_gemm_q8", check_product, (bits) | QUANTISES},           \
         {"blocks" #bits "_gemv_f32", check_product, (bits) | ONE_ROW},            \

@@ -7,7 +7,7 @@
 enum {
     /* Steps of depth that the kernels take at once: one word of two-bit weights. */
     FRL_CPU_CHUNK = 16,
-    FRL_CPU_LONGEST_GROUP = 2 * FRL_CPU_CHUNK,
+    FRL_CPU_LONGEST_GROUP = 4 * FRL_CPU_CHUNK,
 };
 
 /* How scales, or zero points, are stored. */
@@ -24,20 +24,26 @@ typedef enum frl_cpu_storage {
  * those of eight bits are signed, and so 128 less than the file's. */
 struct frl_cpu_block_layout {
     size_t bits, lanes;
-    size_t group;        /* how many inputs share a scale once quantised: one chunk, or two */
+    size_t group;        /* how many inputs share a scale once quantised: one, two or four chunks */
     size_t depth, block; /* both filled out to whole groups. The last block may be short */
     frl_cpu_storage scales, zeros;
     size_t zeros_offset, lines_offset, block_bytes, panel_bytes;
 };
 
-/* Some neighbouring inputs of one row, quantised symmetrically. */
+/* Some neighbouring inputs of one row, each of which is `offset + scale * value`. */
 typedef struct frl_cpu_input_group {
-    /* Each chunk is in the order in which masking takes fields out of the weights' words. */
-    int8_t values[FRL_CPU_LONGEST_GROUP];
     float scale;        /* NaN if an input is not finite */
+    float offset;       /* the same for the whole row, and most often 0 */
     float sum;          /* of the values */
     int32_t correction; /* for the weights' signs, and for zero points that are not stored */
+    /* Each chunk is in the order in which masking takes fields out of the weights' words. */
+    int8_t values[];
 } frl_cpu_input_group;
+
+static inline size_t frl_cpu_quantised_row_bytes(const frl_cpu_block_layout *layout)
+{
+    return layout->depth + layout->depth / layout->group * sizeof(frl_cpu_input_group);
+}
 
 /* The columns run through consecutive panels. */
 struct frl_cpu_block_gemm {
@@ -46,7 +52,8 @@ struct frl_cpu_block_gemm {
     size_t rows, columns;
     const char *x; /* rows of the layout's whole depth: groups, or floats */
     size_t x_stride;
-    const float *bias; /* filled out to whole vectors, or NULL */
+    const float *bias;        /* filled out to whole vectors, or NULL */
+    const float *column_sums; /* likewise filled out; for quantised rows */
     frl_cpu_result result;
 };
 

@@ -505,11 +505,15 @@ typedef struct frl_cpu_block_layout frl_cpu_block_layout; /* both in block_kerne
 typedef struct frl_cpu_block_gemm frl_cpu_block_gemm;
 
 typedef struct frl_cpu_block_kernels {
-    /* Rows of `columns` floats to groups of int8. Zeros fill out the layout's depth. */
+    /* Rows of `columns` floats to groups of int8. Zeros fill out the layout's depth. A level may
+     * mingle neighbouring rows, so gemm_q8 must be given the same ones. */
     void (*quantise)(const frl_cpu_rows *rows, const frl_cpu_block_layout *layout);
-    /* A job of one row runs as a GEMV. The second converts weights in registers, for a few rows. */
+    /* A job of one row runs as a GEMV. The second converts weights in registers, for a few rows,
+     * and takes only whole zero points. */
     void (*gemm_q8)(const frl_cpu_block_gemm *job);
     void (*gemm_f32)(const frl_cpu_block_gemm *job);
+    /* The product of one row of ones, whatever the job's rows are. */
+    void (*sum_columns)(const frl_cpu_block_gemm *job);
     /* The job's weights and bias, as one panel of the float32 format with the layout's depth. */
     void (*widen)(const frl_cpu_block_gemm *job, float *panel);
 } frl_cpu_block_kernels;

@@ -6,9 +6,9 @@
 #include "tile.h"
 
 enum {
-    MOST_BLOCK_ROWS = 4,
+    MOST_BLOCK_ROWS = 8,
     MOST_BLOCK_VECTORS = 4,
-    MOST_BLOCK_SUMS = MOST_BLOCK_ROWS * MOST_BLOCK_VECTORS,
+    MOST_BLOCK_SUMS = 16,
     /* The panels that one row reads at once. Several streams come from memory faster than one. */
     GEMV_STREAMS = 4,
     GEMV_PREFETCH_BYTES = 2048,
@@ -19,9 +19,10 @@ typedef struct block_tile {
     size_t bits, rows, vectors;
 } block_tile;
 
-/* A tile's rows, and its panels, which are `apart`. Those past the job's end repeat the last. */
+/* A tile's rows, and its panels, which are `apart`. Those past either end repeat the last. */
 typedef struct block_place {
-    size_t row, panel, apart;
+    size_t row, live_rows, panel, apart;
+    size_t prefetch_bytes; /* how far ahead in each panel; 0 if another tile has been there */
 } block_place;
 
 typedef struct block_operands {
@@ -34,6 +35,14 @@ typedef struct block_header {
 } block_header;
 
 typedef void block_tile_fn(const frl_cpu_block_gemm *job, const block_place *place);
+
+/* The tiles that cover a job. The first two are GEMV_STREAMS wide. */
+typedef struct block_tiles {
+    block_tile_fn *one_row;
+    block_tile_fn *two_rows; /* only where rows are multiplied in pairs */
+    block_tile_fn *tall;
+    size_t rows, vectors; /* of the tall one */
+} block_tiles;
 
 INLINE size_t panel_count(const frl_cpu_block_gemm *job)
 {
@@ -51,7 +60,7 @@ INLINE block_operands operands_at(const frl_cpu_block_gemm *job, block_tile tile
     block_operands at;
     UNROLL
     for (size_t r = 0; r < tile.rows; r++)
-        at.rows[r] = job->x + FRL_MIN(place->row + r, job->rows - 1) * job->x_stride;
+        at.rows[r] = job->x + (place->row + FRL_MIN(r, place->live_rows - 1)) * job->x_stride;
     UNROLL
     for (size_t v = 0; v < tile.vectors; v++)
         at.panels[v] = job->panels + panel_at(job, place, v) * job->layout->panel_bytes;
@@ -80,15 +89,22 @@ INLINE float middle_of(size_t bits)
     UNROLL                  \
     for (size_t v = 0; v < (tile).vectors; v++)
 
+/* The compiler would otherwise work out every such address beforehand, and spill them. */
+INLINE const char *within(const block_operands *at, size_t vector, size_t offset)
+{
+    __asm__ volatile("" : "+r"(offset));
+    return at->panels[vector] + offset;
+}
+
 INLINE void load_scales(const frl_cpu_block_layout *layout, block_tile tile,
                         const block_operands *at, size_t offset, vf32 *scales)
 {
-    if (layout->scales == FRL_CPU_AS_BF16)
-        EACH_PANEL(tile, v) scales[v] = (vf32)((vu32)load_i16(at->panels[v] + offset, LANES) << 16);
+    if (layout->scales == FRL_CPU_AS_F32)
+        EACH_PANEL(tile, v) scales[v] = load_f32(within(at, v, offset), LANES);
     else if (layout->scales == FRL_CPU_AS_F16)
-        EACH_PANEL(tile, v) scales[v] = load_f16(at->panels[v] + offset);
+        EACH_PANEL(tile, v) scales[v] = load_f16(within(at, v, offset));
     else
-        EACH_PANEL(tile, v) scales[v] = load_f32(at->panels[v] + offset, LANES);
+        EACH_PANEL(tile, v) scales[v] = (vf32)((vu32)load_i16(within(at, v, offset), LANES) << 16);
 }
 
 INLINE void load_zeros(const frl_cpu_block_layout *layout, block_tile tile,
@@ -98,36 +114,44 @@ INLINE void load_zeros(const frl_cpu_block_layout *layout, block_tile tile,
     if (layout->zeros == FRL_CPU_NOT_STORED)
         EACH_PANEL(tile, v) zeros[v] = splat_f32(middle_of(tile.bits));
     else if (layout->zeros == FRL_CPU_AS_U8)
-        EACH_PANEL(tile, v) zeros[v] = to_f32(load_u8(at->panels[v] + offset, LANES));
+        EACH_PANEL(tile, v) zeros[v] = to_f32(load_u8(within(at, v, offset), LANES));
     else
-        EACH_PANEL(tile, v) zeros[v] = load_f32(at->panels[v] + offset, LANES);
+        EACH_PANEL(tile, v) zeros[v] = load_f32(within(at, v, offset), LANES);
 }
 
 /* The processor's own prefetching is slow to start, and stops at the end of each page. */
 INLINE void prefetch_panels(block_tile tile, const block_operands *at, size_t offset, size_t bytes)
 {
+    __asm__ volatile("" : "+r"(offset));
     EACH_PANEL(tile, v)
     {
-        const uintptr_t ahead = (uintptr_t)at->panels[v] + offset + GEMV_PREFETCH_BYTES;
+        uintptr_t ahead = (uintptr_t)at->panels[v] + offset;
+        __asm__ volatile("" : "+r"(ahead));
         UNROLL
         for (size_t i = 0; i < bytes; i += PREFETCH_BYTES)
             __builtin_prefetch((const void *)(ahead + i)); // NOLINT(performance-no-int-to-ptr)
     }
 }
 
-/* `totals` has `vectors` for each of `rows`. */
+/* Which leaves the registers to the sums of one block or group. */
+INLINE void keep_in_memory(block_tile tile, vf32 *totals)
+{
+    if (tile.rows > 1)
+        __asm__ volatile("" : : "r"(totals) : "memory");
+}
+
+/* `totals` has `vectors` for each row. */
 __attribute__((noinline)) static void store_totals(const frl_cpu_block_gemm *job,
-                                                   const block_place *place, size_t rows,
-                                                   size_t vectors, const vf32 *totals)
+                                                   const block_place *place, size_t vectors,
+                                                   const vf32 *totals)
 {
     const frl_cpu_result result = job->result;
-    rows = FRL_MIN(rows, job->rows - place->row);
     for (size_t v = 0; v < vectors; v++) {
         const size_t column = (place->panel + v * place->apart) * LANES;
         if (column >= job->columns)
             return;
         const size_t count = FRL_MIN(job->columns - column, LANES);
-        for (size_t r = 0; r < rows; r++) {
+        for (size_t r = 0; r < place->live_rows; r++) {
             const result_tile one = {1, 1, place->row + r, 1, column, 1, count};
             vf32 sum = totals[r * vectors + v];
             add_addend(&result, one, &sum);
@@ -136,26 +160,38 @@ __attribute__((noinline)) static void store_totals(const frl_cpu_block_gemm *job
     }
 }
 
-/* Covers a job with tiles of one row by GEMV_STREAMS, and of `rows` by `vectors`. */
-static void run_block_tiles(const frl_cpu_block_gemm *job, block_tile_fn *one_row,
-                            block_tile_fn *tall, size_t rows, size_t vectors)
+/* Takes rows from `first` up to `end` through some panels, which the first tile prefetches for. */
+static void run_rows(const frl_cpu_block_gemm *job, block_tile_fn *tile, size_t height,
+                     size_t first, size_t end, block_place place)
+{
+    for (place.row = first; place.row < end; place.row += height) {
+        place.live_rows = FRL_MIN(height, end - place.row);
+        place.prefetch_bytes = place.row ? 0 : place.prefetch_bytes;
+        tile(job, &place);
+    }
+}
+
+/* A few rows read the weights as long streams. Many go through neighbouring panels. */
+static void run_block_tiles(const frl_cpu_block_gemm *job, const block_tiles *tiles)
 {
     const size_t panels = panel_count(job);
-    const size_t lone_rows = job->rows % rows <= rows / 2 ? job->rows % rows : 0;
-    const size_t tall_rows = job->rows - lone_rows;
-    if (job->rows <= rows) {
-        const size_t apart = frl_divide_up(panels, tall_rows ? vectors : GEMV_STREAMS);
-        for (size_t panel = 0; panel < apart; panel++)
-            for (size_t row = 0; row < FRL_MAX(lone_rows, 1); row++)
-                (tall_rows ? tall : one_row)(job, &(block_place){row, panel, apart});
-        return;
-    }
-    for (size_t first = 0; first < panels; first += GEMV_STREAMS) {
-        for (size_t panel = first; panel < FRL_MIN(first + GEMV_STREAMS, panels); panel += vectors)
-            for (size_t row = 0; row < tall_rows; row += rows)
-                tall(job, &(block_place){row, panel, 1});
-        for (size_t row = tall_rows; row < job->rows; row++)
-            one_row(job, &(block_place){row, first, 1});
+    const size_t paired = tiles->two_rows ? job->rows - job->rows % 2 : job->rows;
+    const size_t over = paired % tiles->rows;
+    const size_t tall = over > tiles->rows / 2 ? paired : paired - over;
+    const size_t lone = tiles->two_rows ? paired : tall;
+    const bool streams = job->rows <= 2 * tiles->rows;
+    const size_t count = frl_divide_up(panels, GEMV_STREAMS);
+    const size_t ahead = streams ? GEMV_PREFETCH_BYTES : GEMV_STREAMS * job->layout->panel_bytes;
+    for (size_t i = 0; i < count; i++) {
+        const block_place place = {0, 0, streams ? i : i * GEMV_STREAMS, streams ? count : 1,
+                                   ahead};
+        block_place part = place;
+        for (size_t v = 0; v < GEMV_STREAMS && part.panel < panels && tall; v += tiles->vectors) {
+            run_rows(job, tiles->tall, tiles->rows, 0, tall, part);
+            part.panel += tiles->vectors * part.apart;
+        }
+        run_rows(job, tiles->two_rows, 2, tall, lone, place);
+        run_rows(job, tiles->one_row, 1, lone, job->rows, place);
     }
 }
 

@@ -1,83 +1,27 @@
 /* Inputs that are quantised to int8 at run time, by block-quantised weights. Each group's sum is an
- * exact integer, which is then scaled and added in floats. */
+ * exact integer, which is then scaled and added in floats.
+ *
+ * A tile's sums come row by row. Where rows are multiplied in pairs, each vector is a square of two
+ * rows by two columns instead: the upper row's place has a panel's first two columns. */
 #ifndef FRL_CPU_KERNELS_BLOCK_Q8_H
 #define FRL_CPU_KERNELS_BLOCK_Q8_H
 
-#include "backends/cpu/vector/byte_dot.h"
 #include "block_panel.h"
+#include "block_quantise.h"
 
-/* ---- Quantising the input ---- */
+#define EACH_SUM(tile, i) \
+    UNROLL                \
+    for (size_t i = 0; i < (tile).rows * (tile).vectors; i++)
 
-/* Masking a word gives every second field of four bits, or every fourth of two. */
-INLINE sixteen_bytes order_of_fields(size_t bits)
-{
-    if (bits == 4)
-        return (sixteen_bytes){0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15};
-    return (sixteen_bytes){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-}
-
-INLINE void quantise_group(const float *x, size_t length, int32_t centre, frl_cpu_input_group *y)
-{
-    /* As integers, magnitudes keep their order, and NaNs come last. */
-    vi32 largest = splat_i32(0);
-    UNROLL
-    for (size_t at = 0; at < length; at += LANES)
-        largest = max_i32(largest, load_i32(x + at, LANES) & INT32_MAX);
-    ACROSS_LANES(largest, max_i32);
-    /* Neither the scale nor its reciprocal may leave the normal floats. */
-    const float reach = ((vf32)max_i32(largest, (vi32)splat_f32(0x1p-118F)))[0];
-    const vf32 reciprocal = splat_f32(INT8_MAX / reach);
-    vi32 sum = splat_i32(0);
-    UNROLL
-    for (size_t at = 0; at < length; at += LANES) {
-        const vi32 values = round_to_i32(load_f32(x + at, LANES) * reciprocal);
-        store_u8(y->values + at, values, LANES);
-        sum = wrapping_add(sum, values);
-    }
-    ACROSS_LANES(sum, wrapping_add);
-    y->scale = largest[0] >= 0x7f800000 ? NAN : largest[0] ? reach / INT8_MAX : 0;
-    y->sum = (float)sum[0];
-    y->correction = (int32_t)((uint32_t)sum[0] * (uint32_t)-centre);
-}
-
-INLINE void quantise_row(const float *x, size_t count, const frl_cpu_block_layout *layout,
-                         size_t length, frl_cpu_input_group *y)
-{
-    const size_t bits = layout->bits;
-    const size_t groups = layout->depth / length;
-    const int32_t centre =
-        (layout->zeros ? 0 : 1 << (bits - 1)) - (bits == 8 && !BYTE_DOT_UNSIGNED ? 128 : 0);
-    for (size_t g = 0; g < groups; g++) {
-        const float *from = x + g * length;
-        float last[FRL_CPU_LONGEST_GROUP];
-        if ((g + 1) * length > count)
-            from = memcpy(memset(last, 0, sizeof last), from, (count - g * length) * sizeof *x);
-        quantise_group(from, length, centre, &y[g]);
-    }
-    /* Apart, so that no load waits for the narrower stores just before it. */
-    const sixteen_bytes order = order_of_fields(bits);
-    for (size_t g = 0; g < groups && bits < 8; g++)
-        for (int8_t *chunk = y[g].values; chunk < y[g].values + length; chunk += FRL_CPU_CHUNK)
-            store_sixteen(chunk, pick_bytes(load_sixteen(chunk, 16), order), 16);
-}
-
-static void block_quantise(const frl_cpu_rows *rows, const frl_cpu_block_layout *layout)
-{
-    for (size_t row = 0; row < rows->rows; row++) {
-        const float *x = (const float *)((const char *)rows->a + row * rows->a_stride);
-        frl_cpu_input_group *y = (frl_cpu_input_group *)((char *)rows->y + row * rows->y_stride);
-        if (layout->group == FRL_CPU_CHUNK)
-            quantise_row(x, rows->columns, layout, FRL_CPU_CHUNK, y);
-        else
-            quantise_row(x, rows->columns, layout, FRL_CPU_LONGEST_GROUP, y);
-    }
-}
-
-/* ---- Multiplying ---- */
+/* All count bytes: along a panel, to a block and to one of its lines; and along a row, to a group
+ * and to where a group would be that began with one of its chunks. */
+typedef struct block_cursor {
+    size_t block, line, group, chunk;
+} block_cursor;
 
 INLINE const frl_cpu_input_group *group_of(const block_operands *at, size_t row, size_t group)
 {
-    return (const frl_cpu_input_group *)at->rows[row] + group;
+    return (const frl_cpu_input_group *)(at->rows[row] + group);
 }
 
 /* Four weights of each column, a byte each: those for one word of a chunk of inputs. */
@@ -90,85 +34,221 @@ INLINE vi32 unpack_weights(const char *lines, size_t bits, size_t word)
     return byte_fields(line, word % per_line * bits, bits);
 }
 
-INLINE void multiply_chunk(block_tile tile, const block_operands *at, size_t offset, size_t group,
-                           size_t first, byte_sums *sums)
+/* ---- Rows in pairs ---- */
+
+INLINE bool is_paired(block_tile tile)
 {
+    return BYTE_DOT_PAIRS && tile.rows > 1;
+}
+
+#if BYTE_DOT_PAIRS
+/* Words `word` and `word + 2` of two of a panel's columns. */
+INLINE vi32 unpack_pair(const char *lines, size_t bits, size_t word, size_t half)
+{
+    const char *line = lines + (bits == 8 ? word * VECTOR_BYTES : 0);
+    const vi32 first = load_i32(line, LANES);
+    const vi32 second =
+        bits == 2 ? (vi32)((vu8)first >> 4) : load_i32(line + bits / 4 * VECTOR_BYTES, LANES);
+    const vi32 both = (vi32)vzipq_s32((int32x4_t)first, (int32x4_t)second).val[half];
+    return bits == 8 ? both : byte_fields(both, word * bits, bits);
+}
+
+INLINE void multiply_pairs(block_tile tile, const block_operands *at, size_t offset, size_t chunk,
+                           byte_sums *sums)
+{
+    UNROLL
+    for (size_t word = 0; word < 2; word++) {
+        UNROLL
+        for (size_t i = 0; i < 2 * tile.vectors; i++) {
+            const vi32 weights = unpack_pair(at->panels[i / 2] + offset, tile.bits, word, i % 2);
+            UNROLL
+            for (size_t r = 0; r < tile.rows; r += 2) {
+                byte_sums *square = &sums[(r + i % 2) * tile.vectors + i / 2];
+                *square = byte_matrix(
+                    *square, load_i32(group_of(at, r + word, chunk)->values, LANES), weights);
+            }
+        }
+    }
+}
+#endif
+
+/* One half of each. */
+INLINE vi32 join_halves(vi32 first, vi32 second, size_t half)
+{
+#if BYTE_DOT_PAIRS
+    return (vi32)(half ? vzip2q_s64((int64x2_t)first, (int64x2_t)second)
+                       : vzip1q_s64((int64x2_t)first, (int64x2_t)second));
+#else
+    return first;
+#endif
+}
+
+/* Turns rows into squares, or back. */
+INLINE void swap_totals(block_tile tile, vf32 *totals)
+{
+    EACH_SUM(tile, i)
+    {
+        if (!is_paired(tile) || i / tile.vectors % 2)
+            continue;
+        const vi32 upper = (vi32)totals[i];
+        const vi32 lower = (vi32)totals[i + tile.vectors];
+        totals[i] = (vf32)join_halves(upper, lower, 0);
+        totals[i + tile.vectors] = (vf32)join_halves(upper, lower, 1);
+    }
+}
+
+/* Of one vector for each panel, what lines up with sum `i`. */
+INLINE vf32 by_column(block_tile tile, const vf32 *vectors, size_t i)
+{
+    const vi32 all = (vi32)vectors[i % tile.vectors];
+    return (vf32)(is_paired(tile) ? join_halves(all, all, i / tile.vectors % 2) : all);
+}
+
+/* Likewise of a member of the rows' groups, which lies `member` bytes along them. */
+INLINE vi32 by_row(block_tile tile, const block_operands *at, size_t member, size_t i)
+{
+    const size_t row = i / tile.vectors;
+    if (!is_paired(tile))
+        return splat_word((const int8_t *)at->rows[row] + member, 0);
+    return join_halves(splat_word((const int8_t *)at->rows[row - row % 2] + member, 0),
+                       splat_word((const int8_t *)at->rows[row | 1] + member, 0), 0);
+}
+
+#define BY_ROW(name) by_row(tile, at, group + offsetof(frl_cpu_input_group, name), i)
+
+/* ---- A tile ---- */
+
+INLINE void multiply_chunk(block_tile tile, const block_operands *at, size_t offset, size_t chunk,
+                           byte_sums *sums)
+{
+#if BYTE_DOT_PAIRS
+    if (is_paired(tile)) {
+        multiply_pairs(tile, at, offset, chunk, sums);
+        return;
+    }
+#endif
     UNROLL
     for (size_t word = 0; word < FRL_CPU_CHUNK / 4; word++) {
         vi32 weights[MOST_BLOCK_VECTORS];
         EACH_PANEL(tile, v) weights[v] = unpack_weights(at->panels[v] + offset, tile.bits, word);
-        UNROLL
-        for (size_t i = 0; i < tile.rows * tile.vectors; i++)
-            sums[i] = byte_dot(sums[i], weights[i % tile.vectors],
-                               group_of(at, i / tile.vectors, group)->values + first, word,
-                               tile.bits == 8);
+        EACH_SUM(tile, i)
+        sums[i] = byte_dot(sums[i], weights[i % tile.vectors],
+                           group_of(at, i / tile.vectors, chunk)->values, word, tile.bits == 8);
     }
 }
 
-INLINE void add_group(block_tile tile, const block_operands *at, size_t group,
-                      const byte_sums *sums, const block_header *header, bool has_zeros,
-                      vf32 *totals)
+INLINE void add_run(const frl_cpu_block_layout *layout, block_tile tile, const block_operands *at,
+                    block_cursor cursor, size_t length, vf32 *totals)
 {
-    UNROLL
-    for (size_t i = 0; i < tile.rows * tile.vectors; i++) {
-        const size_t v = i % tile.vectors;
-        const frl_cpu_input_group *x = group_of(at, i / tile.vectors, group);
-        vf32 sum = to_f32(end_byte_dot(sums[i], x->correction, tile.bits == 8));
-        if (has_zeros)
-            sum = multiply_add(-header->zeros[v], splat_f32(x->sum), sum);
-        totals[i] = multiply_add(sum, header->scales[v] * x->scale, totals[i]);
+    const size_t group = cursor.group;
+    byte_sums sums[MOST_BLOCK_SUMS];
+    EACH_SUM(tile, i) sums[i] = begin_byte_dot(BY_ROW(correction));
+    size_t chunk = cursor.chunk;
+    do {
+        multiply_chunk(tile, at, cursor.line, chunk, sums);
+        cursor.line += tile.bits / 2 * VECTOR_BYTES;
+    } while ((chunk += FRL_CPU_CHUNK) != cursor.chunk + length);
+
+    vf32 reals[MOST_BLOCK_SUMS];
+    EACH_SUM(tile, i) reals[i] = to_f32(end_byte_dot(sums[i], BY_ROW(correction), tile.bits == 8));
+    block_header header;
+    if (layout->zeros) {
+        load_zeros(layout, tile, at, cursor.block, header.zeros);
+        EACH_SUM(tile, i)
+        reals[i] = multiply_add(-by_column(tile, header.zeros, i), (vf32)BY_ROW(sum), reals[i]);
+    }
+    load_scales(layout, tile, at, cursor.block, header.scales);
+    EACH_SUM(tile, i)
+    totals[i] =
+        multiply_add(reals[i], by_column(tile, header.scales, i) * (vf32)BY_ROW(scale), totals[i]);
+    keep_in_memory(tile, totals);
+}
+
+static void add_offsets(const frl_cpu_block_gemm *job, const block_place *place, size_t vectors,
+                        vf32 *totals)
+{
+    for (size_t r = 0; r < place->live_rows; r++, totals += vectors) {
+        const char *row = job->x + (place->row + r) * job->x_stride;
+        const float offset = ((const frl_cpu_input_group *)row)->offset;
+        for (size_t v = 0; v < vectors && offset; v++)
+            totals[v] +=
+                offset * load_f32(job->column_sums + panel_at(job, place, v) * LANES, LANES);
     }
 }
 
+/* Rows with no stride are one group, over and over. */
 INLINE void tile_q8(const frl_cpu_block_gemm *job, block_tile tile, const block_place *place)
 {
     const frl_cpu_block_layout *layout = job->layout;
-    const size_t chunk_bytes = tile.bits / 2 * VECTOR_BYTES;
-    const block_operands at = operands_at(job, tile, place);
+    const size_t group_step = job->x_stride ? sizeof(frl_cpu_input_group) + layout->group : 0;
+    const size_t line_step = layout->group / 8 * tile.bits * LANES;
+    const size_t run = run_of(layout->group);
+    block_operands at = operands_at(job, tile, place);
+    UNROLL
+    for (size_t r = 0; r < tile.rows; r++)
+        at.rows[r] = r < place->live_rows || !is_paired(tile) ? at.rows[r] : at.rows[r % 2];
     vf32 totals[MOST_BLOCK_SUMS];
     start_totals(job, tile, place, totals);
-    size_t block = 0; /* where its header is */
-    for (size_t group = 0, offset = 0; offset < layout->panel_bytes; group++) {
-        if (offset == block + layout->block_bytes)
-            block = offset;
-        offset += offset == block ? layout->lines_offset : 0;
-        byte_sums sums[MOST_BLOCK_SUMS];
-        UNROLL
-        for (size_t i = 0; i < tile.rows * tile.vectors; i++)
-            sums[i] = begin_byte_dot(group_of(&at, i / tile.vectors, group)->correction);
-        if (tile.rows == 1 || !place->row)
-            prefetch_panels(tile, &at, offset, 2 * chunk_bytes + VECTOR_BYTES);
-        size_t first = 0;
+    swap_totals(tile, totals);
+    block_cursor cursor = {0, layout->lines_offset};
+    while (cursor.line < layout->panel_bytes) {
+        for (size_t done = 0; done < line_step && place->prefetch_bytes;
+             done += tile.bits * VECTOR_BYTES)
+            prefetch_panels(tile, &at, cursor.line + done + place->prefetch_bytes,
+                            (tile.bits + 1) * VECTOR_BYTES);
+        cursor.chunk = cursor.group;
         do {
-            multiply_chunk(tile, &at, offset, group, first, sums);
-            offset += chunk_bytes;
-        } while ((first += FRL_CPU_CHUNK) < layout->group);
-        block_header header;
-        load_scales(layout, tile, &at, block, header.scales);
-        if (layout->zeros) {
-            load_zeros(layout, tile, &at, block, header.zeros);
-            add_group(tile, &at, group, sums, &header, true, totals);
-        } else {
-            add_group(tile, &at, group, sums, &header, false, totals);
+            add_run(layout, tile, &at, cursor, run, totals);
+            cursor.line += run / 8 * tile.bits * LANES;
+            cursor.chunk += run;
+        } while (LONGEST_RUN < FRL_CPU_LONGEST_GROUP &&
+                 cursor.chunk != cursor.group + layout->group);
+        cursor.group += group_step;
+        if (cursor.line == cursor.block + layout->block_bytes) {
+            cursor.block = cursor.line;
+            cursor.line += layout->lines_offset;
         }
-        /* The totals stay in memory, which leaves the registers to the sums. */
-        __asm__ volatile("" : : "r"(totals) : "memory");
     }
-    store_totals(job, place, tile.rows, tile.vectors, totals);
+    swap_totals(tile, totals);
+    add_offsets(job, place, tile.vectors, totals);
+    store_totals(job, place, tile.vectors, totals);
 }
 
 DEFINE_BLOCK_TILE(block_row_q8, tile_q8, 1, GEMV_STREAMS)
 DEFINE_BLOCK_TILE(block_tile_q8, tile_q8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS)
+#if BYTE_DOT_PAIRS
+DEFINE_BLOCK_TILE(block_pair_q8, tile_q8, 2, GEMV_STREAMS)
+#else
+#define block_pair_q8 NULL
+#endif
 
 static void block_gemm_q8(const frl_cpu_block_gemm *job)
 {
-    run_block_tiles(job, block_row_q8, block_tile_q8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS);
+    run_block_tiles(job, &(block_tiles){block_row_q8, block_pair_q8, block_tile_q8, BYTE_DOT_ROWS,
+                                        BYTE_DOT_VECTORS});
+}
+
+static void block_sum_columns(const frl_cpu_block_gemm *job)
+{
+    const int32_t length = (int32_t)run_of(job->layout->group);
+    union {
+        frl_cpu_input_group group;
+        char bytes[sizeof(frl_cpu_input_group) + FRL_CPU_LONGEST_GROUP];
+    } ones;
+    memset(&ones, 1, sizeof ones);
+    ones.group = (frl_cpu_input_group){1, 0, (float)length, -length * centre_of(job->layout)};
+    frl_cpu_block_gemm whole = *job;
+    whole.rows = 1;
+    whole.x = ones.bytes;
+    whole.x_stride = 0;
+    block_gemm_q8(&whole);
 }
 
 INLINE void fill_block_q8(frl_cpu_kernels *kernels)
 {
     kernels->blocks.quantise = block_quantise;
     kernels->blocks.gemm_q8 = block_gemm_q8;
+    kernels->blocks.sum_columns = block_sum_columns;
 }
 
 #endif

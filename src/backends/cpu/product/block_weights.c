@@ -1,8 +1,17 @@
 #include "block_weights.h"
 
+#include <math.h>
+
 #include "backends/cpu/product/format.h"
 #include "numerics/blocks.h"
 #include "numerics/half.h"
+
+enum {
+    /* Shorter blocks, once filled out to a chunk, would be about as large as floats. */
+    SHORTEST_BLOCK = 8,
+    /* Which are still in the cache when they are summed. */
+    PANELS_PACKED_AT_ONCE = 4,
+};
 
 static const size_t stored_bytes[] = {
     [FRL_CPU_AS_U8] = 1, [FRL_CPU_AS_F16] = 2, [FRL_CPU_AS_BF16] = 2, [FRL_CPU_AS_F32] = 4};
@@ -33,17 +42,28 @@ static frl_cpu_storage narrowest_storage(const frl_cpu_block_matrix *matrix)
     return FRL_CPU_AS_F16;
 }
 
+/* Longer groups are quicker. They stay shorter than blocks of 64 or more, and so lose less than one
+ * scale for each block would. */
+static size_t choose_group(size_t depth, size_t block, bool is_only_block)
+{
+    const size_t usual = FRL_CPU_LONGEST_GROUP / 2;
+    if (!is_only_block && block % usual)
+        return FRL_CPU_CHUNK;
+    const size_t both = frl_round_up(depth, usual) | frl_round_up(block, usual);
+    return block >= 4 * usual && both % FRL_CPU_LONGEST_GROUP == 0 ? FRL_CPU_LONGEST_GROUP : usual;
+}
+
 frl_cpu_block_layout frl_cpu_block_layout_of(const frl_cpu_block_matrix *matrix, size_t lanes)
 {
     const size_t blocks = blocks_in_row(matrix);
     const size_t block = frl_round_up(FRL_MIN(matrix->block, matrix->depth), FRL_CPU_CHUNK);
-    const bool has_short_groups = blocks > 1 && block % FRL_CPU_LONGEST_GROUP;
-    const size_t group = has_short_groups ? FRL_CPU_CHUNK : FRL_CPU_LONGEST_GROUP;
+    const size_t depth = matrix->depth + (blocks - 1) * (block - matrix->block);
+    const size_t group = choose_group(depth, block, blocks == 1);
     frl_cpu_block_layout layout = {
         .bits = matrix->bits,
         .lanes = lanes,
         .group = group,
-        .depth = frl_round_up(matrix->depth, group),
+        .depth = frl_round_up(depth, group),
         .block = frl_round_up(block, group),
         .scales = narrowest_storage(matrix),
     };
@@ -117,9 +137,8 @@ static void pack_lines(const frl_cpu_block_layout *layout, const uint8_t *from, 
 }
 
 static void pack_header(const frl_cpu_block_layout *layout, const frl_cpu_block_matrix *matrix,
-                        frl_cpu_span rows, size_t block, char *header)
+                        frl_cpu_span rows, size_t blocks, size_t block, char *header)
 {
-    const size_t blocks = blocks_in_row(matrix);
     for (size_t lane = 0; lane < rows.count; lane++) {
         const size_t index = (rows.first + lane) * blocks + block;
         store_number(header, layout->scales, lane,
@@ -133,20 +152,70 @@ static void pack_header(const frl_cpu_block_layout *layout, const frl_cpu_block_
                                           blocks, rows.first + lane, block));
 }
 
-void frl_cpu_pack_block_panel(const frl_cpu_block_layout *layout,
-                              const frl_cpu_block_matrix *matrix, size_t index, char *panel)
+/* The same for `fields` that start inside a byte. */
+static void pack_fields(const frl_cpu_block_layout *layout, const uint8_t *from, size_t stride,
+                        size_t count, frl_cpu_span fields, uint32_t *lines)
 {
-    const frl_cpu_span rows = frl_cpu_span_of((frl_cpu_split){matrix->rows, layout->lanes}, index);
+    for (size_t lane = 0; lane < count; lane++) {
+        for (size_t k = 0; k < fields.count; k++) {
+            const int field = frl_field(from + lane * stride, fields.first + k, (int)layout->bits);
+            const size_t bit = k * layout->bits;
+            lines[bit / 32 * layout->lanes + lane] |= (uint32_t)field << bit % 32;
+        }
+    }
+}
+
+static void pack_panel(const frl_cpu_block_layout *layout, const frl_cpu_block_matrix *matrix,
+                       frl_cpu_span rows, char *panel)
+{
     const size_t blocks = blocks_in_row(matrix);
     const size_t stride = frl_field_bytes(blocks * matrix->block, (int)matrix->bits);
-    const size_t used = frl_field_bytes(matrix->depth, (int)matrix->bits);
-    const size_t each = layout->block / 8 * layout->bits;
+    const uint8_t *from = matrix->values + rows.first * stride;
     for (size_t block = 0; block < blocks; block++) {
+        const frl_cpu_span fields =
+            frl_cpu_span_of((frl_cpu_split){matrix->depth, matrix->block}, block);
         char *header = panel + block * layout->block_bytes;
-        pack_header(layout, matrix, rows, block, header);
-        pack_lines(layout, matrix->values + rows.first * stride + block * each, stride, rows.count,
-                   FRL_MIN(each, used - block * each), (uint32_t *)(header + layout->lines_offset));
+        uint32_t *lines = (uint32_t *)(header + layout->lines_offset);
+        pack_header(layout, matrix, rows, blocks, block, header);
+        if (fields.first * matrix->bits % 8)
+            pack_fields(layout, from, stride, rows.count, fields, lines);
+        else
+            pack_lines(layout, from + fields.first * matrix->bits / 8, stride, rows.count,
+                       frl_divide_up(fields.count * matrix->bits, 8), lines);
     }
+}
+
+static size_t all_panel_bytes(const frl_cpu_block_layout *layout, size_t rows)
+{
+    return frl_divide_up(rows, layout->lanes) * layout->panel_bytes;
+}
+
+size_t frl_cpu_packed_block_bytes(const frl_cpu_block_layout *layout, size_t rows)
+{
+    return all_panel_bytes(layout, rows) + frl_round_up(rows, layout->lanes) * sizeof(float);
+}
+
+void frl_cpu_pack_blocks(const frl_cpu_kernels *kernels, const frl_cpu_block_layout *layout,
+                         const frl_cpu_block_matrix *matrix, frl_cpu_span rows, char *memory)
+{
+    char *panels = memory + all_panel_bytes(layout, rows.first);
+    float *sums = (float *)(memory + all_panel_bytes(layout, matrix->rows)) + rows.first;
+    for (size_t done = 0; done < rows.count; done += layout->lanes)
+        pack_panel(layout, matrix,
+                   (frl_cpu_span){rows.first + done, FRL_MIN(rows.count - done, layout->lanes)},
+                   panels + all_panel_bytes(layout, done));
+    kernels->blocks.sum_columns(
+        &(frl_cpu_block_gemm){layout, panels, .columns = rows.count,
+                              .result = {.y = sums, .least = -INFINITY, .most = INFINITY}});
+}
+
+frl_cpu_block_weights frl_cpu_block_weights_at(const frl_cpu_block_layout *layout,
+                                               const frl_cpu_block_matrix *matrix,
+                                               const char *memory)
+{
+    const float *sums = (const float *)(memory + all_panel_bytes(layout, matrix->rows));
+    return (frl_cpu_block_weights){*layout,       matrix->rows, matrix->depth,
+                                   matrix->block, memory,       sums};
 }
 
 void frl_cpu_unpack_block_row(const frl_cpu_block_weights *weights, size_t row, float *y)
@@ -162,7 +231,7 @@ void frl_cpu_unpack_block_row(const frl_cpu_block_weights *weights, size_t row, 
                                ? load_number(header + layout.zeros_offset, layout.zeros, lane)
                                : (float)(1U << (layout.bits - 1));
         const uint32_t *line = (const uint32_t *)(header + layout.lines_offset);
-        const size_t end = FRL_MIN(k + layout.block, weights->depth);
+        const size_t end = FRL_MIN(k + weights->block, weights->depth);
         for (; k < end; line += layout.lanes) {
             const uint32_t word = line[lane] ^ flip_of(&layout);
             for (size_t shift = 0; shift < 32 && k < end; shift += layout.bits)
@@ -177,8 +246,7 @@ bool frl_cpu_packs_blocks(const frl_tensor *constant, frl_blocks *blocks)
 {
     *blocks = (frl_blocks){.size = sizeof *blocks};
     return frl_cpu_is_f32(constant) && frl_tensor_blocks(constant, blocks) &&
-           (blocks->block % FRL_CPU_CHUNK == 0 ||
-            (size_t)blocks->block >= frl_cpu_dim(constant, -1));
+           (size_t)blocks->block >= FRL_MIN(frl_cpu_dim(constant, -1), SHORTEST_BLOCK);
 }
 
 typedef struct packing {
@@ -216,10 +284,10 @@ static frl_error *fill_panels(void *argument, void *memory)
     FRL_TRY(read_scales(self));
     FRL_TRY(frl_workload_constant(workload, self->blocks.values, &values));
     self->matrix.values = values;
-    const size_t panels = frl_divide_up(self->matrix.rows, self->layout->lanes);
-    for (size_t i = 0; i < panels && !frl_workload_is_cancelled(workload); i++)
-        frl_cpu_pack_block_panel(self->layout, &self->matrix, i,
-                                 (char *)memory + i * self->layout->panel_bytes);
+    const frl_cpu_split rows = {self->matrix.rows, PANELS_PACKED_AT_ONCE * self->layout->lanes};
+    for (size_t i = 0; i < frl_cpu_span_count(rows) && !frl_workload_is_cancelled(workload); i++)
+        frl_cpu_pack_blocks(&self->build->cpu->kernels, self->layout, &self->matrix,
+                            frl_cpu_span_of(rows, i), memory);
     return NULL;
 }
 
@@ -260,8 +328,7 @@ frl_error *frl_cpu_share_block_weights(const frl_cpu_build *build, const frl_ten
     const void *memory = NULL;
     FRL_TRY(share(&self, sizeof *self.layout, fill_layout, &memory));
     self.layout = memory;
-    const size_t bytes = frl_divide_up(rows, self.layout->lanes) * self.layout->panel_bytes;
-    FRL_TRY(share(&self, bytes, fill_panels, &memory));
-    *weights = (frl_cpu_block_weights){*self.layout, rows, depth, memory};
+    FRL_TRY(share(&self, frl_cpu_packed_block_bytes(self.layout, rows), fill_panels, &memory));
+    *weights = frl_cpu_block_weights_at(self.layout, &self.matrix, memory);
     return NULL;
 }

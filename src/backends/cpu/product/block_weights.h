@@ -15,20 +15,26 @@ typedef struct frl_cpu_block_matrix {
 
 typedef struct frl_cpu_block_weights {
     frl_cpu_block_layout layout;
-    size_t rows, depth;
+    size_t rows, depth, block; /* as in the matrix */
     const char *panels;
+    const float *sums; /* of each row, with whatever fills it out */
 } frl_cpu_block_weights;
 
 /* Reads the scales, which take 16 bits each if that changes none of them. */
 frl_cpu_block_layout frl_cpu_block_layout_of(const frl_cpu_block_matrix *matrix, size_t lanes);
-/* Fills panel `index`, which starts as zeros, from the rows that it holds and no others. */
-void frl_cpu_pack_block_panel(const frl_cpu_block_layout *layout,
-                              const frl_cpu_block_matrix *matrix, size_t index, char *panel);
+size_t frl_cpu_packed_block_bytes(const frl_cpu_block_layout *layout, size_t rows);
+/* Packs some rows, from the first of a panel on. `memory` is for the whole matrix, and starts as
+ * zeros. */
+void frl_cpu_pack_blocks(const frl_cpu_kernels *kernels, const frl_cpu_block_layout *layout,
+                         const frl_cpu_block_matrix *matrix, frl_cpu_span rows, char *memory);
+frl_cpu_block_weights frl_cpu_block_weights_at(const frl_cpu_block_layout *layout,
+                                               const frl_cpu_block_matrix *matrix,
+                                               const char *memory);
 /* One row of the matrix, as `depth` floats. */
 void frl_cpu_unpack_block_row(const frl_cpu_block_weights *weights, size_t row, float *y);
 
-/* Whether this float32 constant is stored in blocks that can be packed: of whole chunks, or one to
- * a row. If so, it fills in `blocks`. */
+/* Whether this float32 constant is stored in blocks that are long enough to be packed. If so, it
+ * fills in `blocks`. */
 bool frl_cpu_packs_blocks(const frl_tensor *constant, frl_blocks *blocks);
 /* Finds or makes the network's packing of such a constant. Layers that share a matrix share it. */
 frl_error *frl_cpu_share_block_weights(const frl_cpu_build *build, const frl_tensor *constant,

@@ -3,7 +3,9 @@
  *   begin_byte_dot, end_byte_dot   start a sum for each lane, and give it as int32. Both are given
  *                                  the same number to add, and one of them does
  *   byte_dot                       adds each lane's four weights times one word of sixteen inputs,
- *                                  at most eight times
+ *                                  at most BYTE_DOT_RUN times
+ *   byte_matrix                    adds two rows of eight inputs times two columns of eight
+ *                                  weights, if BYTE_DOT_PAIRS
  *
  * Inputs are from -127 to 127. Weights are from 0 to 15, so that their sums fit 16 bits, unless
  * they are `wide`: then they are any bytes, which are signed unless BYTE_DOT_UNSIGNED. The
@@ -27,22 +29,36 @@ INLINE vi32 byte_fields(vi32 bytes, size_t shift, size_t bits)
 {
     const uint8_t mask = (uint8_t)((1U << bits) - 1);
 #if MULTIPLIES_BY_LANE
-    return (vi32)((vu8)bytes >> (uint8_t)shift & mask);
+    const vu8 shifted = (vu8)bytes >> (uint8_t)shift;
+    return (vi32)(shift + bits == 8 ? shifted : shifted & mask);
 #else
     return (vi32)((vu32)bytes >> shift & mask * 0x01010101U);
 #endif
 }
 
+#if MULTIPLIES_BY_LANE && INTEGER_PRODUCT == BY_MATRIX
+#define BYTE_DOT_PAIRS 1
+
+INLINE vi32 byte_matrix(vi32 square, vi32 inputs, vi32 weights)
+{
+    __asm__ volatile("smmla %0.4s, %1.16b, %2.16b" : "+w"(square) : "w"(inputs), "w"(weights));
+    return square;
+}
+#else
+#define BYTE_DOT_PAIRS 0
+#endif
+
 #if DOT_DEPTH == 4 /* VNNI, or Arm's dot product */
 #define BYTE_DOT_UNSIGNED !MULTIPLIES_BY_LANE
-#define BYTE_DOT_ROWS 4
-#define BYTE_DOT_VECTORS TILE_VECTORS
+#define BYTE_DOT_RUN 16
+#define BYTE_DOT_ROWS (BYTE_DOT_PAIRS ? 8 : 4)
+#define BYTE_DOT_VECTORS (BYTE_DOT_PAIRS ? 2 : TILE_VECTORS)
 
 typedef vi32 byte_sums;
 
-INLINE byte_sums begin_byte_dot(int32_t start)
+INLINE byte_sums begin_byte_dot(vi32 start)
 {
-    return splat_i32(start);
+    return start;
 }
 
 INLINE byte_sums byte_dot(byte_sums sums, vi32 weights, const int8_t *inputs, size_t word,
@@ -55,13 +71,14 @@ INLINE byte_sums byte_dot(byte_sums sums, vi32 weights, const int8_t *inputs, si
 #endif
 }
 
-INLINE vi32 end_byte_dot(byte_sums sums, int32_t start, bool wide)
+INLINE vi32 end_byte_dot(byte_sums sums, vi32 start, bool wide)
 {
     return sums;
 }
 
 #elif MULTIPLIES_BY_LANE /* NEON, whose products are twice as wide as their factors */
 #define BYTE_DOT_UNSIGNED 0
+#define BYTE_DOT_RUN 16
 #define BYTE_DOT_ROWS TILE_VECTORS
 #define BYTE_DOT_VECTORS 2
 
@@ -70,7 +87,7 @@ typedef struct byte_sums {
     int32x4_t low, high;
 } byte_sums;
 
-INLINE byte_sums begin_byte_dot(int32_t start)
+INLINE byte_sums begin_byte_dot(vi32 start)
 {
     return (byte_sums){vdupq_n_s32(0), vdupq_n_s32(0)};
 }
@@ -84,15 +101,21 @@ INLINE byte_sums byte_dot(byte_sums sums, vi32 weights, const int8_t *inputs, si
                           bool wide)
 {
     const int8x16_t a = (int8x16_t)weights;
-    const int8x16_t b = (int8x16_t)splat_word(inputs, word);
+    int8x16_t b = (int8x16_t)splat_word(inputs, word);
+    __asm__("" : "+w"(b)); /* or GCC would splat its halves apart */
     sums.low = add_eight_products(sums.low, vget_low_s8(a), vget_low_s8(b), wide);
-    sums.high = add_eight_products(sums.high, vget_high_s8(a), vget_high_s8(b), wide);
+#ifdef __aarch64__
+    sums.high = wide ? vpadalq_s16(sums.high, vmull_high_s8(a, b))
+                     : (int32x4_t)vmlal_high_s8((int16x8_t)sums.high, a, b);
+#else
+    sums.high = add_eight_products(sums.high, vget_high_s8(a), vget_low_s8(b), wide);
+#endif
     /* Or else GCC starts every product first, and spills the sums. */
     __asm__ volatile("" : "+w"(sums.low), "+w"(sums.high));
     return sums;
 }
 
-INLINE vi32 end_byte_dot(byte_sums sums, int32_t start, bool wide)
+INLINE vi32 end_byte_dot(byte_sums sums, vi32 start, bool wide)
 {
     const int32x4_t low = wide ? sums.low : vpaddlq_s16((int16x8_t)sums.low);
     const int32x4_t high = wide ? sums.high : vpaddlq_s16((int16x8_t)sums.high);
@@ -102,17 +125,18 @@ INLINE vi32 end_byte_dot(byte_sums sums, int32_t start, bool wide)
     const int32x4_t all = vcombine_s32(vpadd_s32(vget_low_s32(low), vget_high_s32(low)),
                                        vpadd_s32(vget_low_s32(high), vget_high_s32(high)));
 #endif
-    return wrapping_add((vi32)all, splat_i32(start));
+    return wrapping_add((vi32)all, start);
 }
 
 #else /* Two products to each half of a lane */
 #define BYTE_DOT_UNSIGNED 0
+#define BYTE_DOT_RUN 8
 #define BYTE_DOT_ROWS (LANES / 2)
 #define BYTE_DOT_VECTORS 2
 
 typedef vi32 byte_sums;
 
-INLINE byte_sums begin_byte_dot(int32_t start)
+INLINE byte_sums begin_byte_dot(vi32 start)
 {
     return splat_i32(0);
 }
@@ -159,9 +183,9 @@ INLINE byte_sums byte_dot(byte_sums sums, vi32 weights, const int8_t *inputs, si
 }
 #endif
 
-INLINE vi32 end_byte_dot(byte_sums sums, int32_t start, bool wide)
+INLINE vi32 end_byte_dot(byte_sums sums, vi32 start, bool wide)
 {
-    return wrapping_add(wide ? sums : add_halves(sums), splat_i32(start));
+    return wrapping_add(wide ? sums : add_halves(sums), start);
 }
 #endif
 

@@ -28,7 +28,7 @@ def distance(got, wanted):
 
 
 @pytest.mark.parametrize("zeros", ["", "whole", "float"])
-@pytest.mark.parametrize("block", [16, 32, 64, 256])
+@pytest.mark.parametrize("block", [16, 32, 64, 256, 12, 24])
 @pytest.mark.parametrize("bits", [2, 4, 8])
 def test_products_match_float64(bits, block, zeros):
     random = np.random.default_rng([bits, block, len(zeros)])
@@ -55,6 +55,27 @@ def test_rounded_inputs_lose_no_more_than_in_onnx_runtime(bits, block, kind):
     model, wanted = product_of(matrix, 64, ROUNDED), x @ matrix.floats().T
     (theirs,) = ort.InferenceSession(model).run(None, {"x": x})
     assert 1e-4 < distance(run(model, x), wanted) <= distance(theirs, wanted) * 1.001
+
+
+@pytest.mark.parametrize("kind", ["uniform", "relu", "silu", "negative", "normal"])
+def test_rounded_inputs_lose_no_more_than_with_a_zero_point_for_each_row(kind):
+    """That is LiteRT's method. It has 256 values where these inputs have 255."""
+    random = np.random.default_rng(0)
+    matrix = draw_matrix(random, 500, 256, 4, 128)
+    normal, uniform = random.standard_normal((63, 500), np.float32), random.random((63, 500), "f")
+    x = {
+        "uniform": uniform,
+        "relu": np.maximum(normal, 0),
+        "silu": normal / (1 + np.exp(-normal)),
+        "negative": -3 - uniform,
+        "normal": normal,
+    }[kind]
+    step = (x.max(1, keepdims=True, initial=0) - x.min(1, keepdims=True, initial=0)) / 255
+    wanted, theirs = x @ matrix.floats().T, (np.rint(x / step) * step) @ matrix.floats().T
+    results = [run(product_of(matrix, 63, ROUNDED), x, level) for level in levels()]
+    for got in results:
+        assert distance(got, wanted) < distance(theirs, wanted) * 1.02
+        assert distance(got, results[0]) < 2e-6
 
 
 @pytest.mark.parametrize("rows", [1, 3, 40])

@@ -7,7 +7,7 @@
 #include "backends/cpu/product/format.h"
 
 enum {
-    TILE_ROWS = 4,
+    TILE_ROWS = 8,
     TILE_PANELS = 4,
     MOST_ROWS_UNWIDENED = 8,
     /* Every block of rows reads all the weights, and may widen them. */
@@ -31,9 +31,9 @@ typedef struct block_product {
     method method;
     frl_cpu_split rows, columns; /* of a task */
     size_t columns_at_once;
-    size_t packed_stride;                         /* 0 if the rows are read in place */
-    const size_t *row_offsets;                    /* for the float32 microkernels */
-    size_t packed_rows, packed_first, wide_panel; /* in scratch */
+    bool pads;                 /* rows are first copied to the layout's depth */
+    const size_t *row_offsets; /* for the float32 microkernels */
+    size_t first_held, padded_rows, quantised_rows, wide_panel; /* in scratch */
 } block_product;
 
 static bool suits(const frl_cpu_build *build, const frl_cpu_product *product)
@@ -47,40 +47,48 @@ static bool suits(const frl_cpu_build *build, const frl_cpu_product *product)
 
 /* ---- Running --------------------------------------------------------------------------------- */
 
-static void pack_rows(const frl_cpu_product *product, const frl_cpu_task *task, const char *x,
-                      size_t count)
+/* Puts each block of inputs where the layout has it, with zeros between. */
+static void pad_rows(const block_product *self, const frl_cpu_task *task, frl_cpu_rows rows)
 {
-    const block_product *self = product->own;
-    char *packed = task->scratch + self->packed_rows;
-    frl_cpu_rows rows = {count,
-                         product->channels,
-                         x,
-                         .y = packed,
-                         .a_stride = product->pixel_stride,
-                         .y_stride = self->packed_stride};
-    if (self->method == QUANTISED) {
-        task->kernels->blocks.quantise(&rows, &self->weights.layout);
-        return;
+    const frl_cpu_block_weights *weights = &self->weights;
+    const bool has_gaps = weights->block < weights->layout.block;
+    const frl_cpu_split blocks = {weights->depth, has_gaps ? weights->block : weights->depth};
+    const float *x = rows.a;
+    float *y = memset(rows.y, 0, rows.rows * rows.y_stride);
+    for (size_t i = 0; i < frl_cpu_span_count(blocks); i++) {
+        const frl_cpu_span block = frl_cpu_span_of(blocks, i);
+        rows.columns = block.count * sizeof(float);
+        rows.a = x + block.first;
+        rows.y = y + i * weights->layout.block;
+        task->kernels->copy_rows(&rows);
     }
-    memset(packed, 0, count * self->packed_stride);
-    rows.columns *= sizeof(float);
-    task->kernels->copy_rows(&rows);
 }
 
 static void read_rows(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_span rows,
                       frl_cpu_block_gemm *job)
 {
     const block_product *self = product->own;
-    job->x = (const char *)task->call->inputs[product->x_slot] + rows.first * product->pixel_stride;
-    job->x_stride = product->pixel_stride;
-    if (!self->packed_stride)
+    size_t *first_held = (size_t *)(task->scratch + self->first_held);
+    const bool are_held = task->keeps_scratch && *first_held == rows.first;
+    *first_held = rows.first;
+    const char *x = task->call->inputs[product->x_slot];
+    frl_cpu_rows from = {rows.count, product->channels, x + rows.first * product->pixel_stride,
+                         .a_stride = product->pixel_stride};
+    if (self->pads) {
+        from.y = task->scratch + self->padded_rows;
+        from.y_stride = job->layout->depth * sizeof(float);
+        if (!are_held)
+            pad_rows(self, task, from);
+        from = (frl_cpu_rows){rows.count, job->layout->depth, from.y, .a_stride = from.y_stride};
+    }
+    job->x = from.a;
+    job->x_stride = from.a_stride;
+    if (self->method != QUANTISED)
         return;
-    size_t *packed_first = (size_t *)(task->scratch + self->packed_first);
-    if (!task->keeps_scratch || *packed_first != rows.first)
-        pack_rows(product, task, job->x, rows.count);
-    *packed_first = rows.first;
-    job->x = task->scratch + self->packed_rows;
-    job->x_stride = self->packed_stride;
+    job->x = from.y = task->scratch + self->quantised_rows;
+    job->x_stride = from.y_stride = frl_cpu_quantised_row_bytes(job->layout);
+    if (!are_held)
+        task->kernels->blocks.quantise(&from, job->layout);
 }
 
 static void multiply_widened(const frl_cpu_product *product, const frl_cpu_task *task,
@@ -91,12 +99,13 @@ static void multiply_widened(const frl_cpu_product *product, const frl_cpu_task 
     const frl_cpu_kernels *kernels = task->kernels;
     const size_t vectors = frl_divide_up(job->columns, kernels->lanes);
     const size_t bytes = vectors * job->layout->panel_bytes;
+    const size_t depth = self->pads ? job->layout->depth : product->channels;
     float *panel = (float *)(task->scratch + self->wide_panel);
     kernels->blocks.widen(job, panel);
     kernels->gemms[FRL_CPU_BLOCKS].microkernels[vectors - 1](&(frl_cpu_gemm){
         .rows = job->rows,
         .columns = job->columns,
-        .x = {job->x, self->row_offsets, &segment, 1, product->channels * sizeof(float)},
+        .x = {job->x, self->row_offsets, &segment, 1, depth * sizeof(float)},
         .panel = panel,
         .result = job->result,
         .prefetch = {job->panels + bytes, bytes},
@@ -121,6 +130,7 @@ static void run(const void *step, const frl_cpu_task *task)
         job.columns = FRL_MIN(columns.count - done, self->columns_at_once);
         job.panels = self->weights.panels + first / layout->lanes * layout->panel_bytes;
         job.bias = self->bias ? self->bias + first : NULL;
+        job.column_sums = self->weights.sums + first;
         output.columns = (frl_cpu_span){first, job.columns};
         const frl_cpu_target target = frl_cpu_chain_target(&product->chain, task, output);
         job.result = frl_cpu_begin_block(&product->finish, task, target, job.columns);
@@ -169,16 +179,11 @@ static void choose_method(const frl_cpu_build *build, size_t rows, block_product
     const frl_cpu_block_layout *layout = &self->weights.layout;
     frl_blocks blocks;
     (void)frl_cpu_packs_blocks(frl_layer_input(build->layer, 1), &blocks);
-    if (blocks.allows_int8_input) {
-        self->method = QUANTISED;
-        self->packed_stride = layout->depth / layout->group * sizeof(frl_cpu_input_group);
-    } else if (rows <= MOST_ROWS_UNWIDENED) {
-        self->method = IN_REGISTERS;
-        self->packed_stride =
-            layout->depth > self->weights.depth ? layout->depth * sizeof(float) : 0;
-    } else {
-        self->method = WIDENED;
-    }
+    const bool converts = rows <= MOST_ROWS_UNWIDENED && layout->zeros != FRL_CPU_AS_F32;
+    self->method = blocks.allows_int8_input ? QUANTISED : converts ? IN_REGISTERS : WIDENED;
+    const size_t depth = self->weights.depth;
+    const bool has_gaps = self->weights.block < FRL_MIN(layout->block, depth);
+    self->pads = has_gaps || (self->method == IN_REGISTERS && layout->depth > depth);
 }
 
 static double estimate_cycles(const frl_cpu_product *product, const block_product *self)
@@ -199,8 +204,10 @@ static void choose_tasks(frl_cpu_build *build, frl_cpu_product *product, block_p
     const size_t tasks = frl_cpu_plan_long_tasks(build, estimate_cycles(product, self));
     const bool widens = self->method == WIDENED;
     const size_t least = widens ? LEAST_WIDENING_ROWS : LEAST_QUANTISED_ROWS;
-    const size_t row_bytes = widens ? product->channels * sizeof(float) : self->packed_stride;
-    const size_t most = FRL_MAX(ROW_BLOCK_BYTES / FRL_MAX(row_bytes, 1), 2 * least);
+    const size_t row_bytes = self->method == QUANTISED && !self->pads
+                                 ? frl_cpu_quantised_row_bytes(&self->weights.layout)
+                                 : product->channels * sizeof(float);
+    const size_t most = FRL_MAX(ROW_BLOCK_BYTES / row_bytes, 2 * least);
     const size_t shares = FRL_MAX(FRL_MIN(rows / least, FRL_MIN(tasks, build->cpu->threads)), 1);
     self->rows = (frl_cpu_split){rows, frl_cpu_block_size(build, rows, shares, most, TILE_ROWS)};
 
@@ -224,19 +231,23 @@ static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_product *product
                                   block_product *self)
 {
     frl_cpu_chain_reserve(build, &product->chain, self->rows.size * self->columns_at_once);
-    if (self->packed_stride) {
-        self->packed_first = frl_cpu_reserve(build, sizeof(size_t));
-        self->packed_rows = frl_cpu_reserve(build, self->rows.size * self->packed_stride);
-    }
+    const frl_cpu_block_layout *layout = &self->weights.layout;
+    const size_t stride = self->pads ? layout->depth * sizeof(float) : product->pixel_stride;
+    self->first_held = frl_cpu_reserve(build, sizeof(size_t));
+    if (self->pads)
+        self->padded_rows = frl_cpu_reserve(build, self->rows.size * stride);
+    if (self->method == QUANTISED)
+        self->quantised_rows =
+            frl_cpu_reserve(build, self->rows.size * frl_cpu_quantised_row_bytes(layout));
     if (self->method != WIDENED)
         return NULL;
-    const size_t lines = FRL_CPU_PANEL_FLOAT_HEADER + self->weights.layout.depth;
+    const size_t lines = FRL_CPU_PANEL_FLOAT_HEADER + layout->depth;
     self->wide_panel = frl_cpu_reserve(build, lines * self->columns_at_once * sizeof(float));
     size_t *offsets = frl_cpu_allocate(build, self->rows.size, sizeof *offsets);
     if (!offsets)
         return frl_out_of_memory();
     for (size_t row = 0; row < self->rows.size; row++)
-        offsets[row] = row * product->pixel_stride;
+        offsets[row] = row * stride;
     self->row_offsets = offsets;
     return NULL;
 }
