@@ -21,6 +21,7 @@ void make_dequantise(maker *m);
 void make_rescale(maker *m);
 void make_table(maker *m);
 void make_dequantise_blocks(maker *m);
+void make_repack(maker *m);
 
 void make_reduce(maker *m);
 void make_arg_reduce(maker *m);

@@ -42,6 +42,22 @@ void make_dequantise_blocks(maker *m)
     finish(m, begin_blocks(m, add_input, rows, pick_size(m, 300)));
 }
 
+void make_repack(maker *m)
+{
+    const int bits = 2 << pick_turn(m, 3);
+    int64_t shape[2] = {pick_size(m, 150)};
+    shape[1] = pick_size(m, 150);
+    operand bytes = {m->type, 1, {(int64_t)frl_field_bytes((size_t)(shape[0] * shape[1]), bits)}};
+    frl_layer *layer = begin_on(m, FRL_OP_REPACK, &bytes);
+    const bool transposes = one_in(m, 2);
+    frl_layer_set_int(layer, FRL_ATTR_BITS, bits);
+    frl_layer_set_ints(layer, FRL_ATTR_SHAPE, COUNT_OF(shape), shape);
+    frl_layer_set_int(layer, FRL_ATTR_TRANSPOSE_A, transposes);
+    if (!one_in(m, 3))
+        frl_layer_set_int(layer, FRL_ATTR_COUNT, shape[!transposes] + pick(m, 0, 9));
+    finish(m, layer);
+}
+
 /* A gather from a compressed matrix, a product with it, or both, as a tied embedding has. */
 void make_compressed_chain(maker *m)
 {

@@ -28,6 +28,7 @@ const generator generators[] = {
     {"quantise", make_quantise, QUANTISED, 2},
     {"dequantise", make_dequantise, QUANTISED | I32, 1},
     {"dequantise_blocks", make_dequantise_blocks, FLOATS, 1},
+    {"repack", make_repack, BYTES, 1},
     {"rescale", make_rescale, QUANTISED | I32, 5},
     {"table", make_table, QUANTISED, 1},
     {"reduce", make_reduce, ALL, 3},

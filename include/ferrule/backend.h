@@ -337,6 +337,9 @@ typedef enum frl_capability {
     FRL_CAN_MARK_STEPS = 16,
     /* Offer it products with FRL_ATTR_DYNAMIC_INPUT whole. Others are offered their parts. */
     FRL_CAN_QUANTISE_INPUTS = 32,
+    /* Offer it a GATHER from a matrix in frl_blocks before the parts, which expand only the rows
+     * that are wanted. */
+    FRL_CAN_GATHER_BLOCKS = 64,
 } frl_capability;
 
 /* Lists end in NULL. The struct and all that it points to must outlive the networks that use it. */

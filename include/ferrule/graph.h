@@ -178,6 +178,10 @@ typedef enum frl_op {
      * constants it makes a compressed matrix, which a MATMUL with TRANSPOSE_B or a GATHER along
      * axis 0 can read as it is. */
     FRL_OP_DEQUANTISE_BLOCKS = 63,
+    /* Version 2. (int8 or uint8) BITS, SHAPE, TRANSPOSE_A, COUNT. The input's bytes hold a matrix
+     * of SHAPE as one run of fields, which are signed if the bytes are. Without COUNT, gives each
+     * field as a byte. With it, gives uint8 rows of COUNT fields, as DEQUANTISE_BLOCKS takes. */
+    FRL_OP_REPACK = 64,
 } frl_op;
 
 /* Integers, unless a comment says otherwise. A scalar is a list of one. Unset, an attribute is

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/limits.h"
+#include "graph/compressed.h"
 #include "graph/model.h"
 
 enum {
@@ -163,6 +164,7 @@ static bool can_pay(const frl_layer *layer, frl_fold_cost own, const uint64_t *k
         return budget->mode == FRL_FOLD_ALL;
     /* A compressed matrix is expanded only for a backend that cannot read it as it is. */
     if (layer->op == FRL_OP_DEQUANTISE_BLOCKS ||
+        (layer->op == FRL_OP_TRANSPOSE && frl_is_compressed(frl_input(layer, 0), NULL)) ||
         (cost.work <= FREE_WORK && cost.bytes <= FREE_BYTES))
         return true;
     if (budget->mode == FRL_FOLD_REWRITES &&

@@ -131,7 +131,8 @@ static const frl_op_row ops[] = {
                                TAKES(FRL_ATTR_WINDOW, FRL_ATTR_PADS, FRL_ATTR_CHANNELS_FIRST),
                                frl_move_types, frl_blocks_expand},
     [FRL_OP_GATHER] = {"gather", 1, 2, 2, 1, TAKES(FRL_ATTR_AXIS, FRL_ATTR_BATCH_DIMS),
-                       frl_gather_types, NULL, frl_gather_resolve},
+                       frl_gather_types, frl_gather_expand, frl_gather_resolve,
+                       frl_gather_decompose},
     [FRL_OP_GATHER_ND] = {"gather_nd", 1, 2, 2, 1, TAKES(FRL_ATTR_BATCH_DIMS), frl_gather_types,
                           NULL, frl_gather_nd_resolve},
     [FRL_OP_GATHER_ELEMENTS] = {"gather_elements", 1, 2, 2, 1, TAKES(FRL_ATTR_AXIS),
@@ -190,7 +191,11 @@ static const frl_op_row ops[] = {
     [FRL_OP_DEQUANTISE_BLOCKS] = {"dequantise_blocks", 2, 2, 3, 1,
                                   TAKES(FRL_ATTR_BITS, FRL_ATTR_BLOCK, FRL_ATTR_COUNT,
                                         FRL_ATTR_INT8_INPUT),
-                                  frl_compressed_types, NULL, frl_compressed_resolve},
+                                  frl_compressed_types, NULL, frl_compressed_resolve,
+                                  frl_compressed_decompose},
+    [FRL_OP_REPACK] = {"repack", 2, 1, 1, 1,
+                       TAKES(FRL_ATTR_BITS, FRL_ATTR_SHAPE, FRL_ATTR_TRANSPOSE_A, FRL_ATTR_COUNT),
+                       frl_repack_types, frl_repack_expand, frl_repack_resolve},
 };
 
 /* name, kind, whether it is a scalar, what it reads as when unset */

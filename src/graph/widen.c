@@ -54,9 +54,10 @@ bool frl_in_single_precision(frl_layer *layer, frl_tensor **results)
 frl_expansion *frl_decomposition_of(const frl_layer *layer)
 {
     frl_expansion *parts = frl_op_row_of(layer->op)->decompose;
-    /* Only one of a product's parts computes in its type. */
-    bool is_weighted = layer->op == FRL_OP_CONV || layer->op == FRL_OP_MATMUL;
-    return parts && !is_weighted && can_widen(layer) ? frl_in_single_precision : parts;
+    /* Only one of a product's parts computes in its type, and the other two round only once. */
+    const bool rounds_once = layer->op == FRL_OP_CONV || layer->op == FRL_OP_MATMUL ||
+                             layer->op == FRL_OP_GATHER || layer->op == FRL_OP_DEQUANTISE_BLOCKS;
+    return parts && !rounds_once && can_widen(layer) ? frl_in_single_precision : parts;
 }
 
 /* ---- A whole graph ---- */

@@ -17,8 +17,8 @@ static frl_layer *splitter_of(const frl_layer *product)
     frl_layer *reshape = frl_sole_user(y);
     if (!reshape || reshape->op != FRL_OP_RESHAPE || !reshape->outputs[0]->uses ||
         !frl_feeder(y, FRL_OP_MATMUL) || !weights->is_constant || weights->rank != 2 ||
-        frl_is_compressed(weights, NULL) || weights->type != FRL_FLOAT32 ||
-        y->type != FRL_FLOAT32 || (bias && (!bias->is_constant || bias->type != FRL_FLOAT32)))
+        weights->type != FRL_FLOAT32 || y->type != FRL_FLOAT32 ||
+        (bias && (!bias->is_constant || bias->type != FRL_FLOAT32)))
         return NULL;
     const frl_tensor *heads = reshape->outputs[0];
     return heads->rank && heads->dims[heads->rank - 1] < y->dims[y->rank - 1] ? reshape : NULL;
@@ -32,6 +32,26 @@ static bool comes_after(const frl_layer *other, const frl_layer *layer)
     return layer == other;
 }
 
+static frl_type type_or_none(const frl_tensor *part)
+{
+    return part ? part->type : FRL_TYPE_UNKNOWN;
+}
+
+/* Compressed weights are joined part by part, so they must be alike. */
+static bool can_join_weights(const frl_layer *layer, const frl_layer *other)
+{
+    frl_compressed a;
+    frl_compressed b;
+    const bool is_compressed = frl_is_compressed(frl_input(layer, 1), &a);
+    if (is_compressed != frl_is_compressed(frl_input(other, 1), &b))
+        return false;
+    return !is_compressed ||
+           (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B) && a.bits == b.bits && a.block == b.block &&
+            a.type == b.type && a.allows_int8_input == b.allows_int8_input &&
+            a.scales->type == b.scales->type &&
+            type_or_none(a.zero_points) == type_or_none(b.zero_points));
+}
+
 static size_t find_siblings(frl_layer *layer, frl_layer **products)
 {
     size_t count = 1;
@@ -40,7 +60,7 @@ static size_t find_siblings(frl_layer *layer, frl_layer **products)
         frl_layer *other = use->layer;
         if (other && other != layer && other->op == FRL_OP_MATMUL && use == other->inputs &&
             count < MOST_PRODUCTS && frl_same_attributes(layer, other) && splitter_of(other) &&
-            comes_after(other, layer))
+            can_join_weights(layer, other) && comes_after(other, layer))
             products[count++] = other;
     }
     return count;
@@ -49,6 +69,21 @@ static size_t find_siblings(frl_layer *layer, frl_layer **products)
 static int64_t columns_of(const frl_layer *product)
 {
     return product->outputs[0]->dims[product->outputs[0]->rank - 1];
+}
+
+static frl_tensor *join_compressed(frl_graph *graph, size_t count, frl_tensor *const *weights)
+{
+    frl_tensor *parts[3][MOST_PRODUCTS];
+    frl_compressed matrix = {0};
+    for (size_t i = 0; i < count && frl_is_compressed(weights[i], &matrix); i++) {
+        parts[0][i] = frl_graph_adopt(graph, matrix.values);
+        parts[1][i] = frl_graph_adopt(graph, matrix.scales);
+        parts[2][i] = frl_graph_adopt(graph, matrix.zero_points);
+    }
+    matrix.values = frl_make_concat(0, count, parts[0]);
+    matrix.scales = frl_make_concat(0, count, parts[1]);
+    matrix.zero_points = matrix.zero_points ? frl_make_concat(0, count, parts[2]) : NULL;
+    return frl_make_cast(frl_make_compressed(&matrix, matrix.type), FRL_FLOAT32);
 }
 
 static frl_tensor *make_merged(size_t count, frl_layer *const *products)
@@ -69,7 +104,9 @@ static frl_tensor *make_merged(size_t count, frl_layer *const *products)
                                   FRL_ATTR_SHAPE, FRL_INTS(columns_of(products[i])));
     }
     frl_tensor *matrix =
-        frl_make_concat(!frl_layer_int(first, FRL_ATTR_TRANSPOSE_B), count, weights);
+        frl_is_compressed(weights[0], NULL)
+            ? join_compressed(first->graph, count, weights)
+            : frl_make_concat(!frl_layer_int(first, FRL_ATTR_TRANSPOSE_B), count, weights);
     frl_tensor *bias = has_bias ? frl_make_concat(0, count, biases) : NULL;
     return frl_layer_end(frl_begin_weighted(first, frl_input(first, 0), matrix, bias));
 }

@@ -29,6 +29,7 @@ static const struct {
 } rewrites[] = {
     {frl_drop_identity, {MOVEMENT, CONVERSIONS, ARITHMETIC, OP(COPY), OP(SELECT)}, EVERY},
     {frl_drop_whole_scatter, {OP(SCATTER_ND)}, TIDY},
+    {frl_untranspose_weights, {OP(MATMUL)}, TIDY},
     {frl_merge_transposes, {OP(TRANSPOSE)}, EVERY},
     {frl_merge_reshapes, {OP(RESHAPE)}, EVERY},
     {frl_recognise_selection, {SELECTIONS, OP(RESHAPE)}, TIDY},
@@ -127,6 +128,7 @@ void frl_optimise(frl_graph *graph)
     frl_remove_duplicates(graph);
     run_sweep(graph, TIDY, fuel);
     run_sweep(graph, RECOGNISE, fuel);
+    frl_compress_weights(graph);
     frl_choose_layouts(graph);
     run_sweep(graph, FOLD, fuel);
     /* Regions that have just become neighbours may be better off together. */

@@ -24,7 +24,7 @@ frl_rewrite frl_fold_affine;                                    /* fold/affine.c
 frl_rewrite frl_fold_clamp;                                     /* fold/clamp.c */
 frl_rewrite frl_fold_padding, frl_fold_crop;                    /* fold/padding.c */
 frl_rewrite frl_fold_quantise;                                  /* fold/quantise.c */
-frl_rewrite frl_fold_matmul_operands;                           /* fold/transposes.c */
+frl_rewrite frl_fold_matmul_operands, frl_untranspose_weights;  /* fold/transposes.c */
 frl_rewrite frl_drop_identity;                                  /* identities.c */
 frl_rewrite frl_merge_products;                                 /* merge_products.c */
 frl_rewrite frl_sink_dequantise, frl_hoist_conversion;          /* move_conversions.c */
@@ -41,6 +41,7 @@ frl_rewrite frl_merge_transposes, frl_merge_across_reshape, frl_transpose_as_res
 /* Passes over the whole graph. They return whether they changed it. */
 bool frl_remove_duplicates(frl_graph *graph); /* duplicates.c */
 bool frl_choose_layouts(frl_graph *graph);    /* layout.c */
+void frl_compress_weights(frl_graph *graph);  /* compress.c */
 void frl_narrow_weights(frl_graph *graph);    /* narrow_weights.c, as are the next two */
 /* Whether a CONV or MATMUL must quantise its input at run time, or may. */
 bool frl_quantises_input(const frl_layer *product);

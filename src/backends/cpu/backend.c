@@ -52,6 +52,8 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer)
         return &frl_cpu_unpacked_matmul_op;
     if (frl_cpu_is_depthwise(layer))
         return &frl_cpu_depthwise_op;
+    if (frl_cpu_tied_product(layer))
+        return &frl_cpu_tied_gather_op;
     if (frl_cpu_is_channel_slice(layer))
         return &frl_cpu_gather_op;
     return op < FRL_COUNT_OF(ops) ? ops[op] : NULL;
@@ -149,6 +151,8 @@ static bool has_fast_kernel(const frl_cpu *cpu, const frl_layer *layer, frl_reas
 
 static bool supports(void *state, const frl_layer *layer, frl_reason *reason)
 {
+    if (frl_cpu_gathers_blocks(layer) && !frl_cpu_tied_product(layer))
+        return frl_refuse(reason, "it would expand the whole table");
     return has_fast_kernel(state, layer, reason) || frl_cpu_plain_op.supports(state, layer, reason);
 }
 
@@ -213,7 +217,8 @@ const frl_backend frl_cpu_backend = {
     .name = "cpu",
     .alias = "CpuAcc",
     .description = "vector kernels on all cores",
-    .capabilities = FRL_CAN_MARK_STEPS | FRL_CAN_WIDEN_FLOATS | FRL_CAN_QUANTISE_INPUTS,
+    .capabilities =
+        FRL_CAN_MARK_STEPS | FRL_CAN_WIDEN_FLOATS | FRL_CAN_QUANTISE_INPUTS | FRL_CAN_GATHER_BLOCKS,
     .option_keys = (const char *const[]){"isa", "affinity", NULL},
     .open = open_backend,
     .close = close_backend,

@@ -118,6 +118,11 @@ bool frl_cpu_is_int16_product(const frl_layer *layer);
 /* A thin matrix product of two variables, or one of float64, int32 or int64. */
 bool frl_cpu_is_unpacked_matmul(const frl_layer *layer);
 extern const frl_cpu_op frl_cpu_unpacked_matmul_op;
+extern const frl_cpu_op frl_cpu_tied_gather_op;
+/* For a gather of a table's rows, the later product that has the table as its weights, or NULL. */
+const frl_layer *frl_cpu_tied_product(const frl_layer *gather);
+/* Any other gather from a compressed table is left to its parts, which read it in place. */
+bool frl_cpu_gathers_blocks(const frl_layer *layer);
 frl_error *frl_cpu_index_error(int64_t index, size_t choices);
 frl_error *frl_cpu_rewrite(void *state, frl_part *part);
 /* Joins a FOURIER layer with its neighbours, if they show that its signal is real. */

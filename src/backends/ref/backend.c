@@ -15,6 +15,7 @@ static const frl_ref_kernel kernels[] = {
     [FRL_OP_QUANTISE] = {frl_ref_quantise, .in_place = true},
     [FRL_OP_DEQUANTISE] = {frl_ref_dequantise, .in_place = true},
     [FRL_OP_DEQUANTISE_BLOCKS] = {frl_ref_dequantise_blocks},
+    [FRL_OP_REPACK] = {frl_ref_repack},
     [FRL_OP_RESCALE] = {frl_ref_rescale, .in_place = true},
     [FRL_OP_TABLE] = {frl_ref_table, .in_place = true},
     [FRL_OP_REDUCE] = {frl_ref_reduce, frl_ref_reduce_scratch},

@@ -34,7 +34,7 @@ frl_run_fn frl_ref_unary, frl_ref_binary, frl_ref_clamp, frl_ref_select, frl_ref
     frl_ref_quantise, frl_ref_dequantise, frl_ref_rescale, frl_ref_table;
 
 /* compressed.c */
-frl_run_fn frl_ref_dequantise_blocks;
+frl_run_fn frl_ref_dequantise_blocks, frl_ref_repack;
 
 /* reduce.c */
 frl_run_fn frl_ref_reduce, frl_ref_cumulate, frl_ref_normalise;

@@ -75,8 +75,16 @@ static bool begin_node(onnx_node *node)
     return frl_onnx_read_attributes(node) && !frl_graph_failed(node->graph);
 }
 
+/* A packed matrix is unpacked by a layer, which a lowering can see through and leave unused. */
+static frl_tensor *operand_of(const onnx_value *value)
+{
+    frl_fields fields = value->fields;
+    fields.bytes = value->tensor;
+    return fields.bits ? frl_make_unpacked(&fields) : value->tensor;
+}
+
 /* Finds every input that can be found, even if another is of a type that is not implemented. */
-static void find_inputs(onnx_node *node, bool takes_nibbles)
+static void find_inputs(onnx_node *node, bool takes_packed)
 {
     frl_builder *builder = node->graph->builder;
     frl_error *refusal = NULL;
@@ -84,10 +92,11 @@ static void find_inputs(onnx_node *node, bool takes_nibbles)
     frl_proto name;
     for (size_t i = 0; !builder->error && frl_proto_next(&rest, ONNX_NODE_INPUT, &name); i++) {
         const onnx_value *value = name.size ? frl_onnx_find(node->scope, name) : NULL;
-        node->inputs[i] = value ? value->tensor : NULL;
-        node->has_nibbles |= value && value->is_nibbles;
-        if (node->has_nibbles && !takes_nibbles)
-            frl_onnx_refuse(node, "four-bit types are implemented only as weights to dequantise");
+        node->inputs[i] = value ? operand_of(value) : NULL;
+        node->has_packed_input |= value && value->is_packed;
+        if (node->has_packed_input && !takes_packed)
+            frl_onnx_refuse(
+                node, "two-bit and four-bit types are implemented only as weights to dequantise");
         if (frl_error_code(builder->error) == FRL_ERROR_UNSUPPORTED) {
             frl_error_free(refusal);
             refusal = frl_builder_take_error(builder);

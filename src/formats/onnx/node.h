@@ -25,7 +25,7 @@ struct onnx_node {
 
     size_t input_count;
     frl_tensor **inputs;
-    bool has_nibbles; /* some input is of four bits in the file */
+    bool has_packed_input; /* one is of two or four bits in the file */
     size_t output_count;
     frl_proto *output_names;
     frl_tensor **outputs;

@@ -104,8 +104,6 @@ typedef enum onnx_kind {
 enum {
     ONNX_FLOAT = 1,
     ONNX_UINT8 = 2,
-    ONNX_UINT4 = 21,
-    ONNX_INT4 = 22,
 };
 
 #endif

@@ -127,7 +127,8 @@ static const onnx_value *find_outside(onnx_scope *scope, frl_proto name)
     onnx_value *value = frl_onnx_declare(scope, name);
     if (!value)
         return NULL;
-    value->is_nibbles = outer->is_nibbles;
+    value->is_packed = outer->is_packed;
+    value->fields = outer->fields;
     value->tensor = frl_onnx_quantise_in_body(scope, outer->tensor);
     if (!value->tensor)
         value->tensor = frl_onnx_capture(scope, outer->tensor);
@@ -140,8 +141,9 @@ const onnx_value *frl_onnx_find(onnx_scope *scope, frl_proto name)
     if (value && (value->tensor || value->is_omitted))
         return value;
     if (value && value->initialiser.bytes) {
-        assign(value, value->is_sparse ? frl_onnx_decode_sparse(scope, value->initialiser)
-                                       : frl_onnx_decode(scope, value->initialiser));
+        assign(value, value->is_sparse
+                          ? frl_onnx_decode_sparse(scope, value->initialiser)
+                          : frl_onnx_decode(scope, value->initialiser, &value->fields));
         return value->tensor ? value : NULL;
     }
     if (value && value->producer)
@@ -158,9 +160,10 @@ const onnx_value *frl_onnx_find(onnx_scope *scope, frl_proto name)
 frl_tensor *frl_onnx_find_output(onnx_scope *scope, frl_proto info)
 {
     const onnx_value *value = frl_onnx_find(scope, frl_proto_get(info, ONNX_INFO_NAME));
-    if (value && (value->is_nibbles || value->is_omitted))
+    if (value && (value->is_packed || value->is_omitted))
         frl_graph_fail(scope->graph, FRL_ERROR_UNSUPPORTED, "the output '%s' is %s", value->name,
-                       value->is_nibbles ? "of a four-bit type" : "an omitted parameter");
+                       value->is_packed ? "of a type narrower than a byte"
+                                        : "an omitted parameter");
     return value ? value->tensor : NULL;
 }
 
@@ -183,7 +186,7 @@ static void declare_initialisers(onnx_scope *scope, frl_proto graph, bool sparse
             return;
         value->initialiser = item;
         value->is_sparse = sparse;
-        value->is_nibbles = frl_onnx_is_nibbles(tensor);
+        value->is_packed = frl_onnx_is_packed(tensor);
     }
 }
 

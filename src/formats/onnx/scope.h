@@ -6,6 +6,7 @@
 #include "base/name_map.h"
 #include "formats/onnx/schema.h"
 #include "formats/protobuf.h"
+#include "graph/compressed.h"
 #include "graph/model.h"
 
 typedef struct onnx_node onnx_node;
@@ -33,9 +34,10 @@ typedef struct onnx_value {
     frl_tensor *tensor;
     frl_proto initialiser; /* decoded when it is first used */
     bool is_sparse;
-    bool is_nibbles; /* of four bits in the file, and of eight in `tensor` */
-    bool is_omitted; /* a parameter of a function that the call left out */
-    frl_proto type;  /* what the file says of it, if anything */
+    bool is_packed;    /* of two or four bits in the file */
+    frl_fields fields; /* if it has bits, `tensor` is its bytes; otherwise a byte for each value */
+    bool is_omitted;   /* a parameter of a function that the call left out */
+    frl_proto type;    /* what the file says of it, if anything */
     struct onnx_pending *producer;
 } onnx_value;
 
@@ -103,8 +105,9 @@ typedef struct onnx_declared {
 onnx_declared frl_onnx_declared(frl_proto type);
 /* Fails the graph, as unsupported, if the library has no such type. */
 frl_type frl_onnx_element_type(frl_graph *graph, int64_t element);
-bool frl_onnx_is_nibbles(frl_proto tensor);
-frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor);
+bool frl_onnx_is_packed(frl_proto tensor);
+/* Given `fields`, it leaves a matrix of two or four bits packed, and describes it there. */
+frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor, frl_fields *fields);
 frl_tensor *frl_onnx_decode_sparse(onnx_scope *scope, frl_proto sparse);
 
 /* ---- external.c ---- */

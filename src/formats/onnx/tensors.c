@@ -5,12 +5,15 @@
 #include "formats/algebra.h"
 #include "formats/onnx/scope.h"
 #include "formats/stored.h"
+#include "numerics/blocks.h"
 
 typedef struct element_row {
     const char *name;
     frl_type type;
     uint32_t field; /* where the values are, if they are not raw */
     frl_wire wire;
+    int packed_bits; /* if several values share a byte */
+    bool is_signed;
 } element_row;
 
 /* In the order of ONNX's enumeration. */
@@ -36,12 +39,12 @@ static const element_row elements[] = {
     {.name = "float8e4m3fnuz"},
     {.name = "float8e5m2"},
     {.name = "float8e5m2fnuz"},
-    {"uint4", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
-    {"int4", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"uint4", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT, 4},
+    {"int4", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT, 4, true},
     {.name = "float4e2m1"},
     {.name = "float8e8m0"},
-    {.name = "uint2"},
-    {.name = "int2"},
+    {"uint2", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT, 2},
+    {"int2", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT, 2, true},
 };
 
 /* A tensor's message, and what has been read of it. */
@@ -92,10 +95,9 @@ onnx_declared frl_onnx_declared(frl_proto type)
     return declared;
 }
 
-bool frl_onnx_is_nibbles(frl_proto tensor)
+bool frl_onnx_is_packed(frl_proto tensor)
 {
-    int64_t element = frl_proto_int(tensor, ONNX_TENSOR_ELEMENT, 0);
-    return element == ONNX_INT4 || element == ONNX_UINT4;
+    return row_of(frl_proto_int(tensor, ONNX_TENSOR_ELEMENT, 0))->packed_bits;
 }
 
 static bool read_shape(frl_graph *graph, constant *tensor, uint32_t field)
@@ -161,7 +163,7 @@ static const uint8_t *stored_bytes(onnx_scope *scope, const constant *tensor, si
     return raw.size == size ? raw.bytes : wrong_size(scope->graph, tensor, raw.size, size, "bytes");
 }
 
-frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor)
+frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor, frl_fields *fields)
 {
     frl_graph *graph = scope->graph;
     constant found = {
@@ -169,17 +171,22 @@ frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor)
         .name = frl_onnx_string(scope, frl_proto_get(tensor, ONNX_TENSOR_NAME)),
         .element = frl_proto_int(tensor, ONNX_TENSOR_ELEMENT, 0),
     };
-    bool nibbles = frl_onnx_is_nibbles(tensor);
-    if (nibbles)
-        found.type = found.element == ONNX_INT4 ? FRL_INT8 : FRL_UINT8;
+    const int bits = row_of(found.element)->packed_bits;
+    if (bits)
+        found.type = row_of(found.element)->is_signed ? FRL_INT8 : FRL_UINT8;
     else
         found.type = frl_onnx_element_type(graph, found.element);
     if (!found.type || !read_shape(graph, &found, ONNX_TENSOR_DIMS))
         return NULL;
 
-    const uint8_t *data = stored_bytes(scope, &found, frl_divide_up(found.bytes, nibbles ? 2 : 1));
-    if (data && nibbles)
-        data = frl_unpack_bits(graph, data, found.bytes, 4, found.type == FRL_INT8);
+    const size_t size = bits ? frl_field_bytes(found.bytes, bits) : found.bytes;
+    const uint8_t *data = stored_bytes(scope, &found, size);
+    if (data && bits && fields && found.rank == 2 && size) {
+        *fields = (frl_fields){NULL, bits, found.dims[0], found.dims[1]};
+        return frl_graph_borrow_constant(graph, found.type, FRL_INTS((int64_t)size), data);
+    }
+    if (data && bits)
+        data = frl_unpack_bits(graph, data, found.bytes, (unsigned)bits, found.type == FRL_INT8);
     else if (data && found.type == FRL_BOOL)
         data = frl_tidy_bools(graph, data, found.bytes);
     return data ? frl_graph_borrow_constant(graph, found.type, found.rank, found.dims, data) : NULL;
@@ -189,8 +196,8 @@ frl_tensor *frl_onnx_decode_sparse(onnx_scope *scope, frl_proto sparse)
 {
     frl_graph *graph = scope->graph;
     frl_proto stored = frl_proto_get(sparse, ONNX_SPARSE_VALUES);
-    frl_tensor *values = frl_onnx_decode(scope, stored);
-    frl_tensor *indices = frl_onnx_decode(scope, frl_proto_get(sparse, ONNX_SPARSE_INDICES));
+    frl_tensor *values = frl_onnx_decode(scope, stored, NULL);
+    frl_tensor *indices = frl_onnx_decode(scope, frl_proto_get(sparse, ONNX_SPARSE_INDICES), NULL);
     if (!values || !indices)
         return NULL;
     constant dense = {

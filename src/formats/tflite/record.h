@@ -108,6 +108,8 @@ typedef struct frl_lite_options {
 /* The operators' codes that are named outside their table. */
 enum {
     FRL_LITE_DEQUANTIZE = 6,
+    FRL_LITE_EMBEDDING_LOOKUP = 7,
+    FRL_LITE_FULLY_CONNECTED = 9,
     FRL_LITE_RESHAPE = 22,
     FRL_LITE_CUSTOM = 32,
     FRL_LITE_DENSIFY = 124,

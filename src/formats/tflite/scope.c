@@ -136,9 +136,13 @@ static void lower_operator(frl_lite_scope *scope, size_t index)
     call.results = frl_lite_scratch(scope->context, call.output_count + 1, sizeof(void *));
     if (!call.in || !call.results)
         return;
-    for (size_t i = 0; i < call.input_count; i++)
-        if (!is_omitted(scope, record, i))
+    for (size_t i = 0; i < call.input_count; i++) {
+        if (is_omitted(scope, record, i))
+            continue;
+        call.in[i] = frl_lite_compressed_input(&call, i);
+        if (!call.in[i])
             call.in[i] = value_of(scope, record->inputs.values[i]).tensor;
+    }
     if (!frl_graph_failed(call.graph))
         frl_lite_dispatch(&call, name);
     for (size_t i = 0; i < call.output_count; i++)

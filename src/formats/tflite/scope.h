@@ -90,6 +90,12 @@ int frl_lite_open_shape(const frl_lite_tensor *tensor, int64_t *dims);
 frl_tensor *frl_lite_constant(frl_lite_context *context, frl_graph *graph,
                               const frl_lite_tensor *tensor);
 
+/* ---- compressed.c ---- */
+
+/* An input as a compressed matrix of floats, if it is weights that the operator would only
+ * dequantise. Otherwise NULL. The call has its earlier inputs. */
+frl_tensor *frl_lite_compressed_input(frl_lite_call *call, size_t index);
+
 /* ---- variables.c ---- */
 
 /* Whether a subgraph, or one that it calls, uses a variable. The first call for a subgraph makes

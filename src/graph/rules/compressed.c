@@ -2,6 +2,8 @@
  * weights multiply. */
 #include <math.h>
 
+#include "graph/compose.h"
+#include "graph/compressed.h"
 #include "graph/edit.h"
 #include "graph/rules/operands.h"
 #include "numerics/blocks.h"
@@ -22,6 +24,13 @@ bool frl_compressed_types(frl_layer *layer)
                               frl_type_name(zero_points->type));
     return frl_check_domain(layer, scales, "the scale", FRL_ON_FLOATS) &&
            frl_check_domain(layer, y, "the output", FRL_ON_FLOATS);
+}
+
+static bool check_bits(const frl_layer *layer)
+{
+    const int64_t bits = frl_layer_int(layer, FRL_ATTR_BITS);
+    return bits == 2 || bits == 4 || bits == 8 ||
+           frl_layer_fail(layer, "bits is %" PRId64 " but must be 2, 4 or 8", bits);
 }
 
 static bool check_part(const frl_layer *layer, size_t index, const char *role, int64_t width)
@@ -64,11 +73,10 @@ static void resolve_int8_input(frl_layer *layer)
 
 bool frl_compressed_resolve(frl_layer *layer)
 {
-    const int64_t bits = frl_layer_int(layer, FRL_ATTR_BITS);
     const int64_t block = frl_layer_int(layer, FRL_ATTR_BLOCK);
     const int64_t depth = frl_layer_int(layer, FRL_ATTR_COUNT);
-    if (bits != 2 && bits != 4 && bits != 8)
-        return frl_layer_fail(layer, "bits is %" PRId64 " but must be 2, 4 or 8", bits);
+    if (!check_bits(layer))
+        return false;
     if (block < 1 || block > INT32_MAX || depth < 1 || depth > INT32_MAX)
         return frl_layer_fail(layer,
                               "rows have %" PRId64 " values in blocks of %" PRId64
@@ -149,4 +157,126 @@ bool frl_dequantise_resolve(frl_layer *layer)
     else
         frl_layer_unset(layer, FRL_ATTR_INT8_INPUT);
     return frl_convert_resolve(layer);
+}
+
+/* ---- Parts ---- */
+
+/* The first `count` fields of each row, as float32. */
+static frl_tensor *fields_as_floats(frl_tensor *bytes, int bits, int64_t count)
+{
+    const int64_t per_byte = 8 / bits;
+    float table[256 * 4];
+    for (int64_t i = 0; i < 256 * per_byte; i++)
+        table[i] =
+            (float)frl_field(&(uint8_t){(uint8_t)(i / per_byte)}, (size_t)(i % per_byte), bits);
+    frl_tensor *fields = frl_make_gather(
+        frl_graph_add_constant(bytes->graph, FRL_FLOAT32, FRL_INTS(256, per_byte), table),
+        frl_make_cast(bytes, FRL_INT32), 0);
+    fields = frl_make_reshape(fields, FRL_INTS(bytes->dims[0], bytes->dims[1] * per_byte));
+    return frl_make_slice(fields, 1, 0, count);
+}
+
+bool frl_compressed_decompose(frl_layer *layer, frl_tensor **results)
+{
+    const frl_tensor *y = layer->outputs[0];
+    const int bits = (int)frl_layer_int(layer, FRL_ATTR_BITS);
+    const int64_t block = frl_layer_int(layer, FRL_ATTR_BLOCK);
+    const int64_t blocks = frl_input(layer, 1)->dims[1];
+    const int64_t total = y->dims[0] * blocks;
+    frl_tensor *zeros = frl_input(layer, 2);
+    if (zeros) {
+        zeros = zeros->type == FRL_UINT8 ? fields_as_floats(zeros, bits, blocks)
+                                         : frl_make_cast(zeros, FRL_FLOAT32);
+        zeros = frl_make_reshape(zeros, FRL_INTS(total, 1));
+    } else {
+        zeros = frl_make_scalar(layer->graph, FRL_FLOAT32, 1 << (bits - 1));
+    }
+    frl_tensor *scales = frl_make_cast(frl_input(layer, 1), FRL_FLOAT32);
+    frl_tensor *x = fields_as_floats(frl_input(layer, 0), bits, blocks * block);
+    x = frl_make_binary(FRL_FN_SUB, frl_make_reshape(x, FRL_INTS(total, block)), zeros);
+    x = frl_make_binary(FRL_FN_MUL, x, frl_make_reshape(scales, FRL_INTS(total, 1)));
+    x = frl_make_slice(frl_make_reshape(x, FRL_INTS(y->dims[0], blocks * block)), 1, 0, y->dims[1]);
+    return frl_expand_to(results, frl_make_cast(x, y->type));
+}
+
+/* ---- Gathering rows ---- */
+
+static frl_tensor *rows_of(frl_graph *graph, frl_tensor *part, frl_tensor *indices)
+{
+    return part ? frl_make_gather(frl_graph_adopt(graph, part), indices, 0) : NULL;
+}
+
+/* Only the rows that are asked for are expanded. */
+bool frl_gather_decompose(frl_layer *layer, frl_tensor **results)
+{
+    frl_compressed matrix;
+    frl_tensor *indices = frl_input(layer, 1);
+    if (!frl_gathers_compressed(layer) || indices->rank == FRL_MAX_RANK ||
+        !frl_is_compressed(frl_input(layer, 0), &matrix))
+        return false;
+    frl_dims shape = frl_dims_of(indices);
+    shape.dims[shape.rank++] = matrix.depth;
+    indices = frl_make_reshape(indices, FRL_INTS((int64_t)frl_tensor_count(indices)));
+    matrix.values = rows_of(layer->graph, matrix.values, indices);
+    matrix.scales = rows_of(layer->graph, matrix.scales, indices);
+    matrix.zero_points = rows_of(layer->graph, matrix.zero_points, indices);
+    frl_tensor *rows =
+        frl_make_cast(frl_make_compressed(&matrix, matrix.type), layer->outputs[0]->type);
+    return frl_expand_to(results, frl_make_reshape(rows, (size_t)shape.rank, shape.dims));
+}
+
+/* Folding it whole would expand every row. */
+bool frl_gather_expand(frl_layer *layer, frl_tensor **results)
+{
+    return frl_input(layer, 1)->is_constant && frl_gather_decompose(layer, results);
+}
+
+/* ---- Repacking ---- */
+
+bool frl_repack_types(frl_layer *layer)
+{
+    const frl_type type = frl_input(layer, 0)->type;
+    if (type != FRL_INT8 && type != FRL_UINT8)
+        return frl_layer_fail(layer, "the input is %s but must be int8 or uint8",
+                              frl_type_name(type));
+    return frl_give_type(layer, 0, frl_layer_int(layer, FRL_ATTR_COUNT) ? FRL_UINT8 : type);
+}
+
+bool frl_repack_resolve(frl_layer *layer)
+{
+    size_t rank = 0;
+    const int64_t *shape = frl_layer_ints(layer, FRL_ATTR_SHAPE, &rank);
+    if (!check_bits(layer))
+        return false;
+    if (rank != 2 || FRL_MIN(shape[0], shape[1]) < 1 || FRL_MAX(shape[0], shape[1]) > INT32_MAX)
+        return frl_layer_fail(layer, "shape must be two sizes from 1 to %d", INT32_MAX);
+    const int bits = (int)frl_layer_int(layer, FRL_ATTR_BITS);
+    const size_t held = frl_tensor_count(frl_input(layer, 0));
+    if (((shape[0] * shape[1] - 1) / (8 / bits)) >= (int64_t)held)
+        return frl_layer_fail(layer,
+                              "%zu bytes do not hold %" PRId64 "x%" PRId64 " values of %d bits",
+                              held, shape[0], shape[1], bits);
+    const bool transposes = frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A);
+    const int64_t count = frl_layer_int(layer, FRL_ATTR_COUNT);
+    frl_dims result = {2, {shape[transposes], shape[!transposes]}};
+    if (count && !frl_check_range(layer, FRL_ATTR_COUNT, result.dims[1], INT32_MAX))
+        return false;
+    if (count)
+        result.dims[1] = (int64_t)frl_field_bytes((size_t)count, bits);
+    return frl_give_shape(layer, 0, &result);
+}
+
+/* Unsigned rows that already fill whole bytes need no copy. */
+bool frl_repack_expand(frl_layer *layer, frl_tensor **results)
+{
+    if (!frl_repack_resolve(layer))
+        return false;
+    frl_tensor *x = frl_input(layer, 0);
+    const frl_tensor *y = layer->outputs[0];
+    const int64_t columns = frl_layer_ints(layer, FRL_ATTR_SHAPE, NULL)[1];
+    return x->type == FRL_UINT8 && !frl_is_quantised(x) &&
+           !frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A) &&
+           y->dims[1] * 8 == columns * frl_layer_int(layer, FRL_ATTR_BITS) &&
+           frl_tensor_count(x) == frl_tensor_count(y) &&
+           frl_expand_to(results, frl_make_reshape(x, 2, y->dims));
 }

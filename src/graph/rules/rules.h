@@ -53,7 +53,8 @@ frl_rule frl_cast_types, frl_bitcast_types, frl_quantise_types, frl_dequantise_t
 frl_expansion frl_cast_expand, frl_rescale_expand;
 
 /* compressed.c */
-frl_rule frl_compressed_types, frl_compressed_resolve;
+frl_rule frl_compressed_types, frl_compressed_resolve, frl_repack_types, frl_repack_resolve;
+frl_expansion frl_compressed_decompose, frl_gather_expand, frl_gather_decompose, frl_repack_expand;
 
 /* reduce.c */
 frl_rule frl_reduce_types, frl_reduce_resolve, frl_arg_reduce_types, frl_arg_reduce_resolve,

@@ -67,3 +67,22 @@ bool frl_fold_matmul_operands(frl_layer *layer)
 {
     return fold_into_flag(layer, 0) || fold_into_flag(layer, 1) || fold_into_weights(layer);
 }
+
+/* Float weights are packed from the matrix that the model has, which may be compressed or tied to
+ * an embedding, and not from a transposed copy of it. */
+bool frl_untranspose_weights(frl_layer *layer)
+{
+    const frl_tensor *b = frl_input(layer, 1);
+    const frl_layer *recipe = b->is_constant && !b->data && b->rank == 2 ? b->recipe : NULL;
+    if (recipe && recipe->op == FRL_OP_CAST)
+        recipe = frl_input(recipe, 0)->recipe;
+    if (!recipe || recipe->op != FRL_OP_TRANSPOSE || !frl_swaps_last_two(recipe) ||
+        !frl_type_is_float(frl_input(recipe, 0)->type) || frl_input(recipe, 0)->is_costly)
+        return false;
+    frl_tensor *weights =
+        frl_make_cast(frl_graph_adopt(layer->graph, frl_input(recipe, 0)), b->type);
+    frl_layer *folded =
+        frl_begin_weighted(layer, frl_input(layer, 0), weights, frl_input(layer, 2));
+    frl_layer_set_int(folded, FRL_ATTR_TRANSPOSE_B, !frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B));
+    return frl_replace(layer, frl_layer_end(folded));
+}

@@ -1,6 +1,7 @@
 /* Gives each layer to the first backend that takes it: in half precision if that is wanted, or as
  * it is, or widened to single precision, or as the parts that it decomposes into. Only if no
  * backend takes all of those parts are they shared among several. */
+#include "graph/compressed.h"
 #include "graph/edit.h"
 #include "graph/exactness.h"
 #include "graph/widen.h"
@@ -87,13 +88,17 @@ static bool bid_for_parts(const frl_bidder *bidder, frl_layer *layer, frl_expans
 /* Variants that are not taken up stay unused, and go with the dead layers. */
 static bool bid(const frl_bidder *bidder, frl_layer *layer, frl_reason *reason)
 {
+    const uint32_t capabilities = bidder->backend->backend.capabilities;
+    if (!(capabilities & FRL_CAN_GATHER_BLOCKS) && frl_gathers_compressed(layer) &&
+        bid_for_parts(bidder, layer, frl_decomposition_of(layer)))
+        return true;
     if (bid_in_half(bidder, layer))
         return true;
     if (offer(bidder, layer, reason)) {
         frl_task_of(layer)->backend = bidder->backend;
         return true;
     }
-    bool widens = bidder->backend->backend.capabilities & FRL_CAN_WIDEN_FLOATS;
+    bool widens = capabilities & FRL_CAN_WIDEN_FLOATS;
     return (widens && bid_for_parts(bidder, layer, frl_in_single_precision)) ||
            bid_for_parts(bidder, layer, frl_decomposition_of(layer));
 }

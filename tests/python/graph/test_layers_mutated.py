@@ -58,6 +58,8 @@ SOUND = {
     "cast": ([(2, 3)], {}),
     "quantise": ([(2, 3)], {"ties_away": 1}),
     "dequantise": ([(2, 3)], {}),
+    "dequantise_blocks": ([(2, 4), (2, 2), (2, 2)], {"bits": 4, "block": 4, "count": 7}),
+    "repack": ([(6,)], {"bits": 4, "shape": [3, 4], "transpose_a": 1, "count": 5}),
     "rescale": ([(2, 3)], {**RESCALE, **CLAMP}),
     "table": ([(2, 3), (256,)], {}),
     "reduce": (
@@ -176,13 +178,15 @@ def random_layer(rng, op):
     dtype = pick(rng, COMMON_TYPES if rng.random() < 0.7 else list(TYPES))
     if op == "recurrent":  # with so many operands, few trials would be sound otherwise
         shapes = shapes[: pick(rng, [4, 4, 5, 6, 8, 10])]
-    if op in ("recurrent", "append", "cached_attention"):
+    if op in ("recurrent", "append", "cached_attention", "dequantise_blocks"):
         dtype = pick(rng, [dtype, *[np.dtype("float32")] * 3])
     operands = [random_operand(rng, shape, dtype) for shape in shapes]
     if op == "check" and rng.random() < 0.75:
         operands[0] = rng.integers(-9, 10, shapes[0])
     if op in ("append", "cached_attention") and rng.random() < 0.9:
         operands[-1] = rng.integers(-2, 9, shapes[-1])
+    if op in ("dequantise_blocks", "repack") and rng.random() < 0.9:
+        operands[0] = rng.integers(0, 256, shapes[0], np.uint8)
     if op == "cached_attention":
         operands[4:4] = [None] * 3
     if op == "select":

@@ -1,4 +1,5 @@
 /* Weights of a few bits, with a scale for each block of them. */
+#include "numerics/blocks.h"
 #include "formats/algebra.h"
 #include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
@@ -57,6 +58,46 @@ frl_tensor *frl_onnx_matmul_n_bits(onnx_node *node)
     return frl_make_dense(inputs[0], weights, inputs[5]);
 }
 
+int frl_onnx_stored_rank(frl_tensor *x)
+{
+    frl_fields fields;
+    return frl_is_fields(x, &fields) ? 2 : is_constant(x) ? x->rank : FRL_OPEN;
+}
+
+/* Signed fields rise by the default zero point, so only unsigned ones need theirs spelled out. */
+static frl_tensor *absent_zero_points(const frl_fields *values, int64_t rows, int64_t blocks)
+{
+    frl_graph *graph = values->bytes->graph;
+    const int64_t bytes = (int64_t)frl_field_bytes((size_t)blocks, (int)values->bits);
+    return values->bytes->type == FRL_UINT8 ? filled(FRL_UINT8, 0, LIST(graph, rows, bytes)) : NULL;
+}
+
+frl_tensor *frl_onnx_dequantise_blocks(frl_tensor *x, onnx_encoding encoding, frl_type type)
+{
+    frl_fields values;
+    frl_fields zeros;
+    frl_tensor *scales = encoding.scale;
+    if (!encoding.block || encoding.axis < 0 || encoding.axis > 1 || !frl_is_fields(x, &values) ||
+        !is_constant(scales) || scales->rank != 2 || !frl_tensor_count(scales) ||
+        !frl_type_is_float(scales->type) || !frl_type_is_float(type))
+        return NULL;
+    if (encoding.zero && (!frl_is_fields(encoding.zero, &zeros) || zeros.bits != values.bits ||
+                          encoding.zero->type != x->type))
+        return NULL;
+    /* Blocks run along a compressed matrix's rows. */
+    const bool transposes = encoding.axis == 0;
+    frl_compressed matrix = {.bits = values.bits,
+                             .depth = transposes ? values.rows : values.columns};
+    matrix.block = FRL_MIN(encoding.block, matrix.depth);
+    matrix.values = frl_make_repacked(&values, transposes, matrix.block);
+    matrix.scales = transposes ? frl_make_transpose(scales, FRL_INTS(1, 0)) : scales;
+    matrix.zero_points = encoding.zero ? frl_make_repacked(&zeros, transposes, 1)
+                                       : absent_zero_points(&values, scales->dims[transposes],
+                                                            scales->dims[!transposes]);
+    frl_tensor *y = frl_make_compressed(&matrix, type);
+    return transposes ? frl_make_transpose(y, FRL_INTS(1, 0)) : y;
+}
+
 /* The sixteen values of the FP4 type, and the quantiles of the NF4 type. */
 static const float four_bit_values[][16] = {
     {0, 1.F / 192, 2.F / 3, 1, 1.F / 3, 0.5F, 1.F / 6, 0.25F, -0.F, -1.F / 192, -2.F / 3, -1,
@@ -97,24 +138,75 @@ static frl_tensor *unpack_rows(frl_tensor *bytes, int64_t bits, frl_tensor *coun
     return frl_make_cut(values, -1, NULL, count);
 }
 
+/* A tied embedding is a Reshape of the last product's weights. This gives that as a constant. */
+static frl_tensor *as_constant(frl_tensor *x)
+{
+    const frl_layer *reshape = x->producer;
+    size_t rank = 0;
+    const int64_t *sizes = reshape && reshape->op == FRL_OP_RESHAPE
+                               ? frl_layer_ints(reshape, FRL_ATTR_SHAPE, &rank)
+                               : NULL;
+    if (rank != 2 || !frl_input(reshape, 0)->is_constant)
+        return x;
+    const frl_tensor *stored = frl_input(reshape, 0);
+    const int64_t count = (int64_t)frl_tensor_count(stored);
+    const bool copies_rows =
+        !sizes[0] && stored->rank && frl_layer_int(reshape, FRL_ATTR_COPY_ZEROS);
+    int64_t rows = copies_rows ? stored->dims[0] : sizes[0];
+    if (rows == -1 && sizes[1] > 0)
+        rows = count / sizes[1];
+    if (rows < 1 || count % rows || (sizes[1] != -1 && sizes[1] != count / rows))
+        return x;
+    frl_tensor *matrix = frl_tensor_new(x->graph, stored->type);
+    frl_tensor_set_shape(matrix, FRL_INTS(rows, count / rows));
+    if (matrix)
+        frl_constant_share(matrix, stored);
+    return matrix;
+}
+
+/* Bytes of fields, whose parts are laid out as MatMulNBits has them. */
+static frl_tensor *compressed_table(frl_tensor *table, int64_t bits, onnx_encoding encoding)
+{
+    const int64_t rows = table->dims[0];
+    const frl_fields fields = {table, bits, rows, table->dims[1] * (8 / bits)};
+    frl_compressed matrix = {
+        .bits = bits, .block = FRL_MIN(encoding.block, fields.columns), .depth = fields.columns};
+    matrix.values = frl_make_repacked(&fields, false, matrix.block);
+    matrix.scales = as_rows(encoding.scale, rows);
+    matrix.zero_points = as_rows(encoding.zero, rows);
+    return frl_make_compressed(&matrix, encoding.scale->type);
+}
+
 /* Only the rows that are asked for are expanded. */
 frl_tensor *frl_onnx_gather_blocks(onnx_node *node)
 {
-    frl_tensor *table = node->inputs[0];
+    frl_tensor *table = as_constant(node->inputs[0]);
+    const int rank = frl_onnx_stored_rank(table);
     frl_tensor *indices = node->inputs[1];
     frl_tensor *zeros = node->inputs[3];
     int64_t bits = frl_onnx_int(node, "bits", 4);
     int64_t along = frl_onnx_axis(node, "gather_axis", 0);
-    onnx_encoding encoding = {table->type, node->inputs[2], zeros,
+    onnx_encoding encoding = {type_of(table), node->inputs[2], zeros,
                               frl_onnx_axis(node, "quantize_axis", 1),
                               frl_onnx_size(node, "block_size", 128, 1)};
-    if (!table->is_constant || (bits != 2 && bits != 4 && bits != 8))
+    if (rank == FRL_OPEN || (bits != 2 && bits != 4 && bits != 8))
         return frl_onnx_refuse(node, "only constants of 2, 4 and 8 bits are implemented");
-    along -= along >= 0 ? table->rank : 0;
-    encoding.axis -= encoding.axis >= 0 ? table->rank : 0;
-    if (!node->has_nibbles && (encoding.axis != -1 || along == -1))
+    along -= along >= 0 ? rank : 0;
+    encoding.axis -= encoding.axis >= 0 ? rank : 0;
+    if (!node->has_packed_input && (encoding.axis != -1 || along == -1))
         return frl_onnx_refuse(node,
                                "packed bytes are implemented only in blocks along their rows");
+    if (rank == 2 && along == -2 && encoding.axis == -1) {
+        frl_tensor *matrix = NULL;
+        if (node->has_packed_input)
+            matrix = frl_onnx_dequantise_blocks(
+                table, (onnx_encoding){table->type, encoding.scale, zeros, 1, encoding.block},
+                encoding.scale->type);
+        else if (table->type == FRL_UINT8 && frl_tensor_count(table))
+            matrix = compressed_table(table, bits, encoding);
+        if (matrix)
+            return frl_make_gather(matrix, indices, 0);
+    }
     if (encoding.axis <= along) {
         frl_tensor *whole = cast_like(frl_onnx_dequantise(node, table, encoding), encoding.scale);
         return frl_make_gather(whole, indices, along);
@@ -123,7 +215,7 @@ frl_tensor *frl_onnx_gather_blocks(onnx_node *node)
     frl_tensor *rows = frl_make_gather(table, indices, along);
     encoding.scale = frl_make_gather(encoding.scale, indices, along);
     encoding.zero = zeros ? frl_make_gather(zeros, indices, along) : NULL;
-    if (!node->has_nibbles) {
+    if (!node->has_packed_input) {
         rows = unpack_rows(rows, bits, NULL);
         encoding.zero = zeros ? unpack_rows(encoding.zero, bits, dimension(encoding.scale, -1))
                               : scalar_like(table, 1 << (bits - 1));

@@ -23,6 +23,14 @@ frl_tensor *frl_onnx_dequantise(onnx_node *node, frl_tensor *x, onnx_encoding en
 /* Rounds a float32 that is already in the output's scale, adds the zero point, and saturates. */
 frl_tensor *frl_onnx_round_to(frl_tensor *x, frl_type type, frl_tensor *zero);
 
+/* ---- blocks.c ---- */
+
+/* Of a constant, even if it is still packed; FRL_OPEN for any other tensor. */
+int frl_onnx_stored_rank(frl_tensor *x);
+/* A stored matrix with a scale for each block, dequantised as a compressed one. NULL if it is not
+ * of that form. */
+frl_tensor *frl_onnx_dequantise_blocks(frl_tensor *x, onnx_encoding encoding, frl_type type);
+
 /* ---- integer.c ---- */
 
 /* Stored integers, and their zero points if they have any. */

@@ -102,7 +102,6 @@ frl_tensor *frl_onnx_dequantise(onnx_node *node, frl_tensor *x, onnx_encoding en
 
 static onnx_encoding encoding_of(onnx_node *node, frl_type type)
 {
-    const frl_tensor *x = node->inputs[0];
     onnx_encoding encoding = {
         .type = type,
         .scale = node->inputs[1],
@@ -110,8 +109,9 @@ static onnx_encoding encoding_of(onnx_node *node, frl_type type)
         .axis = frl_onnx_axis(node, "axis", 1),
         .block = frl_onnx_size(node, "block_size", 0, 0),
     };
-    if (encoding.axis < 0 && x->is_constant && encoding.axis >= -x->rank)
-        encoding.axis += x->rank;
+    const int rank = frl_onnx_stored_rank(node->inputs[0]);
+    if (encoding.axis < 0 && encoding.axis >= -rank)
+        encoding.axis += rank;
     if (!frl_type_is_integer(type))
         frl_onnx_reject(node, "quantised values must be integers, not %s", frl_type_name(type));
     return encoding;
@@ -134,5 +134,7 @@ frl_tensor *frl_onnx_dequantise_linear(onnx_node *node)
 {
     onnx_encoding encoding = encoding_of(node, node->inputs[0]->type);
     frl_type type = frl_onnx_type(node, "output_dtype", encoding.scale->type);
-    return frl_make_cast(frl_onnx_dequantise(node, node->inputs[0], encoding), type);
+    frl_tensor *compressed = frl_onnx_dequantise_blocks(node->inputs[0], encoding, type);
+    return compressed ? compressed
+                      : frl_make_cast(frl_onnx_dequantise(node, node->inputs[0], encoding), type);
 }

@@ -78,7 +78,7 @@ def test_blockwise_weights(backends):
 
     model, x = product_model(blockwise)
     real = np.float32(stored * np.repeat(scales, 32, 1))
-    assert_matches(run(model.build(), [x], backends)[0], x @ real.T)
+    assert_matches(run(model.build(), [x], backends, quantise_inputs="never")[0], x @ real.T)
     assert_like_litert(model.build(), [x], backends, oracle.OPTIMISED, tolerance=0.02)
 
 
@@ -123,3 +123,23 @@ def test_signatures_share_what_is_unpacked():
         model.signature(str(index), main, {}, {})
     (y,) = run(model.build(), [np.int32([9])], ["ref"], signature="299")
     assert_matches(y, np.float32(stored[9:10] / 2))
+
+
+@pytest.mark.parametrize(("packed", "bits"), [("INT2", 2), ("INT4", 4), (None, 8)])
+def test_a_tied_embedding_stays_compressed_and_is_held_once(tmp_path, packed, bits):
+    rng, model = np.random.default_rng(8), Model()
+    stored = rng.integers(-(1 << bits - 1), 1 << bits - 1, (2000, 1024), np.int8)
+    scales = rng.uniform(0.01, 0.02, 2000).astype(np.float32)
+    main = model.main
+    table = main.constant(stored, Scale(scales, 0, 0), packed)
+    rows = main.op("EMBEDDING_LOOKUP", [main.input(np.int32, [2]), table], FLOAT)
+    main.output(rows)
+    main.output(main.op("FULLY_CONNECTED", [rows, table], FLOAT, options("FullyConnected")))
+    (tmp_path / "tied.tflite").write_bytes(model.build())
+    real, ids = stored * scales[:, None], np.int32([1999, 3])
+    for option, tolerance in ("never", 1e-5), ("auto", 1e-2):
+        net = ferrule.load(tmp_path / "tied.tflite", ["cpu"], options={"quantise_inputs": option})
+        looked_up, y = net.run([ids]).values()
+        np.testing.assert_array_equal(looked_up, real[ids])
+        assert np.linalg.norm(y - real[ids] @ real.T) < tolerance * np.linalg.norm(y)
+        assert net.counters()["weight_bytes"] < 1.1 * stored.size * bits / 8
