@@ -219,8 +219,9 @@ FRL_FALLIBLE frl_error *frl_runner_set_input(frl_runner *runner, size_t index, f
 FRL_FALLIBLE frl_error *frl_runner_bind_input(frl_runner *runner, size_t index, frl_type type,
                                               int rank, const int64_t *dims, const void *data);
 /* Every run writes the output straight into `data`, or fails if it needs more than `capacity`
- * bytes. It must overlap no other input or output, except that a cache's present may start where
- * its past does. NULL returns to the runner's own memory. */
+ * bytes. It must overlap no other input or output, except that it may start where an input does,
+ * as a cache's present may where its past does: then it is written only once the run has succeeded.
+ * NULL returns to the runner's own memory. */
 FRL_FALLIBLE frl_error *frl_runner_bind_output(frl_runner *runner, size_t index, void *data,
                                                size_t capacity);
 

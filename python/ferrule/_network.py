@@ -106,6 +106,15 @@ class Runner:
         """Returns the model's state, such as an LSTM's memory, to its initial values."""
         self._runner.reset()
 
+    @property
+    def cache_length(self) -> int:
+        """How many positions the carried cache holds; 0 if there is none."""
+        return self._runner.cache_length()
+
+    def rewind(self, length: int) -> None:
+        """Makes the carried cache forget the positions from `length` on."""
+        self._runner.rewind(length)
+
     def cancel(self) -> None:
         """Makes the run in progress, or else the next, raise an Error with code "cancelled"."""
         self._runner.cancel()
@@ -209,6 +218,15 @@ class Network:
         """Returns the state to its initial values, after which any one thread may run."""
         self._own_runner().reset()
         self._state_users.clear()
+
+    @property
+    def cache_length(self) -> int:
+        """How many positions the carried cache holds; 0 if there is none."""
+        return self._own_runner().cache_length
+
+    def rewind(self, length: int) -> None:
+        """Makes the carried cache forget the positions from `length` on."""
+        self._runner_to_run().rewind(length)
 
     def runner(self, *, variables_of: Runner | None = None) -> Runner:
         """A new runner, with its own memory and state, that shares this network's weights.

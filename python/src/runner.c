@@ -207,6 +207,12 @@ static bool foresee_outputs(runner_object *self)
     return true;
 }
 
+/* A cache has at least a batch, positions and a depth. */
+static bool may_be_its_past(const input_array *input, const Py_buffer *target)
+{
+    return input->rank >= 3 && input->view.buf == target->buf;
+}
+
 static bool hold_target(runner_object *self, size_t index, PyObject *array)
 {
     output_port *output = &self->outputs[index];
@@ -215,7 +221,8 @@ static bool hold_target(runner_object *self, size_t index, PyObject *array)
     output->array = Py_NewRef(array);
     bool overlaps = false;
     for (size_t i = 0; i < self->input_count; i++)
-        overlaps |= views_overlap(&output->target, &self->inputs[i].view);
+        overlaps |= views_overlap(&output->target, &self->inputs[i].view) &&
+                    !may_be_its_past(&self->inputs[i], &output->target);
     for (size_t i = 0; i < index; i++)
         overlaps |= views_overlap(&output->target, &self->outputs[i].target);
     if (overlaps)
@@ -422,6 +429,31 @@ static PyObject *runner_release(PyObject *object, PyObject *unused)
     return apply(object, frl_runner_release);
 }
 
+static PyObject *runner_rewind(PyObject *object, PyObject *argument)
+{
+    runner_object *self = (runner_object *)object;
+    const Py_ssize_t length = PyNumber_AsSsize_t(argument, NULL);
+    if (length < 0)
+        return PyErr_Occurred() ? NULL
+                                : raise_message(FRL_ERROR_ARGUMENT, "a length cannot be negative");
+    PyThreadState *thread = enter(self);
+    if (!thread)
+        return NULL;
+    frl_error *error = frl_runner_rewind(self->runner, (size_t)length);
+    leave(self, thread);
+    return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *runner_cache_length(PyObject *object, PyObject *unused)
+{
+    runner_object *self = (runner_object *)object;
+    if (!claim(self))
+        return NULL;
+    const size_t length = frl_runner_cache_length(self->runner);
+    self->user = 0;
+    return PyLong_FromSize_t(length);
+}
+
 static PyObject *runner_share_variables(PyObject *object, PyObject *argument)
 {
     runner_object *self = (runner_object *)object;
@@ -497,6 +529,8 @@ static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))runner_run, METH_FASTCALL},
     {"prepare", runner_prepare, METH_O},
     {"reset", runner_reset, METH_NOARGS},
+    {"rewind", runner_rewind, METH_O},
+    {"cache_length", runner_cache_length, METH_NOARGS},
     {"release", runner_release, METH_NOARGS},
     {"share_variables", runner_share_variables, METH_O},
     {"cancel", runner_cancel, METH_NOARGS},

@@ -65,6 +65,14 @@ void *frl_allocate_raw(const frl_allocator *allocator, size_t bytes, size_t alig
                                FRL_MAX(alignment, FRL_CACHE_LINE));
 }
 
+void *frl_allocate_sparse(const frl_allocator *allocator, size_t bytes, size_t alignment)
+{
+    void *memory = NULL;
+    if (allocator->allocate != system_allocate)
+        return frl_allocate_raw(allocator, bytes, alignment);
+    return posix_memalign(&memory, FRL_MAX(alignment, FRL_CACHE_LINE), bytes) ? NULL : memory;
+}
+
 void *frl_allocate(const frl_allocator *allocator, size_t bytes)
 {
     void *memory = frl_allocate_raw(allocator, bytes, FRL_CACHE_LINE);

@@ -11,6 +11,8 @@ frl_allocator frl_system_allocator(void);
 void *frl_allocate(const frl_allocator *allocator, size_t bytes);
 /* Not zeroed, and aligned to at least a cache line. */
 void *frl_allocate_raw(const frl_allocator *allocator, size_t bytes, size_t alignment);
+/* As frl_allocate_raw, for memory of which much may never be written, and so need have no pages. */
+void *frl_allocate_sparse(const frl_allocator *allocator, size_t bytes, size_t alignment);
 void frl_release(const frl_allocator *allocator, void *memory);
 /* Brings in pages that are about to be written. */
 void frl_populate(void *memory, size_t bytes);

@@ -33,6 +33,9 @@ static const general_key general_keys[] = {
     {"quantise_inputs", "auto", {"auto", "always", "never"}},
     {"optimise", "1", {"0", "1"}},
     {"all_outputs", "0", {"0", "1"}},
+    {"carry", "none", {"none", "auto"}},
+    {"cache_capacity", "0", .most = INT32_MAX},
+    {"cache_limit", "0", .most = INT32_MAX},
     {"plan_cache", "8", .least = 1, .most = 4096},
     {"memory_limit", "0", .most = UINT64_MAX},
     {"memory_strategy", "offsets", {"offsets", "buffers"}},
@@ -125,7 +128,8 @@ static frl_error *check_value(const general_key *key, const char *value)
 bool frl_key_names_tensor(const char *key)
 {
     return !strncmp(key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)) ||
-           !strncmp(key, FRL_OUTPUT_KEY, strlen(FRL_OUTPUT_KEY));
+           !strncmp(key, FRL_OUTPUT_KEY, strlen(FRL_OUTPUT_KEY)) ||
+           !strncmp(key, FRL_CARRY_KEY, strlen(FRL_CARRY_KEY));
 }
 
 static frl_error *check_setting(const char *name, const char *value)

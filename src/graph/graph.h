@@ -158,6 +158,12 @@ typedef struct frl_state {
     frl_tensor *initial;
     frl_use next;
     frl_state_kind kind;
+
+    /* Only in a network, for a state that the option `carry` makes of two ports. Its `initial` has
+     * no values, and stands for zeros. */
+    const char *carries; /* the output's name */
+    int growing_axis;    /* along which it starts empty, or -1 */
+    bool is_cache;       /* runs add positions along that axis */
 } frl_state;
 
 static inline bool frl_state_is_variable(const frl_state *state)
@@ -191,6 +197,7 @@ typedef struct frl_resolver {
     frl_cancellation *cancellation; /* of the load or the run that is being served, or NULL */
     bool widens_floats;             /* all float16 and bfloat16 layers are to compute in float32 */
     frl_quantise_inputs quantise_inputs;
+    const frl_allocator *allocator; /* for `evaluate` to work in; NULL for the network's */
 } frl_resolver;
 
 /* The memory and the first error of some graphs. Start one as `{.arena.allocator = ...}`. */

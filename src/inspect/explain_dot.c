@@ -73,7 +73,9 @@ static void put_chapter(frl_text *text, const frl_chapter *chapter)
             put_arrow(text, stage, use->tensor, "layer", layer->id);
     }
     for (size_t i = 0; i < graph->output_count; i++) {
-        put_port(text, "output", stage, i, chapter->plan->stage->outputs[i].tensor->name);
+        const frl_stage *whole = chapter->plan->stage;
+        put_port(text, "output", stage, i,
+                 i < whole->output_count ? whole->outputs[i].tensor->name : "starts");
         put_arrow(text, stage, frl_graph_result(graph, i), "output", i);
     }
 }

@@ -152,7 +152,7 @@ static void lower_network(tosa_lowering *lowering, const frl_network *network)
 static frl_error *fit_network(frl_network *network)
 {
     FRL_TRY(close_batches(network));
-    FRL_TRY(frl_simplify(network));
+    FRL_TRY(frl_simplify(network, false));
     FRL_TRY(check_inputs(network->graph));
     if (is_resolved(network->graph) && frl_option_number(network->options, "optimise"))
         frl_optimise(network->graph);

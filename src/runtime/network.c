@@ -92,7 +92,7 @@ static void infer_custom(void *user, frl_layer *layer)
 
 static frl_error *prepare_model(frl_network *network)
 {
-    FRL_TRY(frl_simplify(network));
+    FRL_TRY(frl_simplify(network, true));
     FRL_TRY(frl_program_create(network));
     FRL_TRY(frl_claims_make(network));
     if (!frl_option_number(network->options, "keep_model"))
@@ -105,6 +105,8 @@ static frl_error *prepare_model(frl_network *network)
 static frl_error *prepare(frl_network *network)
 {
     network->memory_limit = frl_option_number(network->options, "memory_limit");
+    network->cache_capacity = (int64_t)frl_option_number(network->options, "cache_capacity");
+    network->cache_limit = (int64_t)frl_option_number(network->options, "cache_limit");
     network->cache_size = (size_t)frl_option_number(network->options, "plan_cache");
     network->builder =
         (frl_builder){.arena.allocator = network->allocator, .resolver = &network->resolver};

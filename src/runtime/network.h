@@ -39,7 +39,9 @@ struct frl_network {
     frl_stage **stages; /* of every program */
 
     uint64_t memory_limit;
-    size_t cache_size;
+    int64_t cache_capacity; /* the options, in positions; 0 if they are not set */
+    int64_t cache_limit;
+    size_t cache_size; /* of plans */
     frl_lock cache_lock;
     atomic_size_t plans_built;
     frl_store store;
@@ -52,7 +54,8 @@ frl_network *frl_network_retain(frl_network *network);
 /* The model's graph that the options name. */
 frl_error *frl_choose_signature(const frl_network *network, const frl_graph **graph);
 /* Makes `graph` from the model's: the chosen signature, with the shapes that the options give, and
- * with all folded and resolved that can be before the inputs are known (simplify.c). */
-frl_error *frl_simplify(frl_network *network);
+ * with all folded and resolved that can be before the inputs are known (simplify.c). With
+ * `carries`, the ports that the options pair become state. */
+frl_error *frl_simplify(frl_network *network, bool carries);
 
 #endif

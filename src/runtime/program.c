@@ -4,7 +4,7 @@
 #include "graph/edit.h"
 #include "graph/exactness.h"
 #include "graph/widen.h"
-#include "runtime/network.h"
+#include "runtime/caches/carry.h"
 
 typedef struct tensor_notes {
     size_t value;               /* plus one */
@@ -279,6 +279,29 @@ static size_t add_output(const cutter *self, frl_tensor *result)
     return copy;
 }
 
+static bool has_past(const frl_graph *graph)
+{
+    for (size_t i = 0; i < graph->input_count; i++) {
+        if (frl_is_past(frl_graph_input(graph, i)))
+            return true;
+    }
+    return false;
+}
+
+/* In the last stage that reads any: an earlier one may only want their shapes. */
+static void mark_pasts(const frl_program *program)
+{
+    for (size_t i = program->stage_count; i-- > 0;) {
+        frl_stage *stage = program->stages[i];
+        for (size_t j = 0; j < stage->input_count && stage->kind == FRL_STAGE_LAYERS; j++) {
+            stage->inputs[j].is_past = frl_is_past(stage->inputs[j].tensor);
+            stage->past_count += stage->inputs[j].is_past;
+        }
+        if (stage->past_count)
+            return;
+    }
+}
+
 static frl_program *cut(frl_network *network, frl_graph *graph)
 {
     if (frl_graph_failed(graph))
@@ -288,7 +311,7 @@ static frl_program *cut(frl_network *network, frl_graph *graph)
     size_t *inputs = frl_graph_allocate(graph, graph->input_count, sizeof *inputs);
     size_t *outputs = frl_graph_allocate(graph, graph->output_count, sizeof *outputs);
     if (!self.program || !self.notes || !inputs || !outputs ||
-        !frl_time_layers(graph, &self.timing))
+        !frl_time_layers(graph, graph == network->graph && has_past(graph), &self.timing))
         return NULL;
 
     *self.program = (frl_program){.inputs = inputs, .outputs = outputs};
@@ -315,5 +338,7 @@ frl_error *frl_program_create(frl_network *network)
 {
     mark_across_runs(network->graph, network->state_count);
     network->program = cut(network, network->graph);
+    if (network->program && frl_option_number(network->options, "optimise"))
+        mark_pasts(network->program);
     return frl_builder_take_error(&network->builder);
 }

@@ -25,7 +25,8 @@ typedef enum frl_stage_kind {
 typedef struct frl_link {
     const frl_tensor *tensor;
     size_t value;
-    bool keyed; /* a plan is made for this input's values, and not only for its shape */
+    bool keyed;   /* a plan is made for this input's values, and not only for its shape */
+    bool is_past; /* of a cache that a decoding plan may append to */
 } frl_link;
 
 typedef struct frl_stage {
@@ -39,6 +40,8 @@ typedef struct frl_stage {
     const frl_layer **layers;
     bool *is_wanted;        /* of each layer: a plan needs its values, whatever they cost */
     bool shapes_vary;       /* so that it may have more than one plan */
+    size_t past_count;      /* of its inputs. At most one stage of a network has any */
+    atomic_int refusals;    /* how often it has turned out to have no decoding plan */
     frl_program *bodies[2]; /* BODY and ELSE */
     frl_claim *claims;      /* see claims.h */
     frl_name_map claim_of_extent;
@@ -66,6 +69,8 @@ typedef struct frl_timing {
     size_t latest;
 } frl_timing;
 
-bool frl_time_layers(frl_graph *graph, frl_timing *timing);
+/* With `keys_scalars`, a plan may be made for the value of an input that is one integer or flag, as
+ * it is for a shape, so that no stage need end there. */
+bool frl_time_layers(frl_graph *graph, bool keys_scalars, frl_timing *timing);
 
 #endif

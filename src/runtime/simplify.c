@@ -2,7 +2,7 @@
 #include "graph/edit.h"
 #include "graph/names.h"
 #include "graph/widen.h"
-#include "runtime/network.h"
+#include "runtime/caches/carry.h"
 #include "runtime/planning/refusals.h"
 
 frl_error *frl_choose_signature(const frl_network *network, const frl_graph **graph)
@@ -47,8 +47,11 @@ static frl_error *check_operators(const frl_network *network, const frl_graph *g
 static frl_error *apply_shape(frl_network *network, const char *name, const char *text)
 {
     frl_suggestion suggestion = {.wanted = name};
-    for (size_t i = 0; i < network->input_count; i++) {
+    for (size_t i = 0; i < network->graph->input_count; i++) {
         frl_tensor *input = network->graph->inputs[i]->tensor;
+        const bool is_state = i >= network->input_count;
+        if (is_state && !network->source->states[i - network->input_count]->carries)
+            continue;
         int rank = 0;
         int64_t dims[FRL_MAX_RANK];
         frl_suggestion_offer(&suggestion, input->name);
@@ -57,6 +60,13 @@ static frl_error *apply_shape(frl_network *network, const char *name, const char
         if (input->rank != FRL_OPEN && rank != input->rank)
             return frl_error_create(FRL_ERROR_INPUT, "input '%s' is %s, so it cannot be %s", name,
                                     FRL_SHAPE_OF(input), text);
+        /* A carried input that starts empty along an axis can only grow along it. */
+        for (int axis = 0; is_state && axis < rank; axis++) {
+            if (!dims[axis]) {
+                dims[axis] = FRL_OPEN;
+                network->source->states[i - network->input_count]->growing_axis = axis;
+            }
+        }
         frl_tensor_set_shape(input, rank, dims);
         return frl_builder_take_error(&network->builder);
     }
@@ -174,17 +184,20 @@ static void copy_state_updates(frl_network *network, const frl_copier *copier,
         const frl_state *state = source->states[i];
         frl_graph_add_output(copier->graph, state->tensor->name,
                              frl_copy_of(copier, state->next.tensor));
-        network->initial_state[i] =
-            frl_constant_values(frl_constant_clone(copier->graph, state->initial));
+        if (!state->carries)
+            network->initial_state[i] =
+                frl_constant_values(frl_constant_clone(copier->graph, state->initial));
     }
 }
 
-frl_error *frl_simplify(frl_network *network)
+frl_error *frl_simplify(frl_network *network, bool carries)
 {
     const frl_graph *source = NULL;
     FRL_TRY(frl_choose_signature(network, &source));
     FRL_TRY(check_operators(network, source));
     network->graph = frl_graph_new(&network->builder);
+    if (carries)
+        FRL_TRY(frl_carry_ports(network, &source));
     network->input_count = source->input_count;
     network->source = source;
     network->state_count = source->state_count;
@@ -207,5 +220,6 @@ frl_error *frl_simplify(frl_network *network)
         copy_state_updates(network, &copier, source);
         frl_remove_dead(network->graph);
     }
-    return frl_builder_take_error(&network->builder);
+    FRL_TRY(frl_builder_take_error(&network->builder));
+    return frl_carry_settle(network);
 }

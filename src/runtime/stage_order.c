@@ -64,12 +64,18 @@ static size_t time_of(const frl_timing *timing, const frl_tensor *tensor)
     return tensor->producer ? timing->layer_times[tensor->producer->id] : 0;
 }
 
-bool frl_time_layers(frl_graph *graph, frl_timing *timing)
+bool frl_time_layers(frl_graph *graph, bool keys_scalars, frl_timing *timing)
 {
     *timing = (frl_timing){frl_graph_allocate(graph, graph->layer_count, sizeof(size_t)),
                            frl_graph_allocate(graph, graph->tensor_count, sizeof(bool))};
     if (!timing->layer_times || !timing->from_shapes)
         return false;
+    for (size_t i = 0; i < graph->input_count && keys_scalars; i++) {
+        const frl_tensor *input = frl_graph_input(graph, i);
+        timing->from_shapes[input->id] = !frl_type_is_float(input->type) && input->rank <= 1 &&
+                                         frl_tensor_has_shape(input) &&
+                                         frl_tensor_count(input) == 1;
+    }
     FRL_EACH_LAYER (layer, graph) {
         size_t time = 0;
         FRL_EACH_OPERAND (use, layer)

@@ -10,6 +10,7 @@
 #include "graph/edit.h"
 #include "graph/exactness.h"
 #include "passes/passes.h"
+#include "runtime/caches/decoding.h"
 #include "runtime/claims.h"
 
 /* The failures of one attempt at a plan, which the next attempt steers round. */
@@ -204,6 +205,17 @@ static frl_error *check_limit(const frl_plan *plan)
                             plan->arena_bytes, plan->boundary_bytes, limit);
 }
 
+static frl_error *specialise_exactly(frl_plan *plan, const frl_plan_request *request)
+{
+    specialise(plan, request);
+    FRL_TRY(blame_inputs(plan->stage, request, frl_builder_take_error(&plan->builder)));
+    plan->builder.budget.mode = FRL_FOLD_REWRITES;
+    frl_restore_atan2(plan->graph);
+    if (frl_option_number(plan->network->options, "optimise"))
+        frl_optimise(plan->graph);
+    return NULL;
+}
+
 static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_setbacks *setbacks)
 {
     frl_builder *builder = &plan->builder;
@@ -216,12 +228,11 @@ static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_s
     plan->key = frl_graph_copy_bytes(graph, request->key, request->key_length * sizeof(int64_t));
     FRL_TRY(frl_builder_take_error(builder));
 
-    specialise(plan, request);
-    FRL_TRY(blame_inputs(plan->stage, request, frl_builder_take_error(builder)));
-    builder->budget.mode = FRL_FOLD_REWRITES;
-    frl_restore_atan2(graph);
-    if (frl_option_number(plan->network->options, "optimise"))
-        frl_optimise(graph);
+    if (request->kind == FRL_PLAN_EXACT)
+        FRL_TRY(specialise_exactly(plan, request));
+    else
+        frl_decoding_specialise(plan, request);
+    FRL_TRY(frl_builder_take_error(builder));
     frl_unfold_costly(graph);
     frl_mark_exactness(graph);
     FRL_TRY(frl_builder_take_error(builder));
@@ -229,7 +240,10 @@ static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_s
     FRL_TRY(frl_builder_take_error(builder));
 
     graph->origins = (frl_origins){0};
-    frl_choose_edges(plan, request->kinds);
+    if (plan->decoding)
+        frl_decoding_choose_edges(plan);
+    else
+        frl_choose_edges(plan, request->kinds);
     FRL_TRY(frl_builder_take_error(builder));
     frl_choose_views(plan);
     FRL_TRY(frl_builder_take_error(builder));

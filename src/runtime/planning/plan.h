@@ -143,6 +143,8 @@ typedef struct frl_cleanup {
     struct frl_cleanup *next;
 } frl_cleanup;
 
+typedef struct frl_decoding frl_decoding;
+
 struct frl_plan {
     atomic_size_t references;
     frl_plan *next; /* in its stage's cache */
@@ -153,7 +155,8 @@ struct frl_plan {
     frl_resolver resolver; /* the network's, with the cancellation of whoever builds the plan */
     frl_builder builder;
     frl_graph *graph;
-    frl_tensor **copies; /* of the stage's tensors, by id, before any pass */
+    frl_tensor **copies;    /* of the stage's tensors, by id, before any pass */
+    frl_decoding *decoding; /* NULL unless it is a decoding plan: see caches/decoding.h */
     frl_cleanup *cleanups;
     size_t last_mark;
     size_t *unsettled_uses; /* of each of the stage's claims */
@@ -181,6 +184,12 @@ static inline const frl_plan *frl_plan_of(const frl_layer *layer)
     return (const frl_plan *)((const char *)layer->graph->builder - offsetof(frl_plan, builder));
 }
 
+typedef enum frl_plan_kind {
+    FRL_PLAN_EXACT,
+    FRL_PLAN_DECODING,
+    FRL_PLAN_KNOWN_DECODING, /* only one that has been built; otherwise NULL, with no error */
+} frl_plan_kind;
+
 /* What a plan is made for. */
 typedef struct frl_plan_request {
     const frl_tensor *const
@@ -189,6 +198,7 @@ typedef struct frl_plan_request {
     size_t key_length;
     const int64_t *key; /* all that, as words to compare */
     frl_cancellation *cancellation;
+    frl_plan_kind kind;
 } frl_plan_request;
 
 /* ---- Getting one (plan_cache.c, plan.c) ---- */

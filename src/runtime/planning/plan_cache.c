@@ -1,6 +1,6 @@
 /* Each stage keeps its latest plans. They are built outside the lock, and one that leaves the cache
  * lives on while a runner holds it. */
-#include "runtime/planning/plan.h"
+#include "runtime/caches/decoding.h"
 
 size_t frl_plan_key(const frl_stage *stage, const frl_plan_request *request, int64_t *words)
 {
@@ -27,8 +27,16 @@ size_t frl_plan_key(const frl_stage *stage, const frl_plan_request *request, int
 
 bool frl_plan_matches(const frl_plan *plan, const frl_plan_request *request)
 {
-    return plan->key_length == request->key_length &&
-           !memcmp(plan->key, request->key, plan->key_length * sizeof *plan->key);
+    if (plan->key_length != request->key_length ||
+        !plan->decoding != (request->kind == FRL_PLAN_EXACT))
+        return false;
+    if (!plan->decoding)
+        return !memcmp(plan->key, request->key, plan->key_length * sizeof *plan->key);
+    for (size_t i = 0; i < plan->key_length; i++) {
+        if (plan->key[i] != request->key[i] && !plan->decoding->varying_words[i])
+            return false;
+    }
+    return true;
 }
 
 static void push(frl_stage *stage, frl_plan *plan)
@@ -77,7 +85,7 @@ frl_error *frl_plan_get(frl_network *network, frl_stage *stage, const frl_plan_r
     lock_cache(network);
     *plan = find(stage, request);
     frl_lock_release(&network->cache_lock);
-    if (*plan)
+    if (*plan || request->kind == FRL_PLAN_KNOWN_DECODING)
         return NULL;
 
     frl_plan *built = NULL;

@@ -7,6 +7,8 @@ static const char *const names[FRL_COUNTER_COUNT] = {
     [FRL_COUNTER_WEIGHTS] = "weight_bytes",      [FRL_COUNTER_COPIED] = "copied_bytes",
     [FRL_COUNTER_IO_COPIED] = "io_copied_bytes", [FRL_COUNTER_STAGES] = "stages",
     [FRL_COUNTER_PLANS_BUILT] = "plans_built",   [FRL_COUNTER_WEIGHTS_PACKED] = "weights_packed",
+    [FRL_COUNTER_CACHE_LENGTH] = "cache_length", [FRL_COUNTER_CACHE_CAPACITY] = "cache_capacity",
+    [FRL_COUNTER_CACHE_BYTES] = "cache_bytes",
 };
 
 const frl_plan *frl_runner_last_plan(const frl_runner *runner, size_t stage)
@@ -35,6 +37,9 @@ void frl_read_counters(const frl_runner *runner, uint64_t values[FRL_COUNTER_COU
     values[FRL_COUNTER_IO_COPIED] = runner->io_copied_bytes;
     values[FRL_COUNTER_PLANS_BUILT] = network->plans_built;
     values[FRL_COUNTER_WEIGHTS_PACKED] = network->store.fills;
+    values[FRL_COUNTER_CACHE_LENGTH] = frl_runner_cache_length(runner);
+    values[FRL_COUNTER_CACHE_CAPACITY] = frl_runner_cache_capacity(runner);
+    values[FRL_COUNTER_CACHE_BYTES] = frl_runner_cache_bytes(runner);
 }
 
 size_t frl_runner_counter_count(const frl_runner *runner)

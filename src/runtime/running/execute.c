@@ -4,14 +4,17 @@
 static frl_error *run_layers(frl_runner *runner, frl_stage *stage)
 {
     frl_instance *instance = NULL;
-    FRL_TRY(frl_instance_find(runner, stage, &instance));
+    FRL_TRY(frl_stage_find(runner, stage, true, &instance));
     FRL_TRY(frl_instance_bind(runner, instance));
-    return frl_instance_run(runner, instance);
+    FRL_TRY(frl_instance_run(runner, instance));
+    frl_stage_finish(runner, instance);
+    return NULL;
 }
 
 static frl_error *copy_value(frl_runner *runner, size_t to, size_t from)
 {
-    const frl_value *source = &runner->values[from];
+    frl_value *source = &runner->values[from];
+    frl_cache_compact(source);
     FRL_TRY(frl_value_check_on_host(runner, source));
     runner->copied_bytes += frl_tensor_bytes(&source->tensor);
     return frl_value_assign(runner, &runner->values[to], &source->tensor);
@@ -22,7 +25,8 @@ static frl_error *pass_argument(frl_runner *runner, size_t to, size_t from)
 {
     if (to == FRL_NO_VALUE)
         return NULL;
-    const frl_value *source = &runner->values[from];
+    frl_value *source = &runner->values[from];
+    frl_cache_compact(source);
     frl_value_set_shape(&runner->values[to], source->tensor.rank, source->tensor.dims);
     runner->values[to].tensor.data = source->tensor.data;
     return frl_value_check_on_host(runner, source);
@@ -198,7 +202,7 @@ frl_error *frl_execute_shapes(frl_runner *runner, const frl_program *program, bo
             continue;
         }
         frl_instance *instance = NULL;
-        FRL_TRY(frl_instance_find(runner, stage, &instance));
+        FRL_TRY(frl_stage_find(runner, stage, false, &instance));
         if (acquire)
             FRL_TRY(frl_instance_reserve(runner, instance));
     }

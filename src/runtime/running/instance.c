@@ -1,4 +1,5 @@
 /* Binding a plan to a runner's memory. A warm run finds nothing here to do but compare. */
+#include "runtime/caches/decoding.h"
 #include "runtime/running/runner.h"
 
 /* Carves an array out of an instance's one allocation; with a NULL base, only measures. */
@@ -11,7 +12,10 @@ static void *carve(char *base, size_t *used, size_t count, size_t size)
 
 static size_t lay_out(const frl_plan *plan, char *base, frl_instance *instance)
 {
+    const size_t port_count = plan->graph->input_count + plan->graph->output_count;
     size_t used = sizeof *instance;
+    instance->ports = carve(base, &used, port_count, sizeof(void *));
+    instance->own_values = carve(base, &used, plan->decoding ? port_count : 0, sizeof(frl_value));
     instance->calls = carve(base, &used, plan->step_count, sizeof *instance->calls);
     instance->call_list = carve(base, &used, plan->step_count, sizeof(void *));
     instance->slots = carve(base, &used, plan->slot_count, sizeof(void *));
@@ -44,6 +48,32 @@ static void set_up_call(frl_runner *runner, frl_instance *instance, size_t index
     instance->call_list[index] = &instance->calls[index].call;
 }
 
+static void give_own_value(frl_instance *instance, size_t port)
+{
+    const frl_tensor *like = instance->plan->regions[port + 1].tensor;
+    frl_value *value = instance->ports[port] = &instance->own_values[port];
+    value->tensor = (frl_tensor){.name = like->name};
+    frl_tensor_encode_like(&value->tensor, like);
+    frl_value_set_shape(value, like->rank, like->dims);
+}
+
+static void set_up_ports(frl_runner *runner, frl_instance *instance)
+{
+    const frl_plan *plan = instance->plan;
+    const frl_stage *stage = plan->stage;
+    const size_t inputs = plan->graph->input_count;
+    for (size_t i = 0; i < inputs + plan->graph->output_count; i++) {
+        if (i < stage->input_count)
+            instance->ports[i] = &runner->values[stage->inputs[i].value];
+        else if (i >= inputs && i - inputs < stage->output_count)
+            instance->ports[i] = &runner->values[stage->outputs[i - inputs].value];
+        else
+            give_own_value(instance, i);
+    }
+    for (size_t i = 0; plan->decoding && i < plan->decoding->cache_count; i++)
+        give_own_value(instance, inputs + plan->decoding->caches[i].present);
+}
+
 static frl_instance *new_instance(frl_runner *runner, frl_plan *plan)
 {
     frl_instance *instance =
@@ -53,6 +83,7 @@ static frl_instance *new_instance(frl_runner *runner, frl_plan *plan)
     lay_out(plan, (char *)instance, instance);
     instance->plan = plan;
     instance->stale = true;
+    set_up_ports(runner, instance);
     for (size_t i = 0; i < plan->step_count; i++)
         set_up_call(runner, instance, i);
     return instance;
@@ -117,6 +148,8 @@ static frl_error *take_instance(frl_runner *runner, frl_stage *stage,
     }
     frl_plan *plan = NULL;
     FRL_TRY(frl_plan_get(runner->network, stage, request, &plan));
+    if (!plan)
+        return NULL;
     *instance = new_instance(runner, plan);
     if (!*instance) {
         frl_plan_release(plan);
@@ -129,11 +162,16 @@ static frl_error *take_instance(frl_runner *runner, frl_stage *stage,
     return NULL;
 }
 
-frl_error *frl_instance_find(frl_runner *runner, frl_stage *stage, frl_instance **instance)
+frl_error *frl_instance_find(frl_runner *runner, frl_stage *stage, frl_plan_kind kind,
+                             frl_instance **instance)
 {
     frl_plan_request request;
+    *instance = NULL;
     FRL_TRY(describe_request(runner, stage, &request));
+    request.kind = kind;
     FRL_TRY(take_instance(runner, stage, &request, instance));
+    if (!*instance)
+        return NULL;
     frl_stage_state *state = &runner->stages[stage->index];
     (*instance)->next = state->instances;
     state->instances = *instance;
@@ -210,8 +248,8 @@ frl_error *frl_instance_reserve(frl_runner *runner, const frl_instance *instance
             FRL_TRY(reserve_buffer(runner, region));
         if (region->origin != FRL_REGION_PORT)
             continue;
-        frl_value *value = frl_port_value(runner, plan->stage, region->index);
-        if (region->index >= plan->stage->input_count)
+        frl_value *value = instance->ports[region->index];
+        if (region->index >= plan->graph->input_count)
             FRL_TRY(frl_value_place(runner, value));
         if (frl_port_is_staged(region, value))
             FRL_TRY(frl_value_reserve(runner, value, region->bytes, 0));
@@ -242,11 +280,10 @@ static frl_error *bind_import(frl_runner *runner, frl_instance *instance, size_t
     frl_memory_destroy(import);
     set_handle(instance, index, NULL, true);
 
-    const frl_value *value =
-        home->origin == FRL_REGION_PORT ? frl_port_value(runner, plan->stage, home->index) : NULL;
+    const frl_value *value = home->origin == FRL_REGION_PORT ? instance->ports[home->index] : NULL;
     if (value && value->buffer && !frl_port_is_staged(home, value))
         return frl_buffer_bridge(value->buffer, region, &instance->handles[index]);
-    const bool is_input = value && home->index < plan->stage->input_count;
+    const bool is_input = value && home->index < plan->graph->input_count;
     const frl_source range = {.offset = region->offset,
                               .bytes = region->bytes,
                               .is_read_only = is_input || home->origin == FRL_REGION_CONSTANT};
@@ -264,7 +301,7 @@ static frl_error *bind_regions(frl_runner *runner, frl_instance *instance)
         const frl_region *region = &plan->regions[i];
         void *handle = region->handle;
         if (region->origin == FRL_REGION_PORT)
-            handle = port_handle(region, frl_port_value(runner, plan->stage, region->index));
+            handle = port_handle(region, instance->ports[region->index]);
         else if (is_lent(runner, region))
             handle = runner->lent + borrow(runner, region, &borrowed);
         else if (region->origin == FRL_REGION_BUFFER)

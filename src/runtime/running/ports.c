@@ -85,6 +85,21 @@ static frl_error *reshape_input(frl_runner *runner, size_t index, given input, f
     return NULL;
 }
 
+/* A mask that grows with a carried cache gets room for all its capacity at once. */
+static frl_error *reserve_for_growth(frl_runner *runner, size_t index, frl_value *value)
+{
+    const frl_tensor *declared = frl_network_input(runner->network, index);
+    const size_t bytes = frl_tensor_bytes(&value->tensor);
+    if (bytes <= value->own.bytes || declared->rank < 2 ||
+        declared->dims[declared->rank - 1] != FRL_OPEN || !frl_runner_cache_capacity(runner))
+        return NULL;
+    const int64_t width = value->tensor.dims[declared->rank - 1];
+    if (width <= (int64_t)frl_runner_cache_length(runner))
+        return NULL;
+    return frl_runner_grow_sparse(
+        runner, &value->own, bytes / (size_t)width * (size_t)frl_cache_capacity_for(runner, width));
+}
+
 static frl_error *give_input(frl_runner *runner, size_t index, given input, const void *data,
                              bool copy)
 {
@@ -96,6 +111,7 @@ static frl_error *give_input(frl_runner *runner, size_t index, given input, cons
     value->tensor.data = data;
     if (copy || !bytes) {
         frl_tensor from = value->tensor;
+        FRL_TRY(reserve_for_growth(runner, index, value));
         FRL_TRY(frl_value_assign(runner, value, &from));
         runner->set_bytes += bytes;
     }

@@ -94,7 +94,7 @@ void frl_runner_recover(frl_runner *runner)
         runner->stages[i].instances = NULL;
     for (size_t i = 0; i < network->kinds.count; i++)
         runner->buffers[i] = (frl_buffer_list){0};
-    runner->request_key = (frl_memory){0};
+    runner->request_key = runner->prologue_memory = (frl_memory){0};
     runner->arena = (frl_arena){.allocator = network->allocator};
     runner->step_start_ns = 0;
     runner->repeats_noise = false;
@@ -105,6 +105,7 @@ static void release_memory(frl_runner *runner)
 {
     const frl_network *network = runner->network;
     frl_runner_unbind(runner, false);
+    frl_memory_destroy(&runner->prologue_memory);
     for (size_t i = 0; i < network->kinds.count; i++) {
         for (size_t j = 0; j < runner->buffers[i].count; j++)
             frl_memory_destroy(&runner->buffers[i].items[j]);
@@ -195,10 +196,12 @@ static frl_error *run(frl_runner *runner)
     runner->set_bytes = 0;
     FRL_TRY(frl_check_cancelled(&runner->cancellation));
     FRL_TRY(frl_state_begin_run(runner));
+    frl_find_overwrites(runner);
     FRL_TRY(frl_execute(runner, runner->network->program));
     FRL_TRY(frl_state_prepare_commit(runner));
     set_phase(runner, FRL_RUNNER_UPDATING_STATE);
     frl_state_commit(runner);
+    frl_commit_overwrites(runner);
     runner->has_run = true;
     return NULL;
 }
@@ -206,8 +209,10 @@ static frl_error *run(frl_runner *runner)
 static frl_error *prepare(frl_runner *runner, bool takes_memory)
 {
     FRL_TRY(check_inputs(runner, false));
-    frl_state_follow_variables(runner);
+    FRL_TRY(frl_state_prepare(runner));
     runner->pass++;
+    if (takes_memory)
+        FRL_TRY(frl_caches_acquire(runner));
     return frl_execute_shapes(runner, runner->network->program, takes_memory);
 }
 

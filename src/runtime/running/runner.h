@@ -20,6 +20,13 @@ struct frl_buffer {
  */
 frl_error *frl_buffer_bridge(frl_buffer *buffer, const frl_region *import, void **handle);
 
+/* What a cache's present is made of, while the new rows have yet to be appended. */
+typedef struct frl_pending {
+    struct frl_value *past;
+    const struct frl_value *rows;   /* NULL if nothing is pending */
+    const struct frl_value *starts; /* as APPEND's, or NULL for the past's end */
+} frl_pending;
+
 /* A tensor that passes between stages, or to or from the caller. */
 typedef struct frl_value {
     frl_tensor tensor; /* `data` is where its values are on the host, if it has any there */
@@ -30,6 +37,12 @@ typedef struct frl_value {
     size_t capacity;
     frl_buffer *buffer;
     frl_variable *variable; /* of a state that is shared, which then holds its values */
+    const frl_state *state; /* if it is one, */
+    struct frl_value *next; /* and where the run leaves its next value */
+    bool is_blank;          /* a carried state of open shape, which no run has set yet */
+    int64_t pitch; /* of a carried cache: the positions that each head has room for; 0 if dense */
+    frl_pending pending;
+    bool overwrites_input; /* it is bound over one, so it goes there once the run has succeeded */
 } frl_value;
 
 /* A step, as one runner runs it. */
@@ -48,10 +61,12 @@ static inline frl_runner *frl_runner_of_call(const frl_call *call)
 typedef struct frl_instance {
     struct frl_instance *next;
     frl_plan *plan;
-    bool stale;          /* its slots must be filled in again */
-    void **handles;      /* for each region */
-    bool *changed;       /* for each region, since the slots were last filled in */
-    frl_memory *imports; /* for each region */
+    frl_value **ports;     /* the plan's inputs, and then its outputs */
+    frl_value *own_values; /* by port, for those of a decoding plan that are not the stage's */
+    bool stale;            /* its slots must be filled in again */
+    void **handles;        /* for each region */
+    bool *changed;         /* for each region, since the slots were last filled in */
+    frl_memory *imports;   /* for each region */
     void **slots;
     size_t *offsets;
     frl_bound_call *calls;
@@ -91,6 +106,9 @@ struct frl_runner {
     bool has_run;             /* with success, since it was made or reset */
     bool repeats_noise;       /* as if the option `seed` were set */
 
+    int64_t cache_capacity; /* of the carried caches, or 0 until they have had one */
+    frl_memory prologue_memory;
+
     /* Room for a frl_plan_request. */
     const frl_tensor **request_inputs;
     const frl_kind **request_kinds;
@@ -114,10 +132,13 @@ struct frl_runner {
 
 /* ---- State (state.c) ---- */
 
+frl_value *frl_state_value(const frl_runner *runner, size_t index);
 frl_error *frl_state_create(frl_runner *runner);
 void frl_state_reset(frl_runner *runner);
 /* Takes up the changes that other runners have made to shared variables. */
 void frl_state_follow_variables(frl_runner *runner);
+/* That, and gives each blank state the shape that the inputs call for. */
+frl_error *frl_state_prepare(frl_runner *runner);
 frl_error *frl_state_begin_run(frl_runner *runner);
 /* Checks the next values that the run has computed, and makes room for them. */
 frl_error *frl_state_prepare_commit(frl_runner *runner);
@@ -132,6 +153,29 @@ void frl_runner_recover(frl_runner *runner);
 frl_error *frl_run_repeatably(frl_runner *runner);
 void frl_variables_free(frl_variables *variables);
 
+/* ---- Caches (cache.c) ---- */
+
+/* The capacity that carried caches are to have, to hold so many positions. */
+int64_t frl_cache_capacity_for(const frl_runner *runner, int64_t length);
+/* Makes that the pitch of a carried cache, which keeps its values. */
+frl_error *frl_cache_make_room(frl_runner *runner, frl_value *value, int64_t capacity);
+/* Makes any value dense, in place. */
+void frl_cache_compact(frl_value *value);
+/* Writes a pending present to `data`, which may be where its past is. Returns the bytes of the past
+ * that it had to copy. */
+size_t frl_cache_append(const frl_value *present, void *data, int64_t pitch);
+frl_error *frl_caches_acquire(frl_runner *runner);
+/* Of the carried caches; 0 if there is none. */
+size_t frl_runner_cache_capacity(const frl_runner *runner);
+/* Of all that is carried, with the caches at that capacity. */
+uint64_t frl_runner_cache_bytes(const frl_runner *runner);
+/* These two take the index of a carried state. The first makes it zeros, or empty. */
+frl_error *frl_carried_start(frl_runner *runner, size_t index);
+frl_error *frl_carried_check(const frl_runner *runner, size_t index, const frl_tensor *next);
+/* Before and after a run: see `overwrites_input`. */
+void frl_find_overwrites(frl_runner *runner);
+void frl_commit_overwrites(frl_runner *runner);
+
 /* ---- Values (value.c) ---- */
 
 const frl_kind *frl_value_kind(const frl_runner *runner, const frl_value *value);
@@ -140,10 +184,18 @@ uint64_t frl_runner_held_bytes(const frl_runner *runner);
 /* Makes `memory` at least so large, keeping the first `keep` bytes if it is on the host. */
 frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_region *needed,
                            size_t keep);
-/* The same for a value's own memory. */
+/* The same on the host, keeping nothing, for memory of which little may ever be used. */
+frl_error *frl_runner_grow_sparse(frl_runner *runner, frl_memory *memory, size_t bytes);
+/* Fails if holding so much more would pass `memory_limit`. */
+frl_error *frl_runner_check_limit(frl_runner *runner, size_t more);
+/* The same as frl_runner_grow for a value's own memory. */
 frl_error *frl_value_reserve(frl_runner *runner, frl_value *value, size_t bytes, size_t keep);
 /* Finds memory for a value of its present shape: the caller's if it is bound, else its own. */
 frl_error *frl_value_place(frl_runner *runner, frl_value *value);
+/* Fails if the caller has bound too little memory for its present shape. */
+frl_error *frl_value_check_bound(const frl_runner *runner, const frl_value *value);
+/* With real zeros, which are zero points if it is quantised. */
+void frl_fill_with_zeros(const frl_tensor *tensor);
 /* Fails unless the runtime itself can read or write the value. */
 frl_error *frl_value_check_on_host(const frl_runner *runner, const frl_value *value);
 /* Gives `value` the shape of `from` and a copy of its values. */
@@ -152,7 +204,14 @@ frl_error *frl_value_assign(frl_runner *runner, frl_value *value, const frl_tens
 /* ---- Instances (instance.c, steps.c, observe.c) ---- */
 
 /* The instance for the present shapes of the stage's inputs. Its outputs get their shapes. */
-frl_error *frl_instance_find(frl_runner *runner, frl_stage *stage, frl_instance **instance);
+frl_error *frl_instance_find(frl_runner *runner, frl_stage *stage, frl_plan_kind kind,
+                             frl_instance **instance);
+/* The same of whichever kind serves, with its prologue run if it has one (decode.c). Without
+ * `computes`, only the shapes are worked out. */
+frl_error *frl_stage_find(frl_runner *runner, frl_stage *stage, bool computes,
+                          frl_instance **instance);
+/* After the instance has run, appends to the caches that need not wait for the end of the run. */
+void frl_stage_finish(frl_runner *runner, const frl_instance *instance);
 /* Takes what memory is lacking, and points the instance at it and at the stage's values. */
 frl_error *frl_instance_bind(frl_runner *runner, frl_instance *instance);
 /* Takes the working memory alone. */

@@ -24,7 +24,7 @@ struct frl_variables {
     frl_variable *first;
 };
 
-static frl_value *state_value(const frl_runner *runner, size_t index)
+frl_value *frl_state_value(const frl_runner *runner, size_t index)
 {
     const frl_network *network = runner->network;
     return &runner->values[network->program->inputs[network->input_count + index]];
@@ -39,7 +39,8 @@ const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index)
 {
     if (index >= runner->network->state_count)
         return NULL;
-    const frl_value *value = state_value(runner, index);
+    frl_value *value = frl_state_value(runner, index);
+    frl_cache_compact(value);
     return value->variable ? &value->variable->tensor : &value->tensor;
 }
 
@@ -86,15 +87,21 @@ static void follow_variable(frl_value *value)
     value->tensor.data = shared->data;
 }
 
-/* There must be room for the values. */
+/* There must be room for the values. NULL stands for zeros. */
 static void assign(frl_value *value, const frl_tensor *shape, const void *values, bool is_set)
 {
     frl_tensor *target = value->variable ? &value->variable->tensor : &value->tensor;
     frl_value_set_shape(value, shape->rank, shape->dims);
     target->rank = shape->rank;
     memmove(target->dims, shape->dims, sizeof target->dims);
-    if (frl_tensor_bytes(shape))
+    frl_tensor zeros = value->tensor;
+    zeros.data = target->data;
+    if (!values)
+        frl_fill_with_zeros(&zeros);
+    else if (frl_tensor_bytes(shape) && values != target->data)
         memmove((void *)target->data, values, frl_tensor_bytes(shape));
+    value->pitch = 0;
+    value->is_blank = false;
     if (!value->variable)
         return;
     value->variable->is_set = is_set;
@@ -107,7 +114,7 @@ frl_error *frl_runner_set_state(frl_runner *runner, size_t index, const void *da
     if (!state || frl_tensor_bytes(state) != bytes)
         return frl_error_create(FRL_ERROR_ARGUMENT, "there is no state %zu of %zu bytes", index,
                                 bytes);
-    assign(state_value(runner, index), state, data, true);
+    assign(frl_state_value(runner, index), state, data, true);
     return NULL;
 }
 
@@ -115,9 +122,13 @@ frl_error *frl_state_create(frl_runner *runner)
 {
     for (size_t i = 0; i < runner->network->state_count; i++) {
         const frl_tensor *initial = state_of(runner, i)->initial;
-        frl_value_set_shape(state_value(runner, i), initial->rank, initial->dims);
-        FRL_TRY(frl_value_place(runner, state_value(runner, i)));
-        state_value(runner, i)->has_values = true;
+        frl_value_set_shape(frl_state_value(runner, i), initial->rank, initial->dims);
+        FRL_TRY(frl_value_place(runner, frl_state_value(runner, i)));
+        frl_value *value = frl_state_value(runner, i);
+        value->has_values = true;
+        value->state = state_of(runner, i);
+        value->next =
+            &runner->values[runner->network->program->outputs[runner->network->output_count + i]];
     }
     frl_state_reset(runner);
     return NULL;
@@ -134,9 +145,10 @@ void frl_state_reset(frl_runner *runner)
     const frl_network *network = runner->network;
     runner->has_run = false;
     for (size_t i = 0; i < network->state_count; i++) {
-        frl_value *value = state_value(runner, i);
+        frl_value *value = frl_state_value(runner, i);
         const frl_state *state = state_of(runner, i);
         assign(value, state->initial, network->initial_state[i], state->kind == FRL_STATE_VARIABLE);
+        value->is_blank = state->carries && state->kind == FRL_STATE_PRIVATE;
         if (state->kind == FRL_STATE_UNSEEDED_NOISE) {
             uint64_t *counter = (uint64_t *)value->tensor.data;
             *counter = with_seed(network, *counter);
@@ -164,25 +176,37 @@ frl_error *frl_run_repeatably(frl_runner *runner)
 void frl_state_follow_variables(frl_runner *runner)
 {
     for (size_t i = 0; runner->variables && i < runner->network->state_count; i++) {
-        if (state_value(runner, i)->variable)
-            follow_variable(state_value(runner, i));
+        if (frl_state_value(runner, i)->variable)
+            follow_variable(frl_state_value(runner, i));
     }
 }
 
 static frl_error *check_shape(const frl_runner *runner, size_t index, const frl_tensor *values)
 {
     const frl_tensor *state = state_of(runner, index)->tensor;
+    if (state_of(runner, index)->carries)
+        return frl_carried_check(runner, index, values);
     if (!frl_tensor_has_shape(state) || frl_same_shape(state, values))
         return NULL;
     return frl_error_create(FRL_ERROR_INPUT, "state '%s' is %s but its next value is %s",
                             state->name, FRL_SHAPE_OF(state), FRL_SHAPE_OF(values));
 }
 
-frl_error *frl_state_begin_run(frl_runner *runner)
+frl_error *frl_state_prepare(frl_runner *runner)
 {
     frl_state_follow_variables(runner);
     for (size_t i = 0; i < runner->network->state_count; i++) {
-        const frl_value *value = state_value(runner, i);
+        if (frl_state_value(runner, i)->is_blank)
+            FRL_TRY(frl_carried_start(runner, i));
+    }
+    return NULL;
+}
+
+frl_error *frl_state_begin_run(frl_runner *runner)
+{
+    FRL_TRY(frl_state_prepare(runner));
+    for (size_t i = 0; i < runner->network->state_count; i++) {
+        const frl_value *value = frl_state_value(runner, i);
         const frl_state_kind kind = state_of(runner, i)->kind;
         if (kind == FRL_STATE_UNSEEDED_NOISE)
             reseed(runner, (uint64_t *)value->tensor.data);
@@ -205,33 +229,69 @@ static frl_error *make_room(frl_runner *runner, frl_value *value, size_t bytes)
     return NULL;
 }
 
+/* A merged decoder gives its cross-attention's keys in its first run, and placeholders later. */
+static bool stays(const frl_value *value)
+{
+    return value->state->carries && !value->state->is_cache &&
+           !frl_tensor_count(&value->next->tensor);
+}
+
+/* A cache that has outgrown its memory takes that of its next value, in exchange for its own. */
+static bool is_exchanged(const frl_value *value)
+{
+    return value->state->carries && value->state->growing_axis >= 0 &&
+           value->next->tensor.data == value->next->own.handle &&
+           frl_tensor_bytes(&value->next->tensor) > value->own.bytes;
+}
+
 /* All are checked before any is changed, so that a failed run leaves the state as it was. */
 frl_error *frl_state_prepare_commit(frl_runner *runner)
 {
-    const frl_network *network = runner->network;
-    const size_t *next = network->program->outputs + network->output_count;
-    for (size_t i = 0; i < network->state_count; i++) {
-        const frl_tensor *update = &runner->values[next[i]].tensor;
-        FRL_TRY(check_shape(runner, i, update));
-        FRL_TRY(make_room(runner, state_value(runner, i), frl_tensor_bytes(update)));
+    for (size_t i = 0; i < runner->network->state_count; i++) {
+        frl_value *value = frl_state_value(runner, i);
+        if (stays(value))
+            continue;
+        FRL_TRY(check_shape(runner, i, &value->next->tensor));
+        if (value->next->pending.rows || is_exchanged(value))
+            continue;
+        frl_cache_compact(value);
+        FRL_TRY(make_room(runner, value, frl_tensor_bytes(&value->next->tensor)));
     }
     return NULL;
 }
 
+static void commit(frl_runner *runner, frl_value *value)
+{
+    frl_value *next = value->next;
+    if (next->pending.rows) {
+        /* A forked child may find it done already. */
+        if (next->pending.starts || !frl_same_shape(&value->tensor, &next->tensor))
+            frl_cache_append(next, value->own.handle, value->pitch);
+        frl_value_set_shape(value, next->tensor.rank, next->tensor.dims);
+        return;
+    }
+    if (is_exchanged(value)) {
+        const frl_memory smaller = value->own;
+        frl_runner_unbind(runner, true);
+        value->own = next->own;
+        next->own = smaller;
+        value->tensor.data = value->own.handle;
+    }
+    assign(value, &next->tensor, next->tensor.data, true);
+}
+
 void frl_state_commit(frl_runner *runner)
 {
-    const frl_network *network = runner->network;
-    const size_t *next = network->program->outputs + network->output_count;
-    for (size_t i = 0; i < network->state_count; i++) {
-        const frl_tensor *update = &runner->values[next[i]].tensor;
-        assign(state_value(runner, i), update, update->data, true);
+    for (size_t i = 0; i < runner->network->state_count; i++) {
+        if (!stays(frl_state_value(runner, i)))
+            commit(runner, frl_state_value(runner, i));
     }
 }
 
 void frl_state_recover(frl_runner *runner, bool was_committing)
 {
     for (size_t i = 0; i < runner->network->state_count; i++) {
-        frl_value *value = state_value(runner, i);
+        frl_value *value = frl_state_value(runner, i);
         if (!value->variable)
             value->tensor.data = value->own.handle;
     }
@@ -272,7 +332,8 @@ static frl_error *add(frl_variables *variables, const frl_tensor *state, frl_var
 /* Makes sure that the state has a variable which suits it, with room for its values. */
 static frl_error *offer(frl_variables *variables, const frl_runner *runner, size_t index)
 {
-    const frl_tensor *declared = state_of(runner, index)->tensor;
+    const frl_state *state = state_of(runner, index);
+    const frl_tensor *declared = state->carries ? state->initial : state->tensor;
     frl_variable *variable = find(variables, declared);
     if (!variable)
         FRL_TRY(add(variables, declared, &variable));
@@ -291,7 +352,7 @@ static frl_error *offer(frl_variables *variables, const frl_runner *runner, size
 /* A variable that is already set keeps its value, and any other takes the runner's. */
 static void move_into(frl_runner *runner, size_t index, frl_variable *variable)
 {
-    frl_value *value = state_value(runner, index);
+    frl_value *value = frl_state_value(runner, index);
     const frl_tensor present = value->tensor;
     const bool is_set =
         value->variable ? value->variable->is_set

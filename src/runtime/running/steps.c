@@ -64,8 +64,8 @@ static frl_error *cross_port(frl_runner *runner, const frl_instance *instance, s
 {
     const frl_plan *plan = instance->plan;
     const frl_region *port = &plan->regions[index + 1];
-    const frl_value *value = frl_port_value(runner, plan->stage, index);
-    bool inward = index < plan->stage->input_count;
+    const frl_value *value = instance->ports[index];
+    bool inward = index < plan->graph->input_count;
     if (!frl_port_is_staged(port, value))
         return synchronise(port->kind, instance->handles[index + 1],
                            inward ? FRL_ACCESS_READ : FRL_ACCESS_WRITE);
@@ -80,8 +80,8 @@ static frl_error *cross_port(frl_runner *runner, const frl_instance *instance, s
 frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance)
 {
     const frl_plan *plan = instance->plan;
-    const frl_stage *stage = plan->stage;
-    for (size_t i = 0; i < stage->input_count; i++)
+    const frl_graph *graph = plan->graph;
+    for (size_t i = 0; i < graph->input_count; i++)
         FRL_TRY(cross_port(runner, instance, i));
     bool observed = runner->observer || runner->watcher;
     if (observed)
@@ -91,8 +91,8 @@ frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance)
         FRL_TRY(frl_run_calls(runner, segment->backend, instance->call_list + segment->first,
                               segment->count));
     }
-    for (size_t i = 0; i < stage->output_count; i++)
-        FRL_TRY(cross_port(runner, instance, stage->input_count + i));
+    for (size_t i = 0; i < graph->output_count; i++)
+        FRL_TRY(cross_port(runner, instance, graph->input_count + i));
     runner->copied_bytes += plan->copied_bytes;
     runner->io_copied_bytes += plan->io_copied_bytes;
     return NULL;

@@ -24,10 +24,10 @@ uint64_t frl_runner_held_bytes(const frl_runner *runner)
     }
     for (size_t i = 0; i < runner->network->value_count; i++)
         bytes += runner->values[i].own.bytes;
-    return bytes;
+    return bytes + runner->prologue_memory.bytes;
 }
 
-static frl_error *check_limit(frl_runner *runner, size_t more)
+frl_error *frl_runner_check_limit(frl_runner *runner, size_t more)
 {
     uint64_t limit = runner->limit;
     uint64_t wanted = limit ? frl_runner_held_bytes(runner) + more : 0;
@@ -47,7 +47,7 @@ frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_reg
     if (memory->kind && memory->bytes >= needed->bytes && aligned)
         return NULL;
     size_t bytes = FRL_MAX(memory->bytes, needed->bytes);
-    FRL_TRY(check_limit(runner, bytes - memory->bytes));
+    FRL_TRY(frl_runner_check_limit(runner, bytes - memory->bytes));
     if (memory->kind)
         frl_runner_unbind(runner, false);
     if (!keep)
@@ -68,6 +68,19 @@ frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_reg
     return NULL;
 }
 
+frl_error *frl_runner_grow_sparse(frl_runner *runner, frl_memory *memory, size_t bytes)
+{
+    const frl_network *network = runner->network;
+    FRL_TRY(frl_runner_check_limit(runner, bytes - memory->bytes));
+    frl_runner_unbind(runner, true);
+    frl_memory_destroy(memory);
+    void *start = frl_allocate_sparse(network->allocator, bytes, network->kinds.host_alignment);
+    if (!start)
+        return frl_out_of_memory();
+    *memory = (frl_memory){network->kinds.items, start, bytes, start};
+    return NULL;
+}
+
 frl_error *frl_value_reserve(frl_runner *runner, frl_value *value, size_t bytes, size_t keep)
 {
     return frl_runner_grow(runner, &value->own,
@@ -75,22 +88,40 @@ frl_error *frl_value_reserve(frl_runner *runner, frl_value *value, size_t bytes,
                            keep);
 }
 
-frl_error *frl_value_place(frl_runner *runner, frl_value *value)
+void frl_fill_with_zeros(const frl_tensor *tensor)
 {
-    frl_tensor *tensor = &value->tensor;
-    size_t bytes = frl_kind_bytes(frl_value_kind(runner, value), tensor);
-    tensor->data = NULL;
-    if (!value->bound && !value->buffer) {
-        FRL_TRY(frl_value_reserve(runner, value, bytes, 0));
-        tensor->data = value->own.handle;
-        return NULL;
-    }
-    if (bytes > value->capacity)
+    const frl_quantisation *quantisation = &tensor->quantisation;
+    void *data = (void *)tensor->data;
+    if (frl_tensor_bytes(tensor))
+        memset(data, 0, frl_tensor_bytes(tensor));
+    size_t run = 1;
+    for (int axis = quantisation->axis + 1; axis < tensor->rank; axis++)
+        run *= (size_t)tensor->dims[axis];
+    for (size_t i = 0; quantisation->count && i < frl_tensor_count(tensor); i++)
+        frl_store_int(data, tensor->type, i,
+                      quantisation->zero_points[i / run % quantisation->count]);
+}
+
+frl_error *frl_value_check_bound(const frl_runner *runner, const frl_value *value)
+{
+    const frl_tensor *tensor = &value->tensor;
+    const size_t bytes = frl_kind_bytes(frl_value_kind(runner, value), tensor);
+    if ((value->bound || value->buffer) && bytes > value->capacity)
         return frl_error_create(FRL_ERROR_INPUT,
                                 "output '%s' is %s %s, which takes %zu bytes, but %zu are bound",
                                 tensor->name, frl_type_name(tensor->type), FRL_SHAPE_OF(tensor),
                                 bytes, value->capacity);
-    tensor->data = value->bound;
+    return NULL;
+}
+
+frl_error *frl_value_place(frl_runner *runner, frl_value *value)
+{
+    value->tensor.data = NULL;
+    FRL_TRY(frl_value_check_bound(runner, value));
+    const bool is_own = (!value->bound && !value->buffer) || value->overwrites_input;
+    if (is_own)
+        FRL_TRY(frl_value_reserve(runner, value, frl_tensor_bytes(&value->tensor), 0));
+    value->tensor.data = is_own ? value->own.handle : value->bound;
     return NULL;
 }
 

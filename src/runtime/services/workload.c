@@ -184,7 +184,7 @@ frl_error *frl_evaluate_layer(const frl_resolver *resolver, const frl_layer *lay
                               void *const *inputs, void *const *outputs)
 {
     frl_network *network = resolver->user;
-    frl_arena arena = {.allocator = network->allocator};
+    frl_arena arena = {.allocator = resolver->allocator ? resolver->allocator : network->allocator};
     frl_workload workload = {network, &arena, resolver};
     frl_call call = {sizeof call, .layer = layer, .inputs = inputs, .outputs = outputs,
                      .cancellation = resolver->cancellation};
