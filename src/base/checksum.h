@@ -1,4 +1,4 @@
-/* A hash of long data, at about the speed of memory. */
+/* A hash of long data, at about the speed of memory. Saved models hold it, so it cannot change. */
 #ifndef FRL_BASE_CHECKSUM_H
 #define FRL_BASE_CHECKSUM_H
 

@@ -12,7 +12,8 @@ enum {
     FRL_SAVED_ALIGNMENT = 64,
 };
 
-/* Little-endian. The description follows, and then the constants' values. */
+/* Little-endian. The description follows, then the constants' values, and from version 2 the
+ * frl_checksum of all that. */
 typedef struct frl_saved_header {
     char magic[8];
     uint64_t version;

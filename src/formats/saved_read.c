@@ -2,6 +2,7 @@
  * reader's. The first fault fails the builder, after which all that is read is 0. */
 #include <inttypes.h>
 
+#include "base/checksum.h"
 #include "base/limits.h"
 #include "formats/saved.h"
 #include "graph/ops.h"
@@ -359,6 +360,22 @@ static frl_error *check_header(const frl_saved_header *header, size_t size)
     return NULL;
 }
 
+static frl_error *check_contents(const frl_saved_header *header, const uint8_t *bytes, size_t size)
+{
+    const size_t end =
+        frl_saved_values_start((size_t)header->description_bytes) + (size_t)header->value_bytes;
+    uint64_t checksum = 0;
+    if (header->version == 1)
+        return NULL;
+    if (size - end < sizeof checksum)
+        return frl_error_create(FRL_ERROR_MODEL, "the file is truncated: its checksum is missing");
+    memcpy(&checksum, bytes + end, sizeof checksum);
+    if (checksum == frl_checksum(bytes, end))
+        return NULL;
+    return frl_error_create(FRL_ERROR_MODEL,
+                            "the file is damaged: its contents do not match its checksum");
+}
+
 bool frl_is_saved(const uint8_t *bytes, size_t size)
 {
     return size >= 4 && !memcmp(bytes, FRL_SAVED_MAGIC, 4);
@@ -369,6 +386,7 @@ frl_error *frl_read_saved(frl_model *model, const uint8_t *bytes, size_t size)
     frl_saved_header header = {0};
     memcpy(&header, bytes, FRL_MIN(size, sizeof header));
     FRL_TRY(check_header(&header, size));
+    FRL_TRY(check_contents(&header, bytes, size));
     reader in = {
         .start = bytes,
         .next = bytes + sizeof header,

@@ -1,4 +1,5 @@
 /* Saving a model. */
+#include "base/checksum.h"
 #include "base/name_map.h"
 #include "base/text.h"
 #include "formats/saved.h"
@@ -25,6 +26,7 @@ typedef struct writer {
     frl_extent **extents; /* that the pieces lie in */
     size_t held_count;    /* of those */
     frl_saved_header header;
+    uint64_t checksum;
 } writer;
 
 /* The pieces of the file that come before the values. */
@@ -261,6 +263,7 @@ static frl_error *gather_pieces(writer *out, const frl_model *model)
         put_text(out, model->signatures[i].name);
         put_graph(out, model->signatures[i].graph);
     }
+    add_piece(out, &out->checksum, sizeof out->checksum);
     if (out->failed || out->description.failed)
         return frl_out_of_memory();
 
@@ -273,6 +276,7 @@ static frl_error *gather_pieces(writer *out, const frl_model *model)
     out->pieces[GAP].size = frl_saved_values_start(length) - sizeof *header - length;
     for (; out->held_count < out->extent_count; out->held_count++)
         FRL_TRY(frl_model_wrap_error(model, frl_extent_hold(out->extents[out->held_count])));
+    out->checksum = frl_checksum_pieces(out->piece_count - 1, out->pieces);
     return NULL;
 }
 

@@ -2,8 +2,11 @@
  * A hash of the bytes chooses the backends, the open dimensions, and now and then an allocation
  * that fails. */
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/time.h>
 
+#include "base/checksum.h"
+#include "formats/saved.h"
 #include "fuzz.h"
 #include "numerics/checked.h"
 #include "support/hash.h"
@@ -55,8 +58,26 @@ static void run(const frl_network *network, frl_runner *runner, uint64_t *seed)
         succeeds(explain_to_nobody(runner, (frl_report_format)draw(seed, 2)));
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+/* A copy in which a saved model ends in its checksum, which would stop nearly every mutation. */
+static uint8_t *with_right_checksum(const uint8_t *bytes, size_t size)
 {
+    uint8_t *copy = malloc(FRL_MAX(size, 1));
+    require(copy != NULL, "the input can be copied");
+    memcpy(copy, bytes, size);
+    frl_saved_header header = {0};
+    memcpy(&header, bytes, FRL_MIN(size, sizeof header));
+    if (!frl_is_saved(bytes, size) || header.description_bytes > size || header.value_bytes > size)
+        return copy;
+    const size_t end =
+        frl_saved_values_start((size_t)header.description_bytes) + (size_t)header.value_bytes;
+    if (end + sizeof(uint64_t) <= size)
+        memcpy(copy + end, &(uint64_t){frl_checksum(copy, end)}, sizeof(uint64_t));
+    return copy;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *given, size_t size)
+{
+    uint8_t *bytes = with_right_checksum(given, size);
     uint64_t seed = frl_hash_bytes(0, bytes, size);
     ledger counts = {.refuses = refuses};
     frl_options *options = choose_options(&seed);
@@ -74,6 +95,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     frl_network_free(network);
     frl_model_free(model);
     frl_options_free(options);
+    free(bytes);
     require(!counts.live, "all memory is given back");
     return 0;
 }

@@ -37,6 +37,24 @@ def _file(version, description, values):
     return head + description + bytes(-len(head + description) % 64) + values
 
 
+def _hash(state, data):
+    for word in len(data), *np.frombuffer(data + bytes(-len(data) % 8), "<u8").tolist():
+        state = ((state ^ word) * 0x9E3779B97F4A7C15 + 1) % 2**64
+        state = (state ^ state >> 32) * 0xD1342543DE82EF95 % 2**64
+        state ^= state >> 29
+    return state
+
+
+def with_checksum(content):
+    """Files hold this function's results, so it is written out again here."""
+    whole, lanes = len(content) // 64 * 64, np.zeros(8, "<u8")
+    for words in np.frombuffer(content[:whole], "<u8").reshape(-1, 8):
+        lanes = (lanes + words) * np.uint64(0x9E3779B97F4A7C15)
+        lanes = lanes << 29 | lanes >> 35
+    checksum = _hash(_hash(len(content), lanes.tobytes()), content[whole:])
+    return content + struct.pack("<Q", checksum)
+
+
 def written_from_the_manual(version=1, operator=OPS["binary"]):
     """y = x - [1, 2, 3]. Every number is below 128, and so is one byte."""
     shape, no_scales, no_metadata = [2, 6], [0], [0]
@@ -80,6 +98,14 @@ def test_version_1_is_as_the_manual_says():
     assert net.explain()["layers"][0]["origins"] == [
         {"index": 7, "name": "less", "operator": "Sub"}
     ]
+
+
+def test_version_2_ends_in_a_checksum():
+    content = written_from_the_manual(version=2)
+    net = ferrule.load(with_checksum(content))
+    assert net.run([np.float32([5, 5, 5])])["y"].tolist() == [4, 3, 2]
+    with pytest.raises(ferrule.Error, match="truncated: its checksum is missing"):
+        ferrule.load(content)
 
 
 def test_signatures_of_version_1_share_the_states_that_they_both_have():
@@ -161,7 +187,16 @@ def test_bodies_and_bound_attributes(branching):
         np.testing.assert_array_equal(y, expected.reshape(4, 25), strict=True)
 
 
-def test_damage_gives_an_error_or_a_model(branching):
+def test_a_flipped_bit_anywhere_is_an_error(branching):
+    for bit in range(8 * len(branching)):
+        damaged = bytearray(branching)
+        damaged[bit // 8] ^= 1 << bit % 8
+        message = "do not match its checksum" if bit >= 8 * 32 else None
+        with pytest.raises(ferrule.Error, match=message):
+            ferrule.load(bytes(damaged), ["ref"], 1)
+
+
+def test_damage_under_a_right_checksum_gives_an_error_or_a_model(branching):
     for size in range(4, len(branching), 7):
         with pytest.raises(ferrule.Error, match="truncated"):
             ferrule.load(branching[:size])
@@ -169,9 +204,8 @@ def test_damage_gives_an_error_or_a_model(branching):
     for place in range(8, len(branching) - 400):
         for value in 0, 1, 127, 255:
             try:
-                ferrule.load(
-                    branching[:place] + bytes([value]) + branching[place + 1 :], ["ref"], 1
-                )
+                damaged = branching[:place] + bytes([value]) + branching[place + 1 : -8]
+                ferrule.load(with_checksum(damaged), ["ref"], 1)
             except ferrule.Error as error:
                 codes.add(error.code)
     assert {"model"} <= codes <= {"model", "unsupported", "limit"}
