@@ -35,7 +35,8 @@ void frl_populate(void *memory, size_t bytes)
 }
 
 /* Huge pages save page faults while weights are packed, and TLB misses later. Asking only for those
- * that a block fills costs no memory. */
+ * that a block fills costs no memory. A block that is asked to start on one is filled bit by bit.
+ */
 static void *system_allocate(void *user, size_t bytes, size_t alignment)
 {
     void *memory = NULL;
@@ -45,7 +46,8 @@ static void *system_allocate(void *user, size_t bytes, size_t alignment)
         return NULL;
     if (huge_bytes)
         madvise(memory, huge_bytes, MADV_HUGEPAGE);
-    frl_populate(memory, bytes);
+    if (alignment < FRL_HUGE_PAGE)
+        frl_populate(memory, bytes);
     return memory;
 }
 

@@ -177,6 +177,7 @@ struct frl_plan {
     size_t boundary_bytes;
     size_t copied_bytes;
     size_t io_copied_bytes;
+    size_t in_place_bytes; /* of the constants that it reads, outside extents and the store */
 };
 
 static inline const frl_plan *frl_plan_of(const frl_layer *layer)

@@ -109,6 +109,15 @@ static frl_error *find_constant(frl_workload *reader, const frl_tensor *constant
     return NULL;
 }
 
+static size_t bytes_in_place(const frl_tensor *constant, const void *handle)
+{
+    const size_t bytes = frl_tensor_bytes(constant);
+    if (bytes <= FRL_SMALL_CONSTANT_BYTES || constant->varies_with_plan ||
+        handle != frl_constant_address(constant))
+        return 0;
+    return bytes - (constant->extent ? FRL_MIN(constant->extent->bytes, bytes) : 0);
+}
+
 static frl_location locate(frl_plan *plan, const frl_layer *layer, const frl_tensor *tensor)
 {
     size_t offset = 0;
@@ -126,6 +135,7 @@ static frl_location locate(frl_plan *plan, const frl_layer *layer, const frl_ten
         frl_error *error = find_constant(frl_task_of(layer)->workload, owner, &region.handle);
         if (error)
             frl_graph_fail_with(plan->graph, frl_layer_wrap_error(layer, error));
+        plan->in_place_bytes += bytes_in_place(owner, region.handle);
         placement->region = frl_plan_add_region(plan, region);
     }
     return (frl_location){placement->region, offset};

@@ -17,6 +17,19 @@ const frl_plan *frl_runner_last_plan(const frl_runner *runner, size_t stage)
     return state->instances && state->last_pass == runner->pass ? state->instances->plan : NULL;
 }
 
+/* The pages of the model's files that something other than the model itself holds. */
+static uint64_t needed_file_bytes(const frl_model *model)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < model->extent_count; i++) {
+        frl_extent *extent = model->extents[i];
+        frl_lock_take(&extent->lock, NULL);
+        bytes += extent->is_kept || extent->holders > !model->has_let_go ? extent->bytes : 0;
+        frl_lock_release(&extent->lock);
+    }
+    return bytes;
+}
+
 void frl_read_counters(const frl_runner *runner, uint64_t values[FRL_COUNTER_COUNT])
 {
     const frl_network *network = runner->network;
@@ -29,10 +42,11 @@ void frl_read_counters(const frl_runner *runner, uint64_t values[FRL_COUNTER_COU
         values[FRL_COUNTER_LOWER_BOUND] =
             FRL_MAX(values[FRL_COUNTER_LOWER_BOUND], plan->lower_bound_bytes);
         values[FRL_COUNTER_BOUNDARY] += plan->boundary_bytes;
+        values[FRL_COUNTER_WEIGHTS] += plan->in_place_bytes;
         values[FRL_COUNTER_STAGES]++;
     }
     values[FRL_COUNTER_HELD] = frl_runner_held_bytes(runner);
-    values[FRL_COUNTER_WEIGHTS] = network->store.bytes;
+    values[FRL_COUNTER_WEIGHTS] += network->store.bytes + needed_file_bytes(network->model);
     values[FRL_COUNTER_COPIED] = runner->copied_bytes;
     values[FRL_COUNTER_IO_COPIED] = runner->io_copied_bytes;
     values[FRL_COUNTER_PLANS_BUILT] = network->plans_built;

@@ -8,7 +8,19 @@
 enum {
     /* Of packed weights, after which a mapped model's copy of them is given back. */
     RELEASE_BYTES = 128 * 1024,
-    LEAST_MODEL_FOR_SLAB = 2560 * 1024,
+    /* Of the model's bytes that no slab has yet been made for. */
+    LEAST_LEFT_FOR_SLAB = 2560 * 1024,
+    LARGEST_SLAB = 64 << 20,
+    LARGEST_SLAB_ENTRY = 8 << 20,
+    /* A slab has room for this many of the entry that starts it, so that little is left over. */
+    ENTRIES_PER_SLAB = 32,
+};
+
+/* Huge pages that entries share. This takes the first cache line. */
+struct frl_slab {
+    frl_slab *earlier;
+    size_t bytes;
+    size_t used;
 };
 
 struct frl_store_entry {
@@ -67,7 +79,10 @@ void frl_store_free(frl_store *store)
     lock_filling(store, NULL);
     lock_table(store);
     frl_release(store->allocator, (void *)store->buckets);
-    frl_release(store->allocator, store->slab);
+    for (frl_slab *slab = store->slab, *earlier; slab; slab = earlier) {
+        earlier = slab->earlier;
+        frl_release(store->allocator, slab);
+    }
     frl_weight_cache_close(&store->cache, store->allocator);
 }
 
@@ -121,22 +136,42 @@ static void release_model_pages(frl_store *store)
     store->recently_filled = 0;
 }
 
-/* Taking small pages is a fifth of a small model's cold start, so the first packed weights of one
- * that will fill it share a huge page. */
+/* Slabs double in size, up to what is left of the model. */
+static frl_slab *add_slab(frl_store *store, size_t entry_bytes)
+{
+    const uint64_t left = store->model->stored_bytes - store->slab_bytes;
+    const size_t wanted = FRL_MAX(store->slab_bytes, ENTRIES_PER_SLAB * entry_bytes);
+    const size_t bytes = (size_t)FRL_MIN(frl_round_up(FRL_MIN(wanted, LARGEST_SLAB), FRL_HUGE_PAGE),
+                                         left - left % FRL_HUGE_PAGE);
+    frl_slab *slab = left >= LEAST_LEFT_FOR_SLAB && entry_bytes <= bytes / 2
+                         ? frl_allocate_raw(store->allocator, bytes, FRL_HUGE_PAGE)
+                         : NULL;
+    if (!slab)
+        return NULL;
+    *slab = (frl_slab){store->slab, bytes, FRL_CACHE_LINE};
+    store->slab_bytes += bytes;
+    return store->slab = slab;
+}
+
+/* Taking small pages is a fifth of a cold start, and streaming weights from them misses the TLB. So
+ * entries that last share huge pages, unless they fill several by themselves. */
 static void *take_from_slab(frl_store *store, size_t bytes)
 {
 #ifdef FRL_SEPARATE_ALLOCATIONS
     return NULL;
 #endif
-    if (store->model->stored_bytes < LEAST_MODEL_FOR_SLAB || bytes > FRL_HUGE_PAGE / 2)
+    if (bytes > LARGEST_SLAB_ENTRY)
         return NULL;
     bytes = frl_round_up(FRL_MAX(bytes, 1), FRL_CACHE_LINE);
-    if (!store->slab)
-        store->slab = frl_allocate_raw(store->allocator, FRL_HUGE_PAGE, 1);
-    if (!store->slab || bytes > FRL_HUGE_PAGE - store->slab_used)
+    frl_slab *slab = store->slab;
+    if (!slab || bytes > slab->bytes - slab->used)
+        slab = add_slab(store, bytes);
+    if (!slab)
         return NULL;
-    store->slab_used += bytes;
-    return store->slab + store->slab_used - bytes;
+    char *memory = (char *)slab + slab->used;
+    slab->used += bytes;
+    frl_populate(memory, bytes);
+    return memory;
 }
 
 static frl_error *load_or_fill(frl_store *store, const frl_shared *shared,

@@ -12,6 +12,7 @@
 #include "runtime/services/weight_cache.h"
 
 typedef struct frl_store_entry frl_store_entry;
+typedef struct frl_slab frl_slab;
 
 typedef struct frl_store {
     const frl_allocator *allocator;
@@ -34,8 +35,8 @@ typedef struct frl_store {
     /* Whose cache is still to be opened. That reads the whole model, so it waits to be needed. */
     const frl_network *uncached;
     bool has_unsaved;
-    char *slab; /* which several entries lie in */
-    size_t slab_used;
+    frl_slab *slab;    /* the latest */
+    size_t slab_bytes; /* of them all */
 } frl_store;
 
 void frl_store_init(frl_store *store, const frl_allocator *allocator, const frl_model *model);

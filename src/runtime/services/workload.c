@@ -133,6 +133,7 @@ frl_error *frl_workload_share(frl_workload *workload, const frl_shared *shared, 
     *memory = NULL;
     if (!own.key || !own.fill)
         return frl_error_create(FRL_ERROR_BACKEND, "what is shared needs a `size`, key and `fill`");
+    own.serves_every_shape &= !workload->packing_varies;
     workload->is_filling = true;
     frl_error *error = frl_workload_hold(workload, workload->backend, &own, &entry);
     workload->is_filling = false;

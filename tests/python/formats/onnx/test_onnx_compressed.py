@@ -226,3 +226,12 @@ def test_a_decoder_holds_its_file_once_and_packs_once(tmp_path):
         net.run({"input_ids": ones, "attention_mask": ones, **inputs})
         seen.add(net.counters()["weight_bytes"])
     assert max(seen) < 1.05 * path.with_suffix(".onnx.data").stat().st_size
+
+
+@pytest.mark.parametrize("keep_model", [0, 1])
+def test_weight_bytes_counts_a_table_that_is_read_in_place(tmp_path, keep_model):
+    table = rows_of(ROWS, 1024)
+    (tmp_path / "m.onnx").write_bytes(model([numpy_helper.from_array(table, "w")], [GATHER]))
+    net = ferrule.load(tmp_path / "m.onnx", options={"keep_model": keep_model})
+    net.run([INDICES])
+    assert net.counters()["weight_bytes"] == table.nbytes

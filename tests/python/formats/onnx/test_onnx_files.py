@@ -193,7 +193,7 @@ def test_embeddings_are_read_in_the_file(tmp_path, misalignment):
     onnx.save(model, tmp_path / "m.onnx")
     net = ferrule.load(tmp_path / "m.onnx")
     np.testing.assert_array_equal(*net.run(b.feeds).values(), table[[499, 3]])
-    assert net.counters()["weight_bytes"] == 0
+    assert (net.counters()["weights_packed"], net.counters()["weight_bytes"]) == (0, table.nbytes)
 
 
 def test_a_linked_model_finds_weights_linked_beside_it(tmp_path):
