@@ -6,6 +6,9 @@ enum {
     MOST_INTEGER_TAPS = FRL_CPU_EXACT_IN_FLOAT / (UINT8_MAX * UINT8_MAX),
     /* The packed filter starts with its form, then has its columns, and then its taps. */
     FORM_BYTES = 64,
+    /* A line that costs more, as a long filter over a recording does, is made in pieces. */
+    MOST_PIECE_CYCLES = 4 * 1000 * 1000,
+    LEAST_PIECE_PIXELS = 64,
 };
 
 typedef struct depthwise_step {
@@ -14,6 +17,7 @@ typedef struct depthwise_step {
     frl_cpu_depthwise_fn *kernel;
     frl_cpu_depthwise job;
     frl_cpu_finish finish;
+    frl_cpu_split pieces; /* of a line */
     size_t x_slot;
 } depthwise_step;
 
@@ -117,6 +121,27 @@ static frl_error *describe_job(frl_cpu_build *build, frl_cpu_depthwise *job)
     return NULL;
 }
 
+static void filter_in_pieces(const depthwise_step *self, const frl_cpu_task *task,
+                             const frl_cpu_depthwise *whole)
+{
+    const size_t count = frl_cpu_span_count(self->pieces);
+    for (size_t i = 0; i < whole->lines * count && !frl_call_is_cancelled(task->call); i++) {
+        const size_t line = i / count;
+        const frl_cpu_span pixels = frl_cpu_span_of(self->pieces, i % count);
+        const frl_cpu_coverage read = frl_cpu_cover(whole->across, pixels);
+        frl_cpu_depthwise job = *whole;
+        job.x = (const char *)job.x + (read.inside ? read.first * job.pixel_stride : 0);
+        job.across.pad = read.before;
+        job.across.input = read.inside;
+        job.across.output = pixels.count;
+        job.first_line += line;
+        job.lines = 1;
+        job.result.y =
+            (char *)job.result.y + (line * whole->across.output + pixels.first) * job.result.stride;
+        self->kernel(&job);
+    }
+}
+
 static void run(const void *step, const frl_cpu_task *task)
 {
     const depthwise_step *self = step;
@@ -128,7 +153,10 @@ static void run(const void *step, const frl_cpu_task *task)
     job.lines = band.lines.count;
     job.ring_lines = task->ring_lines;
     job.result = frl_cpu_begin_block(&self->finish, task, band.target, job.channels);
-    self->kernel(&job);
+    if (self->pieces.size < self->pieces.units)
+        filter_in_pieces(self, task, &job);
+    else
+        self->kernel(&job);
     frl_cpu_finish_block(&self->finish, task, band.target, band.block.rows.count,
                          band.block.columns);
     frl_cpu_chain_finish(&self->bands.chain, task, band.block);
@@ -156,7 +184,11 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     const size_t vectors = job->across.output * frl_divide_up(job->channels, kernels->lanes);
     const double taps = (double)(job->down.kernel * job->across.kernel);
     const size_t line_elements = job->across.output * job->channels;
-    FRL_TRY(frl_cpu_bands_create(build, &self->bands, (double)vectors * (2 + 0.7 * taps),
+    const double cycles = (double)vectors * (2 + 0.7 * taps);
+    const size_t piece =
+        (size_t)((double)job->across.output * FRL_MIN(MOST_PIECE_CYCLES / cycles, 1));
+    self->pieces = (frl_cpu_split){job->across.output, FRL_MAX(piece, LEAST_PIECE_PIXELS)};
+    FRL_TRY(frl_cpu_bands_create(build, &self->bands, cycles,
                                  line_elements *
                                      (self->finish.rescales ? 4 : frl_cpu_element_bytes(x))));
     if (self->finish.rescales)

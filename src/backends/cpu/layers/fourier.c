@@ -47,7 +47,7 @@ static void run(const void *step, const frl_cpu_task *task)
             job.y_starts[i] = before * 2 * job.kept + 2 * within;
         }
         if (self->one_by_one.length)
-            frl_cpu_long_fourier_run(&self->one_by_one, task->kernels, &job);
+            frl_cpu_long_fourier_run(&self->one_by_one, task, &job);
         else
             task->kernels->transform(&job);
     }

@@ -5,7 +5,14 @@
 enum {
     CYCLES_PER_PAIR = 60, /* for a vector of signals, and a power of two */
     MOVING_CYCLES = 8,    /* for each pair of a matrix, between its transforms */
+    PAIRS_BETWEEN_POLLS = 1 << 14,
 };
+
+/* Asks now and then, in a loop that makes a table. */
+static bool stops_at(const frl_cpu_build *build, size_t index)
+{
+    return index % PAIRS_BETWEEN_POLLS == 0 && frl_workload_is_cancelled(build->workload);
+}
 
 static frl_cpu_root root_at(double turns)
 {
@@ -26,7 +33,7 @@ static frl_cpu_root conjugate(frl_cpu_root a)
 frl_cpu_root *frl_cpu_make_roots(frl_cpu_build *build, size_t length)
 {
     frl_cpu_root *roots = frl_cpu_allocate(build, length, sizeof *roots);
-    for (size_t i = 0; roots && i < length; i++)
+    for (size_t i = 0; roots && i < length && !stops_at(build, i); i++)
         roots[i] =
             2 * i <= length ? root_at((double)i / (double)length) : conjugate(roots[length - i]);
     return roots;
@@ -81,7 +88,15 @@ frl_cpu_long_fourier frl_cpu_long_fourier_choose(size_t length, size_t lanes)
 typedef struct workspace {
     frl_cpu_root *first, *second;
     void *work;
+    const frl_call *call;         /* in a run */
+    const frl_workload *workload; /* or while planning */
 } workspace;
+
+static bool is_cancelled(workspace space)
+{
+    return space.call ? frl_call_is_cancelled(space.call)
+                      : frl_workload_is_cancelled(space.workload);
+}
 
 static size_t matrix_bytes(const frl_cpu_long_fourier *plan)
 {
@@ -109,7 +124,7 @@ static void transform_rows(const frl_cpu_kernels *kernels, workspace space, size
         .roots = roots,
         .work = space.work,
     };
-    for (size_t first = 0; first < rows; first += kernels->lanes) {
+    for (size_t first = 0; first < rows && !is_cancelled(space); first += kernels->lanes) {
         job.signals = FRL_MIN(kernels->lanes, rows - first);
         for (size_t i = 0; i < job.signals; i++)
             job.x_starts[i] = job.y_starts[i] = (first + i) * job.given;
@@ -119,11 +134,13 @@ static void transform_rows(const frl_cpu_kernels *kernels, workspace space, size
 
 /* With `roots`, each pair is also turned by its row times its column. A few rows go together, so
  * that whole cache lines are written. */
-static inline void transpose(const frl_cpu_root *from, size_t rows, size_t columns,
+static inline void transpose(workspace space, const frl_cpu_root *from, size_t rows, size_t columns,
                              const frl_cpu_root *roots, frl_cpu_root *to)
 {
     const size_t together = FRL_CACHE_LINE / sizeof *to;
     for (size_t top = 0; top < rows; top += together) {
+        if (top % (together * together) == 0 && is_cancelled(space))
+            return;
         const size_t end = FRL_MIN(top + together, rows);
         for (size_t column = 0; column < columns; column++) {
             for (size_t row = top; row < end; row++) {
@@ -140,12 +157,12 @@ static void transform_matrix(const frl_cpu_long_fourier *plan, const frl_cpu_ker
 {
     const size_t height = plan->rows;
     const size_t width = plan->columns;
-    transpose(space.first, height, width, NULL, space.second);
+    transpose(space, space.first, height, width, NULL, space.second);
     transform_rows(kernels, space, width, height, plan->column_roots);
-    transpose(space.second, width, height, plan->roots, space.first);
-    transform_rows(kernels, (workspace){NULL, space.first, space.work}, height, width,
-                   plan->row_roots);
-    transpose(space.first, height, width, NULL, space.second);
+    transpose(space, space.second, width, height, plan->roots, space.first);
+    transform_rows(kernels, (workspace){NULL, space.first, space.work, space.call, space.workload},
+                   height, width, plan->row_roots);
+    transpose(space, space.first, height, width, NULL, space.second);
 }
 
 /* ---- The chirp ------------------------------------------------------------------------------- */
@@ -158,14 +175,15 @@ static frl_error *make_chirp(frl_cpu_build *build, frl_cpu_long_fourier *plan, s
     char *scratch = chirp ? frl_context_allocate(build->cpu->context, scratch_bytes) : NULL;
     if (!scratch)
         return frl_out_of_memory();
-    const workspace space = workspace_at(plan, scratch);
-    for (size_t i = 0; i < plan->length; i++) {
+    workspace space = workspace_at(plan, scratch);
+    space.workload = build->workload;
+    for (size_t i = 0; i < plan->length && !stops_at(build, i); i++) {
         chirp[i] = root_at((double)((uint64_t)i * i % period) / (double)period);
         space.first[i] = space.first[i ? count - i : 0] = conjugate(chirp[i]);
     }
     transform_matrix(plan, &build->cpu->kernels, space);
     frl_cpu_root *spectrum = chirp + plan->length;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && !stops_at(build, i); i++)
         spectrum[i] = (frl_cpu_root){space.second[i].real / (float)count,
                                      space.second[i].imaginary / (float)count};
     frl_context_release(build->cpu->context, scratch);
@@ -184,9 +202,13 @@ static void convolve_with_chirp(const frl_cpu_long_fourier *plan, const frl_cpu_
         space.first[i] = times(space.first[i], plan->chirp[i]);
     memset(space.first + plan->length, 0, (count - plan->length) * sizeof *space.first);
     transform_matrix(plan, kernels, space);
+    if (is_cancelled(space))
+        return;
     for (size_t i = 0; i < count; i++)
         space.first[i] = conjugate(times(space.second[i], plan->chirp_spectrum[i]));
     transform_matrix(plan, kernels, space);
+    if (is_cancelled(space))
+        return;
     for (size_t i = 0; i < plan->length; i++)
         space.second[i] = times(conjugate(space.second[i]), plan->chirp[i]);
 }
@@ -245,16 +267,19 @@ static void store_spectrum(const frl_cpu_transform *job, const frl_cpu_root *fro
     }
 }
 
-void frl_cpu_long_fourier_run(const frl_cpu_long_fourier *plan, const frl_cpu_kernels *kernels,
+void frl_cpu_long_fourier_run(const frl_cpu_long_fourier *plan, const frl_cpu_task *task,
                               const frl_cpu_transform *job)
 {
-    const workspace space = workspace_at(plan, job->work);
+    workspace space = workspace_at(plan, job->work);
+    space.call = task->call;
     const size_t length = plan->length;
     for (size_t i = 0; i < job->signals; i++) {
         load_signal(job, job->x + job->x_starts[i], length, space.first);
         const frl_cpu_root lowest = signed_sum(space.first, length, 1);
         const frl_cpu_root highest = length % 2 ? lowest : signed_sum(space.first, length, -1);
-        (plan->chirp ? convolve_with_chirp : transform_matrix)(plan, kernels, space);
+        (plan->chirp ? convolve_with_chirp : transform_matrix)(plan, task->kernels, space);
+        if (is_cancelled(space))
+            return;
         space.second[0] = lowest;
         if (length % 2 == 0)
             space.second[length / 2] = highest;

@@ -28,7 +28,7 @@ frl_cpu_long_fourier frl_cpu_long_fourier_choose(size_t length, size_t lanes);
 /* Makes the tables, and reserves the start of the step's scratch. */
 frl_error *frl_cpu_long_fourier_plan(frl_cpu_build *build, frl_cpu_long_fourier *plan);
 /* Does the kernel's job. */
-void frl_cpu_long_fourier_run(const frl_cpu_long_fourier *plan, const frl_cpu_kernels *kernels,
+void frl_cpu_long_fourier_run(const frl_cpu_long_fourier *plan, const frl_cpu_task *task,
                               const frl_cpu_transform *job);
 
 #endif
