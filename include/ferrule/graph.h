@@ -128,8 +128,8 @@ typedef enum frl_op {
      */
     FRL_OP_DETECT = 49,
     /* (x [N, spatial..., C], grid [N, spatial..., one for each spatial axis, the last axis first])
-     * INTERPOLATION, BORDER (CONSTANT, EDGE, REFLECT), COORDINATES (HALF_PIXEL, ALIGN_CORNERS),
-     * CHANNELS_FIRST */
+     * INTERPOLATION, BORDER (CONSTANT, EDGE, REFLECT), COORDINATES (HALF_PIXEL, ALIGN_CORNERS, and
+     * since version 2 ASYMMETRIC, for a grid in pixels), CHANNELS_FIRST */
     FRL_OP_GRID_SAMPLE = 50,
     /* (x [..., 2], real and imaginary) AXIS, REVERSE (the inverse, divided by the length) */
     FRL_OP_FOURIER = 51,

@@ -26,7 +26,7 @@ typedef struct frl_op_row {
     bool (*resolve)(frl_layer *layer);
     /* Optional. As `expand`, for a resolved layer that a backend has refused. */
     frl_expansion *decompose;
-    /* Optional. The version that brought the last of the inputs that the layer has. */
+    /* Optional. The version that brought the last of the layer's inputs, or their meaning. */
     uint32_t (*inputs_since)(const frl_layer *layer);
 } frl_op_row;
 

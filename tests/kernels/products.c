@@ -354,14 +354,21 @@ typedef struct depthwise_case {
 
 static frl_cpu_depthwise draw_window(trial *t, frl_cpu_window window)
 {
-    static const size_t shapes[FRL_CPU_WINDOWS][2] = {{0, 0}, {0, 0}, {3, 1},
-                                                      {3, 2}, {5, 1}, {5, 2}};
+    static const size_t shapes[FRL_CPU_WINDOWS][2] = {{0, 0}, {0, 0}, {3, 1}, {3, 2}, {5, 1},
+                                                      {5, 2}, {0, 1}, {0, 0}, {3, 1}};
     const size_t lanes = t->kernels->lanes;
     frl_cpu_depthwise job = {.channels = window == FRL_CPU_FEW_CHANNELS
                                              ? draw_size(t, 1, lanes - 1, lanes / 2)
                                              : draw_size(t, lanes, 36, 32)};
     job.down = draw_axis(t, t->is_timed ? shapes[window][0] : 0, 0);
     job.across = draw_axis(t, shapes[window][0], shapes[window][1]);
+    job.group = window >= FRL_CPU_GROUPED ? 2 * draw_size(t, 1, 2, 2) : 1;
+    job.channels = frl_round_up(job.channels, job.group);
+    if (window == FRL_CPU_ANY_WIDTH) {
+        job.across.kernel = draw_size(t, 1, 13, 7);
+        job.across.input = draw_size(t, 1, 40, 28);
+        job.across.output = draw_size(t, 1, 35, 28);
+    }
     job.first_line = draw_size(t, 0, job.down.output - 1, 0);
     job.lines = job.down.output - job.first_line;
     return job;
@@ -370,10 +377,11 @@ static frl_cpu_depthwise draw_window(trial *t, frl_cpu_window window)
 static void draw_filter(trial *t, depthwise_case *made)
 {
     frl_cpu_depthwise *job = &made->job;
-    const size_t taps = job->down.kernel * job->across.kernel;
+    const size_t lines = job->down.kernel * job->group;
+    const size_t taps = lines * job->across.kernel;
     const int32_t flip = draw_source(t).flip;
     made->weights = (frl_cpu_matrix){
-        .column_step = taps, .segments = job->down.kernel, .segment_length = job->across.kernel};
+        .column_step = taps, .segments = lines, .segment_length = job->across.kernel};
     if (made->element == FRL_CPU_F32) {
         made->weights.data = new_floats(t, taps * job->channels, false);
         made->columns.bias = (int32_t *)new_floats(t, job->channels, false);
@@ -416,8 +424,9 @@ static double depthwise_term(const depthwise_case *made, const uint8_t *pixel, s
                              size_t tap)
 {
     const size_t index = channel * made->weights.column_step + tap;
+    const size_t partner = channel ^ (tap / made->job.across.kernel % made->job.group);
     if (made->element == FRL_CPU_F32)
-        return (double)((const float *)pixel)[channel] * ((const float *)made->weights.data)[index];
+        return (double)((const float *)pixel)[partner] * ((const float *)made->weights.data)[index];
     const int32_t weight = byte_value(((const uint8_t *)made->weights.data)[index],
                                       made->weights.element == FRL_CPU_I8 ? 128 : 0);
     return ((pixel[channel] ^ made->source.flip) - made->source.zero) *
@@ -429,9 +438,9 @@ static double depthwise_sum(const depthwise_case *made, size_t pixel, size_t cha
     const frl_cpu_depthwise *job = &made->job;
     double sum = made->element == FRL_CPU_F32 ? (double)((const float *)made->columns.bias)[channel]
                                               : made->columns.bias[channel];
-    for (size_t tap = 0; tap < job->down.kernel * job->across.kernel; tap++) {
+    for (size_t tap = 0; tap < made->weights.column_step; tap++) {
         const size_t y = (job->first_line + pixel / job->across.output) * job->down.stride +
-                         tap / job->across.kernel * job->down.dilation - job->down.pad;
+                         tap / job->across.kernel / job->group * job->down.dilation - job->down.pad;
         const size_t x = pixel % job->across.output * job->across.stride +
                          tap % job->across.kernel * job->across.dilation - job->across.pad;
         if (y < job->down.input && x < job->across.input)
@@ -464,7 +473,7 @@ static void check_depthwise(trial *t)
         else
             put_sum(&job.result, expected, index, (int32_t)sum, made.columns.scales[channel]);
     }
-    RUN(t, pixels * job.channels * job.down.kernel * job.across.kernel,
+    RUN(t, pixels * job.channels * made.weights.column_step,
         t->kernels->depthwise[element][window](&job));
     if (element == FRL_CPU_F32)
         expect_floats(t, expected, job.result.y, outputs, 1e-5, 1);
@@ -502,6 +511,9 @@ const kernel_case product_cases[] = {
     {"rescale_sums_single", check_rescale_sums, FRL_ROUNDING_SINGLE},
     {"rescale_sums_double", check_rescale_sums, FRL_ROUNDING_DOUBLE},
     DEPTHWISE_OF("f32", FRL_CPU_F32),
+    DEPTHWISE("f32_wide", FRL_CPU_F32, FRL_CPU_ANY_WIDTH),
+    DEPTHWISE("f32_grouped", FRL_CPU_F32, FRL_CPU_GROUPED),
+    DEPTHWISE("f32_grouped_3", FRL_CPU_F32, FRL_CPU_GROUPED_3_WIDE),
     DEPTHWISE_OF("u8", FRL_CPU_U8),
     DEPTHWISE_OF("i8", FRL_CPU_I8),
     {NULL},

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/product/depthwise.h"
 #include "backends/cpu/product/dynamic.h"
+#include "backends/cpu/windows/windows.h"
 
 static const frl_cpu_op *const ops[] = {
     [FRL_OP_CONV] = &frl_cpu_conv_op,
@@ -10,6 +11,7 @@ static const frl_cpu_op *const ops[] = {
     [FRL_OP_MATMUL] = &frl_cpu_matmul_op,
     [FRL_OP_POOL] = &frl_cpu_pool_op,
     [FRL_OP_RESIZE] = &frl_cpu_resize_op,
+    [FRL_OP_GRID_SAMPLE] = &frl_cpu_grid_sample_op,
     [FRL_OP_UNARY] = &frl_cpu_elementwise_op,
     [FRL_OP_BINARY] = &frl_cpu_elementwise_op,
     [FRL_OP_CLAMP] = &frl_cpu_elementwise_op,
@@ -54,6 +56,10 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer)
         return &frl_cpu_depthwise_op;
     if (frl_cpu_tied_product(layer))
         return &frl_cpu_tied_gather_op;
+    if (frl_cpu_is_separable(layer))
+        return &frl_cpu_separable_op;
+    if (frl_cpu_is_pool_of_places(layer))
+        return &frl_cpu_pool_places_op;
     if (frl_cpu_is_channel_slice(layer))
         return &frl_cpu_gather_op;
     return op < FRL_COUNT_OF(ops) ? ops[op] : NULL;

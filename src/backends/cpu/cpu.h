@@ -114,6 +114,8 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
 bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer);
 /* A slice with a step along the last axis and nothing else, which runs as a gather. */
 bool frl_cpu_is_channel_slice(const frl_layer *layer);
+/* A convolution with a small channel multiplier, whose parts are a gather and a depthwise one. */
+bool frl_cpu_prefers_depthwise(const frl_layer *layer);
 bool frl_cpu_is_int16_product(const frl_layer *layer);
 /* A thin matrix product of two variables, or one of float64, int32 or int64. */
 bool frl_cpu_is_unpacked_matmul(const frl_layer *layer);

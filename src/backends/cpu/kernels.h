@@ -7,6 +7,7 @@
 #define FRL_CPU_KERNELS_H
 
 #include "ferrule/graph.h"
+#include "mixing.h"
 #include "numerics/recurrence.h"
 #include "ufunc.h"
 
@@ -247,6 +248,9 @@ typedef struct frl_cpu_depthwise {
     frl_cpu_axis down, across;
     size_t first_line, lines;
     size_t ring_lines; /* 0, or a power of two: then line n of the input lies at n % ring_lines */
+    /* For the grouped kernels, 2 or 4. Each line of the filter then comes that many times: in the
+     * i-th, channel c has its weights for input c ^ i. */
+    size_t group;
     const float *filter;
     bool in_bytes;       /* only where `dot_depth` is 4 */
     bool has_infinity;   /* or a NaN, among the weights: then no padding may be skipped */
@@ -262,6 +266,10 @@ typedef enum frl_cpu_window {
     FRL_CPU_3_WIDE_STRIDE_2,
     FRL_CPU_5_WIDE,
     FRL_CPU_5_WIDE_STRIDE_2,
+    /* These are for floats alone. */
+    FRL_CPU_ANY_WIDTH, /* with no stride */
+    FRL_CPU_GROUPED,   /* any window, over groups of channels */
+    FRL_CPU_GROUPED_3_WIDE,
     FRL_CPU_WINDOWS
 } frl_cpu_window;
 
@@ -574,6 +582,7 @@ typedef struct frl_cpu_kernels {
     void (*transform)(const frl_cpu_transform *job);
     frl_cpu_rank_fn *rank_along_f32, *rank_along_q8, *rank_across_f32, *rank_across_q8;
     frl_cpu_blend_fn *blend_f32, *blend_q8_float, *blend_q8_fixed;
+    frl_cpu_mixers mix;
 
     /* For these, columns are bytes. gather_rows reads row r at a + offsets[r]. */
     void (*gather_rows)(const frl_cpu_rows *rows, const size_t *offsets);

@@ -219,17 +219,19 @@ frl_error *frl_ref_grid_sample(const frl_call *call)
         .x = frl_call_input(call, 0),
         .border = (frl_border)frl_layer_int(layer, FRL_ATTR_BORDER),
         .interpolation = (frl_interpolation)frl_layer_int(layer, FRL_ATTR_INTERPOLATION),
-        .align_corners =
-            frl_layer_int(layer, FRL_ATTR_COORDINATES) == FRL_COORDINATES_ALIGN_CORNERS,
+        .align_corners = frl_layer_int(layer, FRL_ATTR_COORDINATES) != FRL_COORDINATES_HALF_PIXEL,
     };
+    bool in_pixels = frl_layer_int(layer, FRL_ATTR_COORDINATES) == FRL_COORDINATES_ASYMMETRIC;
     int spatial = y.rank - 2;
     int64_t channels = y.dims[y.rank - 1];
     int64_t points = frl_array_span(&y, 1, y.rank - 1);
     for (int64_t point = 0; point < y.dims[0] * points && !frl_call_is_cancelled(call); point++) {
         for (int axis = 1; axis <= spatial; axis++) {
             double size = (double)job.x.dims[axis];
-            double part = (frl_array_get(&grid, (point + 1) * spatial - axis).real + 1) / 2;
-            double position = job.align_corners ? part * (size - 1) : part * size - 0.5;
+            double position = frl_array_get(&grid, (point + 1) * spatial - axis).real;
+            double part = (position + 1) / 2;
+            if (!in_pixels)
+                position = job.align_corners ? part * (size - 1) : part * size - 0.5;
             if (job.interpolation == FRL_INTERPOLATION_NEAREST)
                 position = nearbyintf((float)position);
             job.positions[axis] = bring_inside(&job, position, job.x.dims[axis]);

@@ -166,6 +166,17 @@ bool frl_resize_resolve(frl_layer *layer)
 
 /* ---- Sampling at a grid's points ---- */
 
+static bool has_grid_in_pixels(const frl_layer *layer)
+{
+    return frl_layer_has(layer, FRL_ATTR_COORDINATES) &&
+           frl_layer_int(layer, FRL_ATTR_COORDINATES) == FRL_COORDINATES_ASYMMETRIC;
+}
+
+uint32_t frl_grid_sample_since(const frl_layer *layer)
+{
+    return has_grid_in_pixels(layer) ? 2 : 1;
+}
+
 bool frl_grid_sample_types(frl_layer *layer)
 {
     const frl_tensor *x = frl_input(layer, 0);
@@ -174,7 +185,7 @@ bool frl_grid_sample_types(frl_layer *layer)
         return frl_layer_fail(
             layer, "the border is %" PRId64 " but must be constant, edge or reflect", border);
     return check_choices(layer) &&
-           frl_check_range(layer, FRL_ATTR_COORDINATES, FRL_COORDINATES_HALF_PIXEL,
+           frl_check_range(layer, FRL_ATTR_COORDINATES, FRL_COORDINATES_ASYMMETRIC,
                            FRL_COORDINATES_ALIGN_CORNERS) &&
            frl_check_domain(layer, x, "the input", FRL_ON_NUMBERS) &&
            frl_check_domain(layer, frl_input(layer, 1), "the grid", FRL_ON_FLOATS) &&

@@ -37,6 +37,7 @@ frl_expansion frl_pool_expand;
 /* resample.c */
 frl_rule frl_resize_types, frl_resize_resolve, frl_grid_sample_types, frl_grid_sample_resolve;
 frl_expansion frl_resize_expand, frl_grid_sample_expand;
+uint32_t frl_grid_sample_since(const frl_layer *layer);
 
 /* fourier.c */
 frl_rule frl_fourier_resolve;
@@ -115,8 +116,8 @@ frl_rule frl_suppress_types, frl_suppress_resolve, frl_detect_types, frl_detect_
 frl_rule frl_einsum_types;
 frl_expansion frl_einsum_expand;
 
-/* volume.c */
-frl_expansion frl_conv_decompose;
+/* window_parts.c */
+frl_expansion frl_conv_decompose, frl_transpose_conv_decompose, frl_pool_decompose;
 
 /* recurrent.c, unroll.c */
 frl_rule frl_recurrent_types, frl_recurrent_resolve;

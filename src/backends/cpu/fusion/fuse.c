@@ -1,6 +1,7 @@
 /* Joins each layer with the elementwise layers that follow it, and those into pipelines. */
 #include <stdio.h>
 
+#include "backends/cpu/windows/windows.h"
 #include "chain.h"
 #include "pipeline.h"
 
@@ -57,10 +58,31 @@ static bool add_section(fusion *fused)
     return true;
 }
 
+/* The operator that runs the first member together with its user, a reduction; or NULL. */
+static const frl_cpu_op *add_reduction(fusion *fused)
+{
+    const frl_layer *head = fused->members[0];
+    const frl_layer *next = fused->member_count == 1 ? only_user(fused) : NULL;
+    const frl_cpu_op *op = NULL;
+    if (next && frl_layer_op(head) == FRL_OP_RESIZE)
+        op = frl_cpu_resize_with(head, next);
+    else if (next && frl_layer_op(head) == FRL_OP_GRID_SAMPLE)
+        op = frl_cpu_grid_sample_with(head, next);
+    if (op && op->takes_chain)
+        add_with_chain(fused, next);
+    else if (op)
+        fused->members[fused->member_count++] = next;
+    return op;
+}
+
 static frl_error *fuse_from(const frl_cpu *cpu, frl_part *part, const frl_layer *head)
 {
     fusion fused = {cpu, part};
     add_with_chain(&fused, head);
+    const frl_cpu_op *reducing = add_reduction(&fused);
+    if (reducing)
+        return frl_part_substitute(part, frl_op_name(frl_layer_op(head)), fused.member_count,
+                                   fused.members, (void *)reducing, NULL);
     while (add_section(&fused))
         ;
     if (fused.member_count == 1)

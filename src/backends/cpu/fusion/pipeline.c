@@ -81,6 +81,8 @@ bool frl_cpu_method_varies(const frl_cpu *cpu, const frl_layer *conv)
 bool frl_cpu_can_pipe(const frl_cpu *cpu, const frl_layer *layer)
 {
     const frl_cpu_op *op = frl_cpu_op_of(layer);
+    if (frl_layer_op(layer) == FRL_OP_CONV && !frl_tensor_is_constant(frl_layer_input(layer, 1)))
+        return false;
     if (op == &frl_cpu_conv_op)
         return !frl_cpu_scope_of(cpu, layer) &&
                frl_cpu_dim(frl_layer_input(layer, 0), 3) ==

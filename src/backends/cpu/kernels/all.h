@@ -14,6 +14,7 @@
 #include "int16.h"
 #include "map_float.h"
 #include "map_integer.h"
+#include "mix.h"
 #include "move.h"
 #include "normalise.h"
 #include "pool.h"
@@ -53,6 +54,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_fourier(kernels);
     fill_rank(kernels);
     fill_resize(kernels);
+    fill_mix(kernels);
     fill_move(kernels);
 }
 

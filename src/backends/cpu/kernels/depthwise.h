@@ -4,18 +4,22 @@
 #ifndef FRL_CPU_KERNELS_DEPTHWISE_H
 #define FRL_CPU_KERNELS_DEPTHWISE_H
 
+#include "backends/cpu/vector/permute.h"
 #include "slide.h"
 
 enum {
     TILE_PIXELS = MOST_TILE_ROWS,
+    /* A wide window makes long chains of dependent sums, so it needs more of them side by side. */
+    WIDE_TILE_PIXELS = TILE_VECTORS > 2 ? 14 : 10,
     MOST_TAPS_AT_ONCE = 5
 };
 
-/* With one tap at once, the window may have any width and stride. */
+/* With one tap at once, the window may have any width and stride. One that `is_wide` has any width,
+ * and takes `taps` at once while it can. */
 typedef struct window_shape {
     frl_cpu_element element;
     size_t taps, stride;
-    bool has_few_channels, in_bytes;
+    bool has_few_channels, is_wide, is_grouped, in_bytes;
 } window_shape;
 
 /* A tile's columns of input, as offsets into a line. In the leading padding they have wrapped. */
@@ -26,8 +30,9 @@ typedef struct column_walk {
 
 /* A tile uses the floats or the integers. */
 typedef struct window_tile {
-    vf32 real[TILE_PIXELS];
-    vi32 whole[TILE_PIXELS];
+    vf32 real[WIDE_TILE_PIXELS];
+    vi32 whole[WIDE_TILE_PIXELS];
+    vi32 partners; /* the lane of its group that each lane now reads */
     const char *lines[FRL_CPU_FILTER_DEPTH];
     size_t channels;
 } window_tile;
@@ -42,6 +47,11 @@ INLINE vf32 load_element(frl_cpu_element element, const void *from, size_t count
     if (element == FRL_CPU_F32)
         return load_f32(from, count);
     return to_f32(element == FRL_CPU_U8 ? load_u8(from, count) : load_i8(from, count));
+}
+
+INLINE size_t tile_pixels(window_shape shape)
+{
+    return shape.is_wide ? WIDE_TILE_PIXELS : TILE_PIXELS;
 }
 
 INLINE size_t lines_at_once(window_shape shape)
@@ -73,19 +83,22 @@ INLINE void add_taps(window_shape shape, window_tile *tile, column_walk walk, co
     UNROLL
     for (size_t tap = 0; tap < shape.taps; tap++)
         weights[tap] = load_f32(taps + tap * LANES, LANES);
+    const size_t pixels = tile_pixels(shape);
     UNROLL
-    for (size_t column = 0; column < (TILE_PIXELS - 1) * shape.stride + shape.taps; column++) {
+    for (size_t column = 0; column < (pixels - 1) * shape.stride + shape.taps; column++) {
         vf32 value = padding;
         if (__builtin_expect(walk.offset < walk.end, 1))
             value = load_window_column(shape, tile->lines, walk.offset, tile->channels);
         else if (column >= walk.count)
             return;
+        if (shape.is_grouped)
+            value = permute_lanes(value, tile->partners);
         walk.offset += walk.step;
         __asm__("" : "+r"(walk.offset)); /* or else all the offsets are worked out, and spilled */
         UNROLL
         for (size_t tap = 0; tap < shape.taps; tap++) {
             const size_t pixel = (column - tap) / shape.stride;
-            if (tap > column || (column - tap) % shape.stride || pixel >= TILE_PIXELS)
+            if (tap > column || (column - tap) % shape.stride || pixel >= pixels)
                 continue;
 #if DOT_DEPTH == 4
             if (shape.in_bytes)
@@ -104,7 +117,7 @@ INLINE void start_window(window_shape shape, const ending *end, const float *fil
     if (shape.element != FRL_CPU_F32 && end->result.keep_sums)
         start = splat_f32(0);
     UNROLL
-    for (size_t pixel = 0; pixel < TILE_PIXELS; pixel++) {
+    for (size_t pixel = 0; pixel < tile_pixels(shape); pixel++) {
         tile->real[pixel] = start;
         tile->whole[pixel] = load_i32(filter + (size_t)FRL_CPU_FILTER_BIAS * LANES, LANES);
     }
@@ -129,6 +142,37 @@ INLINE void finish_window(window_shape shape, const ending *end, const float *fi
     }
 }
 
+/* Takes `count` taps at a time while so many of the line's are `left`. */
+INLINE void add_runs_of_taps(window_shape shape, size_t count, window_tile *tile, column_walk *walk,
+                             const float **taps, size_t *left)
+{
+    shape.taps = count;
+    for (; *left >= count; *left -= count) {
+        add_taps(shape, tile, *walk, *taps, splat_f32(0));
+        *taps += count * LANES;
+        walk->offset += count * walk->step;
+    }
+}
+
+/* One line of the window, or `lines_at_once`. Returns the taps that follow. */
+INLINE const float *add_line(const frl_cpu_depthwise *job, window_shape shape, window_tile *tile,
+                             column_walk walk, const float *taps, vf32 padding)
+{
+    if (shape.is_wide) {
+        size_t left = job->across.kernel;
+        add_runs_of_taps(shape, shape.taps, tile, &walk, &taps, &left);
+        add_runs_of_taps(shape, 2, tile, &walk, &taps, &left);
+        add_runs_of_taps(shape, 1, tile, &walk, &taps, &left);
+        return taps;
+    }
+    for (size_t kx = 0; kx < (shape.taps == 1 ? job->across.kernel : 1); kx++) {
+        add_taps(shape, tile, walk, taps, padding);
+        taps += shape.taps * LANES;
+        walk.offset += job->across.dilation * job->pixel_stride;
+    }
+    return taps;
+}
+
 /* `top` is the window's first line. Returns the filter of the next vector of channels. */
 INLINE const float *filter_tile(const frl_cpu_depthwise *job, window_shape shape, const ending *end,
                                 const float *filter, size_t top, column_walk walk,
@@ -147,11 +191,9 @@ INLINE const float *filter_tile(const frl_cpu_depthwise *job, window_shape shape
         UNROLL
         for (size_t k = 0; k < lines_at_once(shape); k++, ky++, top += job->down.dilation)
             tile.lines[k] = !k || ky < job->down.kernel ? input_line(job, top, at) : job->padding;
-        column_walk shifted = walk;
-        for (size_t kx = 0; kx < (shape.taps == 1 ? job->across.kernel : 1); kx++) {
-            add_taps(shape, &tile, shifted, taps, padding);
-            taps += shape.taps * LANES;
-            shifted.offset += job->across.dilation * job->pixel_stride;
+        for (size_t i = 0; i < (shape.is_grouped ? job->group : 1); i++) {
+            tile.partners = lane_numbers() ^ (int32_t)i;
+            taps = add_line(job, shape, &tile, walk, taps, padding);
         }
     } while (ky < job->down.kernel);
     finish_window(shape, compiler_barrier(end), filter, place, &tile);
@@ -165,16 +207,16 @@ INLINE void filter_line(const frl_cpu_depthwise *job, window_shape shape, const 
 {
     const frl_cpu_axis across = job->across;
     const size_t phases = shape.taps == 1 ? 1 : across.dilation;
+    const size_t pixels = tile_pixels(shape);
     const size_t count = shape.has_few_channels ? job->channels : LANES;
     const size_t top = (job->first_line + line) * job->down.stride - job->down.pad;
     column_walk walk = {.step = (shape.taps == 1 ? across.stride : phases) * job->pixel_stride,
                         .end = across.input * job->pixel_stride};
     for (size_t phase = 0; phase < FRL_MIN(phases, across.output); phase++) {
         size_t left = phases == 1 ? across.output : frl_divide_up(across.output - phase, phases);
-        for (size_t pixel = phase; left; pixel += TILE_PIXELS * phases) {
-            const size_t live = FRL_MIN(left, TILE_PIXELS);
-            result_tile place = {TILE_PIXELS, 1,    line * across.output + pixel, phases, 0,
-                                 live,        count};
+        for (size_t pixel = phase; left; pixel += pixels * phases) {
+            const size_t live = FRL_MIN(left, pixels);
+            result_tile place = {pixels, 1, line * across.output + pixel, phases, 0, live, count};
             walk.offset = (pixel * across.stride - across.pad) * job->pixel_stride;
             walk.count = (live - 1) * shape.stride + shape.taps;
             const float *filter = job->filter;
@@ -189,7 +231,7 @@ INLINE void filter_line(const frl_cpu_depthwise *job, window_shape shape, const 
 
 INLINE void filter_lines(const frl_cpu_depthwise *restrict job, window_shape shape)
 {
-    if (shape.element == FRL_CPU_F32 && can_slide(job)) {
+    if (shape.element == FRL_CPU_F32 && !shape.is_grouped && can_slide(job)) {
         slide_job(job);
         return;
     }
@@ -210,8 +252,15 @@ INLINE void filter_lines(const frl_cpu_depthwise *restrict job, window_shape sha
     X(element, ANY_WINDOW, any, 1, 1, false)      \
     X(element, 3_WIDE, 3_1, 3, 1, false)          \
     X(element, 3_WIDE_STRIDE_2, 3_2, 3, 2, false) \
-    X(element, 5_WIDE, 5_1, 5, 1, false)          \
     X(element, 5_WIDE_STRIDE_2, 5_2, 5, 2, false)
+#define INTEGER_WINDOWS(X, element) \
+    WINDOWS(X, element)             \
+    X(element, 5_WIDE, 5_1, 5, 1, false)
+#define FLOAT_WINDOWS(X)                               \
+    WINDOWS(X, F32)                                    \
+    X(F32, ANY_WIDTH, wide, 5, 1, false, true)         \
+    X(F32, GROUPED, grouped, 1, 1, false, false, true) \
+    X(F32, GROUPED_3_WIDE, grouped_3, 3, 1, false, false, true)
 
 #define DEFINE_DEPTHWISE(element, window, name, ...)                                \
     static void depthwise_##element##_##name(const frl_cpu_depthwise *restrict job) \
@@ -219,19 +268,20 @@ INLINE void filter_lines(const frl_cpu_depthwise *restrict job, window_shape sha
         filter_lines(job, (window_shape){FRL_CPU_##element, __VA_ARGS__});          \
     }
 
-WINDOWS(DEFINE_DEPTHWISE, F32)
-WINDOWS(DEFINE_DEPTHWISE, U8)
-WINDOWS(DEFINE_DEPTHWISE, I8)
+FLOAT_WINDOWS(DEFINE_DEPTHWISE)
+INTEGER_WINDOWS(DEFINE_DEPTHWISE, U8)
+INTEGER_WINDOWS(DEFINE_DEPTHWISE, I8)
 
 #define FILL_DEPTHWISE(element, window, name, ...) \
     kernels->depthwise[FRL_CPU_##element][FRL_CPU_##window] = depthwise_##element##_##name;
 
-INLINE void fill_integer_depthwise(frl_cpu_kernels *kernels){WINDOWS(FILL_DEPTHWISE, U8)
-                                                                 WINDOWS(FILL_DEPTHWISE, I8)}
+INLINE void fill_integer_depthwise(frl_cpu_kernels *kernels){
+    INTEGER_WINDOWS(FILL_DEPTHWISE, U8) INTEGER_WINDOWS(FILL_DEPTHWISE, I8)}
 
 INLINE void fill_depthwise(frl_cpu_kernels *kernels)
 {
-    WINDOWS(FILL_DEPTHWISE, F32)
+    FLOAT_WINDOWS(FILL_DEPTHWISE)
+    kernels->depthwise[FRL_CPU_F32][FRL_CPU_5_WIDE] = depthwise_F32_wide;
     fill_integer_depthwise(kernels);
 }
 

@@ -2,11 +2,57 @@
 #include "backends/cpu/product/product.h"
 #include "backends/cpu/product/winograd.h"
 
+enum {
+    /* More outputs for each channel fill enough of a product's vectors. */
+    MOST_MULTIPLIER = 8
+};
+
 bool frl_cpu_conv_supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
-    if (!frl_tensor_is_constant(frl_layer_input(layer, 1)))
-        return frl_refuse(reason, "the filter is not a constant");
+    const frl_tensor *filter = frl_layer_input(layer, 1);
+    if (!frl_tensor_is_constant(filter) && !frl_cpu_is_f32(filter))
+        return frl_refuse(reason, "a filter that is not a constant must be float32");
     return frl_cpu_check_window(layer, reason) && frl_cpu_check_weighted(layer, 0, reason);
+}
+
+void frl_cpu_conv_needs(const frl_layer *whole, frl_needs *needs)
+{
+    const frl_tensor *filter = frl_layer_input(frl_cpu_member(whole, 0), 1);
+    frl_cpu_weighted_needs(whole, needs);
+    if (!frl_tensor_is_constant(filter))
+        frl_needs_layout(needs, filter, FRL_LAYOUT_DENSE);
+}
+
+bool frl_cpu_prefers_depthwise(const frl_layer *layer)
+{
+    const frl_tensor *filter = frl_layer_input(layer, 1);
+    if (frl_layer_op(layer) != FRL_OP_CONV || frl_tensor_rank(filter) != 4 ||
+        frl_cpu_dim(filter, 3) != 1 || !frl_tensor_count(frl_layer_input(layer, 0)))
+        return false;
+    const size_t channels = frl_cpu_dim(frl_layer_input(layer, 0), 3);
+    const size_t multiplier = frl_cpu_dim(filter, 0) / channels;
+    return multiplier > 1 && multiplier <= (channels > 1 ? MOST_MULTIPLIER : MOST_MULTIPLIER / 2) &&
+           frl_cpu_extent(filter, 1, 3) > 1 &&
+           (frl_cpu_is_f32(filter) || frl_cpu_extent(filter, 1, 3) <= UINT8_MAX);
+}
+
+static bool supports_conv(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
+{
+    if (frl_cpu_prefers_depthwise(layer))
+        return frl_refuse(reason, "a channel multiplier is quicker in parts");
+    return frl_cpu_conv_supports(cpu, layer, reason);
+}
+
+/* Every image has the same filter, which the tasks pack. */
+static frl_error *pack_in_tasks(frl_cpu_build *build, frl_cpu_product *product)
+{
+    frl_cpu_space *space = frl_cpu_allocate(build, 1, sizeof *space);
+    if (!space)
+        return frl_out_of_memory();
+    *space = (frl_cpu_space){3, 2, {1, 1, product->images}};
+    space->strides[0][2] = (ptrdiff_t)product->image_stride;
+    product->batches = space;
+    return NULL;
 }
 
 static frl_error *create_conv(frl_cpu_build *build, const char **kernel)
@@ -31,10 +77,12 @@ static frl_error *create_conv(frl_cpu_build *build, const char **kernel)
     *kernel = frl_cpu_extent(filter, 1, 3) == 1 ? "pointwise" : "conv";
     if (frl_cpu_scope_of(build->cpu, build->layer))
         *kernel = "dynamic int8 conv";
+    if (!frl_tensor_is_constant(filter))
+        FRL_TRY(pack_in_tasks(build, product));
     return frl_cpu_product_plan(build, product);
 }
 
-const frl_cpu_op frl_cpu_conv_op = {frl_cpu_conv_supports, frl_cpu_weighted_needs, create_conv,
+const frl_cpu_op frl_cpu_conv_op = {supports_conv, frl_cpu_conv_needs, create_conv,
                                     FRL_MAX(sizeof(frl_cpu_product), sizeof(frl_cpu_tiling)), true};
 
 /* A transposed convolution with stride s is a plain one with s times the output channels for each
@@ -45,6 +93,8 @@ static bool supports_transposed(const frl_cpu *cpu, const frl_layer *layer, frl_
     if (!frl_cpu_conv_supports(cpu, layer, reason))
         return false;
     const frl_tensor *filter = frl_layer_input(layer, 1);
+    if (!frl_tensor_is_constant(filter))
+        return frl_refuse(reason, "the filter is not a constant");
     if (frl_cpu_dim(filter, 3) != frl_cpu_dim(frl_layer_input(layer, 0), 3))
         return frl_refuse(reason, "it has no transposed convolution in groups");
     for (size_t i = 0; i < 2; i++) {

@@ -16,6 +16,35 @@ static bool is_short_float(const frl_tensor *tensor)
            frl_cpu_element_bytes(tensor) < sizeof(float);
 }
 
+static bool has_few_phases(const frl_layer *layer)
+{
+    size_t count = 0;
+    const int64_t *strides = frl_layer_ints(layer, FRL_ATTR_STRIDES, &count);
+    double phases = 1;
+    for (size_t i = 0; i < count; i++)
+        phases *= (double)strides[i];
+    return phases <= 256 && frl_tensor_count(frl_layer_output(layer, 0));
+}
+
+static bool is_window_with_parts(const frl_layer *layer)
+{
+    const frl_op op = frl_layer_op(layer);
+    const frl_tensor *x = frl_layer_input(layer, 0);
+    const frl_tensor *bias = frl_layer_input(layer, 2);
+    const int64_t function = frl_layer_int(layer, FRL_ATTR_FUNCTION);
+    if (op == FRL_OP_POOL)
+        return frl_tensor_count(x) && frl_tensor_count(frl_layer_output(layer, 0)) &&
+               (function == FRL_FN_L2 ? frl_cpu_is_f32(x)
+                                      : function == FRL_FN_MAX && frl_tensor_rank(x) == 5);
+    if ((op != FRL_OP_CONV && op != FRL_OP_TRANSPOSE_CONV) || !frl_tensor_count(x) ||
+        !frl_tensor_count(frl_layer_input(layer, 1)))
+        return false;
+    if (op == FRL_OP_TRANSPOSE_CONV)
+        return has_few_phases(layer);
+    return frl_tensor_rank(x) == 5 || frl_cpu_prefers_depthwise(layer) ||
+           (bias && !frl_tensor_is_constant(bias) && frl_cpu_is_f32(x));
+}
+
 /* The runtime offers these again in other terms, which the fast kernels may take. */
 static bool comes_again(const frl_layer *layer)
 {
@@ -23,9 +52,8 @@ static bool comes_again(const frl_layer *layer)
     if (op == FRL_OP_NORMALISE || op == FRL_OP_ATTENTION || op == FRL_OP_RECURRENT ||
         frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT))
         return true;
-    if (op == FRL_OP_CONV && frl_tensor_rank(frl_layer_input(layer, 0)) == 5)
-        return frl_tensor_count(frl_layer_input(layer, 0)) &&
-               frl_tensor_count(frl_layer_input(layer, 1));
+    if (is_window_with_parts(layer))
+        return true;
     for (size_t i = 0; i < frl_layer_input_count(layer); i++)
         if (is_short_float(frl_layer_input(layer, i)))
             return op != FRL_OP_CAST;

@@ -1,4 +1,4 @@
-/* Depthwise convolution with one output for each channel. */
+/* Depthwise convolution with one output for each channel, or in groups of two or four floats. */
 #ifndef FRL_CPU_PRODUCT_DEPTHWISE_H
 #define FRL_CPU_PRODUCT_DEPTHWISE_H
 

@@ -48,8 +48,9 @@ static const void *find_panel(const frl_cpu_product *product, const frl_cpu_task
     matrix.data = (const char *)task->call->inputs[product->weights_slot] +
                   frl_cpu_batch_offset(product, 1, block->image);
     void *packed = task->scratch + product->late_panel;
-    frl_cpu_pack_panel(task->kernels, &matrix, &product->finish.columns,
-                       frl_cpu_span_of(product->panel_columns, panel), packed);
+    frl_cpu_span span = frl_cpu_span_of(product->panel_columns, panel);
+    span.first += block->group * product->columns;
+    frl_cpu_pack_panel(task->kernels, &matrix, &product->finish.columns, span, packed);
     return packed;
 }
 

@@ -88,7 +88,7 @@ static bool has_winograd_form(const frl_cpu *cpu, const frl_layer *layer, frl_cp
                               ? frl_cpu_is_q8(y) && channels <= MOST_INTEGER_CHANNELS
                               : frl_cpu_is_f32(y) && !frl_tensor_needs_exact(y);
     return has_type && cpu->kernels.winograd[kind].input && frl_cpu_dim(filter, 3) == channels &&
-           channels * input_bytes(kind) >= cpu->kernels.lanes * 4;
+           channels * input_bytes(kind) >= cpu->kernels.lanes * 4 && frl_tensor_is_constant(filter);
 }
 
 frl_cpu_winograd frl_cpu_choose_winograd(const frl_cpu *cpu, const frl_layer *layer,

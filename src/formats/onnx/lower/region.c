@@ -4,19 +4,23 @@
 #include "formats/algebra.h"
 #include "formats/onnx/operators.h"
 
-/* Interpolates [N, C, H, W] at places [N, h, w, 2] in pixels, row first, with zeros outside. */
-static frl_tensor *sample(frl_tensor *x, frl_tensor *places)
+/* Interpolates [N, H, W, C] at a grid [N, h, w, 2] in pixels, column first, with zeros outside. */
+static frl_tensor *sample(frl_tensor *x, frl_tensor *grid)
 {
-    /* In float32, the way to the grid's units and back would move a place off its pixel. */
-    places = frl_make_cast(places, FRL_FLOAT64);
-    frl_tensor *sizes = cast_like(dimensions(x, 2, TO_THE_END), places);
-    frl_tensor *grid = shifted(quotient(shifted(scaled(places, 2), 1), sizes), -1);
-    grid = frl_make_reversed(grid, -1);
     frl_layer *layer = frl_layer_begin(graph_of(x), FRL_OP_GRID_SAMPLE, FRL_TENSORS(x, grid));
-    frl_layer_set_int(layer, FRL_ATTR_CHANNELS_FIRST, true);
     frl_layer_set_int(layer, FRL_ATTR_INTERPOLATION, FRL_INTERPOLATION_LINEAR);
-    frl_layer_set_int(layer, FRL_ATTR_COORDINATES, FRL_COORDINATES_HALF_PIXEL);
+    frl_layer_set_int(layer, FRL_ATTR_COORDINATES, FRL_COORDINATES_ASYMMETRIC);
     return frl_layer_end(layer);
+}
+
+static frl_tensor *channels_last(frl_tensor *x)
+{
+    return frl_make_transpose(x, FRL_INTS(0, 2, 3, 1));
+}
+
+static frl_tensor *channels_first(frl_tensor *x)
+{
+    return frl_make_transpose(x, FRL_INTS(0, 3, 1, 2));
 }
 
 /* The coordinates of every element of that shape, multiplied by a list of steps. */
@@ -25,6 +29,20 @@ static frl_tensor *lattice(onnx_node *node, frl_tensor *shape, const char *steps
     return product(frl_make_lattice(shape), frl_onnx_list_or(node, steps, 1));
 }
 
+/* [pictures, output pixels, taps, 2] */
+static frl_tensor *deformed_grid(onnx_node *node, frl_tensor *pictures, frl_tensor *kernel,
+                                 frl_tensor *sizes)
+{
+    frl_tensor *pads = frl_make_slice(frl_onnx_list_or(node, "pads", 0), 0, 0, 2);
+    frl_tensor *corners = minus(lattice(node, sizes, "strides"), pads);
+    frl_tensor *regular = plus(unsqueeze(lattice(node, kernel, "dilations"), 2),
+                               frl_make_transpose(corners, FRL_INTS(1, 0)));
+    frl_tensor *offsets = reshape_to(
+        node->inputs[2], JOIN(pictures, size_of(kernel), LIST(node->graph, 2), size_of(sizes)));
+    return channels_first(frl_make_reversed(plus(offsets, cast_like(regular, offsets)), 2));
+}
+
+/* The samples of each output pixel form a line, which a convolution of that width then takes. */
 frl_tensor *frl_onnx_deform_conv(onnx_node *node)
 {
     frl_graph *graph = node->graph;
@@ -37,33 +55,38 @@ frl_tensor *frl_onnx_deform_conv(onnx_node *node)
         return frl_onnx_refuse(node, "only two spatial axes are implemented");
 
     /* Each group of channels that shares its offsets is sampled as a picture of its own. */
-    frl_tensor *pictures =
-        scaled(dimension(x, 0), (double)frl_onnx_size(node, "offset_group", 1, 1));
-    frl_tensor *pads = frl_make_slice(frl_onnx_list_or(node, "pads", 0), 0, 0, 2);
-    frl_tensor *regular = plus(unsqueeze(lattice(node, kernel, "dilations"), 1),
-                               minus(lattice(node, sizes, "strides"), pads));
-    frl_tensor *offsets = reshape_to(
-        node->inputs[2], JOIN(pictures, size_of(kernel), LIST(graph, 2), size_of(sizes)));
-    offsets = frl_make_transpose(offsets, FRL_INTS(0, 1, 3, 2));
-    frl_tensor *taps = sample(reshape_to(x, JOIN(pictures, LIST(graph, -1), dimensions(x, 2, 4))),
-                              plus(offsets, cast_like(regular, offsets)));
-    if (node->inputs[4])
-        taps = product(
-            taps, reshape_to(node->inputs[4], JOIN(pictures, LIST(graph, 1, -1), size_of(sizes))));
+    int64_t shares = frl_onnx_size(node, "offset_group", 1, 1);
+    frl_tensor *pictures = scaled(dimension(x, 0), (double)shares);
+    frl_tensor *depth = frl_make_binary_by(FRL_FN_DIV, dimension(x, 1), (double)shares);
+    frl_tensor *line = JOIN(size_of(sizes), size_of(kernel));
+    frl_tensor *apart = shares > 1 ? reshape_to(x, JOIN(pictures, depth, dimensions(x, 2, 4))) : x;
+    frl_tensor *taps = sample(channels_last(apart), deformed_grid(node, pictures, kernel, sizes));
+    if (node->inputs[4]) {
+        frl_tensor *mask = reshape_to(
+            node->inputs[4], JOIN(pictures, LIST(graph, 1), size_of(kernel), size_of(sizes)));
+        taps = product(taps, frl_make_transpose(mask, FRL_INTS(0, 3, 2, 1)));
+    }
+    if (shares > 1) {
+        taps = reshape_to(taps, JOIN(dimension(x, 0), LIST(graph, shares), size_of(line), depth));
+        taps = reshape_to(frl_make_transpose(taps, FRL_INTS(0, 2, 1, 3)),
+                          JOIN(dimension(x, 0), line, dimension(x, 1)));
+    }
 
-    frl_tensor *groups = LIST(graph, frl_onnx_size(node, "group", 1, 1), -1);
-    frl_tensor *rows = reshape_to(filter, JOIN(groups, size_of(dimensions(filter, 1, TO_THE_END))));
-    frl_tensor *columns = reshape_to(taps, JOIN(dimension(x, 0), groups, size_of(sizes)));
-    frl_tensor *y = reshape_to(frl_make_matmul(rows, columns, false),
-                               JOIN(dimension(x, 0), dimension(filter, 0), sizes));
-    return node->inputs[3] ? plus(y, frl_make_along(node->inputs[3], y, 1)) : y;
+    filter = reshape_to(channels_last(filter), JOIN(dimension(filter, 0), LIST(graph, 1),
+                                                    size_of(kernel), dimension(filter, 1)));
+    frl_layer *conv =
+        frl_layer_begin(graph, FRL_OP_CONV, FRL_TENSORS(taps, filter, node->inputs[3]));
+    frl_layer_set_int(conv, FRL_ATTR_GROUPS, frl_onnx_size(node, "group", 1, 1));
+    return channels_first(
+        reshape_to(frl_layer_end(conv), JOIN(dimension(x, 0), sizes, dimension(filter, 0))));
 }
 
-/* Along one axis, where each bin of each region is sampled, and how much each sample counts. Both
- * are [regions, bins, samples]; a region that needs fewer samples gives the rest no weight. */
+/* Along one axis, where each bin of each region is sampled, and which samples to leave out: both
+ * are [regions, bins, samples]. Each of the others has its region's share, [regions, 1, 1]. */
 typedef struct samples {
     frl_tensor *places;
-    frl_tensor *weights;
+    frl_tensor *unused;
+    frl_tensor *share;
 } samples;
 
 static samples spread_samples(onnx_node *node, int64_t axis, int64_t bins)
@@ -91,11 +114,12 @@ static samples spread_samples(onnx_node *node, int64_t axis, int64_t bins)
 
     /* Up to a pixel outside the picture, a sample is taken at its edge. Further out it is zero. */
     frl_tensor *size = cast_like(dimension(node->inputs[0], axis), bin);
-    frl_tensor *weights = masked(share, frl_make_binary(FRL_FN_GREATER_EQUAL, indices, count), 0);
-    weights = masked(weights, frl_make_binary_by(FRL_FN_LESS, places, -1), 0);
-    weights = masked(weights, frl_make_binary(FRL_FN_GREATER, places, size), 0);
+    frl_tensor *outside = frl_make_binary(FRL_FN_OR, frl_make_binary_by(FRL_FN_LESS, places, -1),
+                                          frl_make_binary(FRL_FN_GREATER, places, size));
+    frl_tensor *spare = frl_make_binary(FRL_FN_GREATER_EQUAL, indices, count);
     places = frl_make_binary(FRL_FN_MIN, frl_make_clamp(places, 0, INFINITY), shifted(size, -1));
-    return (samples){places, weights};
+    return (samples){places, frl_make_binary(FRL_FN_OR, outside, spare),
+                     broadcast_to(share, frl_make_shape(bin))};
 }
 
 static frl_tensor *widen(frl_tensor *x, int64_t first, int64_t second)
@@ -111,25 +135,24 @@ frl_tensor *frl_onnx_roi_align(onnx_node *node)
     samples down = spread_samples(node, 2, frl_onnx_size(node, "output_height", 1, 1));
     samples across = spread_samples(node, 3, frl_onnx_size(node, "output_width", 1, 1));
 
-    /* The pictures of the batch are stacked into one tall picture. */
+    /* The pictures of the batch are stacked into one tall picture. Unused samples lie outside. */
     frl_tensor *x = node->inputs[0];
-    frl_tensor *tall =
-        reshape_to(frl_make_transpose(x, FRL_INTS(1, 0, 2, 3)),
-                   JOIN(LIST(graph, 1), dimension(x, 1), LIST(graph, -1), dimension(x, 3)));
+    frl_tensor *height = product(dimension(x, 0), dimension(x, 2));
+    frl_tensor *tall = reshape_to(channels_last(x),
+                                  JOIN(LIST(graph, 1), height, dimension(x, 3), dimension(x, 1)));
     frl_tensor *tops = cast_like(product(node->inputs[2], dimension(x, 2)), down.places);
-    frl_tensor *rows = widen(plus(down.places, widen(tops, 1, 2)), 3, 4);
-    frl_tensor *columns = widen(across.places, 1, 2);
+    frl_tensor *rows = masked(plus(down.places, widen(tops, 1, 2)), down.unused, -2);
+    frl_tensor *columns = masked(across.places, across.unused, -2);
 
-    frl_tensor *weights = product(widen(down.weights, 3, 4), widen(across.weights, 1, 2));
-    frl_tensor *shape = frl_make_shape(weights);
-    frl_tensor *places =
-        frl_make_concat(5, FRL_TENSORS(unsqueeze(broadcast_to(rows, shape), 5),
-                                       unsqueeze(broadcast_to(columns, shape), 5)));
-    frl_tensor *values =
-        sample(tall, reshape_to(places, JOIN(LIST(graph, 1, 1), size_of(shape), LIST(graph, 2))));
-    values = masked(reshape_to(values, JOIN(dimension(x, 1), shape)),
-                    frl_make_binary_by(FRL_FN_EQUAL, weights, 0), 0);
-    values = product(values, cast_like(weights, x));
-    return frl_make_transpose(frl_make_reduce(FRL_FN_ADD, values, FRL_INTS(3, 5), false),
-                              FRL_INTS(1, 0, 2, 3));
+    /* [regions, bins down, bins across, samples down, samples across, 2] */
+    frl_tensor *bins = JOIN(dimensions(rows, 0, 2), dimension(columns, 1));
+    frl_tensor *each = JOIN(dimension(rows, 2), dimension(columns, 2));
+    rows = broadcast_to(widen(rows, 2, 4), JOIN(bins, each));
+    columns = broadcast_to(widen(columns, 1, 3), JOIN(bins, each));
+    frl_tensor *grid = frl_make_concat(5, FRL_TENSORS(unsqueeze(columns, 5), unsqueeze(rows, 5)));
+    grid = reshape_to(grid, JOIN(LIST(graph, 1), size_of(bins), size_of(each), LIST(graph, 2)));
+
+    frl_tensor *sums = frl_make_reduce(FRL_FN_ADD, sample(tall, grid), FRL_INTS(2), false);
+    frl_tensor *share = unsqueeze(cast_like(product(down.share, across.share), x), 3);
+    return channels_first(product(reshape_to(sums, JOIN(bins, dimension(x, 1))), share));
 }
