@@ -75,9 +75,9 @@ static uint8_t *with_right_checksum(const uint8_t *bytes, size_t size)
     return copy;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *given, size_t size)
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    uint8_t *bytes = with_right_checksum(given, size);
+    uint8_t *file = with_right_checksum(bytes, size);
     uint64_t seed = frl_hash_bytes(0, bytes, size);
     ledger counts = {.refuses = refuses};
     frl_options *options = choose_options(&seed);
@@ -85,7 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *given, size_t size)
     frl_model *model = NULL;
     frl_network *network = NULL;
     frl_runner *runner = NULL;
-    if (succeeds(frl_model_open_memory(bytes, size, options, &model)) &&
+    if (succeeds(frl_model_open_memory(file, size, options, &model)) &&
         succeeds(frl_network_create(model, options, &network)) &&
         succeeds(frl_runner_create(network, &runner))) {
         run(network, runner, &seed);
@@ -95,7 +95,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *given, size_t size)
     frl_network_free(network);
     frl_model_free(model);
     frl_options_free(options);
-    free(bytes);
+    free(file);
     require(!counts.live, "all memory is given back");
     return 0;
 }

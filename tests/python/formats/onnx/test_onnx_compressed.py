@@ -1,5 +1,7 @@
 """Weights of a few bits stay compressed, and a tied embedding is held once."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
@@ -204,7 +206,7 @@ def test_inputs_are_quantised_as_the_file_or_the_option_asks(level, option):
 def test_scales_of_the_wrong_shape_are_named():
     constants, dequantise, _ = weights("int4", 32)
     constants[1] = numpy_helper.from_array(np.ones((ROWS, 4), "f"), "s")
-    with pytest.raises(ferrule.Error, match="scales are 203x4, but .* blocks of 32 need 203x5"):
+    with pytest.raises(ferrule.Error, match=r"scales are 203x4, but .* blocks of 32 need 203x5"):
         ferrule.load(model(constants, [dequantise, GATHER]))
 
 
@@ -217,14 +219,17 @@ def test_a_saved_model_stays_compressed(cli):
     assert_close(ferrule.load(cli.folder / "saved.frl").run([rows_of(2)])["y"], rows_of(2) @ real.T)
 
 
-def test_a_decoder_holds_its_file_once_and_packs_once(tmp_path):
-    path = decoders.save(decoders.Config(width=256, vocabulary=8000), tmp_path / "decoder.onnx")
+@pytest.mark.parametrize("name", ["tiny_llama", "tiny_qwen", "tiny_gemma"])
+def test_a_decoder_holds_its_file_once_and_packs_once(tmp_path, name):
+    config = replace(decoders.CONFIGS[name], width=512, heads=16, vocabulary=8000, kv_heads=2)
+    path = decoders.save(config, tmp_path / "decoder.onnx")
     net, seen = ferrule.load(path, ["cpu"], options={"plan_cache": 1}), set()
     for length in 5, 1, 40, 1:
         inputs = {port.name: np.zeros((1, 2, 0, 32), "f") for port in net.inputs[2:]}
         ones = np.ones((1, length), np.int64)
         net.run({"input_ids": ones, "attention_mask": ones, **inputs})
         seen.add(net.counters()["weight_bytes"])
+    assert max(seen) - min(seen) < 4096
     assert max(seen) < 1.05 * path.with_suffix(".onnx.data").stat().st_size
 
 
