@@ -1,4 +1,4 @@
-"""Times products with block-quantised weights beside ONNX Runtime's MatMulNBits.
+"""Times products with block-quantised weights beside ONNX Runtime's and LiteRT's.
 
     make bench-blocks ARGS="--threads 2 --isa avx2 smollm"
 
@@ -15,7 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime as ort
+import tflite_builder
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
 from block_matrices import draw_matrix, model_of
+from numpy.typing import NDArray
 
 import ferrule
 from bench.ceiling import reader
@@ -32,6 +36,7 @@ class Case(NamedTuple):
     block: int = 32
     zeros: str = ""
     accuracy_level: int = 4
+    is_tflite: bool = False  # where a block of 0 is a whole channel
 
 
 CASES = {
@@ -46,10 +51,12 @@ CASES = {
     "other/odd": Case((1001, 2731), 4, 64, "whole"),
     "other/eight": Case((640, 2048), 8, 64),
     "other/two": Case((2048, 5632), 2, 256),
+    "litert/channels": Case((1024, 3072), block=0, is_tflite=True),
+    "litert/blocks": Case((576, 1536), is_tflite=True),
 }
 
 
-def build(case: Case, rows: int) -> tuple[bytes, int, int]:
+def build_onnx(case: Case, rows: int) -> tuple[bytes, int, int]:
     """The model, the bytes of its weights, and the number of its products."""
     random = np.random.default_rng(0)
     shapes = [case.widths, case.widths[::-1]]
@@ -70,6 +77,47 @@ def build(case: Case, rows: int) -> tuple[bytes, int, int]:
     return model_of(nodes, constants, rows, case.widths[0]), size, len(nodes)
 
 
+def build_tflite(case: Case, rows: int) -> tuple[bytes, int, int]:
+    random, model = np.random.default_rng(0), tflite_builder.Model()
+    graph, size, products = model.main, 0, 0
+    x = graph.input(np.float32, [rows, case.widths[0]], name="x")
+    while size < (STREAMED_BYTES if rows <= FEW_ROWS else REUSED_BYTES):
+        depth, columns = case.widths[:: -1 if products % 2 else 1]
+        scales = np.full((columns, depth // (case.block or depth)), (18.7 * depth) ** -0.5, "e")
+        values = random.integers(-7, 8, (columns, depth), np.int8)
+        by_channel = None if case.block else tflite_builder.Scale(scales[:, 0].astype("f"), 0, 0)
+        weights = graph.constant(values, by_channel, "INT4")
+        if case.block:
+            graph.table.tensors[weights].quantization = schema.QuantizationParametersT(
+                detailsType=schema.QuantizationDetails.BlockwiseQuantization,
+                details=schema.BlockwiseQuantizationT(graph.constant(scales), -1, case.block),
+            )
+        result = tflite_builder.Spec(np.float32, None, [rows, columns])
+        table = tflite_builder.options("FullyConnected", asymmetricQuantizeInputs=True)
+        x = graph.op("FULLY_CONNECTED", [x, weights, -1], result, table)
+        size, products = size + values.size // 2 + scales.nbytes, products + 1
+    graph.output(x)
+    return model.build(), size, products
+
+
+def open_peer(case: Case, model: bytes, x: NDArray[Any], threads: int) -> Callable[[], Any]:
+    if not case.is_tflite:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # in the other's turn
+        return functools.partial(ort.InferenceSession(model, options).run, None, {"x": x})
+    interpreter = Interpreter(model_content=model, num_threads=threads)
+    interpreter.allocate_tensors()
+    (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+
+    def invoke() -> list[NDArray[Any]]:
+        interpreter.set_tensor(source["index"], x)
+        interpreter.invoke()
+        return [interpreter.get_tensor(result["index"])]
+
+    return invoke
+
+
 def least_seconds(calls: list[Callable[[], object]], rounds: int) -> list[float]:
     def seconds(call: Callable[[], object]) -> float:
         start = time.perf_counter()
@@ -82,12 +130,9 @@ def least_seconds(calls: list[Callable[[], object]], rounds: int) -> list[float]
 
 def measure(case: Case, rows: int, args: argparse.Namespace) -> tuple[bool, str]:
     """Whether the results agree, and the figures."""
-    model, size, products = build(case, rows)
+    model, size, products = (build_tflite if case.is_tflite else build_onnx)(case, rows)
     feed = {"x": np.random.default_rng(1).standard_normal((rows, case.widths[0]), np.float32)}
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = args.threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # in the other's turn
-    theirs = functools.partial(ort.InferenceSession(model, options).run, None, feed)
+    theirs = open_peer(case, model, feed["x"], args.threads)
     start = time.perf_counter()
     net = ferrule.load(model, threads=args.threads, options={"cpu.isa": args.isa})
     (got,) = net.run(feed).values()
@@ -112,13 +157,13 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--isa", default="auto", help="Ferrule's level; the peer keeps its best")
     args = parser.parse_args()
-    print("case           rows   ratio   ORT ms   own ms load GB/s   GB/s  share")
+    print("case            rows   ratio  peer ms   own ms load GB/s   GB/s  share")
     all_agree = True
     for name, case in CASES.items():
         for rows in args.rows if any(part in name for part in args.filters or [""]) else []:
             agrees, figures = measure(case, rows, args)
             all_agree &= agrees
-            print(f"{name:14}{rows:5} {figures}{'' if agrees else '  WRONG'}", flush=True)
+            print(f"{name:15}{rows:5} {figures}{'' if agrees else '  WRONG'}", flush=True)
     return int(not all_agree)
 
 

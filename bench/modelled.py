@@ -125,7 +125,9 @@ def report(build: Path, family: Family, vectors: int, corrects: bool) -> bool:
         shares.append(share)
         row += f"  {core:>12}{rate:>6.1f}{share:>5.0%}"
     print(row, flush=True)
-    return not spills and (vectors < family.fewest_held_vectors or min(shares) >= family.least_share)
+    return not spills and (
+        vectors < family.fewest_held_vectors or min(shares) >= family.least_share
+    )
 
 
 def main() -> int:

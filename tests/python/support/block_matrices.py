@@ -48,12 +48,13 @@ class Matrix:
 def draw_matrix(
     random: np.random.Generator, depth: int, columns: int, bits: int, block: int, zeros: str = ""
 ) -> Matrix:
-    """Its results are about as large as its inputs. `zeros` is "whole", "float" or empty."""
+    """Its results are about as large as its inputs. `zeros` names a kind, or is empty."""
     shape = (columns, -(-depth // block))
     fields = random.integers(0, 2**bits, (columns, shape[1] * block), np.uint8)
     scales = random.uniform(2, 4, shape) * random.choice([-1, 1], shape) / (2**bits * depth**0.5)
     points: dict[str, NDArray[Any]] = {
         "whole": random.integers(0, 2**bits, shape, np.uint8),
+        "whole floats": random.integers(0, 2**bits, shape).astype(np.float32),
         "float": random.uniform(0, 2**bits, shape).astype(np.float32),
     }
     return Matrix(bits, block, depth, fields, scales.astype(np.float32), points.get(zeros))

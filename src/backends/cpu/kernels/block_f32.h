@@ -9,13 +9,6 @@ enum {
     MOST_PLACES = 4,
 };
 
-/* On Arm, GCC would convert every field first, and spill them. */
-#if MULTIPLIES_BY_LANE
-#define KEEP_ORDER(vector) __asm__ volatile("" : "+w"(vector))
-#else
-#define KEEP_ORDER(vector) (void)(vector)
-#endif
-
 INLINE vu32 load_unsigned_fields(const char *line, size_t bits)
 {
     return (vu32)load_i32(line, LANES) ^ (bits == 8 ? 0x80808080U : 0);

@@ -85,6 +85,14 @@ INLINE float middle_of(size_t bits)
     return (float)(1U << (bits - 1));
 }
 
+/* The vector is made here and no later. On Arm, GCC's own order spills, or stalls in-order cores.
+ */
+#if MULTIPLIES_BY_LANE
+#define KEEP_ORDER(vector) __asm__ volatile("" : "+w"(vector))
+#else
+#define KEEP_ORDER(vector) (void)(vector)
+#endif
+
 #define EACH_PANEL(tile, v) \
     UNROLL                  \
     for (size_t v = 0; v < (tile).vectors; v++)

@@ -25,13 +25,11 @@ INLINE const frl_cpu_input_group *group_of(const block_operands *at, size_t row,
 }
 
 /* Four weights of each column, a byte each: those for one word of a chunk of inputs. */
-INLINE vi32 unpack_weights(const char *lines, size_t bits, size_t word)
+INLINE vi32 unpack_weights(vi32 line, size_t bits, size_t word)
 {
-    const size_t per_line = 8 / bits;
-    const vi32 line = load_i32(lines + word / per_line * VECTOR_BYTES, LANES);
     if (bits == 8)
         return BYTE_DOT_UNSIGNED ? (vi32)((vu8)line ^ 128) : line;
-    return byte_fields(line, word % per_line * bits, bits);
+    return byte_fields(line, word * bits % 8, bits);
 }
 
 /* ---- Rows in pairs ---- */
@@ -118,6 +116,28 @@ INLINE vi32 by_row(block_tile tile, const block_operands *at, size_t member, siz
 
 /* ---- A tile ---- */
 
+/* Several words are all loaded first, and then all unpacked. */
+INLINE void unpack_words(block_tile tile, const block_operands *at, size_t offset, size_t first,
+                         size_t count, vi32 (*weights)[MOST_BLOCK_VECTORS])
+{
+    const size_t per_line = 8 / tile.bits;
+    vi32 lines[FRL_CPU_CHUNK / 4][MOST_BLOCK_VECTORS];
+    UNROLL
+    for (size_t w = 0; w < count; w += per_line) {
+        const size_t line = offset + (first + w) / per_line * VECTOR_BYTES;
+        EACH_PANEL(tile, v) lines[w][v] = load_i32(at->panels[v] + line, LANES);
+        if (count > 1)
+            EACH_PANEL(tile, v) KEEP_ORDER(lines[w][v]);
+    }
+    UNROLL
+    for (size_t w = 0; w < count; w++) {
+        EACH_PANEL(tile, v)
+        weights[w][v] = unpack_weights(lines[w - w % per_line][v], tile.bits, first + w);
+        if (count > 1)
+            EACH_PANEL(tile, v) KEEP_ORDER(weights[w][v]);
+    }
+}
+
 INLINE void multiply_chunk(block_tile tile, const block_operands *at, size_t offset, size_t chunk,
                            byte_sums *sums)
 {
@@ -127,13 +147,19 @@ INLINE void multiply_chunk(block_tile tile, const block_operands *at, size_t off
         return;
     }
 #endif
+    const size_t words = BYTE_DOT_WORDS(tile.rows);
     UNROLL
-    for (size_t word = 0; word < FRL_CPU_CHUNK / 4; word++) {
-        vi32 weights[MOST_BLOCK_VECTORS];
-        EACH_PANEL(tile, v) weights[v] = unpack_weights(at->panels[v] + offset, tile.bits, word);
-        EACH_SUM(tile, i)
-        sums[i] = byte_dot(sums[i], weights[i % tile.vectors],
-                           group_of(at, i / tile.vectors, chunk)->values, word, tile.bits == 8);
+    for (size_t first = 0; first < FRL_CPU_CHUNK / 4; first += words) {
+        vi32 weights[FRL_CPU_CHUNK / 4][MOST_BLOCK_VECTORS];
+        unpack_words(tile, at, offset, first, words, weights);
+        UNROLL
+        for (size_t w = 0; w < words; w++)
+            EACH_SUM(tile, i)
+            {
+                const int8_t *inputs = group_of(at, i / tile.vectors, chunk)->values;
+                sums[i] = byte_dot(sums[i], weights[w][i % tile.vectors], inputs, first + w,
+                                   tile.bits == 8);
+            }
     }
 }
 

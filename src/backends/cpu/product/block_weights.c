@@ -42,6 +42,17 @@ static frl_cpu_storage narrowest_storage(const frl_cpu_block_matrix *matrix)
     return FRL_CPU_AS_F16;
 }
 
+static bool has_whole_zero_points(const frl_cpu_block_matrix *matrix)
+{
+    const size_t count = matrix->zero_type == FRL_UINT8 ? 0 : matrix->rows * blocks_in_row(matrix);
+    for (size_t i = 0; i < count; i++) {
+        const double zero = frl_load_float(matrix->zero_points, matrix->zero_type, i);
+        if (!(zero >= 0 && zero <= UINT8_MAX) || zero != (uint8_t)zero)
+            return false;
+    }
+    return true;
+}
+
 /* Longer groups are quicker. They stay shorter than blocks of 64 or more, and so lose less than one
  * scale for each block would. */
 static size_t choose_group(size_t depth, size_t block, bool is_only_block)
@@ -68,7 +79,7 @@ frl_cpu_block_layout frl_cpu_block_layout_of(const frl_cpu_block_matrix *matrix,
         .scales = narrowest_storage(matrix),
     };
     if (matrix->zero_points)
-        layout.zeros = matrix->zero_type == FRL_UINT8 ? FRL_CPU_AS_U8 : FRL_CPU_AS_F32;
+        layout.zeros = has_whole_zero_points(matrix) ? FRL_CPU_AS_U8 : FRL_CPU_AS_F32;
     layout.zeros_offset = lanes * stored_bytes[layout.scales];
     layout.lines_offset = layout.zeros_offset + lanes * stored_bytes[layout.zeros];
     layout.block_bytes = layout.lines_offset + layout.block / 8 * layout.bits * lanes;

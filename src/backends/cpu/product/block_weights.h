@@ -20,7 +20,7 @@ typedef struct frl_cpu_block_weights {
     const float *sums; /* of each row, with whatever fills it out */
 } frl_cpu_block_weights;
 
-/* Reads the scales, which take 16 bits each if that changes none of them. */
+/* Reads the scales and zero points, which take 16 and 8 bits if that changes none of them. */
 frl_cpu_block_layout frl_cpu_block_layout_of(const frl_cpu_block_matrix *matrix, size_t lanes);
 size_t frl_cpu_packed_block_bytes(const frl_cpu_block_layout *layout, size_t rows);
 /* Packs some rows, from the first of a panel on. `memory` is for the whole matrix, and starts as

@@ -17,6 +17,14 @@
 
 typedef int16_t byte_products __attribute__((vector_size(VECTOR_BYTES)));
 
+/* How many words of weights are unpacked before the first is multiplied. On an in-order core, a
+ * GEMV has too few `sdot`s for each word to hide the wait for the next. */
+#if MULTIPLIES_BY_LANE && DOT_DEPTH == 4
+#define BYTE_DOT_WORDS(rows) ((rows) == 1 ? 4 : 1)
+#else
+#define BYTE_DOT_WORDS(rows) 1
+#endif
+
 INLINE vi32 splat_word(const int8_t *inputs, size_t word)
 {
     int32_t four;

@@ -27,8 +27,8 @@ def distance(got, wanted):
     return np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
 
 
-@pytest.mark.parametrize("zeros", ["", "whole", "float"])
-@pytest.mark.parametrize("block", [16, 32, 64, 256, 12, 24])
+@pytest.mark.parametrize("zeros", ["", "whole", "whole floats", "float"])
+@pytest.mark.parametrize("block", [12, 16, 24, 32, 128, 256])
 @pytest.mark.parametrize("bits", [2, 4, 8])
 def test_products_match_float64(bits, block, zeros):
     random = np.random.default_rng([bits, block, len(zeros)])
@@ -36,13 +36,15 @@ def test_products_match_float64(bits, block, zeros):
         matrix = draw_matrix(random, *random.integers(20, 700, 2).tolist(), bits, block, zeros)
         x = random.standard_normal((rows, matrix.depth), np.float32)
         wanted = x @ matrix.floats().T
-        # Half a step of 1/127 of the largest input, spread evenly.
-        step = np.abs(x).max() / 127 / 12**0.5
-        for accuracy_level, limit in ((EXACT, 1e-6), (ROUNDED, step * 1.2)):
-            model = product_of(matrix, int(rows), accuracy_level)
-            for level in levels():
-                got = run(model, x, level, int(random.integers(1, 4)))
-                assert distance(got, wanted) < limit, (rows, accuracy_level, level)
+        # Each input's error is spread evenly over a step, of at most 1/127 of the row's largest.
+        deviation = np.outer(np.abs(x).max(1), np.linalg.norm(matrix.floats(), axis=1)) / 127
+        deviation /= 12**0.5
+        exact, rounded = (product_of(matrix, int(rows), how) for how in (EXACT, ROUNDED))
+        for level in levels():
+            threads = int(random.integers(1, 4))
+            assert distance(run(exact, x, level, threads), wanted) < 1e-6, (rows, level)
+            errors = np.abs(run(rounded, x, level, threads) - wanted)
+            assert (errors < 5 * deviation).all(), (rows, level)
 
 
 @pytest.mark.parametrize("kind", ["normal", "positive", "outliers"])

@@ -90,7 +90,7 @@ def test_a_product_reads_dequantised_weights_as_they_are_stored(kind, block, zer
 
 
 @pytest.mark.parametrize("kind", ["int2", "uint4", "int4", "int8"])
-@pytest.mark.parametrize(("block", "depth"), [(0, 161), (5, 33), (16, 47), (256, 100)])
+@pytest.mark.parametrize(("block", "depth"), [(0, 161), (5, 33), (9, 40), (16, 47), (256, 100)])
 @pytest.mark.parametrize("transposed", [False, True])
 def test_rows_and_blocks_need_not_fill_their_bytes(backends, kind, block, depth, transposed):
     constants, dequantise, real = weights(kind, block, True, transposed, depth)
