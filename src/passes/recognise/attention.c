@@ -4,6 +4,7 @@
 #include "passes/heads.h"
 
 #define MOST_STEPS 12
+#define MILD_MASK 128.0F
 
 /* A layer between the two products. */
 typedef struct score_step {
@@ -18,7 +19,8 @@ typedef struct score_path {
     size_t count;
     score_step steps[MOST_STEPS];
     size_t softmax; /* its step */
-    double beta, least_score;
+    double beta, least_score, soft_cap;
+    const frl_tensor *added; /* a mask that later steps add, and that no other may be summed with */
     const frl_tensor *tested; /* has a second use, in the condition of a step that zeroes weights */
     bool has_softmax, is_masked, drops_nan, is_safe;
 } score_path;
@@ -96,6 +98,32 @@ static bool is_masking(const frl_layer *layer)
            (layer->op == FRL_OP_BINARY && frl_function_of(layer) == FRL_FN_ADD);
 }
 
+/* Whether it is a constant that can be summed with another mask ahead of the scores. Each value is
+ * -infinity, or too small to swallow a score, to overflow or to cancel a mask that would. */
+static bool is_mild(const frl_tensor *mask)
+{
+    const frl_layer *broadcast = frl_feeder(mask, FRL_OP_BROADCAST);
+    mask = broadcast ? frl_input(broadcast, 0) : mask;
+    const bool is_at_hand = mask->is_constant && mask->type == FRL_FLOAT32;
+    const float *values = is_at_hand ? frl_constant_values((frl_tensor *)mask) : NULL;
+    for (size_t i = 0; values && i < frl_tensor_count(mask); i++)
+        if (values[i] != -INFINITY && !(fabsf(values[i]) <= MILD_MASK))
+            return false;
+    return values != NULL;
+}
+
+/* The layer has one mask to add, which is the sum of the steps'. That rounds as they do only if
+ * all but one are mild. */
+static bool adds_mask(score_path *path, const score_step *step)
+{
+    const frl_tensor *mask = frl_input(step->layer, !step->side);
+    if (!path->added || frl_allows_fast_math(step->layer->graph) || is_mild(path->added)) {
+        path->added = mask;
+        return true;
+    }
+    return is_mild(mask);
+}
+
 /* Whether the layer hands on the scores that are its input `step->side`. Gives what they are there.
  */
 static bool passes_scores(score_path *path, score_step *step)
@@ -120,6 +148,13 @@ static bool passes_scores(score_path *path, score_step *step)
         return true;
     if (!path->has_softmax)
         return layer->op == FRL_OP_SELECT && step->side == 2 && zeroes_weights(path, layer);
+    /* The later steps multiply it by the cap, and the masks come after it. */
+    if (layer->op == FRL_OP_UNARY && frl_function_of(layer) == FRL_FN_TANH && !path->soft_cap) {
+        path->soft_cap = step->scale;
+        return isnormal((float)step->scale);
+    }
+    if (path->soft_cap && (layer->op == FRL_OP_CLAMP || is_masking(layer)))
+        return false;
     if (layer->op == FRL_OP_CLAMP) {
         const double least = frl_layer_float(layer, FRL_ATTR_MIN) * step->scale;
         path->least_score = fmax(path->least_score, least);
@@ -136,7 +171,7 @@ static bool passes_scores(score_path *path, score_step *step)
         step->scale *= value;
         return value > 0;
     }
-    return is_masking(layer);
+    return is_masking(layer) && adds_mask(path, step);
 }
 
 /* Extends the path from `x` back to the first product, or leaves it as it was. */
@@ -289,6 +324,8 @@ static bool recognise(frl_layer *layer, size_t side)
     frl_layer_set_float(attention, FRL_ATTR_ALPHA, first->scale * heads.scale);
     if (path.least_score > -INFINITY)
         frl_layer_set_float(attention, FRL_ATTR_LEAST_SCORE, path.least_score);
+    if (path.soft_cap)
+        frl_layer_set_float(attention, FRL_ATTR_SOFT_CAP, path.soft_cap);
     if (path.is_safe)
         frl_layer_set_int(attention, FRL_ATTR_SAFE_SOFTMAX, true);
     if (path.drops_nan)

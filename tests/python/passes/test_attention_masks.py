@@ -47,12 +47,17 @@ class Scores:
         self.name, self.values = self.m.Mul(self.name, factor), self.values * np.float32(factor)
         return self
 
+    def cap(self, cap):
+        self.name = self.m.Mul(self.m.Tanh(self.m.Div(self.name, cap)), cap)
+        self.values = np.tanh(self.values / np.float32(cap)) * np.float32(cap)
+        return self
+
     def at_least(self, bound):
         self.name = self.m.Max(self.name, bound)
         self.values = np.maximum(self.values, np.float32(bound))
         return self
 
-    def check(self, backends, drops_nan=False, threads=None):
+    def check(self, backends, drops_nan=False, threads=None, fused=True):
         """Compares every element, and gives the plan that `cpu` makes."""
         m = self.m
         name = m.Softmax(self.name)
@@ -65,7 +70,7 @@ class Scores:
         actual = ferrule.load(m.bytes(y), backends, threads).run(m.feeds)[y]
         np.testing.assert_allclose(actual, expected, atol=2e-5, rtol=1e-4)
         plan = Plan(ferrule.load(m.bytes(y), backends=["cpu", "ref"]))
-        assert "attention" in plan.ops
+        assert ("attention" in plan.ops) == fused
         return plan
 
 
@@ -145,10 +150,25 @@ def test_two_fills_of_any_value(backends, value):
         lambda s: s.fill(s.future(), -8.0).scale(0.5).add(s.m.normal(HEADS, 20, 20)),
         lambda s: s.add(np.where(s.padding(0, 0), -np.inf, 0)).at_least(LOWEST),
         lambda s: s.add(s.padding() * LOWEST).at_least(-1.0).scale(0.5),
+        lambda s: s.scale(0.5).cap(1.5).add(s.padding() * LOWEST),
+        lambda s: s.add(b := s.m.normal(20, 20), s.m.constant(b)).add(s.padding() * LOWEST),
+        lambda s: s.add(s.padding() * LOWEST).add(b := s.m.normal(20, 20), s.m.constant(b)),
     ],
 )
 def test_masks_in_a_row(backends, masks):
     masks(Scores()).check(backends)
+
+
+@pytest.mark.parametrize(
+    "masks",
+    [
+        lambda s: s.add(s.padding() * -1e30).add(s.padding() * 1e30),
+        lambda s: s.add(np.full((20, 20), -1e9)).add(s.m.normal(20, 20) * 30),
+        lambda s: s.add(s.padding() * LOWEST).cap(1.5),
+    ],
+)
+def test_masks_that_cannot_be_summed_or_moved_keep_their_order(backends, masks):
+    masks(Scores()).check(backends, fused=False)
 
 
 @pytest.mark.parametrize("value", [LOWEST, -1e30, -1e9])
