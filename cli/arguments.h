@@ -15,6 +15,7 @@ typedef enum flag_group {
     TAKES_DRAWINGS = 64,
     TAKES_TRACE = 128,
     TAKES_COMPARISON = 256,
+    TAKES_TOKENS = 512,
 } flag_group;
 
 typedef struct text_list {
@@ -65,6 +66,8 @@ typedef struct arguments {
 
     uint64_t runs;
     double seconds;
+    uint64_t prompt;
+    uint64_t decode;
     const char *html;
     const char *dot;
     const char *trace;

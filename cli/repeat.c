@@ -1,6 +1,7 @@
 #include "repeat.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -66,4 +67,23 @@ frl_error *take_profile(session *opened, frl_profile **profile)
     TRY(warm_up(opened, &first_ms));
     TRY(repeat(opened->given, run_profiled, *profile));
     return frl_profile_measure_ceilings(*profile);
+}
+
+static int shortest_first(const void *left, const void *right)
+{
+    double a = *(const double *)left;
+    double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+void sort_times(double *times, size_t count)
+{
+    qsort(times, count, sizeof *times, shortest_first);
+}
+
+double percentile(const double *sorted, size_t count, double fraction)
+{
+    double place = fraction * (double)(count - 1);
+    double below = sorted[(size_t)place];
+    return below + (sorted[(size_t)ceil(place)] - below) * (place - floor(place));
 }

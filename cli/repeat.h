@@ -13,4 +13,7 @@ frl_error *repeat(const arguments *given, frl_error *(*run)(void *user), void *u
 /* Warms up, profiles and measures the ceilings. Free the profile also after an error. */
 frl_error *take_profile(session *opened, frl_profile **profile);
 
+void sort_times(double *times, size_t count);
+double percentile(const double *sorted, size_t count, double fraction);
+
 #endif

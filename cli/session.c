@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "decoding.h"
 #include "output/protect.h"
 #include "tensors.h"
 
@@ -42,6 +43,15 @@ static frl_error *ask_for_tensors(const arguments *given, frl_options *options)
     return given->dump ? frl_options_set(options, "all_outputs", "1") : NULL;
 }
 
+static bool pairs_ports(const arguments *given)
+{
+    for (size_t i = 0; i < given->options.count; i++) {
+        if (strncmp(given->options.items[i], "carry.", strlen("carry.")) == 0)
+            return true;
+    }
+    return false;
+}
+
 frl_error *options_from_flags(const arguments *given, frl_options **options)
 {
     TRY(frl_options_create(options));
@@ -49,6 +59,8 @@ frl_error *options_from_flags(const arguments *given, frl_options **options)
     frl_error *error = frl_options_set(*options, "keep_model", "0");
     if (!error)
         error = ask_for_tensors(given, *options);
+    if (!error && wants_decoding(given) && !pairs_ports(given))
+        error = frl_options_set(*options, "carry", "auto");
     char *plugins = NULL;
     for (size_t i = 0; !error && i < given->options.count; i++)
         error = set_pair(*options, given->options.items[i], &plugins);
@@ -266,4 +278,39 @@ void session_tell_written(const session *opened, const char *verb)
     frl_json_string(&out, "model", given->model);
     frl_json_string(&out, "file", given->output);
     frl_json_end(&out);
+}
+
+/* getrusage would count the memory of the process that this one replaced. */
+uint64_t peak_resident_bytes(void)
+{
+    static const char field[] = "VmHWM:";
+    FILE *status = fopen("/proc/self/status", "r");
+    uint64_t kibibytes = 0;
+    char line[256];
+    while (status && fgets(line, sizeof line, status)) {
+        if (strncmp(line, field, strlen(field)) == 0)
+            kibibytes = strtoull(line + strlen(field), NULL, 10);
+    }
+    if (status)
+        fclose(status);
+    return kibibytes * 1024;
+}
+
+void session_print_memory(const session *opened, uint64_t peak_bytes)
+{
+    print_line("memory     %s of arena, %s of prepared weights, %s resident at the peak",
+               size_phrase(frl_runner_counter(opened->runner, "arena_bytes")).text,
+               size_phrase(frl_runner_counter(opened->runner, "weight_bytes")).text,
+               size_phrase(peak_bytes).text);
+}
+
+void session_write_memory(const session *opened, uint64_t peak_bytes, frl_json *out)
+{
+    frl_json_integer(out, "peak_resident_bytes", (int64_t)peak_bytes);
+    frl_json_object(out, "counters");
+    for (size_t i = 0; i < frl_runner_counter_count(opened->runner); i++) {
+        const char *name = frl_runner_counter_name(opened->runner, i);
+        frl_json_integer(out, name, (int64_t)frl_runner_counter(opened->runner, name));
+    }
+    frl_json_end(out);
 }

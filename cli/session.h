@@ -50,4 +50,9 @@ void session_print_backends(const session *opened);
 /* Opens the document, and writes the model, backends and inputs. */
 void session_begin_json(const session *opened, frl_json *out);
 
+uint64_t peak_resident_bytes(void);
+void session_print_memory(const session *opened, uint64_t peak_bytes);
+/* Writes the peak and the counters. */
+void session_write_memory(const session *opened, uint64_t peak_bytes, frl_json *out);
+
 #endif

@@ -1,8 +1,7 @@
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "commands.h"
+#include "decoding.h"
 #include "repeat.h"
 
 typedef struct timings {
@@ -19,36 +18,6 @@ static const struct {
     const char *name;
     double fraction;
 } percentiles[] = {{"min", 0}, {"median", 0.5}, {"p90", 0.9}, {"p99", 0.99}, {"max", 1}};
-
-static double percentile(const timings *times, double fraction)
-{
-    double place = fraction * (double)(times->count - 1);
-    double below = times->runs_ms[(size_t)place];
-    return below + (times->runs_ms[(size_t)ceil(place)] - below) * (place - floor(place));
-}
-
-static int shortest_first(const void *left, const void *right)
-{
-    double a = *(const double *)left;
-    double b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-/* getrusage would count the memory of the process that this one replaced. */
-static uint64_t peak_resident_bytes(void)
-{
-    static const char field[] = "VmHWM:";
-    FILE *status = fopen("/proc/self/status", "r");
-    uint64_t kibibytes = 0;
-    char line[256];
-    while (status && fgets(line, sizeof line, status)) {
-        if (strncmp(line, field, strlen(field)) == 0)
-            kibibytes = strtoull(line + strlen(field), NULL, 10);
-    }
-    if (status)
-        fclose(status);
-    return kibibytes * 1024;
-}
 
 static frl_error *time_run(void *user)
 {
@@ -67,7 +36,7 @@ static frl_error *measure(session *opened, timings *times)
     TRY(warm_up(opened, &times->first_ms));
     times->peak_bytes = peak_resident_bytes();
     TRY(repeat(opened->given, time_run, times));
-    qsort(times->runs_ms, times->count, sizeof *times->runs_ms, shortest_first);
+    sort_times(times->runs_ms, times->count);
     return NULL;
 }
 
@@ -81,12 +50,10 @@ static void print_timings(const session *opened, const timings *times)
                time_phrase(times->total_ms / (double)times->count).text,
                1000 * (double)times->count / times->total_ms);
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        print_line("  %-8s %s", percentiles[i].name,
-                   time_phrase(percentile(times, percentiles[i].fraction)).text);
-    print_line("memory     %s of arena, %s of prepared weights, %s resident at the peak",
-               size_phrase(frl_runner_counter(opened->runner, "arena_bytes")).text,
-               size_phrase(frl_runner_counter(opened->runner, "weight_bytes")).text,
-               size_phrase(times->peak_bytes).text);
+        print_line(
+            "  %-8s %s", percentiles[i].name,
+            time_phrase(percentile(times->runs_ms, times->count, percentiles[i].fraction)).text);
+    session_print_memory(opened, times->peak_bytes);
 }
 
 static void write_timings(const session *opened, const timings *times)
@@ -100,15 +67,10 @@ static void write_timings(const session *opened, const timings *times)
     frl_json_object(&out, "run_ms");
     frl_json_real(&out, "mean", times->total_ms / (double)times->count);
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        frl_json_real(&out, percentiles[i].name, percentile(times, percentiles[i].fraction));
+        frl_json_real(&out, percentiles[i].name,
+                      percentile(times->runs_ms, times->count, percentiles[i].fraction));
     frl_json_end(&out);
-    frl_json_integer(&out, "peak_resident_bytes", (int64_t)times->peak_bytes);
-    frl_json_object(&out, "counters");
-    for (size_t i = 0; i < frl_runner_counter_count(opened->runner); i++) {
-        const char *name = frl_runner_counter_name(opened->runner, i);
-        frl_json_integer(&out, name, (int64_t)frl_runner_counter(opened->runner, name));
-    }
-    frl_json_end(&out);
+    session_write_memory(opened, times->peak_bytes, &out);
     frl_json_end(&out);
 }
 
@@ -127,5 +89,5 @@ static frl_error *bench(session *opened)
 
 exit_status command_bench(const arguments *given)
 {
-    return with_model(given, bench);
+    return with_model(given, wants_decoding(given) ? bench_decoding : bench);
 }
