@@ -4,6 +4,7 @@ Run `make bench-transformers`. The first run fetches and exports the models.
 """
 
 import argparse
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -11,13 +12,13 @@ from functools import partial
 from statistics import median
 
 import numpy as np
-import onnxruntime
 
 import exports
 import ferrule
-from bench import report
+from bench import decoding, report
 from bench.arguments import add_options
-from bench.timing import settle, time_in_turns
+from bench.decoding import Setting, peer_session, show
+from bench.timing import time_in_turns
 from corpus import Array, relative_error
 from exports import Feeds
 
@@ -25,7 +26,6 @@ Run = Callable[[Feeds], Sequence[Array]]
 
 _TOKENS = 128
 _SENTENCE = exports.sentences([_TOKENS])
-_DECODINGS = 3
 
 
 class Pair:
@@ -33,11 +33,7 @@ class Pair:
 
     def __init__(self, name: str, threads: int, options: dict[str, str]) -> None:
         path = exports.path(name)
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = threads
-        settings.log_severity_level = 3
-        settings.add_session_config_entry("session.x64quantprecision", "1")
-        session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+        session = peer_session(path, threads)
         self.net = ferrule.load(path, threads=threads, options=options)
         self.runs: list[Run] = [lambda x: [*self.net.run(x).values()], partial(session.run, None)]
 
@@ -48,13 +44,9 @@ def _seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _show(label: str, ours: float, theirs: float, check: str) -> None:
-    print(f"{label:<40}{ours * 1e3:>11.2f}{theirs * 1e3:>10.2f}{theirs / ours:>7.2f}x  {check}")
-
-
 def _time(label: str, feeds: Feeds, pair: Pair, check: str) -> None:
     ours, theirs = map(median, time_in_turns([partial(run, feeds) for run in pair.runs], 2))
-    _show(label, ours, theirs, check)
+    show(label, ours, theirs, check)
 
 
 def infer(label: str, feeds: Feeds, pair: Pair) -> bool:
@@ -80,7 +72,7 @@ def plan(pair: Pair) -> bool:
     extra = median(_seconds(call) - _seconds(call) for call in calls)
     repacked = pair.net.counters()["weights_packed"] - packed
     print(
-        f"{'MiniLM, planning a new length':<40}{extra * 1e3:>11.2f}  {extra / inference:.1%} of an "
+        f"{'MiniLM, planning a new length':<48}{extra * 1e3:>11.2f}  {extra / inference:.1%} of an "
         f"inference at {_TOKENS} tokens; {repacked} weights packed again"
     )
     return not repacked
@@ -96,33 +88,37 @@ def remember(pair: Pair) -> bool:
     return True
 
 
-def decode(pair: Pair) -> bool:
-    """Every step has a new shape, and there are more steps than a network keeps plans."""
-    tokens = [list(exports.generate(run, _TOKENS)) for run in pair.runs]
-    times: list[list[float]] = [[], []]
-    before = pair.net.counters()["plans_built"]
-    for _ in range(_DECODINGS):
-        for run, taken in zip(pair.runs, times, strict=True):
-            settle()
-            taken.append(_seconds(partial(list, exports.generate(run, _TOKENS))))
-    plans = (pair.net.counters()["plans_built"] - before) // _DECODINGS
-    same = tokens[0] == tokens[1]
-    check = f"{'the same' if same else 'OTHER'} tokens, {plans} plans"
-    _show(f"distilgpt2, decoding {_TOKENS} tokens", median(times[0]), median(times[1]), check)
-    return same
+def _on(name: str, measure: Callable[[Pair], bool], setting: Setting) -> bool:
+    return measure(Pair(name, setting.threads, setting.options))
 
 
-_CASES: dict[str, tuple[str, Callable[[Pair], bool]]] = {
-    "minilm": ("minilm", partial(infer, f"MiniLM, {_TOKENS} tokens", _SENTENCE)),
-    "quantised": ("minilm_quantised", infer_quantised),
-    "vit": ("vit", partial(infer, "ViT-B/16", exports.pictures(1))),
-    "whisper": (
-        "whisper_encoder",
-        partial(infer, "Whisper tiny's encoder", exports.spectrograms(1)),
+def one_row(setting: Setting) -> bool:
+    """Beside LiteRT, in a process of its own."""
+    flags = [f"-O{key}={value}" for key, value in setting.options.items()]
+    sys.stdout.flush()
+    command = [sys.executable, "-m", "bench.gemv", f"-t{setting.threads}", "-s0.5", *flags]
+    return subprocess.run(command).returncode == 0
+
+
+_CASES: dict[str, Callable[[Setting], bool]] = {
+    "int4": decoding.four_bits,
+    "start": decoding.start_up,
+    "qwen": partial(decoding.seeded, "qwen"),
+    "gemma": partial(decoding.seeded, "gemma"),
+    "smollm2_int8": partial(decoding.published, "SmolLM2, dynamic int8", "smollm2_int8"),
+    "whisper_int8": partial(decoding.published, "Whisper tiny, dynamic int8", "whisper_int8"),
+    "smollm2": partial(decoding.published, "SmolLM2, float32", "smollm2"),
+    "whisper": partial(decoding.published, "Whisper tiny, float32", "whisper"),
+    "distilgpt2": partial(decoding.published, "distilgpt2, float32", "distilgpt2"),
+    "minilm": partial(_on, "minilm", partial(infer, f"MiniLM, {_TOKENS} tokens", _SENTENCE)),
+    "minilm_int8": partial(_on, "minilm_quantised", infer_quantised),
+    "vit": partial(_on, "vit", partial(infer, "ViT-B/16", exports.pictures(1))),
+    "encoder": partial(
+        _on, "whisper_encoder", partial(infer, "Whisper tiny's encoder", exports.spectrograms(1))
     ),
-    "decoding": ("distilgpt2", decode),
-    "planning": ("minilm", plan),
-    "memory": ("minilm", remember),
+    "planning": partial(_on, "minilm", plan),
+    "memory": partial(_on, "minilm", remember),
+    "gemv": one_row,
 }
 
 
@@ -138,10 +134,9 @@ def main() -> int:
     print("; ".join(f"{key}: {value}" for key, value in report.describe_machine([]).items()))
     failed = []
     for threads in arguments.threads or [1, 2]:
-        print(f"\n{f'threads: {threads}':<40}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}")
+        print(f"\n{f'threads: {threads}':<48}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}")
         for case in arguments.cases or _CASES:
-            model, measure = _CASES[case]
-            if not measure(Pair(model, threads, options)):
+            if not _CASES[case](Setting(threads, options)):
                 failed.append(case)
     if failed:
         print(f"FAILED: {', '.join(failed)}")

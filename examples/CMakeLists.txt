@@ -11,5 +11,8 @@ find_package(Threads REQUIRED)
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE ferrule::ferrule)
 
+add_executable(generate generate.c)
+target_link_libraries(generate PRIVATE ferrule::ferrule)
+
 add_executable(detect detect.c)
 target_link_libraries(detect PRIVATE ferrule::ferrule_static Threads::Threads)

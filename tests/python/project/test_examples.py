@@ -1,6 +1,7 @@
 """The examples in Python. Those in C are built against an installed Ferrule, in test_install.py."""
 
 import csv
+import os
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import exports
 import ferrule
 from checkout import DIGITS, ROOT
 from corpus import PHOTOS, model_path, samples
@@ -29,6 +31,33 @@ def test_streaming_finds_each_word(corpus):
     times = [float(line.split()[0]) for line in lines]
     assert 1 < times[0] < times[1] < 2.3
     assert 3 < times[2] < times[3] < 4.3
+
+
+def run_with_tokenizers(example, *arguments, text=None):
+    python = python_with("export", os.environ.get("FERRULE_EXPORT_VENV"))
+    environment = os.environ | {"PYTHONPATH": str(Path(ferrule.__file__).parents[1])}
+    command = [python, ROOT / "examples" / example, *arguments]
+    return subprocess.check_output(command, input=text, env=environment, text=True)
+
+
+@pytest.mark.full
+@pytest.mark.as_shipped
+@pytest.mark.parametrize("name", ["smollm2_int4", "smollm2"])
+def test_the_chat_answers_and_remembers(name):
+    text = "What is the capital of France?\nWhich river flows through that city?\n"
+    answers = run_with_tokenizers("chat.py", exports.path(name).parent, text=text).split("> ")
+    assert "Paris" in answers[1]
+    assert "Seine" in answers[2]
+
+
+@pytest.mark.full
+@pytest.mark.as_shipped
+@pytest.mark.parametrize("name", ["whisper", "whisper_int8"])
+def test_whisper_hears_the_word(corpus, name):
+    heard = run_with_tokenizers(
+        "transcribe.py", exports.path(name).parent, corpus / "inputs/yes.wav"
+    )
+    assert heard.strip(" .!\n").lower() == "yes"
 
 
 # Takes Ray's place, and ends the example where the cluster would start.

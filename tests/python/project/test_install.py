@@ -9,12 +9,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
+import decoders
 import tflite_oracle as oracle
 from checkout import DIGITS, ROOT
 from corpus import inputs, model_path
 from environments import without
+from generation import Passed
 
 pytestmark = pytest.mark.as_shipped
 
@@ -72,6 +75,16 @@ def test_a_c_program_builds_through_pkg_config(prefix, corpus, tmp_path, static)
 
 def test_a_cmake_project_finds_the_package(examples, corpus):
     assert_example_classifies(examples / "classify", corpus)
+
+
+def test_the_generating_example_writes_the_tokens_that_onnx_runtime_does(examples, tmp_path):
+    path = decoders.save(decoders.Config(accuracy_level=0), tmp_path / "model.onnx")
+    peer, tokens, expected = Passed(onnxruntime.InferenceSession(path), depth=32), [5, 9, 200], []
+    printed = run(examples / "generate", path, "20", *map(str, tokens), cwd="/")
+    for _ in range(20):
+        tokens = [int(peer.step(tokens)[-1].argmax())]
+        expected += tokens
+    assert list(map(int, printed.split())) == expected
 
 
 def test_the_detecting_example_follows_its_frames_and_copies_none(examples, corpus):

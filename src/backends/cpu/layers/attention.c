@@ -29,7 +29,7 @@ enum {
     MOST_BLOCK_KEYS = 512,
     MOST_TASK_ROWS = 256,
     /* In place, they go through the first cache. */
-    IN_PLACE_BLOCK_BYTES = 32 * 1024,
+    IN_PLACE_BLOCK_BYTES = 16 * 1024,
     /* A plan that serves a cache of any length is made for at least this many keys. */
     LEAST_TYPICAL_KEYS = 256,
     LEAST_PART_KEYS = 32,
