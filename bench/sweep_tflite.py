@@ -1,7 +1,7 @@
 """The sweep's TFLite cases: the operators of real models, in each of the types that they come in.
 
-A case's name is its kind and then its operator, as in `int8/add`. A hybrid operator has int8 weights
-and float inputs.
+A case's name is its kind and then its operator, as in `int8/add`. A hybrid operator has int8
+weights and float inputs.
 """
 
 import inspect
@@ -97,7 +97,7 @@ class Graph:
         return self.constant((real / scales).astype(dtype), Scale(scales))
 
     def op(self, name: str, *operands: Any, to: Any = None, table: str = "", **fields: Any) -> Any:
-        """Lists become int32 constants. The result is encoded as the first tensor is, or as `to`."""
+        """Lists become int32 constants. The result is encoded as `to`, or the first tensor."""
         to = to or next(x.spec for x in operands if isinstance(x, Tensor))
         numbers = [
             x.number if isinstance(x, Tensor) else self.model.main.constant(np.array(x, int32))
@@ -252,7 +252,8 @@ OPERATORS: list[tuple[str, str, Callable[..., Any]]] = [
     ("max_pool", Q, lambda g, s, c: pool(g, "MAX_POOL_2D", g.x(1, 2 * s, 2 * s, c // 2), 3, 2)),
     ("average_pool", Q, lambda g, s, c: pool(g, "AVERAGE_POOL_2D", g.x(1, s, s, c), 3, 1)),
     ("global_pool", "int8", lambda g, v, d: pool(g, "AVERAGE_POOL_2D", g.x(1, v, v, d), v, v)),
-    ("mean_pixels", f"{Q} float", lambda g, s, c: reduce(g, "MEAN", g.x(1, s, s, c), 1, 2, reach=1)),
+    ("mean_pixels", f"{Q} float", lambda g, s, c:
+        reduce(g, "MEAN", g.x(1, s, s, c), 1, 2, reach=1)),
     ("mean_last", "int8 int16 float", lambda g, t, d: reduce(g, "MEAN", g.x(2, t, d), 2, reach=1)),
     ("sum_outer", "int8", lambda g, b, t, c: reduce(g, "SUM", g.x(b, t, c), 0, 2, reach=200)),
     ("max_last", "int8 int16", lambda g, a: reduce(g, "REDUCE_MAX", g.x(1, a, 80), 2)),

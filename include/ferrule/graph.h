@@ -350,8 +350,8 @@ typedef enum frl_function {
  *                  round((float)(a - za) * scales[0] +- (float)(b - zb) * scales[1]) + zy
  *
  * then clamped, and saturated to the type. What the builder leaves unset is derived from the
- * tensors' scales. An unset ROUNDING follows the option `rounding` in convolutions and matrix
- * products, and is DOUBLE elsewhere. */
+ * tensors' scales. An unset ROUNDING follows the option `rounding` in convolutions, matrix
+ * products, and an ADD, SUB or MUL that is given no factors. It is DOUBLE elsewhere. */
 typedef enum frl_rounding {
     FRL_ROUNDING_FLOAT = 1,  /* (float)v * scale in float32, ties to even */
     FRL_ROUNDING_SINGLE = 2, /* (v * multiplier + 2^(shift - 1)) >> shift, in 64 bits */

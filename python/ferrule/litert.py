@@ -6,6 +6,7 @@ from ferrule.litert import Interpreter  # was: from ai_edge_litert.interpreter i
 import contextlib
 import copy
 import enum
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,6 +26,8 @@ from ferrule._origin import DeclaredTensor, Model, Origin
 __all__ = ["Interpreter", "OpResolverType", "SignatureRunner", "load_delegate"]
 
 Details: TypeAlias = dict[str, Any]
+
+_CACHE_LINE = 64
 
 # In the schema's order. What is narrower than a byte is told as a byte, as LiteRT does.
 _TYPES = """float32 float16 int32 uint8 int64 bytes bool int16 complex64 int8 float64 complex128
@@ -77,6 +80,13 @@ def _prepare(model: Model, options: Mapping[str, OptionValue]) -> Network:
     return Network(Origin(model, encode_options(options)))
 
 
+def _aligned_zeros(details: Details) -> NDArray[Any]:
+    """Kernels are quicker on arrays that start on a cache line."""
+    shape, dtype = details["shape"].tolist(), np.dtype(details["dtype"])
+    memory = np.zeros(math.prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
 class _Signature(NamedTuple):
     subgraph: int
     inputs: dict[str, int]
@@ -118,6 +128,7 @@ class _Subgraph:
             i: _describe(i, model.tensor(index, i)) for i in self.inputs + self.outputs
         }
         self._arrays: dict[int, NDArray[Any]] = {}
+        self._feeds: list[NDArray[Any]] = []
         self._is_allocated = False
 
     def details(self, index: int) -> Details:
@@ -181,18 +192,43 @@ class _Subgraph:
         for index, shape in zip(self.outputs, self._runner.prepare(shapes).values(), strict=True):
             if shape is not None:
                 self._set_shape(index, shape[: len(shape) - self._is_complex(index)])
-        self._arrays = {i: np.zeros(d["shape"], d["dtype"]) for i, d in self._details.items()}
+        self._arrays = {i: _aligned_zeros(details) for i, details in self._details.items()}
         self._is_allocated = True
+        self._hold()
+
+    def _hold(self) -> None:
+        """Binds the arrays once, where their shapes allow, so that `invoke` has only to run."""
+        ports = self.inputs + self.outputs
+        self._feeds = [
+            array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
+            for array in map(self._arrays.__getitem__, self.inputs)
+        ]
+        if len(set(ports)) == len(ports) and all(
+            self._arrays[index].dtype.kind in "fiub" for index in ports
+        ):
+            self._runner._runner.hold(self._feeds, tuple(self._arrays[i] for i in self.outputs))
 
     def reset(self) -> None:
         """As in LiteRT, variable tensors start again and resource variables go on."""
         self._runner = self._network.runner(variables_of=self._runner)
+        if self._is_allocated:
+            self._hold()
 
     def array(self, index: int) -> NDArray[Any]:
         if (array := self._arrays.get(index)) is None:
             self._port(index)
             raise _ValueError(f"tensor {index} has no memory: call allocate_tensors() first")
         return array
+
+    def set_alike(self, index: int, value: ArrayLike) -> bool:
+        """Copies an array that has just the tensor's shape and type, and otherwise says no."""
+        array = self._arrays.get(index)
+        if array is None or type(value) is not np.ndarray:
+            return False
+        if value.dtype is not array.dtype or value.shape != array.shape:
+            return False
+        array[...] = value
+        return True
 
     def set(self, index: int, value: ArrayLike) -> None:
         array, given = self.array(index), np.asarray(value)
@@ -205,19 +241,21 @@ class _Subgraph:
     def invoke(self) -> None:
         if not self._is_allocated:
             raise _RuntimeError("the model is not ready: call allocate_tensors() first")
-        feeds = [
-            array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
-            for array in map(self.array, self.inputs)
-        ]
-        with _raising(_RuntimeError):
-            results = self._runner.run(feeds)
+        runner = self._runner._runner
+        try:
+            if runner.invoke():
+                return
+            results = runner.run(self._feeds, None, None, None)
+        except Error as error:
+            raise _RuntimeError(str(error), error.code) from None
         for index, array in zip(self.outputs, results.values(), strict=True):
             details = self._details[index]
             if array.dtype != details["dtype"]:
                 array = array.view(details["dtype"])[..., 0]
             if array.shape != self._arrays[index].shape:
                 self._set_shape(index, array.shape)
-            self._arrays[index] = array
+            if index not in self.inputs:
+                self._arrays[index] = array
 
 
 class SignatureRunner:
@@ -235,13 +273,25 @@ class SignatureRunner:
         if inputs.keys() != indices.keys():
             raise _ValueError(f"the signature takes {list(indices)}, not {list(inputs)}", "input")
         for name, value in inputs.items():
+            if not (subgraph._is_allocated and subgraph.set_alike(indices[name], value)):
+                self._resize_and_set(inputs)
+                break
+        if not inputs:
+            self._resize_and_set(inputs)
+        subgraph.invoke()
+        results = {}
+        for name, index in self._signature.outputs.items():
+            results[name] = subgraph._arrays[index].copy()
+        return results
+
+    def _resize_and_set(self, inputs: dict[str, ArrayLike]) -> None:
+        subgraph, indices = self._subgraph, self._signature.inputs
+        for name, value in inputs.items():
             subgraph.resize(indices[name], np.shape(value), strict=False)
         with _raising(_RuntimeError):
             subgraph.allocate()
         for name, value in inputs.items():
             subgraph.set(indices[name], value)
-        subgraph.invoke()
-        return {name: subgraph.array(i).copy() for name, i in self._signature.outputs.items()}
 
     def get_input_details(self) -> dict[str, Details]:
         return {name: self._subgraph.details(i) for name, i in self._signature.inputs.items()}
@@ -312,7 +362,8 @@ class Interpreter:
         self._main.resize(input_index, tensor_size, strict)
 
     def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:
-        self._main.set(tensor_index, value)
+        if not self._main.set_alike(tensor_index, value):
+            self._main.set(tensor_index, value)
 
     def invoke(self) -> None:
         self._main.invoke()

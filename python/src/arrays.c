@@ -34,9 +34,10 @@ static bool only_zeros_and_ones(const Py_buffer *view)
     unsigned char all = 0;
     Py_ssize_t at = 0;
     /* A loop of constant length is vectorised. */
-    for (; at + 1024 <= view->len; at += 1024)
+    for (; at + 4096 <= view->len; at += 4096)
         for (int i = 0; i < 1024; i++)
-            all |= bytes[at + i];
+            all |=
+                bytes[at + i] | bytes[at + i + 1024] | bytes[at + i + 2048] | bytes[at + i + 3072];
     for (; at < view->len; at++)
         all |= bytes[at];
     return all <= 1;

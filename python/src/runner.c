@@ -27,6 +27,7 @@ typedef struct runner_object {
     input_array *inputs;
     output_port *outputs;
     bool prepared; /* `outputs` answer to the shapes in `inputs` */
+    bool is_held;  /* the arrays stay bound, for `invoke` */
     bool has_run;
     bool is_brief; /* as a run has shown, for the shapes in `inputs` */
     unsigned user; /* the process_generation of the thread that is using it, or 0 */
@@ -64,28 +65,31 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *k
     return (PyObject *)self;
 }
 
-static void runner_free(PyObject *object)
-{
-    runner_object *self = (runner_object *)object;
-    PyThreadState *thread = PyEval_SaveThread();
-    frl_runner_free(self->runner);
-    PyEval_RestoreThread(thread);
-    for (size_t i = 0; self->outputs && i < self->output_count; i++)
-        Py_XDECREF(self->outputs[i].recipe.arguments);
-    PyMem_Free(self->inputs);
-    PyMem_Free(self->outputs);
-    Py_DECREF(self->network);
-    free_object(object);
-}
-
 static void let_arrays_go(runner_object *self)
 {
+    self->is_held = false;
     for (size_t i = 0; i < self->input_count; i++)
         PyBuffer_Release(&self->inputs[i].view);
     for (size_t i = 0; i < self->output_count; i++) {
         PyBuffer_Release(&self->outputs[i].target);
         Py_CLEAR(self->outputs[i].array);
     }
+}
+
+static void runner_free(PyObject *object)
+{
+    runner_object *self = (runner_object *)object;
+    PyThreadState *thread = PyEval_SaveThread();
+    frl_runner_free(self->runner);
+    PyEval_RestoreThread(thread);
+    if (self->is_held)
+        let_arrays_go(self);
+    for (size_t i = 0; self->outputs && i < self->output_count; i++)
+        Py_XDECREF(self->outputs[i].recipe.arguments);
+    PyMem_Free(self->inputs);
+    PyMem_Free(self->outputs);
+    Py_DECREF(self->network);
+    free_object(object);
 }
 
 /* In a forked child, from a thread that is not there. */
@@ -99,7 +103,7 @@ static void take_over(runner_object *self)
     let_arrays_go(self);
 }
 
-static bool claim(runner_object *self)
+static bool claim_as_held(runner_object *self)
 {
     if (self->user == process_generation) {
         raise_message(FRL_ERROR_ARGUMENT, "the runner is in use: give each thread its own");
@@ -110,6 +114,14 @@ static bool claim(runner_object *self)
     if (was_in_use)
         take_over(self);
     return true;
+}
+
+static bool claim(runner_object *self)
+{
+    const bool is_claimed = claim_as_held(self);
+    if (is_claimed && self->is_held)
+        let_arrays_go(self);
+    return is_claimed;
 }
 
 /* `flag` is None, or a bytearray whose first byte says to stop. */
@@ -356,6 +368,54 @@ static PyObject *runner_run(PyObject *object, PyObject *const *arguments, Py_ssi
     return results;
 }
 
+/* ---- Running on the same arrays again and again ---------------------------------------------- */
+
+/* A copy would not follow the caller's changes, and a bool must be checked on every run. */
+static bool can_hold(const runner_object *self, PyObject *inputs)
+{
+    for (size_t i = 0; i < self->input_count; i++)
+        if (self->inputs[i].view.obj != PyList_GetItem(inputs, (Py_ssize_t)i) ||
+            self->inputs[i].type == FRL_BOOL)
+            return false;
+    for (size_t i = 0; i < self->output_count; i++)
+        if (!self->outputs[i].foreseen)
+            return false;
+    return self->prepared;
+}
+
+/* hold(inputs, targets) binds the arrays, if it can, until any call but `invoke`. */
+static PyObject *runner_hold(PyObject *object, PyObject *arguments)
+{
+    runner_object *self = (runner_object *)object;
+    PyObject *inputs;
+    PyObject *targets;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyList_Type, &inputs, &PyTuple_Type, &targets) ||
+        !claim(self))
+        return NULL;
+    bool bound = bind_inputs(self, inputs) && foresee_outputs(self);
+    if (bound && can_hold(self, inputs))
+        self->is_held = bound = bind_outputs(self, targets);
+    if (!self->is_held) {
+        let_arrays_go(self);
+        self->prepared = false;
+    }
+    self->user = 0;
+    return bound ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Runs on the arrays that are held. False if there are none. */
+static PyObject *runner_invoke(PyObject *object, PyObject *unused)
+{
+    runner_object *self = (runner_object *)object;
+    if (!claim_as_held(self))
+        return NULL;
+    const bool is_held = self->is_held;
+    const bool has_ended = !is_held || (begin_stoppable(self, Py_None) && execute(self));
+    end_stoppable(self);
+    self->user = 0;
+    return has_ended ? PyBool_FromLong(is_held) : NULL;
+}
+
 /* ---- Planning ahead -------------------------------------------------------------------------- */
 
 static bool set_shape(runner_object *self, size_t index, PyObject *shape)
@@ -527,6 +587,8 @@ static PyObject *runner_counters(PyObject *object, PyObject *unused)
 
 static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))runner_run, METH_FASTCALL},
+    {"hold", runner_hold, METH_VARARGS},
+    {"invoke", runner_invoke, METH_NOARGS},
     {"prepare", runner_prepare, METH_O},
     {"reset", runner_reset, METH_NOARGS},
     {"rewind", runner_rewind, METH_O},

@@ -45,6 +45,7 @@ static const struct {
     {frl_recognise_attention, {OP(MATMUL)}, RECOGNISE},
     {frl_recognise_causal_mask, {OP(ATTENTION)}, RECOGNISE},
     {frl_sink_broadcast, {ARITHMETIC, OP(CAST), OP(SELECT)}, TIDY},
+    {frl_drop_broadcast, {OP(BINARY), OP(SELECT)}, FOLD},
     {frl_sink_reshape, {ARITHMETIC, OP(TABLE), OP(BITCAST)}, TIDY | FOLD},
     {frl_fold_affine, {OP(BINARY)}, FOLD},
     {frl_divide_by_multiplying, {OP(BINARY)}, FINISH},

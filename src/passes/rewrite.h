@@ -16,7 +16,7 @@ typedef bool frl_rewrite(frl_layer *layer);
 frl_rewrite frl_recognise_gated, frl_recognise_hard_sigmoid;    /* activations.c */
 frl_rewrite frl_simplify_arithmetic, frl_divide_by_multiplying; /* arithmetic.c */
 frl_rewrite frl_recognise_attention;                            /* attention.c */
-frl_rewrite frl_sink_broadcast;                                 /* broadcasts.c */
+frl_rewrite frl_sink_broadcast, frl_drop_broadcast;             /* broadcasts.c */
 frl_rewrite frl_recognise_causal_mask;                          /* causal.c */
 frl_rewrite frl_route_channels;                                 /* channels.c */
 frl_rewrite frl_recognise_dilation;                             /* dilation.c */

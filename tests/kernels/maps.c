@@ -1,18 +1,9 @@
-/* Elementwise kernels. */
+/* Elementwise kernels of floats, and ufuncs. */
 #include "harness.h"
+#include "numerics/half.h"
 
 enum {
     CLAMP = 0,
-    /* The kernels that take or give integers follow the functions of floats. */
-    ADD_FLOAT = FRL_FN_LINEAR + 1,
-    ADD_FIXED,
-    MUL_FLOAT,
-    MUL_FIXED,
-    QUANTISE_EVEN,
-    QUANTISE_AWAY,
-    TABLE_BYTES,
-    TABLE_WORDS,
-    DEQUANTISE,
 };
 
 static double binary_value(int function, double a, double b)
@@ -67,89 +58,15 @@ static double unary_value(int function, double x, const frl_cpu_math *math)
 
 static bool is_binary(int kind)
 {
-    return (kind > CLAMP && kind < FRL_FN_ABS) || (kind >= ADD_FLOAT && kind <= MUL_FIXED);
-}
-
-static frl_cpu_scale scale_at(const frl_cpu_math *math, size_t index)
-{
-    return (frl_cpu_scale){math->scales[index], math->multipliers[index], math->shifts[index]};
-}
-
-static int64_t scaled_operand(const frl_cpu_math *math, size_t index, int64_t centred)
-{
-    return scaled_by_integers(centred * (1 << math->left_shift), scale_at(math, index),
-                              math->rounding);
-}
-
-static uint8_t byte_result(int kind, const frl_cpu_math *math, const uint8_t *a, const uint8_t *b)
-{
-    if (kind == TABLE_BYTES)
-        return ((const uint8_t *)math->table)[*a];
-    if (kind == QUANTISE_EVEN || kind == QUANTISE_AWAY) {
-        const float steps = *(const float *)a / math->scales[0];
-        const float whole = kind == QUANTISE_EVEN ? nearbyintf(steps) : roundf(steps);
-        return saturated(isnan(whole) ? 0 : whole, math->range);
-    }
-    const int64_t x = (*a ^ math->a.flip) - math->a.zero;
-    const int64_t y = (*b ^ math->b.flip) - math->b.zero;
-    const int sign = math->subtract ? -1 : 1;
-    if (kind == ADD_FLOAT)
-        return saturated(
-            nearbyintf((float)x * math->scales[0] + (float)(sign * y) * math->scales[1]),
-            math->range);
-    if (kind == ADD_FIXED)
-        return rescaled(scaled_operand(math, 0, x) + sign * scaled_operand(math, 1, y),
-                        scale_at(math, 2), math->rounding, math->range);
-    return rescaled(x * y, scale_at(math, 0),
-                    kind == MUL_FLOAT ? FRL_ROUNDING_FLOAT : math->rounding, math->range);
+    return kind > CLAMP && kind < FRL_FN_ABS;
 }
 
 static float float_result(int kind, const frl_cpu_math *math, const uint8_t *a, const uint8_t *b)
 {
-    if (kind == TABLE_WORDS)
-        return ((const float *)math->table)[*a];
-    if (kind == DEQUANTISE)
-        return (float)((*a ^ math->a.flip) - math->a.zero) * math->scales[0];
     if (is_binary(kind))
         return clamped(binary_value(kind, *(const float *)a, *(const float *)b), math->least,
                        math->most);
     return (float)unary_value(kind, *(const float *)a, math);
-}
-
-static frl_cpu_math draw_math(trial *t)
-{
-    frl_cpu_math math = {
-        .alpha = t->variant == QUANTISE_AWAY ? nextafterf(0.5F, 0) : draw_float(t, 0.1F, 1),
-        .beta = draw_float(t, 0, 1),
-        .a = draw_source(t),
-        .b = draw_source(t),
-        .range = draw_range(t),
-        .rounding = draw_bool(t) ? FRL_ROUNDING_SINGLE : FRL_ROUNDING_DOUBLE,
-        .left_shift = (int32_t)draw_size(t, 0, 22, 20),
-        .subtract = draw_bool(t),
-        .table = t->variant == TABLE_WORDS ? (void *)new_floats(t, 256, true) : new_bytes(t, 256),
-    };
-    draw_bounds(t, &math.least, &math.most);
-    for (size_t i = 0; i < 3; i++) {
-        const int around = i == 2 ? math.left_shift - 3 : 0;
-        const frl_cpu_scale by = draw_scale(t, around, around + (t->variant < MUL_FLOAT ? 4 : 9));
-        math.scales[i] = by.scale;
-        math.multipliers[i] = by.multiplier;
-        math.shifts[i] = by.shift;
-    }
-    return math;
-}
-
-static frl_cpu_map_fn *kernel_of(const frl_cpu_kernels *kernels, int kind)
-{
-    frl_cpu_map_fn *const others[] = {
-        kernels->add_q8_float, kernels->add_q8_fixed,  kernels->mul_q8_float,
-        kernels->mul_q8_fixed, kernels->quantise_even, kernels->quantise_truncating,
-        kernels->table_bytes,  kernels->table_words,   kernels->dequantise,
-    };
-    if (kind == CLAMP)
-        return kernels->clamp_f32;
-    return kind < ADD_FLOAT ? kernels->function_f32[kind] : others[kind - ADD_FLOAT];
 }
 
 /* Of any exponent, or where the functions' tails end. */
@@ -166,16 +83,14 @@ static float *new_arguments(trial *t, size_t count)
     return values;
 }
 
-static const uint8_t *draw_operand(trial *t, const frl_cpu_rows *rows, size_t size, bool repeats,
-                                   size_t *stride)
+static const uint8_t *draw_operand(trial *t, const frl_cpu_rows *rows, bool repeats, size_t *stride)
 {
     const size_t columns = repeats ? 1 : rows->columns;
     const size_t pitch = draw_size(t, 0, 3, 1) ? columns + draw_size(t, 0, 2, 0) : 0;
     const size_t count = span_of(rows->rows, columns, pitch);
-    *stride = pitch * size;
-    if (t->variant < ADD_FLOAT && !is_binary(t->variant))
-        return (uint8_t *)new_arguments(t, count);
-    return size == 4 ? (uint8_t *)new_floats(t, count, true) : new_bytes(t, count);
+    *stride = pitch * sizeof(float);
+    return (uint8_t *)(is_binary(t->variant) ? new_floats(t, count, true)
+                                             : new_arguments(t, count));
 }
 
 static bool is_gelu(int kind)
@@ -193,37 +108,28 @@ static double floor_of(int kind)
 static void check_map(trial *t)
 {
     const int kind = t->variant;
-    const bool takes_words = kind < ADD_FLOAT || kind == QUANTISE_EVEN || kind == QUANTISE_AWAY;
-    const size_t x_size = takes_words ? 4 : 1;
-    const size_t y_size = kind < ADD_FLOAT || kind >= TABLE_WORDS ? 4 : 1;
-    const frl_cpu_math math = draw_math(t);
-    frl_cpu_rows rows = {draw_size(t, 1, 3, 32),
-                         draw_size(t, 1, kind == TABLE_BYTES ? 150 : 40, 64)};
+    frl_cpu_math math = {.alpha = draw_float(t, 0.1F, 1), .beta = draw_float(t, 0, 1)};
+    draw_bounds(t, &math.least, &math.most);
+    frl_cpu_rows rows = {draw_size(t, 1, 3, 32), draw_size(t, 1, 40, 64)};
     rows.a_repeats = is_binary(kind) && !draw_size(t, 0, 3, 1);
     rows.b_repeats = is_binary(kind) && !draw_size(t, 0, 3, 1);
-    const uint8_t *a = rows.a = draw_operand(t, &rows, x_size, rows.a_repeats, &rows.a_stride);
-    const uint8_t *b = rows.b = draw_operand(t, &rows, x_size, rows.b_repeats, &rows.b_stride);
+    const uint8_t *a = rows.a = draw_operand(t, &rows, rows.a_repeats, &rows.a_stride);
+    const uint8_t *b = rows.b = draw_operand(t, &rows, rows.b_repeats, &rows.b_stride);
     const size_t pitch = rows.columns + draw_size(t, 0, 2, 0);
     const size_t outputs = span_of(rows.rows, rows.columns, pitch);
-    rows.y = new_output(t, outputs * y_size);
-    rows.y_stride = pitch * y_size;
-    void *expected = new_output(t, outputs * y_size);
+    rows.y = new_output(t, outputs * 4);
+    rows.y_stride = pitch * 4;
+    float *expected = new_output(t, outputs * 4);
     for (size_t row = 0; row < rows.rows; row++) {
         for (size_t column = 0; column < rows.columns; column++) {
-            const uint8_t *x = a + row * rows.a_stride + (rows.a_repeats ? 0 : column * x_size);
-            const uint8_t *y = b + row * rows.b_stride + (rows.b_repeats ? 0 : column * x_size);
-            if (y_size == 4)
-                ((float *)expected)[row * pitch + column] = float_result(kind, &math, x, y);
-            else
-                ((uint8_t *)expected)[row * pitch + column] = byte_result(kind, &math, x, y);
+            const uint8_t *x = a + row * rows.a_stride + (rows.a_repeats ? 0 : column * 4);
+            const uint8_t *y = b + row * rows.b_stride + (rows.b_repeats ? 0 : column * 4);
+            expected[row * pitch + column] = float_result(kind, &math, x, y);
         }
     }
-    frl_cpu_map_fn *kernel = kernel_of(t->kernels, kind);
+    frl_cpu_map_fn *kernel = kind == CLAMP ? t->kernels->clamp_f32 : t->kernels->function_f32[kind];
     RUN(t, rows.rows * rows.columns, kernel(&rows, &math));
-    if (kind < ADD_FLOAT)
-        expect_floats(t, expected, rows.y, outputs, 2e-6, floor_of(kind));
-    else
-        expect_bytes(t, expected, rows.y, outputs * y_size);
+    expect_floats(t, expected, rows.y, outputs, 2e-6, floor_of(kind));
     if (is_gelu(kind))
         expect_floats(t, expected, rows.y, outputs, 5e-6, 1e-30);
 }
@@ -266,6 +172,9 @@ static void check_ufuncs(trial *t)
         plain->run(&one);
     }
     RUN(t, count, t->kernels->ufuncs[index].run(&job));
+    for (size_t at = 0; plain->to == FRL_FLOAT16 && at < count; at++)
+        if (isnan(frl_half_to_float(((uint16_t *)job.y)[at]))) /* whatever its payload */
+            ((uint16_t *)job.y)[at] &= 0xfe00;
     if (plain->to == FRL_FLOAT32)
         expect_floats(t, (const float *)expected, job.y, count, 0, 1e-37);
     else
@@ -308,15 +217,6 @@ const kernel_case map_cases[] = {
     {"elu_f32", check_map, FRL_FN_ELU},
     {"linear_f32", check_map, FRL_FN_LINEAR},
     {"clamp_f32", check_map, CLAMP},
-    {"add_q8_float", check_map, ADD_FLOAT},
-    {"add_q8_fixed", check_map, ADD_FIXED},
-    {"mul_q8_float", check_map, MUL_FLOAT},
-    {"mul_q8_fixed", check_map, MUL_FIXED},
-    {"quantise_even", check_map, QUANTISE_EVEN},
-    {"quantise_truncating", check_map, QUANTISE_AWAY},
-    {"table_bytes", check_map, TABLE_BYTES},
-    {"table_words", check_map, TABLE_WORDS},
-    {"dequantise", check_map, DEQUANTISE},
     {"ufuncs", check_ufuncs},
     {NULL},
 };

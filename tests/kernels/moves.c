@@ -70,10 +70,41 @@ static void check_pick(trial *t)
     expect_bytes(t, expected, rows.y, bytes);
 }
 
+/* The variant is the place in the table, plus 3 for the small kernels. Short rows lie end to end.
+ */
+static void check_transpose(trial *t)
+{
+    const size_t size = (size_t)1 << t->variant % 3;
+    const bool is_small = t->variant >= 3;
+    const size_t least_rows = is_small ? 1 : t->kernels->lanes * 4 / size;
+    frl_cpu_rows rows = {draw_size(t, least_rows, is_small ? 40 : 300, 128)};
+    rows.columns = draw_size(t, rows.rows * size < 16 ? 16 : 1, 50, 64);
+    rows.a_stride = (rows.columns + draw_size(t, 0, 2, 0)) * size;
+    rows.y_stride = (rows.rows + (rows.rows * size < 16 ? 0 : draw_size(t, 0, 2, 0))) * size;
+    const uint8_t *x = rows.a =
+        new_bytes(t, span_of(rows.rows, FRL_MAX(rows.columns * size, 16), rows.a_stride));
+    const size_t bytes = span_of(rows.columns, rows.rows * size, rows.y_stride);
+    rows.y = new_output(t, span_of(rows.columns, FRL_MAX(rows.rows * size, 16), rows.y_stride));
+    uint8_t *expected = new_output(t, bytes);
+    for (size_t row = 0; row < rows.rows; row++)
+        for (size_t column = 0; column < rows.columns; column++)
+            memcpy(expected + column * rows.y_stride + row * size,
+                   x + row * rows.a_stride + column * size, size);
+    RUN(t, rows.rows * rows.columns,
+        (is_small ? t->kernels->transpose_small : t->kernels->transpose)[t->variant % 3](&rows));
+    expect_bytes(t, expected, rows.y, bytes);
+}
+
 const kernel_case move_cases[] = {
     {"copy_rows", check_rows, COPY},
     {"gather_rows", check_rows, GATHER},
     {"fill_rows", check_rows, FILL},
     {"pick_rows", check_pick},
+    {"transpose_bytes", check_transpose, 0},
+    {"transpose_halves", check_transpose, 1},
+    {"transpose_words", check_transpose, 2},
+    {"transpose_small_bytes", check_transpose, 3},
+    {"transpose_small_halves", check_transpose, 4},
+    {"transpose_small_words", check_transpose, 5},
     {NULL},
 };

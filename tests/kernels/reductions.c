@@ -1,5 +1,6 @@
 /* Pooling, softmax, ranking and bilinear blends. */
 #include "harness.h"
+#include "numerics/fixed_softmax.h"
 
 /* Bits of a variant. */
 enum {
@@ -11,7 +12,7 @@ enum {
 static double fold_window(const frl_cpu_pooling *job, frl_cpu_fold fold, const uint8_t *x)
 {
     const bool is_max = fold == FRL_CPU_MAX_F32 || fold == FRL_CPU_MAX_Q8;
-    double result = is_max ? -INFINITY : fold == FRL_CPU_MIN_F32 ? INFINITY : 0;
+    double result = is_max ? -INFINITY : 0;
     for (size_t tap = 0; tap < job->height * job->width; tap++) {
         const uint8_t *from =
             x + tap / job->width * job->line_stride + tap % job->width * job->tap_stride;
@@ -19,9 +20,7 @@ static double fold_window(const frl_cpu_pooling *job, frl_cpu_fold fold, const u
             fold < FRL_CPU_MAX_Q8 ? *(const float *)from : (float)(*from ^ job->flip);
         if (isnan(value))
             return NAN;
-        result = is_max                    ? fmax(result, value)
-                 : fold == FRL_CPU_MIN_F32 ? fmin(result, value)
-                                           : result + value;
+        result = is_max ? fmax(result, value) : result + value;
     }
     return result;
 }
@@ -32,8 +31,6 @@ static void put_fold(const frl_cpu_pooling *job, frl_cpu_fold fold, double value
         *(uint8_t *)to = (uint8_t)(saturated(value, job->range) ^ job->flip);
     else if (fold == FRL_CPU_MEAN_Q8)
         *(uint8_t *)to = saturated(round((value + job->offset) / job->divisor), job->range);
-    else if (fold == FRL_CPU_SUM_Q8)
-        *(int32_t *)to = (int32_t)value + job->offset;
     else
         *(float *)to = clamped(fold == FRL_CPU_SUM_F32 ? value / (double)job->divisor : value,
                                job->least, job->most);
@@ -124,6 +121,26 @@ static void check_softmax(trial *t)
     RUN(t, shape.count * shape.length,
         (t->variant & ACROSS ? t->kernels->softmax_across : t->kernels->softmax_along)(&job));
     expect_floats(t, expected, job.y, shape.elements, 1e-5, job.logarithmic ? 1 : 1e-30);
+}
+
+static void check_shares(trial *t)
+{
+    const size_t length = draw_size(t, 1, FRL_CPU_LONGEST_SHARED, 4);
+    const size_t count = draw_size(t, 1, 3, 4) * t->kernels->lanes;
+    int32_t *values = new_output(t, length * count * sizeof *values);
+    int32_t *expected = new_output(t, length * count * sizeof *expected);
+    for (size_t series = 0; series < count; series++) {
+        int64_t sum = 0;
+        for (size_t i = series; i < length * count; i += count) {
+            const int64_t any = draw(t, 1 << 30, INT32_MAX) >> (i < count ? 0 : draw(t, 0, 31));
+            values[i] = draw_bool(t) ? INT32_MAX : (int32_t)any;
+            sum += frl_softmax8_term(values[i]);
+        }
+        for (size_t i = series; i < length * count; i += count)
+            expected[i] = (int32_t)frl_softmax8_share(values[i], frl_softmax8_divisor(sum, 8));
+    }
+    t->kernels->share_q8(values, length, count);
+    expect_bytes(t, expected, values, length * count * sizeof *values);
 }
 
 static double rank_of(const frl_cpu_ranking *job, bool bytes, size_t index)
@@ -230,13 +247,12 @@ static void check_blend(trial *t)
 
 const kernel_case reduction_cases[] = {
     {"pool_max_f32", check_pool, FRL_CPU_MAX_F32},
-    {"pool_min_f32", check_pool, FRL_CPU_MIN_F32},
     {"pool_sum_f32", check_pool, FRL_CPU_SUM_F32},
     {"pool_max_q8", check_pool, FRL_CPU_MAX_Q8},
     {"pool_mean_q8", check_pool, FRL_CPU_MEAN_Q8},
-    {"pool_sum_q8", check_pool, FRL_CPU_SUM_Q8},
     {"softmax_along", check_softmax, 0},
     {"softmax_across", check_softmax, ACROSS},
+    {"share_q8", check_shares},
     {"rank_along_f32", check_rank, 0},
     {"rank_across_f32", check_rank, ACROSS},
     {"rank_along_q8", check_rank, BYTES},

@@ -52,6 +52,8 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer)
         return &frl_cpu_int16_op;
     if (frl_cpu_is_unpacked_matmul(layer))
         return &frl_cpu_unpacked_matmul_op;
+    if (frl_cpu_is_integer_softmax(layer))
+        return &frl_cpu_integer_softmax_op;
     if (frl_cpu_is_depthwise(layer))
         return &frl_cpu_depthwise_op;
     if (frl_cpu_tied_product(layer))

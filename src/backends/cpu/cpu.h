@@ -112,6 +112,8 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
 /* Whether that operator runs a layer which the backend has claimed. If not, frl_cpu_plain_op does,
  * and the layer cannot be fused. */
 bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer);
+bool frl_cpu_is_integer_softmax(const frl_layer *layer);
+extern const frl_cpu_op frl_cpu_integer_softmax_op;
 /* A slice with a step along the last axis and nothing else, which runs as a gather. */
 bool frl_cpu_is_channel_slice(const frl_layer *layer);
 /* A convolution with a small channel multiplier, whose parts are a gather and a depthwise one. */
@@ -209,7 +211,7 @@ frl_cpu_source frl_cpu_source_of(const frl_tensor *tensor);
 /* The layer's clamp, for float results. */
 float frl_cpu_least(const frl_layer *layer);
 float frl_cpu_most(const frl_layer *layer);
-/* The zero point and clamp of the layer's 8-bit or int16 result. */
+/* The zero point and clamp of the layer's 8-bit, int16 or int32 result. */
 frl_cpu_range frl_cpu_range_of(const frl_layer *layer);
 
 typedef struct frl_cpu_scale {

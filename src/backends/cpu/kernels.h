@@ -9,6 +9,7 @@
 #include "ferrule/graph.h"
 #include "mixing.h"
 #include "numerics/recurrence.h"
+#include "reduce_kernels.h"
 #include "ufunc.h"
 
 enum {
@@ -17,6 +18,8 @@ enum {
     FRL_CPU_MOST_SKINNY_ROWS = 4,
     FRL_CPU_PICK_WINDOWS = 4,
     FRL_CPU_PICKS_NOTHING = 128,
+    FRL_CPU_LONGEST_SHARED = 31,
+    FRL_CPU_MOST_BYTE_SCALE = 1 << 14,
     FRL_CPU_LONGEST_RANKING = 1 << 23,
     /* pack_input may write, and a product of bytes may read, this far past a row in scratch. */
     FRL_CPU_PACKING_SLACK = 64,
@@ -284,6 +287,13 @@ typedef struct frl_cpu_long_sums {
 
 /* ---- Elementwise functions ------------------------------------------------------------------- */
 
+/* How floats become integers. */
+typedef enum frl_cpu_ties {
+    FRL_CPU_TIES_EVEN,
+    FRL_CPU_TIES_AWAY,
+    FRL_CPU_TRUNCATE, /* for a cast, whose scale is 1 and whose zero point is 0 */
+} frl_cpu_ties;
+
 /* The constants of one function. The result may lie exactly over an operand of its own size. */
 typedef struct frl_cpu_math {
     float alpha, beta;
@@ -295,7 +305,12 @@ typedef struct frl_cpu_math {
     int32_t multipliers[3], shifts[3];
     int32_t left_shift;
     bool subtract;
-    const void *table; /* 256 entries, by the operand's byte read as unsigned; or a ufunc's link */
+    frl_cpu_ties ties;
+    size_t a_bytes, b_bytes, y_bytes; /* of an integer, which is signed unless it is a byte */
+    bool by_column; /* a conversion's scales are the floats in `b`, its zero points the int32 in `c`
+                     */
+    const void
+        *table; /* by the operand's bits read as unsigned; or what a link's own kernel needs */
 } frl_cpu_math;
 
 /* ---- Reductions ------------------------------------------------------------------------------ */
@@ -303,11 +318,9 @@ typedef struct frl_cpu_math {
 /* Those of floats come first. */
 typedef enum frl_cpu_fold {
     FRL_CPU_MAX_F32,
-    FRL_CPU_MIN_F32,
     FRL_CPU_SUM_F32, /* over `divisor` */
     FRL_CPU_MAX_Q8,  /* of byte ^ flip, which `range` bounds too */
     FRL_CPU_MEAN_Q8, /* (the sum of byte ^ flip, plus `offset`) / `divisor`, ties away from zero */
-    FRL_CPU_SUM_Q8,  /* that sum as int32 */
     FRL_CPU_MAX_I16,
     FRL_CPU_MEAN_I16, /* as of bytes, with no flip */
     FRL_CPU_FOLDS
@@ -555,13 +568,23 @@ typedef struct frl_cpu_kernels {
 
     frl_cpu_map_fn *function_f32[FRL_FN_LINEAR + 1]; /* by frl_function, where there is one */
     frl_cpu_map_fn *clamp_f32;
-    frl_cpu_map_fn *add_q8_float, *add_q8_fixed, *mul_q8_float, *mul_q8_fixed;
-    frl_cpu_map_fn *quantise_even, *quantise_truncating, *dequantise;
+    /* Of quantised integers of any size, under any rounding. What they scale must fit in 32 bits.
+     */
+    frl_cpu_map_fn *add_integers, *mul_integers, *rescale_integers;
+    frl_cpu_map_fn *quantise_integers, *dequantise_integers;
+    /* Quicker ones for bytes. Scales in floats are under FRL_CPU_MOST_BYTE_SCALE. The short sum has
+     * the multipliers that the builder derives under `rounding=float`. */
+    frl_cpu_map_fn *add_q8_short, *add_q8_float, *add_q8_fixed, *mul_q8_float;
+    frl_cpu_map_fn *quantise_q8, *dequantise_q8; /* the first has no bounds but its type's */
     const frl_cpu_ufunc *ufuncs;
-    frl_cpu_map_fn *table_bytes, *table_words;
+    frl_cpu_map_fn *table_bytes;
 
     void (*pool[FRL_CPU_FOLDS])(const frl_cpu_pooling *job);
+    frl_cpu_reduce_fn *reduce_along[FRL_CPU_REDUCERS], *reduce_across[FRL_CPU_REDUCERS];
     frl_cpu_softmax_fn *softmax_along, *softmax_across;
+    /* An 8-bit softmax's exponentials become its shares. Each of the `count` columns, which fill
+     * whole vectors, is a series of at most FRL_CPU_LONGEST_SHARED. */
+    void (*share_q8)(int32_t *exponentials, size_t length, size_t count);
     void (*normalise_along)(const frl_cpu_normalising *job);
     void (*normalise_across)(const frl_cpu_normalising *job);
     size_t head_panel, query_tile;
@@ -589,6 +612,11 @@ typedef struct frl_cpu_kernels {
     void (*copy_rows)(const frl_cpu_rows *rows);
     void (*fill_rows)(const frl_cpu_rows *rows, uint64_t pattern);
     void (*pick_rows)(const frl_cpu_rows *rows, const frl_cpu_pick *pieces, size_t count);
+    /* For elements of 1, 2 and 4 bytes: the columns of `a` become the rows of `y`. Those must
+     * fill a vector, except in the small kernels. Sixteen bytes are read from the start of each row
+     * and written to it, in order, even if it is shorter. */
+    void (*transpose[3])(const frl_cpu_rows *rows);
+    void (*transpose_small[3])(const frl_cpu_rows *rows);
 } frl_cpu_kernels;
 
 typedef struct frl_cpu_level {
@@ -603,10 +631,18 @@ const frl_cpu_level *frl_cpu_level_at(size_t index);
 /* The processor must have that level. */
 void frl_cpu_fill_kernels(frl_cpu_kernels *kernels, size_t level);
 
+/* For a table with indices and entries of these sizes; NULL if there is none. */
+frl_cpu_map_fn *frl_cpu_scalar_table(size_t x_bytes, size_t y_bytes);
+/* NULL likewise. Results have the values' own type. */
+frl_cpu_reduce_fn *frl_cpu_scalar_reducer(frl_function function, frl_type type, bool is_along);
+/* Of signed integers of 2, 4 or 8 bytes. */
+void frl_cpu_rank_integers(const frl_cpu_ranking *job, size_t bytes, bool is_along);
+
 void frl_cpu_fill_portable(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avx2(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avxvnni(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avx512(frl_cpu_kernels *kernels);
+void frl_cpu_fill_avx512vbmi(frl_cpu_kernels *kernels);
 void frl_cpu_fill_neon(frl_cpu_kernels *kernels);
 void frl_cpu_fill_fp16(frl_cpu_kernels *kernels);
 void frl_cpu_fill_dotprod(frl_cpu_kernels *kernels);

@@ -72,12 +72,14 @@ float frl_cpu_most(const frl_layer *layer)
 frl_cpu_range frl_cpu_range_of(const frl_layer *layer)
 {
     const frl_tensor *y = frl_layer_output(layer, 0);
-    const bool is_int16 = frl_tensor_type(y) == FRL_INT16;
-    const double least = is_int16 ? INT16_MIN : frl_tensor_type(y) == FRL_INT8 ? INT8_MIN : 0;
-    const double most = is_int16 ? INT16_MAX : least + UINT8_MAX;
+    const frl_type given = frl_tensor_type(y);
+    const frl_type type =
+        given == FRL_INT8 || given == FRL_INT16 || given == FRL_INT32 ? given : FRL_UINT8;
+    const double least = (double)frl_type_min(type);
+    const double most = (double)frl_type_max(type);
     return (frl_cpu_range){
         .zero = frl_tensor_zero_point(y, 0),
-        .flip = (int32_t)-least,
+        .flip = type == FRL_INT32 ? 0 : (int32_t)-least,
         .least = (int32_t)fmin(fmax(ceil(bound(layer, FRL_ATTR_MIN, least)), least), most),
         .most = (int32_t)fmax(fmin(floor(bound(layer, FRL_ATTR_MAX, most)), most), least),
     };

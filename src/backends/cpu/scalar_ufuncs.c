@@ -46,7 +46,6 @@ static inline float floored_rest(float a, float b)
     INTEGER_UFUNCS(X, INT32) \
     INTEGER_UFUNCS(X, INT64) \
     INTEGER_UFUNCS(X, UINT8) \
-    X(CAST, NONE, FLOAT32, INT16, isnan(a) ? 0 : fminf(fmaxf(a, INT16_MIN), INT16_MAX)) \
     OF_FLOATS(X, BINARY, POW, powf(a, b)) \
     OF_FLOATS(X, BINARY, ATAN2, atan2f(a, b)) \
     OF_FLOATS(X, BINARY, FLOOR_DIV, floor((double)a / b)) \

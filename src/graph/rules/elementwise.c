@@ -132,6 +132,38 @@ static void derive_sum_multipliers(frl_layer *layer, float a, float b, float y)
     frl_layer_set_ints(layer, FRL_ATTR_SHIFTS, FRL_INTS(by[0].shift, by[1].shift, by[2].shift));
 }
 
+/* Under `rounding=float`, if the builder left all of the arithmetic open. */
+static bool may_be_quick(const frl_layer *layer)
+{
+    static const frl_attr given[] = {FRL_ATTR_ROUNDING, FRL_ATTR_SCALES, FRL_ATTR_MULTIPLIERS,
+                                     FRL_ATTR_SHIFTS, FRL_ATTR_LEFT_SHIFT};
+    for (size_t i = 0; i < FRL_COUNT_OF(given); i++)
+        if (frl_layer_has(layer, given[i]))
+            return false;
+    return !layer->graph->builder->resolver->fixed_rounding;
+}
+
+/* Bytes are summed exactly with multipliers of 15 bits, and shifted once. Anything else is summed
+ * in float32. Each is chosen only where it is within a tenth of a step before it rounds. */
+static void choose_quick_sum(frl_layer *layer, bool wide, double a_ratio, double b_ratio)
+{
+    const double larger = fmax(a_ratio, b_ratio);
+    if (wide || larger >= 4) {
+        if (larger < (wide ? 4 : 256))
+            frl_layer_set_int(layer, FRL_ATTR_ROUNDING, FRL_ROUNDING_FLOAT);
+        return;
+    }
+    int exponent = 0;
+    frexp(larger * (1 + 0x1p-15), &exponent);
+    const int bits = FRL_MIN(15 - exponent, 30);
+    frl_layer_set_int(layer, FRL_ATTR_ROUNDING, FRL_ROUNDING_SINGLE);
+    frl_layer_set_int(layer, FRL_ATTR_LEFT_SHIFT, 15);
+    frl_layer_set_ints(layer, FRL_ATTR_MULTIPLIERS,
+                       FRL_INTS(llround(ldexp(a_ratio, bits)) << 16,
+                                llround(ldexp(b_ratio, bits)) << 16, 1 << 30));
+    frl_layer_set_ints(layer, FRL_ATTR_SHIFTS, FRL_INTS(31, 31, 30 + bits));
+}
+
 static bool resolve_sum(frl_layer *layer)
 {
     const frl_tensor *left = frl_input(layer, 0);
@@ -139,6 +171,9 @@ static bool resolve_sum(frl_layer *layer)
     float a = frl_scale_of(left, 0);
     float b = frl_scale_of(right, 0);
     float y = frl_scale_of(layer->outputs[0], 0);
+    bool wide = frl_type_size(left->type) > 1 || frl_type_size(right->type) > 1;
+    if (may_be_quick(layer))
+        choose_quick_sum(layer, wide, (double)a / y, (double)b / y);
     if (!frl_check_length(layer, FRL_ATTR_SCALES, 2) ||
         !frl_check_length(layer, FRL_ATTR_MULTIPLIERS, 3) ||
         !frl_check_length(layer, FRL_ATTR_SHIFTS, 3))
@@ -151,7 +186,6 @@ static bool resolve_sum(frl_layer *layer)
 
     if (!frl_layer_int(layer, FRL_ATTR_ROUNDING))
         frl_layer_set_int(layer, FRL_ATTR_ROUNDING, FRL_ROUNDING_DOUBLE);
-    bool wide = frl_type_size(left->type) > 1 || frl_type_size(right->type) > 1;
     if (!frl_layer_has(layer, FRL_ATTR_LEFT_SHIFT))
         frl_layer_set_int(layer, FRL_ATTR_LEFT_SHIFT, wide ? 15 : 20);
     if (!multipliers)
@@ -173,8 +207,11 @@ bool frl_binary_resolve(frl_layer *layer)
         frl_drop_rescale(layer);
         return true;
     }
-    return frl_function_of(layer) == FRL_FN_MUL ? frl_resolve_rescale(layer, &product)
-                                                : resolve_sum(layer);
+    if (frl_function_of(layer) != FRL_FN_MUL)
+        return resolve_sum(layer);
+    if (may_be_quick(layer))
+        frl_layer_set_int(layer, FRL_ATTR_ROUNDING, FRL_ROUNDING_FLOAT);
+    return frl_resolve_rescale(layer, &product);
 }
 
 /* ---- Of three ---- */

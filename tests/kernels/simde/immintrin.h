@@ -45,6 +45,12 @@ static inline void copy_chosen(void *to, const void *from, uint64_t mask, size_t
 #undef _mm512_cvtepi8_epi32
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtps_epi32
+#undef _mm512_madd_epi16
+#undef _mm512_cvttps_epi32
+#undef _mm512_cvtepi16_epi32
+#undef _mm512_cvtepi32_epi16
+#undef _mm256_maskz_loadu_epi16
+#undef _mm256_mask_storeu_epi16
 #undef _mm512_mask_srli_epi16
 
 #define _mm_maskz_loadu_epi8(mask, from) LOAD_CHOSEN(__m128i, (uint16_t)(mask), from, 1)
@@ -57,8 +63,14 @@ static inline void copy_chosen(void *to, const void *from, uint64_t mask, size_t
 #define _mm512_cvtepi32_epi8(value) ((__m128i)CONVERT(value, int32_t, int8_t))
 #define _mm512_cvtepi8_epi32(value) ((simde__m512i)CONVERT(value, int8_t, int32_t))
 #define _mm512_cvtepu8_epi32(value) ((simde__m512i)CONVERT(value, uint8_t, int32_t))
+#define _mm512_cvtepi16_epi32(value) ((simde__m512i)CONVERT(value, int16_t, int32_t))
+#define _mm512_cvtepi32_epi16(value) ((__m256i)CONVERT(value, int32_t, int16_t))
+#define _mm256_maskz_loadu_epi16(mask, from) LOAD_CHOSEN(__m256i, (uint16_t)(mask), from, 2)
+#define _mm256_mask_storeu_epi16(to, mask, value) STORE_CHOSEN(to, (uint16_t)(mask), value, 2)
 #define _mm512_mask_srli_epi16(others, mask, value, bits) \
     simde_mm512_mask_mov_epi16(others, mask, simde_mm512_srli_epi16(value, bits))
+#define _mm512_cvttps_epi32(value) ((simde__m512i)CONVERT(value, float, int32_t))
+#define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)
 #define _mm512_cvtps_epi32(value) round_halves(value)
 
 static inline simde__m512i round_halves(simde__m512 value)

@@ -149,21 +149,32 @@ def test_quantised_arithmetic(dtype):
         Quantised(integers(rng, dtype, 90), sb, 20),
     )
     left, right = np.int64(a.values) - 3, np.int64(b.values) - 20
+    fixed = {"rounding": "fixed"}
     headroom, common = 2 ** (15 if dtype == np.int16 else 20), 2 * float(sa)
     for function, sign in ("add", 1), ("sub", -1):
         total = rescale(left * headroom, *multiplier_of(float(sa) / common))
         total = total + sign * rescale(right * headroom, *multiplier_of(float(sb) / common))
         steps = rescale(total, *multiplier_of(common / headroom / float(sy)))
         settings = {"function": function, "scale": sy, "zero_point": 7}
-        assert_same(run_layer("binary", a, b, **settings), saturate(steps + 7, dtype))
+        assert_same(
+            run_layer("binary", a, b, options=fixed, **settings), saturate(steps + 7, dtype)
+        )
+        ratios = np.float64([sa, sign * sb]) / float(sy)
+        short = np.int64(np.rint(ratios * 2**15))
+        quick = (left * short[0] + right * short[1] + 2**14) >> 15
         steps = np.rint(np.float32(left) * (sa / sy) + np.float32(sign * right) * (sb / sy))
         assert_same(
             run_layer("binary", a, b, rounding="float", **settings), saturate(steps + 7, dtype)
         )
+        steps = steps if dtype == np.int16 else quick
+        assert_same(run_layer("binary", a, b, **settings), saturate(steps + 7, dtype))
     sy = sy * (256 if dtype == np.int16 else 1)
     steps = rescale(left * right, *multiplier_of(float(sa * sb / sy)))
-    y = run_layer("binary", a, b, function="mul", scale=sy, zero_point=7, max=100)
-    assert_same(y, saturate(np.minimum(steps + 7, 100), dtype))
+    for options, exact in (fixed, steps), ({}, np.rint(np.float32(left * right) * (sa * sb / sy))):
+        y = run_layer(
+            "binary", a, b, function="mul", scale=sy, zero_point=7, max=100, options=options
+        )
+        assert_same(y, saturate(np.minimum(exact + 7, 100), dtype))
 
 
 def test_other_quantised_functions_go_through_float():

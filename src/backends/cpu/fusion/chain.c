@@ -29,6 +29,12 @@ static size_t row_count(const frl_tensor *tensor)
     return frl_cpu_extent(tensor, 0, frl_tensor_rank(tensor) - 1);
 }
 
+/* Counted from the innermost. */
+static int inward_scale_axis(const frl_tensor *tensor)
+{
+    return frl_tensor_rank(tensor) - 1 - frl_tensor_scale_axis(tensor);
+}
+
 bool frl_cpu_chain_can_take(const frl_layer *next, const frl_tensor *value, bool has_head)
 {
     if (!frl_cpu_is_elementwise(next) || !has_shape_of(frl_layer_output(next, 0), value))
@@ -38,7 +44,8 @@ bool frl_cpu_chain_can_take(const frl_layer *next, const frl_tensor *value, bool
         if (rows != 1 && rows != row_count(value))
             return false;
     }
-    return true;
+    const frl_tensor *scaled = frl_cpu_tensor_with_scales(next);
+    return !has_head || !scaled || !inward_scale_axis(scaled);
 }
 
 /* The place of the first elementwise member. */
@@ -125,7 +132,7 @@ static frl_error *repeat_short_row(frl_cpu_build *build, const frl_cpu_chain *ch
 {
     const size_t lanes = build->cpu->kernels.lanes;
     const size_t columns = chain->dims[0];
-    if (!frl_tensor_is_constant(tensor) || frl_tensor_count(tensor) != columns ||
+    if (!tensor || !frl_tensor_is_constant(tensor) || frl_tensor_count(tensor) != columns ||
         !operand->strides[0] || columns >= SHORT_ROW_VECTORS * lanes || chain->dims[1] < 4 * lanes)
         return NULL;
     const size_t bytes = columns * operand->element_bytes;
@@ -177,6 +184,13 @@ frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain)
             *spare = (frl_cpu_operand){frl_cpu_slot(build, x), frl_cpu_element_bytes(x)};
             tensors[space.operands] = x;
             link->operands[i] = operands[frl_cpu_space_add(&space, x)] = spare++;
+        }
+        for (size_t i = 0; i < 2 && link->along_axis[i]; i++) {
+            const int axis = inward_scale_axis(frl_cpu_tensor_with_scales(member));
+            *spare = (frl_cpu_operand){.element_bytes = 4, .own = link->along_axis[i]};
+            tensors[space.operands] = NULL;
+            space.strides[space.operands][axis] = 4;
+            link->operands[link->arity++] = operands[space.operands++] = spare++;
         }
     }
     settle_space(chain, &space, operands, start > 0);
@@ -280,7 +294,8 @@ static void run_link(const frl_cpu_chain *chain, const frl_cpu_link *link, const
             places[i] = (frl_cpu_target){(char *)operand->repeated, 0};
             joined = FRL_MIN(joined, operand->copies);
         } else if (operand) {
-            places[i] = locate(chain, operand, task->call->inputs[operand->slot], block);
+            void *base = operand->own ? (void *)operand->own : task->call->inputs[operand->slot];
+            places[i] = locate(chain, operand, base, block);
             repeats[i] = !operand->strides[0];
             joined = places[i].stride == columns * (size_t)operand->strides[0] ? joined : 1;
         }

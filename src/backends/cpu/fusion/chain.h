@@ -6,8 +6,8 @@
 #include "backends/cpu/space.h"
 
 enum {
-    /* Each may have an operand, and the first two; the output is one more. A SELECT counts twice.
-     */
+    /* Each may have an operand, and the first two; the output is one more. A SELECT counts twice,
+     * as does a conversion with scales along an axis. */
     FRL_CPU_MOST_LINKS = FRL_CPU_SPACE_OPERANDS - 2
 };
 
@@ -19,6 +19,7 @@ typedef struct frl_cpu_operand {
      * other operands can pass as one. */
     const void *repeated;
     size_t copies;
+    const void *own; /* the values, if they are the link's and not in a slot */
 } frl_cpu_operand;
 
 typedef struct frl_cpu_link {
@@ -29,6 +30,8 @@ typedef struct frl_cpu_link {
     size_t arity, result_bytes;
     /* NULL stands for the value that comes down the chain. */
     const frl_cpu_operand *operands[FRL_CPU_UFUNC_OPERANDS];
+    /* The scales and zero points of frl_cpu_tensor_with_scales, which become two more operands. */
+    const void *along_axis[2];
 } frl_cpu_link;
 
 typedef struct frl_cpu_chain {
@@ -92,5 +95,16 @@ frl_error *frl_cpu_link_create(frl_cpu_build *build, const frl_layer *layer, frl
 const frl_cpu_ufunc *frl_cpu_ufunc_for(const frl_cpu_kernels *kernels, const frl_layer *layer);
 frl_error *frl_cpu_ufunc_link_create(frl_cpu_build *build, const frl_layer *layer,
                                      frl_cpu_link *link);
+/* The same for a layer that has integers on either side. */
+bool frl_cpu_supports_integer_link(const frl_layer *layer, frl_reason *reason);
+frl_error *frl_cpu_integer_link_create(frl_cpu_build *build, const frl_layer *layer,
+                                       frl_cpu_link *link);
+/* The integers of a QUANTISE or DEQUANTISE, if they have scales along an axis; or NULL. */
+const frl_tensor *frl_cpu_tensor_with_scales(const frl_layer *layer);
+
+/* What any layer says of its first input, its result and its constants. */
+frl_cpu_math frl_cpu_math_of(const frl_layer *layer);
+/* Whether rescale_integers can make the layer's result from values of up to this size. */
+bool frl_cpu_check_rescale_of(const frl_layer *layer, double reach, frl_reason *reason);
 
 #endif

@@ -26,7 +26,7 @@ static const frl_layer *only_user(const fusion *fused)
 
 static size_t weight_of(const frl_layer *layer)
 {
-    return frl_layer_op(layer) == FRL_OP_SELECT ? 2 : 1;
+    return frl_layer_op(layer) == FRL_OP_SELECT || frl_cpu_tensor_with_scales(layer) ? 2 : 1;
 }
 
 static void add_with_chain(fusion *fused, const frl_layer *head)

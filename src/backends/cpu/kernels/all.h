@@ -12,6 +12,7 @@
 #include "gemm.h"
 #include "hybrid.h"
 #include "int16.h"
+#include "map_bytes.h"
 #include "map_float.h"
 #include "map_integer.h"
 #include "mix.h"
@@ -20,10 +21,14 @@
 #include "pool.h"
 #include "rank.h"
 #include "recurrent_integer.h"
+#include "reduce.h"
 #include "resize.h"
 #include "rotary.h"
 #include "skinny.h"
 #include "softmax.h"
+#include "softmax_integer.h"
+#include "table.h"
+#include "transpose.h"
 #include "ufuncs.h"
 #include "unpacked.h"
 #include "winograd.h"
@@ -42,9 +47,14 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_int16(kernels);
     fill_map_float(kernels);
     fill_map_integer(kernels);
+    fill_map_bytes(kernels);
+    fill_table(kernels);
     fill_ufuncs(kernels);
+    fill_reduce(kernels);
+    fill_transpose(kernels);
     fill_pool(kernels);
     fill_softmax(kernels);
+    fill_softmax_integer(kernels);
     fill_normalise(kernels);
     fill_attention(kernels);
     fill_attention_in_place(kernels);

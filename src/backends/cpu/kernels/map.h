@@ -6,7 +6,7 @@
 
 /* One vector's worth of one row. */
 typedef struct map_place {
-    const char *a, *b;
+    const char *a, *b, *c;
     char *y;
     bool a_repeats, b_repeats;
     size_t at, count;
@@ -17,6 +17,7 @@ INLINE map_place map_place_of(const frl_cpu_rows *job, size_t row, size_t at, si
     return (map_place){
         .a = (const char *)job->a + row * job->a_stride,
         .b = (const char *)job->b + row * job->b_stride,
+        .c = job->c ? (const char *)job->c + row * job->c_stride : NULL,
         .y = (char *)job->y + row * job->y_stride,
         .a_repeats = job->a_repeats,
         .b_repeats = job->b_repeats,

@@ -15,8 +15,8 @@ enum {
 
 INLINE vi32 fold_start(frl_cpu_fold fold)
 {
-    if (fold == FRL_CPU_MAX_F32 || fold == FRL_CPU_MIN_F32)
-        return (vi32)splat_f32(fold == FRL_CPU_MAX_F32 ? -INFINITY : INFINITY);
+    if (fold == FRL_CPU_MAX_F32)
+        return (vi32)splat_f32(-INFINITY);
     return splat_i32(fold == FRL_CPU_MAX_I16 ? INT16_MIN : 0);
 }
 
@@ -24,7 +24,7 @@ INLINE vi32 fold_load(frl_cpu_fold fold, const char *from, size_t count, int32_t
 {
     if (fold == FRL_CPU_MAX_Q8)
         return (vi32)(load_bytes(from, count) ^ (uint8_t)flip);
-    if (fold == FRL_CPU_SUM_Q8 || fold == FRL_CPU_MEAN_Q8)
+    if (fold == FRL_CPU_MEAN_Q8)
         return load_u8(from, count) ^ flip;
     return fold >= FRL_CPU_MAX_I16 ? load_i16(from, count) : load_i32(from, count);
 }
@@ -34,8 +34,6 @@ INLINE vi32 fold_in(frl_cpu_fold fold, vi32 so_far, vi32 value)
     switch (fold) {
     case FRL_CPU_MAX_F32:
         return (vi32)max_f32((vf32)so_far, (vf32)value);
-    case FRL_CPU_MIN_F32:
-        return (vi32)min_f32((vf32)so_far, (vf32)value);
     case FRL_CPU_SUM_F32:
         return (vi32)((vf32)so_far + (vf32)value);
     case FRL_CPU_MAX_Q8:
@@ -70,8 +68,6 @@ INLINE void fold_store(const frl_cpu_pooling *job, frl_cpu_fold fold, char *y, s
             y,
             narrow_integer(divide_rounding(value + job->offset, (int32_t)job->divisor), job->range),
             count);
-    } else if (fold == FRL_CPU_SUM_Q8) {
-        store_i32(y, value + job->offset, count);
     } else if (fold >= FRL_CPU_MAX_I16) {
         if (fold == FRL_CPU_MEAN_I16)
             value = divide_rounding(value + job->offset, (int32_t)job->divisor);
@@ -153,7 +149,7 @@ INLINE void fold_channels(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t 
 {
     const size_t bytes = fold >= FRL_CPU_MAX_I16 ? 2 : fold >= FRL_CPU_MAX_Q8 ? 1 : 4;
     const char *x = (const char *)job->x + at * bytes;
-    char *y = (char *)job->y + at * (fold == FRL_CPU_SUM_Q8 ? 4 : bytes);
+    char *y = (char *)job->y + at * bytes;
     const bool is_small = job->height * job->width <= (size_t)FOLDS * LONGEST_FOLD;
     size_t pixel = 0;
     for (; is_small && pixel + FOLDS <= job->pixels; pixel += FOLDS)
@@ -162,61 +158,27 @@ INLINE void fold_channels(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t 
         fold_pixel(job, fold, x + pixel * job->pixel_step, y + pixel * job->y_stride, count);
 }
 
-/* Along each row instead, to one value. */
-INLINE void fold_rows(const frl_cpu_pooling *job, frl_cpu_fold fold)
-{
-    frl_cpu_pooling along = *job;
-    along.tap_stride = VECTOR_BYTES;
-    const size_t whole = job->width / LANES;
-    const size_t tail = job->width % LANES;
-    for (size_t row = 0; row < job->pixels; row++) {
-        const char *x = (const char *)job->x + row * job->pixel_step;
-        vi32 value = fold_start(fold);
-        if (tail)
-            value = select_i32(lane_numbers() < (int32_t)tail,
-                               load_i32(x + whole * VECTOR_BYTES, tail), value);
-        long_sum runs = {(vf32)value};
-        for (size_t first = 0; first < whole; first += LONGEST_FOLD)
-            fold_in_run(fold, &runs,
-                        fold_run(&along, fold, x + first * VECTOR_BYTES,
-                                 FRL_MIN(whole - first, (size_t)LONGEST_FOLD), LANES));
-        value = fold_of_runs(fold, runs);
-#define FOLD_IN(a, b) fold_in(fold, a, b)
-        ACROSS_LANES(value, FOLD_IN);
-#undef FOLD_IN
-        fold_store(job, fold, (char *)job->y + row * job->y_stride, 1, value);
-    }
-}
-
-#define DEFINE_POOL(name, fold)                                                               \
-    static void pool_##name(const frl_cpu_pooling *pooling)                                   \
-    {                                                                                         \
-        const frl_cpu_pooling job = *pooling;                                                 \
-        if ((fold) < FRL_CPU_MAX_Q8 && job.channels == 1 && job.height == 1 &&                \
-            job.tap_stride == sizeof(float) && job.width >= LANES)                            \
-            fold_rows(&job, fold);                                                            \
-        else                                                                                  \
-            EACH_VECTOR_OF((fold) == FRL_CPU_MAX_Q8 ? VECTOR_BYTES : LANES, job.channels, at, \
-                           count, fold_channels(&job, fold, at, count));                      \
+#define DEFINE_POOL(name, fold)                                                                  \
+    static void pool_##name(const frl_cpu_pooling *pooling)                                      \
+    {                                                                                            \
+        const frl_cpu_pooling job = *pooling;                                                    \
+        EACH_VECTOR_OF((fold) == FRL_CPU_MAX_Q8 ? VECTOR_BYTES : LANES, job.channels, at, count, \
+                       fold_channels(&job, fold, at, count));                                    \
     }
 
 DEFINE_POOL(max_f32, FRL_CPU_MAX_F32)
-DEFINE_POOL(min_f32, FRL_CPU_MIN_F32)
 DEFINE_POOL(sum_f32, FRL_CPU_SUM_F32)
 DEFINE_POOL(max_q8, FRL_CPU_MAX_Q8)
 DEFINE_POOL(mean_q8, FRL_CPU_MEAN_Q8)
-DEFINE_POOL(sum_q8, FRL_CPU_SUM_Q8)
 DEFINE_POOL(max_i16, FRL_CPU_MAX_I16)
 DEFINE_POOL(mean_i16, FRL_CPU_MEAN_I16)
 
 static void fill_pool(frl_cpu_kernels *kernels)
 {
     kernels->pool[FRL_CPU_MAX_F32] = pool_max_f32;
-    kernels->pool[FRL_CPU_MIN_F32] = pool_min_f32;
     kernels->pool[FRL_CPU_SUM_F32] = pool_sum_f32;
     kernels->pool[FRL_CPU_MAX_Q8] = pool_max_q8;
     kernels->pool[FRL_CPU_MEAN_Q8] = pool_mean_q8;
-    kernels->pool[FRL_CPU_SUM_Q8] = pool_sum_q8;
     kernels->pool[FRL_CPU_MAX_I16] = pool_max_i16;
     kernels->pool[FRL_CPU_MEAN_I16] = pool_mean_i16;
 }

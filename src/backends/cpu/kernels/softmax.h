@@ -6,6 +6,9 @@
 
 enum {
     SOFTMAX_RUN = 256, /* terms of one lane that are summed plainly */
+    /* Each pass takes several short rows, so that none waits for the end of its own last pass. */
+    SOFTMAX_ROWS = 16,
+    SOFTMAX_BATCH_FLOATS = 2048,
 };
 
 /* The scaled values, with -infinity in the lanes past the end. */
@@ -17,28 +20,17 @@ INLINE vf32 load_logits(const char *from, size_t count, float beta)
     return select_f32(lane_numbers() < (int32_t)count, logits, splat_f32(-INFINITY));
 }
 
-/* e^x for x <= 0. Masked logits become 0 without an underflow, which is slow on some processors. */
-INLINE vf32 decay(vf32 x)
-{
-    const float least = -104;
-    const wide_float power = wide_exponential(at_least(x, splat_f32(least)), NULL);
-    const vf32 raised = power.mantissa * power_of_two(power.exponent + 32);
-    return (vf32)((vi32)raised & ~(x < least)) * 0x1p-32F;
-}
-
-/* For a logarithm, the terms that are 1 are counted apart. The logarithm of a sum just above 1 then
- * keeps the digits of the small terms. */
+/* Terms are times DECAY_SCALE. For a logarithm, those that are 1 are counted apart. The logarithm
+ * of a sum just above 1 then keeps the digits of the small terms. */
 typedef struct softmax_sum {
     vf32 terms, ones;
     long_sum earlier; /* runs of terms */
 } softmax_sum;
 
-INLINE void begin_term(softmax_sum *sum, size_t index)
+INLINE void begin_run(softmax_sum *sum)
 {
-    if (index % SOFTMAX_RUN == SOFTMAX_RUN - 1) {
-        add_to_long_sum(&sum->earlier, sum->terms);
-        sum->terms = splat_f32(0);
-    }
+    add_to_long_sum(&sum->earlier, sum->terms);
+    sum->terms = splat_f32(0);
 }
 
 INLINE void end_terms(softmax_sum *sum)
@@ -49,12 +41,12 @@ INLINE void end_terms(softmax_sum *sum)
 /* Returns what `normalised` takes. */
 INLINE vf32 add_decay(softmax_sum *sum, vf32 shifted, bool logarithmic)
 {
-    const vf32 term = decay(shifted);
+    const vf32 term = scaled_decay(shifted);
     if (!logarithmic) {
         sum->terms += term;
         return term;
     }
-    const vf32 one = (vf32)((vi32)term & (term == 1));
+    const vf32 one = (vf32)((vi32)term & (term == DECAY_SCALE));
     sum->terms += term - one;
     sum->ones += one;
     return shifted;
@@ -65,7 +57,7 @@ INLINE vf32 prepare_sum(softmax_sum sum, bool logarithmic)
 {
     if (!logarithmic)
         return 1 / sum.terms;
-    const vf32 excess = sum.terms + (sum.ones - 1);
+    const vf32 excess = (sum.terms + (sum.ones - DECAY_SCALE)) * (1 / DECAY_SCALE);
     return select_f32(excess < 1, logarithm_near_one(excess), logarithm(1 + excess));
 }
 
@@ -83,47 +75,82 @@ INLINE vf32 normalised(vf32 value, vf32 prepared, bool logarithmic)
     return logarithmic ? value - prepared : value * prepared;
 }
 
-INLINE void softmax_short_row(const frl_cpu_softmax *job, const char *x, char *y)
+/* A NaN need not be the largest: it reaches every result through the sum. */
+INLINE vf32 largest_logit(const frl_cpu_softmax *job, const char *x)
 {
-    const vf32 logits = load_logits(x, job->length, job->beta);
-    vf32 most = logits;
+#define LOGITS(index) load_logits(x + (at + (index) * (size_t)LANES) * 4, LANES, job->beta)
+    vf32 most = splat_f32(-INFINITY);
+    size_t at = 0;
+    for (; at + (size_t)4 * LANES <= job->length; at += (size_t)4 * LANES)
+        most = at_least(most,
+                        at_least(at_least(LOGITS(0), LOGITS(1)), at_least(LOGITS(2), LOGITS(3))));
+#undef LOGITS
+    EACH_VECTOR(job->length - at, next, count,
+                most = at_least(most, load_logits(x + (at + next) * 4, count, job->beta)));
     ACROSS_LANES(most, at_least);
-    softmax_sum sum = {{0}};
-    const vf32 values = add_decay(&sum, logits - most, job->logarithmic);
-    store_f32(y, normalised(values, prepare_row_sum(sum, job->logarithmic), job->logarithmic),
-              job->length);
+    return most;
 }
 
-/* A NaN need not be the largest: it reaches every result through the sum. */
-INLINE void softmax_row(const frl_cpu_softmax *job, const char *x, char *y)
+/* Only a plain softmax stores its terms. */
+INLINE void add_decays(const frl_cpu_softmax *job, const char *x, char *y, size_t count, vf32 most,
+                       softmax_sum *sum, bool logarithmic)
 {
-    vf32 most = splat_f32(-INFINITY);
-    EACH_VECTOR(job->length, at, count,
-                most = at_least(most, load_logits(x + at * 4, count, job->beta)));
-    ACROSS_LANES(most, at_least);
+    const vf32 term = add_decay(sum, load_logits(x, count, job->beta) - most, logarithmic);
+    if (!logarithmic)
+        store_f32(y, term, count);
+}
+
+INLINE vf32 sum_row(const frl_cpu_softmax *job, const char *x, char *y, vf32 most, bool logarithmic)
+{
+    const size_t run = (size_t)SOFTMAX_RUN * LANES;
     softmax_sum sum = {{0}};
-    EACH_VECTOR(job->length, at, count, begin_term(&sum, at / LANES);
-                const vf32 shifted = load_logits(x + at * 4, count, job->beta) - most;
-                store_f32(y + at * 4, add_decay(&sum, shifted, job->logarithmic), count));
+    for (size_t first = 0; first < job->length; first += run, x += run * 4, y += run * 4) {
+        if (first)
+            begin_run(&sum);
+        const size_t length = FRL_MIN(job->length - first, run);
+        EACH_VECTOR(length, at, count,
+                    add_decays(job, x + at * 4, y + at * 4, count, most, &sum, logarithmic));
+    }
     end_terms(&sum);
-    const vf32 prepared = prepare_row_sum(sum, job->logarithmic);
+    return prepare_row_sum(sum, logarithmic);
+}
+
+INLINE void finish_row(const frl_cpu_softmax *job, const char *x, char *y, vf32 most, vf32 prepared,
+                       bool logarithmic)
+{
     EACH_VECTOR(job->length, at, count,
-                store_f32(y + at * 4,
-                          normalised(load_f32(y + at * 4, count), prepared, job->logarithmic),
-                          count));
+                const vf32 values = logarithmic ? load_f32(x + at * 4, count) * job->beta - most
+                                                : load_f32(y + at * 4, count);
+                store_f32(y + at * 4, normalised(values, prepared, logarithmic), count));
+}
+
+INLINE void softmax_rows(const frl_cpu_softmax *job, bool logarithmic)
+{
+    const size_t batch = FRL_MIN(SOFTMAX_BATCH_FLOATS / job->length + 1, (size_t)SOFTMAX_ROWS);
+    for (size_t top = 0; top < job->count; top += batch) {
+        const size_t rows = FRL_MIN(job->count - top, batch);
+        const char *x = (const char *)job->x + top * job->x_stride;
+        char *y = (char *)job->y + top * job->y_stride;
+        vf32 most[SOFTMAX_ROWS];
+        vf32 prepared[SOFTMAX_ROWS];
+        for (size_t i = 0; i < rows; i++)
+            most[i] = largest_logit(job, x + i * job->x_stride);
+        for (size_t i = 0; i < rows; i++)
+            prepared[i] =
+                sum_row(job, x + i * job->x_stride, y + i * job->y_stride, most[i], logarithmic);
+        for (size_t i = 0; i < rows; i++)
+            finish_row(job, x + i * job->x_stride, y + i * job->y_stride, most[i], prepared[i],
+                       logarithmic);
+    }
 }
 
 static void softmax_along(const frl_cpu_softmax *softmax)
 {
     const frl_cpu_softmax job = *softmax;
-    for (size_t row = 0; row < job.count; row++) {
-        const char *x = (const char *)job.x + row * job.x_stride;
-        char *y = (char *)job.y + row * job.y_stride;
-        if (job.length < LANES)
-            softmax_short_row(&job, x, y);
-        else
-            softmax_row(&job, x, y);
-    }
+    if (job.logarithmic)
+        softmax_rows(&job, true);
+    else
+        softmax_rows(&job, false);
 }
 
 static void softmax_across(const frl_cpu_softmax *softmax)
@@ -138,7 +165,8 @@ static void softmax_across(const frl_cpu_softmax *softmax)
             most = at_least(most, load_f32(x + i * job.x_stride, count) * job.beta);
         softmax_sum sum = {{0}};
         for (size_t i = 0; i < job.length; i++) {
-            begin_term(&sum, i);
+            if (i % SOFTMAX_RUN == SOFTMAX_RUN - 1)
+                begin_run(&sum);
             const vf32 shifted = load_f32(x + i * job.x_stride, count) * job.beta - most;
             store_f32(y + i * job.y_stride, add_decay(&sum, shifted, job.logarithmic), count);
         }

@@ -62,6 +62,8 @@
     BITWISE(X, UINT8) \
     ARITHMETIC(X, INT32, uint32_t) \
     ARITHMETIC(X, INT64, uint64_t) \
+    X(CLAMP, NONE, UINT8, UINT8, FRL_MIN(FRL_MAX(a, b), c)) \
+    X(CLAMP, NONE, INT8, INT8, FRL_MIN(FRL_MAX(a, b), c)) \
     X(CLAMP, NONE, INT16, INT16, FRL_MIN(FRL_MAX(a, b), c)) \
     X(BINARY, AND, BOOL, BOOL, (a != 0) & (b != 0)) \
     X(BINARY, OR, BOOL, BOOL, (a != 0) | (b != 0)) \
@@ -89,8 +91,6 @@
     X(CAST, NONE, FLOAT32, INT64, SATURATED(int64_t, INT64_MIN, INT64_MAX)) \
     X(CAST, NONE, FLOAT32, FLOAT64, a) \
     X(CAST, NONE, FLOAT64, FLOAT32, a) \
-    X(CAST, NONE, FLOAT32, FLOAT16, frl_float_to_half(a)) \
-    X(CAST, NONE, FLOAT16, FLOAT32, frl_half_to_float(a)) \
     X(CAST, NONE, FLOAT32, BFLOAT16, frl_float_to_bfloat(a)) \
     X(CAST, NONE, BFLOAT16, FLOAT32, frl_bfloat_to_float(a))
 
@@ -109,10 +109,39 @@ VECTOR_UFUNCS(DEFINE_UFUNC)
 SELECTS(DEFINE_SELECT)
 // NOLINTEND(misc-redundant-expression,bugprone-signed-char-misuse,cert-str34-c)
 
+/* A cast's operand never repeats, so these have no use for its step. */
+static void UFUNC_NAME(CAST, NONE, FLOAT32, FLOAT16)(const frl_cpu_ufunc_job *job)
+{
+    const float *x = job->x[0];
+    uint16_t *y = job->y;
+    const size_t count = job->count;
+    size_t at = 0;
+#if CONVERTS_F16
+    for (; at + LANES <= count; at += LANES)
+        store_f16(y + at, load_f32(x + at, LANES));
+#endif
+    for (; at < count; at++)
+        y[at] = frl_float_to_half(x[at]);
+}
+
+static void UFUNC_NAME(CAST, NONE, FLOAT16, FLOAT32)(const frl_cpu_ufunc_job *job)
+{
+    const uint16_t *x = job->x[0];
+    float *y = job->y;
+    const size_t count = job->count;
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        store_f32(y + at, load_f16(x + at), LANES);
+    for (; at < count; at++)
+        y[at] = frl_half_to_float(x[at]);
+}
+
+#define FLOAT16_CASTS(X) X(CAST, NONE, FLOAT32, FLOAT16, a) X(CAST, NONE, FLOAT16, FLOAT32, a)
+
 static void fill_ufuncs(frl_cpu_kernels *kernels)
 {
 #define ROW(op, function, from, to, value) UFUNC_ROW(2, op, function, from, to)
-    static const frl_cpu_ufunc ufuncs[] = {VECTOR_UFUNCS(ROW) SELECTS(ROW){0}};
+    static const frl_cpu_ufunc ufuncs[] = {VECTOR_UFUNCS(ROW) FLOAT16_CASTS(ROW) SELECTS(ROW){0}};
 #undef ROW
     kernels->ufuncs = ufuncs;
 }

@@ -7,6 +7,7 @@ enum {
     TO,
     /* Elements that a transposing copy takes along each of its two axes before moving on. */
     TRANSPOSE_TILE = 32,
+    TRANSPOSED_BYTES = 16, /* of each row that a kernel takes at once */
 };
 
 #define PAD_VALUE SIZE_MAX
@@ -57,67 +58,47 @@ copy_scalars_of(const transfer *part, size_t bytes, const char *from, char *to)
     }
 }
 
-typedef uint32_t four_words __attribute__((vector_size(16)));
-
-#ifdef __clang__
-#define SHUFFLE __builtin_shufflevector
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (four_words){__VA_ARGS__})
-#endif
-
-/* Four words of each of `lines` lines, of which there are three or four, become four lines. */
-static inline void transpose_four(const char *x, ptrdiff_t x_step, size_t lines, char *y,
-                                  ptrdiff_t y_step)
+/* If the output runs along axis 1 and the input along axis 2, transposes as much as a kernel can,
+ * and leaves the rest in `part`. A kernel takes a row that is shorter than a block as a whole one,
+ * which is harmless only if more rows follow it with no gap. */
+static void transpose(const frl_cpu_kernels *kernels, transfer *part, const char **from, char **to)
 {
-    four_words in[4];
-#pragma GCC unroll 4
-    for (size_t i = 0; i < 4; i++)
-        memcpy(&in[i], x + (ptrdiff_t)FRL_MIN(i, lines - 1) * x_step, sizeof in[i]);
-    const four_words pairs[] = {
-        SHUFFLE(in[0], in[1], 0, 4, 1, 5), SHUFFLE(in[2], in[3], 0, 4, 1, 5),
-        SHUFFLE(in[0], in[1], 2, 6, 3, 7), SHUFFLE(in[2], in[3], 2, 6, 3, 7)};
-#pragma GCC unroll 2
-    for (ptrdiff_t i = 0; i < 4; i += 2) {
-        const four_words first = SHUFFLE(pairs[i], pairs[i + 1], 0, 1, 4, 5);
-        const four_words second = SHUFFLE(pairs[i], pairs[i + 1], 2, 3, 6, 7);
-        memcpy(y + i * y_step, &first, sizeof first);
-        memcpy(y + (i + 1) * y_step, &second, sizeof second);
+    const size_t bytes = part->dims[0];
+    const size_t block = TRANSPOSED_BYTES / bytes;
+    frl_cpu_rows job = {part->dims[1],
+                        part->dims[2],
+                        *from,
+                        .y = *to,
+                        .a_stride = (size_t)part->strides[FROM][1],
+                        .y_stride = (size_t)part->strides[TO][2]};
+    if (bytes > 4 || part->strides[TO][1] != (ptrdiff_t)bytes ||
+        part->strides[FROM][2] != (ptrdiff_t)bytes)
+        return;
+    const size_t long_axis = job.rows < block ? 2 : 1;
+    const size_t short_side = part->dims[3 - long_axis];
+    size_t *length = long_axis == 1 ? &job.rows : &job.columns;
+    if (short_side < block) {
+        const size_t stride = long_axis == 1 ? job.a_stride : job.y_stride;
+        if (stride != short_side * bytes || *length < 2 * block)
+            return;
+        *length -= frl_divide_up(block, short_side);
     }
+    const bool is_small = job.rows * bytes < kernels->lanes * sizeof(float);
+    (is_small ? kernels->transpose_small : kernels->transpose)[bytes / 2](&job);
+    part->dims[long_axis] -= *length;
+    *from += (ptrdiff_t)*length * part->strides[FROM][long_axis];
+    *to += (ptrdiff_t)*length * part->strides[TO][long_axis];
 }
 
-/* Whether the output runs along axis 1 and the input along axis 2, by words. */
-static bool transposes_words(const transfer *part)
+static void copy_scalars(const frl_cpu_kernels *kernels, const transfer *whole, const char *from,
+                         char *to)
 {
-    const bool is_dense_three = part->dims[1] == 3 && part->strides[TO][2] == 12;
-    return part->dims[0] == 4 && part->strides[TO][1] == 4 && part->strides[FROM][2] == 4 &&
-           (part->dims[1] >= 4 || is_dense_three) && part->dims[2] > 4;
-}
-
-/* A row of three is stored as four, and the next row mends that; so the last is left to the end. */
-static void transpose_words(const transfer *part, const char *from, char *to)
-{
-    const ptrdiff_t x_step = part->strides[FROM][1];
-    const ptrdiff_t y_step = part->strides[TO][2];
-    const size_t lines = FRL_MIN(part->dims[1], 4);
-    const size_t rows = (part->dims[2] - (lines < 4)) / 4 * 4;
-    for (size_t top = 0; top < rows; top += TRANSPOSE_TILE) {
-        for (size_t first = 0; first < part->dims[1]; first += 4) {
-            const ptrdiff_t line = (ptrdiff_t)FRL_MIN(first, part->dims[1] - lines);
-            for (size_t row = top; row < FRL_MIN(top + TRANSPOSE_TILE, rows); row += 4)
-                transpose_four(from + line * x_step + row * 4, x_step, lines,
-                               to + (ptrdiff_t)row * y_step + line * 4, y_step);
-        }
-    }
-    transfer rest = *part;
-    rest.dims[2] -= rows;
-    copy_scalars_of(&rest, 4, from + rows * 4, to + (ptrdiff_t)rows * y_step);
-}
-
-static void copy_scalars(const transfer *part, const char *from, char *to)
-{
-    if (transposes_words(part))
-        transpose_words(part, from, to);
-    else if (part->dims[0] == 1)
+    transfer rest = *whole;
+    const transfer *part = &rest;
+    transpose(kernels, &rest, &from, &to);
+    if (!part->dims[1] || !part->dims[2])
+        return;
+    if (part->dims[0] == 1)
         copy_scalars_of(part, 1, from, to);
     else if (part->dims[0] == 2)
         copy_scalars_of(part, 2, from, to);
@@ -127,6 +108,14 @@ static void copy_scalars(const transfer *part, const char *from, char *to)
         copy_scalars_of(part, 8, from, to);
 }
 
+static uint64_t pattern_of(const char *element, size_t bytes)
+{
+    uint64_t pattern = 0;
+    for (size_t at = 0; at < sizeof pattern; at++)
+        ((char *)&pattern)[at] = element[at & (bytes - 1)];
+    return pattern;
+}
+
 /* The inner three axes. */
 static void copy_block(const frl_cpu_kernels *kernels, const transfer *part, const char *from,
                        char *to)
@@ -134,16 +123,16 @@ static void copy_block(const frl_cpu_kernels *kernels, const transfer *part, con
     const size_t bytes = part->dims[0];
     const ptrdiff_t *from_strides = part->strides[FROM];
     const ptrdiff_t *to_strides = part->strides[TO];
-    if (is_scalar(bytes) && !from_strides[1] && !from_strides[2] &&
-        to_strides[1] == (ptrdiff_t)bytes) {
-        uint64_t pattern = 0;
-        for (size_t at = 0; at < sizeof pattern; at += bytes)
-            memcpy((char *)&pattern + at, from, bytes);
-        kernels->fill_rows(&(frl_cpu_rows){part->dims[2], bytes * part->dims[1], .y = to,
-                                           .y_stride = (size_t)to_strides[2]},
-                           pattern);
+    if (is_scalar(bytes) && !from_strides[1] && to_strides[1] == (ptrdiff_t)bytes &&
+        (!from_strides[2] || part->dims[1] >= TRANSPOSE_TILE / 2)) {
+        const size_t together = from_strides[2] ? 1 : part->dims[2];
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)part->dims[2]; i += (ptrdiff_t)together)
+            kernels->fill_rows(&(frl_cpu_rows){together, bytes * part->dims[1],
+                                               .y = to + i * to_strides[2],
+                                               .y_stride = (size_t)to_strides[2]},
+                               pattern_of(from + i * from_strides[2], bytes));
     } else if (is_scalar(bytes)) {
-        copy_scalars(part, from, to);
+        copy_scalars(kernels, part, from, to);
     } else {
         for (ptrdiff_t i = 0; i < (ptrdiff_t)part->dims[2]; i++)
             kernels->copy_rows(&(frl_cpu_rows){

@@ -1,5 +1,4 @@
-/* Pooling, and reductions over neighbouring axes, which are windows of one line. */
-#include "backends/cpu/product/weights.h"
+/* Pooling. */
 #include "backends/cpu/scheduling/bands.h"
 
 enum {
@@ -13,8 +12,7 @@ static frl_function function_of(const frl_layer *layer)
     return (frl_function)frl_layer_int(layer, FRL_ATTR_FUNCTION);
 }
 
-/* Everything but the operands and the window. A least byte is the largest once its bits are turned.
- */
+/* Everything but the operands and the window. */
 static frl_cpu_fold describe_fold(const frl_layer *layer, frl_cpu_pooling *job)
 {
     const frl_tensor *x = frl_layer_input(layer, 0);
@@ -22,18 +20,15 @@ static frl_cpu_fold describe_fold(const frl_layer *layer, frl_cpu_pooling *job)
     *job =
         (frl_cpu_pooling){.divisor = 1, .least = frl_cpu_least(layer), .most = frl_cpu_most(layer)};
     if (frl_cpu_is_f32(x))
-        return function == FRL_FN_MAX   ? FRL_CPU_MAX_F32
-               : function == FRL_FN_MIN ? FRL_CPU_MIN_F32
-                                        : FRL_CPU_SUM_F32;
+        return function == FRL_FN_MAX ? FRL_CPU_MAX_F32 : FRL_CPU_SUM_F32;
     const frl_cpu_range range = frl_cpu_range_of(layer);
     job->flip = frl_cpu_source_of(x).flip;
     job->range = (frl_cpu_range){0, range.least, range.most};
     if (frl_tensor_type(x) == FRL_INT16)
         return function == FRL_FN_MAX ? FRL_CPU_MAX_I16 : FRL_CPU_MEAN_I16;
-    if (function != FRL_FN_MAX && function != FRL_FN_MIN)
-        return frl_layer_op(layer) == FRL_OP_POOL ? FRL_CPU_MEAN_Q8 : FRL_CPU_SUM_Q8;
+    if (function != FRL_FN_MAX)
+        return FRL_CPU_MEAN_Q8;
     job->range = (frl_cpu_range){0, range.least + job->flip, range.most + job->flip};
-    job->flip ^= function == FRL_FN_MIN ? UINT8_MAX : 0;
     return FRL_CPU_MAX_Q8;
 }
 
@@ -42,8 +37,6 @@ static double tap_cycles(const frl_cpu_build *build, frl_cpu_fold fold, size_t c
     const size_t lanes = build->cpu->kernels.lanes * (fold == FRL_CPU_MAX_Q8 ? 4 : 1);
     return 1.5 * (double)frl_divide_up(channels, lanes);
 }
-
-/* ---- Pooling --------------------------------------------------------------------------------- */
 
 typedef struct pool_step {
     frl_cpu_step step;
@@ -197,125 +190,3 @@ static frl_error *create_pool(frl_cpu_build *build, const char **kernel)
 }
 
 const frl_cpu_op frl_cpu_pool_op = {supports_pool, NULL, create_pool, sizeof(pool_step), true};
-
-/* ---- Reductions ------------------------------------------------------------------------------ */
-
-typedef struct reduce_step {
-    frl_cpu_step step;
-    frl_cpu_pooling job;
-    frl_cpu_fold fold;
-    frl_cpu_split rows, columns;
-    size_t x_bytes, y_bytes;
-    frl_cpu_finish finish;
-} reduce_step;
-
-/* The reduced axes as one span, if only axes of size 1 lie between them. */
-static bool find_reduced(const frl_layer *layer, int *first, int *end)
-{
-    const frl_tensor *x = frl_layer_input(layer, 0);
-    size_t count = 0;
-    const int64_t *axes = frl_layer_ints(layer, FRL_ATTR_AXES, &count);
-    size_t reduced = 1;
-    *first = *end = frl_tensor_rank(x);
-    for (size_t i = 0; i < count; i++) {
-        if (frl_cpu_dim(x, (int)axes[i]) == 1)
-            continue;
-        reduced *= frl_cpu_dim(x, (int)axes[i]);
-        *first = FRL_MIN(*first, (int)axes[i]);
-        *end = (int)axes[i] + 1;
-    }
-    return frl_cpu_extent(x, *first, *end) == reduced;
-}
-
-static bool supports_reduce(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
-{
-    const frl_tensor *x = frl_layer_input(layer, 0);
-    const frl_function function = function_of(layer);
-    const bool sums = function == FRL_FN_ADD || function == FRL_FN_MEAN;
-    int first = 0;
-    int end = 0;
-    if (!sums && function != FRL_FN_MAX && function != FRL_FN_MIN)
-        return frl_cpu_refuse_function(layer, reason);
-    if (!frl_cpu_check_same_type(layer, reason))
-        return false;
-    if (!find_reduced(layer, &first, &end))
-        return frl_refuse(reason, "it reduces only neighbouring axes");
-    if (frl_cpu_is_f32(x) || !sums)
-        return true;
-    if (frl_cpu_extent(x, first, end) > MOST_SUMMED_BYTES)
-        return frl_refuse(reason, "the sums may not fit in 32 bits");
-    return frl_cpu_check_rescale(layer, reason);
-}
-
-static void run_reduce(const void *step, const frl_cpu_task *task)
-{
-    const reduce_step *self = step;
-    const size_t pieces = frl_cpu_span_count(self->columns);
-    const frl_cpu_span rows = frl_cpu_span_of(self->rows, task->index / pieces);
-    const frl_cpu_span columns = frl_cpu_span_of(self->columns, task->index % pieces);
-    const size_t y_stride = self->columns.units * self->y_bytes;
-    const frl_cpu_target target = {(char *)task->call->outputs[0] + rows.first * y_stride +
-                                       columns.first * self->y_bytes,
-                                   y_stride};
-    const frl_cpu_result result = frl_cpu_begin_block(&self->finish, task, target, columns.count);
-    frl_cpu_pooling job = self->job;
-    job.x = (const char *)task->call->inputs[0] + rows.first * job.pixel_step +
-            columns.first * self->x_bytes;
-    job.y = result.y;
-    job.y_stride = result.stride;
-    job.pixels = rows.count;
-    job.channels = columns.count;
-    task->kernels->pool[self->fold](&job);
-    frl_cpu_finish_block(&self->finish, task, target, rows.count, (frl_cpu_span){0, columns.count});
-}
-
-static frl_error *plan_rescale(frl_cpu_build *build, reduce_step *self)
-{
-    const size_t count = self->columns.size;
-    const frl_cpu_scale by = frl_cpu_scale_of(build->layer, 0);
-    const void *memory = frl_cpu_allocate(build, 1, frl_cpu_columns_bytes(count));
-    if (!memory)
-        return frl_out_of_memory();
-    self->finish = frl_cpu_finish_of(build->layer);
-    self->finish.rescales = true;
-    self->finish.sums = frl_cpu_reserve(build, self->rows.size * count * sizeof(int32_t));
-    self->finish.columns = frl_cpu_columns_at(memory, count);
-    for (size_t i = 0; i < count; i++)
-        frl_cpu_columns_set_scale(self->finish.columns, i, by);
-    self->job.offset =
-        -(int32_t)self->job.width * frl_cpu_source_of(frl_layer_input(build->layer, 0)).zero;
-    return NULL;
-}
-
-static frl_error *create_reduce(frl_cpu_build *build, const char **kernel)
-{
-    reduce_step *self = (reduce_step *)build->step;
-    const frl_tensor *x = frl_layer_input(build->layer, 0);
-    frl_cpu_pooling *job = &self->job;
-    int first = 0;
-    int end = 0;
-    find_reduced(build->layer, &first, &end);
-    const size_t rows = frl_cpu_extent(x, 0, first);
-    const size_t columns = frl_cpu_extent(x, end, frl_tensor_rank(x));
-    self->fold = describe_fold(build->layer, job);
-    self->x_bytes = self->y_bytes = frl_cpu_element_bytes(x);
-    job->height = 1;
-    job->width = frl_cpu_extent(x, first, end);
-    job->tap_stride = columns * self->x_bytes;
-    job->pixel_step = job->width * job->tap_stride;
-    if (function_of(build->layer) == FRL_FN_MEAN)
-        job->divisor = job->width;
-
-    const size_t tasks = frl_cpu_plan_tasks(build, (double)frl_tensor_count(x) *
-                                                       tap_cycles(build, self->fold, 1024) / 1024);
-    const size_t most = FRL_CPU_BLOCK_BYTES / sizeof(int32_t);
-    self->columns = (frl_cpu_split){
-        columns, frl_cpu_block_size(build, columns, frl_divide_up(tasks, rows), most, 64)};
-    self->rows = (frl_cpu_split){rows, frl_cpu_block_size(build, rows, tasks, most / columns, 1)};
-    self->step.tasks = frl_cpu_span_count(self->rows) * frl_cpu_span_count(self->columns);
-    self->step.run = run_reduce;
-    return self->fold == FRL_CPU_SUM_Q8 ? plan_rescale(build, self) : NULL;
-}
-
-const frl_cpu_op frl_cpu_reduce_op = {supports_reduce,     NULL,  create_reduce,
-                                      sizeof(reduce_step), false, true};

@@ -1,7 +1,6 @@
-/* Softmax and arg max: layers that take each series of values along one axis by itself. */
+/* Softmax of floats, and arg max: layers that take each series of values along one axis by itself.
+ */
 #include "backends/cpu/cpu.h"
-#include "numerics/elements.h"
-#include "numerics/fixed_softmax.h"
 
 /* Along the last axis, series are rows and tasks are runs of them. Along another, series are the
  * columns of a plane, and tasks are runs of those. */
@@ -13,11 +12,9 @@ typedef struct series_step {
     size_t x_bytes, y_bytes, x_stride, y_stride;
 
     frl_cpu_softmax softmax;
-    const int64_t *exponentials; /* for bytes */
-    int32_t x_flip, y_flip;
 
     frl_cpu_ranking ranking;
-    frl_cpu_rank_fn *rank;
+    frl_cpu_rank_fn *rank; /* NULL for integers that are wider than bytes */
 } series_step;
 
 static bool is_last_axis(const frl_layer *layer)
@@ -91,55 +88,23 @@ static bool supports_softmax(const frl_cpu *cpu, const frl_layer *layer, frl_rea
            frl_cpu_check_type(frl_layer_output(layer, 0), reason);
 }
 
-static void softmax_bytes(const series_step *self, const uint8_t *x, uint8_t *y, size_t step)
-{
-    const size_t end = self->length * step;
-    const int32_t flip = self->x_flip;
-    int32_t most = 0;
-    for (size_t i = 0; i < end; i += step)
-        most = FRL_MAX(most, x[i] ^ flip);
-    const int64_t *largest = self->exponentials + most;
-    int64_t sum = 0;
-    for (size_t i = 0; i < end; i += step)
-        sum += frl_softmax8_term(largest[-(x[i] ^ flip)]);
-    const frl_multiplier divisor = frl_softmax8_divisor(sum, 8);
-    const int32_t y_flip = self->y_flip;
-    for (size_t i = 0; i < end; i += step) {
-        const int64_t share = frl_softmax8_share(largest[-(x[i] ^ flip)], divisor);
-        y[i] = (uint8_t)(FRL_MIN(share, UINT8_MAX) ^ y_flip);
-    }
-}
-
 static void run_softmax(const void *step, const frl_cpu_task *task)
 {
     const series_step *self = step;
     const series_run run = run_of(self, task);
-    const uint8_t *x = (const uint8_t *)task->call->inputs[0] +
-                       offset_of(self, run, self->x_stride, self->x_bytes);
-    uint8_t *y =
-        (uint8_t *)task->call->outputs[0] + offset_of(self, run, self->y_stride, self->y_bytes);
-    if (!self->exponentials) {
-        frl_cpu_softmax job = self->softmax;
-        job.x = x;
-        job.y = y;
-        job.count = run.span.count;
-        (self->is_along ? task->kernels->softmax_along : task->kernels->softmax_across)(&job);
-        return;
-    }
-    for (size_t i = 0; i < run.span.count; i++) {
-        if (self->is_along)
-            softmax_bytes(self, x + i * self->x_stride, y + i * self->y_stride, 1);
-        else
-            softmax_bytes(self, x + i, y + i, self->x_stride);
-    }
+    frl_cpu_softmax job = self->softmax;
+    job.x =
+        (const char *)task->call->inputs[0] + offset_of(self, run, self->x_stride, self->x_bytes);
+    job.y = (char *)task->call->outputs[0] + offset_of(self, run, self->y_stride, self->y_bytes);
+    job.count = run.span.count;
+    (self->is_along ? task->kernels->softmax_along : task->kernels->softmax_across)(&job);
 }
 
 static frl_error *create_softmax(frl_cpu_build *build, const char **kernel)
 {
     series_step *self = (series_step *)build->step;
     const frl_layer *layer = build->layer;
-    const bool is_float = frl_cpu_is_f32(frl_layer_input(layer, 0));
-    plan_series(build, self, is_float ? 14 : 6 * (double)build->cpu->kernels.lanes);
+    plan_series(build, self, 12);
     self->step.run = run_softmax;
     self->softmax = (frl_cpu_softmax){
         .length = self->length,
@@ -148,9 +113,6 @@ static frl_error *create_softmax(frl_cpu_build *build, const char **kernel)
         .beta = (float)frl_layer_float(layer, FRL_ATTR_BETA),
         .logarithmic = frl_layer_int(layer, FRL_ATTR_LOGARITHM),
     };
-    self->exponentials = is_float ? NULL : frl_layer_ints(layer, FRL_ATTR_TABLE, NULL);
-    self->x_flip = frl_cpu_source_of(frl_layer_input(layer, 0)).flip;
-    self->y_flip = frl_cpu_source_of(frl_layer_output(layer, 0)).flip;
     return NULL;
 }
 
@@ -164,7 +126,9 @@ static bool supports_arg_reduce(const frl_cpu *cpu, const frl_layer *layer, frl_
     const frl_tensor *x = frl_layer_input(layer, 0);
     if (frl_cpu_dim(x, (int)frl_layer_int(layer, FRL_ATTR_AXIS)) > FRL_CPU_LONGEST_RANKING)
         return frl_refuse(reason, "it chooses among at most %d values", FRL_CPU_LONGEST_RANKING);
-    return frl_cpu_check_type(x, reason);
+    const frl_type type = frl_tensor_type(x);
+    return type == FRL_BOOL || type == FRL_INT16 || type == FRL_INT32 || type == FRL_INT64 ||
+           frl_cpu_check_type(x, reason);
 }
 
 static void run_arg_reduce(const void *step, const frl_cpu_task *task)
@@ -177,7 +141,10 @@ static void run_arg_reduce(const void *step, const frl_cpu_task *task)
     job.y = (char *)task->call->outputs[0] +
             (run.plane * self->series.units + run.span.first) * self->y_bytes;
     job.count = run.span.count;
-    self->rank(&job);
+    if (self->rank)
+        self->rank(&job);
+    else
+        frl_cpu_rank_integers(&job, self->x_bytes, self->is_along);
 }
 
 static frl_error *create_arg_reduce(frl_cpu_build *build, const char **kernel)
@@ -186,7 +153,9 @@ static frl_error *create_arg_reduce(frl_cpu_build *build, const char **kernel)
     const frl_cpu_kernels *kernels = &build->cpu->kernels;
     const frl_tensor *x = frl_layer_input(build->layer, 0);
     const bool wants_least = frl_layer_int(build->layer, FRL_ATTR_FUNCTION) == FRL_FN_ARG_MIN;
-    plan_series(build, self, 3);
+    plan_series(build, self,
+                frl_cpu_is_f32(x) || frl_cpu_element_bytes(x) == 1 ? 3
+                                                                   : 2 * (double)kernels->lanes);
     self->step.run = run_arg_reduce;
     self->ranking = (frl_cpu_ranking){
         .length = self->length,
@@ -197,6 +166,8 @@ static frl_error *create_arg_reduce(frl_cpu_build *build, const char **kernel)
     if (frl_cpu_is_f32(x)) {
         self->ranking.flip = wants_least ? INT32_MIN : 0;
         self->rank = self->is_along ? kernels->rank_along_f32 : kernels->rank_across_f32;
+    } else if (self->x_bytes > 1) {
+        self->ranking.flip = wants_least ? -1 : 0;
     } else {
         self->ranking.flip = frl_cpu_source_of(x).flip ^ (wants_least ? UINT8_MAX : 0);
         self->rank = self->is_along ? kernels->rank_along_q8 : kernels->rank_across_q8;

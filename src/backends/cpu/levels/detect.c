@@ -52,6 +52,11 @@ static bool has_avx512(void)
         bit_AVX512VNNI);
 #endif
 }
+
+static bool has_avx512vbmi(void)
+{
+    return has_avx512() && has_features(SAVES_ZMM, 0, bit_AVX512VBMI);
+}
 #endif
 
 #ifdef __aarch64__
@@ -94,6 +99,7 @@ static const frl_cpu_level levels[] = {
     {"avx2", has_avx2, frl_cpu_fill_avx2},
     {"avxvnni", has_avxvnni, frl_cpu_fill_avxvnni},
     {"avx512", has_avx512, frl_cpu_fill_avx512},
+    {"avx512vbmi", has_avx512vbmi, frl_cpu_fill_avx512vbmi},
 #endif
 #ifdef __aarch64__
     {"neon", always, frl_cpu_fill_neon},

@@ -7,7 +7,7 @@
 
 #define LANES 8
 #define CHEAP_TAILS 0
-#define HAS_LOOK_UP 0
+#define HAS_LOOK_UP 1
 #define CONVERTS_F16 1
 #ifdef __AVXVNNI__
 #define DOT_DEPTH 4
@@ -75,6 +75,23 @@ INLINE vu16 load_u8_as_u16(const void *from, size_t count)
 INLINE vf32 load_f16(const void *from)
 {
     return _mm256_cvtph_ps(_mm_loadu_si128(from));
+}
+
+INLINE void store_f16(void *to, vf32 value)
+{
+    _mm_storeu_si128(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE vi32 load_i16(const void *from, size_t count)
+{
+    return (vi32)_mm256_cvtepi16_epi32((__m128i)load_sixteen(from, 2 * count));
+}
+
+INLINE void store_i16(void *to, vi32 value, size_t count)
+{
+    const __m128i packed = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)value),
+                                           _mm256_extracti128_si256((__m256i)value, 1));
+    store_sixteen(to, (sixteen_bytes)packed, 2 * count);
 }
 
 INLINE void store_u8(void *to, vi32 value, size_t count)

@@ -61,7 +61,28 @@ INLINE vf32 load_f16(const void *from)
 {
     return _mm512_cvtph_ps(_mm256_loadu_si256(from));
 }
+
+INLINE void store_f16(void *to, vf32 value)
+{
+    _mm256_storeu_si256(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
 #endif
+
+INLINE vi32 load_i16(const void *from, size_t count)
+{
+    if (IS_WHOLE(count, LANES))
+        return (vi32)_mm512_cvtepi16_epi32(_mm256_loadu_si256(from));
+    return (vi32)_mm512_cvtepi16_epi32(_mm256_maskz_loadu_epi16(first_lanes(count), from));
+}
+
+INLINE void store_i16(void *to, vi32 value, size_t count)
+{
+    const __m256i halves = _mm512_cvtepi32_epi16((__m512i)value);
+    if (IS_WHOLE(count, LANES))
+        _mm256_storeu_si256(to, halves);
+    else
+        _mm256_mask_storeu_epi16(to, first_lanes(count), halves);
+}
 
 INLINE void store_u8(void *to, vi32 value, size_t count)
 {
@@ -228,27 +249,6 @@ INLINE vi32 exchange(vi32 value, int distance)
 {
     const vi32 lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return (vi32)_mm512_permutexvar_epi32((__m512i)(lanes ^ distance), (__m512i)value);
-}
-
-/* For the low byte of each pair, in the same place. */
-INLINE __m512i look_up_low(const uint8_t *table, __m512i index)
-{
-    const __m512i pair = _mm512_srli_epi16(index, 1);
-    const __m512i low =
-        _mm512_permutex2var_epi16(_mm512_loadu_si512(table), pair, _mm512_loadu_si512(table + 64));
-    const __m512i high = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), pair,
-                                                   _mm512_loadu_si512(table + 192));
-    const __m512i both =
-        _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(128)), low, high);
-    return _mm512_mask_srli_epi16(both, _mm512_test_epi16_mask(index, _mm512_set1_epi16(1)), both,
-                                  8);
-}
-
-INLINE vu8 look_up(const uint8_t *table, vu8 index)
-{
-    const __m512i odd = look_up_low(table, _mm512_srli_epi16((__m512i)index, 8));
-    return (vu8)_mm512_mask_blend_epi8(0xaaaaaaaaaaaaaaaa, look_up_low(table, (__m512i)index),
-                                       _mm512_slli_epi16(odd, 8));
 }
 
 INLINE sixteen_bytes pick_bytes(sixteen_bytes from, sixteen_bytes index)

@@ -30,21 +30,6 @@ INLINE void store_f32(void *to, vf32 value, size_t count)
     store_i32(to, (vi32)value, count);
 }
 
-typedef int16_t narrow_lanes __attribute__((vector_size(VECTOR_BYTES / 2)));
-
-INLINE vi32 load_i16(const void *from, size_t count)
-{
-    narrow_lanes values = {0};
-    memcpy(&values, from, 2 * count);
-    return __builtin_convertvector(values, vi32);
-}
-
-INLINE void store_i16(void *to, vi32 value, size_t count)
-{
-    const narrow_lanes values = __builtin_convertvector(value, narrow_lanes);
-    memcpy(to, &values, 2 * count);
-}
-
 INLINE vi32 lane_numbers(void)
 {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -93,6 +78,26 @@ INLINE vf32 load_f16(const void *from)
 INLINE vi32 is_nan(vf32 value)
 {
     return value != value; // NOLINT(misc-redundant-expression)
+}
+
+INLINE vf32 zero_for_nan(vf32 value)
+{
+    return (vf32)((vi32)value & ~is_nan(value));
+}
+
+/* These two go by the sign bit alone. */
+INLINE bool any_negative(vf32 value)
+{
+    return any_lane(LANES > 4 ? (vi32)value : (vi32)value >> 31);
+}
+
+INLINE vf32 where_negative(vf32 sign, vf32 yes, vf32 no)
+{
+#if LANES == 8
+    return _mm256_blendv_ps(no, yes, sign);
+#else
+    return select_f32((vi32)sign >> 31, yes, no);
+#endif
 }
 
 /* For a value that several products use. GCC would otherwise load it anew for each. */

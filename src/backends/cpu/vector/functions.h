@@ -26,33 +26,67 @@ INLINE vf32 power_of_two(vi32 exponent)
     return (vf32)(((vu32)exponent + 127) << 23);
 }
 
-/* A value that a float may be too narrow for: mantissa * 2^exponent. */
+/* A value that a float may be too narrow for: mantissa * 2^whole. */
 typedef struct wide_float {
-    vf32 mantissa;
-    vi32 exponent;
+    vf32 mantissa, whole;
+    vu32 biased; /* whose low bits are that exponent, plus the bias that was asked for */
 } wide_float;
 
-/* e^(x + correction), for |x| < 177. The correction is small, and holds digits that x lacks. */
-INLINE wide_float wide_exponential(vf32 x, const vf32 *correction)
+/* e^(x + correction), for |x| < 177. The correction is small, and holds digits that x lacks. The
+ * coefficients are a minimax fit. Adding 1.5 * 2^23 rounds a float to an integer in its low bits.
+ */
+INLINE wide_float wide_exponential(vf32 x, const vf32 *correction, int bias)
 {
-    static const float series[] = {1 / 720.F, 1 / 120.F, 1 / 24.F, 1 / 6.F, 0.5F, 1, 1};
-    const vi32 n = round_to_i32(x * 1.44269504F);
-    vf32 r = multiply_add(to_f32(n), splat_f32(-LOG_2_HIGH), x);
-    r = multiply_add(to_f32(n), splat_f32(-LOG_2_LOW), r);
-    return (wide_float){polynomial(correction ? r + *correction : r, FRL_COUNT_OF(series), series),
-                        n};
+    static const float fit[] = {0.00829029363F, 0.0418981202F, 0.166676372F,
+                                0.499991477F,   0.999999702F,  1};
+    const float rounder = 0x1.8p23F + (float)bias;
+    const vf32 shifted = multiply_add(x, splat_f32(1.44269504F), splat_f32(rounder));
+    const vf32 whole = shifted - rounder;
+#if LANES > 4
+    /* These levels fuse the product, and this float is within 2e-9 of log 2. */
+    const vf32 r = multiply_add(whole, splat_f32(-(LOG_2_HIGH + LOG_2_LOW)), x);
+#else
+    const vf32 r =
+        multiply_add(whole, splat_f32(-LOG_2_LOW), multiply_add(whole, splat_f32(-LOG_2_HIGH), x));
+#endif
+    return (wide_float){polynomial(correction ? r + *correction : r, FRL_COUNT_OF(fit), fit), whole,
+                        (vu32)shifted};
 }
 
-/* The power is applied in halves, so as to reach 0 and infinity. */
+enum {
+    TWICE_BIASED = 2 * 127
+};
+
+/* Of a value that is TWICE_BIASED. The power is applied in halves, so as to reach 0 and infinity.
+ */
 INLINE vf32 float_of(wide_float value)
 {
-    const vi32 half = value.exponent >> 1;
-    return value.mantissa * power_of_two(half) * power_of_two(value.exponent - half);
+#if defined(__AVX512F__) && LANES == 16
+    return _mm512_scalef_ps(value.mantissa, value.whole);
+#else
+    const vu32 half = value.biased << 22 & 0x7f800000;
+    return value.mantissa * (vf32)half * (vf32)((value.biased << 23) - half);
+#endif
 }
 
 INLINE vf32 exponential(vf32 x)
 {
-    return float_of(wide_exponential(clamp_f32(x, -105, 89), NULL));
+    return float_of(wide_exponential(clamp_f32(x, -105, 89), NULL, TWICE_BIASED));
+}
+
+#define DECAY_SCALE 0x1p32F
+
+/* DECAY_SCALE * e^x for x <= 0. What is too small for a float even then becomes 0 without an
+ * underflow, which is slow on some processors: at the bound, the exponent's field is 0. */
+INLINE vf32 scaled_decay(vf32 x)
+{
+    const wide_float power = wide_exponential(at_least(x, splat_f32(-110.2F)), NULL, 127 + 32);
+    return power.mantissa * (vf32)(power.biased << 23);
+}
+
+INLINE vf32 minus_absolute(vf32 x)
+{
+    return (vf32)((vi32)x | INT32_MIN);
 }
 
 INLINE vf32 exponential_less_one(vf32 x)
@@ -115,27 +149,40 @@ INLINE vf32 hard_swish(vf32 x)
  */
 INLINE vf32 logistic(vf32 numerator, vf32 x, const vf32 *correction)
 {
-    const wide_float power = wide_exponential(clamp_f32(x, -30, 176), correction);
-    const vi32 half = max_i32(power.exponent, splat_i32(0)) >> 1;
+    const wide_float power = wide_exponential(clamp_f32(x, -30, 176), correction, 0);
+    const vi32 exponent = (vi32)(power.biased - (vu32)splat_f32(0x1.8p23F));
+    const vi32 half = max_i32(exponent, splat_i32(0)) >> 1;
     const vf32 scale = power_of_two(-half);
-    return numerator * scale /
-           multiply_add(power.mantissa, power_of_two(power.exponent - half), scale);
+    return numerator * scale / multiply_add(power.mantissa, power_of_two(exponent - half), scale);
 }
 
+/* Both sides of the fraction are scaled down, so that the power reaches infinity, at the bound,
+ * only when the quotient is too small for a float. */
 INLINE vf32 sigmoid(vf32 x)
 {
-    return logistic(splat_f32(1), -x, NULL);
+    const vf32 one = splat_f32(1 / DECAY_SCALE);
+    const wide_float power = wide_exponential(clamp_f32(-x, -30, 110.9F), NULL, 127 - 32);
+    return one / multiply_add(power.mantissa, (vf32)(power.biased << 23), one);
 }
 
 INLINE vf32 silu(vf32 x)
 {
-    return logistic(x, -x, NULL);
+    const vf32 decay = scaled_decay(minus_absolute(x));
+    return where_negative(x, x * decay * (1 / DECAY_SCALE), x) /
+           multiply_add(decay, splat_f32(1 / DECAY_SCALE), splat_f32(1));
 }
 
+/* A minimax fit up to 9, where the result is 1 in floats. It goes on rising from there. */
 INLINE vf32 hyperbolic_tangent(vf32 x)
 {
-    const vf32 grown = exponential_less_one(2 * at_most(absolute(x), splat_f32(10)));
-    return with_sign_of(grown / (grown + 2), x);
+    static const float above[] = {1.33840938e-08F, 2.06356817e-05F, 0.00349744922F, 0.133826807F,
+                                  1};
+    static const float below[] = {7.79016887e-07F, 0.00032885035F, 0.0258843284F, 0.467160016F, 1};
+    x = clamp_f32(x, -10, 10);
+    const vf32 square = x * x;
+    return clamp_f32(x * polynomial(square, FRL_COUNT_OF(above), above) /
+                         polynomial(square, FRL_COUNT_OF(below), below),
+                     -1, 1);
 }
 
 /* The angle from the nearest multiple of pi / 4 has a tangent below 0.42, where the series ends. */
@@ -181,7 +228,7 @@ __attribute__((noinline, unused)) static void gelu_tail(vf32 *value)
     const vf32 x = clamp_f32(*value, -16, -6);
     const vf32 high = (vf32)((vi32)x & ~0xfff);
     const vf32 correction = -0.5F * (x - high) * (x + high);
-    wide_float density = wide_exponential(-0.5F * high * high, &correction);
+    wide_float density = wide_exponential(-0.5F * high * high, &correction, TWICE_BIASED);
     density.mantissa *= polynomial(1 / (x * x), FRL_COUNT_OF(fit), fit);
     *value = 0 * *value - float_of(density); /* minus infinity gives NaN, as in the formula */
 }
@@ -204,7 +251,7 @@ INLINE vf32 gelu(vf32 x)
     for (int i = 0; i < 4; i++)
         power *= power;
     const vf32 y = multiply_add(size / power, splat_f32(-0.5F), at_least(x, splat_f32(0)));
-    if (__builtin_expect(!any_lane(x < -6), 1))
+    if (__builtin_expect(!any_negative(x + 6), 1))
         return y;
     vf32 far = x;
     gelu_tail(&far);
@@ -231,7 +278,7 @@ INLINE vf32 gelu_tanh(vf32 x)
     const vf32 slope =
         multiply_add(x * x, splat_f32((float)GELU_CUBIC), splat_f32((float)GELU_LINEAR));
     const vf32 y = logistic(x, x * slope, NULL);
-    if (__builtin_expect(!any_lane(x < -5), 1))
+    if (__builtin_expect(!any_negative(x + 5), 1))
         return y;
     vf32 far = x;
     gelu_tanh_tail(&far);

@@ -11,6 +11,11 @@ INLINE vf32 load_f16(const void *from)
     return (vf32)vcvt_f32_f16((float16x4_t)vld1_u16(from));
 }
 
+INLINE void store_f16(void *to, vf32 value)
+{
+    vst1_u16(to, (uint16x4_t)vcvt_f16_f32((float32x4_t)value));
+}
+
 INLINE void store_u8(void *to, vi32 value, size_t count)
 {
     const uint8x16_t bytes = vqtbl1q_u8((uint8x16_t)value, (uint8x16_t)vdupq_n_u32(0x0c080400));
@@ -38,15 +43,6 @@ INLINE vf32 square_root(vf32 value)
 INLINE vi32 round_to_i32(vf32 value)
 {
     return (vi32)vcvtnq_s32_f32((float32x4_t)value);
-}
-
-INLINE vu8 look_up(const uint8_t *table, vu8 index)
-{
-    uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4(table), (uint8x16_t)index);
-    UNROLL
-    for (size_t first = 64; first < 256; first += 64)
-        found = vqtbx4q_u8(found, vld1q_u8_x4(table + first), (uint8x16_t)(index - (uint8_t)first));
-    return (vu8)found;
 }
 
 INLINE sixteen_bytes pick_bytes(sixteen_bytes from, sixteen_bytes index)

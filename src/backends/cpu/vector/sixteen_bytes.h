@@ -20,6 +20,18 @@ INLINE vu16 load_u8_as_u16(const void *from, size_t count)
     return __builtin_convertvector((eight_bytes)load_few(from, count), vu16);
 }
 
+typedef int16_t four_halves __attribute__((vector_size(8)));
+
+INLINE vi32 load_i16(const void *from, size_t count)
+{
+    return __builtin_convertvector((four_halves)load_few(from, 2 * count), vi32);
+}
+
+INLINE void store_i16(void *to, vi32 value, size_t count)
+{
+    store_few(to, (uint64_t) __builtin_convertvector(value, four_halves), 2 * count);
+}
+
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c);
 
 INLINE vf32 add_product(vf32 sum, vf32 a, vf32 b)

@@ -5,13 +5,14 @@
  *                           elements, from 1 to a whole vector, and a load zeroes the other lanes
  *   load_u8, load_i8        one byte to a lane
  *   load_u8_as_u16             one byte to each half of a lane, unsigned; if DOT_DEPTH is 2
- *   load_f16                a whole vector of float16, if CONVERTS_F16
+ *   load_i16, store_i16     one int16 to a lane; what is stored must fit
+ *   load_f16, store_f16     a whole vector of float16, if CONVERTS_F16
  *   store_u8                each lane's low byte
  *   load_bytes, store_bytes, max_bytes, min_bytes
  *                           a vector full of unsigned bytes
  *   pack_bytes              four vectors plus a zero point, saturated to unsigned bytes, in order
  *   store_part              the first `count` bytes of one of `parts` equal parts of a vector
- *   any_lane                whether a comparison held anywhere
+ *   any_lane                whether a comparison held anywhere; x86 reads only the signs
  *   multiply_add            a * b + c, fused or not
  *   add_product             the same, for a sum that stays in one register through a loop
  *   at_least, at_most       a bound on floats, which keeps a NaN in the first operand
@@ -20,8 +21,9 @@
  *   multiply_high           (a * b + nudge) >> 31, in 64 bits; b >= 0, and nudge is 0 or 2^30
  *   dot                     adds to each lane the products of its DOT_DEPTH inputs and weights
  *   exchange                lane i takes lane i ^ distance
- *   look_up                 a vector of bytes from a table of 256, if HAS_LOOK_UP
  *   pick_bytes              from sixteen bytes by index, where 128 picks a zero
+ *
+ * Some more is in blocks.h and, for a level that HAS_LOOK_UP, in look_up.h.
  *
  * It also says how large a tile its registers hold, and whether a partial vector is as cheap as a
  * whole one (CHEAP_TAILS). One that MULTIPLIES_BY_LANE adds what tile_by_lane.h lists, and gives
