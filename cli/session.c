@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "decoding.h"
+#include "ferrule/inspect.h"
 #include "output/protect.h"
 #include "tensors.h"
 
@@ -90,7 +91,18 @@ size_t session_signature(const session *opened)
 
 const frl_graph *session_graph(const session *opened)
 {
-    return frl_model_graph(opened->model, session_signature(opened));
+    return opened->network ? frl_network_graph(opened->network)
+                           : frl_model_graph(opened->model, session_signature(opened));
+}
+
+bool session_carries(const session *opened)
+{
+    for (size_t i = 0; i < opened->given->options.count; i++) {
+        const char *pair = opened->given->options.items[i];
+        if (!strcmp(pair, "carry=auto") || !strncmp(pair, "carry.", strlen("carry.")))
+            return true;
+    }
+    return false;
 }
 
 /* The name may be left out if the model has one input. */
@@ -158,7 +170,8 @@ frl_error *session_bind(session *opened)
 {
     if (!opened->runner)
         TRY(session_create(opened));
-    frl_runner_reset(opened->runner);
+    if (!session_carries(opened))
+        frl_runner_reset(opened->runner);
     return session_load_inputs(opened);
 }
 

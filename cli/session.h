@@ -27,6 +27,8 @@ exit_status with_model(const arguments *given, frl_error *(*work)(session *opene
 /* The index of the one that the options choose. */
 size_t session_signature(const session *opened);
 const frl_graph *session_graph(const session *opened);
+/* Whether an option carries state, so that a folder's files are one stream. */
+bool session_carries(const session *opened);
 /* Creates the network and a runner. */
 frl_error *session_create(session *opened);
 /* Does that if need be, and binds the inputs that the flags now name, from the initial state. */

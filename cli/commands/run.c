@@ -188,7 +188,8 @@ static frl_error *run_item(session *opened, const label_list *labels, const batc
 static frl_error *run_folder(session *opened, const label_list *labels, const batch *files)
 {
     const arguments *given = opened->given;
-    TRY(session_create(opened));
+    if (!opened->runner)
+        TRY(session_create(opened));
     if (given->draw)
         TRY(frl_error_wrap(make_folder(given->draw), "%s", given->draw));
     frl_json out = json_on_stdout();
@@ -214,6 +215,9 @@ static frl_error *run_folder(session *opened, const label_list *labels, const ba
 
 static frl_error *run(session *opened)
 {
+    /* Only the network knows which of the model's inputs are left. */
+    if (session_carries(opened))
+        TRY(session_create(opened));
     label_list labels;
     batch files = {0};
     frl_json out = json_on_stdout();

@@ -24,6 +24,9 @@ FRL_API bool frl_model_uses_file(const frl_model *model, const char *path);
  * check this, since their results would be taken for that backend's. */
 FRL_FALLIBLE frl_error *frl_runner_check_backends(const frl_runner *runner);
 
+/* The model's graph that the network runs, in which the ports that it carries are state. */
+FRL_API const frl_graph *frl_network_graph(const frl_network *network);
+
 /* Whether the model seeds its random numbers, so that every new runner repeats them. */
 FRL_API bool frl_network_has_seeded_noise(const frl_network *network);
 

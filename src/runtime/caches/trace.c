@@ -381,10 +381,15 @@ int64_t frl_decoding_tokens(const frl_stage *stage, const frl_tensor *const *inp
     int64_t fewest = INT64_MAX;
     for (size_t i = 0; i < stage->input_count; i++) {
         const frl_tensor *declared = stage->inputs[i].tensor;
-        if ((inputs[i]->rank == 2 || inputs[i]->rank == 3) && inputs[i]->dims[1] &&
-            (declared->rank != inputs[i]->rank || declared->dims[1] == FRL_OPEN ||
-             inputs[i]->dims[1] == 1))
-            fewest = FRL_MIN(fewest, inputs[i]->dims[1]);
+        const frl_tensor *given = inputs[i];
+        /* A model for one token at a time may say so in its shapes. */
+        if (declared->rank == 2 && declared->dims[1] == 1 && !declared->producer)
+            return 1;
+        for (int axis = 1; axis < given->rank && !stage->inputs[i].is_past; axis++) {
+            if (given->dims[axis] &&
+                (declared->rank != given->rank || declared->dims[axis] == FRL_OPEN))
+                fewest = FRL_MIN(fewest, given->dims[axis]);
+        }
     }
     return fewest == INT64_MAX ? 1 : fewest;
 }

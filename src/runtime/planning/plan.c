@@ -245,6 +245,7 @@ static frl_error *attempt(frl_plan *plan, const frl_plan_request *request, frl_s
     else
         frl_choose_edges(plan, request->kinds);
     FRL_TRY(frl_builder_take_error(builder));
+    frl_choose_updates(plan);
     frl_choose_views(plan);
     FRL_TRY(frl_builder_take_error(builder));
     FRL_TRY(create_workloads(plan, setbacks));

@@ -15,7 +15,7 @@ typedef enum frl_role {
     FRL_ROLE_WORKLOAD, /* its backend runs it */
     FRL_ROLE_VIEW,     /* nothing runs: its inputs and output lie in the same memory */
     FRL_ROLE_EMPTY,    /* nothing runs: its outputs have no elements */
-    FRL_ROLE_TRANSFER, /* a copy that the runtime makes */
+    FRL_ROLE_TRANSFER, /* a copy that the runtime makes, or its scatter in place */
     FRL_ROLE_SHARE,    /* its input and output are one memory, exported and imported */
 } frl_role;
 
@@ -118,6 +118,7 @@ typedef struct frl_region {
     size_t alignment;         /* PORT */
     void *handle;             /* CONSTANT */
     const frl_tensor *tensor; /* PORT */
+    size_t updated_port;      /* PORT: the input whose memory this output takes, plus one; or 0 */
 } frl_region;
 
 typedef struct frl_location {
@@ -238,6 +239,8 @@ void frl_bypass_border(frl_tensor *single);
 /* Chooses each tensor's kind of buffer, and joins those that differ (needs.c, edges.c). */
 void frl_gather_needs(frl_layer *layer);
 void frl_choose_edges(frl_plan *plan, const frl_kind *const *port_kinds);
+/* Has scatters into carried state work in place (caches/updates.c). */
+void frl_choose_updates(frl_plan *plan);
 /* Makes reshapes, slices and concatenations free where it can (views.c). */
 void frl_choose_views(frl_plan *plan);
 /* Numbers the steps, and finds blocks, their lifetimes and their places (blocks.c). */

@@ -249,7 +249,9 @@ frl_error *frl_instance_reserve(frl_runner *runner, const frl_instance *instance
         if (region->origin != FRL_REGION_PORT)
             continue;
         frl_value *value = instance->ports[region->index];
-        if (region->index >= plan->graph->input_count)
+        if (region->updated_port)
+            value->tensor.data = instance->ports[region->updated_port - 1]->tensor.data;
+        else if (region->index >= plan->graph->input_count)
             FRL_TRY(frl_value_place(runner, value));
         if (frl_port_is_staged(region, value))
             FRL_TRY(frl_value_reserve(runner, value, region->bytes, 0));

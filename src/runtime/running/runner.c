@@ -89,6 +89,9 @@ void frl_runner_recover(frl_runner *runner)
     const frl_network *network = runner->network;
     if (runner->phase == FRL_RUNNER_IDLE)
         return;
+    if (runner->phase == FRL_RUNNER_WORKING)
+        frl_journal_undo(runner);
+    runner->journal_bytes = 0;
     frl_state_recover(runner, runner->phase == FRL_RUNNER_UPDATING_STATE);
     for (size_t i = 0; i < network->stage_count; i++)
         runner->stages[i].instances = NULL;
@@ -106,6 +109,7 @@ static void release_memory(frl_runner *runner)
     const frl_network *network = runner->network;
     frl_runner_unbind(runner, false);
     frl_memory_destroy(&runner->prologue_memory);
+    frl_memory_destroy(&runner->journal);
     for (size_t i = 0; i < network->kinds.count; i++) {
         for (size_t j = 0; j < runner->buffers[i].count; j++)
             frl_memory_destroy(&runner->buffers[i].items[j]);
@@ -197,9 +201,14 @@ static frl_error *run(frl_runner *runner)
     FRL_TRY(frl_check_cancelled(&runner->cancellation));
     FRL_TRY(frl_state_begin_run(runner));
     frl_find_overwrites(runner);
-    FRL_TRY(frl_execute(runner, runner->network->program));
-    FRL_TRY(frl_state_prepare_commit(runner));
+    frl_error *error = frl_execute(runner, runner->network->program);
+    error = error ? error : frl_state_prepare_commit(runner);
+    if (error) {
+        frl_journal_undo(runner);
+        return error;
+    }
     set_phase(runner, FRL_RUNNER_UPDATING_STATE);
+    runner->journal_bytes = 0;
     frl_state_commit(runner);
     frl_commit_overwrites(runner);
     runner->has_run = true;

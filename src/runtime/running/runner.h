@@ -108,6 +108,8 @@ struct frl_runner {
 
     int64_t cache_capacity; /* of the carried caches, or 0 until they have had one */
     frl_memory prologue_memory;
+    frl_memory journal; /* what this run has overwritten of the state */
+    size_t journal_bytes;
 
     /* Room for a frl_plan_request. */
     const frl_tensor **request_inputs;
@@ -175,6 +177,10 @@ frl_error *frl_carried_check(const frl_runner *runner, size_t index, const frl_t
 /* Before and after a run: see `overwrites_input`. */
 void frl_find_overwrites(frl_runner *runner);
 void frl_commit_overwrites(frl_runner *runner);
+
+/* A SCATTER_ND whose output is its first input, and its undoing (journal.c). */
+frl_error *frl_scatter_in_place(const frl_call *call);
+void frl_journal_undo(frl_runner *runner);
 
 /* ---- Values (value.c) ---- */
 

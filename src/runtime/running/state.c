@@ -44,6 +44,11 @@ const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index)
     return value->variable ? &value->variable->tensor : &value->tensor;
 }
 
+const frl_graph *frl_network_graph(const frl_network *network)
+{
+    return network->source;
+}
+
 bool frl_network_remembers(const frl_network *network)
 {
     for (size_t i = 0; i < network->state_count; i++) {
@@ -232,7 +237,7 @@ static frl_error *make_room(frl_runner *runner, frl_value *value, size_t bytes)
 /* A merged decoder gives its cross-attention's keys in its first run, and placeholders later. */
 static bool stays(const frl_value *value)
 {
-    return value->state->carries && !value->state->is_cache &&
+    return value->state->carries && !value->state->is_cache && value->state->growing_axis >= 0 &&
            !frl_tensor_count(&value->next->tensor);
 }
 
@@ -252,7 +257,8 @@ frl_error *frl_state_prepare_commit(frl_runner *runner)
         if (stays(value))
             continue;
         FRL_TRY(check_shape(runner, i, &value->next->tensor));
-        if (value->next->pending.rows || is_exchanged(value))
+        const bool is_in_place = value->next->tensor.data == value->tensor.data;
+        if (value->next->pending.rows || is_in_place || is_exchanged(value))
             continue;
         frl_cache_compact(value);
         FRL_TRY(make_room(runner, value, frl_tensor_bytes(&value->next->tensor)));

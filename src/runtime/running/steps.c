@@ -33,6 +33,8 @@ static frl_error *synchronise(const frl_kind *kind, void *handle, frl_access acc
 
 static frl_error *run_edge(const frl_call *call)
 {
+    if (call->layer->op == FRL_OP_SCATTER_ND)
+        return frl_scatter_in_place(call);
     const frl_tensor *output = call->layer->outputs[0];
     frl_operand from =
         operand_of(frl_input(call->layer, 0), call->inputs[0], call->input_offsets[0]);

@@ -24,7 +24,7 @@ uint64_t frl_runner_held_bytes(const frl_runner *runner)
     }
     for (size_t i = 0; i < runner->network->value_count; i++)
         bytes += runner->values[i].own.bytes;
-    return bytes + runner->prologue_memory.bytes;
+    return bytes + runner->prologue_memory.bytes + runner->journal.bytes;
 }
 
 frl_error *frl_runner_check_limit(frl_runner *runner, size_t more)
