@@ -12,12 +12,16 @@ static void check_weigh(trial *t)
 {
     const size_t taps = draw_size(t, 1, 12, 9);
     frl_cpu_rows job = {draw_size(t, 1, 5, 16), draw_size(t, 1, 40, 64)};
-    const int16_t *x = job.a = new_int16(t, job.rows * taps * job.columns);
+    const int16_t *x = new_int16(t, job.rows * taps * job.columns);
+    const int16_t **runs = (const int16_t **)new_output(t, job.rows * taps * sizeof *runs);
+    for (size_t i = 0; i < job.rows * taps; i++)
+        runs[i] = x + i * job.columns;
+    job.a = (const void *)runs;
     int32_t *weights = new_output(t, taps * job.columns * sizeof *weights);
     for (size_t i = 0; i < taps * job.columns; i++)
         weights[i] = (int32_t)draw(t, INT8_MIN, INT8_MAX);
     job.b = weights;
-    job.a_stride = taps * job.columns * sizeof *x;
+    job.a_stride = taps * sizeof *runs;
     job.y_stride = job.columns * sizeof(int32_t);
     job.y = new_output(t, job.rows * job.y_stride);
     int32_t *expected = memset(new_output(t, job.rows * job.y_stride), 0, job.rows * job.y_stride);
@@ -47,8 +51,9 @@ static void check_long_sums(trial *t)
     int32_t *high = draw_bool(t) ? NULL : new_output(t, 2 * bytes);
     int64_t *bias = new_output(t, count * sizeof *bias);
     int16_t *expected = new_output(t, bytes);
+    const bool fit = draw_bool(t);
     for (size_t column = 0; column < count; column++) {
-        frl_cpu_scale by = draw_scale(t, 1, 24);
+        frl_cpu_scale by = draw_scale(t, 1, fit ? 13 : 24);
         const int64_t reach = (int64_t)(30000 / by.scale);
         const int64_t most = FRL_MIN(reach / 256, INT32_MAX);
         if (reach > 1 << 30) /* as the builder does, so that the product fits in 64 bits */
@@ -66,7 +71,8 @@ static void check_long_sums(trial *t)
                                     rounding, columns.scales, columns.multipliers, columns.shifts,
                                     whole_range},
                                    high,
-                                   bias};
+                                   bias,
+                                   fit};
     RUN(t, rows * count, t->kernels->rescale_long_sums(&job));
     expect_bytes(t, expected, job.low.y, bytes);
 }

@@ -283,6 +283,7 @@ typedef struct frl_cpu_long_sums {
     frl_cpu_sums low;
     const int32_t *high; /* with the same stride, or NULL */
     const int64_t *bias;
+    bool fit; /* every one fits in 32 bits, which is quicker */
 } frl_cpu_long_sums;
 
 /* ---- Elementwise functions ------------------------------------------------------------------- */
@@ -562,7 +563,8 @@ typedef struct frl_cpu_kernels {
     frl_cpu_transforms winograd[FRL_CPU_WINOGRADS]; /* zeros for one that the level lacks */
     frl_cpu_depthwise_fn *depthwise[FRL_CPU_ELEMENTS][FRL_CPU_WINDOWS];
 
-    /* Sums `taps` runs of int16 in each row of `a`, each times its own run of int32 in `b`. */
+    /* A row of `a` is `taps` pointers to runs of int16. Sums them, each times its own run of int32
+     * in `b`. */
     void (*weigh_i16)(const frl_cpu_rows *rows, size_t taps);
     void (*rescale_long_sums)(const frl_cpu_long_sums *sums);
 

@@ -2,12 +2,15 @@
  * function of a polynomial in x; multiplying these out makes the order of the pieces immaterial. */
 #include <math.h>
 
+#include "ferrule/backend.h"
 #include "passes/rewrite.h"
 
 #define TERMS 4
 #define MOST_PIECES 24
 /* Exporters write their constants to six or seven digits. */
 #define TOLERANCE 1e-5
+/* What rounding to float16 does to the worst of them, 1/6. */
+#define FLOAT16_TOLERANCE 2.5e-4
 
 typedef struct polynomial {
     double terms[TERMS]; /* from the constant one up */
@@ -30,6 +33,7 @@ typedef struct product {
 typedef struct match {
     size_t count;
     const frl_layer *pieces[MOST_PIECES];
+    bool has_float16; /* among the constants, as the model stores them */
 } match;
 
 static bool is_near(double value, double expected)
@@ -104,6 +108,8 @@ static bool layer_polynomial(match *self, const frl_layer *layer, const frl_tens
 static bool polynomial_of(match *self, frl_tensor *y, const frl_tensor *x, polynomial *result)
 {
     *result = (polynomial){{0, y == x}};
+    const frl_tensor *stored = frl_tensor_narrow_source(y);
+    self->has_float16 |= stored && stored->type == FRL_FLOAT16;
     if (y == x || y->is_constant)
         return y == x || moderate_scalar(y, &result->terms[0]);
     const frl_layer *layer = frl_feeder(y, 0);
@@ -166,10 +172,13 @@ static bool add_factors(match *self, product *whole, const frl_layer *layer)
     return true;
 }
 
-static bool is_polynomial(const polynomial *found, double sign, polynomial expected)
+static bool is_polynomial(const match *self, const polynomial *found, double sign,
+                          polynomial expected)
 {
+    const double tolerance = self->has_float16 ? FLOAT16_TOLERANCE : TOLERANCE;
     for (int i = 0; i < TERMS; i++) {
-        if (!is_near(found->terms[i], sign * expected.terms[i]))
+        if (!(fabs(found->terms[i] - sign * expected.terms[i]) <=
+              tolerance * fabs(expected.terms[i])))
             return false;
     }
     return true;
@@ -204,7 +213,7 @@ static frl_function activation_of(match *self, const frl_tensor *x, line outer)
         double top = frl_layer_float(gate, FRL_ATTR_MAX);
         bool is_hard = spans_unit(gate, outer.slope) && outer.offset == 0 &&
                        layer_polynomial(self, gate, x, &found) &&
-                       is_polynomial(&found, top, (polynomial){{0.5, 1.0 / 6}});
+                       is_polynomial(self, &found, top, (polynomial){{0.5, 1.0 / 6}});
         return is_hard ? FRL_FN_HARD_SWISH : 0;
     }
     if (!polynomial_of(self, frl_input(gate, 0), x, &found))
@@ -220,7 +229,7 @@ static frl_function activation_of(match *self, const frl_tensor *x, line outer)
         double sign = forms[i].offset != 0 && outer.slope < 0 ? -1 : 1;
         if (frl_function_of(gate) == forms[i].gate && is_near(outer.slope, sign * forms[i].slope) &&
             is_near(outer.offset, forms[i].offset) &&
-            is_polynomial(&found, sign, forms[i].argument))
+            is_polynomial(self, &found, sign, forms[i].argument))
             return forms[i].activation;
     }
     return 0;

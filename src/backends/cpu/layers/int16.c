@@ -1,8 +1,11 @@
 /* Convolutions and matrix products of int16 by int8, whose sums take more than 32 bits.
  *
  * A task copies some patches to scratch. Their low bytes and their high bytes then go through the
- * 8-bit kernels as separate rows, and the two sums are joined in 64 bits. A depthwise window is
- * short enough for one sum. */
+ * 8-bit kernels as separate rows, and the two sums are joined in 64 bits. If the weights show that
+ * every sum fits in 32, a level that multiplies int16 takes the rows whole instead. A depthwise
+ * window is short enough for one sum, and is read in place. */
+#include <stdlib.h>
+
 #include "backends/cpu/product/weights.h"
 #include "numerics/elements.h"
 
@@ -27,12 +30,15 @@ typedef struct int16_step {
     /* The shared weights, in this order. */
     frl_cpu_columns scales;
     int64_t *bias;
+    bool *sums_fit; /* in 32 bits, whatever the input */
     char *weights;
     size_t group_bytes;
-    /* Rows of low bytes and of high bytes take turns. */
+    bool splits, reads_in_place;
+    /* If it splits them, rows of low bytes and of high bytes take turns. */
     frl_cpu_patches byte_rows;
+    const int16_t *padding; /* a pixel of zeros */
     frl_cpu_pick planes[2];
-    size_t pitch;                        /* of a patch, in elements */
+    size_t pitch, patch_bytes;           /* the first in elements */
     size_t patches, bytes, packed, sums; /* in scratch */
 } int16_step;
 
@@ -44,23 +50,79 @@ bool frl_cpu_is_int16_product(const frl_layer *layer)
 
 /* ---- Running --------------------------------------------------------------------------------- */
 
-static void copy_patch(const int16_step *self, const char *x, size_t row, char *patch)
+/* The window of one output pixel. Its corner may wrap, where it lies in the padding. */
+typedef struct window {
+    const char *image;
+    size_t top, left;
+    size_t pixel; /* of the output, along its line */
+} window;
+
+static window window_at(const int16_step *self, const char *x, size_t row)
 {
-    const frl_cpu_axis down = self->down;
-    const frl_cpu_axis across = self->across;
+    const size_t lines = row / self->across.output;
+    const size_t line = lines % self->down.output;
+    const size_t pixel = row % self->across.output;
+    const size_t image_bytes = self->down.input * self->across.input * self->pixel_stride;
+    return (window){x + lines / self->down.output * image_bytes,
+                    line * self->down.stride - self->down.pad,
+                    pixel * self->across.stride - self->across.pad, pixel};
+}
+
+/* From that of the row before, which mostly takes no division. */
+static window next_window(const int16_step *self, const char *x, size_t row, window last)
+{
+    last.left += self->across.stride;
+    return ++last.pixel < self->across.output ? last : window_at(self, x, row);
+}
+
+/* NULL in the padding. */
+static const char *tap_of(const int16_step *self, window at, size_t ky, size_t kx)
+{
+    const size_t y = at.top + ky * self->down.dilation;
+    const size_t x = at.left + kx * self->across.dilation;
+    return y < self->down.input && x < self->across.input
+               ? at.image + (y * self->across.input + x) * self->pixel_stride
+               : NULL;
+}
+
+static void copy_patch(const int16_step *self, window at, char *patch)
+{
     const size_t bytes = self->channels * sizeof(int16_t);
-    const size_t line = row / across.output;
-    const size_t top = line % down.output * down.stride - down.pad;
-    const size_t left = row % across.output * across.stride - across.pad;
-    x += line / down.output * down.input * across.input * self->pixel_stride;
-    for (size_t ky = 0, y = top; ky < down.kernel; ky++, y += down.dilation) {
-        for (size_t kx = 0; kx < across.kernel; kx++, patch += bytes) {
-            const size_t pixel = left + kx * across.dilation;
-            if (y < down.input && pixel < across.input)
-                memcpy(patch, x + (y * across.input + pixel) * self->pixel_stride, bytes);
-            else
-                memset(patch, 0, bytes);
+    const size_t width = self->across.kernel;
+    const bool is_joined = self->across.dilation == 1 && self->pixel_stride == bytes;
+    for (size_t ky = 0; ky < self->down.kernel; ky++) {
+        const bool is_whole =
+            is_joined && tap_of(self, at, ky, 0) && tap_of(self, at, ky, width - 1);
+        const size_t run = is_whole ? width : 1;
+        for (size_t kx = 0; kx < width; kx += run, patch += run * bytes) {
+            const char *tap = tap_of(self, at, ky, kx);
+            memcpy(patch, tap ? tap : (const char *)self->padding, run * bytes);
         }
+    }
+}
+
+static void list_taps(const int16_step *self, window at, const void **taps)
+{
+    for (size_t ky = 0; ky < self->down.kernel; ky++) {
+        for (size_t kx = 0; kx < self->across.kernel; kx++) {
+            const void *tap = tap_of(self, at, ky, kx);
+            *taps++ = tap ? tap : self->padding;
+        }
+    }
+}
+
+/* The values of each row's window, or for a depthwise one the addresses of its pixels. */
+static void gather_patches(const int16_step *given, const char *x, frl_cpu_span rows, char *patch)
+{
+    const int16_step copy = *given; /* which no store can change */
+    const int16_step *self = &copy;
+    window at = window_at(self, x, rows.first);
+    for (size_t row = 0; row < rows.count; row++, patch += self->patch_bytes) {
+        at = row ? next_window(self, x, rows.first + row, at) : at;
+        if (self->is_depthwise)
+            list_taps(self, at, (const void **)patch);
+        else
+            copy_patch(self, at, patch);
     }
 }
 
@@ -74,15 +136,16 @@ static void rescale(const int16_step *self, const frl_cpu_task *task, frl_cpu_sp
                 .x = sums,
                 .y = (char *)task->call->outputs[0] + rows.first * self->y_stride +
                      columns.first * sizeof(int16_t),
-                .x_stride = (self->is_depthwise ? 1 : 2) * columns.count * sizeof *sums,
+                .x_stride = (self->splits ? 2 : 1) * columns.count * sizeof *sums,
                 .y_stride = self->y_stride,
                 .rounding = self->rounding,
                 .scales = self->scales.scales + columns.first,
                 .multipliers = self->scales.multipliers + columns.first,
                 .shifts = self->scales.shifts + columns.first,
                 .range = self->range},
-        .high = self->is_depthwise ? NULL : sums + columns.count,
+        .high = self->splits ? sums + columns.count : NULL,
         .bias = self->bias + columns.first,
+        .fit = *self->sums_fit,
     });
 }
 
@@ -107,12 +170,13 @@ static void pack_patches(const int16_step *self, const frl_cpu_task *task, size_
 }
 
 static void multiply(const int16_step *self, const frl_cpu_task *task, frl_cpu_span rows,
-                     size_t group)
+                     size_t group, const char *patches)
 {
-    frl_cpu_gemm job = {.rows = 2 * rows.count, .x = self->byte_rows};
+    frl_cpu_gemm job = {.rows = (self->splits ? 2 : 1) * rows.count, .x = self->byte_rows};
     const char *panel = self->weights + group * self->group_bytes;
-    pack_patches(self, task, rows.count);
-    job.x.base = task->scratch + self->packed;
+    if (self->splits)
+        pack_patches(self, task, rows.count);
+    job.x.base = self->splits ? task->scratch + self->packed : patches;
     for (size_t i = 0; i < frl_cpu_span_count(self->panel_columns); i++) {
         if (i && frl_call_is_cancelled(task->call))
             return;
@@ -134,13 +198,13 @@ static void run(const void *step, const frl_cpu_task *task)
     const int16_step *self = step;
     const frl_cpu_span rows = frl_cpu_span_of(self->rows, task->index / self->groups);
     const size_t group = task->index % self->groups;
-    const size_t patch_bytes = self->pitch * sizeof(int16_t);
     const char *x = (const char *)task->call->inputs[0] + group * self->channels * sizeof(int16_t);
     char *patches = task->scratch + self->patches;
-    for (size_t row = 0; row < rows.count; row++)
-        copy_patch(self, x, rows.first + row, patches + row * patch_bytes);
+    if (!self->reads_in_place)
+        gather_patches(self, x, rows, patches);
     if (!self->is_depthwise) {
-        multiply(self, task, rows, group);
+        multiply(self, task, rows, group,
+                 self->reads_in_place ? x + rows.first * self->pixel_stride : patches);
         return;
     }
     const frl_cpu_rows job = {rows.count,
@@ -148,7 +212,7 @@ static void run(const void *step, const frl_cpu_task *task)
                               patches,
                               self->weights,
                               task->scratch + self->sums,
-                              patch_bytes,
+                              self->patch_bytes,
                               .y_stride = self->columns * sizeof(int32_t)};
     task->kernels->weigh_i16(&job, self->matrix.segment_length);
     rescale(self, task, rows, (frl_cpu_span){0, self->columns});
@@ -161,7 +225,13 @@ static void find_weights(int16_step *self, const void *memory)
     const size_t count = self->groups * self->columns;
     self->scales = frl_cpu_columns_at(memory, count);
     self->bias = (int64_t *)((const char *)memory + frl_cpu_columns_bytes(count));
-    self->weights = (char *)(self->bias + frl_round_up(count, FRL_CPU_MOST_LANES));
+    self->sums_fit = (bool *)(self->bias + frl_round_up(count, FRL_CPU_MOST_LANES));
+    self->weights = (char *)self->sums_fit + FRL_CACHE_LINE;
+}
+
+static bool must_split(const frl_cpu_kernels *kernels, const int16_step *self)
+{
+    return !self->is_depthwise && (kernels->dot_depth != 2 || !*self->sums_fit);
 }
 
 static void pack_panels(const frl_cpu_build *build, const frl_cpu_matrix *matrix)
@@ -181,6 +251,18 @@ static void pack_panels(const frl_cpu_build *build, const frl_cpu_matrix *matrix
     }
 }
 
+static void allow_for_unsigned(const int16_step *self, const frl_cpu_matrix *matrix)
+{
+    for (size_t column = 0; column < self->groups * self->columns; column++) {
+        const int8_t *weights = (const int8_t *)matrix->data + column * matrix->column_step;
+        int64_t total = 0;
+        for (size_t k = 0; k < matrix->segment_length; k++)
+            total += weights[k * matrix->depth_step];
+        self->bias[column] =
+            (int64_t)((uint64_t)self->bias[column] + (uint64_t)(total * INT16_MIN));
+    }
+}
+
 static frl_error *fill_weights(void *argument, void *memory)
 {
     const frl_cpu_build *build = argument;
@@ -192,22 +274,26 @@ static frl_error *fill_weights(void *argument, void *memory)
     if (bias)
         FRL_TRY(frl_workload_constant(build->workload, bias, &biases));
     find_weights(self, memory);
+    *self->sums_fit = true;
     for (size_t column = 0; column < self->groups * self->columns; column++) {
         if (frl_workload_is_cancelled(build->workload))
             return NULL;
         const int8_t *weights = (const int8_t *)matrix.data + column * matrix.column_step;
-        int64_t total = 0;
+        int64_t swing = 0;
         for (size_t k = 0; k < matrix.segment_length; k++) {
+            const int32_t weight = (int32_t)weights[k * matrix.depth_step];
             if (self->is_depthwise)
-                ((int32_t *)self->weights)[k * self->columns + column] = (int32_t)weights[k];
-            else
-                total += weights[k * matrix.depth_step];
+                ((int32_t *)self->weights)[k * self->columns + column] = weight;
+            swing -= (int64_t)abs(weight) * INT16_MIN;
         }
         const int64_t given =
             bias ? frl_load_int(biases, frl_tensor_type(bias), column % frl_tensor_count(bias)) : 0;
-        self->bias[column] = (int64_t)((uint64_t)given + (uint64_t)(total * INT16_MIN));
+        self->bias[column] = given;
+        *self->sums_fit &= given <= INT32_MAX - swing && given >= swing - INT32_MAX;
         frl_cpu_columns_set_scale(self->scales, column, frl_cpu_scale_of(build->layer, column));
     }
+    if (must_split(&build->cpu->kernels, self))
+        allow_for_unsigned(self, &matrix);
     if (!self->is_depthwise)
         pack_panels(build, &matrix);
     return NULL;
@@ -228,7 +314,7 @@ static frl_error *share_weights(frl_cpu_build *build, int16_step *self)
         .key = key,
         .key_bytes = sizeof key,
         .bytes = frl_cpu_columns_bytes(count) +
-                 frl_round_up(count, FRL_CPU_MOST_LANES) * sizeof *self->bias +
+                 frl_round_up(count, FRL_CPU_MOST_LANES) * sizeof *self->bias + FRL_CACHE_LINE +
                  self->groups * self->group_bytes,
         .fill = fill_weights,
         .argument = build,
@@ -310,20 +396,24 @@ static void describe(const frl_layer *layer, int16_step *self)
     self->rounding = (frl_rounding)frl_layer_int(layer, FRL_ATTR_ROUNDING);
     self->range = frl_cpu_range_of(layer);
     /* In whole vectors, so that packing a row leaves the next alone. */
-    self->pitch = self->is_depthwise ? depth * columns : frl_round_up(depth, FRL_CPU_PACKING_SLACK);
+    self->pitch = frl_round_up(depth, FRL_CPU_PACKING_SLACK);
+    self->patch_bytes = self->is_depthwise ? depth * sizeof(void *) : self->pitch * sizeof(int16_t);
 }
 
 static frl_error *plan_byte_rows(frl_cpu_build *build, int16_step *self)
 {
     const size_t element_bytes = 4 / build->cpu->kernels.dot_depth;
     const size_t count = 2 * self->rows.size;
+    const size_t stride = self->reads_in_place ? self->pixel_stride : self->pitch * element_bytes;
     size_t *rows = frl_cpu_allocate(build, count, sizeof *rows);
     if (!rows)
         return frl_out_of_memory();
     for (size_t row = 0; row < count; row++)
-        rows[row] = row * self->pitch * element_bytes;
+        rows[row] = row * stride;
     self->byte_rows =
         (frl_cpu_patches){NULL, rows, rows, 1, self->matrix.segment_length * element_bytes};
+    if (!self->splits)
+        return NULL;
     self->bytes = frl_cpu_reserve(build, self->rows.size * self->pitch);
     self->packed =
         frl_cpu_reserve(build, count * self->pitch * element_bytes + FRL_CPU_PACKING_SLACK);
@@ -342,16 +432,24 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     int16_step *self = (int16_step *)build->step;
     describe(build->layer, self);
     FRL_TRY(share_weights(build, self));
+    self->splits = must_split(&build->cpu->kernels, self);
+    /* The kernels read whole words. */
+    self->reads_in_place = !self->splits && !self->is_depthwise && self->channels % 2 == 0 &&
+                           frl_cpu_is_pointwise(self->down) && frl_cpu_is_pointwise(self->across);
+    self->padding = frl_cpu_allocate(build, self->channels, sizeof *self->padding);
+    if (!self->padding)
+        return frl_out_of_memory();
     const size_t rows = self->rows.units;
     const double vectors = (double)self->group_bytes / (double)(build->cpu->kernels.lanes * 4);
     const double row_cycles = 1.5 * vectors + (double)self->columns;
     const size_t tasks = frl_cpu_plan_long_tasks(build, (double)(rows * self->groups) * row_cycles);
-    const size_t most = FRL_MAX(FRL_CPU_BLOCK_BYTES / (4 * self->pitch), LEAST_BLOCK_ROWS);
+    const size_t row_bytes = 4 * (self->is_depthwise ? 2 * self->columns : self->pitch);
+    const size_t most = FRL_MAX(FRL_CPU_BLOCK_BYTES / row_bytes, LEAST_BLOCK_ROWS);
     self->rows.size = frl_cpu_block_size(build, rows, frl_divide_up(tasks, self->groups), most, 1);
     self->step.tasks = self->groups * frl_cpu_span_count(self->rows);
     self->step.run = run;
     const size_t row_sums = self->is_depthwise ? self->columns : 2 * self->panel_columns.size;
-    self->patches = frl_cpu_reserve(build, self->rows.size * self->pitch * sizeof(int16_t));
+    self->patches = frl_cpu_reserve(build, self->rows.size * self->patch_bytes);
     self->sums = frl_cpu_reserve(build, self->rows.size * row_sums * sizeof(int32_t));
     if (!self->is_depthwise)
         return plan_byte_rows(build, self);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "formats/algebra.h"
+#include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/schema.h"
 #include "numerics/gates.h"
@@ -232,22 +233,31 @@ frl_tensor *frl_onnx_recurrent(onnx_node *node)
 }
 
 /* From [directions, depth, rows], with a scale for each direction or for each of its rows. */
-static frl_tensor *real_matrix(frl_tensor *stored, frl_tensor *scale, frl_tensor *zero_point)
+static frl_tensor *real_matrix(onnx_node *node, frl_tensor *stored, frl_tensor *scale,
+                               frl_tensor *zero_point)
 {
+    const bool by_direction = is_constant(stored) && stored->rank == 3 && is_constant(scale) &&
+                              (int64_t)frl_tensor_count(scale) == stored->dims[0];
+    const frl_tensor *label =
+        by_direction ? frl_onnx_label(node, (onnx_encoding){stored->type, scale, zero_point})
+                     : NULL;
+    if (label)
+        return frl_make_transpose(frl_make_weights(frl_make_bitcast(stored, label), true),
+                                  FRL_INTS(0, 2, 1));
     frl_tensor *shape = JOIN(dimension(stored, 0), LIST(graph_of(stored), 1, -1));
     frl_tensor *values = frl_make_cast(stored, FRL_FLOAT32);
     values = minus(values, reshape_to(frl_make_cast(zero_point, FRL_FLOAT32), shape));
     return frl_make_transpose(product(values, reshape_to(scale, shape)), FRL_INTS(0, 2, 1));
 }
 
-/* It runs on the dequantised weights, and leaves out ONNX Runtime's rounding of the inputs. */
+/* A backend may round the inputs, as ONNX Runtime does, if a direction's weights share a scale. */
 frl_tensor *frl_onnx_dynamic_lstm(onnx_node *node)
 {
     frl_tensor **in = node->inputs;
     for (size_t i = ENCODINGS; i < QUANTISED_INPUTS; i++)
         if (i >= node->input_count || !in[i])
             return frl_onnx_reject(node, "its input %zu is missing", i);
-    in[WEIGHTS] = real_matrix(in[WEIGHTS], in[ENCODINGS], in[ENCODINGS + 1]);
-    in[RECURRENT] = real_matrix(in[RECURRENT], in[ENCODINGS + 2], in[ENCODINGS + 3]);
+    in[WEIGHTS] = real_matrix(node, in[WEIGHTS], in[ENCODINGS], in[ENCODINGS + 1]);
+    in[RECURRENT] = real_matrix(node, in[RECURRENT], in[ENCODINGS + 2], in[ENCODINGS + 3]);
     return frl_onnx_recurrent(node);
 }

@@ -155,6 +155,18 @@ def test_weights_are_packed_once_whatever_plans_come_and_go():
         assert 2**20 < net.counters()["weight_bytes"] < 1.1 * 2**20
 
 
+@pytest.mark.parametrize("directions", [1, 2])
+def test_a_dynamic_lstm_loses_no_more_than_in_onnx_runtime(directions):
+    random, b, units = np.random.default_rng(directions), Builder(17), 100
+    x = b.input(random.standard_normal((8, 5, units), np.float32))
+    weights, *encoding = draw_weights(random, (directions, units, 4 * units), directions)
+    operands = [x, weights, weights[:, ::-1], *[None] * 5, *encoding, *encoding]
+    how = {"hidden_size": units, "direction": ["forward", "bidirectional"][directions - 1]}
+    model = b.bytes(b.node("com.microsoft:DynamicQuantizeLSTM", *operands, **how))
+    (wanted,), (got,) = (ferrule.load(model, [on]).run(b.feeds).values() for on in ("ref", "cpu"))
+    assert 1e-4 < relative_error(got, wanted) < relative_error(unfused(model, b.feeds)[0], wanted)
+
+
 # ---- TFLite ----
 
 
