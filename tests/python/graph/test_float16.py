@@ -1,5 +1,7 @@
 """Float16 and bfloat16 models neither round nor overflow between the parts of an operator."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -130,6 +132,28 @@ def test_the_model_s_own_cast_rounds(way):
     x = b.node("Cast", b.input(np.float32([2049, 1e6, 1e-9])), to=TensorProto.FLOAT16)
     y = b.node("Cast", b.node("Abs", x), to=TensorProto.FLOAT)
     assert ferrule.load(b.bytes(y), way.split(",")).run(b.feeds)[y].tolist() == [2048, np.inf, 0]
+
+
+def test_gelu_is_recognised_by_its_float16_constants():
+    b, values = Builder(), np.float16(np.linspace(-4, 4, 99))
+    x = b.input(values)
+    gate = b.node("Add", b.node("Erf", b.node("Div", x, np.float16(2**0.5))), np.float16(1))
+    net = ferrule.load(b.bytes(b.node("Mul", b.node("Mul", x, gate), np.float16(0.5))), ["ref"])
+    expected = [v * (1 + math.erf(v / 2**0.5)) / 2 for v in values.tolist()]
+    np.testing.assert_allclose(*net.run(b.feeds).values(), expected, 2**-10)
+    assert Plan(net).ops == ["cast", "gelu", "cast"]
+
+
+def test_weights_stay_narrow_when_they_are_transposed_joined_or_scaled():
+    b, rng = Builder(), np.random.default_rng(0)
+    values = np.float16(rng.normal(size=(1, 256)))
+    matrices, x = np.float16(rng.normal(size=(3, 512, 256))), b.input(values)
+    products = [b.node("MatMul", x, b.node("Transpose", matrix)) for matrix in matrices]
+    heads = [b.node("Reshape", y, int64s(8, 64)) for y in products[:2]]
+    net = ferrule.load(b.bytes(heads, b.node("Mul", products[2], np.float16(3))))
+    expected = np.float64(matrices) @ values[0] * [[1], [1], [3]]
+    np.testing.assert_allclose([y.ravel() for y in net.run(b.feeds).values()], expected, 1e-3, 1e-4)
+    assert net.counters()["weight_bytes"] < 1.1 * matrices.nbytes
 
 
 def test_a_table_of_embeddings_stays_narrow():

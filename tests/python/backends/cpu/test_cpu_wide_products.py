@@ -5,6 +5,7 @@ import pytest
 
 import ferrule
 from cpu_levels import levels
+from graphs import Graph
 from onnx_builder import Builder
 
 
@@ -36,7 +37,10 @@ def test_batches(dtype, seed):
 @pytest.mark.parametrize("flip_a", [0, 1])
 @pytest.mark.parametrize("flip_b", [0, 1])
 def test_transposed_operands_and_a_bias(flip_a, flip_b):
-    random, b = np.random.default_rng(0), Builder()
+    random, graph = np.random.default_rng(0), Graph()
     left, right, bias = (draw(random, np.float64, *s) for s in ([37, 50], [50, 71], [71]))
-    operands = [b.input(x.T.copy() if flip else x) for x, flip in ((left, flip_a), (right, flip_b))]
-    check(b, b.node("Gemm", *operands, bias, transA=flip_a, transB=flip_b), left @ right + bias)
+    a, b = (graph.input(x.T.copy() if flip else x) for x, flip in ((left, flip_a), (right, flip_b)))
+    y = graph.layer("matmul", a, b, bias, transpose_a=flip_a, transpose_b=flip_b)
+    runner = graph.finish(y).runner("cpu")
+    np.testing.assert_array_equal(runner.run()[0], left @ right + bias)
+    assert "plain" not in str(runner.explain())
