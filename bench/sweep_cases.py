@@ -70,6 +70,7 @@ CASES: dict[str, Callable[..., Any]] = {
     "conv/depthwise_9x9": lambda g, c, s: convs(g, c, [s, s], [9, 9], c),
     "conv/depth_multiplier": lambda g, c, s:
         amid(g, c, [s, s], lambda x: conv(g, x, 2 * c, 1, 3, 3, group=c), 2 * c),
+    "conv/blur": lambda g, p: convs(g, 3, [p, p], [7, 7], 3),
     "conv/stem": lambda g, p:
         conv(g, conv(g, g.x(1, 3, p, p), 64, 3, 7, 7, strides=[2, 2]), 16, 64, 1, 1),
     "conv/one_channel": lambda g, p: convs(g, 1, [p, p], [5, 5]),
@@ -293,11 +294,15 @@ CASES: dict[str, Callable[..., Any]] = {
     "resize/linear_1d": lambda g, c, a: resize(g, g.x(1, c, a // 4), 4, mode="linear"),
     "resize/linear_3d": lambda g, v: resize(g, g.x(1, 8, v, v, v), 2, 2, 2, mode="linear"),
 
+    "resize/argmax": lambda g, s:
+        g.ArgMax(resize(g, g.x(1, 21, s, s), 4, 4, mode="linear"), axis=1),
+
     "sample/grid": lambda g, c, s: g.GridSample(g.x(1, c, s, s), g.u(1, s, s, 2, low=-1)),
     "sample/grid_picture": lambda g, p:
         g.GridSample(g.x(1, 3, p, p), g.u(1, p, p, 2, low=-1), padding_mode="border"),
     "sample/grid_deformable": lambda g, s:
         g.GridSample(g.x(8, 32, s, s), g.u(8, 300, 4, 2, low=-1)),
+    "sample/grid_3d": lambda g, v: g.GridSample(g.x(1, 8, v, v, v), g.u(1, v, v, v, 3, low=-1)),
     "sample/roi_align": lambda g, c, s: roi_align(g, g.x(1, c, s, s), 50),
     "sample/deform_conv": lambda g, s:
         g.DeformConv(g.x(1, 32, s, s), g.w(32, 32, 3, 3), g.x(1, 18, s, s), pads=[1] * 4),
@@ -309,6 +314,7 @@ CASES: dict[str, Callable[..., Any]] = {
         amid(g, 2 * c, [v, v], lambda x: pool(g, "MaxPool", x, [13, 13], 1)),
     "pool/max_heatmap": lambda g, p: pool(g, "MaxPool", g.x(1, 1, 2 * p, 2 * p), [9, 9], 1),
     "pool/max_indices": lambda g, c, s: pool(g, "MaxPool", g.x(1, c, s, s), [2, 2], 2, outputs=2),
+    "pool/lp": lambda g, c, s: amid(g, c, [s, s], lambda x: pool(g, "LpPool", x, [2, 2], 2)),
     "pool/max_1d": lambda g, c, a: pool(g, "MaxPool", g.x(1, c, a), [3], 3),
     "pool/max_3d": lambda g, v: amid(g, 32, [v] * 3, lambda x: pool(g, "MaxPool", x, [2] * 3, 2)),
     "pool/average_3x3": lambda g, c, s:

@@ -124,6 +124,9 @@ static const void *draw_halves(trial *t, frl_type type, size_t count, float *wei
 static product_shape draw_product_for(trial *t, frl_cpu_format_id format, size_t longest)
 {
     product_shape shape = draw_product(t, (size_t)t->variant, longest);
+    if (format == FRL_CPU_FEW_COLUMNS)
+        shape.columns =
+            draw_size(t, 1, FRL_MIN(t->kernels->lanes / 2, FRL_CPU_MOST_FEW_COLUMNS), 2);
     if (!t->kernels->gemms[format].widen_panel)
         return shape;
     shape.segments = 1;
@@ -191,6 +194,11 @@ static void check_float_gemm(trial *t, frl_cpu_format_id format)
     frl_cpu_gemm_fn *kernel = kernel_for(t, matrix, &job);
     RUN(t, shape.rows * shape.columns * depth, kernel(&job));
     expect_floats(t, expected, job.result.y, outputs, 1e-5, 4);
+}
+
+static void check_gemm_few_columns(trial *t)
+{
+    check_float_gemm(t, FRL_CPU_FEW_COLUMNS);
 }
 
 static void check_gemm_f32(trial *t)
@@ -510,6 +518,7 @@ const kernel_case product_cases[] = {
     {"rescale_sums_float", check_rescale_sums, FRL_ROUNDING_FLOAT},
     {"rescale_sums_single", check_rescale_sums, FRL_ROUNDING_SINGLE},
     {"rescale_sums_double", check_rescale_sums, FRL_ROUNDING_DOUBLE},
+    {"gemm_few_columns", check_gemm_few_columns, 1},
     DEPTHWISE_OF("f32", FRL_CPU_F32),
     DEPTHWISE("f32_wide", FRL_CPU_F32, FRL_CPU_ANY_WIDTH),
     DEPTHWISE("f32_grouped", FRL_CPU_F32, FRL_CPU_GROUPED),

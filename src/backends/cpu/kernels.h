@@ -16,6 +16,7 @@ enum {
     FRL_CPU_MOST_LANES = 16,
     FRL_CPU_MOST_PANEL_VECTORS = 4,
     FRL_CPU_MOST_SKINNY_ROWS = 4,
+    FRL_CPU_MOST_FEW_COLUMNS = 4,
     FRL_CPU_PICK_WINDOWS = 4,
     FRL_CPU_PICKS_NOTHING = 128,
     FRL_CPU_LONGEST_SHARED = 31,
@@ -61,6 +62,7 @@ typedef struct frl_cpu_rows {
  * its packing in product/formats/, and its microkernels in kernels/. */
 #define FRL_CPU_EACH_FORMAT(X)            \
     X(FLOAT32, float32)                   \
+    X(FEW_COLUMNS, few_columns)           \
     X(INT8, int8)                         \
     X(FLOAT16, float16)                   \
     X(INT8_BYTES, int8_bytes)             \

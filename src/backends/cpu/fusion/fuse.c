@@ -104,6 +104,8 @@ frl_error *frl_cpu_rewrite(void *state, frl_part *part)
             continue;
         if (frl_layer_op(layer) == FRL_OP_FOURIER)
             FRL_TRY(frl_cpu_join_real_transform(part, layer));
+        else if (frl_layer_op(layer) == FRL_OP_PAD)
+            FRL_TRY(frl_cpu_join_gathered_sum(part, layer));
         else if (frl_cpu_op_of(layer)->takes_chain)
             FRL_TRY(fuse_from(cpu, part, layer));
     }

@@ -8,6 +8,7 @@
 #include "block_q8.h"
 #include "depthwise.h"
 #include "dynamic.h"
+#include "few_columns.h"
 #include "fourier.h"
 #include "gemm.h"
 #include "hybrid.h"
@@ -39,6 +40,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_skinny(kernels);
     fill_dynamic(kernels);
     fill_unpacked(kernels);
+    fill_few_columns(kernels);
     fill_hybrid(kernels);
     fill_block_f32(kernels);
     fill_block_q8(kernels);

@@ -47,9 +47,9 @@ static void copy_rows(const frl_cpu_rows *rows)
 
 static void fill_rows(const frl_cpu_rows *rows, uint64_t pattern)
 {
-    typedef uint64_t vu64 __attribute__((vector_size(VECTOR_BYTES)));
+    typedef uint64_t patterns __attribute__((vector_size(VECTOR_BYTES)));
     const frl_cpu_rows job = *rows;
-    const vu8 value = (vu8)((vu64){0} + pattern);
+    const vu8 value = (vu8)((patterns){0} + pattern);
     for (size_t row = 0; row < job.rows; row++) {
         char *y = (char *)job.y + row * job.y_stride;
         EACH_VECTOR_OF(VECTOR_BYTES, job.columns, at, count, store_bytes(y + at, value, count));

@@ -46,6 +46,8 @@ frl_error *frl_cpu_fit_sums(const frl_layer *layer, const frl_cpu_matrix *matrix
 
 /* `axis` is that of the weights' output channels. */
 bool frl_cpu_check_weighted(const frl_layer *layer, int axis, frl_reason *reason);
+/* Whether it is a convolution of floats whose groups have only a few outputs (few_columns.c). */
+bool frl_cpu_has_few_columns(const frl_cpu *cpu, const frl_layer *layer);
 bool frl_cpu_conv_supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason);
 void frl_cpu_conv_needs(const frl_layer *whole, frl_needs *needs);
 /* Claims the constants of every member that has weights. */

@@ -4,7 +4,9 @@
  * for one slab of output channels at a time, and transforms the sums back.
  *
  * In floats that spreads each pixel's rounding error, or its NaN, over the tile. A tile where this
- * would show keeps its pixels in place of its positions, and is convolved directly. */
+ * would show keeps its pixels in place of its positions, and is convolved directly.
+ *
+ * With a dilation of d, a tile's pixels are d apart, and d tiles in turn interleave. */
 #ifndef FRL_CPU_PRODUCT_WINOGRAD_H
 #define FRL_CPU_PRODUCT_WINOGRAD_H
 
@@ -26,8 +28,8 @@ typedef struct frl_cpu_tiling {
     size_t x_slot, pixel_stride, channels;
     frl_cpu_source source;
     frl_cpu_axis down, across;
-    size_t tiles_down, tiles_across;
-    const char *padding; /* a pixel of it */
+    size_t tiles_down, tiles_across; /* the second is a multiple of the dilation */
+    const char *padding;             /* a pixel of it */
 
     /* For each slab, each position's panels. */
     const char *weights;

@@ -8,6 +8,9 @@ enum {
     /* So that four times any sum fits in 32 bits. */
     MOST_INTEGER_CHANNELS = INT32_MAX / (4 * TAPS * UINT8_MAX * UINT8_MAX),
     USUAL_SIDE = 28,
+    /* With more, how full the tiles are depends too much on a size that is not known. */
+    MOST_OPEN_DILATION = 4,
+    MOST_DILATION = 32,
     /* A block's inputs and sums should stay in the second cache, but each weight that is fetched
      * must also serve enough tiles. */
     BLOCK_BYTES = 192 * 1024,
@@ -25,10 +28,21 @@ static size_t input_bytes(frl_cpu_winograd kind)
     return kind == FRL_CPU_WINOGRAD_2_Q8 ? 2 : 4;
 }
 
+/* Whole sets of interleaved tiles, of which some may have no outputs. */
+static size_t tiles_across(size_t width, size_t side, size_t dilation)
+{
+    return frl_divide_up(width, side * dilation) * dilation;
+}
+
+static size_t tiles_down(size_t height, size_t side, size_t dilation)
+{
+    return height / (side * dilation) * dilation + FRL_MIN(height % (side * dilation), dilation);
+}
+
 /* ---- Choosing -------------------------------------------------------------------------------- */
 
 typedef struct conv_size {
-    size_t images, height, width;
+    size_t images, height, width, dilation;
     double channels, column_vectors, lanes;
     bool is_integer;
 } conv_size;
@@ -40,6 +54,7 @@ static conv_size size_of(const frl_cpu *cpu, const frl_layer *layer)
         .images = frl_cpu_dim(y, 0),
         .height = frl_cpu_dim(y, 1),
         .width = frl_cpu_dim(y, 2),
+        .dilation = frl_cpu_axis_of(layer, 0, 3).dilation,
         .channels = (double)frl_cpu_dim(frl_layer_input(layer, 0), 3),
         .column_vectors = (double)frl_divide_up(frl_cpu_dim(y, 3), cpu->kernels.lanes),
         .lanes = (double)cpu->kernels.lanes,
@@ -60,8 +75,9 @@ static double winograd_cycles(const conv_size *size, frl_cpu_winograd kind)
 {
     const size_t side = side_of(kind);
     const double positions = (double)((side + 2) * (side + 2));
-    const double tiles = (double)size->images * (double)frl_divide_up(size->height, side) *
-                         (double)frl_divide_up(size->width, side);
+    const double tiles = (double)size->images *
+                         (double)tiles_down(size->height, side, size->dilation) *
+                         (double)tiles_across(size->width, side, size->dilation);
     const double each = 6 + 3 * (size->channels / size->lanes + size->column_vectors);
     return positions * (product_cycles(size, tiles, size->channels + 2) + tiles * each);
 }
@@ -71,7 +87,8 @@ bool frl_cpu_has_winograd_window(const frl_layer *layer)
     const frl_tensor *filter = frl_layer_input(layer, 1);
     for (size_t i = 0; i < 2; i++) {
         const frl_cpu_axis axis = frl_cpu_axis_of(layer, i, frl_cpu_dim(filter, (int)i + 1));
-        if (axis.kernel != 3 || axis.stride != 1 || axis.dilation != 1)
+        if (axis.kernel != 3 || axis.stride != 1 || axis.dilation > MOST_DILATION ||
+            axis.dilation != frl_cpu_axis_of(layer, 0, 3).dilation)
             return false;
     }
     return true;
@@ -82,7 +99,8 @@ static bool has_winograd_form(const frl_cpu *cpu, const frl_layer *layer, frl_cp
     const frl_tensor *filter = frl_layer_input(layer, 1);
     const frl_tensor *y = frl_layer_output(layer, 0);
     const size_t channels = frl_cpu_dim(frl_layer_input(layer, 0), 3);
-    if (!frl_cpu_has_winograd_window(layer) || frl_cpu_scope_of(cpu, layer))
+    if (!frl_cpu_has_winograd_window(layer) || frl_cpu_scope_of(cpu, layer) ||
+        frl_cpu_has_few_columns(cpu, layer))
         return false;
     const bool has_type = kind == FRL_CPU_WINOGRAD_2_Q8
                               ? frl_cpu_is_q8(y) && channels <= MOST_INTEGER_CHANNELS
@@ -95,6 +113,8 @@ frl_cpu_winograd frl_cpu_choose_winograd(const frl_cpu *cpu, const frl_layer *la
                                          bool shapes_vary)
 {
     conv_size size = size_of(cpu, layer);
+    if (shapes_vary && size.dilation > MOST_OPEN_DILATION)
+        return FRL_CPU_WINOGRADS;
     if (shapes_vary) {
         size.images = 1;
         size.height = size.width = USUAL_SIDE;
@@ -130,8 +150,8 @@ static void choose_blocks(frl_cpu_build *build, frl_cpu_tiling *tiling)
     const size_t parts = frl_cpu_span_count(tiling->task_slabs);
     const size_t blocks =
         frl_round_up(FRL_MAX((tiles + most / 2) / most, 1), frl_divide_up(threads, parts));
-    tiling->block_tiles =
-        (frl_cpu_split){tiles, frl_round_up(frl_divide_up(tiles, blocks), blocks > 4 ? 6 : 2)};
+    const size_t each = frl_round_up(frl_divide_up(tiles, blocks), blocks > 4 ? 6 : 2);
+    tiling->block_tiles = (frl_cpu_split){tiles, frl_round_up(each, size.dilation)};
     build->step->tasks = parts * frl_cpu_span_count(tiling->block_tiles);
 }
 
@@ -205,8 +225,9 @@ frl_error *frl_cpu_tiling_plan(frl_cpu_build *build, frl_cpu_winograd kind, cons
     tiling->source = frl_cpu_source_of(x);
     tiling->down = frl_cpu_axis_of(build->layer, 0, 3);
     tiling->across = frl_cpu_axis_of(build->layer, 1, 3);
-    tiling->tiles_down = frl_divide_up(tiling->down.output, tiling->side);
-    tiling->tiles_across = frl_divide_up(tiling->across.output, tiling->side);
+    tiling->tiles_down = tiles_down(tiling->down.output, tiling->side, tiling->down.dilation);
+    tiling->tiles_across =
+        tiles_across(tiling->across.output, tiling->side, tiling->across.dilation);
     tiling->finish = frl_cpu_finish_of(build->layer);
     tiling->finish.rescales = kind == FRL_CPU_WINOGRAD_2_Q8;
     tiling->matrix = (frl_cpu_matrix){

@@ -10,9 +10,21 @@ enum {
 /* Neighbouring tiles of one image, side by side. */
 typedef struct tile_run {
     size_t image;
-    frl_cpu_span lines, pixels; /* of the output */
+    frl_cpu_span lines, pixels; /* of the output; the lines are a dilation apart */
     size_t first, count;        /* among the block's tiles */
 } tile_run;
+
+/* The first of the outputs of one tile along an axis of `size`, and how many it has. */
+static frl_cpu_span outputs_of(const frl_cpu_tiling *tiling, size_t tile, size_t size)
+{
+    const size_t step = tiling->down.dilation;
+    if (step == 1)
+        return (frl_cpu_span){tile * tiling->side,
+                              FRL_MIN(tiling->side, size - tile * tiling->side)};
+    const size_t first = (tile - tile % step) * tiling->side + tile % step;
+    return (frl_cpu_span){first,
+                          FRL_MIN(tiling->side, frl_divide_up(FRL_MAX(size, first) - first, step))};
+}
 
 /* The longest run that starts `first` tiles into the block. */
 static tile_run run_at(const frl_cpu_tiling *tiling, frl_cpu_span block, size_t first)
@@ -20,11 +32,10 @@ static tile_run run_at(const frl_cpu_tiling *tiling, frl_cpu_span block, size_t 
     const size_t across = (block.first + first) % tiling->tiles_across;
     const size_t row = (block.first + first) / tiling->tiles_across;
     const size_t count = FRL_MIN(block.count - first, tiling->tiles_across - across);
-    const size_t line = row % tiling->tiles_down * tiling->side;
     const size_t pixel = across * tiling->side;
     return (tile_run){
         .image = row / tiling->tiles_down,
-        .lines = {line, FRL_MIN(tiling->side, tiling->down.output - line)},
+        .lines = outputs_of(tiling, row % tiling->tiles_down, tiling->down.output),
         .pixels = {pixel, FRL_MIN(count * tiling->side, tiling->across.output - pixel)},
         .first = first,
         .count = count,
@@ -47,6 +58,7 @@ static void transform_inputs(const frl_cpu_tiling *tiling, const frl_cpu_task *t
                              const tile_run *run)
 {
     const size_t side = tiling->side + 2;
+    const size_t step = tiling->down.dilation;
     const size_t line_stride = tiling->across.input * tiling->pixel_stride;
     const char *image = (const char *)task->call->inputs[tiling->x_slot] +
                         run->image * tiling->down.input * line_stride;
@@ -60,16 +72,18 @@ static void transform_inputs(const frl_cpu_tiling *tiling, const frl_cpu_task *t
         .output_lines = run->lines.count,
     };
     for (size_t i = 0; i < run->count; i++) {
-        const size_t left = run->pixels.first + i * tiling->side - tiling->across.pad;
+        const frl_cpu_span outputs = outputs_of(tiling, i, run->pixels.count);
+        const size_t left = run->pixels.first + outputs.first - tiling->across.pad;
         const char **next = pixels;
-        for (size_t y = run->lines.first - tiling->down.pad; next < pixels + side * side; y++) {
+        for (size_t y = run->lines.first - tiling->down.pad; next < pixels + side * side;
+             y += step) {
             const size_t width = y < tiling->down.input ? tiling->across.input : 0;
-            for (size_t x = left; x != left + side; x++)
+            for (size_t x = left; x != left + side * step; x += step)
                 *next++ = x < width ? image + y * line_stride + x * tiling->pixel_stride
                                     : tiling->padding;
         }
         tile.y = task->scratch + tiling->inputs + tiling->patches.rows[run->first + i];
-        tile.output_pixels = FRL_MIN(tiling->side, run->pixels.count - i * tiling->side);
+        tile.output_pixels = outputs.count;
         const bool is_direct = !task->kernels->winograd[tiling->kind].input(&tile);
         direct_tiles(tiling, task)[run->first + i] = is_direct;
         if (is_direct)
@@ -171,7 +185,8 @@ static void multiply_slab(const frl_cpu_tiling *tiling, const frl_cpu_task *task
 static frl_cpu_block line_of(const frl_cpu_tiling *tiling, const tile_run *run, size_t line,
                              frl_cpu_span columns)
 {
-    const size_t above = run->image * tiling->down.output + run->lines.first + line;
+    const size_t above =
+        run->image * tiling->down.output + run->lines.first + line * tiling->down.dilation;
     return (frl_cpu_block){{above * tiling->across.output + run->pixels.first, run->pixels.count},
                            columns};
 }
@@ -183,7 +198,9 @@ static void finish_lines(const frl_cpu_tiling *tiling, const frl_cpu_task *task,
     frl_cpu_finish finish = tiling->finish;
     for (size_t line = 0; line < run->lines.count; line++) {
         const frl_cpu_block block = line_of(tiling, run, line, columns);
-        finish.sums = tiling->lines + line * run->pixels.count * columns.count * 4;
+        finish.sums = tiling->lines + line *
+                                          frl_round_up(run->pixels.count, tiling->down.dilation) *
+                                          columns.count * 4;
         frl_cpu_target value = {task->scratch + finish.sums, columns.count * 4};
         if (finish.rescales)
             value = frl_cpu_chain_target(&tiling->chain, task, block);
@@ -201,24 +218,29 @@ static void transform_outputs(const frl_cpu_tiling *tiling, const frl_cpu_task *
         is_in_place ? frl_cpu_chain_target(&tiling->chain, task, top)
                     : (frl_cpu_target){task->scratch + tiling->lines, columns.count * 4};
     const size_t row_bytes = sums_row_bytes(task, columns);
+    const size_t step = tiling->down.dilation;
     frl_cpu_output_tile tile = {
         .position_stride = tiling->sums_stride,
         .bias = tiling->finish.columns.bias + columns.first,
         .lines = run->lines.count,
         .columns = columns.count,
-        .line_rows = is_in_place ? tiling->across.output : run->pixels.count,
+        .line_rows = is_in_place ? tiling->across.output : frl_divide_up(run->pixels.count, step),
         .result = tiling->finish.result,
     };
     frl_cpu_aim_absorbed(&tiling->chain, task, top, &tile.result);
     const char *addend = tile.result.addend;
-    tile.result.stride = target.stride;
+    const size_t addend_stride = tile.result.addend_stride;
+    tile.result.stride = step * target.stride;
+    tile.result.addend_stride *= step;
     for (size_t i = 0; i < run->count; i++) {
-        const size_t pixel = i * tiling->side;
+        const frl_cpu_span outputs = outputs_of(tiling, i, run->pixels.count);
+        if (!outputs.count)
+            continue;
         tile.sums = task->scratch + tiling->sums + (run->first + i) * row_bytes;
-        tile.pixels = FRL_MIN(tiling->side, run->pixels.count - pixel);
+        tile.pixels = outputs.count;
         tile.is_direct = direct_tiles(tiling, task)[run->first + i];
-        tile.result.y = target.y + pixel * target.stride;
-        tile.result.addend = addend ? addend + pixel * tile.result.addend_stride : NULL;
+        tile.result.y = target.y + outputs.first * target.stride;
+        tile.result.addend = addend ? addend + outputs.first * addend_stride : NULL;
         task->kernels->winograd[tiling->kind].output(&tile);
     }
     if (!is_in_place)

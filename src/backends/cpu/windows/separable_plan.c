@@ -11,6 +11,7 @@ enum {
     /* After staged lines, for the kernel's windows. */
     SLACK_BYTES = 2 * FRL_CPU_MOST_LANES * sizeof(float),
     MOST_RANKED = 1024,
+    MOST_GATHERED_TERMS = 1 << 23,
 };
 
 static bool is_nearest(const frl_layer *layer)
@@ -168,9 +169,9 @@ static frl_error *find_sources(frl_cpu_build *build, frl_cpu_separable *self, si
         const uint32_t *starts = self->across.starts + pixels.first;
         int32_t first = INT32_MAX;
         int32_t last = 0;
-        for (size_t i = 0; i < pixels.count; i++) {
-            first = FRL_MIN(first, self->across.terms[starts[i]].place);
-            last = FRL_MAX(last, self->across.terms[starts[i + 1] - 1].place);
+        for (size_t i = starts[0]; i < starts[pixels.count]; i++) {
+            first = FRL_MIN(first, self->across.terms[i].place);
+            last = FRL_MAX(last, self->across.terms[i].place);
         }
         self->sources[piece] = (frl_cpu_span){(size_t)first, (size_t)(last - first) + 1};
         *widest = FRL_MAX(*widest, self->sources[piece].count);
@@ -199,6 +200,21 @@ static void reserve_scratch(frl_cpu_build *build, frl_cpu_separable *self, size_
         frl_cpu_chain_reserve(build, &self->chain, lines * line_elements);
 }
 
+static frl_error *plan_blocks(frl_cpu_build *build, frl_cpu_separable *self, size_t input_width,
+                              size_t least_lines)
+{
+    if (self->channels < LEAST_WIDE_CHANNELS && self->element_bytes == sizeof(float))
+        FRL_TRY(list_lanes(build, self, input_width * self->channels));
+    else if (self->mix == FRL_CPU_MIX_COPY)
+        FRL_TRY(list_offsets(build, self));
+    choose_blocks(build, self, input_width, least_lines);
+    size_t widest = 0;
+    FRL_TRY(find_sources(build, self, &widest));
+    reserve_scratch(build, self, widest);
+    self->step.run = frl_cpu_separable_run;
+    return NULL;
+}
+
 static void describe_ranking(const frl_cpu_build *build, frl_cpu_separable *self)
 {
     const frl_layer *layer = build->layer;
@@ -219,7 +235,6 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     const frl_tensor *x = frl_layer_input(layer, 0);
     const bool is_pool = frl_layer_op(layer) == FRL_OP_POOL;
     const bool is_max = is_pool && frl_layer_int(layer, FRL_ATTR_FUNCTION) == FRL_FN_MAX;
-    self->step.run = frl_cpu_separable_run;
     self->mix = is_nearest(layer) ? FRL_CPU_MIX_COPY : is_max ? FRL_CPU_MIX_MAX : FRL_CPU_MIX_SUM;
     self->is_planar = is_planar(layer);
     self->channels = self->is_planar ? 1 : frl_cpu_dim(x, -1);
@@ -233,17 +248,30 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     const bool ranks_lines = self->rank && self->is_planar;
     FRL_TRY(list_axes(build, self, layer,
                       ranks_lines ? (int)frl_layer_int(build->layer, FRL_ATTR_AXIS) : -1));
-    const size_t width = frl_cpu_dim(x, self->is_planar ? -1 : -2);
-    if (self->channels < LEAST_WIDE_CHANNELS && self->element_bytes == sizeof(float))
-        FRL_TRY(list_lanes(build, self, width * self->channels));
-    else if (self->mix == FRL_CPU_MIX_COPY)
-        FRL_TRY(list_offsets(build, self));
-    choose_blocks(build, self, width, ranks_lines ? self->ranking.length : 0);
-    size_t widest = 0;
-    FRL_TRY(find_sources(build, self, &widest));
-    reserve_scratch(build, self, widest);
     *kernel = self->rank ? "resize and rank" : is_pool ? "separable pool" : "separable resize";
-    return NULL;
+    return plan_blocks(build, self, frl_cpu_dim(x, self->is_planar ? -1 : -2),
+                       ranks_lines ? self->ranking.length : 0);
+}
+
+static frl_error *create_gathered_sum(frl_cpu_build *build, const char **kernel)
+{
+    frl_cpu_separable *self = (frl_cpu_separable *)build->step;
+    const frl_tensor *x = frl_layer_input(frl_cpu_member(build->whole, 0), 0);
+    const frl_tensor *indices = frl_layer_input(frl_cpu_member(build->whole, 1), 1);
+    self->mix = FRL_CPU_MIX_SUM;
+    self->is_planar = true;
+    self->channels = self->outer_count = self->line_terms = 1;
+    self->element_bytes = sizeof(float);
+    self->clamp =
+        (frl_cpu_math){.least = frl_cpu_least(build->layer), .most = frl_cpu_most(build->layer)};
+    self->lines.units = frl_cpu_dim(x, 0);
+    self->pixels.units = frl_cpu_dim(indices, 1);
+    self->staged_stride = frl_cpu_row_stride(x);
+    self->outer[0] = (frl_cpu_axis_terms){self->lines.units, self->staged_stride, 1};
+    FRL_TRY(frl_cpu_chain_create(build, &self->chain));
+    FRL_TRY(frl_cpu_list_gathered_terms(build, indices, frl_cpu_dim(x, 1), &self->across));
+    *kernel = "gather and sum";
+    return plan_blocks(build, self, frl_cpu_dim(x, 1), 0);
 }
 
 /* ---- Choosing -------------------------------------------------------------------------------- */
@@ -323,4 +351,43 @@ const frl_cpu_op *frl_cpu_resize_with(const frl_layer *resize, const frl_layer *
     const bool is_last = axis == frl_tensor_rank(y) - 1;
     const bool can_rank = is_planar(resize) ? !is_last : is_last;
     return can_rank && frl_cpu_dim(y, axis) <= MOST_RANKED ? &ranking_op : NULL;
+}
+
+static const frl_layer *only_user_of(const frl_part *part, const frl_layer *layer, frl_op op)
+{
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    const frl_layer *user = frl_tensor_use_count(y) == 1 ? frl_tensor_user(y, 0) : NULL;
+    return frl_part_contains(part, user) && frl_layer_op(user) == op ? user : NULL;
+}
+
+static bool appends_zero(const frl_layer *pad)
+{
+    static const int64_t one_after[] = {0, 0, 0, 1};
+    const frl_tensor *x = frl_layer_input(pad, 0);
+    return frl_cpu_is_f32(x) && frl_tensor_rank(x) == 2 && frl_tensor_count(x) &&
+           frl_cpu_dim(x, 1) < INT32_MAX && !frl_layer_input(pad, 1) &&
+           frl_layer_int(pad, FRL_ATTR_BORDER) == FRL_BORDER_CONSTANT &&
+           !memcmp(frl_layer_ints(pad, FRL_ATTR_PADS, NULL), one_after, sizeof one_after);
+}
+
+frl_error *frl_cpu_join_gathered_sum(frl_part *part, const frl_layer *pad)
+{
+    static const frl_cpu_op op = {NULL, NULL, create_gathered_sum, sizeof(frl_cpu_separable)};
+    const frl_layer *gather = appends_zero(pad) ? only_user_of(part, pad, FRL_OP_GATHER) : NULL;
+    const frl_layer *sum = gather ? only_user_of(part, gather, FRL_OP_REDUCE) : NULL;
+    if (!sum)
+        return NULL;
+    const frl_tensor *indices = frl_layer_input(gather, 1);
+    size_t count = 0;
+    const int64_t *axes = frl_layer_ints(sum, FRL_ATTR_AXES, &count);
+    if (!frl_tensor_is_constant(indices) || frl_tensor_type(indices) != FRL_INT64 ||
+        frl_tensor_rank(indices) != 2 || !frl_tensor_count(indices) ||
+        frl_tensor_count(indices) > MOST_GATHERED_TERMS ||
+        frl_cpu_dim(indices, 0) > LONGEST_WINDOW || frl_layer_int(gather, FRL_ATTR_AXIS) != 1 ||
+        frl_layer_int(gather, FRL_ATTR_BATCH_DIMS) || count != 1 || axes[0] != 1 ||
+        frl_layer_int(sum, FRL_ATTR_FUNCTION) != FRL_FN_ADD ||
+        !frl_cpu_is_f32(frl_layer_output(sum, 0)))
+        return NULL;
+    return frl_part_substitute(part, "gather and sum", 3, (const frl_layer *[]){pad, gather, sum},
+                               (void *)&op, NULL);
 }

@@ -209,3 +209,35 @@ frl_error *frl_cpu_list_terms(frl_cpu_build *build, const frl_layer *layer, int 
     }
     return NULL;
 }
+
+/* The zero becomes a term with no weight, beside the input that the output before has there. */
+frl_error *frl_cpu_list_gathered_terms(frl_cpu_build *build, const frl_tensor *indices,
+                                       size_t inputs, frl_cpu_axis_terms *list)
+{
+    const size_t outputs = frl_cpu_dim(indices, 1);
+    const void *values = NULL;
+    *list = (frl_cpu_axis_terms){outputs, sizeof(float), frl_cpu_dim(indices, 0)};
+    list->terms = frl_cpu_allocate(build, frl_tensor_count(indices), sizeof *list->terms);
+    list->starts = frl_cpu_allocate(build, outputs + 1, sizeof *list->starts);
+    if (!list->terms || !list->starts)
+        return frl_out_of_memory();
+    FRL_TRY(frl_workload_constant(build->workload, indices, &values));
+    for (size_t i = 0; i <= outputs; i++)
+        list->starts[i] = (uint32_t)(i * list->most);
+    const int64_t zero = (int64_t)inputs;
+    for (size_t tap = 0; tap < list->most; tap++) {
+        const int64_t *row = (const int64_t *)values + tap * outputs;
+        int64_t latest = 0;
+        for (size_t i = outputs; i--;)
+            latest = row[i] >= 0 && row[i] < zero ? row[i] : latest;
+        for (size_t i = 0; i < outputs; i++) {
+            const int64_t index = row[i] < 0 ? row[i] + zero + 1 : row[i];
+            if (index < 0 || index > zero)
+                return frl_cpu_index_error(row[i], inputs + 1);
+            latest = index < zero ? index : latest;
+            list->terms[i * list->most + tap] =
+                (frl_cpu_term){0, index < zero ? 1.0F : 0.0F, (int32_t)latest};
+        }
+    }
+    return NULL;
+}

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/cpu.h"
 
-/* Output i has the terms from starts[i] up to starts[i + 1]: at least one, in rising order. A
+/* Output i has the terms from starts[i] up to starts[i + 1]: at least one. A
  * term's place is its input's index. */
 typedef struct frl_cpu_axis_terms {
     size_t output, stride;
@@ -23,6 +23,10 @@ bool frl_cpu_check_terms(const frl_layer *layer, frl_reason *reason);
 /* For inputs that are `stride` bytes apart. */
 frl_error *frl_cpu_list_terms(frl_cpu_build *build, const frl_layer *layer, int axis, size_t stride,
                               frl_cpu_axis_terms *list);
+
+/* From constant indices [terms, outputs] into `inputs` floats and one zero after them. */
+frl_error *frl_cpu_list_gathered_terms(frl_cpu_build *build, const frl_tensor *indices,
+                                       size_t inputs, frl_cpu_axis_terms *list);
 
 /* Replaces the `count` terms by their products with those of one output along a further axis, whose
  * places count in steps of `pitch`. Returns how many there now are. */

@@ -14,5 +14,7 @@ bool frl_cpu_is_pool_of_places(const frl_layer *layer);
  * this result is never stored; or NULL. */
 const frl_cpu_op *frl_cpu_resize_with(const frl_layer *resize, const frl_layer *user);
 const frl_cpu_op *frl_cpu_grid_sample_with(const frl_layer *sample, const frl_layer *user);
+/* Joins a PAD by one zero with a fixed gather and a sum, if they follow it as in Col2Im. */
+frl_error *frl_cpu_join_gathered_sum(frl_part *part, const frl_layer *pad);
 
 #endif

@@ -152,7 +152,7 @@ static frl_tensor *sources_of_pixels(onnx_node *node, frl_tensor *counts)
                               FRL_INTS(1, 0));
 }
 
-/* Each pixel gathers its values, with the planes side by side, and adds them up. */
+/* Each pixel gathers its values, and adds them up. */
 frl_tensor *frl_onnx_col2im(onnx_node *node)
 {
     frl_tensor *x = node->inputs[0];
@@ -167,11 +167,10 @@ frl_tensor *frl_onnx_col2im(onnx_node *node)
     frl_tensor *channels = quotient(dimension(x, 1), size_of(block));
     frl_tensor *count = product(size_of(block), size_of(counts));
     frl_tensor *rows = reshape_to(x, JOIN(product(dimension(x, 0), channels), count));
-    rows = frl_make_fit(frl_make_transpose(rows, FRL_INTS(1, 0)), 0, shifted(count, 1), 0);
-    rows = frl_make_gather(rows, sources_of_pixels(node, counts), 0);
-    rows = frl_make_reduce(FRL_FN_ADD, rows, FRL_INTS(0), false);
-    return reshape_to(frl_make_transpose(rows, FRL_INTS(1, 0)),
-                      JOIN(dimension(x, 0), channels, image));
+    rows = frl_make_with(FRL_OP_PAD, rows, FRL_ATTR_PADS, FRL_INTS(0, 0, 0, 1));
+    rows = frl_make_gather(rows, sources_of_pixels(node, counts), 1);
+    rows = frl_make_reduce(FRL_FN_ADD, rows, FRL_INTS(1), false);
+    return reshape_to(rows, JOIN(dimension(x, 0), channels, image));
 }
 
 /* ---- Pooling ---- */

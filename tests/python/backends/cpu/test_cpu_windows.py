@@ -90,6 +90,18 @@ def resize_and_rank(case):
     return case.graph.layer("arg_reduce", y, function=function, axis=axis, **settings)
 
 
+def gathered_sum(case):
+    """As Col2Im is lowered."""
+    case.floats()
+    rows, width = case.between(1, 9), case.between(1, 3000 if case.is_large else 40)
+    taps, outputs = case.between(1, 9), case.between(1, 3000 if case.is_large else 40)
+    runs = (np.arange(outputs) + np.c_[case.between(0, width, taps)]) % (width + 1)
+    indices = case.pick(runs, case.random.integers(-width - 1, width + 1, runs.shape))
+    x = case.graph.layer("pad", case.signal([rows, width]), pads=[0, 0, 0, 1])
+    y = case.graph.layer("gather", x, indices.astype(np.int64), axis=1)
+    return case.graph.layer("reduce", y, function="add", axes=[1], keep_dims=case.pick(0, 1))
+
+
 def grid_sample(case):
     case.floats()
     spatial = case.between(1, 3)
@@ -157,8 +169,15 @@ def conv(case):
 def dilated(case):
     """3x3 with enough channels for Winograd's method."""
     image = [case.pick(1, 2), *case.between(11, 40, 2), case.pick(32, 40, 64)]
-    settings = {"dilations": case.between(1, 5, 2), "pads": case.between(0, 5, 4)}
-    return weighted(case, "conv", image, case.pick(33, 64, 72), [3, 3], image[3], settings)
+    settings = {"dilations": [case.between(2, 5)] * 2, "pads": case.between(0, 5, 4)}
+    outputs = case.pick(33, 64, 72)
+    weights = case.weights([outputs, 3, 3, image[3]], 0)
+    # Sums of about 1, so that a clamp does not hide the size that their rounding goes by.
+    weights = weights / FLOAT(3 * image[3] ** 0.5) if case.is_float else weights
+    y, encoding = case.weighted("conv", case.signal(image), weights, outputs, 400, **settings)
+    pads, reach = settings["pads"], 2 * settings["dilations"][0]
+    sizes = [image[i + 1] + pads[i] + pads[i + 2] - reach for i in (0, 1)]
+    return case.follow(y, encoding, [image[0], *sizes, outputs])
 
 
 def transpose_conv(case):
@@ -180,7 +199,8 @@ def assert_close(actual, wanted, where):
 
 
 @pytest.mark.parametrize(
-    "draw", [resize, resize_and_rank, grid_sample, pool, conv, dilated, transpose_conv]
+    "draw",
+    [resize, resize_and_rank, gathered_sum, grid_sample, pool, conv, dilated, transpose_conv],
 )
 @pytest.mark.parametrize(
     "seeds", [range(40), pytest.param(range(40, 400), marks=pytest.mark.full)], ids=["few", "many"]
