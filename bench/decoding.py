@@ -207,7 +207,8 @@ def start_up(setting: Setting) -> bool:
     flags += f"-t {setting.threads} --prompt 16 --decode {_PROMPT} --runs 1".split()
     report = min((report_of("bench", path, *flags) for _ in range(3)), key=_first_token_ms)
     stored = sum(file.stat().st_size for file in path.parent.glob("model.onnx*"))
-    cached = report["counters"]["cache_bytes"]
+    counters = report["counters"]
+    cached = counters["cache_bytes"] * counters["cache_length"] / counters["cache_capacity"]
     print(
         f"SmolLM2, int4: the first token after a prompt of 16 comes {_first_token_ms(report):.0f} "
         f"ms from opening the file\n    the peak is {report['peak_resident_bytes'] / _MIB:.0f} "
