@@ -148,6 +148,7 @@ exit_status with_model(const arguments *given, frl_error *(*work)(session *opene
     frl_error *error = open_model(&opened);
     if (!error)
         error = work(&opened);
+    fallbacks_tell(&opened.on_ref);
     frl_runner_free(opened.runner);
     free_inputs(&opened);
     frl_network_free(opened.network);

@@ -3,6 +3,7 @@
 #define CLI_SESSION_H
 
 #include "input/inputs.h"
+#include "output/fallbacks.h"
 #include "support/json.h"
 
 typedef struct session {
@@ -16,6 +17,7 @@ typedef struct session {
     double load_ms;
     double prepare_ms;
     bool found_difference;
+    fallbacks on_ref; /* of the runs that went through fallbacks_run */
 } session;
 
 frl_error *option_from_pair(frl_options *options, const char *pair);

@@ -37,7 +37,8 @@ static frl_error *measure(session *opened, timings *times)
     times->peak_bytes = peak_resident_bytes();
     TRY(repeat(opened->given, time_run, times));
     sort_times(times->runs_ms, times->count);
-    return NULL;
+    double unused = 0;
+    return has_fallbacks(opened) ? fallbacks_run(opened, &unused) : NULL;
 }
 
 static void print_timings(const session *opened, const timings *times)

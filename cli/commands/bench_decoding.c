@@ -17,18 +17,20 @@ typedef struct passes {
     double *prompts_ms, *steps_ms;
 } passes;
 
-static frl_error *time_pass(session *opened, pass *times)
+typedef frl_error *run_fn(session *opened, double *milliseconds);
+
+static frl_error *time_pass(session *opened, run_fn *run, pass *times)
 {
     const arguments *given = opened->given;
     *times = (pass){0};
     TRY(feed_prompt(opened));
-    TRY(session_run(opened, &times->prompt_ms));
+    TRY(run(opened, &times->prompt_ms));
     uint64_t plans = 0;
     uint64_t packs = 0;
     for (size_t step = 0; step < given->decode; step++) {
         double step_ms = 0;
         TRY(feed_tokens(opened, prompt_length(given) + step, 1));
-        TRY(session_run(opened, &step_ms));
+        TRY(run(opened, &step_ms));
         times->steps_ms += step_ms;
         if (step)
             continue;
@@ -47,7 +49,7 @@ static frl_error *add_pass(void *user)
 {
     passes *all = user;
     pass times;
-    TRY(time_pass(all->opened, &times));
+    TRY(time_pass(all->opened, session_run, &times));
     all->prompts_ms = reallocate(all->prompts_ms, all->count + 1, sizeof *all->prompts_ms);
     all->steps_ms = reallocate(all->steps_ms, all->count + 1, sizeof *all->steps_ms);
     all->prompts_ms[all->count] = times.prompt_ms;
@@ -112,10 +114,12 @@ frl_error *bench_decoding(session *opened)
 {
     passes all = {opened};
     TRY(session_bind(opened));
-    TRY(time_pass(opened, &all.cold));
+    TRY(time_pass(opened, session_run, &all.cold));
     TRY(frl_runner_check_backends(opened->runner));
     const uint64_t peak_bytes = peak_resident_bytes();
     frl_error *error = repeat(opened->given, add_pass, &all);
+    if (!error && has_fallbacks(opened))
+        error = time_pass(opened, fallbacks_run, &(pass){0});
     if (!error) {
         sort_times(all.prompts_ms, all.count);
         sort_times(all.steps_ms, all.count);

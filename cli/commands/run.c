@@ -144,7 +144,7 @@ static frl_error *run_and_report(session *opened, const label_list *labels, frl_
 {
     outcome result = {0};
     TRY(session_start(opened));
-    TRY(session_run(opened, &result.run_ms));
+    TRY(fallbacks_run(opened, &result.run_ms));
     TRY(write_results(opened));
     *run_ms = result.run_ms;
     frl_error *error = NULL;

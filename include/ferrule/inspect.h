@@ -24,6 +24,10 @@ FRL_API bool frl_model_uses_file(const frl_model *model, const char *path);
  * check this, since their results would be taken for that backend's. */
 FRL_FALLIBLE frl_error *frl_runner_check_backends(const frl_runner *runner);
 
+/* For the layer of an frl_event: why the backend `index` of those asked before its own refused it,
+ * and that backend's name. NULL past the last. */
+FRL_API const char *frl_layer_refusal(const frl_layer *layer, size_t index, const char **backend);
+
 /* The model's graph that the network runs, in which the ports that it carries are state. */
 FRL_API const frl_graph *frl_network_graph(const frl_network *network);
 

@@ -24,3 +24,17 @@ frl_error *frl_runner_check_backends(const frl_runner *runner)
     }
     return NULL;
 }
+
+const char *frl_layer_refusal(const frl_layer *layer, size_t index, const char **backend)
+{
+    size_t count = 0;
+    for (const frl_refusal *each = frl_task_of(layer)->refusals; each; each = each->earlier)
+        count++;
+    if (index >= count)
+        return NULL;
+    const frl_refusal *refusal = frl_task_of(layer)->refusals;
+    while (--count > index)
+        refusal = refusal->earlier;
+    *backend = refusal->backend->backend.name;
+    return refusal->reason;
+}

@@ -76,3 +76,14 @@ def test_progress_is_shown_only_on_a_terminal(cli):
     os.close(screen)
     assert shown.endswith(b"\r\x1b[K")
     assert b" runs of " in shown
+
+
+@pytest.mark.parametrize("command", [["run"], ["bench", "--runs", 1]])
+def test_time_on_ref_is_told_with_its_layer_and_reason(cli, command):
+    node = helper.make_node("Sin", ["x"], ["y"], "wave")
+    model = cli.model([node], [("x", np.float64, [1 << 16])], [("y", np.float64, None)])
+    (layer,) = [layer for layer in cli.json("explain", model)["layers"] if layer["refusals"]]
+    told = cli(*command, model).stderr
+    assert "of the time went to ref" in told
+    assert f"'wave' (unary), not on cpu: {layer['refusals'][0]['reason']}" in told
+    assert "went to ref" not in cli(*command, model, "-b", "ref").stderr
