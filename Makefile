@@ -7,8 +7,8 @@
 #   make coverage    the share of the lines of src/ that `make test` runs
 #   make test-tosa   the tests against Arm's TOSA tools; ARGS=--full for all of them
 #   make lint        everything, or FILES="files and folders"
-#   make bench       beside LiteRT, ONNX Runtime, OpenVINO and ncnn; ARGS=--help lists the flags
-#   make performance the same, and rewrites the figures in docs/performance.md
+#   make bench       beside LiteRT, ONNX Runtime, OpenVINO, ncnn and MNN; ARGS=--help lists the flags
+#   make performance the same with the transformers, and rewrites the figures in docs/performance.md
 #   make bench-NAME  the benchmark in bench/NAME.py, such as transformers or audio
 #   make footprint   start-up, peak memory, growth with the input, and size
 #   make modelled    the Arm kernels' inner loops, on llvm-mca's models
@@ -182,7 +182,7 @@ bench: native build/rivals
 	$(python) -m bench $(ARGS)
 
 performance: native build/rivals
-	$(python) -m bench --publish
+	$(python) -m bench --publish $(ARGS)
 
 build/rivals: scripts/requirements-rivals.txt | configure-native
 	rm -rf $@

@@ -4,7 +4,7 @@ from bench.measure import Result
 from bench.report import MOST_COUNTED_SPEED
 
 _COLOURS = ["#2a6fb0", "#e08a1e", "#3d9a5b", "#8b5fb8"]
-_LEFT, _TOP, _MARGIN = 230, 40, 50
+_LEFT, _TOP, _MARGIN = 330, 40, 50
 _UNIT, _BAR, _GAP = 150, 9, 7
 
 

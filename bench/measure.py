@@ -13,16 +13,19 @@ import ferrule
 import tflite_oracle
 from bench.ceiling import products_per_second
 from bench.rivals import RIVALS, CannotRunError
-from bench.runtimes import Runtime, peers, with_ferrule
-from bench.suite import Subject, count_products, subject_of
-from bench.timing import time_in_turns
+from bench.runtimes import Runtime, peers, with_ferrule, with_onnxruntime
+from bench.suite import SET_OF, Subject, count_products, float32_twin, subject_of
+from bench.timing import Pace, time_in_turns
 from corpus import Array
 
 # Runtimes round quantised layers differently, and the steps add up through a model.
 _FLOAT_TOLERANCE = 1e-4
 _HYBRID_TOLERANCE = 0.02
 _QUANTISED_TOLERANCE = 0.05
+# Two roundings of the same arithmetic differ by about this much in their distance from float32.
+_LEEWAY = 1.25
 _PROFILED_RUNS = 21
+_RUNS_FOR_REF = 3
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Result:
     """Speeds are the peer's time over Ferrule's. With a `problem`, the result does not count."""
 
     model: str
+    set: str
     threads: int
     problem: str | None = None
     devices: dict[str, str] = field(default_factory=dict)
@@ -59,7 +63,8 @@ class Result:
     inexact_peer_ms: float | None = None
     error: float = 0
     rivals: dict[str, Rival] = field(default_factory=dict)
-    ceiling_share: float = 0
+    ceiling_share: float | None = None
+    ref_share: float | None = None
     steps: list[Step] = field(default_factory=list)
 
 
@@ -68,6 +73,7 @@ class Settings:
     corpus: Path
     options: dict[str, str]
     seconds: float
+    pace: Pace
     profile: bool
     rivals: list[str]
 
@@ -88,6 +94,9 @@ def _difference(ours: Array, theirs: Array, tensor: ferrule.TensorInfo) -> float
 
 
 def _distance(net: ferrule.Network, ours: Iterable[Array], theirs: Iterable[Array]) -> float:
+    ours = list(ours)
+    if len(ours) != len(net.outputs):
+        return np.inf
     return max(_difference(*row) for row in zip(ours, theirs, net.outputs, strict=True))
 
 
@@ -95,6 +104,18 @@ def _error(net: ferrule.Network, ours: Runtime, peer: Runtime) -> float:
     ours.reset()
     peer.reset()
     return _distance(net, ours.run(), peer.run())
+
+
+def _is_as_near_to_float32(net: ferrule.Network, subject: Subject, peer: Runtime) -> bool:
+    """Seeded weights magnify each rounding, so both sides are held to the model that has none."""
+    twin = float32_twin(subject)
+    if not twin:
+        return False
+    truth = list(with_onnxruntime(twin, subject.inputs, 1, exact=True).run())
+    ours, theirs = (
+        _distance(net, y, truth) for y in (net.run(subject.inputs).values(), peer.run())
+    )
+    return ours <= _LEEWAY * theirs
 
 
 def _rounding_explains(
@@ -115,9 +136,9 @@ def _rounding_explains(
     return error <= 2 * spread and _distance(net, net.run(inputs).values(), by_ref) <= 1e-6
 
 
-def _profile(net: ferrule.Network, inputs: list[Array]) -> list[Step]:
+def _profile(net: ferrule.Network, inputs: list[Array], runs: int) -> list[Step]:
     times: dict[tuple[int, str, str, str, str], list[float]] = defaultdict(list)
-    for _ in range(_PROFILED_RUNS):
+    for _ in range(runs):
         for index, event in enumerate(net.time_steps(inputs)):
             if not event.nested:
                 layer = event.origins[0] if event.origins else ""
@@ -142,9 +163,9 @@ def _load_rivals(
     return runtimes
 
 
-def _time(result: Result, runtimes: list[Runtime], seconds: float) -> None:
+def _time(result: Result, runtimes: list[Runtime], settings: Settings) -> None:
     """Ferrule comes first, and then the peer."""
-    turns = time_in_turns([runtime.run for runtime in runtimes], seconds)
+    turns = time_in_turns([runtime.run for runtime in runtimes], settings.seconds, settings.pace)
     result.ferrule_ms, result.peer_ms, *others = (1e3 * median(times) for times in turns)
     for runtime, ms in zip(runtimes[2:], others, strict=True):
         if runtime.name in result.rivals:
@@ -161,25 +182,29 @@ def _fill(result: Result, settings: Settings) -> None:
     _, path, inputs = subject
     net = ferrule.load(path, threads=result.threads, options=settings.options)
     ours = with_ferrule(net, inputs)
-    peer, *beside = peers(path, inputs, result.threads)
+    peer, *beside = peers(path, inputs, result.threads, subject.is_quantised)
     result.devices, result.peer = net.backends, peer.name
 
     result.error = _error(net, ours, peer)
     beside += _load_rivals(result, subject, net, peer, settings.rivals)
-    _time(result, [ours, peer, *beside], settings.seconds)
+    _time(result, [ours, peer, *beside], settings)
     result.error = max(result.error, _error(net, ours, peer))
     tolerance = _tolerance(subject)
-    if result.error > tolerance and not _rounding_explains(result.error, net, subject, settings):
+    if result.error > tolerance and not (
+        _is_as_near_to_float32(net, subject, peer)
+        or _rounding_explains(result.error, net, subject, settings)
+    ):
         result.problem = f"the outputs differ by {result.error:.2g}, which is over {tolerance:g}"
 
     ceiling = products_per_second(subject.is_quantised, result.threads)
     result.ceiling_share = count_products(subject) / ceiling / (result.ferrule_ms / 1e3)
-    if settings.profile:
-        result.steps = _profile(net, inputs)
+    steps = _profile(net, inputs, _PROFILED_RUNS if settings.profile else _RUNS_FOR_REF)
+    result.ref_share = sum(x.ms for x in steps if x.backend == "ref") / sum(x.ms for x in steps)
+    result.steps = steps if settings.profile else []
 
 
 def measure(model: str, threads: int, settings: Settings) -> Result:
-    result = Result(model, threads)
+    result = Result(model, SET_OF[model], threads)
     try:
         _fill(result, settings)
     except ferrule.Error as error:

@@ -10,14 +10,13 @@ from typing import Any
 
 import ferrule
 from bench.measure import Result, Step
-from bench.suite import LARGER_MODELS
 
 # One model that a peer runs very badly must not carry a mean.
 MOST_COUNTED_SPEED = 3
 
 HEADER = (
     f"{'model':<34}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}  "
-    f"{'quartiles':<11}{'error':>8}{'of peak':>9}  peer"
+    f"{'quartiles':<11}{'error':>8}{'of peak':>9}{'on ref':>8}  peer"
 )
 
 
@@ -46,14 +45,21 @@ def _summarise_rival(name: str, results: list[Result]) -> dict[str, Any]:
     speeds = [
         result.rivals[name].ms / result.ferrule_ms
         for result in results
-        if not result.problem and not result.rivals[name].problem
+        if not result.problem and name in result.rivals and not result.rivals[name].problem
     ]
     return {"models": len(speeds), "geometric_mean": _mean(speeds)}
 
 
+def by_set(results: list[Result]) -> dict[str, list[Result]]:
+    sets: dict[str, list[Result]] = {}
+    for result in results:
+        sets.setdefault(result.set, []).append(result)
+    return sets
+
+
 def summarise(results: list[Result]) -> dict[str, Any]:
-    """Against the peer, of the corpus alone; against a rival, of every model that it runs."""
-    counted = [x for x in results if not x.problem and x.model not in LARGER_MODELS]
+    """Against a rival, the mean is of the models that it runs."""
+    counted = [result for result in results if not result.problem]
     worst = min(counted, key=lambda result: result.speed, default=None)
     rivals = dict.fromkeys(name for result in results for name in result.rivals)
     return {
@@ -63,6 +69,7 @@ def summarise(results: list[Result]) -> dict[str, Any]:
         "geometric_mean": _mean([result.speed for result in counted]),
         "worst": worst and worst.speed,
         "worst_model": worst and worst.model,
+        "most_on_ref": max((result.ref_share or 0 for result in counted), default=0),
         "rivals": {name: _summarise_rival(name, results) for name in rivals},
     }
 
@@ -72,7 +79,8 @@ def format_result(result: Result) -> str:
     if result.speed:
         quartiles = "{:.2f}-{:.2f}".format(*result.speed_quartiles)
         line += f"{result.ferrule_ms:>11.4f}{result.peer_ms:>10.4f}{result.speed:>7.2f}x  "
-        line += f"{quartiles:<11}{result.error:>8.1e}{result.ceiling_share:>9.0%}  {result.peer}"
+        line += f"{quartiles:<11}{result.error:>8.1e}{result.ceiling_share or 0:>9.0%}"
+        line += f"{result.ref_share or 0:>8.1%}  {result.peer}"
     if inexact := result.inexact_peer_ms:
         line += f" (its inexact default: {inexact:.4f} ms, {inexact / result.ferrule_ms:.2f}x)"
     for name, rival in result.rivals.items():
@@ -100,7 +108,13 @@ def _format_steps(steps: list[Step]) -> list[str]:
     return rows + [row(ns / 1e6, f"{kernel} in all") for kernel, ns in kernels.most_common()]
 
 
-def format_summary(results: list[Result]) -> str:
+def format_summaries(results: list[Result]) -> str:
+    sets = by_set(results)
+    groups = sets | {"all": results} if len(sets) > 1 else sets
+    return "\n".join(f"{name}: {_format_summary(group)}" for name, group in groups.items())
+
+
+def _format_summary(results: list[Result]) -> str:
     summary = summarise(results)
     parts = []
     if summary["models"]:
@@ -108,6 +122,7 @@ def format_summary(results: list[Result]) -> str:
         parts += [
             "geometric mean of {models}: {geometric_mean:.2f}x the peer's speed".format(**summary),
             "worst: {worst:.2f}x, {worst_model}".format(**summary),
+            "most on ref: {most_on_ref:.1%}".format(**summary),
             *(f"{backend}: {device}" for backend, device in devices.items() if device),
         ]
     for name, rival in summary["rivals"].items():

@@ -8,7 +8,7 @@ import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 
 import ferrule
-from corpus import QUANTISED_MODELS, Array
+from corpus import Array
 from tflite_oracle import with_builtins
 
 
@@ -53,9 +53,11 @@ def with_onnxruntime(path: Path, inputs: Sequence[Array], threads: int, exact: b
     return Runtime("ONNX Runtime" if exact else "inexact", lambda: session.run(names, feeds))
 
 
-def peers(path: Path, inputs: Sequence[Array], threads: int) -> list[Runtime]:
+def peers(
+    path: Path, inputs: Sequence[Array], threads: int, is_quantised: bool = False
+) -> list[Runtime]:
     """The peer that counts, then any that is shown beside it."""
     if path.suffix == ".tflite":
         return [with_litert(path, inputs, threads)]
-    settings = [True, False] if path.name in QUANTISED_MODELS else [True]
+    settings = [True, False] if is_quantised else [True]
     return [with_onnxruntime(path, inputs, threads, exact) for exact in settings]

@@ -4,10 +4,17 @@ import gc
 import time
 from collections.abc import Callable, Sequence
 from statistics import median
+from typing import NamedTuple
 
-_TURN_SECONDS = 0.04
-_FEWEST_ROUNDS = 5
-_FEWEST_CALLS = 3
+
+class Pace(NamedTuple):
+    turn_seconds: float
+    fewest_rounds: int
+    fewest_calls: int
+
+
+USUAL = Pace(0.04, 5, 3)
+QUICK = Pace(0.02, 3, 2)
 
 
 def settle() -> None:
@@ -32,22 +39,24 @@ def _call_for(call: Callable[[], object], seconds: float, fewest: int) -> list[f
             return times
 
 
-def _take_turn(call: Callable[[], object]) -> float:
+def _take_turn(call: Callable[[], object], pace: Pace) -> float:
     settle()
-    _call_for(call, _TURN_SECONDS / 4, 1)  # wakes the threads and refills the caches
-    return median(_call_for(call, _TURN_SECONDS, _FEWEST_CALLS))
+    _call_for(call, pace.turn_seconds / 4, 1)  # wakes the threads and refills the caches
+    return median(_call_for(call, pace.turn_seconds, pace.fewest_calls))
 
 
-def time_in_turns(calls: Sequence[Callable[[], object]], seconds: float) -> list[list[float]]:
+def time_in_turns(
+    calls: Sequence[Callable[[], object]], seconds: float, pace: Pace = USUAL
+) -> list[list[float]]:
     """For each call, its median seconds in each round. Each round starts with the next call."""
     turns: list[list[float]] = [[] for _ in calls]
     deadline = time.perf_counter() + seconds
     gc.disable()
     try:
-        while (rounds := len(turns[0])) < _FEWEST_ROUNDS or time.perf_counter() < deadline:
+        while (rounds := len(turns[0])) < pace.fewest_rounds or time.perf_counter() < deadline:
             for place in range(len(calls)):
                 index = (rounds + place) % len(calls)
-                turns[index].append(_take_turn(calls[index]))
+                turns[index].append(_take_turn(calls[index], pace))
     finally:
         gc.enable()
     return turns

@@ -108,7 +108,7 @@ def dynamic_int8(name: str, path: Path) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
     folder = path.parents[2]
-    make(folder, name)
+    make(MAKERS, folder, name)
     how = {"op_types_to_quantize": ["MatMul", "Gather"], "extra_options": {"EnableSubgraph": True}}
     for file in (folder / name).iterdir():
         if file.suffix == ".onnx":
@@ -212,26 +212,26 @@ MAKERS: dict[str, Maker] = {
 }
 
 
-def make(folder: Path, name: str) -> None:
+def make(makers: dict[str, Maker], folder: Path, name: str) -> None:
     """A model's folder appears whole or not at all."""
     if (folder / name).exists():
         return
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
         work = Path(temporary, name)
         work.mkdir()
-        MAKERS[name](work / "model.onnx")
+        makers[name](work / "model.onnx")
         work.rename(folder / name)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Fetches and exports published transformers.")
+def main(makers: dict[str, Maker], description: str) -> None:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="+", choices=MAKERS)
+    parser.add_argument("names", nargs="+", choices=makers)
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.names:
-        make(arguments.folder, name)
+        make(makers, arguments.folder, name)
 
 
 if __name__ == "__main__":
-    main()
+    main(MAKERS, "Fetches and exports published transformers.")

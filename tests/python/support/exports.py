@@ -44,6 +44,14 @@ def paths(names: Sequence[str]) -> list[Path]:
     return models
 
 
+def architectures(names: Sequence[str]) -> list[Path]:
+    """Of models that scripts/export_architectures.py knows."""
+    command = _SCRIPTS / "export_architectures.py", _FOLDER, *names
+    folders = [_FOLDER / name for name in names]
+    _make(folders, "export", *command, venv=os.environ.get("FERRULE_EXPORT_VENV"))
+    return [folder / "model.onnx" for folder in folders]
+
+
 def onnx_cases(after: int) -> Path:
     """A folder of the newest onnx package's node cases for the opsets after that one."""
     folder = _FOLDER / f"onnx_cases_after_{after}"
