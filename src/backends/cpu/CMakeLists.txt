@@ -1,7 +1,7 @@
 option(FERRULE_SIMDE "For tests: run the AVX-512 kernels on AVX2, slowly, through SIMDe" OFF)
 
-file(GLOB cpu_sources CONFIGURE_DEPENDS *.c fusion/*.c layers/*.c levels/detect.c product/*.c
-     product/formats/*.c scheduling/*.c windows/*.c)
+file(GLOB cpu_sources CONFIGURE_DEPENDS *.c fusion/*.c indexing/*.c layers/*.c levels/detect.c
+     product/*.c product/formats/*.c scheduling/*.c windows/*.c)
 target_sources(ferrule_static PRIVATE ${cpu_sources})
 
 # Each level is the kernels compiled once more, with its own vector layer and flags.

@@ -39,9 +39,16 @@ static const frl_cpu_op *const ops[] = {
     [FRL_OP_CONCAT] = &frl_cpu_move_op,
     [FRL_OP_PAD] = &frl_cpu_move_op,
     [FRL_OP_BROADCAST] = &frl_cpu_move_op,
-    [FRL_OP_GATHER] = &frl_cpu_gather_op,
+    [FRL_OP_GATHER] = &frl_cpu_indexed_op,
     [FRL_OP_CHECK] = &frl_cpu_check_op,
-    [FRL_OP_GATHER_ELEMENTS] = &frl_cpu_gather_elements_op,
+    [FRL_OP_GATHER_ND] = &frl_cpu_indexed_op,
+    [FRL_OP_GATHER_ELEMENTS] = &frl_cpu_indexed_op,
+    [FRL_OP_SCATTER_ND] = &frl_cpu_indexed_op,
+    [FRL_OP_SCATTER_ELEMENTS] = &frl_cpu_indexed_op,
+    [FRL_OP_TOP_K] = &frl_cpu_top_k_op,
+    [FRL_OP_SUPPRESS] = &frl_cpu_suppress_op,
+    [FRL_OP_NON_ZERO] = &frl_cpu_non_zero_op,
+    [FRL_OP_CUMULATE] = &frl_cpu_cumulate_op,
     [FRL_OP_DETECT] = &frl_cpu_detect_op,
 };
 
@@ -62,7 +69,7 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer)
         return &frl_cpu_separable_op;
     if (frl_cpu_is_pool_of_places(layer))
         return &frl_cpu_pool_places_op;
-    if (frl_cpu_is_channel_slice(layer))
+    if (frl_cpu_is_fixed_choice(layer))
         return &frl_cpu_gather_op;
     return op < FRL_COUNT_OF(ops) ? ops[op] : NULL;
 }

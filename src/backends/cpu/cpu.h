@@ -2,6 +2,7 @@
 #ifndef FRL_CPU_CPU_H
 #define FRL_CPU_CPU_H
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "backends/cpu/scheduling/affinity.h"
@@ -53,6 +54,7 @@ typedef struct frl_cpu_task {
     frl_cpu_span lines;
     size_t ring_lines; /* as in frl_cpu_depthwise, for that operator alone */
     frl_cpu_prefetch_hints *hints;
+    atomic_bool *has_failed; /* only a step that has `explain` may set it */
     bool keeps_scratch; /* it is as this thread's last task left it, in this run of this step */
 } frl_cpu_task;
 
@@ -63,6 +65,8 @@ typedef struct frl_cpu_step {
     /* Optional: looks at the inputs' values. The tasks of a shared step do not wait for it, so they
      * must be safe on any values and leave the inputs as they are. Later steps wait. */
     frl_error *(*check)(const void *step, const frl_call *call);
+    /* Optional: gives the error once the tasks have ended, if one of them set `has_failed`. */
+    frl_error *(*explain)(const void *step, const frl_call *call);
     size_t tasks;
     size_t rounds; /* how often all the tasks run, each time after the last has ended; 0 means 1 */
     double cycles; /* a rough estimate for the whole step on one thread */
@@ -103,9 +107,11 @@ typedef struct frl_cpu_op {
 extern const frl_cpu_op frl_cpu_conv_op, frl_cpu_transpose_conv_op, frl_cpu_matmul_op,
     frl_cpu_depthwise_op, frl_cpu_elementwise_op, frl_cpu_pool_op, frl_cpu_reduce_op,
     frl_cpu_resize_op, frl_cpu_softmax_op, frl_cpu_arg_reduce_op, frl_cpu_detect_op,
-    frl_cpu_move_op, frl_cpu_gather_op, frl_cpu_gather_elements_op, frl_cpu_check_op,
-    frl_cpu_plain_op, frl_cpu_attention_op, frl_cpu_append_op, frl_cpu_rotary_op,
-    frl_cpu_normalise_op, frl_cpu_recurrent_op, frl_cpu_fourier_op, frl_cpu_int16_op;
+    frl_cpu_move_op, frl_cpu_gather_op, frl_cpu_indexed_op, frl_cpu_check_op, frl_cpu_plain_op,
+    frl_cpu_attention_op, frl_cpu_append_op, frl_cpu_rotary_op, frl_cpu_normalise_op,
+    frl_cpu_recurrent_op, frl_cpu_fourier_op, frl_cpu_int16_op;
+extern const frl_cpu_op frl_cpu_top_k_op, frl_cpu_suppress_op, frl_cpu_non_zero_op,
+    frl_cpu_cumulate_op;
 
 /* NULL for an operator that the backend does not have. */
 const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
@@ -114,8 +120,8 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer);
 bool frl_cpu_is_fast(const frl_cpu *cpu, const frl_layer *layer);
 bool frl_cpu_is_integer_softmax(const frl_layer *layer);
 extern const frl_cpu_op frl_cpu_integer_softmax_op;
-/* A slice with a step along the last axis and nothing else, which runs as a gather. */
-bool frl_cpu_is_channel_slice(const frl_layer *layer);
+/* A slice or a gather that makes the same choice of channels in every run. */
+bool frl_cpu_is_fixed_choice(const frl_layer *layer);
 /* A convolution with a small channel multiplier, whose parts are a gather and a depthwise one. */
 bool frl_cpu_prefers_depthwise(const frl_layer *layer);
 bool frl_cpu_is_int16_product(const frl_layer *layer);

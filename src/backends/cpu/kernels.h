@@ -10,6 +10,7 @@
 #include "mixing.h"
 #include "numerics/recurrence.h"
 #include "reduce_kernels.h"
+#include "selection_kernels.h"
 #include "ufunc.h"
 
 enum {
@@ -608,6 +609,7 @@ typedef struct frl_cpu_kernels {
     frl_cpu_cell_fn *step_cell_f32, *step_cell_q8, *reset_cell_f32;
     void (*transform)(const frl_cpu_transform *job);
     frl_cpu_rank_fn *rank_along_f32, *rank_along_q8, *rank_across_f32, *rank_across_q8;
+    frl_cpu_selection_kernels selection;
     frl_cpu_blend_fn *blend_f32, *blend_q8_float, *blend_q8_fixed;
     frl_cpu_mixers mix;
 

@@ -106,12 +106,14 @@ def test_half_precision_keeps_long_sums(backends):
 def test_a_fused_layer_follows_an_input_that_a_later_backend_rebuilds():
     values = np.linspace(0, 0.8, 48, dtype=np.float32).reshape(2, 4, 3, 2)
     graph = Graph()
-    x = graph.layer("unary", graph.input(values), function="atanh")
+    places = np.broadcast_to(np.int64([1, 0]), values.shape).copy()
+    operands = graph.input(values), places, graph.input(3 * values)
+    x = graph.layer("scatter_elements", *operands, axis=3, function="sub")  # only on ref
     y = graph.layer(
         "binary", graph.layer("matmul", x, x, transpose_b=1), np.float32(6), function="div"
     )
     runner = graph.finish(y).runner("cpu,ref", precision="fp16")
-    exact = np.arctanh(values)
+    exact = values - 3 * values[..., ::-1]
     assert relative_error(runner.run()[0], exact @ exact.swapaxes(2, 3) / 6) < 0.01
     assert [layer["backend"] for layer in runner.explain()["layers"] if layer["op"] != "cast"] == [
         "ref",

@@ -121,6 +121,14 @@ def one_long_sum(b):
     return b.node("CumSum", b.input(values(1 << 24)), np.int64(0))
 
 
+def long_filter(b):
+    return b.node("Conv", b.input(values(1, 16, 1 << 17)), values(16, 1, 4097), group=16)
+
+
+def long_transform(b):
+    return b.node("DFT", b.input(values(1, 2_000_003, 2)))
+
+
 def cubic_resize(b):
     x = b.input(values(1, 3, 1024, 1024))
     return b.node("Resize", x, None, np.float32([1, 1, 2, 2]), mode="cubic")
@@ -135,6 +143,8 @@ LAYERS = [
 def cases():
     for layer in LAYERS:
         yield from ((layer, "cpu", 1), (layer, "cpu", 4), (layer, "ref", 1))
+    yield long_filter, "cpu", 1
+    yield pytest.param(long_transform, "cpu", 1, marks=pytest.mark.full)
     yield product, "tosa,ref", 1
     yield integer_product, "tosa,ref", 1
     yield product, "opencl", 1

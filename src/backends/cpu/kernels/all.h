@@ -25,6 +25,7 @@
 #include "reduce.h"
 #include "resize.h"
 #include "rotary.h"
+#include "selection.h"
 #include "skinny.h"
 #include "softmax.h"
 #include "softmax_integer.h"
@@ -65,6 +66,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_recurrent_integer(kernels);
     fill_fourier(kernels);
     fill_rank(kernels);
+    fill_selection(kernels);
     fill_resize(kernels);
     fill_mix(kernels);
     fill_move(kernels);

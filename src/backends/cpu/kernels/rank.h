@@ -5,13 +5,16 @@
 #include "backends/cpu/vector/common.h"
 
 /* Integers in the order of the values, with a NaN above all and both zeros alike. */
-INLINE vi32 rank_keys(const frl_cpu_ranking *job, bool floats, const char *from, size_t count)
+INLINE vi32 float_keys(vi32 bits)
 {
-    if (!floats)
-        return load_u8(from, count) ^ job->flip;
-    const vi32 bits = load_i32(from, count) ^ job->flip;
     const vi32 sign = bits >> 31;
     return select_i32(is_nan((vf32)bits), splat_i32(INT32_MAX), ((bits & INT32_MAX) ^ sign) - sign);
+}
+
+INLINE vi32 rank_keys(const frl_cpu_ranking *job, bool floats, const char *from, size_t count)
+{
+    return floats ? float_keys(load_i32(from, count) ^ job->flip)
+                  : load_u8(from, count) ^ job->flip;
 }
 
 /* The best key in each lane so far, and its place. */

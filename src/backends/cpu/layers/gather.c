@@ -1,9 +1,8 @@
-/* Gathers. A fixed choice of channels, such as a shuffle, becomes byte permutations. */
+/* A fixed choice of channels, such as a shuffle, as byte permutations. */
 #include "backends/cpu/cpu.h"
 #include "numerics/elements.h"
 
 enum {
-    TASK_BYTES = 1 << 20,
     PIECE = 16,
     /* Of a row whose choice is worked out beforehand. */
     MOST_PICKED_BYTES = 1 << 16,
@@ -14,12 +13,11 @@ typedef struct gather_step {
     frl_cpu_split rows;
     size_t x_stride, y_stride;
     size_t item_bytes, items, choices;
-    /* For a fixed choice: where each item comes from, and if they can be picked, how. */
+    /* Where each item comes from, and if they can be picked, how. */
     size_t *offsets;
     frl_cpu_pick *pieces;
     size_t piece_count;
     frl_type index_type;
-    frl_cpu_split task_items; /* if the indices are read in the run */
 } gather_step;
 
 static bool has_short_rows(const frl_layer *layer)
@@ -29,7 +27,8 @@ static bool has_short_rows(const frl_layer *layer)
     return longest <= MOST_PICKED_BYTES / frl_cpu_element_bytes(x);
 }
 
-bool frl_cpu_is_channel_slice(const frl_layer *layer)
+/* A slice with a step along the last axis and nothing else. */
+static bool is_channel_slice(const frl_layer *layer)
 {
     if (frl_layer_op(layer) != FRL_OP_SLICE || !has_short_rows(layer))
         return false;
@@ -43,29 +42,23 @@ bool frl_cpu_is_channel_slice(const frl_layer *layer)
     return last > 0 && steps[last] != 1 && frl_cpu_dim(y, -1) * frl_cpu_element_bytes(y) >= PIECE;
 }
 
-static bool is_fixed_choice(const frl_layer *layer)
+bool frl_cpu_is_fixed_choice(const frl_layer *layer)
 {
-    if (frl_layer_op(layer) == FRL_OP_SLICE)
-        return true;
+    if (frl_layer_op(layer) != FRL_OP_GATHER)
+        return is_channel_slice(layer);
     const frl_tensor *indices = frl_layer_input(layer, 1);
     return frl_tensor_is_constant(indices) && frl_tensor_rank(indices) == 1 &&
-           has_short_rows(layer) &&
+           has_short_rows(layer) && !frl_layer_int(layer, FRL_ATTR_BATCH_DIMS) &&
            frl_layer_int(layer, FRL_ATTR_AXIS) == frl_tensor_rank(frl_layer_input(layer, 0)) - 1;
 }
 
 static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
-    return !frl_layer_int(layer, FRL_ATTR_BATCH_DIMS) ||
-           frl_refuse(reason, "it does not gather with batch axes");
+    return true;
 }
 
 static void needs(const frl_layer *layer, frl_needs *needs)
 {
-    /* It only copies bytes, so a table of embeddings can stay in its file. */
-    if (frl_tensor_is_constant(frl_layer_input(layer, 0)))
-        frl_needs_alignment(needs, frl_layer_input(layer, 0), 1);
-    if (!is_fixed_choice(layer))
-        return;
     frl_needs_layout(needs, frl_layer_input(layer, 0), FRL_LAYOUT_ROWS);
     frl_needs_layout(needs, frl_layer_output(layer, 0), FRL_LAYOUT_ROWS);
 }
@@ -82,9 +75,9 @@ frl_error *frl_cpu_index_error(int64_t index, size_t choices)
                             (long long)index, choices);
 }
 
-static frl_error *check_indices(const gather_step *self, const void *indices, frl_cpu_span items)
+static frl_error *check_indices(const gather_step *self, const void *indices)
 {
-    for (size_t item = items.first; item < items.first + items.count; item++) {
+    for (size_t item = 0; item < self->items; item++) {
         const int64_t index = frl_load_int(indices, self->index_type, item);
         const int64_t least = frl_type_is_signed(self->index_type) ? -(int64_t)self->choices : 0;
         if (index < least || index >= (int64_t)self->choices)
@@ -95,28 +88,7 @@ static frl_error *check_indices(const gather_step *self, const void *indices, fr
 
 static frl_error *check(const void *step, const frl_call *call)
 {
-    const gather_step *self = step;
-    for (size_t i = 0; i < self->step.tasks && !frl_call_is_cancelled(call); i++)
-        FRL_TRY(check_indices(self, call->inputs[1], frl_cpu_span_of(self->task_items, i)));
-    return NULL;
-}
-
-static void run_indexed(const void *step, const frl_cpu_task *task)
-{
-    const gather_step *self = step;
-    const size_t bytes = self->item_bytes;
-    const frl_cpu_span items = frl_cpu_span_of(self->task_items, task->index);
-    for (size_t item = items.first; item < items.first + items.count; item++) {
-        const size_t choice = choice_at(self, task->call->inputs[1], item);
-        task->kernels->copy_rows(&(frl_cpu_rows){
-            .rows = self->rows.units,
-            .columns = bytes,
-            .a = (const char *)task->call->inputs[0] + choice * bytes,
-            .y = (char *)task->call->outputs[0] + item * bytes,
-            .a_stride = self->choices * bytes,
-            .y_stride = self->items * bytes,
-        });
-    }
+    return check_indices(step, call->inputs[1]);
 }
 
 static inline __attribute__((always_inline)) void copy_items(const gather_step *self,
@@ -205,7 +177,7 @@ static frl_error *find_offsets(frl_cpu_build *build, gather_step *self)
     const void *indices = NULL;
     if (frl_layer_op(layer) == FRL_OP_GATHER) {
         FRL_TRY(frl_workload_constant(build->workload, frl_layer_input(layer, 1), &indices));
-        frl_error *error = check_indices(self, indices, (frl_cpu_span){0, self->items});
+        frl_error *error = check_indices(self, indices);
         frl_error_free(error);
         if (error)
             return NULL;
@@ -235,15 +207,11 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     self->items = indices ? frl_tensor_count(indices) : frl_cpu_dim(y, -1);
     self->item_bytes = frl_cpu_extent(x, axis + 1, rank) * frl_cpu_element_bytes(x);
     self->index_type = indices ? frl_tensor_type(indices) : FRL_TYPE_UNKNOWN;
-    if (is_fixed_choice(build->layer))
-        FRL_TRY(find_offsets(build, self));
+    FRL_TRY(find_offsets(build, self));
     if (!self->offsets) {
-        /* It is not shared, so its tasks come after the check, and trust the indices. */
-        const size_t bytes = self->rows.units * (self->item_bytes + FRL_CACHE_LINE);
-        self->task_items = (frl_cpu_split){self->items, frl_divide_up(TASK_BYTES, bytes)};
-        self->step.tasks = frl_cpu_span_count(self->task_items);
+        /* An index is out of range, which is an error only if the layer runs. */
         self->step.check = check;
-        self->step.run = run_indexed;
+        self->step.tasks = 0;
         return NULL;
     }
     self->x_stride = frl_cpu_row_stride(x);

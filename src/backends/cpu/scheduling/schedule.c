@@ -6,7 +6,7 @@
  * waits for a particular worker, so one that wakes late, or never, only makes the run slower.
  *
  * A shared step's check runs on thread 0 beside the tasks, and counts as one more task after them,
- * so that no later step reuses the memory that it reads.
+ * so that no later step reuses the memory that it reads. So does the explanation of a failure.
  *
  * Every thread asks before each task whether the run is cancelled. A task that stops early has
  * heard so, and then so does whoever would read what it left half done. */
@@ -40,6 +40,7 @@ typedef struct segment {
     size_t shared_end; /* no step from here on is shared */
     runner_state *state;
     frl_error *error;
+    atomic_bool has_failed;
 } segment;
 
 frl_error *frl_cpu_open_runner(void *state, void **runner)
@@ -69,11 +70,22 @@ static size_t rounds_of(const frl_cpu_step *step)
     return FRL_MAX(step->rounds, 1);
 }
 
+static bool may_fail(const frl_cpu_step *step)
+{
+    return step->check || step->explain;
+}
+
 static frl_error *check(const frl_call *call)
 {
     const frl_cpu_step *step = call->data;
     frl_error *error = step->check ? step->check(step, call) : NULL;
     return error ? frl_call_error(call, error) : NULL;
+}
+
+static frl_error *explain(const frl_call *call)
+{
+    const frl_cpu_step *step = call->data;
+    return frl_call_error(call, step->explain(step, call));
 }
 
 static frl_error *run_alone(const frl_call *call)
@@ -83,7 +95,9 @@ static frl_error *run_alone(const frl_call *call)
         return NULL;
     FRL_TRY(check(call));
     frl_cpu_task task = task_of(call, 0);
+    atomic_bool has_failed = false;
     task.is_alone = true;
+    task.has_failed = &has_failed;
     for (bool asks = step->check; task.round < rounds_of(step); task.round++) {
         for (task.index = 0; task.index < step->tasks; task.index++, asks = true) {
             if (asks && frl_call_is_cancelled(call))
@@ -92,6 +106,8 @@ static frl_error *run_alone(const frl_call *call)
             task.keeps_scratch = true;
         }
     }
+    if (atomic_load_explicit(&has_failed, memory_order_relaxed))
+        return explain(call);
     frl_call_finished(call);
     return NULL;
 }
@@ -127,10 +143,11 @@ static size_t report(runner_state *state, size_t tasks)
     return atomic_fetch_add_explicit(&state->done.value, tasks, memory_order_release) + tasks;
 }
 
-static void run_shared(const segment *run, frl_cpu_task task, size_t start, size_t thread)
+static void run_shared(segment *run, frl_cpu_task task, size_t start, size_t thread)
 {
     const frl_cpu_step *step = task.call->data;
     const size_t threads = run->cpu->threads;
+    task.has_failed = &run->has_failed;
     for (size_t turn = 0; turn < threads; turn++) {
         const size_t owner = (thread + turn) % threads;
         const size_t first = start + (size_t)((uint64_t)step->tasks * owner / threads);
@@ -148,7 +165,7 @@ static void run_shared(const segment *run, frl_cpu_task task, size_t start, size
     }
 }
 
-static void help(const segment *run, size_t thread)
+static void help(segment *run, size_t thread)
 {
     size_t start = 0;
     for (size_t i = 0; i < run->shared_end; i++) {
@@ -165,7 +182,7 @@ static void help(const segment *run, size_t thread)
             if (done < start + step->tasks)
                 run_shared(run, task, start, thread);
         }
-        start += step->check != NULL;
+        start += may_fail(step);
     }
 }
 
@@ -181,6 +198,10 @@ static bool lead_shared(segment *run, const frl_call *call, size_t *start)
         run_shared(run, task, *start, 0);
         *start += step->tasks;
         await(run->state, *start);
+    }
+    if (atomic_load_explicit(&run->has_failed, memory_order_relaxed)) {
+        run->error = explain(call);
+        return false;
     }
     frl_call_finished(call);
     return true;
@@ -204,7 +225,7 @@ static void lead(segment *run)
             report(run->state, unreported);
         start += unreported;
         goes_on = lead_shared(run, run->calls[i], &start);
-        unreported = step->check != NULL;
+        unreported = may_fail(step);
     }
     if (!goes_on)
         report(run->state, ABANDONED);
