@@ -199,7 +199,9 @@ static bool lead_shared(segment *run, const frl_call *call, size_t *start)
         *start += step->tasks;
         await(run->state, *start);
     }
-    if (atomic_load_explicit(&run->has_failed, memory_order_relaxed)) {
+    /* Unless this step can fail, the others may be in a later one already, and have set the flag.
+     */
+    if (step->explain && atomic_load_explicit(&run->has_failed, memory_order_relaxed)) {
         run->error = explain(call);
         return false;
     }
