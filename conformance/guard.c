@@ -205,7 +205,8 @@ static const frl_buffer_kind *guard_kind(const frl_buffer_kind *kind, size_t ind
     bool reachable = kind->flags & FRL_BUFFER_ADDRESSABLE || kind->map;
     if (index >= MOST_KINDS || !kind->create || !kind->destroy || !reachable)
         return kind;
-    guard.kinds[index] = *kind;
+    const size_t size = kind->size < sizeof *kind ? kind->size : sizeof *kind;
+    memcpy(memset(&guard.kinds[index], 0, sizeof *kind), kind, size);
     guard.kinds[index].create = callbacks[index].create;
     guard.kinds[index].destroy = callbacks[index].destroy;
     return &guard.kinds[index];

@@ -35,6 +35,7 @@ typedef struct frl_needs frl_needs;
 typedef struct frl_workload frl_workload;
 typedef struct frl_registry frl_registry;
 typedef struct frl_cancellation frl_cancellation;
+typedef struct frl_blob frl_blob;
 
 FRL_FALLIBLE frl_error *frl_error_create(frl_code code, const char *format, ...) FRL_PRINTF(2, 3);
 /* Puts "context: " before the message. Takes `error`, which may be NULL, and returns its successor.
@@ -134,6 +135,15 @@ typedef struct frl_buffer_kind {
     /* Makes writes to imported memory visible: with READ before this kind's workloads read what
      * another wrote, with WRITE after they have written what another will read. */
     frl_error *(*synchronise)(void *state, void *handle, uint32_t access);
+
+    /* Each is optional, and takes the place of its namesake during a run, so that the work can go
+     * to that runner's queue. `runner_state` is from the `open_runner` of the backend that defines
+     * the kind. The namesakes still serve the constants, which all runners share. */
+    frl_error *(*runner_map)(void *state, void *runner_state, void *handle, size_t offset,
+                             size_t bytes, uint32_t access, void **address);
+    frl_error *(*runner_unmap)(void *state, void *runner_state, void *handle, void *address);
+    frl_error *(*runner_synchronise)(void *state, void *runner_state, void *handle,
+                                     uint32_t access);
 } frl_buffer_kind;
 
 /* Where `create` finds an operand: the name of its kind, and the elements between neighbours along
@@ -158,6 +168,14 @@ FRL_API size_t frl_part_layer_count(const frl_part *part);
 FRL_API const frl_layer *frl_part_layer(const frl_part *part, size_t index);
 /* Whether the layer is in this part and has not been substituted. */
 FRL_API bool frl_part_contains(const frl_part *part, const frl_layer *layer);
+/* The values of any constant, packed and aligned, valid until `rewrite` returns. frl_tensor_data
+ * gives NULL for those that have yet to be computed, such as transposed weights. */
+FRL_FALLIBLE frl_error *frl_part_constant(frl_part *part, const frl_tensor *constant,
+                                          const void **data);
+/* Stands for the part's layers, their attributes and connections, and their tensors' types, shapes
+ * and constant values, without reading those. Ask before substituting. It is a key for frl_shared.
+ */
+FRL_API uint64_t frl_part_key(const frl_part *part);
 /* Replaces the layers by one FRL_OP_FUSED layer, whose inputs are the distinct tensors that they
  * take from outside, in order of first use, and whose outputs are those that are used outside. It
  * fails, changing nothing, if that would form a cycle. `compiled` may be NULL; `destroy`, if given,
@@ -302,11 +320,22 @@ typedef struct frl_shared {
      * belongs to the network, and if all of the workload's entries say so, the model's copy of the
      * constants that frl_needs_packed names is freed. With fixed shapes that happens anyway. */
     bool serves_every_shape;
+    /* In place of `bytes` and `fill`, where only making the entry tells its size. It writes to what
+     * frl_blob_allocate gives, and may read constants as `fill` may. */
+    frl_error *(*compile)(void *argument, frl_blob *blob);
+    size_t *found_bytes; /* optional; gets the size of the entry, however it was found or made */
 } frl_shared;
+
+/* Zeroed memory for the entry, aligned to 64 bytes; NULL if there is none. A second call frees the
+ * first one's. */
+FRL_API void *frl_blob_allocate(frl_blob *blob, size_t bytes);
 
 /* Finds the entry in the network's store, or fills a new one. It lives as long as the workload. */
 FRL_FALLIBLE frl_error *frl_workload_share(frl_workload *workload, const frl_shared *shared,
                                            const void **memory);
+/* The same from `rewrite`. The entry lives as long as the plan. */
+FRL_FALLIBLE frl_error *frl_part_share(frl_part *part, const frl_shared *shared,
+                                       const void **memory);
 
 /* These may be called during a run, from the thread that the runtime called. */
 FRL_API void frl_call_count(const frl_call *call, size_t counter, uint64_t amount);
@@ -381,6 +410,17 @@ typedef struct frl_backend {
     /* Runs consecutive workloads of this backend, in order, and returns when all are done. The
      * default calls each one's `run`. */
     frl_error *(*run_segment)(void *state, const frl_call *const *calls, size_t count);
+
+    /* Starts the same on the device, and returns without waiting. It sets `*descriptor`, which it
+     * owns, to one that polls as readable once the device is done; or leaves it at -1, and `wait`
+     * is then called at once. After an error, nothing may be left running. A backend with
+     * `run_segment` too gets these only for frl_runner_start, and not while it is observed. */
+    frl_error *(*submit)(void *state, const frl_call *const *calls, size_t count, int *descriptor);
+    /* Follows each `submit` that succeeded, perhaps on another thread, and returns when the device
+     * has finished with the calls' memory. It is called once the descriptor is readable, or early
+     * if frl_call_is_cancelled, when it should abort what it can. To feed a device in batches, it
+     * may submit more and set `*descriptor` again, and is then called again. */
+    frl_error *(*wait)(void *state, const frl_call *const *calls, size_t count, int *descriptor);
 } frl_backend;
 
 /* `ref`, which every build has. Its `supports` and `needs` take a NULL state. */

@@ -230,6 +230,20 @@ FRL_FALLIBLE frl_error *frl_runner_run(frl_runner *runner);
 /* The output's shape and values, valid until the runner next runs, prepares or releases. */
 FRL_API const frl_tensor *frl_runner_output(const frl_runner *runner, size_t index);
 
+/* Starts a run and returns at once. The network's own threads do the processor's part of it, and
+ * none is held while a backend that has `submit` works on its device. What is bound must stay as it
+ * is until frl_runner_wait. Meanwhile, calls that change the runner's inputs, outputs, memory or
+ * state first wait for the run to end, and frl_runner_free cancels it; make no others but the next
+ * two and frl_runner_cancel. Callbacks are called on those threads. */
+FRL_FALLIBLE frl_error *frl_runner_start(frl_runner *runner);
+/* Gives a descriptor that polls as readable from the end of a started run until frl_runner_wait.
+ * The runner owns it and keeps it for life, but a forked child must ask again. This call, or else
+ * the first start, creates the threads; after it a start allocates no more than a run does. */
+FRL_FALLIBLE frl_error *frl_runner_descriptor(frl_runner *runner, int *descriptor);
+/* Waits for the started run if need be, and returns what frl_runner_run would have. The run counts
+ * as in progress until then, so a frl_runner_cancel that came too late does not touch the next. */
+FRL_FALLIBLE frl_error *frl_runner_wait(frl_runner *runner);
+
 /* Makes the run in progress, or else the next, end with FRL_ERROR_CANCELLED. A preparation
  * that has to plan counts as a run. The state stays as it was before the run, and the outputs hold
  * nothing of use. Safe from any thread and from a signal handler. */

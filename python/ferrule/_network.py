@@ -1,5 +1,6 @@
 """Networks and runners."""
 
+import contextlib
 import json
 import os
 import threading
@@ -75,6 +76,37 @@ class Runner:
         targets = None if out is None else order_targets(out, self._network.outputs)
         return self._runner.run(inputs, None, None, targets)
 
+    def start(self, inputs: Inputs, *, out: Targets | None = None) -> None:
+        """Starts a run and returns at once. Leave the arrays as they are until `wait`."""
+        targets = None if out is None else order_targets(out, self._network.outputs)
+        self._runner.start(inputs, targets)
+
+    def fileno(self) -> int:
+        """A descriptor that is readable from the end of a started run until `wait`."""
+        return self._runner.fileno()
+
+    def wait(self) -> Outputs:
+        """Waits for the started run if need be, and gives or raises what `run` would have."""
+        return self._runner.wait()
+
+    async def run_async(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
+        """The same as `run`, for asyncio. Cancelling the task cancels the run."""
+        import asyncio  # noqa: PLC0415 - it takes longer to import than a model takes to load
+
+        loop, descriptor, has_ended = asyncio.get_running_loop(), self.fileno(), asyncio.Event()
+        self.start(inputs, out=out)
+        try:
+            loop.add_reader(descriptor, has_ended.set)
+            await has_ended.wait()
+        except BaseException:
+            self.cancel()
+            with contextlib.suppress(Error):
+                self.wait()
+            raise
+        finally:
+            loop.remove_reader(descriptor)
+        return self.wait()
+
     def prepare(self, shapes: Shapes) -> dict[str, Shape]:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
         results = self._runner.prepare(order_shapes(shapes, self._network.inputs))
@@ -143,6 +175,7 @@ class Network:
         self._origin = origin
         self.format = origin.model.format
         self._local = threading.local()
+        self._idle_runners: list[Runner] = []  # for run_async
         self._stateful_runner = Runner(self) if network.remembers else None
         self._state_users: dict[int, threading.Thread] = {}  # by process, for a forked child's sake
         self.inputs = [_tensor_info(*description) for description in network.inputs]
@@ -159,6 +192,19 @@ class Network:
         An output is written into the caller's array in `out`, if there is one, or else is fresh.
         """
         return self._runner_to_run().run(inputs, out=out)
+
+    async def run_async(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
+        """The same as `run`, for asyncio. Runs that overlap each get a runner of their own."""
+        if self._stateful_runner:
+            return await self._runner_to_run().run_async(inputs, out=out)
+        try:
+            runner = self._idle_runners.pop()
+        except IndexError:
+            runner = Runner(self)
+        try:
+            return await runner.run_async(inputs, out=out)
+        finally:
+            self._idle_runners.append(runner)
 
     def prepare(self, shapes: Shapes) -> dict[str, Shape]:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""

@@ -1,6 +1,6 @@
 /* _core.Runner: one frl_runner. A run binds the caller's arrays, and fresh ones for other outputs,
  * so that nothing is copied unless an output's shape depends on values. */
-#include "binding.h"
+#include "runner.h"
 
 #include <string.h>
 #include <time.h>
@@ -9,30 +9,6 @@ enum {
     /* Ctrl-C can wait for the end of a run that is shorter, and heeding it would slow that run. */
     BRIEF_NS = 2 * 1000 * 1000
 };
-
-typedef struct output_port {
-    PyObject *name; /* borrowed from the network */
-    output_recipe recipe;
-    bool foreseen;    /* its shape follows from the inputs' shapes */
-    PyObject *array;  /* during a run */
-    Py_buffer target; /* held during a run, if `array` is the caller's */
-} output_port;
-
-typedef struct runner_object {
-    PyObject base;
-    network_object *network;
-    frl_runner *runner;
-    size_t input_count;
-    size_t output_count;
-    input_array *inputs;
-    output_port *outputs;
-    bool prepared; /* `outputs` answer to the shapes in `inputs` */
-    bool is_held;  /* the arrays stay bound, for `invoke` */
-    bool has_run;
-    bool is_brief; /* as a run has shown, for the shapes in `inputs` */
-    unsigned user; /* the process_generation of the thread that is using it, or 0 */
-    stop_reasons reasons;
-} runner_object;
 
 static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
@@ -65,7 +41,7 @@ static PyObject *runner_new(PyTypeObject *type, PyObject *arguments, PyObject *k
     return (PyObject *)self;
 }
 
-static void let_arrays_go(runner_object *self)
+void let_arrays_go(runner_object *self)
 {
     self->is_held = false;
     for (size_t i = 0; i < self->input_count; i++)
@@ -82,7 +58,7 @@ static void runner_free(PyObject *object)
     PyThreadState *thread = PyEval_SaveThread();
     frl_runner_free(self->runner);
     PyEval_RestoreThread(thread);
-    if (self->is_held)
+    if (self->is_held || self->is_started)
         let_arrays_go(self);
     for (size_t i = 0; self->outputs && i < self->output_count; i++)
         Py_XDECREF(self->outputs[i].recipe.arguments);
@@ -99,14 +75,16 @@ static void take_over(runner_object *self)
     frl_runner_observe(self->runner, NULL, NULL);
     frl_runner_set_cancel_callback(self->runner, NULL, NULL);
     self->reasons = (stop_reasons){0};
-    self->prepared = false;
+    self->prepared = self->is_started = false;
     let_arrays_go(self);
 }
 
 static bool claim_as_held(runner_object *self)
 {
     if (self->user == process_generation) {
-        raise_message(FRL_ERROR_ARGUMENT, "the runner is in use: give each thread its own");
+        raise_message(FRL_ERROR_ARGUMENT,
+                      self->is_started ? "a run has been started, and must be waited for first"
+                                       : "the runner is in use: give each thread its own");
         return false;
     }
     const bool was_in_use = self->user;
@@ -116,7 +94,7 @@ static bool claim_as_held(runner_object *self)
     return true;
 }
 
-static bool claim(runner_object *self)
+bool claim(runner_object *self)
 {
     const bool is_claimed = claim_as_held(self);
     if (is_claimed && self->is_held)
@@ -177,7 +155,7 @@ static PyObject *order_plainly(const runner_object *self, PyObject *given)
     return values;
 }
 
-static bool bind_inputs(runner_object *self, PyObject *given)
+bool bind_inputs(runner_object *self, PyObject *given)
 {
     PyObject *values = order_plainly(self, given);
     if (!values && !PyErr_Occurred())
@@ -190,7 +168,7 @@ static bool bind_inputs(runner_object *self, PyObject *given)
     return bound;
 }
 
-static bool unbind_outputs(runner_object *self)
+bool unbind_outputs(runner_object *self)
 {
     for (size_t i = 0; i < self->output_count; i++)
         if (!succeeded(frl_runner_bind_output(self->runner, i, NULL, 0)))
@@ -198,7 +176,7 @@ static bool unbind_outputs(runner_object *self)
     return true;
 }
 
-static bool foresee_outputs(runner_object *self)
+bool foresee_outputs(runner_object *self)
 {
     if (!unbind_outputs(self))
         return false;
@@ -254,11 +232,8 @@ static bool bind_output(runner_object *self, size_t index)
     return output->array && succeeded(frl_runner_bind_output(self->runner, index, data, bytes));
 }
 
-/* `targets` is None, or a tuple with an array or None for each output. */
-static bool bind_outputs(runner_object *self, PyObject *targets)
+bool bind_outputs(runner_object *self, PyObject *targets)
 {
-    if (!self->prepared && !foresee_outputs(self))
-        return false;
     for (size_t i = 0; i < self->output_count; i++) {
         PyObject *target = targets == Py_None ? Py_None : PyTuple_GetItem(targets, (Py_ssize_t)i);
         if ((target != Py_None && !hold_target(self, i, target)) ||
@@ -311,7 +286,7 @@ static bool copy_output(output_port *output, const frl_tensor *tensor)
     return output->array != NULL;
 }
 
-static PyObject *collect_outputs(runner_object *self)
+PyObject *collect_outputs(runner_object *self)
 {
     PyObject *results = PyDict_New();
     for (size_t i = 0; results && i < self->output_count; i++) {
@@ -327,8 +302,8 @@ static PyObject *collect_outputs(runner_object *self)
 static PyObject *run(runner_object *self, PyObject *given, PyObject *targets, PyObject *flag)
 {
     PyObject *results = NULL;
-    if (bind_inputs(self, given) && begin_stoppable(self, flag) && bind_outputs(self, targets) &&
-        execute(self))
+    if (bind_inputs(self, given) && begin_stoppable(self, flag) &&
+        (self->prepared || foresee_outputs(self)) && bind_outputs(self, targets) && execute(self))
         results = collect_outputs(self);
     end_stoppable(self);
     let_arrays_go(self);
@@ -587,6 +562,9 @@ static PyObject *runner_counters(PyObject *object, PyObject *unused)
 
 static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))runner_run, METH_FASTCALL},
+    {"start", runner_start, METH_VARARGS},
+    {"fileno", runner_fileno, METH_NOARGS},
+    {"wait", runner_wait, METH_NOARGS},
     {"hold", runner_hold, METH_VARARGS},
     {"invoke", runner_invoke, METH_NOARGS},
     {"prepare", runner_prepare, METH_O},

@@ -5,12 +5,20 @@
 #include <stdatomic.h>
 
 #include "base/error.h"
+#include "support/clock.h"
 
 struct frl_cancellation {
     atomic_bool is_requested;
     frl_cancel_fn *callback; /* optional */
     void *user;
+    /* By frl_now_ns, or 0. Passing it sets no flag, so nothing is left over for later work. */
+    uint64_t deadline_ns;
 };
+
+static inline bool frl_is_overdue(const frl_cancellation *cancellation)
+{
+    return cancellation->deadline_ns && frl_now_ns() >= cancellation->deadline_ns;
+}
 
 /* From any thread; NULL is never cancelled. Once true it stays true, whatever the callback says
  * later, so work may stop half done and count on its caller to ask again. */
@@ -18,7 +26,8 @@ static inline bool frl_is_cancelled(frl_cancellation *cancellation)
 {
     if (!cancellation)
         return false;
-    if (atomic_load_explicit(&cancellation->is_requested, memory_order_relaxed))
+    if (atomic_load_explicit(&cancellation->is_requested, memory_order_relaxed) ||
+        frl_is_overdue(cancellation))
         return true;
     if (!cancellation->callback || !cancellation->callback(cancellation->user))
         return false;

@@ -27,6 +27,8 @@ static const general_key general_keys[] = {
     {"map_files", "0", {"0", "1"}},
     {"keep_model", "1", {"0", "1"}},
     {"threads", "0", .most = FRL_MAX_THREADS},
+    {"priority"},
+    {"timeout_ms", "0", .most = INT32_MAX},
     {"rounding", "float", {"float", "fixed"}},
     {"precision", "fp32", {"fp32", "fp16"}},
     {"fast_math", "0", {"0", "1"}},
@@ -132,8 +134,32 @@ bool frl_key_names_tensor(const char *key)
            !strncmp(key, FRL_CARRY_KEY, strlen(FRL_CARRY_KEY));
 }
 
+static bool parse_priority(const char *text, frl_priority *priority)
+{
+    const bool is_negative = *text == '-';
+    uint64_t size = 0;
+    text += is_negative;
+    if (!parse_digits(&text, &size) || *text || size > (is_negative ? 20 : 19))
+        return false;
+    *priority = (frl_priority){true, is_negative ? -(int)size : (int)size};
+    return true;
+}
+
+frl_priority frl_options_priority(const frl_options *options)
+{
+    const char *text = frl_option(options, "priority");
+    frl_priority priority = {0};
+    if (text)
+        parse_priority(text, &priority);
+    return priority;
+}
+
 static frl_error *check_setting(const char *name, const char *value)
 {
+    if (!strcmp(name, "priority") && !parse_priority(value, &(frl_priority){0}))
+        return frl_error_create(FRL_ERROR_OPTION,
+                                "option 'priority' takes a nice value from -20 to 19, not '%s'",
+                                value);
     const general_key *key = find_general_key(name);
     if (key)
         return check_value(key, value);

@@ -4,6 +4,7 @@
 
 #include "base/cancellation.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "ferrule/backend.h"
 #include "support/suggest.h"
 
@@ -47,6 +48,7 @@ void *frl_option_handle(const frl_options *options, const char *key);
 /* For a general key that holds a number, a size or a flag; 0 if it is not set. */
 uint64_t frl_option_number(const frl_options *options, const char *key);
 bool frl_option_is(const frl_options *options, const char *key, const char *value);
+frl_priority frl_options_priority(const frl_options *options);
 /* Offers every general key. */
 void frl_suggest_option(frl_suggestion *suggestion);
 

@@ -4,11 +4,8 @@
 
 #include <limits.h>
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -29,7 +26,7 @@ enum {
 typedef struct worker {
     frl_pool *pool;
     size_t index;
-    pthread_t thread;
+    frl_thread thread;
 } worker;
 
 struct frl_pool {
@@ -45,6 +42,7 @@ struct frl_pool {
     atomic_size_t references;
     frl_allocator allocator;
     size_t threads;
+    frl_priority priority;
     size_t started;
     worker workers[];
 };
@@ -89,7 +87,7 @@ static void leave_callers_core(const frl_pool *pool)
         (void)sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-static void *serve(void *argument)
+static void serve(void *argument)
 {
     const worker *self = argument;
     frl_pool *pool = self->pool;
@@ -105,26 +103,18 @@ static void *serve(void *argument)
             atomic_fetch_sub(&pool->job, 1);
         }
     }
-    return NULL;
 }
 
-/* Workers block every signal, which leaves them to the application's own threads. */
-static int start_workers(frl_pool *pool)
+static frl_error *start_workers(frl_pool *pool)
 {
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int status = 0;
-    for (pool->started = 0; !status && pool->started + 1 < pool->threads;) {
+    frl_error *error = NULL;
+    for (pool->started = 0; !error && pool->started + 1 < pool->threads; pool->started += !error) {
         worker *next = &pool->workers[pool->started];
-        *next = (worker){.pool = pool, .index = pool->started + 1};
-        status = pthread_create(&next->thread, NULL, serve, next);
-        pool->started += !status;
+        *next = (worker){pool, pool->started + 1, {serve, next, pool->priority}};
+        error = frl_thread_start(&next->thread, "worker", next->index);
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
     atomic_store(&pool->process, getpid());
-    return status;
+    return error;
 }
 
 /* A forked child has no workers until its first caller starts some. */
@@ -139,7 +129,7 @@ static bool has_workers(frl_pool *pool)
     atomic_store(&pool->job, 0);
     atomic_store(&pool->sleepers, 0);
     atomic_store(&pool->busy, false);
-    start_workers(pool); /* with fewer, or none, the work still gets done */
+    frl_error_free(start_workers(pool)); /* with fewer, or none, the work still gets done */
     return true;
 }
 
@@ -165,7 +155,8 @@ void frl_pool_run(frl_pool *pool, void (*work)(void *argument, size_t thread), v
     atomic_store(&pool->busy, false);
 }
 
-frl_error *frl_pool_new(const frl_allocator *allocator, size_t threads, frl_pool **pool)
+frl_error *frl_pool_new(const frl_allocator *allocator, size_t threads, frl_priority priority,
+                        frl_pool **pool)
 {
     *pool = NULL;
     if (threads > FRL_MAX_THREADS)
@@ -177,13 +168,13 @@ frl_error *frl_pool_new(const frl_allocator *allocator, size_t threads, frl_pool
         return frl_out_of_memory();
     created->allocator = *allocator;
     created->threads = threads;
+    created->priority = priority;
     atomic_init(&created->references, 1);
 
-    int status = start_workers(created);
-    if (status) {
+    frl_error *error = start_workers(created);
+    if (error) {
         frl_pool_free(created);
-        return frl_error_create(FRL_ERROR_MEMORY, "cannot start %zu threads: %s", threads,
-                                strerror(status));
+        return frl_error_wrap(error, "cannot start %zu threads", threads);
     }
     *pool = created;
     return NULL;
@@ -192,7 +183,7 @@ frl_error *frl_pool_new(const frl_allocator *allocator, size_t threads, frl_pool
 frl_error *frl_pool_create(size_t threads, frl_pool **pool)
 {
     frl_allocator allocator = frl_system_allocator();
-    return frl_pool_new(&allocator, threads, pool);
+    return frl_pool_new(&allocator, threads, (frl_priority){0}, pool);
 }
 
 frl_pool *frl_pool_retain(frl_pool *pool)
@@ -210,7 +201,7 @@ void frl_pool_free(frl_pool *pool)
         atomic_store(&pool->stopping, true);
         announce(pool, 0);
         for (size_t i = 0; i < pool->started; i++)
-            pthread_join(pool->workers[i].thread, NULL);
+            frl_thread_join(&pool->workers[i].thread);
     }
     frl_allocator allocator = pool->allocator;
     frl_release(&allocator, pool);

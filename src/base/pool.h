@@ -2,9 +2,10 @@
 #ifndef FRL_BASE_POOL_H
 #define FRL_BASE_POOL_H
 
-#include "ferrule/backend.h"
+#include "base/thread.h"
 
-frl_error *frl_pool_new(const frl_allocator *allocator, size_t threads, frl_pool **pool);
+frl_error *frl_pool_new(const frl_allocator *allocator, size_t threads, frl_priority priority,
+                        frl_pool **pool);
 /* Takes and returns NULL too. frl_pool_free undoes it. */
 frl_pool *frl_pool_retain(frl_pool *pool);
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/dispatcher.h"
 #include "base/limits.h"
 #include "runtime/claims.h"
 
@@ -105,6 +106,7 @@ static frl_error *prepare_model(frl_network *network)
 static frl_error *prepare(frl_network *network)
 {
     network->memory_limit = frl_option_number(network->options, "memory_limit");
+    network->timeout_ms = frl_option_number(network->options, "timeout_ms");
     network->cache_capacity = (int64_t)frl_option_number(network->options, "cache_capacity");
     network->cache_limit = (int64_t)frl_option_number(network->options, "cache_limit");
     network->cache_size = (size_t)frl_option_number(network->options, "plan_cache");
@@ -178,6 +180,7 @@ void frl_network_free(frl_network *network)
 {
     if (!network || atomic_fetch_sub(&network->references, 1) > 1)
         return;
+    frl_dispatcher_free(network->dispatcher);
     frl_plan_cache_clear(network);
     for (size_t i = 0; i < network->stage_count && network->model->references > 1; i++)
         frl_claims_end(network->stages[i]);

@@ -39,7 +39,10 @@ struct frl_network {
     frl_stage **stages; /* of every program */
 
     uint64_t memory_limit;
-    int64_t cache_capacity; /* the options, in positions; 0 if they are not set */
+    uint64_t timeout_ms;
+    frl_lock dispatcher_lock;
+    struct frl_dispatcher *dispatcher; /* NULL until a run is started */
+    int64_t cache_capacity;            /* the options, in positions; 0 if they are not set */
     int64_t cache_limit;
     size_t cache_size; /* of plans */
     frl_lock cache_lock;

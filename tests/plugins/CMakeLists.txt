@@ -1,12 +1,12 @@
 # Plug-ins for the tests, all left in one folder of the build.
 function(add_plugin name)
   add_library(${name} MODULE ${ARGN})
-  target_link_libraries(${name} PRIVATE ferrule m)
+  target_link_libraries(${name} PRIVATE ferrule m Threads::Threads)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src) # for base's inline helpers
   set_target_properties(${name} PROPERTIES PREFIX "")
 endfunction()
 
-set(npu_sources npu.c npu_kernels.c npu_memory.c)
+set(npu_sources npu.c npu_compiler.c npu_kernels.c npu_memory.c npu_queue.c)
 set(skeleton_sources ${PROJECT_SOURCE_DIR}/examples/skeleton/skeleton.c)
 file(GLOB releases RELATIVE ${PROJECT_SOURCE_DIR}/tests/abi ../abi/[0-9]*)
 foreach(name npu skeleton)

@@ -67,7 +67,9 @@ static bool load(const npu_tensor *operand, double *values)
     size_t per_channel = frl_tensor_count(tensor) / (size_t)frl_tensor_dims(tensor)[0];
     for (size_t i = 0; i < frl_tensor_count(tensor); i++) {
         element stored = {0};
-        if (!npu_read(operand->buffer, address_of(operand, i), frl_type_size(type), &stored))
+        if (operand->values)
+            memcpy(&stored, operand->values + i * frl_type_size(type), frl_type_size(type));
+        else if (!npu_read(operand->buffer, address_of(operand, i), frl_type_size(type), &stored))
             return false;
         const double readings[] = {[FRL_FLOAT32] = stored.f32,
                                    [FRL_FLOAT16] = frl_half_to_float(stored.f16),

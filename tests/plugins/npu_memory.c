@@ -139,6 +139,27 @@ static frl_error *synchronise(void *state, void *handle, uint32_t access)
     return npu_fault(state, "synchronise", NULL);
 }
 
+#if FRL_BACKEND_ABI >= 2
+static frl_error *runner_map(void *state, void *queue, void *handle, size_t offset, size_t bytes,
+                             uint32_t access, void **address)
+{
+    ((npu_queue *)queue)->buffer_calls++;
+    return map(state, handle, offset, bytes, access, address);
+}
+
+static frl_error *runner_unmap(void *state, void *queue, void *handle, void *address)
+{
+    ((npu_queue *)queue)->buffer_calls++;
+    return unmap(state, handle, address);
+}
+
+static frl_error *runner_synchronise(void *state, void *queue, void *handle, uint32_t access)
+{
+    ((npu_queue *)queue)->buffer_calls++;
+    return synchronise(state, handle, access);
+}
+#endif
+
 const frl_buffer_kind npu_memory = {
     .size = sizeof npu_memory,
     .name = "npu",
@@ -152,4 +173,9 @@ const frl_buffer_kind npu_memory = {
     .imports = (const char *const[]){FRL_SOURCE_HOST, FRL_SOURCE_FD, NULL},
     .import_source = import_source,
     .synchronise = synchronise,
+#if FRL_BACKEND_ABI >= 2
+    .runner_map = runner_map,
+    .runner_unmap = runner_unmap,
+    .runner_synchronise = runner_synchronise,
+#endif
 };

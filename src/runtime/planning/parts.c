@@ -1,6 +1,7 @@
 /* Connected parts of one backend's layers, and the substitutions that it makes in them. */
 #include "graph/edit.h"
 #include "runtime/planning/plan.h"
+#include "support/hash.h"
 
 struct frl_part {
     frl_plan *plan;
@@ -8,6 +9,7 @@ struct frl_part {
     frl_layer **layers;
     size_t fused_count;
     frl_layer **fused;
+    frl_workload *workload; /* holds what `rewrite` reads and shares; NULL until it does */
     frl_part *next;
 };
 
@@ -25,6 +27,73 @@ bool frl_part_contains(const frl_part *part, const frl_layer *layer)
 {
     return layer && layer->annotation && frl_task_of(layer)->part == part &&
            frl_layer_is_linked(layer);
+}
+
+/* ---- Compiling ---- */
+
+static uint64_t hash_operand(uint64_t hash, const frl_part *part, const frl_tensor *tensor)
+{
+    if (!tensor)
+        return frl_hash_word(hash, 0);
+    bool leaves = false;
+    if (frl_part_contains(part, tensor->producer)) {
+        FRL_EACH_USE (use, tensor)
+            leaves |= !frl_part_contains(part, use->layer);
+    }
+    hash = frl_hash_word(frl_hash_word(hash, tensor->id + 1), leaves);
+    hash = frl_hash_word(hash, frl_tensor_needs_exact(tensor));
+    return frl_hash_bytes(hash, tensor->dims, (size_t)tensor->rank * sizeof *tensor->dims);
+}
+
+uint64_t frl_part_key(const frl_part *part)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < part->count; i++) {
+        const frl_layer *layer = part->layers[i];
+        hash = frl_hash_attributes(frl_hash_word(hash, frl_layer_key(layer)), layer);
+        for (size_t j = 0; j < layer->input_count + layer->output_count; j++)
+            hash = hash_operand(hash, part, frl_operand_at(layer, j));
+    }
+    return hash;
+}
+
+static void destroy_workload(void *workload)
+{
+    frl_workload_destroy(workload);
+}
+
+static frl_error *make_workload(frl_part *part)
+{
+    frl_plan *plan = part->plan;
+    if (part->workload)
+        return NULL;
+    frl_workload *workload = frl_graph_allocate(plan->graph, 1, sizeof *workload);
+    if (!workload)
+        return frl_out_of_memory();
+    *workload = (frl_workload){plan->network,
+                               &plan->builder.arena,
+                               &plan->resolver,
+                               frl_task_of(part->layers[0])->backend,
+                               plan->stage->shapes_vary,
+                               .packing_varies = true};
+    if (!frl_plan_defer(plan, destroy_workload, workload))
+        return frl_out_of_memory();
+    part->workload = workload;
+    return NULL;
+}
+
+frl_error *frl_part_constant(frl_part *part, const frl_tensor *constant, const void **data)
+{
+    *data = NULL;
+    FRL_TRY(make_workload(part));
+    return frl_workload_constant(part->workload, constant, data);
+}
+
+frl_error *frl_part_share(frl_part *part, const frl_shared *shared, const void **memory)
+{
+    *memory = NULL;
+    FRL_TRY(make_workload(part));
+    return frl_workload_share(part->workload, shared, memory);
 }
 
 /* ---- Substitution ---- */
@@ -319,7 +388,9 @@ void frl_rewrite_parts(frl_plan *plan, frl_context *backend)
     plan->graph->origins = (frl_origins){0};
     for (; part && !frl_graph_failed(plan->graph); part = part->next) {
         frl_error *error = backend->backend.rewrite(backend->state, part);
-        if (error && frl_allows_fallback(error)) {
+        if (part->workload)
+            frl_workload_drop_constants(part->workload);
+        if (error && frl_allows_fallback(error) && !frl_is_cancelled(plan->builder.cancellation)) {
             hand_on(part, backend, error);
             frl_error_free(error);
         } else if (error) {

@@ -3,11 +3,16 @@
 
 static frl_error *run_layers(frl_runner *runner, frl_stage *stage)
 {
-    frl_instance *instance = NULL;
-    FRL_TRY(frl_stage_find(runner, stage, true, &instance));
-    FRL_TRY(frl_instance_bind(runner, instance));
+    const frl_instance *instance = runner->suspension.instance;
+    if (!instance) {
+        frl_instance *found = NULL;
+        FRL_TRY(frl_stage_find(runner, stage, true, &found));
+        FRL_TRY(frl_instance_bind(runner, found));
+        instance = found;
+    }
     FRL_TRY(frl_instance_run(runner, instance));
-    frl_stage_finish(runner, instance);
+    if (!frl_is_suspended(runner))
+        frl_stage_finish(runner, instance);
     return NULL;
 }
 
@@ -52,10 +57,10 @@ static frl_error *run_if(frl_runner *runner, frl_stage *stage)
     bool holds = false;
     FRL_TRY(read_condition(runner, stage, stage->inputs[0].value, &holds));
     const frl_program *body = stage->bodies[holds ? 0 : 1];
-    for (size_t i = 1; i < stage->input_count; i++)
+    for (size_t i = 1; i < stage->input_count && !frl_is_suspended(runner); i++)
         FRL_TRY(pass_argument(runner, body->inputs[i - 1], stage->inputs[i].value));
     FRL_TRY(frl_execute(runner, body));
-    for (size_t i = 0; i < stage->output_count; i++)
+    for (size_t i = 0; i < stage->output_count && !frl_is_suspended(runner); i++)
         FRL_TRY(copy_value(runner, stage->outputs[i].value, body->outputs[i]));
     return NULL;
 }
@@ -106,7 +111,7 @@ static frl_error *finish_stack(frl_runner *runner, frl_value *stack, const frl_t
     return frl_value_assign(runner, stack, &stacked);
 }
 
-static frl_error *run_turn(frl_runner *runner, const frl_stage *stage, size_t carried, int64_t turn)
+static frl_error *begin_turn(frl_runner *runner, const frl_stage *stage, size_t carried)
 {
     const frl_program *body = stage->bodies[0];
     FRL_TRY(frl_check_cancelled(&runner->cancellation));
@@ -115,7 +120,12 @@ static frl_error *run_turn(frl_runner *runner, const frl_stage *stage, size_t ca
         FRL_TRY(pass_argument(runner, body->inputs[i],
                               changes ? stage->outputs[i].value : stage->inputs[i + 1].value));
     }
-    FRL_TRY(frl_execute(runner, body));
+    return NULL;
+}
+
+static frl_error *end_turn(frl_runner *runner, const frl_stage *stage, size_t carried, int64_t turn)
+{
+    const frl_program *body = stage->bodies[0];
     for (size_t i = 0; i < stage->output_count; i++) {
         size_t result = body->outputs[i + 1];
         size_t output = stage->outputs[i].value;
@@ -129,27 +139,39 @@ static frl_error *run_turn(frl_runner *runner, const frl_stage *stage, size_t ca
     return NULL;
 }
 
+static frl_error *begin_loop(frl_runner *runner, const frl_stage *stage, size_t carried,
+                             bool *holds)
+{
+    for (size_t i = 0; i < carried; i++) {
+        if (stage->bodies[0]->outputs[i + 1] != FRL_NO_VALUE || stage->layers[0]->outputs[i]->uses)
+            FRL_TRY(copy_value(runner, stage->outputs[i].value, stage->inputs[i + 1].value));
+    }
+    runner->stages[stage->index].turns = 0;
+    return read_condition(runner, stage, stage->inputs[0].value, holds);
+}
+
 static frl_error *run_loop(frl_runner *runner, frl_stage *stage)
 {
     const frl_layer *layer = stage->layers[0];
     const frl_program *body = stage->bodies[0];
-    size_t carried = (size_t)frl_layer_int(layer, FRL_ATTR_COUNT);
-    for (size_t i = 0; i < carried; i++) {
-        if (body->outputs[i + 1] != FRL_NO_VALUE || layer->outputs[i]->uses)
-            FRL_TRY(copy_value(runner, stage->outputs[i].value, stage->inputs[i + 1].value));
-    }
-
-    int64_t turns = 0;
-    bool holds = false;
-    FRL_TRY(read_condition(runner, stage, stage->inputs[0].value, &holds));
-    for (; holds; turns++) {
-        FRL_TRY(run_turn(runner, stage, carried, turns));
+    const size_t carried = (size_t)frl_layer_int(layer, FRL_ATTR_COUNT);
+    int64_t *turns = &runner->stages[stage->index].turns;
+    bool holds = true;
+    if (!frl_is_suspended(runner))
+        FRL_TRY(begin_loop(runner, stage, carried, &holds));
+    for (; holds; ++*turns) {
+        if (!frl_is_suspended(runner))
+            FRL_TRY(begin_turn(runner, stage, carried));
+        FRL_TRY(frl_execute(runner, body));
+        if (frl_is_suspended(runner))
+            return NULL;
+        FRL_TRY(end_turn(runner, stage, carried, *turns));
         FRL_TRY(read_condition(runner, stage, body->outputs[0], &holds));
     }
     for (size_t i = carried; i < stage->output_count; i++)
         FRL_TRY(finish_stack(runner, &runner->values[stage->outputs[i].value],
                              frl_graph_output(frl_layer_graph(layer, FRL_ATTR_BODY), i + 1),
-                             turns));
+                             *turns));
     return NULL;
 }
 
@@ -166,8 +188,17 @@ frl_error *frl_execute(frl_runner *runner, const frl_program *program)
         [FRL_STAGE_LOOP] = run_loop,
         [FRL_STAGE_COPY] = run_copy,
     };
-    for (size_t i = 0; i < program->stage_count; i++)
-        FRL_TRY(run[program->stages[i]->kind](runner, program->stages[i]));
+    for (size_t i = 0; i < program->stage_count; i++) {
+        frl_stage *stage = program->stages[i];
+        frl_stage_state *state = &runner->stages[stage->index];
+        if (frl_is_suspended(runner) && !state->is_suspended)
+            continue;
+        state->is_suspended = false;
+        FRL_TRY(run[stage->kind](runner, stage));
+        state->is_suspended = frl_is_suspended(runner);
+        if (state->is_suspended)
+            break;
+    }
     return NULL;
 }
 

@@ -71,7 +71,8 @@ static frl_error *show(frl_runner *runner, const frl_instance *instance, const f
                        const frl_tensor *tensor)
 {
     const frl_network *network = runner->network;
-    frl_operand from = {frl_placement_of(tensor)->kind, .strides = tensor->strides};
+    frl_operand from = {frl_placement_of(tensor)->kind, .strides = tensor->strides,
+                        .runner_states = runner->backend_states};
     const frl_placement *home = frl_placement_of(frl_owner_of(tensor, &from.offset));
     from.handle = instance->handles[home->block ? home->block->region : home->region];
     from.offset += home->block ? home->block->offset : 0;

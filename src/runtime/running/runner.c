@@ -1,6 +1,8 @@
 /* A runner's life, and its runs. */
 #include "runtime/running/runner.h"
 
+#include <inttypes.h>
+
 static void set_up_values(frl_runner *runner)
 {
     const frl_network *network = runner->network;
@@ -87,6 +89,8 @@ static void set_phase(frl_runner *runner, frl_runner_phase phase)
 void frl_runner_recover(frl_runner *runner)
 {
     const frl_network *network = runner->network;
+    if (runner->started)
+        frl_started_join(runner);
     if (runner->phase == FRL_RUNNER_IDLE)
         return;
     if (runner->phase == FRL_RUNNER_WORKING)
@@ -99,6 +103,8 @@ void frl_runner_recover(frl_runner *runner)
         runner->buffers[i] = (frl_buffer_list){0};
     runner->request_key = runner->prologue_memory = (frl_memory){0};
     runner->arena = (frl_arena){.allocator = network->allocator};
+    runner->suspension = (frl_suspension){0};
+    runner->cancellation.deadline_ns = 0;
     runner->step_start_ns = 0;
     runner->repeats_noise = false;
     set_phase(runner, FRL_RUNNER_IDLE);
@@ -152,6 +158,7 @@ void frl_runner_free(frl_runner *runner)
     if (!runner)
         return;
     frl_network *network = runner->network;
+    frl_started_free(runner);
     frl_runner_recover(runner);
     for (size_t i = 0; runner->has_tables && i < network->stage_count; i++) {
         frl_instance_free(runner, runner->stages[i].instances);
@@ -191,7 +198,7 @@ static frl_error *check_inputs(const frl_runner *runner, bool need_values)
     return NULL;
 }
 
-static frl_error *run(frl_runner *runner)
+static frl_error *begin_pass(frl_runner *runner)
 {
     FRL_TRY(check_inputs(runner, true));
     runner->pass++;
@@ -201,7 +208,16 @@ static frl_error *run(frl_runner *runner)
     FRL_TRY(frl_check_cancelled(&runner->cancellation));
     FRL_TRY(frl_state_begin_run(runner));
     frl_find_overwrites(runner);
+    return NULL;
+}
+
+static frl_error *run(frl_runner *runner)
+{
+    if (!frl_is_suspended(runner))
+        FRL_TRY(begin_pass(runner));
     frl_error *error = frl_execute(runner, runner->network->program);
+    if (frl_is_suspended(runner))
+        return NULL;
     error = error ? error : frl_state_prepare_commit(runner);
     if (error) {
         frl_journal_undo(runner);
@@ -237,53 +253,88 @@ static frl_error *acquire(frl_runner *runner)
 
 typedef frl_error *work_fn(frl_runner *runner);
 
-/* What is still held for earlier shapes must not stand in the way of these. */
-static frl_error *within_limit(frl_runner *runner, work_fn *work, uint64_t limit)
+static frl_error *begin_work(frl_runner *runner, uint64_t limit, uint64_t timeout_ms)
 {
-    runner->limit = limit;
-    runner->met_limit = false;
-    if (limit && frl_runner_held_bytes(runner) > limit)
-        release_memory(runner);
-    frl_error *error = work(runner);
-    if (runner->met_limit && runner->pass > 1) {
-        frl_error_free(error);
-        release_memory(runner);
-        error = work(runner);
-    }
-    runner->limit = 0;
-    return error;
-}
-
-static frl_error *perform(frl_runner *runner, work_fn *work, uint64_t limit)
-{
+    if (frl_started_is_pending(runner))
+        return frl_error_create(FRL_ERROR_ARGUMENT,
+                                "a run has been started, and must be waited for first");
     frl_runner_recover(runner);
     set_phase(runner, FRL_RUNNER_WORKING);
-    frl_error *error = within_limit(runner, work, limit);
+    runner->cancellation.deadline_ns = timeout_ms ? frl_now_ns() + timeout_ms * 1000000 : 0;
+    runner->limit = limit;
+    runner->may_suspend = runner->has_retried = false;
+    if (limit && frl_runner_held_bytes(runner) > limit)
+        release_memory(runner);
+    return NULL;
+}
+
+static frl_error *end_work(frl_runner *runner, frl_error *error)
+{
+    const bool is_overdue = error && frl_is_overdue(&runner->cancellation);
+    runner->cancellation.deadline_ns = runner->limit = 0;
     set_phase(runner, FRL_RUNNER_IDLE);
     if (!error)
         return NULL;
+    if (is_overdue) {
+        frl_error_free(error);
+        error = frl_error_create(FRL_ERROR_CANCELLED,
+                                 "the run timed out: it took longer than timeout_ms=%" PRIu64,
+                                 runner->network->timeout_ms);
+    }
     error = frl_cancellation_conclude(&runner->cancellation, "the run", error);
     return frl_model_wrap_error(runner->network->model, error);
 }
 
+/* What is still held for earlier shapes must not keep these from meeting the limit. */
+static frl_error *advance(frl_runner *runner, work_fn *work)
+{
+    runner->met_limit = false;
+    frl_error *error = work(runner);
+    if (runner->met_limit && runner->pass > 1 && !runner->has_retried &&
+        !frl_is_suspended(runner)) {
+        frl_error_free(error);
+        release_memory(runner);
+        runner->has_retried = true;
+        error = work(runner);
+    }
+    return frl_is_suspended(runner) ? NULL : end_work(runner, error);
+}
+
+frl_error *frl_run_begin(frl_runner *runner)
+{
+    FRL_TRY(begin_work(runner, runner->network->memory_limit, runner->network->timeout_ms));
+    frl_error *error = check_inputs(runner, true);
+    runner->may_suspend = true;
+    return error ? end_work(runner, error) : NULL;
+}
+
+frl_error *frl_run_advance(frl_runner *runner)
+{
+    return advance(runner, run);
+}
+
 frl_error *frl_runner_run(frl_runner *runner)
 {
-    return perform(runner, run, runner->network->memory_limit);
+    FRL_TRY(begin_work(runner, runner->network->memory_limit, runner->network->timeout_ms));
+    return advance(runner, run);
 }
 
 frl_error *frl_runner_prepare(frl_runner *runner)
 {
-    return perform(runner, plan, 0);
+    FRL_TRY(begin_work(runner, 0, 0));
+    return advance(runner, plan);
 }
 
 frl_error *frl_runner_acquire(frl_runner *runner)
 {
-    return perform(runner, acquire, runner->network->memory_limit);
+    FRL_TRY(begin_work(runner, runner->network->memory_limit, 0));
+    return advance(runner, acquire);
 }
 
 void frl_runner_cancel(frl_runner *runner)
 {
     atomic_store(&runner->cancellation.is_requested, true);
+    frl_started_wake(runner);
 }
 
 void frl_runner_set_cancel_callback(frl_runner *runner, frl_cancel_fn *callback, void *user)

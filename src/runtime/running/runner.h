@@ -5,6 +5,7 @@
 #include "runtime/planning/plan.h"
 
 typedef struct frl_bridge frl_bridge;
+typedef struct frl_started frl_started;
 typedef struct frl_variable frl_variable;
 typedef struct frl_variables frl_variables;
 
@@ -76,15 +77,29 @@ typedef struct frl_instance {
 typedef struct frl_stage_state {
     frl_instance *instances; /* the latest first */
     uint64_t last_pass;      /* the run or preparation that last used it */
+    bool is_suspended;       /* the run stopped in it, or in its body */
+    int64_t turns;           /* of a loop: those that this run has finished */
 } frl_stage_state;
+
+/* Where a started run has stopped while a device works. */
+typedef struct frl_suspension {
+    const frl_instance *instance; /* NULL unless it has */
+    size_t segment;               /* which has been submitted */
+    int descriptor;               /* the backend's */
+} frl_suspension;
+
+enum {
+    /* How often a run asks whether it is cancelled while a device works, if nothing wakes it. */
+    FRL_DEVICE_POLL_MS = 4
+};
 
 typedef struct frl_buffer_list {
     size_t count;
     frl_memory *items;
 } frl_buffer_list;
 
-/* A call finds a runner that is not idle only in a forked child, if another thread was inside it.
- */
+/* Once any started run has ended, a call finds a runner that is not idle only in a forked child, if
+ * another thread was inside it. */
 typedef enum frl_runner_phase {
     FRL_RUNNER_IDLE,
     FRL_RUNNER_WORKING,
@@ -118,6 +133,9 @@ struct frl_runner {
 
     frl_cancellation cancellation;
     _Atomic frl_runner_phase phase;
+    frl_started *_Atomic started; /* NULL until it is first started or asked for its descriptor */
+    bool may_suspend;
+    frl_suspension suspension;
     frl_event_fn *observer;
     void *observer_user;
     uint64_t step_start_ns; /* while a backend marks the ends of its steps; otherwise 0 */
@@ -126,11 +144,33 @@ struct frl_runner {
     uint64_t pass;
     uint64_t limit; /* `memory_limit`, during a pass */
     bool met_limit;
+    bool has_retried; /* after meeting it */
     uint64_t copied_bytes;
     uint64_t io_copied_bytes;
     uint64_t set_bytes; /* copied by frl_runner_set_input since the last run */
     uint64_t *backend_counters;
 };
+
+/* A function that runs something returns early, with no error, once this is true; and if it is
+ * true on entry, goes back down to where the run stopped. */
+static inline bool frl_is_suspended(const frl_runner *runner)
+{
+    return runner->suspension.instance != NULL;
+}
+
+/* ---- Started runs (runner.c, started.c) ---- */
+
+/* The two halves of a run that may suspend. The second is called until it no longer does. */
+frl_error *frl_run_begin(frl_runner *runner);
+frl_error *frl_run_advance(frl_runner *runner);
+/* Whether a run has been started in this process, and not yet been waited for. */
+bool frl_started_is_pending(const frl_runner *runner);
+/* Blocks until that run has ended, and leaves its result for frl_runner_wait. */
+void frl_started_join(frl_runner *runner);
+/* Has that run look at its cancellation. Safe in a signal handler. */
+void frl_started_wake(frl_runner *runner);
+/* Cancels that run first. */
+void frl_started_free(frl_runner *runner);
 
 /* ---- State (state.c) ---- */
 
@@ -148,8 +188,9 @@ frl_error *frl_state_prepare_commit(frl_runner *runner);
 void frl_state_commit(frl_runner *runner);
 /* In a forked child, finishes what a thread of its parent was doing to the state. */
 void frl_state_recover(frl_runner *runner, bool was_committing);
-/* Does nothing but in a forked child, if another thread was inside the runner. The inputs and the
- * state are kept, and all else that it may have been changing is left behind, not freed. */
+/* Waits for a started run. Then in a forked child, if another thread was inside the runner, the
+ * inputs and the state are kept, and all else that it may have been changing is left behind, not
+ * freed. */
 void frl_runner_recover(frl_runner *runner);
 /* A run whose unseeded noise depends on the state alone, so that another side can be given it. */
 frl_error *frl_run_repeatably(frl_runner *runner);
@@ -226,6 +267,8 @@ frl_error *frl_instance_run(frl_runner *runner, const frl_instance *instance);
 /* Runs consecutive steps of one backend, or with NULL of the runtime. */
 frl_error *frl_run_calls(frl_runner *runner, const frl_context *backend,
                          const frl_call *const *calls, size_t count);
+/* Whether it is time to call the backend's `wait`, for a descriptor that it gave. */
+bool frl_await_device(frl_runner *runner, int descriptor, bool may_block);
 /* Runs all the steps, and tells the runner's observer and watcher. */
 frl_error *frl_run_observed(frl_runner *runner, const frl_instance *instance);
 void frl_instance_free(frl_runner *runner, frl_instance *instance);

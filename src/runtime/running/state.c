@@ -409,6 +409,8 @@ frl_error *frl_runner_share_variables(frl_runner *runner, frl_runner *other)
 {
     if (!runner || !other)
         return frl_error_create(FRL_ERROR_ARGUMENT, "sharing variables takes two runners");
+    frl_runner_recover(runner);
+    frl_runner_recover(other);
     if (!other->variables)
         FRL_TRY(start_sharing(other));
     return frl_model_wrap_error(runner->network->model, join(runner, other->variables));

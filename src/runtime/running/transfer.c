@@ -22,17 +22,26 @@ static frl_error *map(frl_operand operand, size_t bytes, uint32_t access, char *
         return NULL;
     }
     const frl_kind *kind = operand.kind;
-    return frl_error_wrap(
-        kind->is.map(kind->state, operand.handle, operand.offset, bytes, access, (void **)address),
-        "cannot map '%s' memory", kind->is.name);
+    frl_error *error =
+        operand.runner_states && kind->is.runner_map
+            ? kind->is.runner_map(kind->state, operand.runner_states[kind->backend_index],
+                                  operand.handle, operand.offset, bytes, access, (void **)address)
+            : kind->is.map(kind->state, operand.handle, operand.offset, bytes, access,
+                           (void **)address);
+    return frl_error_wrap(error, "cannot map '%s' memory", kind->is.name);
 }
 
 /* Returns `error` if there is one, and otherwise its own. */
 static frl_error *unmap(frl_operand operand, void *address, frl_error *error)
 {
     const frl_kind *kind = operand.kind;
+    if (is_addressable(operand))
+        return error;
     frl_error *own =
-        is_addressable(operand) ? NULL : kind->is.unmap(kind->state, operand.handle, address);
+        operand.runner_states && kind->is.runner_unmap
+            ? kind->is.runner_unmap(kind->state, operand.runner_states[kind->backend_index],
+                                    operand.handle, address)
+            : kind->is.unmap(kind->state, operand.handle, address);
     if (!error)
         return frl_error_wrap(own, "cannot unmap '%s' memory", kind->is.name);
     frl_error_free(own);
@@ -70,7 +79,8 @@ static frl_error *transfer_within(const frl_tensor *like, frl_operand from, frl_
 {
     size_t from_end = from.offset + span_of(like, from.strides);
     size_t to_end = to.offset + span_of(like, to.strides);
-    frl_operand both = {from.kind, from.handle, FRL_MIN(from.offset, to.offset)};
+    frl_operand both = from;
+    both.offset = FRL_MIN(from.offset, to.offset);
     char *start = NULL;
     FRL_TRY(map(both, FRL_MAX(from_end, to_end) - both.offset, FRL_ACCESS_READ | FRL_ACCESS_WRITE,
                 &start));

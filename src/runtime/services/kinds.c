@@ -42,9 +42,13 @@ static const char *fault_of(const frl_buffer_kind *kind)
     return NULL;
 }
 
-static frl_error *add_kind(frl_kinds *kinds, const frl_buffer_kind *given, void *state)
+static frl_error *add_kind(frl_kinds *kinds, const frl_buffer_kind *given, const frl_context *owner)
 {
-    frl_kind kind = {.state = state, .index = kinds->count, .all = kinds};
+    frl_kind kind = {.index = kinds->count, .all = kinds};
+    if (owner) {
+        kind.state = owner->state;
+        kind.backend_index = owner->index;
+    }
     memcpy(&kind.is, given, FRL_MIN(given->size, sizeof kind.is));
     kind.is.alignment = FRL_MAX(kind.is.alignment, sizeof(int64_t));
     kind.is.row_alignment = FRL_MAX(kind.is.row_alignment, 1);
@@ -97,7 +101,7 @@ frl_error *frl_kinds_gather(frl_kinds *kinds, frl_arena *arena, size_t count,
     for (size_t i = 0; i < count; i++) {
         const frl_backend *backend = &backends[i]->backend;
         for (size_t j = 0; j < frl_list_length(backend->buffer_kinds); j++)
-            FRL_TRY(frl_error_wrap(add_kind(kinds, backend->buffer_kinds[j], backends[i]->state),
+            FRL_TRY(frl_error_wrap(add_kind(kinds, backend->buffer_kinds[j], backends[i]),
                                    "backend '%s'", backend->name));
     }
     for (size_t i = 0; i < count; i++)

@@ -7,7 +7,8 @@
 struct frl_kind {
     frl_buffer_kind is; /* the backend's, in this library's layout */
     void *state;
-    size_t index; /* 0 is the host */
+    size_t index;         /* 0 is the host */
+    size_t backend_index; /* of the backend that defines it, unless it is the host */
     const struct frl_kinds *all;
 };
 
@@ -58,6 +59,7 @@ typedef struct frl_operand {
     void *handle;
     size_t offset;
     const int64_t *strides;
+    void *const *runner_states; /* by backend, if a runner is asking */
 } frl_operand;
 
 /* Copies a tensor of the type and shape of `like` between any two kinds and layouts (transfer.c).

@@ -60,6 +60,8 @@ static frl_error *check_backend(const frl_backend *backend)
     if (!backend->name || !backend->supports || !backend->create)
         return frl_error_create(FRL_ERROR_BACKEND,
                                 "a backend needs a name, `supports` and `create`");
+    if (!backend->submit != !backend->wait)
+        return frl_error_create(FRL_ERROR_BACKEND, "`submit` and `wait` go together");
     const char *name = backend->name;
     if (!name[0] || strpbrk(name, ",.= ") || !strcmp(name, "shape") || !strcmp(name, "output"))
         return frl_error_create(FRL_ERROR_BACKEND, "'%s' cannot be a backend's name", name);
@@ -146,7 +148,7 @@ static frl_error *fill(frl_registry *registry)
     if (options->pool)
         return NULL;
     return frl_pool_new(&options->allocator, (size_t)frl_option_number(options, "threads"),
-                        &options->pool);
+                        frl_options_priority(options), &options->pool);
 }
 
 frl_error *frl_registry_create(const frl_options *options, frl_registry **registry)

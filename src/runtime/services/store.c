@@ -174,14 +174,28 @@ static void *take_from_slab(frl_store *store, size_t bytes)
     return memory;
 }
 
-static frl_error *load_or_fill(frl_store *store, const frl_shared *shared,
-                               frl_cancellation *cancellation, frl_store_entry *entry)
+struct frl_blob {
+    const frl_allocator *allocator;
+    frl_store_entry *entry;
+};
+
+void *frl_blob_allocate(frl_blob *blob, size_t bytes)
 {
-    if (entry->cache_id)
-        entry->memory = (void *)frl_weight_cache_find(&store->cache, entry->cache_id, entry->bytes);
-    entry->is_cached = entry->memory != NULL;
-    if (entry->is_cached)
-        return NULL;
+    frl_release(blob->allocator, blob->entry->memory);
+    blob->entry->bytes = bytes;
+    return blob->entry->memory = frl_allocate(blob->allocator, FRL_MAX(bytes, 1));
+}
+
+static frl_error *compile(const frl_store *store, const frl_shared *shared, frl_store_entry *entry)
+{
+    FRL_TRY(shared->compile(shared->argument, &(frl_blob){store->allocator, entry}));
+    return entry->memory ? NULL
+                         : frl_error_create(FRL_ERROR_BACKEND, "`compile` allocated no blob");
+}
+
+static frl_error *fill(frl_store *store, const frl_shared *shared, frl_cancellation *cancellation,
+                       frl_store_entry *entry)
+{
     entry->memory = shared->serves_every_shape ? take_from_slab(store, entry->bytes) : NULL;
     entry->is_in_slab = entry->memory != NULL;
     if (!entry->is_in_slab)
@@ -189,7 +203,20 @@ static frl_error *load_or_fill(frl_store *store, const frl_shared *shared,
     if (!entry->memory)
         return frl_out_of_memory();
     FRL_TRY(frl_copy_cancellably(entry->memory, NULL, entry->bytes, cancellation));
-    FRL_TRY(shared->fill(shared->argument, entry->memory));
+    return shared->fill(shared->argument, entry->memory);
+}
+
+static frl_error *load_or_fill(frl_store *store, const frl_shared *shared,
+                               frl_cancellation *cancellation, frl_store_entry *entry)
+{
+    if (entry->cache_id)
+        entry->memory =
+            (void *)frl_weight_cache_find(&store->cache, entry->cache_id, &entry->bytes);
+    entry->is_cached = entry->memory != NULL;
+    if (entry->is_cached)
+        return NULL;
+    FRL_TRY(shared->compile ? compile(store, shared, entry)
+                            : fill(store, shared, cancellation, entry));
     entry->destroy = shared->destroy;
     FRL_TRY(frl_check_cancelled(cancellation)); /* since `fill` may have stopped early */
     entry->order = store->fills++;
@@ -246,8 +273,6 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
                                .owner = owner,
                                .holders = 1,
                                .bytes = shared->bytes,
-                               .counted_bytes =
-                                   shared->device_bytes ? shared->device_bytes : shared->bytes,
                                .key_bytes = shared->key_bytes};
     memcpy(entry->key, shared->key, shared->key_bytes);
     if (shared->persists && store->uncached) {
@@ -255,8 +280,9 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
         store->uncached = NULL;
     }
     if (shared->persists && !shared->destroy && store->cache.name.folder)
-        entry->cache_id = frl_hash_bytes(hash, name, strlen(name));
+        entry->cache_id = frl_hash_bytes(frl_hash_word(hash, shared->bytes), name, strlen(name));
     frl_error *error = load_or_fill(store, shared, cancellation, entry);
+    entry->counted_bytes = shared->device_bytes ? shared->device_bytes : entry->bytes;
     if (!error)
         error = publish(store, entry);
     if (error) {
@@ -317,6 +343,11 @@ frl_error *frl_store_settle(frl_store *store, frl_cancellation *cancellation)
 void *frl_store_memory(const frl_store_entry *entry)
 {
     return entry->memory;
+}
+
+size_t frl_store_bytes(const frl_store_entry *entry)
+{
+    return entry->bytes;
 }
 
 void frl_store_keep(frl_store *store, frl_store_entry *entry)

@@ -51,6 +51,7 @@ frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
  * An error is the cache's, and harms nothing else. */
 frl_error *frl_store_settle(frl_store *store, frl_cancellation *cancellation);
 void *frl_store_memory(const frl_store_entry *entry);
+size_t frl_store_bytes(const frl_store_entry *entry);
 /* Makes an entry that is held last as long as the store. */
 void frl_store_keep(frl_store *store, frl_store_entry *entry);
 void frl_store_let_go(frl_store *store, frl_store_entry *entry);

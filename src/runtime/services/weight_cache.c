@@ -168,12 +168,14 @@ static bool is_sound(const frl_weight_cache *cache, size_t index)
     return cache->states[index] == SOUND;
 }
 
-const void *frl_weight_cache_find(const frl_weight_cache *cache, uint64_t id, size_t bytes)
+const void *frl_weight_cache_find(const frl_weight_cache *cache, uint64_t id, size_t *bytes)
 {
     for (size_t i = 0; i < cache->count; i++) {
         const record *entry = &contents_of(cache)->records[i];
-        if (entry->id == id && entry->bytes == bytes && is_sound(cache, i))
-            return cache->file.bytes + entry->offset;
+        if (entry->id != id || (*bytes && entry->bytes != *bytes) || !is_sound(cache, i))
+            continue;
+        *bytes = (size_t)entry->bytes;
+        return cache->file.bytes + entry->offset;
     }
     return NULL;
 }

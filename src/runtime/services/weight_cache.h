@@ -25,8 +25,9 @@ typedef struct frl_packed {
 void frl_weight_cache_open(frl_weight_cache *cache, const frl_network *network);
 void frl_weight_cache_close(frl_weight_cache *cache, const frl_allocator *allocator);
 /* Reads and checks the entry when it is first wanted, so that the model's copy of one weight can go
- * before the next comes. Gives read-only memory that lasts until the cache is closed, or NULL. */
-const void *frl_weight_cache_find(const frl_weight_cache *cache, uint64_t id, size_t bytes);
+ * before the next comes. Gives read-only memory that lasts until the cache is closed, or NULL.
+ * `*bytes` is the size that it must have, or 0 to be told. */
+const void *frl_weight_cache_find(const frl_weight_cache *cache, uint64_t id, size_t *bytes);
 /* Replaces the file by one with the sound entries that it had when it was opened, and these. */
 frl_error *frl_weight_cache_write(const frl_weight_cache *cache, const frl_allocator *allocator,
                                   size_t count, frl_packed *added);

@@ -131,8 +131,9 @@ frl_error *frl_workload_share(frl_workload *workload, const frl_shared *shared, 
     frl_store_entry *entry = NULL;
     memcpy(&own, shared, FRL_MIN(shared->size, sizeof own));
     *memory = NULL;
-    if (!own.key || !own.fill)
-        return frl_error_create(FRL_ERROR_BACKEND, "what is shared needs a `size`, key and `fill`");
+    if (!own.key || !own.fill == !own.compile)
+        return frl_error_create(FRL_ERROR_BACKEND,
+                                "what is shared needs a `size`, key and `fill`, or else `compile`");
     own.serves_every_shape &= !workload->packing_varies;
     workload->is_filling = true;
     frl_error *error = frl_workload_hold(workload, workload->backend, &own, &entry);
@@ -142,6 +143,8 @@ frl_error *frl_workload_share(frl_workload *workload, const frl_shared *shared, 
     if (workload->shapes_vary && !workload->packing_varies)
         frl_store_keep(&workload->network->store, entry);
     *memory = frl_store_memory(entry);
+    if (own.found_bytes)
+        *own.found_bytes = frl_store_bytes(entry);
     return NULL;
 }
 
@@ -159,7 +162,7 @@ frl_error *frl_workload_create(frl_workload *workload, const frl_backend *backen
     workload->kernel = "";
     frl_error *error = backend->create(state, layer, workload);
     frl_workload_drop_constants(workload);
-    if (!error && !workload->run && !backend->run_segment)
+    if (!error && !workload->run && !backend->run_segment && !backend->submit)
         return frl_error_create(FRL_ERROR_BACKEND, "`create` set no function to run");
     return error;
 }
