@@ -51,6 +51,12 @@ static const char *store_count(const char *value, void *field)
     return valid ? NULL : "a number from 1 to 100000000";
 }
 
+static const char *store_streams(const char *value, void *field)
+{
+    return !store_count(value, field) && *(uint64_t *)field <= 1024 ? NULL
+                                                                    : "a number from 1 to 1024";
+}
+
 static const char *store_seconds(const char *value, void *field)
 {
     char *end = NULL;
@@ -146,9 +152,15 @@ static const flag flags[] = {
      "time the layers, and write a page"},
     {"dot", 0, "FILE", TAKES_DRAWINGS, store_text, FIELD(dot), "write a graph for Graphviz"},
     {"trace", 0, "FILE", TAKES_TRACE, store_text, FIELD(trace), "write a trace for Perfetto"},
+    {"sort", 0, NULL, TAKES_TRACE, store_switch, FIELD(sort), "show the slowest steps first"},
+    {"top", 0, "N", TAKES_TRACE, store_count, FIELD(top), "show only the N slowest"},
     {"runs", 0, "N", TAKES_DURATION, store_count, FIELD(runs), "stop after N timed runs"},
     {"seconds", 0, "S", TAKES_DURATION, store_seconds, FIELD(seconds),
      "stop after S seconds (1, unless --runs is given)"},
+    {"fps", 0, "RATE", TAKES_STREAMS, store_seconds, FIELD(fps),
+     "run at this frame rate, and count late frames"},
+    {"streams", 0, "N", TAKES_STREAMS, store_streams, FIELD(streams),
+     "run N streams at once, each with its own runner (1)"},
     {"prompt", 0, "N", TAKES_TOKENS, store_count, FIELD(prompt),
      "give a language model a prompt of N tokens (1)"},
     {"decode", 0, "N", TAKES_TOKENS, store_count, FIELD(decode),

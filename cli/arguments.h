@@ -16,6 +16,7 @@ typedef enum flag_group {
     TAKES_TRACE = 128,
     TAKES_COMPARISON = 256,
     TAKES_TOKENS = 512,
+    TAKES_STREAMS = 1 << 16,
 } flag_group;
 
 typedef struct text_list {
@@ -66,11 +67,14 @@ typedef struct arguments {
 
     uint64_t runs;
     double seconds;
+    double fps;
+    uint64_t streams;
     uint64_t prompt;
     uint64_t decode;
     const char *html;
     const char *dot;
     const char *trace;
+    bool sort;
 
     const char *against;
     text_list against_options;

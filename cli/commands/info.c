@@ -1,3 +1,5 @@
+#include <ferrule/inspect.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "commands.h"
@@ -18,6 +20,33 @@ static const frl_tensor *port(const session *opened, size_t signature, bool outp
         return (outputs ? frl_network_output : frl_network_input)(opened->network, index);
     return (outputs ? frl_graph_output : frl_graph_input)(frl_model_graph(opened->model, signature),
                                                           index);
+}
+
+/* NaN if they depend on shapes that are left open. */
+static double count_macs(const session *opened)
+{
+    frl_runner *runner = NULL;
+    if (!opened->network)
+        return NAN;
+    frl_error *error = frl_runner_create(opened->network, &runner);
+    error = error ? error : frl_runner_prepare(runner);
+    bool is_known = !error;
+    for (size_t i = 0; is_known && i < frl_network_output_count(opened->network); i++)
+        is_known = frl_tensor_rank(frl_runner_output(runner, i)) != FRL_OPEN;
+    const double macs = is_known ? (double)frl_runner_macs(runner) : NAN;
+    frl_error_free(error);
+    frl_runner_free(runner);
+    return macs;
+}
+
+static void print_macs(double macs)
+{
+    if (isnan(macs))
+        print_line("MACs       depend on the inputs; --shape fixes a shape");
+    else if (macs < 1e6)
+        print_line("MACs       %.0f", macs);
+    else
+        print_line("MACs       %.2f %s", macs / (macs < 1e9 ? 1e6 : 1e9), macs < 1e9 ? "M" : "G");
 }
 
 static void print_signature(const session *opened, size_t signature)
@@ -41,6 +70,8 @@ static void print_info(const session *opened, const model_summary *parts, const 
     for (size_t i = 0; i < frl_model_signature_count(opened->model); i++)
         print_signature(opened, i);
     print_line("weights    %s", size_phrase(parts->weight_bytes).text);
+    if (!problem)
+        print_macs(count_macs(opened));
     print_line("operators  %zu", parts->total);
     for (size_t i = 0; i < parts->kinds; i++) {
         const operator_count *entry = &parts->operators[i];
@@ -109,6 +140,7 @@ static void write_info(const session *opened, const model_summary *parts, const 
     }
     frl_json_end(&out);
     frl_json_integer(&out, "weight_bytes", (int64_t)parts->weight_bytes);
+    frl_json_real(&out, "macs", count_macs(opened));
     write_operators(&out, parts);
     frl_json_string(&out, "problem", problem);
     frl_json_end(&out);

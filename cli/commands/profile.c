@@ -8,6 +8,8 @@ static frl_error *report(const session *opened, frl_profile *times)
     const arguments *given = opened->given;
     reporter source = {.profile = times};
     TRY(report_save(source, FRL_REPORT_TRACE, given->trace));
+    if (given->sort || given->top)
+        frl_profile_show_slowest(times, given->top ? (size_t)given->top : SIZE_MAX);
     if (!given->json)
         session_print_backends(opened);
     return report_print(source, given);

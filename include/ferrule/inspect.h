@@ -31,6 +31,9 @@ FRL_API const char *frl_layer_refusal(const frl_layer *layer, size_t index, cons
 /* The model's graph that the network runs, in which the ports that it carries are state. */
 FRL_API const frl_graph *frl_network_graph(const frl_network *network);
 
+/* The multiply-accumulates of the plans last run or prepared, with a loop's body counted once. */
+FRL_API uint64_t frl_runner_macs(const frl_runner *runner);
+
 /* Whether the model seeds its random numbers, so that every new runner repeats them. */
 FRL_API bool frl_network_has_seeded_noise(const frl_network *network);
 
@@ -115,6 +118,9 @@ FRL_FALLIBLE frl_error *frl_profile_run(frl_profile *profile);
 FRL_FALLIBLE frl_error *frl_profile_measure_ceilings(frl_profile *profile);
 /* In the order in which they first ran. NULL past the last. */
 FRL_API const frl_cost *frl_profile_step(frl_profile *profile, size_t index);
+/* Has text and JSON reports list only so many steps, the slowest first. Their totals still cover
+ * all. 0 returns to every step, in order. */
+FRL_API void frl_profile_show_slowest(frl_profile *profile, size_t count);
 /* As text, JSON, the last run's trace, or frl_runner_explain's page with the times in it. */
 FRL_FALLIBLE frl_error *frl_profile_report(frl_profile *profile, frl_report_format format,
                                            frl_write_fn *write, void *user);

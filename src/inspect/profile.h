@@ -50,6 +50,7 @@ struct frl_profile {
     frl_name_map by_key;
     size_t account_count;
     frl_account **accounts;
+    size_t slowest_shown;
     size_t run_count;
     uint64_t run_times_ns[FRL_KEPT_RUNS];
     uint64_t run_ns; /* their median */

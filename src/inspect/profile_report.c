@@ -23,6 +23,41 @@ static size_t step_of(const frl_profile *self, const frl_account *account)
     return account->is.calls ? step : SIZE_MAX;
 }
 
+void frl_profile_show_slowest(frl_profile *profile, size_t count)
+{
+    profile->slowest_shown = count;
+}
+
+/* Of equal times, the earlier step counts as the slower. */
+static bool is_slower(const frl_profile *self, size_t a, size_t b)
+{
+    const uint64_t first = self->accounts[a]->is.time_ns;
+    const uint64_t second = self->accounts[b]->is.time_ns;
+    return first > second || (first == second && a < b);
+}
+
+/* Start one as {0}. */
+typedef struct listing {
+    size_t shown;
+    size_t last;
+} listing;
+
+/* NULL after the last that a report lists. */
+static const frl_account *next_account(const frl_profile *self, listing *list)
+{
+    const size_t most = self->slowest_shown;
+    if (list->shown == self->account_count || (most && list->shown == most))
+        return NULL;
+    size_t next = most ? SIZE_MAX : list->shown;
+    for (size_t i = 0; most && i < self->account_count; i++) {
+        if ((!list->shown || is_slower(self, list->last, i)) &&
+            (next == SIZE_MAX || is_slower(self, i, next)))
+            next = i;
+    }
+    *list = (listing){list->shown + 1, next};
+    return self->accounts[next];
+}
+
 /* ---- Text ---- */
 
 static frl_figure milliseconds(uint64_t nanoseconds)
@@ -100,8 +135,9 @@ static void print_profile(frl_text *text, const frl_profile *self)
     uint64_t total = total_ns(self);
     frl_text_print(text, "%5s %9s %6s  %-8s %-26s %8s %10s %13s %s\n", "step", "ms", "share",
                    "backend", "kernel", "M MACs", "bytes", "% of peak ", "model layers");
-    for (size_t i = 0; i < self->account_count; i++)
-        print_account(text, self, self->accounts[i], total);
+    listing list = {0};
+    for (const frl_account *account = NULL; (account = next_account(self, &list));)
+        print_account(text, self, account, total);
     print_kinds(text, self, total);
     frl_text_print(text, "\n");
     for (size_t i = 0; i < self->ceiling_count; i++) {
@@ -166,8 +202,9 @@ static void put_profile(frl_json *json, const frl_profile *self)
     }
     frl_json_end(json);
     frl_json_array(json, "layers");
-    for (size_t i = 0; i < self->account_count; i++)
-        put_account(json, self, self->accounts[i], total);
+    listing list = {0};
+    for (const frl_account *account = NULL; (account = next_account(self, &list));)
+        put_account(json, self, account, total);
     frl_json_end(json);
     frl_json_end(json);
 }

@@ -1,5 +1,17 @@
 /* Counting a layer's multiply-accumulates and bytes. */
 #include "inspect/profile.h"
+#include "runtime/running/counters.h"
+
+uint64_t frl_runner_macs(const frl_runner *runner)
+{
+    uint64_t macs = 0;
+    for (size_t i = 0; i < runner->network->stage_count; i++) {
+        const frl_plan *plan = frl_runner_last_plan(runner, i);
+        for (size_t j = 0; plan && j < plan->step_count; j++)
+            macs += frl_layer_macs(plan->steps[j].layer);
+    }
+    return macs;
+}
 
 uint64_t frl_layer_bytes_moved(const frl_layer *layer)
 {
