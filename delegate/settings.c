@@ -152,7 +152,8 @@ static const foreign_key foreign_keys[] = {
 
 static bool is_about_ports(const char *key)
 {
-    static const char *const starts[] = {"signature", FRL_SHAPE_KEY, "output.", "all_outputs"};
+    static const char *const starts[] = {"signature", "frame", FRL_SHAPE_KEY, "output.",
+                                         "all_outputs"};
     for (size_t i = 0; i < FRL_COUNT_OF(starts); i++)
         if (!strncmp(key, starts[i], strlen(starts[i])))
             return true;

@@ -54,6 +54,7 @@ void make_check(maker *m);
 void make_non_zero(maker *m);
 void make_suppress(maker *m);
 void make_detect(maker *m);
+void make_frame(maker *m);
 
 void make_fusion_chain(maker *m);
 void make_view_chain(maker *m);

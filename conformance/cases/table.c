@@ -55,6 +55,7 @@ const generator generators[] = {
     {"suppress", make_suppress, F32, 1},
     {"detect", make_detect, F32, 1},
     {"grid_sample", make_grid_sample, FLOATS, 1},
+    {"frame", make_frame, FLOATS | BYTES, 2},
     {"fourier", make_fourier, FLOATS, 1},
     {"attention", make_attention, FLOATS, 2},
     {"rotary", make_rotary, FLOATS, 1},

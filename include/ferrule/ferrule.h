@@ -218,6 +218,12 @@ FRL_FALLIBLE frl_error *frl_runner_set_input(frl_runner *runner, size_t index, f
 /* The same without the copy: every run reads `data`, until the input is set or bound again. */
 FRL_FALLIBLE frl_error *frl_runner_bind_input(frl_runner *runner, size_t index, frl_type type,
                                               int rank, const int64_t *dims, const void *data);
+/* The same for values that lie `strides` elements apart along each axis, within `bytes` bytes.
+ * Unless they are packed, every run gathers them, which is one copy. */
+FRL_FALLIBLE frl_error *frl_runner_bind_input_strided(frl_runner *runner, size_t index,
+                                                      frl_type type, int rank, const int64_t *dims,
+                                                      const int64_t *strides, const void *data,
+                                                      size_t bytes);
 /* Every run writes the output straight into `data`, or fails if it needs more than `capacity`
  * bytes. It must overlap no other input or output, except that it may start where an input does,
  * as a cache's present may where its past does: then it is written only once the run has succeeded.
@@ -267,6 +273,29 @@ FRL_FALLIBLE frl_error *frl_runner_rewind(frl_runner *runner, size_t length);
  * and resetting one resets the variables that it uses. They can be freed in any order. */
 FRL_FALLIBLE frl_error *frl_runner_share_variables(frl_runner *runner, frl_runner *other);
 
+/* ---- Frames ------------------------------------------------------------------------------------
+ *
+ * The option `frame` makes an input take a camera's frames, as uint8: see docs/camera.md. Places
+ * are in pixels from the top left corner, so the first pixel's centre is (0.5, 0.5). */
+
+/* The rectangle of a frame that the model sees. It may reach over the frame's edges. */
+typedef struct frl_crop {
+    size_t size; /* sizeof(frl_crop) */
+    float x, y;  /* its centre */
+    float width, height;
+    float angle; /* in radians, clockwise about the centre */
+} frl_crop;
+
+typedef struct frl_point {
+    float x, y;
+} frl_point;
+
+/* Sets the crop for later runs, which builds no plan. NULL returns to the whole frame. */
+FRL_FALLIBLE frl_error *frl_runner_set_crop(frl_runner *runner, size_t index, const frl_crop *crop);
+/* Where a place in the model's own input lies in the frame, under the present crop. NaN if the
+ * input takes no frames, or their size is not yet known. */
+FRL_API frl_point frl_runner_to_frame(const frl_runner *runner, size_t index, float x, float y);
+
 /* ---- Planning ahead, and memory -------------------------------------------------------------- */
 
 /* Gives an input a shape and no value, for frl_runner_prepare. */
@@ -298,12 +327,15 @@ typedef struct frl_source {
     size_t offset;
     size_t bytes;
     /* The memory is never written, nor given to a driver as writable, so it can only be an input.
-     * A device may then copy it for each run. */
+     * A device may then copy it for each run. A descriptor that is read-only, or sealed against
+     * writing, counts as such without this. */
     bool is_read_only;
 } frl_source;
 
 /* Wraps the source, without a copy, as a buffer of the named kind; NULL picks the first kind of the
- * network's backends that takes it. Import each buffer once, and bind them in turn. */
+ * network's backends that takes it. Import each buffer once, and bind them in turn, also to other
+ * networks' runners. The caller may close a descriptor afterwards. If it is a dma-buf that the
+ * processor maps, each run is bracketed by DMA_BUF_IOCTL_SYNC. */
 FRL_FALLIBLE frl_error *frl_buffer_import(frl_network *network, const char *kind,
                                           const frl_source *source, frl_buffer **buffer);
 /* No runner may run with the buffer bound afterwards. */

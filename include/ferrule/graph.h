@@ -182,6 +182,11 @@ typedef enum frl_op {
      * of SHAPE as one run of fields, which are signed if the bytes are. Without COUNT, gives each
      * field as a byte. With it, gives uint8 rows of COUNT fields, as DEQUANTISE_BLOCKS takes. */
     FRL_OP_REPACK = 64,
+    /* Version 2. (uint8 pixels, int64 transform [2, 3]) -> [1, height, width, 1 or 3].
+     * PIXEL_FORMAT, SIZES (the output's height and width), WINDOW (the frame's; unset: all that the
+     * pixels hold), FACTORS. Samples a camera's frame bilinearly, and mixes its components. The
+     * output is float32, unless it is made another float, int8 or uint8. */
+    FRL_OP_FRAME = 65,
 } frl_op;
 
 /* Integers, unless a comment says otherwise. A scalar is a list of one. Unset, an attribute is
@@ -265,6 +270,7 @@ typedef enum frl_attr {
     /* Version 2: the float32 first operand is first rounded to 256 steps over its whole range, as
      * by ONNX's DynamicQuantizeLinear. */
     FRL_ATTR_DYNAMIC_INPUT = 74,
+    FRL_ATTR_PIXEL_FORMAT = 75, /* version 2: frl_pixel_format */
 } frl_attr;
 
 typedef enum frl_function {
@@ -399,6 +405,21 @@ typedef enum frl_nearest {
     FRL_NEAREST_HALF_DOWN = 2,
     FRL_NEAREST_HALF_UP = 3,
 } frl_nearest;
+
+/* A frame's pixels are [rows, stride in bytes], or [rows, columns, bytes of a pixel]. The chroma of
+ * NV12, NV21 and I420 takes the last third of the rows. */
+typedef enum frl_pixel_format {
+    FRL_PIXELS_GREY = 1,
+    FRL_PIXELS_RGB = 2,
+    FRL_PIXELS_BGR = 3,
+    FRL_PIXELS_RGBA = 4,
+    FRL_PIXELS_BGRA = 5,
+    FRL_PIXELS_NV12 = 6,
+    FRL_PIXELS_NV21 = 7,
+    FRL_PIXELS_I420 = 8,
+    FRL_PIXELS_YUYV = 9,
+    FRL_PIXELS_UYVY = 10,
+} frl_pixel_format;
 
 /* Each has G gates of H units, which lie one after another in the order that is given here. */
 typedef enum frl_cell {

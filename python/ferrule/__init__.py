@@ -7,11 +7,13 @@ outputs = net.run([picture])
 from ferrule._core import version as __version__
 from ferrule._errors import Error
 from ferrule._files import delegate_path
+from ferrule._frames import Crop
 from ferrule._inspect import Comparison, Profile
 from ferrule._network import Event, Network, Runner, TensorInfo, export_tosa, load
 
 __all__ = [
     "Comparison",
+    "Crop",
     "Error",
     "Event",
     "Network",

@@ -49,7 +49,7 @@ def order_inputs(given: Inputs | Shapes, inputs: Sequence[Description]) -> tuple
     return values
 
 
-def _check_names(given: Mapping[str, Any], names: list[str], what: str, code: str) -> None:
+def check_names(given: Mapping[str, Any], names: list[str], what: str, code: str) -> None:
     for key in given:
         if key not in names:
             nearest = difflib.get_close_matches(str(key), names, n=1)
@@ -58,7 +58,7 @@ def _check_names(given: Mapping[str, Any], names: list[str], what: str, code: st
 
 
 def _order_by_name(given: Mapping[str, Any], names: list[str]) -> tuple[Any, ...]:
-    _check_names(given, names, "input", "input")
+    check_names(given, names, "input", "input")
     if missing := [name for name in names if name not in given]:
         raise Error(f"no value was given for input {_quoted(missing)}", "input")
     return tuple(given[name] for name in names)
@@ -80,7 +80,7 @@ def order_targets(
     """The caller's memory for each of the model's outputs, or None. The extension checks shapes."""
     if isinstance(given, Mapping):
         names = [output[0] for output in outputs]
-        _check_names(given, names, "output", "argument")
+        check_names(given, names, "output", "argument")
         given = [given.get(name) for name in names]
     values = given if isinstance(given, list | tuple) else [given]
     if len(values) != len(outputs):

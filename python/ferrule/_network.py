@@ -23,6 +23,7 @@ from ferrule._arrays import (
     order_targets,
 )
 from ferrule._errors import Error
+from ferrule._frames import Crop, input_index, to_frame
 from ferrule._inspect import DOT, HTML, JSON, TEXT, Comparison, Profile
 from ferrule._options import OptionValue, encode_options, encode_path
 from ferrule._origin import Model, Origin
@@ -111,6 +112,18 @@ class Runner:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
         results = self._runner.prepare(order_shapes(shapes, self._network.inputs))
         return {port[0]: shape for port, shape in zip(self._network.outputs, results, strict=True)}
+
+    def set_crop(self, crop: Crop | None, name: str | None = None) -> None:
+        """Chooses the part of each frame that later runs see; None is the whole frame.
+
+        It is for the input of that name, or else the first, which the option `frame` must cover.
+        """
+        index = input_index(name, self._network.inputs)
+        self._runner.set_crop(index, None if crop is None else tuple(Crop(*crop)))
+
+    def to_frame(self, points: ArrayLike, name: str | None = None) -> NDArray[np.float64]:
+        """Where (x, y) pairs, in pixels of the model's own input, lie in the frame."""
+        return to_frame(self._runner, input_index(name, self._network.inputs), points)
 
     def time_steps(self, inputs: Inputs) -> list[Event]:
         """Runs once, and gives the time of each step."""
@@ -209,6 +222,14 @@ class Network:
     def prepare(self, shapes: Shapes) -> dict[str, Shape]:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
         return self._own_runner().prepare(shapes)
+
+    def set_crop(self, crop: Crop | None, name: str | None = None) -> None:
+        """Chooses the part of each frame that this thread's runs see; None is the whole frame."""
+        self._own_runner().set_crop(crop, name)
+
+    def to_frame(self, points: ArrayLike, name: str | None = None) -> NDArray[np.float64]:
+        """Where (x, y) pairs, in pixels of the model's own input, lie in the frame."""
+        return self._own_runner().to_frame(points, name)
 
     def time_steps(self, inputs: Inputs) -> list[Event]:
         """Runs once, and gives the time of each step."""

@@ -479,6 +479,35 @@ static PyObject *runner_rewind(PyObject *object, PyObject *argument)
     return succeeded(error) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *runner_set_crop(PyObject *object, PyObject *arguments)
+{
+    runner_object *self = (runner_object *)object;
+    Py_ssize_t index = 0;
+    PyObject *given = NULL;
+    frl_crop crop = {sizeof crop};
+    if (!PyArg_ParseTuple(arguments, "nO", &index, &given) ||
+        (given != Py_None && !PyArg_ParseTuple(given, "fffff", &crop.x, &crop.y, &crop.width,
+                                               &crop.height, &crop.angle)) ||
+        !claim(self))
+        return NULL;
+    frl_error *error =
+        frl_runner_set_crop(self->runner, (size_t)index, given == Py_None ? NULL : &crop);
+    self->user = 0;
+    return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *runner_to_frame(PyObject *object, PyObject *arguments)
+{
+    runner_object *self = (runner_object *)object;
+    Py_ssize_t index = 0;
+    frl_point point = {0};
+    if (!PyArg_ParseTuple(arguments, "nff", &index, &point.x, &point.y) || !claim(self))
+        return NULL;
+    point = frl_runner_to_frame(self->runner, (size_t)index, point.x, point.y);
+    self->user = 0;
+    return Py_BuildValue("ff", point.x, point.y);
+}
+
 static PyObject *runner_cache_length(PyObject *object, PyObject *unused)
 {
     runner_object *self = (runner_object *)object;
@@ -570,6 +599,8 @@ static PyMethodDef methods[] = {
     {"prepare", runner_prepare, METH_O},
     {"reset", runner_reset, METH_NOARGS},
     {"rewind", runner_rewind, METH_O},
+    {"set_crop", runner_set_crop, METH_VARARGS},
+    {"to_frame", runner_to_frame, METH_VARARGS},
     {"cache_length", runner_cache_length, METH_NOARGS},
     {"release", runner_release, METH_NOARGS},
     {"share_variables", runner_share_variables, METH_O},

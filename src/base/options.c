@@ -23,6 +23,7 @@ static const general_key general_keys[] = {
     {"backends", FRL_DEFAULT_BACKENDS},
     {"plugins"},
     {"signature"},
+    {"frame"},
     {"cache_dir"},
     {"map_files", "0", {"0", "1"}},
     {"keep_model", "1", {"0", "1"}},
@@ -130,6 +131,7 @@ static frl_error *check_value(const general_key *key, const char *value)
 bool frl_key_names_tensor(const char *key)
 {
     return !strncmp(key, FRL_SHAPE_KEY, strlen(FRL_SHAPE_KEY)) ||
+           !strncmp(key, FRL_FRAME_KEY, strlen(FRL_FRAME_KEY)) ||
            !strncmp(key, FRL_OUTPUT_KEY, strlen(FRL_OUTPUT_KEY)) ||
            !strncmp(key, FRL_CARRY_KEY, strlen(FRL_CARRY_KEY));
 }

@@ -55,7 +55,8 @@ void frl_suggest_option(frl_suggestion *suggestion);
 #define FRL_SHAPE_KEY "shape."
 #define FRL_OUTPUT_KEY "output."
 #define FRL_CARRY_KEY "carry."
-/* Whether the key is one of those three, followed by a tensor's name. */
+#define FRL_FRAME_KEY "frame."
+/* Whether the key is one of those four, followed by a tensor's name. */
 bool frl_key_names_tensor(const char *key);
 /* Reads "1x3x?x?" or "scalar". */
 bool frl_parse_shape(const char *text, int *rank, int64_t *dims);

@@ -198,6 +198,10 @@ static const frl_op_row ops[] = {
     [FRL_OP_REPACK] = {"repack", 2, 1, 1, 1,
                        TAKES(FRL_ATTR_BITS, FRL_ATTR_SHAPE, FRL_ATTR_TRANSPOSE_A, FRL_ATTR_COUNT),
                        frl_repack_types, frl_repack_expand, frl_repack_resolve},
+    [FRL_OP_FRAME] = {"frame", 2, 2, 2, 1,
+                      TAKES(FRL_ATTR_PIXEL_FORMAT, FRL_ATTR_SIZES, FRL_ATTR_WINDOW,
+                            FRL_ATTR_FACTORS),
+                      frl_frame_types, NULL, frl_frame_resolve},
 };
 
 /* name, kind, whether it is a scalar, what it reads as when unset */
@@ -276,6 +280,7 @@ static const frl_attr_row attributes[] = {
     [FRL_ATTR_BLOCK] = {"block", FRL_KIND_INTS, true, .since = 2},
     [FRL_ATTR_INT8_INPUT] = {"int8_input", FRL_KIND_INTS, true, .since = 2},
     [FRL_ATTR_DYNAMIC_INPUT] = {"dynamic_input", FRL_KIND_INTS, true, .since = 2},
+    [FRL_ATTR_PIXEL_FORMAT] = {"pixel_format", FRL_KIND_INTS, true, .since = 2},
 };
 
 /* name, arity, the types that it is defined on, whether it gives bool */

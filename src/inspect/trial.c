@@ -2,8 +2,8 @@
 
 frl_error *frl_trial_options(const frl_options *options, frl_options **copy)
 {
-    static const char *const dropped[] = {"signature", "carry", "all_outputs", "cache_dir",
-                                          "memory_limit"};
+    static const char *const dropped[] = {"signature",   "frame",     "carry",
+                                          "all_outputs", "cache_dir", "memory_limit"};
     FRL_TRY(frl_options_copy(options, copy));
     frl_setting *settings = (*copy)->settings;
     size_t kept = 0;

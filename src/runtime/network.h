@@ -7,6 +7,8 @@
 #include "runtime/services/kinds.h"
 #include "runtime/services/store.h"
 
+typedef struct frl_frame_input frl_frame_input;
+
 struct frl_network {
     atomic_size_t references;
     frl_model *model;
@@ -31,6 +33,8 @@ struct frl_network {
     size_t output_count;
     size_t state_count;
     const void **initial_state;
+    size_t frame_count; /* each adds an input to `graph`, after the state */
+    frl_frame_input *frames;
 
     frl_program *program;
     size_t value_count;
@@ -58,7 +62,7 @@ frl_network *frl_network_retain(frl_network *network);
 frl_error *frl_choose_signature(const frl_network *network, const frl_graph **graph);
 /* Makes `graph` from the model's: the chosen signature, with the shapes that the options give, and
  * with all folded and resolved that can be before the inputs are known (simplify.c). With
- * `carries`, the ports that the options pair become state. */
+ * `carries`, the ports that the options pair become state, and inputs take frames. */
 frl_error *frl_simplify(frl_network *network, bool carries);
 
 #endif

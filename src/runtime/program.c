@@ -323,20 +323,20 @@ static frl_program *cut(frl_network *network, frl_graph *graph)
     return frl_graph_failed(graph) ? NULL : self.program;
 }
 
-/* The last outputs are the last inputs of the next run. */
-static void mark_across_runs(frl_graph *graph, size_t state_count)
+/* The last outputs are the next run's inputs from `first_state` on. */
+static void mark_across_runs(frl_graph *graph, size_t first_state, size_t state_count)
 {
     frl_mark_exactness(graph);
     for (size_t i = 1; i <= state_count; i++)
         graph->outputs[graph->output_count - i]->declared.exactness =
-            graph->inputs[graph->input_count - i]->tensor->exactness;
+            graph->inputs[first_state + state_count - i]->tensor->exactness;
     if (state_count)
         frl_mark_exactness(graph);
 }
 
 frl_error *frl_program_create(frl_network *network)
 {
-    mark_across_runs(network->graph, network->state_count);
+    mark_across_runs(network->graph, network->input_count, network->state_count);
     network->program = cut(network, network->graph);
     if (network->program && frl_option_number(network->options, "optimise"))
         mark_pasts(network->program);

@@ -3,6 +3,7 @@
 #include "graph/names.h"
 #include "graph/widen.h"
 #include "runtime/caches/carry.h"
+#include "runtime/frames/frames.h"
 #include "runtime/planning/refusals.h"
 
 frl_error *frl_choose_signature(const frl_network *network, const frl_graph **graph)
@@ -210,6 +211,8 @@ frl_error *frl_simplify(frl_network *network, bool carries)
     FRL_TRY(frl_builder_take_error(&network->builder));
     bool reshaped = false;
     FRL_TRY(apply_shapes(network, &reshaped));
+    if (carries)
+        FRL_TRY(frl_frames_add_layers(network, copier.copies));
 
     if (frl_copy_layers(&copier, source)) {
         network->copies = copier.copies;

@@ -12,6 +12,7 @@ static const frl_cpu_op *const ops[] = {
     [FRL_OP_POOL] = &frl_cpu_pool_op,
     [FRL_OP_RESIZE] = &frl_cpu_resize_op,
     [FRL_OP_GRID_SAMPLE] = &frl_cpu_grid_sample_op,
+    [FRL_OP_FRAME] = &frl_cpu_frame_op,
     [FRL_OP_UNARY] = &frl_cpu_elementwise_op,
     [FRL_OP_BINARY] = &frl_cpu_elementwise_op,
     [FRL_OP_CLAMP] = &frl_cpu_elementwise_op,

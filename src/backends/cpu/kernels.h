@@ -543,6 +543,8 @@ typedef struct frl_cpu_block_kernels {
     void (*widen)(const frl_cpu_block_gemm *job, float *panel);
 } frl_cpu_block_kernels;
 
+typedef struct frl_cpu_framing frl_cpu_framing; /* frame_kernels.h */
+
 typedef struct frl_cpu_kernels {
     size_t lanes;
     frl_cpu_gemms gemms[FRL_CPU_FORMATS];
@@ -612,6 +614,7 @@ typedef struct frl_cpu_kernels {
     frl_cpu_selection_kernels selection;
     frl_cpu_blend_fn *blend_f32, *blend_q8_float, *blend_q8_fixed;
     frl_cpu_mixers mix;
+    void (*sample_frame)(const frl_cpu_framing *job);
 
     /* For these, columns are bytes. gather_rows reads row r at a + offsets[r]. */
     void (*gather_rows)(const frl_cpu_rows *rows, const size_t *offsets);

@@ -18,6 +18,7 @@ static const frl_cl_op *const ops[] = {
     [FRL_OP_MATMUL] = &frl_cl_matmul_op,
     [FRL_OP_POOL] = &frl_cl_pool_op,
     [FRL_OP_RESIZE] = &frl_cl_resize_op,
+    [FRL_OP_FRAME] = &frl_cl_frame_op,
     [FRL_OP_REDUCE] = &frl_cl_reduce_op,
     [FRL_OP_ARG_REDUCE] = &frl_cl_arg_reduce_op,
     [FRL_OP_CUMULATE] = &frl_cl_cumulate_op,

@@ -55,6 +55,8 @@ extern const frl_cl_op frl_cl_arg_reduce_op, frl_cl_conv_op, frl_cl_cumulate_op,
     frl_cl_normalise_op, frl_cl_pool_op, frl_cl_recurrent_op, frl_cl_reduce_op, frl_cl_remap_op,
     frl_cl_resize_op, frl_cl_softmax_op, frl_cl_top_k_op;
 
+extern const frl_cl_op frl_cl_frame_op;
+
 /* ---- Facts about layers and tensors ---- */
 
 /* A layer that is not fused is its own only member. */

@@ -43,6 +43,7 @@ static const frl_ref_kernel kernels[] = {
     [FRL_OP_SUPPRESS] = {frl_ref_suppress, frl_ref_suppress_scratch},
     [FRL_OP_DETECT] = {frl_ref_detect, frl_ref_detect_scratch},
     [FRL_OP_GRID_SAMPLE] = {frl_ref_grid_sample},
+    [FRL_OP_FRAME] = {frl_ref_frame},
     [FRL_OP_ROTARY] = {frl_ref_rotary},
     [FRL_OP_FOURIER] = {frl_ref_fourier, frl_ref_fourier_scratch},
     [FRL_OP_ATTENTION] = {frl_ref_attention, frl_ref_attention_scratch},

@@ -48,6 +48,9 @@ frl_scratch_fn frl_ref_softmax_scratch;
 frl_run_fn frl_ref_attention, frl_ref_append;
 frl_scratch_fn frl_ref_attention_scratch;
 
+/* frame.c */
+frl_run_fn frl_ref_frame;
+
 /* rotary.c */
 frl_run_fn frl_ref_rotary;
 

@@ -112,6 +112,9 @@ frl_expansion frl_scatter_expand, frl_shape_expand;
 /* detect.c */
 frl_rule frl_suppress_types, frl_suppress_resolve, frl_detect_types, frl_detect_resolve;
 
+/* frame.c */
+frl_rule frl_frame_types, frl_frame_resolve;
+
 /* einsum.c */
 frl_rule frl_einsum_types;
 frl_expansion frl_einsum_expand;

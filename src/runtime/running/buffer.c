@@ -1,4 +1,6 @@
 /* A caller's memory, imported once and then bound as often as they like. */
+#include <unistd.h>
+
 #include "runtime/running/runner.h"
 
 struct frl_bridge {
@@ -33,6 +35,19 @@ static frl_error *check_source(const frl_kind *kind, const frl_source *source)
     return NULL;
 }
 
+static frl_error *import(frl_buffer *buffer, const frl_kind *kind)
+{
+    frl_source *source = &buffer->source;
+    /* The caller's string need not last, and the kind's does. */
+    const char *const *type = kind->is.imports;
+    while (strcmp(*type, source->type) != 0)
+        type++;
+    source->type = *type;
+    if (!strcmp(source->type, FRL_SOURCE_FD))
+        FRL_TRY(frl_buffer_keep_descriptor(buffer, kind));
+    return frl_memory_import(kind, source, &buffer->memory);
+}
+
 frl_error *frl_buffer_import(frl_network *network, const char *kind, const frl_source *source,
                              frl_buffer **buffer)
 {
@@ -49,16 +64,44 @@ frl_error *frl_buffer_import(frl_network *network, const char *kind, const frl_s
     FRL_TRY(check_source(found, &own));
 
     frl_buffer *created = frl_allocate(network->allocator, sizeof *created);
-    frl_error *error =
-        created ? frl_memory_import(found, &own, &created->memory) : frl_out_of_memory();
-    if (error) {
-        frl_release(network->allocator, created);
-        return error;
-    }
-    created->is_read_only = own.is_read_only;
+    if (!created)
+        return frl_out_of_memory();
     created->network = frl_network_retain(network);
-    *buffer = created;
+    created->source = own;
+    frl_error *error = import(created, found);
+    if (error)
+        frl_buffer_free(created);
+    else
+        *buffer = created;
+    return error;
+}
+
+static frl_error *find_or_add_sibling(frl_buffer *buffer, frl_network *network, frl_buffer **own)
+{
+    for (*own = buffer->sibling; *own; *own = (*own)->sibling) {
+        if ((*own)->network == network)
+            return NULL;
+    }
+    const frl_kind *kind = frl_kinds_find(&network->kinds, buffer->memory.kind->is.name);
+    FRL_TRY(frl_buffer_import(network, kind ? kind->is.name : NULL, &buffer->source, own));
+    (*own)->sibling = buffer->sibling;
+    atomic_signal_fence(memory_order_seq_cst); /* so that a forked child finds a whole list */
+    buffer->sibling = *own;
     return NULL;
+}
+
+frl_error *frl_buffer_in(frl_buffer *buffer, frl_network *network, frl_buffer **own)
+{
+    *own = buffer;
+    if (!buffer)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "the buffer is NULL");
+    if (buffer->network == network)
+        return NULL;
+    if (frl_lock_take(&buffer->lock, NULL) == FRL_LOCK_TAKEN_OVER)
+        buffer->bridges = NULL;
+    frl_error *error = find_or_add_sibling(buffer, network, own);
+    frl_lock_release(&buffer->lock);
+    return error;
 }
 
 void frl_buffer_free(frl_buffer *buffer)
@@ -73,6 +116,9 @@ void frl_buffer_free(frl_buffer *buffer)
         frl_release(network->allocator, bridge);
     }
     frl_memory_destroy(&buffer->memory);
+    if (buffer->owns_descriptor)
+        close(buffer->source.fd);
+    frl_buffer_free(buffer->sibling);
     frl_release(network->allocator, buffer);
     frl_network_free(network);
 }
@@ -92,7 +138,7 @@ static frl_error *find_or_import(frl_buffer *buffer, const frl_region *import, v
     }
     const frl_memory *memory = &buffer->memory;
     frl_bridge *bridge = frl_allocate(buffer->network->allocator, sizeof *bridge);
-    const frl_source whole = {.bytes = memory->bytes, .is_read_only = buffer->is_read_only};
+    const frl_source whole = {.bytes = memory->bytes, .is_read_only = buffer->source.is_read_only};
     frl_error *error = bridge ? frl_memory_bridge(memory->kind, memory->handle, whole, import->kind,
                                                   &bridge->memory)
                               : frl_out_of_memory();

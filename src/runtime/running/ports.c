@@ -1,4 +1,6 @@
 /* A runner's inputs and outputs, as the caller sets, binds and reads them. */
+#include <inttypes.h>
+
 #include "runtime/running/runner.h"
 
 typedef struct given {
@@ -77,7 +79,7 @@ static frl_error *reshape_input(frl_runner *runner, size_t index, given input, f
     if ((*value)->buffer || (*value)->tensor.data != (*value)->own.handle)
         frl_runner_unbind(runner, true);
     (*value)->has_values = false;
-    (*value)->tensor.data = (*value)->buffer = NULL;
+    (*value)->tensor.data = (*value)->scattered = (*value)->buffer = NULL;
 
     size_t bytes = 0;
     FRL_TRY(check_input(frl_network_input(network, index), input, &bytes));
@@ -133,19 +135,101 @@ frl_error *frl_runner_bind_input(frl_runner *runner, size_t index, frl_type type
                        give_input(runner, index, (given){type, rank, dims}, data, false));
 }
 
+/* Values that are bound with strides. */
+typedef struct scatter {
+    const int64_t *strides;
+    const void *data;
+    size_t bytes;
+} scatter;
+
+static frl_error *check_scatter(const frl_tensor *tensor, scatter from, bool *is_packed)
+{
+    if (!from.data || !from.strides)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "its data or its strides are NULL");
+    uint64_t reach = frl_type_size(tensor->type);
+    bool is_countable = true;
+    *is_packed = true;
+    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+        const int64_t stride = from.strides[axis];
+        uint64_t step = 0;
+        if (tensor->dims[axis] == 1)
+            continue;
+        if (stride <= 0)
+            return frl_error_create(FRL_ERROR_INPUT, "axis %d has the stride %" PRId64, axis,
+                                    stride);
+        for (int other = 0; other < tensor->rank; other++) {
+            const int64_t inner = from.strides[other];
+            if (other != axis && tensor->dims[other] > 1 && inner > 0 && inner <= stride &&
+                inner > (stride - 1) / (tensor->dims[other] - 1))
+                return frl_error_create(FRL_ERROR_INPUT,
+                                        "the stride of axis %d is %" PRId64
+                                        ", which is too small for the %" PRId64
+                                        " values of axis %d",
+                                        axis, stride, tensor->dims[other], other);
+        }
+        *is_packed &= stride == tensor->strides[axis];
+        is_countable &= frl_checked_mul(stride, tensor->dims[axis] - 1, &step) &&
+                        frl_checked_mul(step, frl_type_size(tensor->type), &step) &&
+                        frl_checked_add(reach, step, &reach);
+    }
+    if (!is_countable || reach > from.bytes)
+        return frl_error_create(FRL_ERROR_INPUT,
+                                "its strides reach over %" PRIu64 " bytes, but there are %zu",
+                                is_countable ? reach : UINT64_MAX, from.bytes);
+    return NULL;
+}
+
+static frl_error *give_scattered(frl_runner *runner, size_t index, given input, scatter from)
+{
+    frl_value *value = NULL;
+    FRL_TRY(reshape_input(runner, index, input, &value));
+    const size_t bytes = frl_tensor_bytes(&value->tensor);
+    bool is_packed = true;
+    if (bytes)
+        FRL_TRY(check_scatter(&value->tensor, from, &is_packed));
+    if (is_packed)
+        return give_input(runner, index, input, from.data, false);
+    FRL_TRY(frl_value_reserve(runner, value, bytes, 0));
+    for (int axis = 0; axis < input.rank; axis++)
+        value->scattered_strides[axis] = input.dims[axis] > 1 ? from.strides[axis] : 0;
+    value->scattered = from.data;
+    value->tensor.data = value->own.handle;
+    value->has_values = true;
+    return NULL;
+}
+
+frl_error *frl_runner_bind_input_strided(frl_runner *runner, size_t index, frl_type type, int rank,
+                                         const int64_t *dims, const int64_t *strides,
+                                         const void *data, size_t bytes)
+{
+    return about_input(
+        runner, index,
+        give_scattered(runner, index, (given){type, rank, dims}, (scatter){strides, data, bytes}));
+}
+
+frl_error *frl_gather_inputs(frl_runner *runner)
+{
+    const frl_network *network = runner->network;
+    const frl_kind *host = network->kinds.items;
+    for (size_t i = 0; i < network->input_count; i++) {
+        const frl_value *value = &runner->values[network->program->inputs[i]];
+        if (!value->scattered)
+            continue;
+        FRL_TRY(
+            frl_transfer(&value->tensor,
+                         (frl_operand){host, (void *)value->scattered, 0, value->scattered_strides},
+                         (frl_operand){host, value->own.handle, 0, value->tensor.strides}));
+        runner->io_copied_bytes += frl_tensor_bytes(&value->tensor);
+    }
+    return NULL;
+}
+
 frl_error *frl_runner_set_shape(frl_runner *runner, size_t index, int rank, const int64_t *dims)
 {
     const frl_tensor *declared = frl_network_input(runner->network, index);
     given input = {declared ? declared->type : FRL_TYPE_UNKNOWN, rank, dims};
     frl_value *value = NULL;
     return about_input(runner, index, reshape_input(runner, index, input, &value));
-}
-
-static frl_error *check_buffer(const frl_runner *runner, const frl_buffer *buffer)
-{
-    if (buffer && buffer->network == runner->network)
-        return NULL;
-    return frl_error_create(FRL_ERROR_ARGUMENT, "the buffer was not imported into this network");
 }
 
 static void *host_address(const frl_buffer *buffer)
@@ -157,7 +241,7 @@ static frl_error *give_buffer(frl_runner *runner, size_t index, given input, frl
 {
     frl_value *value = NULL;
     FRL_TRY(reshape_input(runner, index, input, &value));
-    FRL_TRY(check_buffer(runner, buffer));
+    FRL_TRY(frl_buffer_in(buffer, runner->network, &buffer));
     size_t bytes = frl_kind_bytes(buffer->memory.kind, &value->tensor);
     if (bytes > buffer->memory.bytes)
         return frl_error_create(FRL_ERROR_INPUT, "it takes %zu bytes, but the buffer has %zu",
@@ -198,8 +282,8 @@ frl_error *frl_runner_bind_output(frl_runner *runner, size_t index, void *data, 
 
 frl_error *frl_runner_bind_output_buffer(frl_runner *runner, size_t index, frl_buffer *buffer)
 {
-    FRL_TRY(check_buffer(runner, buffer));
-    if (buffer->is_read_only)
+    FRL_TRY(frl_buffer_in(buffer, runner->network, &buffer));
+    if (buffer->source.is_read_only)
         return frl_error_create(FRL_ERROR_ARGUMENT, "a read-only buffer cannot take an output");
     return bind_output(runner, index, host_address(buffer), buffer->memory.bytes, buffer);
 }

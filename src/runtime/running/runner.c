@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "runtime/frames/frames.h"
+
 static void set_up_values(frl_runner *runner)
 {
     const frl_network *network = runner->network;
@@ -49,6 +51,7 @@ static frl_error *set_up(frl_runner *runner)
     FRL_TRY(allocate_tables(runner));
     set_up_values(runner);
     FRL_TRY(frl_state_create(runner));
+    FRL_TRY(frl_crops_create(runner));
 
     for (size_t i = 0; i < network->backend_count; i++, runner->opened_count++) {
         const frl_context *context = network->backends[i];
@@ -105,7 +108,7 @@ void frl_runner_recover(frl_runner *runner)
     runner->arena = (frl_arena){.allocator = network->allocator};
     runner->suspension = (frl_suspension){0};
     runner->cancellation.deadline_ns = 0;
-    runner->step_start_ns = 0;
+    runner->step_start_ns = runner->accessed_ports = 0;
     runner->repeats_noise = false;
     set_phase(runner, FRL_RUNNER_IDLE);
 }
@@ -206,6 +209,8 @@ static frl_error *begin_pass(frl_runner *runner)
     runner->io_copied_bytes = runner->set_bytes;
     runner->set_bytes = 0;
     FRL_TRY(frl_check_cancelled(&runner->cancellation));
+    FRL_TRY(frl_gather_inputs(runner));
+    FRL_TRY(frl_crops_begin_run(runner));
     FRL_TRY(frl_state_begin_run(runner));
     frl_find_overwrites(runner);
     return NULL;
@@ -234,6 +239,7 @@ static frl_error *run(frl_runner *runner)
 static frl_error *prepare(frl_runner *runner, bool takes_memory)
 {
     FRL_TRY(check_inputs(runner, false));
+    FRL_TRY(frl_gather_inputs(runner));
     FRL_TRY(frl_state_prepare(runner));
     runner->pass++;
     if (takes_memory)
@@ -270,6 +276,7 @@ static frl_error *begin_work(frl_runner *runner, uint64_t limit, uint64_t timeou
 
 static frl_error *end_work(frl_runner *runner, frl_error *error)
 {
+    error = frl_access_end(runner, error);
     const bool is_overdue = error && frl_is_overdue(&runner->cancellation);
     runner->cancellation.deadline_ns = runner->limit = 0;
     set_phase(runner, FRL_RUNNER_IDLE);
@@ -289,7 +296,8 @@ static frl_error *end_work(frl_runner *runner, frl_error *error)
 static frl_error *advance(frl_runner *runner, work_fn *work)
 {
     runner->met_limit = false;
-    frl_error *error = work(runner);
+    frl_error *error = frl_access_begin(runner);
+    error = error ? error : work(runner);
     if (runner->met_limit && runner->pass > 1 && !runner->has_retried &&
         !frl_is_suspended(runner)) {
         frl_error_free(error);

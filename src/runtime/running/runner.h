@@ -5,6 +5,7 @@
 #include "runtime/planning/plan.h"
 
 typedef struct frl_bridge frl_bridge;
+typedef struct frl_cropping frl_cropping;
 typedef struct frl_started frl_started;
 typedef struct frl_variable frl_variable;
 typedef struct frl_variables frl_variables;
@@ -12,10 +13,24 @@ typedef struct frl_variables frl_variables;
 struct frl_buffer {
     frl_network *network;
     frl_memory memory;
-    bool is_read_only;
+    frl_source source;
+    bool owns_descriptor;
+    bool needs_sync; /* it is a dma-buf, which the processor maps */
     frl_lock lock;
     frl_bridge *bridges;
+    frl_buffer *sibling; /* the same source, imported into another network */
 };
+
+/* The buffer as that network has it, which lasts as long as the buffer (buffer.c). */
+frl_error *frl_buffer_in(frl_buffer *buffer, frl_network *network, frl_buffer **own);
+/* Gives the source a descriptor of the buffer's own, and notes what that allows (dma_buf.c). */
+frl_error *frl_buffer_keep_descriptor(frl_buffer *buffer, const frl_kind *kind);
+/* Gives the processor access to the dma-bufs that are bound, unless it has that. */
+frl_error *frl_access_begin(frl_runner *runner);
+/* Ends what was begun. Returns `error` if there is one, and otherwise its own. */
+frl_error *frl_access_end(frl_runner *runner, frl_error *error);
+/* Copies the inputs that are bound with strides into their own memory (ports.c). */
+frl_error *frl_gather_inputs(frl_runner *runner);
 
 /* The start of the buffer, as memory of another kind, which lasts as long as the buffer (buffer.c).
  */
@@ -37,6 +52,8 @@ typedef struct frl_value {
     void *bound; /* the caller's memory, for an output */
     size_t capacity;
     frl_buffer *buffer;
+    const void *scattered; /* the caller's memory, for an input that is bound with these strides */
+    int64_t scattered_strides[FRL_MAX_RANK];
     frl_variable *variable; /* of a state that is shared, which then holds its values */
     const frl_state *state; /* if it is one, */
     struct frl_value *next; /* and where the run leaves its next value */
@@ -118,6 +135,7 @@ struct frl_runner {
     size_t opened_count;
     void **backend_states;
     frl_variables *variables; /* NULL unless it shares them */
+    frl_cropping *croppings;  /* for each of the network's frames */
     bool has_run;             /* with success, since it was made or reset */
     bool repeats_noise;       /* as if the option `seed` were set */
 
@@ -141,6 +159,7 @@ struct frl_runner {
     uint64_t step_start_ns; /* while a backend marks the ends of its steps; otherwise 0 */
     frl_watch_fn *watcher;
     void *watcher_user;
+    size_t accessed_ports; /* see frl_access_begin */
     uint64_t pass;
     uint64_t limit; /* `memory_limit`, during a pass */
     bool met_limit;

@@ -1,6 +1,7 @@
 #include "runtime/services/kinds.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -161,7 +162,10 @@ static frl_error *map_descriptor(const frl_source *source, frl_memory *memory)
                                 source->offset, (long long)status.st_size);
     size_t lead = source->offset % (size_t)sysconf(_SC_PAGESIZE);
     const int protection = source->is_read_only ? PROT_READ : PROT_READ | PROT_WRITE;
-    char *mapping = mmap(NULL, lead + source->bytes, protection, MAP_SHARED, source->fd,
+    /* Linux before 6.7 shares no mapping of a sealed file, which cannot change anyway. */
+    const int seals = source->is_read_only ? fcntl(source->fd, F_GET_SEALS) : 0;
+    const int sharing = seals > 0 && seals & F_SEAL_WRITE ? MAP_PRIVATE : MAP_SHARED;
+    char *mapping = mmap(NULL, lead + source->bytes, protection, sharing, source->fd,
                          (off_t)(source->offset - lead));
     if (mapping == MAP_FAILED)
         return frl_error_create(FRL_ERROR_IO, "descriptor %d: %s", source->fd, strerror(errno));

@@ -129,6 +129,10 @@ SOUND = {
         {"alpha": 0.5, "causal": 1, "diagonal": -1, "drop_nan": 1},
     ),
     "rotary": ([(2, 3, 7), (3, 4), (2, 1, 4)], {"interleaved": 1}),
+    "frame": (
+        [(9, 8), [2, 3]],
+        {"pixel_format": 6, "sizes": [3, 5], "window": [5, 7], "factors": [1, 2, 0, 3, 0, 99, 7]},
+    ),
     "einsum": ([(2, 3, 3), (3, 2)], {"name": ["ijj,ji->j", "...j,jk", "a...,...a->..."]}),
 }
 WHOLE = [0, 1, 2, 3, 4, 6, -1, -2, 62, 2**31 - 1, -(2**31) + 1, 2**40, 2**63 - 1, -(2**63)]
@@ -187,6 +191,9 @@ def random_layer(rng, op):
         operands[-1] = rng.integers(-2, 9, shapes[-1])
     if op in ("dequantise_blocks", "repack") and rng.random() < 0.9:
         operands[0] = rng.integers(0, 256, shapes[0], np.uint8)
+    if op == "frame" and rng.random() < 0.9:
+        transform = rng.choice([*WHOLE, 2**32, 3 * 2**31], shapes[1])
+        operands = [rng.integers(0, 256, shapes[0], np.uint8), transform]
     if op == "cached_attention":
         operands[4:4] = [None] * 3
     if op == "select":

@@ -10,6 +10,7 @@
 #include "dynamic.h"
 #include "few_columns.h"
 #include "fourier.h"
+#include "frame.h"
 #include "gemm.h"
 #include "hybrid.h"
 #include "int16.h"
@@ -69,6 +70,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_selection(kernels);
     fill_resize(kernels);
     fill_mix(kernels);
+    fill_frame(kernels);
     fill_move(kernels);
 }
 

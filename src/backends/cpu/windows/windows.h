@@ -5,6 +5,7 @@
 #include "backends/cpu/cpu.h"
 
 extern const frl_cpu_op frl_cpu_separable_op, frl_cpu_grid_sample_op, frl_cpu_pool_places_op;
+extern const frl_cpu_op frl_cpu_frame_op; /* which has a kernel of its own */
 
 /* Whether a RESIZE or a POOL is better done an axis at a time than by its own operator. */
 bool frl_cpu_is_separable(const frl_layer *layer);

@@ -1,0 +1,52 @@
+"""bench at a frame rate and in streams, profile's slowest steps, and info's MACs."""
+
+import numpy as np
+import pytest
+
+from checkout import DIGITS
+from onnx_builder import Builder
+from pixel_formats import passing_model
+
+
+def test_paced_streams_run_no_faster_than_their_frames(cli):
+    (cli.folder / "m.onnx").write_bytes(passing_model((1, 8, 8, 3)))
+    flags = ["m.onnx", "-O", "frame=nv12 64x48", "--fps", 50, "--streams", 3, "--runs", 4]
+    report = cli.json("bench", *flags)
+    assert (report["streams"], report["runs"], report["fps"]) == (3, 12, 50)
+    assert 0 < report["runs_per_second"] <= 150.001
+    assert report["processor_ms_per_run"] > 0
+    printed = cli("bench", *flags).stdout
+    assert " at 50 a second: " in printed
+    assert "% of one core" in printed
+
+
+def test_frames_that_no_machine_could_keep_up_with_are_late_or_dropped(cli):
+    report = cli.json("bench", DIGITS, "--fps", 1e8, "--runs", 5)
+    assert report["late_frames"] == 5
+    assert report["dropped_frames"] >= 4
+
+
+@pytest.mark.parametrize("flags", [["--fps", 0], ["--streams", 0], ["--streams", 2, "--decode", 2]])
+def test_wrong_pacing_is_refused(cli, flags):
+    assert flags[0] in cli.error("bench", DIGITS, *flags, status=2)
+
+
+def test_profile_lists_the_slowest_steps(cli):
+    everything = cli.json("profile", DIGITS, "--sort", "--runs", 3)
+    times = [layer["time_ms"] for layer in everything["layers"]]
+    assert times == sorted(times, reverse=True)
+    assert sorted(layer["step"] for layer in everything["layers"]) == list(range(len(times)))
+    top = cli.json("profile", DIGITS, "--top", 2, "--runs", 3)
+    first, second = (layer["time_ms"] for layer in top["layers"])
+    assert first >= second >= (top["total_ms"] - first - second) / (len(times) - 2) > 0
+
+
+def test_info_counts_macs_once_shapes_are_known(cli):
+    b = Builder()
+    x = b.parameter(np.float32, (1, 3, None, None), "x")
+    (cli.folder / "m.onnx").write_bytes(b.bytes(b.node("Conv", x, np.ones((5, 3, 3, 3), "f"))))
+    assert cli.json("info", "m.onnx")["macs"] is None
+    assert "depend on the inputs" in cli("info", "m.onnx").stdout
+    fixed = ["info", "m.onnx", "--shape", "x=1x3x202x102"]
+    assert cli.json(*fixed)["macs"] == 200 * 100 * 5 * 27
+    assert "MACs       2.70 M\n" in cli(*fixed).stdout
