@@ -14,5 +14,9 @@ target_link_libraries(classify PRIVATE ferrule::ferrule)
 add_executable(generate generate.c)
 target_link_libraries(generate PRIVATE ferrule::ferrule)
 
+add_executable(faces faces.c)
+target_compile_definitions(faces PRIVATE _GNU_SOURCE)
+target_link_libraries(faces PRIVATE ferrule::ferrule m)
+
 add_executable(detect detect.c)
 target_link_libraries(detect PRIVATE ferrule::ferrule_static Threads::Threads)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
 import decoders
 import tflite_oracle as oracle
@@ -18,11 +19,13 @@ from checkout import DIGITS, ROOT
 from corpus import inputs, model_path
 from environments import without
 from generation import Passed
+from pixel_formats import nv12_of
 
 pytestmark = pytest.mark.as_shipped
 
 MOBILENET = "mobilenet_v2_224_u8.tflite"
 MACAW = 89
+NOSE = 268 + 238j  # its tip in the portrait, model-labelled
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
 
@@ -99,6 +102,44 @@ def test_the_detecting_example_follows_its_frames_and_copies_none(examples, corp
     for _, box in people:
         np.testing.assert_allclose(np.array(box.split(), float), boxes[0, 0], atol=0.04)
     assert printed.endswith("\n0 bytes of the last frame were copied\n")
+
+
+# Preloaded, it says how often the process has asked for memory.
+COUNTING = """#include <malloc.h>
+#include <stdio.h>
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_memalign(size_t, size_t);
+static _Atomic long count;
+void *malloc(size_t n) { return count++, __libc_malloc(n); }
+void *calloc(size_t m, size_t n) { return count++, __libc_calloc(m, n); }
+void *aligned_alloc(size_t a, size_t n) { return count++, __libc_memalign(a, n); }
+int posix_memalign(void **p, size_t a, size_t n) { return (*p = aligned_alloc(a, n)) ? 0 : 12; }
+__attribute__((destructor)) static void tell(void) { printf("%ld allocations", count); }"""
+
+
+def test_the_faces_example_follows_the_nose_and_allocates_nothing(examples, corpus, tmp_path):
+    scene = Image.new("RGB", (1280, 720), "grey")
+    scene.paste(Image.open(corpus / "inputs/grace_hopper.jpg"), (300, 60))
+    turns = [0, 25, None, -25]  # about the scene's centre, and anticlockwise
+    views = [
+        scene.rotate(turn, Image.BILINEAR) if turn is not None else Image.new("RGB", scene.size)
+        for turn in turns
+    ]
+    lap = b"".join(nv12_of(np.asarray(view)).tobytes() for view in views)
+    (tmp_path / "counting.c").write_text(COUNTING)
+    run("cc", "-shared", "-fPIC", "counting.c", "-o", "counting.so", cwd=tmp_path)
+    models = [model_path(corpus, f"{name}_f16.tflite") for name in ("blazeface", "face_landmark")]
+    settings = {"cwd": "/", "LD_PRELOAD": str(tmp_path / "counting.so")}
+    short, long = (
+        run(examples / "faces", *models, stdin=lap * laps, **settings) for laps in (2, 5)
+    )
+
+    found = np.array(re.findall(r"frame (\d+): the nose is at (\d+) (\d+)", long), int)
+    assert list(found[:, 0]) == [frame for frame in range(20) if frame % 4 != 2]
+    centre, nose = 640 + 360j, 300 + 60j + NOSE
+    for frame, x, y in found:
+        expected = centre + (nose - centre) * np.exp(-1j * np.radians(turns[frame % 4]))
+        assert abs(complex(x, y) - expected) < 8, frame
+    assert short.splitlines()[-1] == long.splitlines()[-1] != "0 allocations"
 
 
 def test_the_installed_command_runs(prefix, corpus):
