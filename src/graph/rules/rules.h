@@ -35,6 +35,7 @@ frl_rule frl_pool_types, frl_pool_resolve;
 frl_expansion frl_pool_expand;
 
 /* resample.c */
+frl_rule frl_frame_types, frl_frame_resolve;
 frl_rule frl_resize_types, frl_resize_resolve, frl_grid_sample_types, frl_grid_sample_resolve;
 frl_expansion frl_resize_expand, frl_grid_sample_expand;
 uint32_t frl_grid_sample_since(const frl_layer *layer);
@@ -111,9 +112,6 @@ frl_expansion frl_scatter_expand, frl_shape_expand;
 
 /* detect.c */
 frl_rule frl_suppress_types, frl_suppress_resolve, frl_detect_types, frl_detect_resolve;
-
-/* frame.c */
-frl_rule frl_frame_types, frl_frame_resolve;
 
 /* einsum.c */
 frl_rule frl_einsum_types;

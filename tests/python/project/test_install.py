@@ -25,7 +25,6 @@ pytestmark = pytest.mark.as_shipped
 
 MOBILENET = "mobilenet_v2_224_u8.tflite"
 MACAW = 89
-NOSE = 268 + 238j  # its tip in the portrait, model-labelled
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
 
@@ -135,10 +134,12 @@ def test_the_faces_example_follows_the_nose_and_allocates_nothing(examples, corp
 
     found = np.array(re.findall(r"frame (\d+): the nose is at (\d+) (\d+)", long), int)
     assert list(found[:, 0]) == [frame for frame in range(20) if frame % 4 != 2]
-    centre, nose = 640 + 360j, 300 + 60j + NOSE
+    face = np.float32(scene.resize((192, 192), Image.BILINEAR, (430, 140, 700, 410)))[None] / 255
+    points, _ = oracle.run(models[1].read_bytes(), [face], oracle.XNNPACK)
+    centre, nose = 640 + 360j, 430 + 140j + complex(*points.ravel()[3:5]) * 270 / 192
     for frame, x, y in found:
         expected = centre + (nose - centre) * np.exp(-1j * np.radians(turns[frame % 4]))
-        assert abs(complex(x, y) - expected) < 8, frame
+        assert abs(complex(x, y) - expected) < 5, frame
     assert short.splitlines()[-1] == long.splitlines()[-1] != "0 allocations"
 
 
