@@ -41,6 +41,8 @@ static bool check_input_type(const frl_layer *layer, size_t index)
     if (index >= FRL_ATTENTION_PLACES)
         return x->type == FRL_INT64 || frl_layer_fail(layer, "%s are %s but must be int64",
                                                       roles[index], frl_type_name(x->type));
+    if (index >= FRL_ATTENTION_PAST_KEYS && frl_input(layer, FRL_ATTENTION_SIZES))
+        return frl_check_pair_alike(layer, FRL_ATTENTION_PAST_KEYS, index);
     return frl_check_pair_alike(layer, FRL_ATTENTION_QUERIES, index);
 }
 

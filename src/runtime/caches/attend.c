@@ -40,7 +40,9 @@ static bool is_past(const frl_plan *plan, const frl_tensor *tensor)
 static const frl_layer *appender_of(const frl_plan *plan, const frl_tensor *present)
 {
     const frl_layer *layer = present->producer;
-    return layer && layer->op == FRL_OP_APPEND && is_past(plan, frl_input(layer, 0)) ? layer : NULL;
+    if (!layer || layer->op != FRL_OP_APPEND)
+        return NULL;
+    return is_past(plan, frl_before_widening(frl_input(layer, 0))) ? layer : NULL;
 }
 
 /* As one does that stands for a concatenation. */
@@ -134,7 +136,9 @@ static bool find_cache(const frl_plan *plan, const frl_layer *layer, frl_tensor 
             inputs[FRL_ATTENTION_PAST_KEYS + i] = frl_input(append, 0);
             inputs[FRL_ATTENTION_KEYS + i] = frl_input(append, 1);
         }
-        if (!is_past(plan, inputs[FRL_ATTENTION_PAST_KEYS + i]))
+        frl_tensor **past = &inputs[FRL_ATTENTION_PAST_KEYS + i];
+        *past = frl_before_widening(*past);
+        if (!is_past(plan, *past))
             return false;
     }
     return true;
@@ -187,18 +191,27 @@ static void give_rows(const frl_plan *plan)
     frl_decoding *decoding = plan->decoding;
     decoding->caches = frl_graph_allocate(graph, stage->output_count, sizeof *decoding->caches);
     for (size_t i = 0; i < stage->output_count && !frl_graph_failed(graph); i++) {
-        const frl_layer *append = appender_of(plan, frl_graph_result(graph, i));
-        if (!append)
+        const frl_tensor *present = frl_graph_result(graph, i);
+        const frl_layer *cast = present->producer;
+        const frl_layer *append =
+            appender_of(plan, cast && cast->op == FRL_OP_CAST ? frl_input(cast, 0) : present);
+        const frl_tensor *past = append ? frl_before_widening(frl_input(append, 0)) : NULL;
+        if (!past || past->type != present->type)
             continue;
+        graph->origins = append->origins;
+        frl_tensor *rows = frl_make_cast(frl_input(append, 1), past->type);
+        graph->origins = (frl_origins){0};
+        if (!rows)
+            return;
         decoding->caches[decoding->cache_count++] = (frl_appending){
-            .past = port_of(graph, frl_input(append, 0)),
+            .past = port_of(graph, past),
             .present = i,
             .starts = appends_at_end(append)
                           ? FRL_NO_PORT
                           : output_for(graph, stage->output_count, frl_input(append, 2)),
             .is_final = !is_read_later(plan, stage->outputs[i].value),
         };
-        frl_use_set(&graph->outputs[i]->use, frl_input(append, 1));
+        frl_use_set(&graph->outputs[i]->use, rows);
     }
 }
 

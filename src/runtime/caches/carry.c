@@ -196,8 +196,19 @@ static bool only_regroups(frl_op op)
            op == FRL_OP_TRANSPOSE || op == FRL_OP_CAST || op == FRL_OP_COPY;
 }
 
+static bool widens(const frl_layer *layer)
+{
+    return layer && layer->op == FRL_OP_CAST && frl_input(layer, 0)->type == FRL_FLOAT16 &&
+           layer->outputs[0]->type == FRL_FLOAT32;
+}
+
+frl_tensor *frl_before_widening(frl_tensor *x)
+{
+    return widens(x->producer) ? frl_input(x->producer, 0) : x;
+}
+
 /* The layer that puts something after `x`, also within a branch; or NULL. With `is_direct`, nothing
- * may lie between the two. */
+ * but a widening may lie between the two. */
 static const frl_layer *find_extender(const frl_tensor *x, bool is_direct, int depth)
 {
     FRL_EACH_USE (use, x) {
@@ -213,9 +224,9 @@ static const frl_layer *find_extender(const frl_tensor *x, bool is_direct, int d
             found = find_extender(frl_graph_input(body, (size_t)(use - layer->inputs) - 1),
                                   is_direct, depth + 1);
         }
-        const bool follows = is_first && !is_direct && only_regroups(layer->op);
+        const bool follows = is_first && (is_direct ? widens(layer) : only_regroups(layer->op));
         for (size_t i = 0; follows && i < layer->output_count && !found; i++)
-            found = find_extender(layer->outputs[i], false, depth + 1);
+            found = find_extender(layer->outputs[i], is_direct, depth + 1);
         if (found)
             return found;
     }
@@ -236,8 +247,8 @@ static int extended_axis(const frl_tensor *input)
 
 bool frl_is_past(const frl_tensor *input)
 {
-    return !input->producer && input->type == FRL_FLOAT32 && input->rank == FRL_CACHE_RANK &&
-           extended_axis(input) == FRL_CACHE_POSITIONS;
+    return !input->producer && (input->type == FRL_FLOAT32 || input->type == FRL_FLOAT16) &&
+           input->rank == FRL_CACHE_RANK && extended_axis(input) == FRL_CACHE_POSITIONS;
 }
 
 /* A batch is one of the first two axes, and comes before an axis that grows. */

@@ -19,8 +19,10 @@ frl_error *frl_carry_ports(frl_network *network, const frl_graph **source);
 /* Works out how each of those states starts, once the network's graph has its shapes. */
 frl_error *frl_carry_settle(frl_network *network);
 
-/* Whether the input is such a cache's past: float32, and extended by new rows along its positions,
- * whose number is open. */
+/* Whether the input is such a cache's past: float32 or float16, and extended by new rows along its
+ * positions, whose number is open. */
 bool frl_is_past(const frl_tensor *input);
+/* The float16 tensor that `x` is a cast of, or else `x`. A float16 model computes in float32. */
+frl_tensor *frl_before_widening(frl_tensor *x);
 
 #endif

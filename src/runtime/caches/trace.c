@@ -277,7 +277,8 @@ static void append_instead(const scope *self, const frl_layer *layer)
     frl_layer *concat = present->planned->producer;
     if (!concat || concat->op != FRL_OP_CONCAT || concat->input_count != 2 ||
         frl_layer_int(concat, FRL_ATTR_AXIS) != FRL_CACHE_POSITIONS ||
-        trace_of(self, frl_input(layer, 0))->is != LOOSE || !is_plan_input(frl_input(concat, 0)))
+        trace_of(self, frl_input(layer, 0))->is != LOOSE ||
+        !is_plan_input(frl_before_widening(frl_input(concat, 0))))
         return;
     frl_graph *graph = concat->graph;
     frl_tensor *past = frl_input(concat, 0);
@@ -304,7 +305,8 @@ static bool add_outline(const scope *self, const frl_layer *layer, survey operan
         output->borrowing = 0;
         if (frl_shape_varies(prologue, outlines[i]))
             *output = (trace){LOOSE, output->planned, outlines[i]};
-        if (!frl_prologue_guard(prologue, outlines[i], false) ||
+        /* A cast has its operand's shape, which for a past is not the present's. */
+        if ((layer->op != FRL_OP_CAST && !frl_prologue_guard(prologue, outlines[i], false)) ||
             (output->is == LOOSE && output->planned->is_constant))
             return false;
     }

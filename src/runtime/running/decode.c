@@ -233,7 +233,7 @@ static int64_t length_to_decode(frl_runner *runner, const frl_stage *stage)
             continue;
         const int64_t own = value->tensor.dims[FRL_CACHE_POSITIONS];
         if (!frl_tensor_count(&value->tensor) || (length && own != length) ||
-            (uintptr_t)value->tensor.data % sizeof(float))
+            (uintptr_t)value->tensor.data % frl_type_size(value->tensor.type))
             return 0;
         length = own;
     }

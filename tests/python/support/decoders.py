@@ -36,6 +36,7 @@ class Config:
     window: int = -1  # of every other layer
     interleaved: bool = False
     gelu: bool = False
+    floats: str = "float32"  # of the scales, the cache and the arithmetic
 
 
 _QWEN = Config(bits=4, block=128, zero_points=True, packed=False, qk_norms=True)
@@ -60,6 +61,7 @@ class _Builder:
         self.constants: list[TensorProto] = []
 
     def constant(self, values: NDArray[Any]) -> str:
+        values = values.astype(self.config.floats) if values.dtype.kind == "f" else values
         self.constants.append(numpy_helper.from_array(values, f"c{len(self.constants)}"))
         return self.constants[-1].name
 
@@ -188,11 +190,12 @@ def make(config: Config) -> onnx.ModelProto:
     builder = _Builder(config)
     builder.decoder()
     port = helper.make_tensor_value_info
+    floats = helper.np_dtype_to_tensor_dtype(np.dtype(config.floats))
 
     def cache(prefix: str, length: str) -> list[onnx.ValueInfoProto]:
         shape: list[str | int] = ["batch_size", config.kv_heads, length, config.depth]
         return [
-            port(f"{prefix}.{layer}.{part}", TensorProto.FLOAT, shape)
+            port(f"{prefix}.{layer}.{part}", floats, shape)
             for part in ("key", "value")
             for layer in range(config.layers)
         ]
@@ -202,7 +205,7 @@ def make(config: Config) -> onnx.ModelProto:
         port("attention_mask", TensorProto.INT64, ["batch_size", "total_sequence_length"]),
         *cache("past_key_values", "past_sequence_length"),
     ]
-    logits = port("logits", TensorProto.FLOAT, ["batch_size", "sequence_length", config.vocabulary])
+    logits = port("logits", floats, ["batch_size", "sequence_length", config.vocabulary])
     outputs = [logits, *cache("present", "total_sequence_length")]
     graph = helper.make_graph(builder.nodes, "decoder", inputs, outputs, builder.constants)
     opsets = [helper.make_opsetid("", 22), helper.make_opsetid("com.microsoft", 1)]

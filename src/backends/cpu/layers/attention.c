@@ -9,6 +9,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "backends/cpu/ufunc.h"
 #include "numerics/cached_keys.h"
 
 enum {
@@ -52,7 +53,8 @@ typedef struct attention_step {
     frl_cpu_split rows;
     size_t block_keys, parts;
     frl_cpu_attending job;
-    size_t packed_keys, packed_values, scores; /* in scratch */
+    const frl_cpu_ufunc *widen;                                        /* if the past is float16 */
+    size_t packed_keys, packed_values, scores, wide_keys, wide_values; /* in scratch */
     /* The queries and then the sums. With parts, thread 0's scratch has those of every task. */
     size_t states, query_bytes, state_bytes;
 } attention_step;
@@ -101,14 +103,16 @@ static const char *head_of(const problem *p, size_t operand, size_t head)
 static frl_cpu_head find_head(const attention_step *self, const problem *p, size_t operand)
 {
     const size_t columns = operand == KEYS ? self->job.depth : self->job.width;
-    const size_t line_bytes = columns * sizeof(float);
+    const size_t bytes = self->widen ? sizeof(uint16_t) : sizeof(float);
+    const size_t line_bytes = columns * bytes;
     frl_cpu_head head = {.added = {head_of(p, operand, p->group), self->added, columns,
                                    p->strides[operand].position, p->strides[operand].step}};
     if (!p->keys.past)
         return head;
     const char *past = p->call->inputs[FRL_ATTENTION_PAST_KEYS + operand - KEYS];
     past += (p->batch * self->groups + p->group) * (size_t)p->keys.pitch * line_bytes;
-    head.past = (frl_cpu_matrix){past, (size_t)p->keys.past, columns, line_bytes, sizeof(float)};
+    head.past = (frl_cpu_matrix){past,  (size_t)p->keys.past, columns, line_bytes,
+                                 bytes, self->widen != NULL};
     return head;
 }
 
@@ -207,6 +211,14 @@ static void attend_packed(const attention_step *self, const frl_cpu_task *task, 
     task->kernels->attend(job);
 }
 
+static frl_cpu_matrix widened(const attention_step *self, frl_cpu_matrix from, char *to)
+{
+    self->widen->run(
+        &(frl_cpu_ufunc_job){{from.data}, {FRL_CPU_UFUNC_CHUNK}, to, from.lines * from.columns});
+    return (frl_cpu_matrix){to, from.lines, from.columns, from.columns * sizeof(float),
+                            sizeof(float)};
+}
+
 static void attend_to_span(const attention_step *self, const frl_cpu_task *task,
                            const frl_cpu_sequence *sequence, frl_cpu_span span,
                            frl_cpu_attending *job)
@@ -217,10 +229,15 @@ static void attend_to_span(const attention_step *self, const frl_cpu_task *task,
         job->count = FRL_MIN(keys.lines, self->block_keys);
         job->following = keys.lines - job->count;
         keys.lines = job->count;
-        const frl_cpu_matrix values =
+        frl_cpu_matrix values =
             frl_cpu_head_lines(&sequence->values, job->first, job->first + job->count);
         if (frl_call_is_cancelled(task->call))
             return;
+        if (keys.is_float16) {
+            keys = widened(self, keys, task->scratch + self->wide_keys);
+            values = widened(self, values, task->scratch + self->wide_values);
+            job->following = 0;
+        }
         if (self->is_in_place) {
             job->keys = keys.data;
             job->values = values.data;
@@ -361,12 +378,24 @@ static void reserve_scratch(frl_cpu_build *build, attention_step *self)
     const size_t rows = self->rows.size + (self->is_in_place ? 0 : kernels->query_tile);
     self->packed_keys = frl_cpu_reserve(build, self->job.depth * packed_bytes);
     self->packed_values = frl_cpu_reserve(build, width * packed_bytes);
+    self->wide_keys = frl_cpu_reserve(build, self->widen ? self->job.depth * key_bytes : 0);
+    self->wide_values = frl_cpu_reserve(build, self->widen ? self->job.width * key_bytes : 0);
     self->scores = frl_cpu_reserve(build, kernels->query_tile * key_bytes);
     self->query_bytes = frl_round_up(self->rows.size * sizeof(frl_cpu_query), FRL_CACHE_LINE);
     self->state_bytes =
         self->query_bytes + frl_round_up(rows * width * sizeof(float), FRL_CACHE_LINE);
     self->states =
         frl_cpu_reserve(build, self->state_bytes * (self->parts > 1 ? self->step.tasks : 1));
+}
+
+static const frl_cpu_ufunc *find_widening(const frl_cpu *cpu, const frl_tensor *past)
+{
+    if (!past || frl_cpu_is_f32(past))
+        return NULL;
+    const frl_cpu_ufunc *ufunc = cpu->kernels.ufuncs;
+    while (ufunc->op != FRL_OP_CAST || ufunc->from != FRL_FLOAT16)
+        ufunc++;
+    return ufunc;
 }
 
 static frl_error *create(frl_cpu_build *build, const char **kernel)
@@ -387,6 +416,7 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     self->added = frl_cpu_dim(frl_layer_input(layer, KEYS), 2);
     self->is_cached = frl_layer_op(layer) == FRL_OP_CACHED_ATTENTION;
     self->mask_width = self->is_cached ? (size_t)frl_planned_mask_width(layer) : 0;
+    self->widen = find_widening(build->cpu, frl_layer_input(layer, FRL_ATTENTION_PAST_KEYS));
     self->is_causal = frl_layer_int(layer, FRL_ATTR_CAUSAL);
     self->diagonal = frl_layer_int(layer, FRL_ATTR_DIAGONAL);
     self->window = frl_layer_int(layer, FRL_ATTR_WINDOW);

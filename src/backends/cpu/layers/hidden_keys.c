@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "attention.h"
+#include "numerics/half.h"
 
 /* A mask below this is probably meant to hide its key. It decides only whether to try skipping. */
 #define LOW_MASK (-1000.0F)
@@ -88,8 +89,19 @@ static float larger(float most, float value)
     return value > most || isnan(value) ? value : most;
 }
 
+/* As integers, magnitudes keep their order, and a NaN is above infinity. */
+static float largest_float16(const uint16_t *x, size_t count)
+{
+    uint16_t most = 0;
+    for (size_t i = 0; i < count; i++)
+        most = FRL_MAX(most, (uint16_t)(x[i] & INT16_MAX));
+    return frl_half_to_float(most);
+}
+
 static float largest_in(const frl_cpu_kernels *kernels, frl_cpu_matrix x)
 {
+    if (x.is_float16)
+        return largest_float16((const uint16_t *)x.data, x.lines * x.columns);
     if (x.line_stride == sizeof(float) && x.column_stride != sizeof(float))
         x = (frl_cpu_matrix){x.data, x.columns, x.lines, x.column_stride, x.line_stride};
     if (x.column_stride == sizeof(float))
