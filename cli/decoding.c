@@ -50,6 +50,22 @@ static int64_t value_at(role of, size_t first, size_t index)
     return of == MASK || first > 0;
 }
 
+bool make_first_step(const frl_tensor *port, array *values)
+{
+    const role of = role_of(port);
+    if (of != MASK && of != HAS_PAST)
+        return false;
+    for (size_t i = 0; i < values->count; i++)
+        store_rounded(values->data, values->type, i, (double)value_at(of, 0, i));
+    return true;
+}
+
+bool is_past_length(const frl_tensor *port, int axis)
+{
+    return !strncmp(frl_tensor_name(port), "past_key_values", strlen("past_key_values")) &&
+           axis == frl_tensor_rank(port) - 2;
+}
+
 static frl_error *feed_input(session *opened, size_t index, size_t first, size_t count)
 {
     const frl_tensor *port = frl_network_input(opened->network, index);

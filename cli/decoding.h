@@ -20,6 +20,11 @@ frl_error *feed_tokens(session *opened, size_t first, size_t count);
 /* Empties the cache, and feeds the prompt. */
 frl_error *feed_prompt(session *opened);
 
+/* For inputs that are not given, which must agree with each other as a decoder's first step does.
+ * The first fills a mask or a flag, and says whether the port is one. A past starts empty. */
+bool make_first_step(const frl_tensor *port, array *values);
+bool is_past_length(const frl_tensor *port, int axis);
+
 /* The `bench` command, under those flags. */
 frl_error *bench_decoding(session *opened);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "decoding.h"
 #include "random.h"
 
 /* Plain wide integers are mostly indices or masks, for which only 0 and 1 are safe. */
@@ -30,9 +31,13 @@ static frl_error *make_random(uint64_t seed, size_t index, input *target)
     for (int axis = 0; axis < values->rank; axis++) {
         int64_t size = frl_tensor_dims(target->tensor)[axis];
         open |= size == FRL_OPEN;
-        values->dims[axis] = size == FRL_OPEN ? 1 : size;
+        values->dims[axis] = size == FRL_OPEN ? !is_past_length(target->tensor, axis) : size;
     }
     TRY(array_allocate(values));
+    if (make_first_step(target->tensor, values) || (open && !values->count)) {
+        target->description = format_text("not given, so as in a transformer's first step");
+        return NULL;
+    }
     target->description =
         format_text("not given, so filled with random values (seed %" PRIu64 ")%s", seed,
                     open ? "; open dimensions are 1 unless --shape says" : "");

@@ -64,19 +64,25 @@ static void specialise(frl_plan *plan, const frl_plan_request *request)
 static frl_error *blame_inputs(const frl_stage *stage, const frl_plan_request *request,
                                frl_error *error)
 {
+    enum {
+        MOST_NAMED = 6
+    };
     const char *lead = ", given";
+    size_t count = 0;
     for (size_t i = 0; i < stage->input_count; i++) {
         const frl_link *link = &stage->inputs[i];
         if (frl_tensor_has_shape(link->tensor) && !link->keyed)
             continue;
         error = frl_error_recode(error, FRL_ERROR_MODEL, FRL_ERROR_INPUT);
-        if (frl_error_code(error) != FRL_ERROR_INPUT || link->tensor->producer || link->keyed)
+        if (frl_error_code(error) != FRL_ERROR_INPUT || link->tensor->producer || link->keyed ||
+            ++count > MOST_NAMED)
             continue;
         error = frl_error_append(error, "%s '%s' as %s", lead, link->tensor->name,
                                  FRL_SHAPE_OF(request->inputs[i]));
         lead = " and";
     }
-    return error;
+    return count > MOST_NAMED ? frl_error_append(error, " and %zu more", count - MOST_NAMED)
+                              : error;
 }
 
 static void destroy_workload(void *workload)
