@@ -1,4 +1,5 @@
 /* Counting a layer's multiply-accumulates and bytes. */
+#include "graph/compressed.h"
 #include "inspect/profile.h"
 #include "runtime/running/counters.h"
 
@@ -13,6 +14,18 @@ uint64_t frl_runner_macs(const frl_runner *runner)
     return macs;
 }
 
+/* Weights count as they are stored, since a backend need not expand them. */
+static uint64_t stored_bytes(const frl_tensor *tensor)
+{
+    frl_compressed matrix;
+    if (frl_is_compressed(tensor, &matrix))
+        return frl_tensor_bytes(matrix.values) + frl_tensor_bytes(matrix.scales) +
+               (matrix.zero_points ? frl_tensor_bytes(matrix.zero_points) : 0);
+    const frl_tensor *source = frl_tensor_quantised_source(tensor);
+    source = source ? source : frl_tensor_narrow_source(tensor);
+    return frl_tensor_bytes(source ? source : tensor);
+}
+
 uint64_t frl_layer_bytes_moved(const frl_layer *layer)
 {
     const frl_layer *head = layer->member_count ? layer->members[0] : layer;
@@ -21,7 +34,7 @@ uint64_t frl_layer_bytes_moved(const frl_layer *layer)
     uint64_t bytes = 0;
     FRL_EACH_OPERAND (use, layer) {
         bool is_picked_from = picks && use->tensor == frl_input(head, 0);
-        bytes += frl_tensor_bytes(is_picked_from ? head->outputs[0] : use->tensor);
+        bytes += stored_bytes(is_picked_from ? head->outputs[0] : use->tensor);
     }
     for (size_t i = 0; i < layer->output_count; i++)
         bytes += frl_tensor_bytes(layer->outputs[i]);
