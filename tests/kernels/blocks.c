@@ -191,6 +191,9 @@ static void run_quantised(trial *t, frl_cpu_block_gemm *job, const drawn_weights
     job->x_stride = frl_cpu_quantised_row_bytes(job->layout);
     void *groups = new_output(t, job->rows * job->x_stride);
     job->x = groups;
+    if (t->is_timed || draw_bool(t))
+        job->scratch = new_output(t, FRL_CPU_UNPACKED_PANELS *
+                                         frl_cpu_unpacked_layout(*job->layout).panel_bytes);
     const frl_cpu_rows rows = {
         job->rows, depth, x, .y = groups, .a_stride = depth * sizeof *x, .y_stride = job->x_stride};
     RUN(t, job->rows * job->columns * depth,

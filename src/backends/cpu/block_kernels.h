@@ -8,6 +8,7 @@ enum {
     /* Steps of depth that the kernels take at once: one word of two-bit weights. */
     FRL_CPU_CHUNK = 16,
     FRL_CPU_LONGEST_GROUP = 4 * FRL_CPU_CHUNK,
+    FRL_CPU_UNPACKED_PANELS = 4,
 };
 
 /* How scales, or zero points, are stored. */
@@ -30,19 +31,34 @@ struct frl_cpu_block_layout {
     size_t zeros_offset, lines_offset, block_bytes, panel_bytes;
 };
 
-/* Some neighbouring inputs of one row, each of which is `offset + scale * value`. */
+/* Some neighbouring inputs of one row, each of which is the row's offset + scale * value. */
 typedef struct frl_cpu_input_group {
-    float scale;        /* NaN if an input is not finite */
-    float offset;       /* the same for the whole row, and most often 0 */
-    float sum;          /* of the values */
-    int32_t correction; /* for the weights' signs, and for zero points that are not stored */
+    float scale; /* NaN if an input is not finite */
+    float sum;   /* of the values */
+    /* What each run of the group starts its sums with, for the weights' signs and for zero points
+     * that are not stored. */
+    int32_t corrections[2];
     /* Each chunk is in the order in which masking takes fields out of the weights' words. */
     int8_t values[];
 } frl_cpu_input_group;
 
+/* A row is its groups, and then one without values whose scale is the offset: most often 0. */
 static inline size_t frl_cpu_quantised_row_bytes(const frl_cpu_block_layout *layout)
 {
-    return layout->depth + layout->depth / layout->group * sizeof(frl_cpu_input_group);
+    return layout->depth + (layout->depth / layout->group + 1) * sizeof(frl_cpu_input_group);
+}
+
+/* The same with a byte for each field, and floats for the scales and zero points. */
+static inline frl_cpu_block_layout frl_cpu_unpacked_layout(frl_cpu_block_layout layout)
+{
+    const size_t blocks = frl_divide_up(layout.depth, layout.block);
+    layout.scales = FRL_CPU_AS_F32;
+    layout.zeros = layout.zeros ? FRL_CPU_AS_F32 : FRL_CPU_NOT_STORED;
+    layout.zeros_offset = layout.lanes * sizeof(float);
+    layout.lines_offset = layout.zeros_offset * (layout.zeros ? 2 : 1);
+    layout.block_bytes = layout.lines_offset + layout.block * layout.lanes;
+    layout.panel_bytes = blocks * layout.lines_offset + layout.depth * layout.lanes;
+    return layout;
 }
 
 /* The columns run through consecutive panels. */
@@ -55,6 +71,7 @@ struct frl_cpu_block_gemm {
     const float *bias;        /* filled out to whole vectors, or NULL */
     const float *column_sums; /* likewise filled out; for quantised rows */
     frl_cpu_result result;
+    char *scratch; /* optional: for FRL_CPU_UNPACKED_PANELS, which many quantised rows then share */
 };
 
 #endif

@@ -9,14 +9,16 @@ enum {
     MOST_BLOCK_ROWS = 8,
     MOST_BLOCK_VECTORS = 4,
     MOST_BLOCK_SUMS = 16,
+    STORED_ROWS = 4, /* at once */
     /* The panels that one row reads at once. Several streams come from memory faster than one. */
     GEMV_STREAMS = 4,
     GEMV_PREFETCH_BYTES = 2048,
 };
 
-/* All three are constants. */
+/* All are constants. */
 typedef struct block_tile {
     size_t bits, rows, vectors;
+    bool is_unpacked; /* its panels are in scratch, with fields of fewer bits in its 8 */
 } block_tile;
 
 /* A tile's rows, and its panels, which are `apart`. Those past either end repeat the last. */
@@ -63,7 +65,8 @@ INLINE block_operands operands_at(const frl_cpu_block_gemm *job, block_tile tile
         at.rows[r] = job->x + (place->row + FRL_MIN(r, place->live_rows - 1)) * job->x_stride;
     UNROLL
     for (size_t v = 0; v < tile.vectors; v++)
-        at.panels[v] = job->panels + panel_at(job, place, v) * job->layout->panel_bytes;
+        at.panels[v] = job->panels +
+                       (tile.is_unpacked ? v : panel_at(job, place, v)) * job->layout->panel_bytes;
     return at;
 }
 
@@ -107,7 +110,7 @@ INLINE const char *within(const block_operands *at, size_t vector, size_t offset
 INLINE void load_scales(const frl_cpu_block_layout *layout, block_tile tile,
                         const block_operands *at, size_t offset, vf32 *scales)
 {
-    if (layout->scales == FRL_CPU_AS_F32)
+    if (tile.is_unpacked || layout->scales == FRL_CPU_AS_F32)
         EACH_PANEL(tile, v) scales[v] = load_f32(within(at, v, offset), LANES);
     else if (layout->scales == FRL_CPU_AS_F16)
         EACH_PANEL(tile, v) scales[v] = load_f16(within(at, v, offset));
@@ -119,9 +122,9 @@ INLINE void load_zeros(const frl_cpu_block_layout *layout, block_tile tile,
                        const block_operands *at, size_t offset, vf32 *zeros)
 {
     offset += layout->zeros_offset;
-    if (layout->zeros == FRL_CPU_NOT_STORED)
+    if (!tile.is_unpacked && layout->zeros == FRL_CPU_NOT_STORED)
         EACH_PANEL(tile, v) zeros[v] = splat_f32(middle_of(tile.bits));
-    else if (layout->zeros == FRL_CPU_AS_U8)
+    else if (!tile.is_unpacked && layout->zeros == FRL_CPU_AS_U8)
         EACH_PANEL(tile, v) zeros[v] = to_f32(load_u8(within(at, v, offset), LANES));
     else
         EACH_PANEL(tile, v) zeros[v] = load_f32(within(at, v, offset), LANES);
@@ -159,7 +162,18 @@ __attribute__((noinline)) static void store_totals(const frl_cpu_block_gemm *job
         if (column >= job->columns)
             return;
         const size_t count = FRL_MIN(job->columns - column, LANES);
-        for (size_t r = 0; r < place->live_rows; r++) {
+        size_t r = 0;
+        for (; count == LANES && r + STORED_ROWS <= place->live_rows; r += STORED_ROWS) {
+            const result_tile some = {STORED_ROWS, 1,           place->row + r, 1,
+                                      column,      STORED_ROWS, LANES};
+            vf32 sums[STORED_ROWS];
+            UNROLL
+            for (size_t i = 0; i < STORED_ROWS; i++)
+                sums[i] = totals[(r + i) * vectors + v];
+            add_addend(&result, some, sums);
+            store_activated(&result, some, sums);
+        }
+        for (; r < place->live_rows; r++) {
             const result_tile one = {1, 1, place->row + r, 1, column, 1, count};
             vf32 sum = totals[r * vectors + v];
             add_addend(&result, one, &sum);

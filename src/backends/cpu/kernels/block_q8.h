@@ -19,6 +19,11 @@ typedef struct block_cursor {
     size_t block, line, group, chunk;
 } block_cursor;
 
+INLINE bool is_wide(block_tile tile)
+{
+    return tile.bits == 8 && !tile.is_unpacked;
+}
+
 INLINE const frl_cpu_input_group *group_of(const block_operands *at, size_t row, size_t group)
 {
     return (const frl_cpu_input_group *)(at->rows[row] + group);
@@ -132,7 +137,9 @@ INLINE void unpack_words(block_tile tile, const block_operands *at, size_t offse
     UNROLL
     for (size_t w = 0; w < count; w++) {
         EACH_PANEL(tile, v)
-        weights[w][v] = unpack_weights(lines[w - w % per_line][v], tile.bits, first + w);
+        weights[w][v] = tile.is_unpacked
+                            ? lines[w][v]
+                            : unpack_weights(lines[w - w % per_line][v], tile.bits, first + w);
         if (count > 1)
             EACH_PANEL(tile, v) KEEP_ORDER(weights[w][v]);
     }
@@ -158,8 +165,34 @@ INLINE void multiply_chunk(block_tile tile, const block_operands *at, size_t off
             {
                 const int8_t *inputs = group_of(at, i / tile.vectors, chunk)->values;
                 sums[i] = byte_dot(sums[i], weights[w][i % tile.vectors], inputs, first + w,
-                                   tile.bits == 8);
+                                   is_wide(tile));
             }
+    }
+}
+
+/* A run's sums, and the place along the rows of the corrections that they began with. */
+typedef struct block_run {
+    byte_sums sums[MOST_BLOCK_SUMS];
+    size_t group, correction;
+} block_run;
+
+INLINE void scale_run(block_tile tile, const block_operands *at, const block_run *run,
+                      const block_header *header, bool has_zeros, vf32 *totals)
+{
+    const size_t group = run->group;
+    keep_in_memory(tile, totals);
+    EACH_SUM(tile, i)
+    {
+        byte_sums sums = run->sums[i];
+#ifdef __AVX2__
+        __asm__ volatile(""
+                         : "+v"(sums)); /* or GCC would convert all before the branch, and spill */
+#endif
+        vf32 real = to_f32(end_byte_dot(sums, by_row(tile, at, run->correction, i), is_wide(tile)));
+        if (has_zeros)
+            real = multiply_add(-by_column(tile, header->zeros, i), (vf32)BY_ROW(sum), real);
+        totals[i] =
+            multiply_add(real, by_column(tile, header->scales, i) * (vf32)BY_ROW(scale), totals[i]);
     }
 }
 
@@ -167,35 +200,37 @@ INLINE void add_run(const frl_cpu_block_layout *layout, block_tile tile, const b
                     block_cursor cursor, size_t length, vf32 *totals)
 {
     const size_t group = cursor.group;
-    byte_sums sums[MOST_BLOCK_SUMS];
-    EACH_SUM(tile, i) sums[i] = begin_byte_dot(BY_ROW(correction));
+    block_run run;
+    run.group = group;
+    run.correction = group + offsetof(frl_cpu_input_group, corrections);
+    if (LONGEST_RUN < FRL_CPU_LONGEST_GROUP)
+        run.correction += (cursor.chunk - group) / (LONGEST_RUN / sizeof(int32_t));
+    EACH_SUM(tile, i) run.sums[i] = begin_byte_dot(by_row(tile, at, run.correction, i));
     size_t chunk = cursor.chunk;
     do {
-        multiply_chunk(tile, at, cursor.line, chunk, sums);
+        multiply_chunk(tile, at, cursor.line, chunk, run.sums);
         cursor.line += tile.bits / 2 * VECTOR_BYTES;
     } while ((chunk += FRL_CPU_CHUNK) != cursor.chunk + length);
 
-    vf32 reals[MOST_BLOCK_SUMS];
-    EACH_SUM(tile, i) reals[i] = to_f32(end_byte_dot(sums[i], BY_ROW(correction), tile.bits == 8));
+    /* The branches come first, so that each sum goes from its register straight into its total. */
     block_header header;
+    load_scales(layout, tile, at, cursor.block, header.scales);
     if (layout->zeros) {
         load_zeros(layout, tile, at, cursor.block, header.zeros);
-        EACH_SUM(tile, i)
-        reals[i] = multiply_add(-by_column(tile, header.zeros, i), (vf32)BY_ROW(sum), reals[i]);
+        scale_run(tile, at, &run, &header, true, totals);
+    } else {
+        scale_run(tile, at, &run, &header, false, totals);
     }
-    load_scales(layout, tile, at, cursor.block, header.scales);
-    EACH_SUM(tile, i)
-    totals[i] =
-        multiply_add(reals[i], by_column(tile, header.scales, i) * (vf32)BY_ROW(scale), totals[i]);
     keep_in_memory(tile, totals);
 }
 
+/* `end` is the place along each row that follows its groups. */
 static void add_offsets(const frl_cpu_block_gemm *job, const block_place *place, size_t vectors,
-                        vf32 *totals)
+                        size_t end, vf32 *totals)
 {
-    for (size_t r = 0; r < place->live_rows; r++, totals += vectors) {
+    for (size_t r = 0; r < place->live_rows && job->x_stride; r++, totals += vectors) {
         const char *row = job->x + (place->row + r) * job->x_stride;
-        const float offset = ((const frl_cpu_input_group *)row)->offset;
+        const float offset = ((const frl_cpu_input_group *)(row + end))->scale;
         for (size_t v = 0; v < vectors && offset; v++)
             totals[v] +=
                 offset * load_f32(job->column_sums + panel_at(job, place, v) * LANES, LANES);
@@ -218,7 +253,7 @@ INLINE void tile_q8(const frl_cpu_block_gemm *job, block_tile tile, const block_
     swap_totals(tile, totals);
     block_cursor cursor = {0, layout->lines_offset};
     while (cursor.line < layout->panel_bytes) {
-        for (size_t done = 0; done < line_step && place->prefetch_bytes;
+        for (size_t done = 0; done < line_step && place->prefetch_bytes && !tile.is_unpacked;
              done += tile.bits * VECTOR_BYTES)
             prefetch_panels(tile, &at, cursor.line + done + place->prefetch_bytes,
                             (tile.bits + 1) * VECTOR_BYTES);
@@ -236,7 +271,7 @@ INLINE void tile_q8(const frl_cpu_block_gemm *job, block_tile tile, const block_
         }
     }
     swap_totals(tile, totals);
-    add_offsets(job, place, tile.vectors, totals);
+    add_offsets(job, place, tile.vectors, cursor.group, totals);
     store_totals(job, place, tile.vectors, totals);
 }
 
@@ -248,8 +283,73 @@ DEFINE_BLOCK_TILE(block_pair_q8, tile_q8, 2, GEMV_STREAMS)
 #define block_pair_q8 NULL
 #endif
 
+/* ---- Many rows. On x86, whose tiles are short, they share panels whose fields are taken apart
+ * ---- */
+
+#define UNPACKS_PANELS (LANES > 4)
+
+enum {
+    LEAST_UNPACKING_ROWS = 4 * BYTE_DOT_ROWS
+};
+
+/* `bits` is a constant. */
+INLINE void unpack_panel(const frl_cpu_block_layout *layout, size_t bits, const char *panel,
+                         char *to)
+{
+    const block_tile tile = {bits, 1, 1};
+    const block_operands at = {.panels = {panel}};
+    const size_t ahead = BYTE_DOT_VECTORS * layout->panel_bytes;
+    for (size_t block = 0; block < layout->panel_bytes; block += layout->block_bytes) {
+        block_header header;
+        load_scales(layout, tile, &at, block, header.scales);
+        load_zeros(layout, tile, &at, block, header.zeros);
+        store_f32(to, header.scales[0], LANES);
+        store_f32(to + VECTOR_BYTES, header.zeros[0], LANES);
+        to += layout->zeros ? 2 * VECTOR_BYTES : VECTOR_BYTES;
+        const size_t end = FRL_MIN(block + layout->block_bytes, layout->panel_bytes);
+        for (size_t line = block + layout->lines_offset; line < end; line += VECTOR_BYTES) {
+            const vi32 fields = load_i32(panel + line, LANES);
+            prefetch_panels(tile, &at, line + ahead, 1);
+            UNROLL
+            for (size_t shift = 0; shift < 8; shift += bits, to += VECTOR_BYTES)
+                store_i32(to, byte_fields(fields, shift, bits), LANES);
+        }
+    }
+}
+
+__attribute__((noinline)) static void block_tile_unpacked(const frl_cpu_block_gemm *job,
+                                                          const block_place *place)
+{
+    tile_q8(job, (block_tile){8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS, true}, place);
+}
+
+static void run_unpacked(const frl_cpu_block_gemm *job)
+{
+    const frl_cpu_block_layout packed = *job->layout;
+    const frl_cpu_block_layout layout = frl_cpu_unpacked_layout(packed);
+    frl_cpu_block_gemm unpacked = *job;
+    unpacked.layout = &layout;
+    unpacked.panels = job->scratch;
+    for (block_place place = {.apart = 1}; place.panel < panel_count(job);
+         place.panel += BYTE_DOT_VECTORS) {
+        for (size_t v = 0; v < BYTE_DOT_VECTORS; v++) {
+            const char *panel = job->panels + panel_at(job, &place, v) * packed.panel_bytes;
+            if (packed.bits == 4)
+                unpack_panel(&packed, 4, panel, job->scratch + v * layout.panel_bytes);
+            else
+                unpack_panel(&packed, 2, panel, job->scratch + v * layout.panel_bytes);
+        }
+        run_rows(&unpacked, block_tile_unpacked, BYTE_DOT_ROWS, 0, job->rows, place);
+    }
+}
+
 static void block_gemm_q8(const frl_cpu_block_gemm *job)
 {
+    if (UNPACKS_PANELS && job->scratch && job->layout->bits < 8 &&
+        job->rows >= LEAST_UNPACKING_ROWS) {
+        run_unpacked(job);
+        return;
+    }
     run_block_tiles(job, &(block_tiles){block_row_q8, block_pair_q8, block_tile_q8, BYTE_DOT_ROWS,
                                         BYTE_DOT_VECTORS});
 }
@@ -262,7 +362,8 @@ static void block_sum_columns(const frl_cpu_block_gemm *job)
         char bytes[sizeof(frl_cpu_input_group) + FRL_CPU_LONGEST_GROUP];
     } ones;
     memset(&ones, 1, sizeof ones);
-    ones.group = (frl_cpu_input_group){1, 0, (float)length, -length * centre_of(job->layout)};
+    const int32_t start = byte_dot_start(-length * centre_of(job->layout), job->layout->bits == 8);
+    ones.group = (frl_cpu_input_group){1, (float)length, {start, start}};
     frl_cpu_block_gemm whole = *job;
     whole.rows = 1;
     whole.x = ones.bytes;

@@ -16,6 +16,7 @@ typedef struct input_row {
     char *groups;
     size_t group_count;
     int32_t centre;
+    bool is_wide; /* the weights have eight bits */
 } input_row;
 
 /* What the fields that byte_dot is given exceed the weights by, but for stored zero points. */
@@ -47,23 +48,30 @@ INLINE const float *inputs_of(const input_row *row, size_t length, size_t index,
 }
 
 /* Each value is `x * reciprocal` rounded, less `shift` if the row `is_shifted`. */
-INLINE void round_group(const float *x, size_t length, float reciprocal, bool is_shifted,
-                        int32_t shift, int32_t centre, frl_cpu_input_group *y)
+INLINE void round_group(const input_row *row, const float *x, size_t length, float reciprocal,
+                        bool is_shifted, int32_t shift, frl_cpu_input_group *y)
 {
-    vi32 sum = splat_i32(0);
+    const size_t run = run_of(length);
+    int32_t total = 0;
     UNROLL
-    for (size_t at = 0; at < length; at += LANES) {
-        vi32 values = round_to_i32(load_f32(x + at, LANES) * reciprocal);
-        if (is_shifted)
-            values = max_i32(min_i32(values - shift, splat_i32(INT8_MAX)), splat_i32(-INT8_MAX));
-        store_u8(y->values + at, values, LANES);
-        sum = wrapping_add(sum, values);
+    for (size_t first = 0; first < length; first += run) {
+        vi32 sum = splat_i32(0);
+        UNROLL
+        for (size_t at = first; at < first + run; at += LANES) {
+            vi32 values = round_to_i32(load_f32(x + at, LANES) * reciprocal);
+            if (is_shifted)
+                values =
+                    max_i32(min_i32(values - shift, splat_i32(INT8_MAX)), splat_i32(-INT8_MAX));
+            store_u8(y->values + at, values, LANES);
+            sum = wrapping_add(sum, values);
+        }
+        ACROSS_LANES(sum, wrapping_add);
+        y->corrections[first / run] =
+            byte_dot_start((int32_t)((uint32_t)sum[0] * (uint32_t)-row->centre), row->is_wide);
+        total = (int32_t)((uint32_t)total + (uint32_t)sum[0]);
     }
-    ACROSS_LANES(sum, wrapping_add);
-    /* Each run of the group adds its share of these. The centre is even. */
-    const bool is_halved = run_of(length) < length;
-    y->sum = (float)sum[0] * (is_halved ? 0.5F : 1);
-    y->correction = (int32_t)((uint32_t)sum[0] * (uint32_t)(is_halved ? -centre / 2 : -centre));
+    /* Each run of the group takes its share of this. */
+    y->sum = (float)total * (run < length ? 0.5F : 1);
 }
 
 /* One scale for a row from `least` to `most`, with a zero point. */
@@ -73,11 +81,10 @@ static void quantise_shifted(const input_row *row, size_t length, float least, f
     for (size_t g = 0; g < row->group_count; g++) {
         float spare[FRL_CPU_LONGEST_GROUP];
         frl_cpu_input_group *y = group_at(row->groups, length, g);
-        round_group(inputs_of(row, length, g, spare), length, 1 / scale, true, shift, row->centre,
-                    y);
+        round_group(row, inputs_of(row, length, g, spare), length, 1 / scale, true, shift, y);
         y->scale = scale;
-        y->offset = scale * (float)shift;
     }
+    group_at(row->groups, length, row->group_count)->scale = scale * (float)shift;
 }
 
 /* Each group has its own symmetric scale, unless that is coarser than one scale and zero point for
@@ -107,7 +114,6 @@ INLINE void quantise_row(const input_row *row, size_t length)
         const float reach = ((vf32)max_i32(largest, (vi32)splat_f32(LEAST_REACH)))[0];
         frl_cpu_input_group *y = group_at(row->groups, length, g);
         y->scale = largest[0] >= 0x7f800000 ? NAN : largest[0] ? reach / INT8_MAX : 0;
-        y->offset = 0;
         squares += (double)y->scale * y->scale;
     }
     ACROSS_LANES(least, at_most);
@@ -120,9 +126,10 @@ INLINE void quantise_row(const input_row *row, size_t length)
     for (size_t g = 0; g < row->group_count; g++) {
         float spare[FRL_CPU_LONGEST_GROUP];
         frl_cpu_input_group *y = group_at(row->groups, length, g);
-        round_group(inputs_of(row, length, g, spare), length, y->scale ? 1 / y->scale : 0, false, 0,
-                    row->centre, y);
+        round_group(row, inputs_of(row, length, g, spare), length, y->scale ? 1 / y->scale : 0,
+                    false, 0, y);
     }
+    group_at(row->groups, length, row->group_count)->scale = 0;
 }
 
 /* Masking a word gives every second field of four bits, or every fourth of two. */
@@ -158,7 +165,8 @@ INLINE void pair_rows(char *first, char *second, size_t length, size_t group_cou
 static void block_quantise(const frl_cpu_rows *rows, const frl_cpu_block_layout *layout)
 {
     const size_t length = layout->group;
-    input_row row = {NULL, rows->columns, NULL, layout->depth / length, centre_of(layout)};
+    input_row row = {
+        NULL, rows->columns, NULL, layout->depth / length, centre_of(layout), layout->bits == 8};
     for (size_t i = 0; i < rows->rows; i++) {
         row.x = (const float *)((const char *)rows->a + i * rows->a_stride);
         row.groups = (char *)rows->y + i * rows->y_stride;

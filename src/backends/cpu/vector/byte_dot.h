@@ -2,6 +2,7 @@
  *
  *   begin_byte_dot, end_byte_dot   start a sum for each lane, and give it as int32. Both are given
  *                                  the same number to add, and one of them does
+ *   byte_dot_start                 that number, which is even, in the form that they take
  *   byte_dot                       adds each lane's four weights times one word of sixteen inputs,
  *                                  at most BYTE_DOT_RUN times
  *   byte_matrix                    adds two rows of eight inputs times two columns of eight
@@ -146,7 +147,7 @@ typedef vi32 byte_sums;
 
 INLINE byte_sums begin_byte_dot(vi32 start)
 {
-    return splat_i32(0);
+    return start;
 }
 
 #ifdef FRL_CPU_VECTOR_AVX2_H
@@ -193,8 +194,16 @@ INLINE byte_sums byte_dot(byte_sums sums, vi32 weights, const int8_t *inputs, si
 
 INLINE vi32 end_byte_dot(byte_sums sums, vi32 start, bool wide)
 {
-    return wrapping_add(wide ? sums : add_halves(sums), start);
+    return wide ? sums : add_halves(sums);
 }
 #endif
+
+/* Where each half of a lane has a sum, each starts with half. They still fit 16 bits, since that is
+ * at most 4 times the 32 inputs: 11 * 16 * 127 + 4 * 16 * 127 is the most in all. */
+INLINE int32_t byte_dot_start(int32_t start, bool wide)
+{
+    const bool has_halves = DOT_DEPTH != 4 && !MULTIPLIES_BY_LANE && !wide;
+    return has_halves ? (int32_t)((uint16_t)(start / 2) * 0x10001U) : start;
+}
 
 #endif

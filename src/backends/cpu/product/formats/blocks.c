@@ -33,7 +33,7 @@ typedef struct block_product {
     size_t columns_at_once;
     bool pads;                 /* rows are first copied to the layout's depth */
     const size_t *row_offsets; /* for the float32 microkernels */
-    size_t first_held, padded_rows, quantised_rows, wide_panel; /* in scratch */
+    size_t first_held, padded_rows, quantised_rows, wide_panel, unpacked_panels; /* in scratch */
 } block_product;
 
 static bool suits(const frl_cpu_build *build, const frl_cpu_product *product)
@@ -122,6 +122,7 @@ static void run(const void *step, const frl_cpu_task *task)
     const frl_cpu_span columns = frl_cpu_span_of(self->columns, task->index % ranges);
     frl_cpu_block output = {frl_cpu_span_of(self->rows, task->index / ranges)};
     frl_cpu_block_gemm job = {layout, .rows = output.rows.count};
+    job.scratch = self->unpacked_panels ? task->scratch + self->unpacked_panels : NULL;
     read_rows(product, task, output.rows, &job);
     for (size_t done = 0; done < columns.count; done += job.columns) {
         if (done && frl_call_is_cancelled(task->call))
@@ -239,6 +240,9 @@ static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_product *product
     if (self->method == QUANTISED)
         self->quantised_rows =
             frl_cpu_reserve(build, self->rows.size * frl_cpu_quantised_row_bytes(layout));
+    if (self->method == QUANTISED && self->rows.size > TILE_ROWS)
+        self->unpacked_panels = frl_cpu_reserve(
+            build, FRL_CPU_UNPACKED_PANELS * frl_cpu_unpacked_layout(*layout).panel_bytes);
     if (self->method != WIDENED)
         return NULL;
     const size_t lines = FRL_CPU_PANEL_FLOAT_HEADER + layout->depth;
