@@ -3,6 +3,12 @@
 
 #include <string.h>
 
+enum {
+    LEAST_RECYCLED_BYTES = 32 * 1024,
+    /* A recycled array has one part in so many to grow into. */
+    SPARE_ROOM = 8,
+};
+
 /* By the struct module's letter and the size in bytes, since `long` has two sizes. */
 static const struct {
     const char *letters;
@@ -91,7 +97,13 @@ bool adapt_recipe(output_recipe *recipe, const frl_tensor *tensor)
 {
     if (recipe_fits(recipe, tensor))
         return true;
+    const size_t bytes = frl_tensor_bytes(tensor);
+    const size_t change = bytes > recipe->bytes ? bytes - recipe->bytes : recipe->bytes - bytes;
+    recipe->drifts = bytes >= LEAST_RECYCLED_BYTES && change && change <= bytes / SPARE_ROOM;
+    recipe->bytes = bytes;
     Py_CLEAR(recipe->arguments);
+    if (!recipe->drifts)
+        clear_recipe(recipe);
     recipe->type = frl_tensor_type(tensor);
     recipe->rank = frl_tensor_rank(tensor);
     for (int axis = 0; axis < recipe->rank; axis++)
@@ -101,9 +113,41 @@ bool adapt_recipe(output_recipe *recipe, const frl_tensor *tensor)
     return recipe->arguments != NULL;
 }
 
-PyObject *make_output(const output_recipe *recipe, void **data, size_t *bytes)
+void clear_recipe(output_recipe *recipe)
 {
-    PyObject *array = PyObject_Call(imported.empty, recipe->arguments, NULL);
+    Py_CLEAR(recipe->arguments);
+    Py_CLEAR(recipe->spares[0]);
+    Py_CLEAR(recipe->spares[1]);
+}
+
+/* An output that grows never fits the block that its predecessor freed, and fresh pages cost more
+ * than filling them does. So it takes a spare that no view refers to any longer, if there is one.
+ */
+static PyObject *view_of_spare(output_recipe *recipe)
+{
+    PyObject **spares = recipe->spares;
+    const bool takes_newer = spares[1] && Py_REFCNT(spares[1]) == 1;
+    if (!takes_newer) {
+        PyObject *older = spares[0];
+        spares[0] = spares[1];
+        spares[1] = older;
+    }
+    if (!spares[1] || Py_REFCNT(spares[1]) > 1 ||
+        (size_t)PyObject_Length(spares[1]) < recipe->bytes) {
+        Py_CLEAR(spares[1]);
+        spares[1] = PyObject_CallFunction(
+            imported.empty, "ns", (Py_ssize_t)(recipe->bytes + recipe->bytes / SPARE_ROOM), "B");
+    }
+    return spares[1] ? PyObject_CallFunctionObjArgs(
+                           imported.ndarray, PyTuple_GetItem(recipe->arguments, 0),
+                           PyTuple_GetItem(recipe->arguments, 1), spares[1], NULL)
+                     : NULL;
+}
+
+PyObject *make_output(output_recipe *recipe, void **data, size_t *bytes)
+{
+    PyObject *array = recipe->drifts ? view_of_spare(recipe)
+                                     : PyObject_Call(imported.empty, recipe->arguments, NULL);
     Py_buffer view;
     if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0) {
         Py_XDECREF(array);

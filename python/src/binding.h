@@ -106,12 +106,16 @@ typedef struct output_recipe {
     frl_type type;
     int rank;
     int64_t dims[FRL_MAX_RANK];
+    size_t bytes;
+    bool drifts;         /* it is large, and its size has changed a little, as a cache's does */
+    PyObject *spares[2]; /* arrays of bytes, of which such outputs are views; the older first */
 } output_recipe;
 
 /* Makes the recipe fit `tensor`, whose shape is closed. */
 bool adapt_recipe(output_recipe *recipe, const frl_tensor *tensor);
 /* A fresh array, which alone keeps `*data` alive. */
-PyObject *make_output(const output_recipe *recipe, void **data, size_t *bytes);
+PyObject *make_output(output_recipe *recipe, void **data, size_t *bytes);
+void clear_recipe(output_recipe *recipe);
 
 /* Whether the memory of the two has a byte in common. A view that is not held has none. */
 bool views_overlap(const Py_buffer *a, const Py_buffer *b);

@@ -61,7 +61,7 @@ static void runner_free(PyObject *object)
     if (self->is_held || self->is_started)
         let_arrays_go(self);
     for (size_t i = 0; self->outputs && i < self->output_count; i++)
-        Py_XDECREF(self->outputs[i].recipe.arguments);
+        clear_recipe(&self->outputs[i].recipe);
     PyMem_Free(self->inputs);
     PyMem_Free(self->outputs);
     Py_DECREF(self->network);
@@ -461,7 +461,11 @@ static PyObject *runner_reset(PyObject *object, PyObject *unused)
 
 static PyObject *runner_release(PyObject *object, PyObject *unused)
 {
-    return apply(object, frl_runner_release);
+    runner_object *self = (runner_object *)object;
+    PyObject *result = apply(object, frl_runner_release);
+    for (size_t i = 0; result && i < self->output_count; i++)
+        clear_recipe(&self->outputs[i].recipe);
+    return result;
 }
 
 static PyObject *runner_rewind(PyObject *object, PyObject *argument)

@@ -11,6 +11,8 @@ enum {
     LEAST_PROLOGUE_BYTES = 256 * 1024,
     /* A tensor of the prologue may be expanded into several, and is copied for the plan. */
     PROLOGUE_GROWTH = 4,
+    /* Of caches that the caller passes. Less is not worth waking the threads for. */
+    LEAST_SHARED_COPY = 512 * 1024,
 };
 
 /* ---- The prologue's memory: a stack in one block that the runner keeps ---- */
@@ -202,18 +204,45 @@ static frl_error *describe_presents(const step *self)
     return NULL;
 }
 
-void frl_stage_finish(frl_runner *runner, const frl_instance *instance)
+typedef struct finishing {
+    frl_runner *runner;
+    const frl_plan *plan;
+    atomic_size_t next, copied_bytes;
+} finishing;
+
+static frl_value *present_to_write(const finishing *self, size_t index)
 {
-    const frl_decoding *decoding = instance->plan->decoding;
-    for (size_t i = 0; decoding && i < decoding->cache_count; i++) {
-        const frl_appending *cache = &decoding->caches[i];
-        frl_value *present = &runner->values[instance->plan->stage->outputs[cache->present].value];
-        if (waits(present, cache))
+    const frl_appending *cache = &self->plan->decoding->caches[index];
+    frl_value *present = &self->runner->values[self->plan->stage->outputs[cache->present].value];
+    return waits(present, cache) ? NULL : present;
+}
+
+static void write_presents(void *argument, size_t thread)
+{
+    finishing *self = argument;
+    for (size_t i = 0; (i = self->next++) < self->plan->decoding->cache_count;) {
+        frl_value *present = present_to_write(self, i);
+        if (!present)
             continue;
-        runner->io_copied_bytes += frl_cache_append(present, (void *)present->tensor.data,
-                                                    present->tensor.dims[FRL_CACHE_POSITIONS]);
+        self->copied_bytes += frl_cache_append(present, (void *)present->tensor.data,
+                                               present->tensor.dims[FRL_CACHE_POSITIONS]);
         present->pending.rows = NULL;
     }
+}
+
+void frl_stage_finish(frl_runner *runner, const frl_instance *instance)
+{
+    finishing self = {runner, instance->plan};
+    size_t bytes = 0;
+    for (size_t i = 0; self.plan->decoding && i < self.plan->decoding->cache_count; i++) {
+        const frl_value *present = present_to_write(&self, i);
+        bytes += present ? frl_tensor_bytes(&present->tensor) : 0;
+    }
+    if (bytes >= LEAST_SHARED_COPY)
+        frl_pool_run(runner->network->options->pool, write_presents, &self);
+    else if (self.plan->decoding)
+        write_presents(&self, 0);
+    runner->io_copied_bytes += self.copied_bytes;
 }
 
 /* ---- Choosing ---- */

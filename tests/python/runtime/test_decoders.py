@@ -52,3 +52,23 @@ def test_a_conversation_agrees_with_the_oracle(name, batch):
         plans.append([net.counters()["plans_built"] for net in (carried, passed)])
     assert plans[1] == plans[3] == [2, 2]
     assert plans[-1] == plans[-3]
+
+
+def test_a_long_passed_cache_takes_only_memory_that_nothing_refers_to():
+    model = decoders.make(replace(PLAIN, positions=1024)).SerializeToString()
+    oracle, net = onnxruntime.InferenceSession(model), ferrule.load(model, threads=2)
+    random = np.random.default_rng(0)
+    cache = {port.name: random.random((1, 2, 600, 32), "f") for port in oracle.get_inputs()[2:]}
+    kept, addresses = [], set()
+    for total in range(601, 621):
+        given = {"input_ids": np.array([[total % 99]]), "attention_mask": np.ones((1, total), int)}
+        expected = oracle.run(None, given | cache)[1:]
+        cache = dict(zip(cache, list(net.run(given | cache).values())[1:], strict=True))
+        np.testing.assert_allclose(list(cache.values()), expected, atol=1e-4)
+        view = cache["past_key_values.0.key"][0, 1]
+        if total < 607:
+            kept.append((view, view.copy()))
+        elif total > 609:
+            addresses.add(cache["past_key_values.0.key"].ctypes.data)
+    assert len(addresses) == 2
+    assert all((view == copy).all() for view, copy in kept)
