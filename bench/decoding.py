@@ -5,7 +5,6 @@ passed it by the same code. Every side is fed the same tokens.
 """
 
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -41,6 +40,7 @@ _LEEWAY = 1.05
 class Setting:
     threads: int
     options: dict[str, str]
+    clock: Callable[[], float]
 
 
 def peer_session(path: Path, threads: int) -> Any:
@@ -71,15 +71,15 @@ def _stand_in(path: Path, setting: Setting) -> Decoder:
     return Passed(ferrule.onnxruntime.InferenceSession(path, settings))
 
 
-def _in_rounds(calls: Sequence[Callable[[], object]]) -> list[float]:
+def in_rounds(calls: Sequence[Callable[[], object]], setting: Setting) -> list[float]:
     """Each call's median seconds, after a round that warms up."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(1 + _ROUNDS):
         for call, taken in zip(calls, times, strict=True):
             settle()
-            start = time.perf_counter()
+            start = setting.clock()
             call()
-            taken.append(time.perf_counter() - start)
+            taken.append(setting.clock() - start)
     return [median(taken[1:]) for taken in times]
 
 
@@ -90,7 +90,11 @@ def _feed(decoder: Decoder, steps: Sequence[Sequence[int]]) -> None:
 
 
 def _decoding(
-    sides: Sequence[Decoder], text: list[int], context: int, *others: Callable[[], object]
+    sides: Sequence[Decoder],
+    text: list[int],
+    context: int,
+    setting: Setting,
+    *others: Callable[[], object],
 ) -> list[float]:
     """The seconds for a token after so many, and for a call of each of the others."""
     tokens = np.resize(text, context + _STEPS).tolist()
@@ -100,7 +104,7 @@ def _decoding(
         side.mark()
     calls = [partial(_feed, side, [[token] for token in tokens[context:]]) for side in sides]
     repeated = [partial(_repeat, other) for other in others]
-    return [seconds / _STEPS for seconds in _in_rounds([*calls, *repeated])]
+    return [seconds / _STEPS for seconds in in_rounds([*calls, *repeated], setting)]
 
 
 def _repeat(call: Callable[[], object]) -> None:
@@ -123,10 +127,10 @@ def _bytes_read(path: Path, context: int, depth: int) -> int:
 
 
 def _decode_by_bandwidth(
-    sides: Sequence[Decoder], text: list[int], context: int, size: int, threads: int
+    sides: Sequence[Decoder], text: list[int], context: int, size: int, setting: Setting
 ) -> tuple[list[float], str]:
-    with ceiling.reader(size, threads) as read:
-        *times, reading = _decoding(sides, text, context, read)
+    with ceiling.reader(size, setting.threads) as read:
+        *times, reading = _decoding(sides, text, context, setting, read)
     return times, f"{reading / times[0]:.0%} of {size / reading / 1e9:.1f} GB/s"
 
 
@@ -177,7 +181,7 @@ def published(label: str, name: str, setting: Setting) -> bool:
     sides = _sides(path, setting, others)
     is_near, note = _is_near(sides, text, truth)
     context = len(text) - _CHECKED_STEPS
-    ours, theirs = _decoding(sides, text, context)
+    ours, theirs = _decoding(sides, text, context, setting)
     show(f"{label}: a token after {context}", ours, theirs, note)
     return is_near
 
@@ -191,10 +195,10 @@ def four_bits(setting: Setting) -> bool:
         if context == _PROMPT:
             right, note = _is_near(sides, text, truth)
             prompts = [partial(_feed, side, [text[:_PROMPT]]) for side in (carried, peer)]
-            ours, theirs = _in_rounds(prompts)
+            ours, theirs = in_rounds(prompts, setting)
             show(f"SmolLM2, int4: a prompt of {_PROMPT}", ours, theirs, note)
         size = _bytes_read(path, context, 64)
-        times, share = _decode_by_bandwidth(sides, text, context, size, setting.threads)
+        times, share = _decode_by_bandwidth(sides, text, context, size, setting)
         show(f"SmolLM2, int4: a token after {context}", times[0], times[2], share)
         show("    with the cache passed", times[1], times[2], "")
     return right
@@ -244,7 +248,7 @@ def seeded(name: str, setting: Setting) -> bool:
         sides = _sides(path, setting, depth=config.depth)
         is_near, note = _is_near(sides, text, truth)
         size = _bytes_read(path, _PROMPT, config.depth)
-        (ours, theirs), share = _decode_by_bandwidth(sides, text, _PROMPT, size, setting.threads)
+        (ours, theirs), share = _decode_by_bandwidth(sides, text, _PROMPT, size, setting)
     label = f"seeded {name}, {config.bits} bits by {config.block}: a token after {_PROMPT}"
     show(label, ours, theirs, f"{share}; {note}")
     return is_near

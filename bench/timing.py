@@ -11,6 +11,7 @@ class Pace(NamedTuple):
     turn_seconds: float
     fewest_rounds: int
     fewest_calls: int
+    clock: Callable[[], float] = time.perf_counter
 
 
 USUAL = Pace(0.04, 5, 3)
@@ -27,13 +28,15 @@ def settle() -> None:
             return
 
 
-def _call_for(call: Callable[[], object], seconds: float, fewest: int) -> list[float]:
+def _call_for(
+    call: Callable[[], object], seconds: float, fewest: int, clock: Callable[[], float]
+) -> list[float]:
     times: list[float] = []
-    deadline = time.perf_counter() + seconds
+    deadline = clock() + seconds
     while True:
-        start = time.perf_counter()
+        start = clock()
         call()
-        end = time.perf_counter()
+        end = clock()
         times.append(end - start)
         if end >= deadline and len(times) >= fewest:
             return times
@@ -41,8 +44,10 @@ def _call_for(call: Callable[[], object], seconds: float, fewest: int) -> list[f
 
 def _take_turn(call: Callable[[], object], pace: Pace) -> float:
     settle()
-    _call_for(call, pace.turn_seconds / 4, 1)  # wakes the threads and refills the caches
-    return median(_call_for(call, pace.turn_seconds, pace.fewest_calls))
+    _call_for(
+        call, pace.turn_seconds / 4, 1, pace.clock
+    )  # wakes the threads and refills the caches
+    return median(_call_for(call, pace.turn_seconds, pace.fewest_calls, pace.clock))
 
 
 def time_in_turns(

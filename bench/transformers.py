@@ -18,7 +18,7 @@ import ferrule
 from bench import decoding, report
 from bench.arguments import add_options
 from bench.decoding import Setting, peer_session, show
-from bench.timing import time_in_turns
+from bench.timing import USUAL, time_in_turns
 from corpus import Array, relative_error
 from exports import Feeds
 
@@ -31,10 +31,11 @@ _SENTENCE = exports.sentences([_TOKENS])
 class Pair:
     """One model in both runtimes, each at its defaults but for exact int8."""
 
-    def __init__(self, name: str, threads: int, options: dict[str, str]) -> None:
+    def __init__(self, name: str, setting: Setting) -> None:
         path = exports.path(name)
-        session = peer_session(path, threads)
-        self.net = ferrule.load(path, threads=threads, options=options)
+        session = peer_session(path, setting.threads)
+        self.setting = setting
+        self.net = ferrule.load(path, threads=setting.threads, options=setting.options)
         self.runs: list[Run] = [lambda x: [*self.net.run(x).values()], partial(session.run, None)]
 
 
@@ -45,7 +46,8 @@ def _seconds(call: Callable[[], object]) -> float:
 
 
 def _time(label: str, feeds: Feeds, pair: Pair, check: str) -> None:
-    ours, theirs = map(median, time_in_turns([partial(run, feeds) for run in pair.runs], 2))
+    calls = [partial(run, feeds) for run in pair.runs]
+    ours, theirs = map(median, time_in_turns(calls, 2, USUAL._replace(clock=pair.setting.clock)))
     show(label, ours, theirs, check)
 
 
@@ -57,7 +59,7 @@ def infer(label: str, feeds: Feeds, pair: Pair) -> bool:
 
 def infer_quantised(pair: Pair) -> bool:
     """A last digit can change every later layer's steps, so both are held to the float model."""
-    truth = Pair("minilm", 1, {}).runs[1](_SENTENCE)[0]
+    truth = peer_session(exports.path("minilm"), 1).run(None, _SENTENCE)[0]
     ours, theirs = (relative_error(run(_SENTENCE)[0], truth) for run in pair.runs)
     _time("MiniLM, dynamic int8", _SENTENCE, pair, f"{ours:.2f} from fp32; the peer {theirs:.2f}")
     return ours <= 1.1 * theirs
@@ -89,7 +91,7 @@ def remember(pair: Pair) -> bool:
 
 
 def _on(name: str, measure: Callable[[Pair], bool], setting: Setting) -> bool:
-    return measure(Pair(name, setting.threads, setting.options))
+    return measure(Pair(name, setting))
 
 
 def one_row(setting: Setting) -> bool:
@@ -126,17 +128,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.transformers", description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(_CASES)} (default: all)")
     parser.add_argument("-t", "--threads", type=int, action="append", help="default: 1 and 2")
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     add_options(parser)
     arguments = parser.parse_args()
     for case in set(arguments.cases) - set(_CASES):
         parser.error(f"there is no case '{case}'")
     options = dict(arguments.options)
     print("; ".join(f"{key}: {value}" for key, value in report.describe_machine([]).items()))
+    clock = time.process_time if arguments.cpu_time else time.perf_counter
     failed = []
     for threads in arguments.threads or [1, 2]:
         print(f"\n{f'threads: {threads}':<48}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}")
         for case in arguments.cases or _CASES:
-            if not _CASES[case](Setting(threads, options)):
+            if not _CASES[case](Setting(threads, options, clock)):
                 failed.append(case)
     if failed:
         print(f"FAILED: {', '.join(failed)}")
