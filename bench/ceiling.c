@@ -18,7 +18,7 @@ enum {
     ROUNDS = 1 << 20,
     STREAMS = 4,
     LINE_BYTES = 64,
-    PREFETCH_BYTES = 2048,
+    PREFETCH_BYTES = 512,
 };
 
 /* Makes the compiler forget what a vector holds. */

@@ -4,6 +4,22 @@
 #include "harness.h"
 #include "numerics/elements.h"
 
+/* Any other variant of a product is the vectors of its one panel. */
+enum {
+    GEMV = 0
+};
+
+static bool lacks(const trial *t, frl_cpu_format_id format)
+{
+    const frl_cpu_gemms *gemms = &t->kernels->gemms[format];
+    return t->variant == GEMV ? !gemms->gemv : (size_t)t->variant > gemms->panel_vectors;
+}
+
+static size_t widest_panel(const trial *t, frl_cpu_format_id format)
+{
+    return t->kernels->gemms[format].panel_vectors * t->kernels->lanes;
+}
+
 static int32_t byte_value(uint8_t byte, int32_t flip)
 {
     return (byte ^ flip) - flip;
@@ -37,7 +53,11 @@ static frl_cpu_gemm prepare_gemm(trial *t, product_shape shape, size_t element_b
     matrix->column_step = by_rows ? 1 : shape.segments * shape.length;
     matrix->depth_step = by_rows ? shape.columns : 1;
     void *panel = new_output(t, frl_cpu_panel_bytes(t->kernels, matrix, shape.columns));
-    frl_cpu_pack_panel(t->kernels, matrix, columns, (frl_cpu_span){0, shape.columns}, panel);
+    const frl_cpu_split panels = {shape.columns, widest_panel(t, matrix->format)};
+    for (size_t i = 0; i < frl_cpu_span_count(panels); i++)
+        frl_cpu_pack_panel(t->kernels, matrix, columns, frl_cpu_span_of(panels, i),
+                           (char *)panel +
+                               i * frl_cpu_panel_bytes(t->kernels, matrix, panels.size));
     size_t *rows = new_output(t, shape.rows * sizeof *rows);
     size_t *segments = new_output(t, shape.segments * sizeof *segments);
     for (size_t r = 0; r < shape.rows; r++)
@@ -123,6 +143,12 @@ static const void *draw_halves(trial *t, frl_type type, size_t count, float *wei
 /* A narrow format takes one segment, and half the time few enough rows for its own kernel. */
 static product_shape draw_product_for(trial *t, frl_cpu_format_id format, size_t longest)
 {
+    if (t->variant == GEMV) {
+        const size_t vectors = draw_size(t, 1, 11, 8) * t->kernels->gemms[format].panel_vectors;
+        product_shape shape = draw_product(t, vectors, longest);
+        shape.rows = shape.segments = 1;
+        return shape;
+    }
     product_shape shape = draw_product(t, (size_t)t->variant, longest);
     if (format == FRL_CPU_FEW_COLUMNS)
         shape.columns =
@@ -139,6 +165,8 @@ static product_shape draw_product_for(trial *t, frl_cpu_format_id format, size_t
 static frl_cpu_gemm_fn *kernel_for(trial *t, frl_cpu_matrix matrix, frl_cpu_gemm *job)
 {
     const frl_cpu_gemms *gemms = &t->kernels->gemms[matrix.format];
+    if (t->variant == GEMV)
+        return gemms->gemv;
     if (gemms->widen_panel && job->rows > FRL_CPU_MOST_SKINNY_ROWS) {
         matrix.format = frl_cpu_format_of(&matrix)->wide;
         void *wide = new_output(t, frl_cpu_panel_bytes(t->kernels, &matrix, job->columns));
@@ -153,7 +181,7 @@ static void check_float_gemm(trial *t, frl_cpu_format_id format)
 {
     const bool is_fp16 = format == FRL_CPU_FLOAT16;
     const bool is_hybrid = format == FRL_CPU_HYBRID;
-    if ((size_t)t->variant > t->kernels->gemms[format].panel_vectors)
+    if (lacks(t, format))
         return;
     const product_shape shape = draw_product_for(t, format, is_fp16 ? 300 : 70);
     const size_t depth = shape.segments * shape.length;
@@ -252,7 +280,7 @@ static void check_integer_gemm(trial *t, frl_cpu_format_id format)
 {
     const frl_cpu_kernels *kernels = t->kernels;
     const frl_cpu_gemms *gemms = &kernels->gemms[format];
-    if ((size_t)t->variant > gemms->panel_vectors)
+    if (lacks(t, format))
         return;
     const product_shape shape = draw_product_for(t, format, 150);
     const size_t depth = shape.segments * shape.length;
@@ -508,6 +536,11 @@ static void check_depthwise(trial *t)
 #define GEMMS_OF(type) GEMM(type, 1), GEMM(type, 2), GEMM(type, 3), GEMM(type, 4)
 
 const kernel_case product_cases[] = {
+    {"gemv_f32", check_gemm_f32, GEMV},
+    {"gemv_f16_weights", check_gemm_f16_weights, GEMV},
+    {"gemv_bf16_weights", check_gemm_bf16_weights, GEMV},
+    {"gemv_q8", check_gemm_q8, GEMV},
+    {"gemv_q8_bytes", check_gemm_q8_bytes, GEMV},
     GEMMS_OF(f32),
     GEMMS_OF(f16),
     GEMMS_OF(f16_weights),

@@ -16,6 +16,7 @@
 enum {
     FRL_CPU_MOST_LANES = 16,
     FRL_CPU_MOST_PANEL_VECTORS = 4,
+    FRL_CPU_GEMV_STREAMS = 4,
     FRL_CPU_MOST_SKINNY_ROWS = 4,
     FRL_CPU_MOST_FEW_COLUMNS = 4,
     FRL_CPU_PICK_WINDOWS = 4,
@@ -524,6 +525,8 @@ typedef struct frl_cpu_gemms {
      * and at most FRL_CPU_MOST_SKINNY_ROWS. For more, this first makes a panel of the wide format,
      * with a line for each of the `words` of a row. */
     void (*widen_panel)(const void *panel, size_t vectors, size_t words, void *wide);
+    /* Optional: one row of one segment by the widest panels, in FRL_CPU_GEMV_STREAMS streams. */
+    frl_cpu_gemm_fn *gemv;
 } frl_cpu_gemms;
 
 typedef struct frl_cpu_block_layout frl_cpu_block_layout; /* both in block_kernels.h */

@@ -12,6 +12,7 @@
 #include "fourier.h"
 #include "frame.h"
 #include "gemm.h"
+#include "gemv.h"
 #include "hybrid.h"
 #include "int16.h"
 #include "map_bytes.h"
@@ -40,6 +41,7 @@ static void fill_all(frl_cpu_kernels *kernels)
 {
     fill_gemm(kernels);
     fill_skinny(kernels);
+    fill_gemv(kernels);
     fill_dynamic(kernels);
     fill_unpacked(kernels);
     fill_few_columns(kernels);

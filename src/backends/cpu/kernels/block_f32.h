@@ -109,7 +109,7 @@ INLINE void widen_columns(const frl_cpu_block_layout *layout, size_t bits, const
         const size_t end = FRL_MIN(k + layout->block, layout->depth);
         for (; k < end; k += 32 / bits, offset += VECTOR_BYTES) {
             const vu32 words = load_unsigned_fields(panel + offset, bits);
-            prefetch_panels(tile, &at, offset + GEMV_PREFETCH_BYTES, VECTOR_BYTES);
+            prefetch_panels(tile, &at, offset + STREAM_AHEAD_BYTES, VECTOR_BYTES);
             UNROLL
             for (size_t field = 0; field < 32 / bits; field++, y += width)
                 store_f32(y, weights_of(words, bits, field, *header.zeros, *header.scales), LANES);

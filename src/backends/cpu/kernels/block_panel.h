@@ -11,8 +11,7 @@ enum {
     MOST_BLOCK_SUMS = 16,
     STORED_ROWS = 4, /* at once */
     /* The panels that one row reads at once. Several streams come from memory faster than one. */
-    GEMV_STREAMS = 4,
-    GEMV_PREFETCH_BYTES = 2048,
+    GEMV_STREAMS = FRL_CPU_GEMV_STREAMS,
 };
 
 /* All are constants. */
@@ -203,7 +202,7 @@ static void run_block_tiles(const frl_cpu_block_gemm *job, const block_tiles *ti
     const size_t lone = tiles->two_rows ? paired : tall;
     const bool streams = job->rows <= 2 * tiles->rows;
     const size_t count = frl_divide_up(panels, GEMV_STREAMS);
-    const size_t ahead = streams ? GEMV_PREFETCH_BYTES : GEMV_STREAMS * job->layout->panel_bytes;
+    const size_t ahead = streams ? STREAM_AHEAD_BYTES : GEMV_STREAMS * job->layout->panel_bytes;
     for (size_t i = 0; i < count; i++) {
         const block_place place = {0, 0, streams ? i : i * GEMV_STREAMS, streams ? count : 1,
                                    ahead};

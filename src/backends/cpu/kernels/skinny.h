@@ -62,6 +62,17 @@ INLINE uint32_t sum_of_row(const char *row, size_t words)
     return (uint32_t)sum[0];
 }
 
+INLINE void take_out_zero_points(const int32_t *panel, size_t vectors, uint32_t row_sum,
+                                 tile_sums *sums)
+{
+    UNROLL
+    for (size_t v = 0; v < vectors; v++) {
+        const vi32 pairs = zero_points_of(FRL_CPU_INT8_BYTES, panel, vectors, v);
+        const vu32 zero_points = (vu32)dot(splat_i32(0), splat_i32(1), pairs);
+        sums->whole[v] = (vi32)((vu32)sums->whole[v] - zero_points * row_sum);
+    }
+}
+
 /* The first `count` of LINES_AT_ONCE words of each row, from `at` on. */
 INLINE void multiply_narrow(const skinny_tile *tile, size_t at, const int32_t *pairs, size_t count,
                             tile_sums *sums)
@@ -109,13 +120,8 @@ INLINE void multiply_skinny(skinny_tile *tile, const int32_t *panel, size_t word
     }
     multiply_narrow(tile, 4 * word, pairs, words % LINES_AT_ONCE, sums);
     join_sets(tile->shape, sums);
-    UNROLL
-    for (size_t v = 0; v < tile->shape.vectors; v++) {
-        if (!corrects_later(tile))
-            break;
-        const vu32 zero_points = (vu32)dot(splat_i32(0), splat_i32(1), tile->zero_points[v]);
-        sums->whole[v] = (vi32)((vu32)sums->whole[v] - zero_points * tile->row_sum);
-    }
+    if (corrects_later(tile))
+        take_out_zero_points(panel, tile->shape.vectors, tile->row_sum, sums);
 }
 
 INLINE void run_skinny(const frl_cpu_gemm *job, frl_cpu_format_id format, size_t height,
@@ -201,7 +207,7 @@ DEFINE_SKINNY(bfloat16, FRL_CPU_BFLOAT16_WEIGHTS)
 DEFINE_SKINNY(bytes, FRL_CPU_INT8_BYTES)
 #endif
 
-static void fill_skinny(frl_cpu_kernels *kernels)
+INLINE void fill_skinny(frl_cpu_kernels *kernels)
 {
     frl_cpu_gemms *gemms = kernels->gemms;
     gemms[FRL_CPU_FLOAT16_WEIGHTS] = gemms_of(GEMMS_OF(float16), NULL);

@@ -8,6 +8,9 @@
 enum {
     LINES_AT_ONCE = 4,
     PREFETCH_BYTES = 64,
+    /* On Zen 3, asking for more takes the place of the processor's own fetching, which is quicker.
+     */
+    STREAM_AHEAD_BYTES = LANES > 4 ? 512 : 2048,
 };
 
 /* A tile of one row has a set of sums for each of LINES_AT_ONCE, so that no sum waits for the last.
@@ -45,7 +48,7 @@ INLINE size_t prefetches_at_once(size_t vectors)
  * at the end of each page. Fetching only as far as the second cache slows what is already in it. */
 INLINE void stream_ahead(const void *line, size_t bytes)
 {
-    const uintptr_t ahead = (uintptr_t)line + 2048;
+    const uintptr_t ahead = (uintptr_t)line + STREAM_AHEAD_BYTES;
     UNROLL
     for (size_t at = 0; at < bytes; at += PREFETCH_BYTES)
         __builtin_prefetch((const void *)(ahead + at)); // NOLINT(performance-no-int-to-ptr)

@@ -14,6 +14,10 @@ enum {
     /* One tile uses each weight once, so no cache bounds what it takes in one call. */
     STREAMED_WEIGHT_BYTES = 256 * 1024,
     MOST_STREAMED_COLUMNS = 1024,
+    /* Fewer weights are in the cache. Streams start slowly, so each is as long as a call may be. */
+    LEAST_GEMV_BYTES = 64 * 1024,
+    GEMV_CALL_BYTES = 4 << 20,
+    LEAST_GEMV_TASK_BYTES = 1 << 20,
     /* Every thread finds the limits of a smaller input more quickly than they could all meet. */
     LEAST_SHARED_SEARCH = 16 * 1024,
     MOST_PACKED_BYTES = 1 << 28,
@@ -41,7 +45,15 @@ static void choose_panels_at_once(const frl_cpu_kernels *kernels, frl_cpu_produc
     const size_t width = product->panel_columns.size;
     const bool is_narrow = kernels->gemms[product->matrix.format].widen_panel;
     size_t panels = FEW_WEIGHT_BYTES / product->panel_bytes;
-    if (rows <= (is_narrow ? FRL_CPU_MOST_SKINNY_ROWS : 1)) {
+    const frl_cpu_gemms *gemms = &kernels->gemms[product->matrix.format];
+    product->is_gemv = rows == 1 && gemms->gemv && width == gemms->panel_vectors * kernels->lanes &&
+                       product->group_bytes >= LEAST_GEMV_BYTES && !product->channel_stride &&
+                       product->down.kernel * product->across.kernel == 1;
+    if (product->is_gemv) {
+        panels =
+            FRL_MIN(GEMV_CALL_BYTES / product->panel_bytes + 1, 2 * MOST_STREAMED_COLUMNS / width);
+        panels = frl_round_up(panels, FRL_CPU_GEMV_STREAMS);
+    } else if (rows <= (is_narrow ? FRL_CPU_MOST_SKINNY_ROWS : 1)) {
         panels =
             FRL_MIN(STREAMED_WEIGHT_BYTES / product->panel_bytes, MOST_STREAMED_COLUMNS / width);
     } else if (is_narrow) {
@@ -195,6 +207,9 @@ static size_t choose_splits(const frl_cpu_build *build, const frl_cpu_product *p
     const size_t rows = product->down.output * product->across.output;
     if (product->spreads || product->images * product->groups >= tasks)
         return 1;
+    if (product->is_gemv)
+        tasks =
+            FRL_MIN(tasks, frl_round_up(product->group_bytes / LEAST_GEMV_TASK_BYTES + 1, threads));
     const double input_bytes = (double)rows * (double)product->input.pixel_bytes;
     if ((double)product->group_bytes < 4 * input_bytes &&
         rows >= (product->wide_panel_bytes ? LEAST_WIDENING_ROWS : 48) * threads)

@@ -61,6 +61,7 @@ typedef struct frl_cpu_product {
     size_t panel_bytes, group_bytes;
     frl_cpu_split panel_columns, task_panels, block_lines, block_pixels;
     size_t panels_at_once; /* which each tile of rows goes through before the next */
+    bool is_gemv;
     /* If there are too many rows for a narrow format, what its panels are widened to. */
     frl_cpu_format_id wide_format;
     size_t wide_panel_bytes; /* or else 0 */

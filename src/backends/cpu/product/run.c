@@ -60,6 +60,10 @@ static void multiply(const frl_cpu_product *product, const frl_cpu_task *task, f
     const frl_cpu_gemms *gemms = &task->kernels->gemms[product->matrix.format];
     const size_t width = product->panel_columns.size;
     const size_t vectors = frl_divide_up(FRL_MIN(job->columns, width), task->kernels->lanes);
+    if (product->is_gemv && job->columns > 2 * width) {
+        gemms->gemv(job);
+        return;
+    }
     if (gemms->widen_panel && job->rows > FRL_CPU_MOST_SKINNY_ROWS) {
         char *wide = task->scratch + product->wide_panels;
         for (size_t i = 0; i < frl_divide_up(job->columns, width); i++)
