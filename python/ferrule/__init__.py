@@ -10,6 +10,7 @@ from ferrule._files import delegate_path
 from ferrule._frames import Crop
 from ferrule._inspect import Comparison, Profile
 from ferrule._network import Event, Network, Runner, TensorInfo, export_tosa, load
+from ferrule._stand_in import stand_in
 
 __all__ = [
     "Comparison",
@@ -24,4 +25,5 @@ __all__ = [
     "delegate_path",
     "export_tosa",
     "load",
+    "stand_in",
 ]

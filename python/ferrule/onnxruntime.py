@@ -3,25 +3,32 @@
 import ferrule.onnxruntime as ort  # was: import onnxruntime as ort
 """
 
-import enum
 import os
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ferrule._errors import CompatibleValueError as _ValueError
 from ferrule._errors import Error
-from ferrule._network import Runner, TensorInfo, load
-from ferrule._options import OptionValue
-from ferrule._origin import DeclaredTensor, Model
+from ferrule._network import Network, Runner, Source, TensorInfo, open_model
+from ferrule._options import OptionValue, encode_options
+from ferrule._origin import DeclaredTensor, Model, Origin
+from ferrule._ort_errors import failure
+from ferrule._ort_settings import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+)
+from ferrule._ort_values import IOBinding, OrtValue, type_name
 
 __all__ = [
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
@@ -31,11 +38,15 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "get_version_string",
+    "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 # The release whose interface this follows, for applications that compare versions.
@@ -44,67 +55,7 @@ __version__ = "1.24.0"
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 _PROVIDER = "CPUExecutionProvider"
-_TYPE_NAMES = {"float32": "float", "float64": "double"}
-
-
-class GraphOptimizationLevel(enum.IntEnum):
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_BASIC = 1
-    ORT_ENABLE_EXTENDED = 2
-    ORT_ENABLE_LAYOUT = 3
-    ORT_ENABLE_ALL = 99
-
-
-class ExecutionMode(enum.IntEnum):
-    ORT_SEQUENTIAL = 0
-    ORT_PARALLEL = 1
-
-
-@dataclass
-class SessionOptions:
-    """Only `intra_op_num_threads` has an effect. The rest tune ONNX Runtime's own machinery."""
-
-    intra_op_num_threads: int = 0
-    inter_op_num_threads: int = 0
-    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
-    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
-    enable_cpu_mem_arena: bool = True
-    enable_mem_pattern: bool = True
-    enable_mem_reuse: bool = True
-    enable_profiling: bool = False
-    use_deterministic_compute: bool = False
-    optimized_model_filepath: str = ""
-    logid: str = ""
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-    _entries: dict[str, str] = field(default_factory=dict)
-
-    def add_session_config_entry(self, key: str, value: str) -> None:
-        self._entries[key] = value
-
-    def get_session_config_entry(self, key: str) -> str:
-        return self._entries[key]
-
-
-@dataclass
-class RunOptions:
-    """Setting `terminate` ends every run that has these options, until it is cleared."""
-
-    _flag: bytearray = field(
-        default_factory=lambda: bytearray(1), init=False, repr=False, compare=False
-    )
-    terminate: bool = False
-    logid: str = ""
-    log_severity_level: int = -1
-    log_verbosity_level: int = 0
-
-    def __setattr__(self, name: str, value: object) -> None:
-        super().__setattr__(name, value)
-        if name == "terminate":
-            self._flag[0] = bool(value)
-
-    def add_run_config_entry(self, key: str, value: str) -> None:
-        pass
+_seeding: dict[str, OptionValue] = {}
 
 
 @dataclass(frozen=True)
@@ -127,79 +78,6 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-class OrtValue:
-    """An array on the processor, shared and not copied."""
-
-    def __init__(self, array: NDArray[Any]) -> None:
-        self._array = array
-
-    @classmethod
-    def ortvalue_from_numpy(
-        cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0
-    ) -> "OrtValue":
-        _check_device(device_type)
-        return cls(numpy_obj)
-
-    def numpy(self) -> NDArray[Any]:
-        return self._array
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)
-
-    def shape(self) -> list[int]:
-        return list(self._array.shape)
-
-    def data_type(self) -> str:
-        return _type_name(self._array.dtype)
-
-    def device_name(self) -> str:
-        return "cpu"
-
-
-class IOBinding:
-    """Inputs and outputs for `run_with_iobinding`."""
-
-    def __init__(self, session: "InferenceSession | None" = None) -> None:
-        self._inputs: dict[str, NDArray[Any]] = {}
-        self._outputs: dict[str, NDArray[Any] | None] = {}
-        self._results: list[NDArray[Any]] = []
-
-    def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
-        self._inputs[name] = arr_on_cpu
-
-    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = ortvalue.numpy()
-
-    def bind_output(self, name: str, device_type: str = "cpu", device_id: int = 0) -> None:
-        _check_device(device_type)
-        self._outputs[name] = None
-
-    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._outputs[name] = ortvalue.numpy()
-
-    def get_outputs(self) -> list[OrtValue]:
-        return list(map(OrtValue, self._results))
-
-    def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
-        return [array.copy() for array in self._results]
-
-    def clear_binding_inputs(self) -> None:
-        self._inputs.clear()
-
-    def clear_binding_outputs(self) -> None:
-        self._outputs.clear()
-
-
-def _check_device(device_type: str) -> None:
-    if device_type != "cpu":
-        raise _ValueError(f"arrays lie on the device 'cpu', not '{device_type}'")
-
-
-def _type_name(dtype: np.dtype[Any] | None) -> str:
-    name = "undefined" if dtype is None else dtype.name
-    return f"tensor({_TYPE_NAMES.get(name, name)})"
-
-
 def _node_args(ports: list[TensorInfo], declarations: list[DeclaredTensor]) -> list[NodeArg]:
     """The sizes are those that Ferrule has worked out, and the file names the others."""
     declared = {each.name: each.dim_names for each in declarations}
@@ -209,7 +87,8 @@ def _node_args(ports: list[TensorInfo], declarations: list[DeclaredTensor]) -> l
         sizes = port.shape if port.shape is not None else [None] * len(dims)
         names = [name or None for name in dims] if len(dims) == len(sizes) else []
         shape = [names[i] if size is None and names else size for i, size in enumerate(sizes)]
-        arguments.append(NodeArg(port.name, _type_name(port.dtype), shape))
+        kind = type_name("undefined" if port.dtype is None else port.dtype.name)
+        arguments.append(NodeArg(port.name, kind, shape))
     return arguments
 
 
@@ -224,6 +103,16 @@ def _metadata_of(model: Model) -> ModelMetadata:
         version=2**63 - 1 if about.version is None else about.version,
         custom_metadata_map=dict(zip(about.keys, about.values, strict=True)),
     )
+
+
+def _load(source: Source, settings: SessionOptions, given: Mapping[str, OptionValue]) -> Network:
+    options = {"keep_model": False, **_seeding, **given, **settings._options()}
+    model = open_model(source, encode_options(options))
+    if model.format != "onnx":
+        raise Error("this is not an ONNX model; ferrule.load opens it", "model")
+    (graph,) = model.graphs()
+    shapes = settings._shapes([model.tensor(0, i) for i in graph.inputs])
+    return Network(Origin(model, encode_options(shapes | options)))
 
 
 class InferenceSession:
@@ -244,10 +133,13 @@ class InferenceSession:
         self.set_providers(providers)
         if self._settings.enable_profiling or self._settings.optimized_model_filepath:
             warnings.warn("Ferrule writes no profile or optimised model here", stacklevel=2)
-        threads = self._settings.intra_op_num_threads
-        self._network = load(path_or_bytes, backends, threads if threads > 0 else None, options)
-        if self._network.format != "onnx":
-            raise Error("this is not an ONNX model; ferrule.load opens it", "model")
+        given = {**(options or {}), **({} if backends is None else {"backends": backends})}
+        try:
+            self._network = _load(path_or_bytes, self._settings, given)
+        except Error as error:
+            raise failure(str(error), error.code) from None
+        is_path = isinstance(path_or_bytes, str | os.PathLike)
+        self._model_path = os.fspath(path_or_bytes) if is_path else None  # Optimum reads it
         model = self._network._origin.model
         (graph,) = model.graphs()
         self._inputs = _node_args(self._network.inputs, [model.tensor(0, i) for i in graph.inputs])
@@ -256,7 +148,7 @@ class InferenceSession:
         )
         self._metadata = _metadata_of(model)
         self._only_runner = self._network._stateful_runner
-        if self._network._network.has_seeded_noise or "seed" in (options or {}):
+        if self._network._network.has_seeded_noise or b"seed" in self._network._origin.options:
             self._only_runner = self._only_runner or self._network.runner()
         self._idle_runners: list[Runner] = []
         self._turns: dict[int, threading.Lock] = {}  # by process, as a fork may find one taken
@@ -279,11 +171,11 @@ class InferenceSession:
     ) -> list[NDArray[Any]]:
         for name in names or ():
             if name not in self._output_names:
-                raise _ValueError(f"the model has no output {name!r}; it has {self._output_names}")
+                raise failure(f"the model has no output {name!r}; it has {self._output_names}")
         try:
             results = self._run_in_turn(run_options._flag if run_options else None, feeds, out)
         except Error as error:
-            raise (_ValueError(str(error), "input") if error.code == "input" else error) from None
+            raise failure(str(error), error.code) from None
         return [results[name] for name in names or self._output_names]
 
     def _run_in_turn(
@@ -304,6 +196,26 @@ class InferenceSession:
             return runner._run_until(flag, feeds, out)
         finally:
             self._idle_runners.append(runner)
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        callback: Callable[[list[NDArray[Any]], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on a new thread. The callback's last argument is an error's message, or empty."""
+        feeds = dict(input_feed)
+
+        def work() -> None:
+            try:
+                results, message = self.run(output_names, feeds, run_options), ""
+            except Error as error:
+                results, message = [], str(error)
+            callback(results, user_data, message)
+
+        threading.Thread(target=work).start()
 
     def run_with_ort_values(
         self,
@@ -373,6 +285,19 @@ def get_device() -> str:
     return "CPU"
 
 
+def get_version_string() -> str:
+    return __version__
+
+
+def set_seed(seed: int) -> None:
+    """Sessions that are made after this have the option `seed`."""
+    _seeding["seed"] = seed
+
+
+def preload_dlls(*which: object, **where: object) -> None:
+    """Ferrule needs none of CUDA's libraries."""
+
+
 def set_default_logger_severity(severity: int) -> None:
     """Ferrule's messages go to the `logging` logger named `ferrule`."""
 
@@ -383,3 +308,6 @@ def set_default_logger_verbosity(verbosity: int) -> None:
 
 def disable_telemetry_events() -> None:
     """Ferrule has none."""
+
+
+enable_telemetry_events = disable_telemetry_events
