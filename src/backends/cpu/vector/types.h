@@ -60,7 +60,7 @@
 #define UNROLL
 #elif defined(__clang__)
 #define INLINE static inline __attribute__((always_inline, unused))
-#define UNROLL _Pragma("unroll")
+#define UNROLL _Pragma("clang loop unroll(full)") /* plain "unroll" acts before inlining */
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
