@@ -78,14 +78,18 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def _node_args(ports: list[TensorInfo], declarations: list[DeclaredTensor]) -> list[NodeArg]:
+def _node_args(
+    ports: list[TensorInfo], declarations: list[DeclaredTensor], overrides: Mapping[str, int]
+) -> list[NodeArg]:
     """The sizes are those that Ferrule has worked out, and the file names the others."""
     declared = {each.name: each.dim_names for each in declarations}
     arguments = []
     for port in ports:
         dims = declared.get(port.name, [])
         sizes = port.shape if port.shape is not None else [None] * len(dims)
-        names = [name or None for name in dims] if len(dims) == len(sizes) else []
+        names = (
+            [overrides.get(name, name or None) for name in dims] if len(dims) == len(sizes) else []
+        )
         shape = [names[i] if size is None and names else size for i, size in enumerate(sizes)]
         kind = type_name("undefined" if port.dtype is None else port.dtype.name)
         arguments.append(NodeArg(port.name, kind, shape))
@@ -142,9 +146,12 @@ class InferenceSession:
         self._model_path = os.fspath(path_or_bytes) if is_path else None  # Optimum reads it
         model = self._network._origin.model
         (graph,) = model.graphs()
-        self._inputs = _node_args(self._network.inputs, [model.tensor(0, i) for i in graph.inputs])
-        self._outputs = _node_args(
-            self._network.outputs, [model.tensor(0, i) for i in graph.outputs]
+        self._inputs, self._outputs = (
+            _node_args(ports, [model.tensor(0, i) for i in indices], self._settings._sizes)
+            for ports, indices in [
+                (self._network.inputs, graph.inputs),
+                (self._network.outputs, graph.outputs),
+            ]
         )
         self._metadata = _metadata_of(model)
         self._only_runner = self._network._stateful_runner
