@@ -7,6 +7,8 @@ project(ferrule VERSION ${version} LANGUAGES C
 
 set(FERRULE_BACKENDS all CACHE STRING "The backends to build, such as cpu,ref")
 set(FERRULE_FORMATS all CACHE STRING "The model formats to read, such as tflite,onnx")
+set(FERRULE_LEVELS all CACHE STRING "The instruction levels of the backend cpu, such as avx2")
+option(FERRULE_REPORTS "Build explanations, comparisons and profiles" ON)
 option(FERRULE_CLI "Build the command line, which needs libpng and libjpeg" ON)
 option(FERRULE_DELEGATE "Build the LiteRT delegate, which needs the format tflite" ON)
 option(FERRULE_PYTHON "Build the Python extension" OFF)
@@ -33,6 +35,11 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-p
 # Quantised results are the same everywhere only if no float step is fused behind the code's back.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+if(CMAKE_BUILD_TYPE STREQUAL "MinSizeRel")
+  add_compile_options(-fno-asynchronous-unwind-tables -fno-unwind-tables -ffunction-sections
+                      -fdata-sections)
+  add_link_options(-Wl,--gc-sections)
+endif()
 if(FERRULE_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -48,12 +55,27 @@ if(FERRULE_COVERAGE)
   add_compile_definitions(FRL_INSTRUMENTED _exit=exit)
 endif()
 
+# Some processors, such as RISC-V, leave the atomics of some sizes to a library.
+include(CheckCSourceCompiles)
+check_c_source_compiles("_Atomic char a; _Atomic long long b; int main(void) { return a++ + b++; }"
+                        FERRULE_HAS_ATOMICS)
+if(NOT FERRULE_HAS_ATOMICS)
+  set(atomic_library -latomic)
+  link_libraries(${atomic_library})
+endif()
+
 # The runtime folds constants with ref's kernels, so they stay even if the backend is left out.
 file(GLOB sources CONFIGURE_DEPENDS
      src/support/*.c src/base/*.c src/graph/*.c src/graph/rules/*.c src/formats/*.c src/passes/*.c
      src/passes/*/*.c
      src/runtime/*.c
      src/runtime/*/*.c src/numerics/*.c src/inspect/*.c src/backends/ref/*.c)
+if(FERRULE_REPORTS)
+  list(FILTER sources EXCLUDE REGEX "/inspect/left_out\\.c$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/src/inspect/[^/]+$")
+  list(APPEND sources src/inspect/check_backends.c src/inspect/left_out.c)
+endif()
 add_library(ferrule_static STATIC ${sources})
 target_include_directories(ferrule_static PUBLIC
                            "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/src>")

@@ -203,9 +203,9 @@ static bool read_table(table *self, const text_lines *lines, char separator)
     if (self->columns < 2 || self->columns > MOST_COLUMNS)
         return false;
     split_rows(self, lines, separator);
+    const char spaced[] = {separator, ' ', 0};
     if (!self->first)
-        return is_table_without_headings(self,
-                                         strstr(lines->lines[0], (char[]){separator, ' ', 0}));
+        return is_table_without_headings(self, strstr(lines->lines[0], spaced));
     /* After "index,name", all the rest of a line is the name, even with unquoted commas. */
     return !(self->long_row && self->columns == 2 && holds_indices(self, 0, self->first));
 }

@@ -3,13 +3,12 @@
 #include "base/pool.h"
 
 #include <limits.h>
-#include <linux/futex.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/futex.h"
 #include "base/limits.h"
 #include "base/memory.h"
 #include "support/clock.h"
@@ -51,7 +50,7 @@ static void announce(frl_pool *pool, unsigned flags)
 {
     atomic_fetch_add(&pool->job, NEXT_JOB + flags);
     if (atomic_load(&pool->sleepers))
-        syscall(SYS_futex, &pool->job, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+        frl_futex_wake_all(&pool->job);
 }
 
 /* Returns the word once it names a job other than `seen`. */
@@ -66,7 +65,7 @@ static unsigned await_job(frl_pool *pool, unsigned seen)
         if (looks % PAUSES_PER_LOOK || frl_now_ns() < deadline)
             continue;
         atomic_fetch_add(&pool->sleepers, 1);
-        syscall(SYS_futex, &pool->job, FUTEX_WAIT_PRIVATE, job, NULL, NULL, 0);
+        frl_futex_wait(&pool->job, job, 0);
         atomic_fetch_sub(&pool->sleepers, 1);
     }
 }

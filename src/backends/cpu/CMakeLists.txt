@@ -4,14 +4,19 @@ file(GLOB cpu_sources CONFIGURE_DEPENDS *.c fusion/*.c indexing/*.c layers/*.c l
      product/*.c product/formats/*.c scheduling/*.c windows/*.c)
 target_sources(ferrule_static PRIVATE ${cpu_sources})
 
-# Each level is the kernels compiled once more, with its own vector layer and flags.
+# Each level is the kernels compiled once more, with its own vector layer and flags. One that only
+# replaces a few kernels of another is built ON that one.
 function(add_level name)
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/levels/${name}.c)
-  target_sources(ferrule_static PRIVATE ${source})
+  cmake_parse_arguments(PARSE_ARGV 1 level "" ON "")
+  set(known ${known} ${name} PARENT_SCOPE)
+  set(base_of_${name} ${level_ON} PARENT_SCOPE)
   # Vectors never cross a function's boundary, so GCC's notes on how they would are noise. It moves
-  # a conversion to float out of a loop only if that cannot trap.
-  set_source_files_properties(${source} TARGET_DIRECTORY ferrule_static
-                              PROPERTIES COMPILE_OPTIONS "-Wno-psabi;-fno-trapping-math;${ARGN}")
+  # a conversion to float out of a loop only if that cannot trap. Clang reports each loop that it
+  # cannot unroll, such as one over the rows of a ragged tile.
+  set(options -Wno-psabi -fno-trapping-math ${level_UNPARSED_ARGUMENTS}
+              $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
+  set_source_files_properties(levels/${name}.c TARGET_DIRECTORY ferrule_static
+                              PROPERTIES COMPILE_OPTIONS "${options}")
 endfunction()
 
 include(CheckSymbolExists)
@@ -24,9 +29,8 @@ if(FERRULE_X86_64)
   # Without the last, GCC copies and spills the sums of the inner loops.
   set(flags -mavx2 -mfma -mf16c -mbmi2 $<$<C_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
   add_level(avx2 ${flags})
-  add_level(avxvnni ${flags} -mavxvnni)
+  add_level(avxvnni ${flags} -mavxvnni ON avx2)
   set(avx512_flags ${flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
-  add_level(avx512vbmi ${avx512_flags} -mavx512vbmi)
   if(FERRULE_SIMDE)
     add_level(avx512 ${flags} -I${PROJECT_SOURCE_DIR}/tests/kernels/simde)
     set_property(SOURCE levels/detect.c levels/avx512.c TARGET_DIRECTORY ferrule_static
@@ -34,11 +38,12 @@ if(FERRULE_X86_64)
   else()
     add_level(avx512 ${avx512_flags})
   endif()
+  add_level(avx512vbmi ${avx512_flags} -mavx512vbmi ON avx512)
 elseif(FERRULE_AARCH64)
   add_level(neon)
-  add_level(fp16 -march=armv8.2-a+fp16)
-  add_level(dotprod -march=armv8.2-a+dotprod)
-  add_level(i8mm -march=armv8.2-a+dotprod+i8mm)
+  add_level(fp16 -march=armv8.2-a+fp16 ON neon)
+  add_level(dotprod -march=armv8.2-a+dotprod ON neon)
+  add_level(i8mm -march=armv8.2-a+dotprod+i8mm ON dotprod)
 elseif(FERRULE_ARM_HARD_FLOAT)
   # This NEON takes subnormal floats for 0, so GCC uses it only for "unsafe" arithmetic. The other
   # liberties which that implies are taken back.
@@ -47,7 +52,23 @@ elseif(FERRULE_ARM_HARD_FLOAT)
     list(APPEND flags -funsafe-math-optimizations -fno-associative-math -fno-reciprocal-math
          -fsigned-zeros)
   endif()
-  add_level(neon ${flags})
-  set_property(SOURCE levels/detect.c TARGET_DIRECTORY ferrule_static
-               PROPERTY COMPILE_DEFINITIONS FRL_CPU_ARM32_NEON)
+  add_level(neon ${flags} ON portable)
+endif()
+
+choose_among(levels FERRULE_LEVELS ${known})
+if(NOT levels)
+  message(FATAL_ERROR "FERRULE_LEVELS must name at least one level")
+endif()
+foreach(name ${levels})
+  while(name)
+    string(TOUPPER ${name} upper)
+    target_sources(ferrule_static PRIVATE levels/${name}.c)
+    list(APPEND built FRL_CPU_WITH_${upper})
+    set(name "${base_of_${name}}")
+  endwhile()
+endforeach()
+set_property(SOURCE levels/detect.c TARGET_DIRECTORY ferrule_static
+             APPEND PROPERTY COMPILE_DEFINITIONS ${built})
+if(NOT FRL_CPU_WITH_PORTABLE IN_LIST built)
+  target_sources(ferrule_static PRIVATE levels/portable_left_out.c)
 endif()

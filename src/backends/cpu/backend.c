@@ -108,7 +108,13 @@ static frl_error *choose_level(const char *name, size_t *level)
         if (!is_free)
             return NULL;
     }
-    return is_free ? NULL : unknown_level(name);
+    if (!is_free)
+        return unknown_level(name);
+    if (!frl_cpu_level_at(*level)->is_present())
+        return frl_error_create(FRL_ERROR_BACKEND,
+                                "this build needs %s, which this processor does not have",
+                                frl_cpu_level_at(*level)->name);
+    return NULL;
 }
 
 static frl_error *open_backend(frl_context *context, void **state)

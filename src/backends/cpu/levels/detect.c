@@ -2,6 +2,9 @@
 #include "backends/cpu/kernels.h"
 #include "numerics/checked.h"
 
+/* A build may leave any level out. */
+#define MAYBE_UNUSED __attribute__((unused))
+
 #ifdef __x86_64__
 #include <cpuid.h>
 
@@ -29,12 +32,12 @@ static bool has_features(unsigned saved, unsigned in_ebx, unsigned in_ecx)
     return (ebx & in_ebx) == in_ebx && (ecx & in_ecx) == in_ecx;
 }
 
-static bool has_avx2(void)
+MAYBE_UNUSED static bool has_avx2(void)
 {
     return has_features(SAVES_YMM, bit_AVX2 | bit_BMI2, 0);
 }
 
-static bool has_avxvnni(void)
+MAYBE_UNUSED static bool has_avxvnni(void)
 {
     unsigned eax = 0;
     unsigned unused = 0;
@@ -42,7 +45,7 @@ static bool has_avxvnni(void)
            eax & bit_AVXVNNI;
 }
 
-static bool has_avx512(void)
+MAYBE_UNUSED static bool has_avx512(void)
 {
 #ifdef FRL_CPU_SIMDE
     return has_avx2();
@@ -53,7 +56,7 @@ static bool has_avx512(void)
 #endif
 }
 
-static bool has_avx512vbmi(void)
+MAYBE_UNUSED static bool has_avx512vbmi(void)
 {
     return has_avx512() && has_features(SAVES_ZMM, 0, bit_AVX512VBMI);
 }
@@ -62,53 +65,69 @@ static bool has_avx512vbmi(void)
 #ifdef __aarch64__
 #include <sys/auxv.h>
 
+MAYBE_UNUSED static bool has_neon(void)
+{
+    return true;
+}
+
 /* Linux's capability bits, which older C libraries do not name. */
-static bool has_fp16(void)
+MAYBE_UNUSED static bool has_fp16(void)
 {
     return getauxval(AT_HWCAP) >> 10 & 1;
 }
 
-static bool has_dotprod(void)
+MAYBE_UNUSED static bool has_dotprod(void)
 {
     return getauxval(AT_HWCAP) >> 20 & 1;
 }
 
-static bool has_i8mm(void)
+MAYBE_UNUSED static bool has_i8mm(void)
 {
     return has_dotprod() && getauxval(AT_HWCAP2) >> 13 & 1;
 }
 #endif
 
-#ifdef FRL_CPU_ARM32_NEON
+#ifdef __arm__
 #include <sys/auxv.h>
 
-static bool has_neon(void)
+MAYBE_UNUSED static bool has_neon(void)
 {
-    return getauxval(AT_HWCAP) & HWCAP_ARM_NEON;
+    return getauxval(AT_HWCAP) >> 12 & 1;
 }
 #endif
 
-static bool always(void)
+MAYBE_UNUSED static bool always(void)
 {
     return true;
 }
 
 static const frl_cpu_level levels[] = {
+#ifdef FRL_CPU_WITH_PORTABLE
     {"portable", always, frl_cpu_fill_portable},
-#ifdef __x86_64__
+#endif
+#ifdef FRL_CPU_WITH_AVX2
     {"avx2", has_avx2, frl_cpu_fill_avx2},
+#endif
+#ifdef FRL_CPU_WITH_AVXVNNI
     {"avxvnni", has_avxvnni, frl_cpu_fill_avxvnni},
+#endif
+#ifdef FRL_CPU_WITH_AVX512
     {"avx512", has_avx512, frl_cpu_fill_avx512},
+#endif
+#ifdef FRL_CPU_WITH_AVX512VBMI
     {"avx512vbmi", has_avx512vbmi, frl_cpu_fill_avx512vbmi},
 #endif
-#ifdef __aarch64__
-    {"neon", always, frl_cpu_fill_neon},
-    {"fp16", has_fp16, frl_cpu_fill_fp16},
-    {"dotprod", has_dotprod, frl_cpu_fill_dotprod},
-    {"i8mm", has_i8mm, frl_cpu_fill_i8mm},
-#endif
-#ifdef FRL_CPU_ARM32_NEON
+#ifdef FRL_CPU_WITH_NEON
     {"neon", has_neon, frl_cpu_fill_neon},
+#endif
+#ifdef FRL_CPU_WITH_FP16
+    {"fp16", has_fp16, frl_cpu_fill_fp16},
+#endif
+#ifdef FRL_CPU_WITH_DOTPROD
+    {"dotprod", has_dotprod, frl_cpu_fill_dotprod},
+#endif
+#ifdef FRL_CPU_WITH_I8MM
+    {"i8mm", has_i8mm, frl_cpu_fill_i8mm},
 #endif
 };
 
@@ -120,6 +139,9 @@ const frl_cpu_level *frl_cpu_level_at(size_t index)
 void frl_cpu_fill_kernels(frl_cpu_kernels *kernels, size_t level)
 {
     *kernels = (frl_cpu_kernels){0};
+#ifndef FRL_CPU_WITH_PORTABLE
+    frl_cpu_fill_portable(kernels);
+#endif
     for (size_t i = 0; i < level; i++)
         if (levels[i].is_present())
             levels[i].fill(kernels);
