@@ -4,6 +4,7 @@
 #   make demo        classifies a picture; MODEL=, INPUT= and LABELS= name your own
 #   make test        the C and Python tests
 #   make test-full   also the long tests, the sanitisers, and Arm under qemu
+#   make test-ports  other compilers, C libraries and processors, a small build, and the wheels
 #   make coverage    the share of the lines of src/ that `make test` runs
 #   make test-tosa   the tests against Arm's TOSA tools; ARGS=--full for all of them
 #   make lint        everything, or FILES="files and folders"
@@ -15,11 +16,13 @@
 #   make fuzz        each parser, under libFuzzer, for about an hour; ARGS=--help lists the flags
 #   make install     under PREFIX
 #   make deb, wheel  leave a package in dist
+#   make wheel-NAME  a wheel for PyPI, such as wheel-manylinux_aarch64 or wheel-musllinux_x86_64
 #   make docs        the C reference, build/api.html
 #   make aarch64     cross-builds in build/aarch64; `make armhf` does so for 32-bit Arm
 #
 # FERRULE_CORPUS names the folder of published models that the benchmark and some tests need.
 # CMAKE_ARGS reaches CMake, as in CMAKE_ARGS="-DFERRULE_BACKENDS=cpu -DFERRULE_FORMATS=tflite".
+# FERRULE_NO_INSTALL=1 stops every target from installing packages.
 
 VENV ?= .venv
 TOSA_VENV ?= $(VENV)-tosa
@@ -55,24 +58,29 @@ arm_tests := tests/python/backends/cpu/test_arm.py
 cpu_has = $(shell grep -m1 -ow $(1) /proc/cpuinfo)
 emulated_avx512 := $(if $(call cpu_has,avx512_vnni),,$(if $(call cpu_has,avx2),test-avx512))
 
+# A build that names its backends gets only the headers that it cannot do without.
+named_backends := $(filter-out %=all,$(filter -DFERRULE_BACKENDS=%,$(CMAKE_ARGS)))
+headers := $(if $(named_backends),$(findstring opencl,$(named_backends)),media opencl)
+wheels := $(foreach libc,manylinux musllinux,$(addprefix wheel-$(libc)_,x86_64 aarch64 armv7l))
+
 triplet_aarch64 := aarch64-linux-gnu
 triplet_armhf := arm-linux-gnueabihf
 define configure_cross
-@scripts/install-packages build $(1)
+@scripts/install-packages build $(filter opencl,$(headers)) $(1)
 @scripts/unpack-target-libraries $(triplet_$(1)) build/$(1)/root
 $(call configure,build/$(1),$(2) -DCMAKE_TOOLCHAIN_FILE=cmake/$(triplet_$(1)).cmake \
     -DCMAKE_FIND_ROOT_PATH="$(CURDIR)/build/$(1)/root")
 endef
 
 .NOTPARALLEL:
-.PHONY: all demo install deb wheel docs clean lint fuzz \
+.PHONY: all demo install deb wheel $(wheels) docs clean lint fuzz \
         test test-full test-asan test-python-asan test-tsan test-avx512 test-aarch64 test-armhf \
-        test-tosa test-fuzz coverage bench performance footprint modelled \
+        test-tosa test-ports test-fuzz coverage bench performance footprint modelled \
         native asan fuzzers aarch64 armhf aarch64-tests armhf-tests tosa-tools \
         configure-native configure-aarch64 configure-armhf
 
 all:
-	@scripts/install-packages build
+	@scripts/install-packages build $(headers)
 	$(call configure,build,-DFERRULE_TESTS=OFF -DFERRULE_PYTHON=OFF $(CMAKE_ARGS))
 	$(call compile,build)
 
@@ -88,9 +96,13 @@ deb: all
 	mkdir -p dist && mv build/deb/*.deb dist
 
 wheel:
-	@scripts/install-packages build python
+	@scripts/install-packages build $(headers) python
 	$(or $(PYTHON),python3) -m venv build/pip
 	build/pip/bin/pip wheel --no-deps --wheel-dir dist .
+
+$(wheels): wheel-%:
+	@scripts/make-venv "$(VENV)-wheels" scripts/requirements-wheels.txt
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) "$(abspath $(VENV))-wheels/bin/python" scripts/build_wheel.py $* $(ARGS)
 
 docs:
 	$(or $(PYTHON),python3) scripts/api_reference.py build/api.html
@@ -104,6 +116,9 @@ test-full: native tosa-tools test-asan test-tsan $(emulated_avx512) test-aarch64
 	@scripts/install-packages deb oclgrind viewers
 	$(call ctest,build)
 	$(with_tosa) $(call pytest,build) --full --ignore $(arm_tests) $(ARGS)
+
+test-ports: native
+	$(call pytest,build) -n0 --full tests/python/project/test_ports.py $(ARGS)
 
 test-tosa: native tosa-tools
 	$(with_tosa) $(call pytest,build) -m arm_tools $(ARGS)
@@ -153,7 +168,7 @@ build/seeds:
 	$(MAKE) test ARGS=
 
 fuzzers:
-	@scripts/install-packages build test fuzz
+	@scripts/install-packages build media opencl test fuzz
 	CC=clang $(call configure,build/fuzz,$(testing) $(sanitised)$(comma)fuzzer-no-link)
 	$(call compile,build/fuzz) --target fuzzers
 
@@ -185,14 +200,16 @@ performance: native build/rivals
 	$(python) -m bench --publish $(ARGS)
 
 build/rivals: scripts/requirements-rivals.txt | configure-native
+ifndef FERRULE_NO_INSTALL
 	rm -rf $@
 	$(python) -m pip install --quiet --disable-pip-version-check --no-deps --target $@ -r $<
+endif
 
 clean:
 	rm -rf build
 
 configure-native:
-	@scripts/install-packages build test python
+	@scripts/install-packages build media opencl test python
 	@scripts/make-venv "$(VENV)"
 	$(call configure,build,$(testing) $(with_python))
 

@@ -1,5 +1,8 @@
 # Leaves an importable package in this folder of the build tree, and installs it into a wheel.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+if(NOT CMAKE_CROSSCOMPILING)
+  set(interpreter Interpreter)
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS ${interpreter} Development.Module)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ferrule)
 file(GLOB extension_sources CONFIGURE_DEPENDS src/*.c)

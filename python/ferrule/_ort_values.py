@@ -60,7 +60,7 @@ def _array_at(address: int, element_type: ElementType, shape: Sequence[int]) -> 
     if not address:
         raise failure("buffer_ptr is null")
     memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
-    return np.frombuffer(memory, dtype).reshape(sizes)
+    return np.frombuffer(memoryview(memory), dtype).reshape(sizes)
 
 
 def _check_device(device_type: str) -> None:
