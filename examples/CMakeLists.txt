@@ -11,6 +11,9 @@ find_package(Threads REQUIRED)
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE ferrule::ferrule)
 
+add_executable(custom_operator custom_operator.c)
+target_link_libraries(custom_operator PRIVATE ferrule::ferrule)
+
 add_executable(generate generate.c)
 target_link_libraries(generate PRIVATE ferrule::ferrule)
 

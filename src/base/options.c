@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/pool.h"
+#include "ferrule/operator.h"
 #include "numerics/checked.h"
 
 /* A key takes one of its choices, or else a number in its range, or else any text. */
@@ -25,6 +26,7 @@ static const general_key general_keys[] = {
     {"signature"},
     {"frame"},
     {"cache_dir"},
+    {"cache_dir_limit", "0", .most = UINT64_MAX},
     {"map_files", "0", {"0", "1"}},
     {"keep_model", "1", {"0", "1"}},
     {"threads", "0", .most = FRL_MAX_THREADS},
@@ -247,6 +249,33 @@ frl_error *frl_options_add_backend(frl_options *options, const frl_backend *back
     return NULL;
 }
 
+frl_error *frl_options_add_operator(frl_options *options, const frl_operator *custom)
+{
+    frl_operator own = {0};
+    if (custom)
+        memcpy(&own, custom, FRL_MIN(custom->size, sizeof own));
+    if (!own.name || !own.run)
+        return frl_error_create(FRL_ERROR_ARGUMENT, "an operator needs a `size`, a name and `run`");
+    own.size = sizeof own;
+    own.name = frl_arena_string(&options->arena, own.name);
+    frl_operator *operators =
+        frl_arena_grow(&options->arena, options->operators, options->operator_count, sizeof own);
+    if (!own.name || !operators)
+        return frl_out_of_memory();
+    options->operators = operators;
+    operators[options->operator_count++] = own;
+    return NULL;
+}
+
+const frl_operator *frl_options_operator(const frl_options *options, const char *name)
+{
+    for (size_t i = options->operator_count; i-- > 0;) {
+        if (!strcmp(options->operators[i].name, name))
+            return &options->operators[i];
+    }
+    return NULL;
+}
+
 static frl_error *create_options(frl_allocator allocator, frl_options **options)
 {
     frl_options *created = *options = frl_allocate(&allocator, sizeof *created);
@@ -273,6 +302,8 @@ static frl_error *copy_into(frl_options *copy, const frl_options *options)
     }
     for (size_t i = 0; i < options->backend_count; i++)
         FRL_TRY(frl_options_add_backend(copy, options->backends[i]));
+    for (size_t i = 0; i < options->operator_count; i++)
+        FRL_TRY(frl_options_add_operator(copy, &options->operators[i]));
     return NULL;
 }
 

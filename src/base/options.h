@@ -21,6 +21,8 @@ struct frl_options {
     frl_setting *settings;
     size_t backend_count;
     const frl_backend **backends;
+    size_t operator_count;
+    struct frl_operator *operators;
 
     frl_allocator allocator;
     frl_log_fn *log;
@@ -49,6 +51,8 @@ void *frl_option_handle(const frl_options *options, const char *key);
 uint64_t frl_option_number(const frl_options *options, const char *key);
 bool frl_option_is(const frl_options *options, const char *key, const char *value);
 frl_priority frl_options_priority(const frl_options *options);
+/* The one that was added last under this name, or NULL. */
+const struct frl_operator *frl_options_operator(const frl_options *options, const char *name);
 /* Offers every general key. */
 void frl_suggest_option(frl_suggestion *suggestion);
 

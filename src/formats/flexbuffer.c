@@ -118,19 +118,31 @@ bool frl_flex_number(const frl_flex_map *map, const char *key, double *value)
     return find(map, key, &at) && number_at(map, at, value);
 }
 
-/* Where a string or a list starts, if it has `count` items. */
-static bool items_of(const frl_flex_map *map, slot at, size_t count, size_t *first)
+bool frl_flex_has(const frl_flex_map *map, const char *key)
 {
-    size_t width = target_width(at.packed);
-    return follow(map->bytes, at.position, at.width, first) && *first >= width &&
-           frl_little_unsigned(map->bytes + *first - width, width) == count;
+    slot at;
+    return find(map, key, &at);
 }
 
-bool frl_flex_numbers(const frl_flex_map *map, const char *key, size_t count, double *values)
+/* Where a string or a list starts, and how many items it claims to have, if the buffer has at least
+ * a byte for each. */
+static bool items_of(const frl_flex_map *map, slot at, size_t *count, size_t *first)
+{
+    size_t width = target_width(at.packed);
+    if (!follow(map->bytes, at.position, at.width, first) || *first < width)
+        return false;
+    const uint64_t claimed = frl_little_unsigned(map->bytes + *first - width, width);
+    *count = (size_t)claimed;
+    return claimed <= map->size - *first;
+}
+
+bool frl_flex_list(const frl_flex_map *map, const char *key, size_t capacity, double *values,
+                   size_t *length)
 {
     slot at;
     size_t first = 0;
-    if (!find(map, key, &at) || !items_of(map, at, count, &first))
+    size_t count = 0;
+    if (!find(map, key, &at) || !items_of(map, at, &count, &first))
         return false;
     int type = at.packed >> 2;
     size_t width = target_width(at.packed);
@@ -138,7 +150,8 @@ bool frl_flex_numbers(const frl_flex_map *map, const char *key, size_t count, do
     if (type < FLEX_LIST || type > FLEX_FLOAT_LIST ||
         count > (map->size - first) / (width + (type == FLEX_LIST)))
         return false;
-    for (size_t i = 0; i < count; i++) {
+    *length = count;
+    for (size_t i = 0; i < FRL_MIN(count, capacity); i++) {
         uint8_t packed = type == FLEX_LIST ? map->bytes[first + count * width + i]
                                            : (uint8_t)((type - FLEX_INT_LIST + FLEX_INT) << 2);
         if (!number_at(map, (slot){first + i * width, width, packed}, &values[i]))
@@ -147,12 +160,24 @@ bool frl_flex_numbers(const frl_flex_map *map, const char *key, size_t count, do
     return true;
 }
 
-bool frl_flex_says(const frl_flex_map *map, const char *key, const char *text)
+bool frl_flex_numbers(const frl_flex_map *map, const char *key, size_t count, double *values)
+{
+    size_t length = 0;
+    return frl_flex_list(map, key, count, values, &length) && length == count;
+}
+
+const char *frl_flex_text(const frl_flex_map *map, const char *key, size_t *length)
 {
     slot at;
     size_t first = 0;
-    size_t length = strlen(text);
-    return find(map, key, &at) && at.packed >> 2 == FLEX_STRING &&
-           items_of(map, at, length, &first) && length <= map->size - first &&
-           memcmp(map->bytes + first, text, length) == 0;
+    const bool is_text =
+        find(map, key, &at) && at.packed >> 2 == FLEX_STRING && items_of(map, at, length, &first);
+    return is_text ? (const char *)map->bytes + first : NULL;
+}
+
+bool frl_flex_says(const frl_flex_map *map, const char *key, const char *text)
+{
+    size_t length = 0;
+    const char *found = frl_flex_text(map, key, &length);
+    return found && length == strlen(text) && memcmp(found, text, length) == 0;
 }

@@ -45,6 +45,26 @@ static frl_error *find_backends(frl_network *network, size_t *indices, size_t *c
     return *count ? NULL : frl_error_create(FRL_ERROR_OPTION, "the list of backends is empty");
 }
 
+static frl_error *list_backend(frl_network *network, frl_context *context)
+{
+    context->index = network->backend_count;
+    network->backends[network->backend_count++] = context;
+    return name_counters(network, context);
+}
+
+/* The caller's own operators come last, unless the list says where. */
+static frl_error *list_operators(frl_network *network)
+{
+    size_t index = 0;
+    if (!network->options->operator_count)
+        return NULL;
+    FRL_TRY(frl_registry_find(network->registry, frl_custom_backend.name, &index));
+    if (network->registry->contexts[index]->is_open)
+        return NULL;
+    FRL_TRY(frl_registry_open(network->registry, index, NULL, NULL));
+    return list_backend(network, network->registry->contexts[index]);
+}
+
 /* A backend whose device is missing or broken is left out, if the list has another. */
 static frl_error *open_backends(frl_network *network)
 {
@@ -73,11 +93,9 @@ static frl_error *open_backends(frl_network *network)
                 network->missing_backend = registry->contexts[indices[i]]->backend.name;
             continue;
         }
-        frl_context *context = registry->contexts[indices[i]];
-        context->index = network->backend_count;
-        network->backends[network->backend_count++] = context;
-        FRL_TRY(name_counters(network, context));
+        FRL_TRY(list_backend(network, registry->contexts[indices[i]]));
     }
+    FRL_TRY(list_operators(network));
     return frl_kinds_gather(&network->kinds, arena, network->backend_count, network->backends);
 }
 

@@ -21,15 +21,17 @@ frl_error *frl_choose_signature(const frl_network *network, const frl_graph **gr
         frl_error_create(FRL_ERROR_OPTION, "there is no signature '%s'", suggestion.wanted));
 }
 
-static void list_custom_layers(const frl_graph *graph, frl_refusal_list *list)
+static void list_custom_layers(const frl_options *options, const frl_graph *graph,
+                               frl_refusal_list *list)
 {
     if (!graph)
         return;
     FRL_EACH_LAYER (layer, graph) {
-        if (layer->op == FRL_OP_CUSTOM)
+        if (layer->op == FRL_OP_CUSTOM &&
+            !frl_options_operator(options, frl_layer_bytes(layer, FRL_ATTR_NAME, NULL)))
             frl_refusal_list_add(list, layer, NULL);
-        list_custom_layers(frl_layer_graph(layer, FRL_ATTR_BODY), list);
-        list_custom_layers(frl_layer_graph(layer, FRL_ATTR_ELSE), list);
+        list_custom_layers(options, frl_layer_graph(layer, FRL_ATTR_BODY), list);
+        list_custom_layers(options, frl_layer_graph(layer, FRL_ATTR_ELSE), list);
     }
 }
 
@@ -37,11 +39,13 @@ static void list_custom_layers(const frl_graph *graph, frl_refusal_list *list)
 static frl_error *check_operators(const frl_network *network, const frl_graph *graph)
 {
     for (size_t i = 0; i < network->backend_count; i++) {
-        if (network->backends[i]->backend.capabilities & FRL_CAN_RUN_CUSTOM)
+        const frl_backend *backend = &network->backends[i]->backend;
+        if (backend->capabilities & FRL_CAN_RUN_CUSTOM &&
+            backend->create != frl_custom_backend.create)
             return NULL;
     }
     frl_refusal_list list = {.text.allocator = network->allocator};
-    list_custom_layers(graph, &list);
+    list_custom_layers(network->options, graph, &list);
     return frl_refusal_list_finish(&list);
 }
 

@@ -85,8 +85,9 @@ bool frl_context_is_last(const frl_context *context)
 
 static frl_cache_name cache_name(const frl_context *context, const char *kind, uint64_t key)
 {
-    const char *folder = frl_option(context->registry->options, "cache_dir");
-    return (frl_cache_name){folder && *folder ? folder : NULL, kind, key, .outlives_release = true};
+    frl_cache_name name = frl_cache_name_in(context->registry->options, kind, key);
+    name.outlives_release = true;
+    return name;
 }
 
 void *frl_context_cache_read(frl_context *context, const char *kind, uint64_t key, size_t *bytes)

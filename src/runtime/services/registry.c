@@ -143,6 +143,8 @@ static frl_error *fill(frl_registry *registry)
     FRL_TRY(frl_registry_load_plugins(registry, frl_option(options, "plugins")));
     for (size_t i = 0; i < options->backend_count; i++)
         FRL_TRY(frl_registry_add(registry, options->backends[i], true));
+    if (options->operator_count)
+        FRL_TRY(frl_registry_add(registry, &frl_custom_backend, false));
     for (size_t i = 0; i < options->setting_count; i++)
         FRL_TRY(check_key(registry, &options->settings[i]));
     if (options->pool)

@@ -34,6 +34,9 @@ struct frl_registry {
 /* The backend that folds constants. */
 extern const frl_backend frl_ref_backend;
 
+/* The one that runs the operators of frl_options_add_operator, if there are any (operators.c). */
+extern const frl_backend frl_custom_backend;
+
 /* Unless it `replaces`, a second backend of one name is an error. */
 frl_error *frl_registry_add(frl_registry *registry, const frl_backend *backend, bool replaces);
 /* Loads a colon-separated list of files and folders (plugins.c). */

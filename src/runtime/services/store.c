@@ -257,7 +257,7 @@ static frl_error *publish(frl_store *store, frl_store_entry *entry)
     return error;
 }
 
-static frl_error *find_or_fill(frl_store *store, const void *owner, const char *name,
+static frl_error *find_or_fill(frl_store *store, const void *owner, const frl_context *backend,
                                const frl_shared *shared, frl_cancellation *cancellation,
                                frl_store_entry **found)
 {
@@ -279,8 +279,9 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
         frl_weight_cache_open(&store->cache, store->uncached);
         store->uncached = NULL;
     }
-    if (shared->persists && !shared->destroy && store->cache.name.folder)
-        entry->cache_id = frl_hash_bytes(frl_hash_word(hash, shared->bytes), name, strlen(name));
+    if (shared->persists && backend && !shared->destroy && store->cache.name.folder)
+        entry->cache_id =
+            frl_hash_word(frl_hash_word(hash, shared->bytes), frl_weight_cache_owner(backend));
     frl_error *error = load_or_fill(store, shared, cancellation, entry);
     entry->counted_bytes = shared->device_bytes ? shared->device_bytes : entry->bytes;
     if (!error)
@@ -293,13 +294,13 @@ static frl_error *find_or_fill(frl_store *store, const void *owner, const char *
     return NULL;
 }
 
-frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
+frl_error *frl_store_hold(frl_store *store, const void *owner, const frl_context *backend,
                           const frl_shared *shared, frl_cancellation *cancellation,
                           frl_store_entry **entry)
 {
     if (!lock_filling(store, cancellation))
         return frl_check_cancelled(cancellation);
-    frl_error *error = find_or_fill(store, owner, name, shared, cancellation, entry);
+    frl_error *error = find_or_fill(store, owner, backend, shared, cancellation, entry);
     frl_lock_release(&store->fill_lock);
     return error;
 }

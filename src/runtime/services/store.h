@@ -43,8 +43,8 @@ void frl_store_init(frl_store *store, const frl_allocator *allocator, const frl_
 /* Every entry must have been let go. */
 void frl_store_free(frl_store *store);
 
-/* Keys of different owners never match. An entry that persists needs its owner's name. */
-frl_error *frl_store_hold(frl_store *store, const void *owner, const char *name,
+/* Keys of different owners never match. An entry that persists needs its backend. */
+frl_error *frl_store_hold(frl_store *store, const void *owner, const frl_context *backend,
                           const frl_shared *shared, frl_cancellation *cancellation,
                           frl_store_entry **entry);
 /* After a plan is built: gives back the pages that packing read, and brings the cache up to date.

@@ -1,6 +1,5 @@
 #include "runtime/services/weight_cache.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #include "base/build_id.h"
@@ -35,7 +34,10 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 
 static uint64_t hash_settings(const frl_network *network)
 {
-    static const char *const neutral[] = {"cache_dir", "keep_model", NULL};
+    /* Where things are, and how the work is scheduled. Plug-ins are known by their builds. */
+    static const char *const neutral[] = {
+        "cache_dir", "cache_dir_limit", "plugins",    "keep_model", "map_files", "plan_cache",
+        "threads",   "cpu.affinity",    "timeout_ms", "priority",   "backends",  NULL};
     const frl_options *options = network->options;
     uint64_t hash = 0; /* a sum, as their order does not matter */
     for (size_t i = 0; i < options->setting_count; i++) {
@@ -43,12 +45,9 @@ static uint64_t hash_settings(const frl_network *network)
         if (setting->value && !frl_list_has(neutral, setting->key))
             hash += hash_text(hash_text(0, setting->key), setting->value);
     }
-    for (size_t i = 0; i < network->backend_count; i++) {
-        const frl_context *context = network->backends[i];
-        hash = hash_text(hash_text(hash, context->backend.name), context->device);
-    }
-    const frl_pool *pool = frl_context_pool(network->backends[0]);
-    return frl_hash_word(hash, pool ? frl_pool_threads(pool) : 1);
+    for (size_t i = 0; i < network->backend_count; i++)
+        hash = hash_text(hash, network->backends[i]->backend.name);
+    return hash;
 }
 
 static uint64_t hash_layers(uint64_t hash, const frl_graph *graph)
@@ -61,16 +60,6 @@ static uint64_t hash_layers(uint64_t hash, const frl_graph *graph)
         hash = hash_layers(hash, frl_layer_graph(layer, FRL_ATTR_ELSE));
     }
     return hash;
-}
-
-/* A model that is in no file has constants that are known by their values. */
-static uint64_t name_of(const frl_network *network)
-{
-    char resolved[PATH_MAX];
-    const char *path = network->model->path;
-    if (!path)
-        return hash_layers(hash_settings(network), network->graph);
-    return hash_text(hash_settings(network), realpath(path, resolved) ? resolved : path);
 }
 
 static uint64_t hash_range(uint64_t hash, const frl_file *file, size_t at, size_t end)
@@ -102,6 +91,14 @@ static uint64_t hash_files(uint64_t hash, const frl_model *model)
     return hash;
 }
 
+/* A model that is in no file has constants that are known by their values. */
+static uint64_t key_of(const frl_network *network)
+{
+    const uint64_t settings = hash_settings(network);
+    return network->model->file_count ? hash_files(settings, network->model)
+                                      : hash_layers(settings, network->graph);
+}
+
 /* 0 if some code's build cannot be told. */
 static uint64_t stamp_of(const frl_network *network)
 {
@@ -110,7 +107,15 @@ static uint64_t stamp_of(const frl_network *network)
         uint64_t build = frl_build_id((uintptr_t)network->backends[i]->backend.create);
         stamp = build ? frl_hash_word(stamp, build) : 0;
     }
-    return stamp ? hash_files(stamp, network->model) : 0;
+    return stamp;
+}
+
+uint64_t frl_weight_cache_owner(const frl_context *context)
+{
+    const uint64_t owner = hash_text(hash_text(0, context->backend.name), context->device);
+    /* The first ABI let an entry depend on the number of threads without its key saying so. */
+    const bool counts_threads = context->backend.abi_version == 1;
+    return frl_hash_word(owner, counts_threads ? frl_pool_threads(frl_context_pool(context)) : 0);
 }
 
 static const contents *contents_of(const frl_weight_cache *cache)
@@ -135,11 +140,12 @@ static bool is_usable(const frl_weight_cache *cache)
 
 void frl_weight_cache_open(frl_weight_cache *cache, const frl_network *network)
 {
-    const char *folder = frl_option(network->options, "cache_dir");
-    *cache = (frl_weight_cache){.stamp = folder && *folder ? stamp_of(network) : 0};
+    frl_cache_name name = frl_cache_name_in(network->options, "weights", 0);
+    *cache = (frl_weight_cache){.stamp = name.folder ? stamp_of(network) : 0};
     if (!cache->stamp)
         return;
-    cache->name = (frl_cache_name){folder, "weights", name_of(network)};
+    name.key = key_of(network);
+    cache->name = name;
     bool maps = frl_option_number(network->options, "map_files");
     if (frl_cache_open_indexed(cache->name, maps, network->allocator, &cache->file) &&
         is_usable(cache))

@@ -1,6 +1,7 @@
-/* The file in `cache_dir` that keeps a network's packed weights. Its name stands for the model's
- * path and the settings, so that a new model or build takes the old one's place; a stamp inside it
- * stands for the model's contents and the build. */
+/* The file in `cache_dir` that keeps a network's packed weights and compiled blobs. Its name stands
+ * for the model's contents and the settings, and no path, so that it can be copied elsewhere. A
+ * stamp inside stands for the builds, so that a new build takes the old one's place. Each entry is
+ * for one device, and one file may hold those of several. */
 #ifndef FRL_RUNTIME_SERVICES_WEIGHT_CACHE_H
 #define FRL_RUNTIME_SERVICES_WEIGHT_CACHE_H
 
@@ -20,6 +21,8 @@ typedef struct frl_packed {
     size_t order; /* in the file, which the next start then reads from end to end */
 } frl_packed;
 
+/* Stands for the backend and its device, as part of the `id` of its entries. */
+uint64_t frl_weight_cache_owner(const frl_context *context);
 /* For a network whose backends are open and whose graph is made. A file that is missing, stale or
  * damaged leaves the cache empty. */
 void frl_weight_cache_open(frl_weight_cache *cache, const frl_network *network);

@@ -117,8 +117,7 @@ frl_error *frl_workload_hold(frl_workload *workload, const void *owner, const fr
     frl_holding *holding = frl_arena_allocate(workload->arena, 1, sizeof *holding);
     if (!holding)
         return frl_out_of_memory();
-    const char *name = workload->backend ? workload->backend->backend.name : "";
-    FRL_TRY(frl_store_hold(&workload->network->store, owner, name, shared,
+    FRL_TRY(frl_store_hold(&workload->network->store, owner, workload->backend, shared,
                            workload->resolver->cancellation, entry));
     *holding = (frl_holding){workload->shared, *entry};
     workload->shared = holding;

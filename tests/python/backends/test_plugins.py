@@ -73,6 +73,28 @@ def test_a_part_that_fails_late_falls_back(corpus, plugins, caplog, call):
     assert net.counters()["npu.layers"] > 30
 
 
+def test_a_cache_from_a_build_machine_leaves_nothing_to_compile(corpus, plugins, tmp_path, caplog):
+    def start(folder, **options):
+        caplog.clear()
+        options |= {"plugins": folder / "npu.so", "cache_dir": folder / "cache"}
+        with caplog.at_level(logging.INFO, "ferrule"):
+            net = ferrule.load(folder / MOBILENET, ["npu", "cpu"], options=options)
+        return net, caplog.text.count("npu: compiling")
+
+    builder = tmp_path / "builder"
+    builder.mkdir()
+    for file in model_path(corpus, MOBILENET), plugins / "npu.so":
+        shutil.copy(file, builder)
+    assert start(builder, threads=4)[1] > 10
+    device = shutil.copytree(builder, tmp_path / "device")
+    net, compilations = start(device, threads=1)
+    assert compilations == 0
+    outputs = net.run(inputs(corpus, MOBILENET)).values()
+    assert_same_bits(outputs, run(corpus, MOBILENET, ["cpu"])[1])
+    (file,) = (device / "cache").iterdir()
+    assert file.read_bytes() == (builder / "cache" / file.name).read_bytes()
+
+
 def test_a_strict_list_names_every_refused_layer(corpus, plugins):
     with pytest.raises(ferrule.Error) as caught:
         run(corpus, MOBILENET, ["npu"], plugins=plugins)

@@ -41,9 +41,9 @@ def cache(tmp_path):
     return tmp_path / "made" / "cache"
 
 
-def packs(model, cache, **options):
+def packs(model, cache, threads=1, **options):
     """Checks a start's result against ONNX Runtime, and tells whether it packed any weights."""
-    net = ferrule.load(model, threads=1, options={"cache_dir": cache, **options})
+    net = ferrule.load(model, threads=threads, options={"cache_dir": cache, **options})
     (actual,) = net.run([X]).values()
     contents = model if isinstance(model, bytes) else model.read_bytes()
     (expected,) = run(contents, {net.inputs[0].name: X}).values()
@@ -65,14 +65,49 @@ def test_models_in_memory_are_told_apart(cache):
     assert [packs(model, cache) for model in models * 2] == [True, True, False, False]
 
 
-def test_a_retrained_model_of_the_same_size_and_time_replaces_the_old(model, cache):
+def test_a_retrained_model_of_the_same_size_and_time_is_told_apart(model, cache):
     assert packs(model, cache)
     before = model.stat()
     model.write_bytes(convolutions(2))
     os.utime(model, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert model.stat().st_size == before.st_size
     assert [packs(model, cache), packs(model, cache)] == [True, False]
-    assert len(list(cache.iterdir())) == 1
+
+
+@pytest.mark.parametrize("map_files", [0, 1])
+def test_a_moved_model_and_folder_serve_other_threads(model, cache, tmp_path, map_files):
+    assert packs(model, cache)
+    moved = shutil.copytree(cache, tmp_path / "device")
+    assert not packs(model.rename(moved / "renamed"), moved, threads=3, map_files=map_files)
+    assert len(list(moved.glob("*.weights"))) == 1
+
+
+def test_the_folder_keeps_to_its_limit_by_removing_what_was_used_least_recently(cache):
+    models = [convolutions(seed) for seed in range(4)]
+    packs(models[0], cache)
+    (first,) = cache.iterdir()
+    limit = {"cache_dir_limit": 7 * first.stat().st_size // 2}
+    assert packs(models[1], cache, **limit)
+    assert packs(models[2], cache, **limit)
+    for file in cache.iterdir():  # so that the clock's grain does not matter
+        os.utime(file, (0, 0) if file == first else (1000, 1000))
+    strangers = [cache / "notes.txt", cache / f"{0:016x}.jpg"]
+    for stranger in strangers:
+        stranger.write_bytes(bytes(100_000))
+        os.utime(stranger, (0, 0))
+
+    assert not packs(models[0], cache, **limit)
+    assert packs(models[3], cache, **limit)
+    assert len(list(cache.glob("*.weights"))) == 3
+    assert first.exists()
+    assert all(stranger.exists() for stranger in strangers)
+
+
+def test_a_file_above_the_limit_is_not_written(model, cache, caplog):
+    with caplog.at_level(logging.WARNING):
+        assert packs(model, cache, cache_dir_limit="1K")
+    assert "cache_dir_limit is 1024" in caplog.text
+    assert not list(cache.iterdir())
 
 
 def test_each_set_of_options_keeps_its_own(model, cache):
