@@ -8,6 +8,7 @@ tests/python/support/exports.py makes those and calls this.
 """
 
 import argparse
+import json
 import shutil
 import subprocess
 import sys
@@ -25,10 +26,33 @@ from huggingface_hub import hf_hub_download, snapshot_download
 Maker = Callable[[Path], None]
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PIPER = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 
 
 def download(repository: str, file: str, path: Path) -> None:
     shutil.copyfile(hf_hub_download(repository, file), path)
+
+
+def piper_for_sherpa(path: Path) -> None:
+    """sherpa-onnx reads a voice's settings from its metadata, and its phonemes from tokens.txt."""
+    import onnx
+
+    repository, file = PIPER
+    settings = json.loads(Path(hf_hub_download(repository, f"{file}.json")).read_bytes())
+    model = onnx.load(hf_hub_download(repository, file))
+    metadata = {
+        "model_type": "vits",
+        "comment": "piper",
+        "language": "English",
+        "voice": settings["espeak"]["voice"],
+        "has_espeak": "1",
+        "n_speakers": str(settings["num_speakers"]),
+        "sample_rate": str(settings["audio"]["sample_rate"]),
+    }
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+    lines = (f"{phoneme} {ids[0]}\n" for phoneme, ids in settings["phoneme_id_map"].items())
+    path.with_name("tokens.txt").write_text("".join(lines), "utf-8")
 
 
 def fused_minilm(quantise: bool, path: Path) -> None:
@@ -193,9 +217,8 @@ MAKERS: dict[str, Maker] = {
     "minilm_quantised": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "minilm_fused": partial(fused_minilm, False),
     "minilm_fused_quantised": partial(fused_minilm, True),
-    "piper": partial(
-        download, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    ),
+    "piper": partial(download, *PIPER),
+    "piper_for_sherpa": piper_for_sherpa,
     "vit": vit,
     "whisper_encoder": whisper_encoder,
     "distilgpt2": partial(with_optimum, "distilbert/distilgpt2", "text-generation-with-past"),

@@ -61,6 +61,8 @@ typedef struct frl_declared_tensor {
     int scale_axis;
     const float *scales;
     const int32_t *zero_points;
+
+    bool is_variable; /* in TFLite, it keeps its value from run to run */
 } frl_declared_tensor;
 
 /* One of a TFLite file's SignatureDefs. Its ports are in the file's order. */

@@ -51,6 +51,7 @@ static frl_declared_tensor read_tensor(frl_lite_decoder *decoder, frl_flat_table
         .rank = (int)rank,
         .dims = dims,
         .example_dims = example,
+        .is_variable = decoded->is_variable,
     };
     read_scales(decoder, frl_flat_child(table, TENSOR_QUANTISATION),
                 &decoded->declared.quantisation, &tensor);
