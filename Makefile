@@ -1,6 +1,6 @@
 # CMake and Ninja do the work. Each target says what it lacks, and installs it.
 #
-#   make             build/ferrule and build/libferrule.so
+#   make             build/ferrule, build/libferrule.so, and the peers' libraries in build/dropin
 #   make demo        classifies a picture; MODEL=, INPUT= and LABELS= name your own
 #   make test        the C and Python tests
 #   make test-full   also the long tests, the sanitisers, and Arm under qemu

@@ -322,7 +322,8 @@ static void wrong_calls_are_reported(void **state)
     assert_reported(TfLiteInterpreterAllocateTensors(*state) == kTfLiteError, "5x5");
     assert_reported(TfLiteInterpreterInvoke(*state) == kTfLiteError, "allocate its tensors");
     resize_both(*state, (int[]){3, 1, 2}, 3);
-    assert_reported(TfLiteInterpreterAllocateTensors(*state) == kTfLiteError, "is 2x3, so it cannot be");
+    assert_reported(TfLiteInterpreterAllocateTensors(*state) == kTfLiteError,
+                    "is 2x3, so it cannot be");
 
     resize_both(*state, (int[]){2, 3}, 2);
     run_pair(*state);

@@ -6,7 +6,7 @@ import pytest
 
 from checkout import ROOT
 
-PARTS = ["cli", "conformance", "delegate", "include", "python", "src"]
+PARTS = ["cli", "conformance", "delegate", "dropin", "include", "python", "src"]
 MOST_SOURCES = 27
 
 
@@ -54,6 +54,7 @@ def test_includes_keep_to_the_table():
         ("src/backends/opencl/backend.c", "#  include <graph/graph.h>"),
         ("src/graph/graph.c", '#include "runtime/network.h"'),
         ("delegate/plugin.c", '#include "runtime/network.h"'),
+        ("dropin/tflite/model.c", '#include "graph/model.h"'),
         ("cli/main.c", '#include "base/text.h"'),
     ],
 )

@@ -12,7 +12,7 @@ from scipy.signal import resample_poly
 
 import exports
 from checkout import BUILD
-from corpus import model_path, samples
+from corpus import model_path, relative_error, samples
 from environments import python_with, without
 
 LIBRARIES = {
@@ -35,6 +35,9 @@ SENTENCES = [
     "tˈɜːnɪŋ ˈɔf ðə lˈaɪts ɪnðə kˈɪtʃən ænd ðə hˈɔːl.",
 ]
 RATE, PIPER_RATE = 16000, 22050
+# microWakeWord's models are int8, where runtimes may differ by a step in each layer. Its answers
+# come in steps of 1/256.
+_TOLERANCES = {"pymicro_wakeword": 8 / 256, "pyopen_wakeword": 1e-4, "sherpa_vad": 0}
 
 
 class Outcome(NamedTuple):
@@ -90,3 +93,15 @@ def _write_recording(path: Path, words: list[NDArray[Any]], corpus: Path) -> Non
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, RATE, 0, "NONE", ""))
         file.writeframes(np.clip(audio * 32768, -32768, 32767).astype("<i2").tobytes())
+
+
+def assert_same_answers(
+    program: str, ours: dict[str, NDArray[Any]], theirs: dict[str, NDArray[Any]]
+) -> None:
+    assert ours.keys() == theirs.keys()
+    for key, expected in theirs.items():
+        assert expected.size, key
+        if program == "sherpa_piper":
+            assert relative_error(ours[key], expected) < 1e-3, key
+        else:
+            np.testing.assert_allclose(ours[key], expected, 0, _TOLERANCES[program], err_msg=key)
