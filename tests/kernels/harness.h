@@ -38,7 +38,7 @@ typedef struct kernel_case {
 } kernel_case;
 
 /* Each list ends in a case without a name. */
-extern const kernel_case integer_map_cases[], reducer_cases[];
+extern const kernel_case integer_map_cases[], reducer_cases[], frame_cases[];
 extern const kernel_case product_cases[], attention_cases[], map_cases[], reduction_cases[],
     move_cases[], int16_cases[], block_cases[], dynamic_cases[], unpacked_cases[], mix_cases[],
     selection_cases[];

@@ -8,6 +8,10 @@
 #include "backends/cpu/vector/pairs.h"
 #include "backends/cpu/vector/permute.h"
 
+enum {
+    ROTATED_STRIP_COLUMNS = 128
+};
+
 /* For one vector of output pixels in one plane. */
 typedef struct plane_taps {
     int32_t starts[LANES]; /* where to load */
@@ -16,13 +20,13 @@ typedef struct plane_taps {
     vf32 down;             /* the weight of the lower row */
 } plane_taps;
 
-typedef struct frame_vector {
-    plane_taps taps[3];
+typedef struct frame_samples {
     vf32 components[3];
     vi32 is_outside;
-} frame_vector;
+} frame_samples;
 
-_Static_assert(sizeof(frame_vector) == FRL_CPU_FRAME_WORDS * VECTOR_BYTES, "the scratch must fit");
+_Static_assert(3 * sizeof(plane_taps) + sizeof(frame_samples) == FRL_CPU_FRAME_WORDS * VECTOR_BYTES,
+               "the scratch must fit");
 
 typedef enum tap_loads {
     BY_GROUP,  /* upright, and sixteen bytes hold the taps of four pixels */
@@ -30,14 +34,26 @@ typedef enum tap_loads {
     BY_COLUMN_AND_ROW
 } tap_loads;
 
+/* Some of the output's columns. Each array has an entry for each vector of them. */
+typedef struct frame_strip {
+    size_t first, columns, vectors;
+    frame_samples *samples;
+    plane_taps *taps[3];
+    tap_loads loads[3];
+} frame_strip;
+
 typedef struct axis_taps {
     vi32 index, weight;
 } axis_taps;
 
-INLINE vf32 frame_positions(const float *transform, size_t first_column, size_t row)
+INLINE vf32 column_centres(size_t first)
 {
-    const vf32 columns = to_f32(lane_numbers() + (int32_t)first_column) + 0.5F;
-    return columns * transform[0] + (((float)row + 0.5F) * transform[1] + transform[2]);
+    return to_f32(lane_numbers() + (int32_t)first) + 0.5F;
+}
+
+INLINE vf32 frame_positions(const float *transform, vf32 columns, size_t row)
+{
+    return columns * transform[0] + (((float)(int32_t)row + 0.5F) * transform[1] + transform[2]);
 }
 
 INLINE vi32 lies_outside(vf32 at, int32_t size)
@@ -54,32 +70,32 @@ INLINE axis_taps taps_along(vf32 at, int32_t shift, int32_t samples)
 }
 
 /* Returns whether every pixel's taps lie within what it loads. No load passes the frame's end. */
-INLINE bool locate_taps(const frl_cpu_framing *job, size_t index, size_t row, tap_loads loads)
+INLINE bool locate_taps(const frl_cpu_framing *job, frame_strip strip, size_t index, size_t row,
+                        tap_loads loads)
 {
     const frl_frame_plane plane = job->layout.planes[index];
     const int32_t last_row = loads == BY_COLUMN_AND_ROW ? 1 : plane.height - 1;
     const vi32 last_start = splat_i32(job->layout.bytes - plane.start - last_row * plane.stride -
                                       (loads == BY_GROUP ? 16 : 8));
     const int32_t reach = plane.step + FRL_MAX(plane.places[0], plane.places[plane.count - 1]);
-    const size_t width = job->width;
     float transform[2][3];
     memcpy(transform, job->transform, sizeof transform);
     vi32 overreaches = {0};
-    frame_vector *vector = job->scratch;
-    for (size_t at = 0; at < width; at += LANES, vector++) {
-        plane_taps *taps = &vector->taps[index];
-        const vf32 x = frame_positions(transform[0], at, row);
+    vf32 columns = column_centres(strip.first);
+    plane_taps *taps = strip.taps[index];
+    for (size_t i = 0; i < strip.vectors; i++, taps++, columns += LANES) {
+        const vf32 x = frame_positions(transform[0], columns, row);
         const axis_taps across = taps_along(x, plane.shift_x, plane.width);
         vi32 offsets = across.index * plane.step;
         if (!index)
-            vector->is_outside = lies_outside(x, plane.width);
+            strip.samples[i].is_outside = lies_outside(x, plane.width);
         if (loads == BY_COLUMN_AND_ROW) {
-            const vf32 y = frame_positions(transform[1], at, row);
+            const vf32 y = frame_positions(transform[1], columns, row);
             const axis_taps down = taps_along(y, plane.shift_y, plane.height);
             offsets += down.index * plane.stride;
             taps->down = to_f32(down.weight) * (1.0F / FRL_FRAME_ONE);
             if (!index)
-                vector->is_outside |= lies_outside(y, plane.height);
+                strip.samples[i].is_outside |= lies_outside(y, plane.height);
         }
         vi32 starts = min_i32(offsets, last_start);
         for (int distance = 1; loads == BY_GROUP && distance <= 2; distance++)
@@ -109,22 +125,24 @@ INLINE vi32 blend_across(const vi32 *loaded, vi32 picks, vi32 weights, bool by_g
 
 typedef struct plane_row {
     const frl_frame_plane *plane;
-    size_t index, first_component;
+    const plane_taps *taps;
+    size_t first_component;
     const uint8_t *upper;
+    ptrdiff_t ahead; /* to the next output row's `upper` */
     float down;
     tap_loads loads;
 } plane_row;
 
-INLINE void sample_vectors(const frl_cpu_framing *job, plane_row row, bool by_group, size_t count)
+INLINE void sample_vectors(const frame_strip *strip, plane_row row, bool by_group, size_t count)
 {
     const uint8_t *rows[] = {row.upper, row.upper + row.plane->stride};
     vi32 places[3];
     UNROLL
     for (size_t i = 0; i < count; i++)
         places[i] = splat_i32(row.plane->places[i] * 0x10001);
-    frame_vector *vector = job->scratch;
-    for (size_t left = frl_divide_up(job->width, LANES); left; left--, vector++) {
-        const plane_taps *taps = &vector->taps[row.index];
+    frame_samples *vector = strip->samples;
+    const plane_taps *taps = row.taps;
+    for (size_t left = strip->vectors; left; left--, vector++, taps++) {
         const vf32 down =
             !by_group && row.loads == BY_COLUMN_AND_ROW ? taps->down : splat_f32(row.down);
         const vi32 picks = taps->picks;
@@ -132,6 +150,7 @@ INLINE void sample_vectors(const frl_cpu_framing *job, plane_row row, bool by_gr
         vi32 loaded[2][2];
         UNROLL
         for (size_t i = 0; i < 2; i++) {
+            __builtin_prefetch(rows[i] + row.ahead + taps->starts[0]);
             loaded[i][0] = by_group ? load_groups(rows[i], taps->starts)
                                     : load_half_groups(rows[i], taps->starts);
             loaded[i][1] = by_group ? loaded[i][0] : load_half_groups(rows[i], taps->starts + 2);
@@ -146,34 +165,42 @@ INLINE void sample_vectors(const frl_cpu_framing *job, plane_row row, bool by_gr
     }
 }
 
-INLINE void sample_components(const frl_cpu_framing *job, plane_row row, bool by_group)
+INLINE void sample_components(const frame_strip *strip, plane_row row, bool by_group)
 {
     if (row.plane->count == 1)
-        sample_vectors(job, row, by_group, 1);
+        sample_vectors(strip, row, by_group, 1);
     else if (row.plane->count == 2)
-        sample_vectors(job, row, by_group, 2);
+        sample_vectors(strip, row, by_group, 2);
     else
-        sample_vectors(job, row, by_group, 3);
+        sample_vectors(strip, row, by_group, 3);
 }
 
-static void sample_planes(const frl_cpu_framing *job, size_t row, const tap_loads *loads)
+INLINE axis_taps row_taps(const frl_cpu_framing *job, const frl_frame_plane *plane, size_t row)
+{
+    return taps_along(frame_positions(job->transform[1], (vf32){0}, row), plane->shift_y,
+                      plane->height);
+}
+
+static void sample_planes(const frl_cpu_framing *job, const frame_strip *strip, size_t row)
 {
     size_t component = 0;
     for (size_t i = 0; i < (size_t)job->layout.plane_count; i++) {
         const frl_frame_plane *plane = &job->layout.planes[i];
-        plane_row line = {plane, i, component, job->pixels + plane->start, 0, loads[i]};
-        if (loads[i] == BY_COLUMN_AND_ROW) {
-            locate_taps(job, i, row, BY_COLUMN_AND_ROW);
+        plane_row line = {plane, strip->taps[i], component, job->pixels + plane->start,
+                          .loads = strip->loads[i]};
+        if (line.loads == BY_COLUMN_AND_ROW) {
+            locate_taps(job, *strip, i, row, BY_COLUMN_AND_ROW);
         } else {
-            const axis_taps down = taps_along(frame_positions(job->transform[1], 0, row),
-                                              plane->shift_y, plane->height);
+            const axis_taps down = row_taps(job, plane, row);
             line.upper += (ptrdiff_t)down.index[0] * plane->stride;
+            line.ahead =
+                (ptrdiff_t)(row_taps(job, plane, row + 1).index[0] - down.index[0]) * plane->stride;
             line.down = (float)down.weight[0] * (1.0F / FRL_FRAME_ONE);
         }
-        if (loads[i] == BY_GROUP)
-            sample_components(job, line, true);
+        if (line.loads == BY_GROUP)
+            sample_components(strip, line, true);
         else
-            sample_components(job, line, false);
+            sample_components(strip, line, false);
         component += (size_t)plane->count;
     }
 }
@@ -214,23 +241,34 @@ INLINE void store_interleaved_bytes(char *to, const vf32 *channels)
         memcpy(to + 12 * group, (const char *)&packed + 16 * group, 16);
 }
 
-INLINE void convert_vectors(const frl_cpu_framing *job, char *y, size_t count, bool gives_bytes)
+/* GCC makes a memcpy of so few bytes a string instruction, which is slow to start. */
+INLINE void copy_few(char *to, const char *from, size_t bytes)
 {
-    struct {
-        vf32 weights[3], offset, least, most, fill;
-    } by[3];
-    for (size_t i = 0; i < count; i++) {
-        const frl_frame_channel *channel = &job->channels[i];
-        for (size_t j = 0; j < 3; j++)
-            by[i].weights[j] = splat_f32(channel->weights[j]);
-        by[i].offset = splat_f32(channel->offset);
-        by[i].least = splat_f32(channel->least);
-        by[i].most = splat_f32(channel->most);
-        by[i].fill = splat_f32(channel->fill);
-    }
+    for (size_t at = 0; at < bytes; at += 16)
+        store_sixteen(to + at, load_sixteen(from + at, 16), bytes - at);
+}
+
+typedef struct channel_vectors {
+    vf32 weights[3], offset, least, most, fill;
+} channel_vectors;
+
+static channel_vectors splat_channel(const frl_frame_channel *channel)
+{
+    const float *weights = channel->weights;
+    return (channel_vectors){{splat_f32(weights[0]), splat_f32(weights[1]), splat_f32(weights[2])},
+                             splat_f32(channel->offset),
+                             splat_f32(channel->least),
+                             splat_f32(channel->most),
+                             splat_f32(channel->fill)};
+}
+
+INLINE void convert_vectors(const channel_vectors *by, const frame_strip *strip, char *y,
+                            size_t count, bool gives_bytes)
+{
     const size_t pixel_bytes = count * (gives_bytes ? 1 : sizeof(float));
-    const size_t width = job->width;
-    const frame_vector *vector = job->scratch;
+    const size_t width = strip->columns;
+    const frame_samples *vector = strip->samples;
+    char spare[3 * VECTOR_BYTES];
     for (size_t at = 0; at < width; at += LANES, vector++) {
         vf32 results[3];
         UNROLL
@@ -246,8 +284,7 @@ INLINE void convert_vectors(const frl_cpu_framing *job, char *y, size_t count, b
             for (size_t i = 0; i < count; i++)
                 results[i] = where_negative((vf32)vector->is_outside, by[i].fill, results[i]);
         }
-        char spare[3 * VECTOR_BYTES];
-        const bool is_at_end = at + LANES + 2 > width;
+        const bool is_at_end = at + LANES + (gives_bytes ? 2 : 0) > width;
         char *to = is_at_end ? spare : y + at * pixel_bytes;
         if (count == 3 && gives_bytes)
             store_interleaved_bytes(to, results);
@@ -258,22 +295,23 @@ INLINE void convert_vectors(const frl_cpu_framing *job, char *y, size_t count, b
         else
             store_f32(to, results[0], LANES);
         if (__builtin_expect(is_at_end, 0))
-            memcpy(y + at * pixel_bytes, spare, FRL_MIN(width - at, LANES) * pixel_bytes);
+            copy_few(y + at * pixel_bytes, spare, FRL_MIN(width - at, LANES) * pixel_bytes);
     }
 }
 
-static void convert_row(const frl_cpu_framing *job, char *y)
+static void convert_row(const frl_cpu_framing *job, const channel_vectors *by,
+                        const frame_strip *strip, char *y)
 {
     if (job->channel_count == 1)
-        convert_vectors(job, y, 1, job->gives_bytes);
+        convert_vectors(by, strip, y, 1, job->gives_bytes);
     else if (job->gives_bytes)
-        convert_vectors(job, y, 3, true);
+        convert_vectors(by, strip, y, 3, true);
     else
-        convert_vectors(job, y, 3, false);
+        convert_vectors(by, strip, y, 3, false);
 }
 
 /* Writes the first pixel, and doubles it. */
-static void fill_row(const frl_cpu_framing *job, char *y, size_t bytes)
+static void fill_row(const frl_cpu_framing *job, char *y, size_t pixel_bytes, size_t bytes)
 {
     for (size_t i = 0; i < job->channel_count; i++) {
         if (job->gives_bytes)
@@ -281,38 +319,51 @@ static void fill_row(const frl_cpu_framing *job, char *y, size_t bytes)
         else
             memcpy(y + i * sizeof(float), &job->channels[i].fill, sizeof(float));
     }
-    for (size_t done = bytes / job->width; done < bytes; done *= 2)
+    for (size_t done = pixel_bytes; done < bytes; done *= 2)
         memcpy(y + done, y, FRL_MIN(done, bytes - done));
 }
 
+static void sample_strip(const frl_cpu_framing *job, const channel_vectors *by, frame_strip *strip,
+                         bool is_upright)
+{
+    strip->vectors = frl_divide_up(strip->columns, LANES);
+    strip->samples = job->scratch;
+    /* Components that the frame lacks have no weight, but must not be NaN. */
+    for (size_t i = 0; i < strip->vectors; i++)
+        strip->samples[i].components[1] = strip->samples[i].components[2] = (vf32){0};
+    for (size_t i = 0; i < (size_t)job->layout.plane_count; i++) {
+        strip->taps[i] = (plane_taps *)(strip->samples + strip->vectors) + i * strip->vectors;
+        strip->loads[i] = is_upright ? BY_GROUP : BY_COLUMN_AND_ROW;
+        while (is_upright && !locate_taps(job, *strip, i, 0, strip->loads[i]))
+            strip->loads[i] = BY_COLUMN;
+    }
+
+    const size_t pixel_bytes = job->channel_count * (job->gives_bytes ? 1 : sizeof(float));
+    for (size_t row = job->first_row; row < job->first_row + job->rows; row++) {
+        char *y = job->y + (row * job->width + strip->first) * pixel_bytes;
+        const vf32 height = frame_positions(job->transform[1], (vf32){0}, row);
+        if (is_upright && lies_outside(height, job->layout.height)[0]) {
+            fill_row(job, y, pixel_bytes, strip->columns * pixel_bytes);
+        } else {
+            sample_planes(job, strip, row);
+            convert_row(job, by, strip, y);
+        }
+    }
+}
+
+/* A rotated row crosses many of the frame's rows. In a narrow strip, they stay in the cache. */
 static void sample_frame(const frl_cpu_framing *job)
 {
-    /* Components that the frame lacks have no weight, but must not be NaN. */
-    frame_vector *vectors = job->scratch;
-    for (size_t i = 0; i * LANES < job->width; i++)
-        vectors[i].components[1] = vectors[i].components[2] = (vf32){0};
-
     /* A load near the end of a row may move back, and must then stay within that row. */
     const bool is_upright =
         job->transform[0][1] == 0 && job->transform[1][0] == 0 && job->layout.width >= 32;
-    tap_loads loads[3] = {BY_COLUMN_AND_ROW, BY_COLUMN_AND_ROW, BY_COLUMN_AND_ROW};
-    for (size_t i = 0; is_upright && i < (size_t)job->layout.plane_count; i++) {
-        loads[i] = BY_GROUP;
-        while (!locate_taps(job, i, 0, loads[i]))
-            loads[i] = BY_COLUMN;
-    }
-
-    const size_t row_bytes =
-        job->width * job->channel_count * (job->gives_bytes ? 1 : sizeof(float));
-    for (size_t row = job->first_row; row < job->first_row + job->rows; row++) {
-        char *y = job->y + row * row_bytes;
-        const vf32 height = frame_positions(job->transform[1], 0, row);
-        if (is_upright && lies_outside(height, job->layout.height)[0]) {
-            fill_row(job, y, row_bytes);
-        } else {
-            sample_planes(job, row, loads);
-            convert_row(job, y);
-        }
+    const size_t most = is_upright ? job->width : ROTATED_STRIP_COLUMNS;
+    channel_vectors by[3];
+    for (size_t i = 0; i < job->channel_count; i++)
+        by[i] = splat_channel(&job->channels[i]);
+    for (frame_strip strip = {0}; strip.first < job->width; strip.first += most) {
+        strip.columns = FRL_MIN(most, job->width - strip.first);
+        sample_strip(job, by, &strip, is_upright);
     }
 }
 
