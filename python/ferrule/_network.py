@@ -68,6 +68,7 @@ class Runner:
     def __init__(self, network: "Network") -> None:
         self._runner = _core.Runner(network._network)
         self._network = network._network
+        self._crops: dict[int, tuple[float, ...] | None] = {}
 
     def run(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
         """Takes arrays in the model's order or by name, and gives arrays by name.
@@ -119,7 +120,9 @@ class Runner:
         It is for the input of that name, or else the first, which the option `frame` must cover.
         """
         index = input_index(name, self._network.inputs)
-        self._runner.set_crop(index, None if crop is None else tuple(Crop(*crop)))
+        numbers = None if crop is None else tuple(Crop(*crop))
+        self._runner.set_crop(index, numbers)
+        self._crops[index] = numbers
 
     def to_frame(self, points: ArrayLike, name: str | None = None) -> NDArray[np.float64]:
         """Where (x, y) pairs, in pixels of the model's own input, lie in the frame."""
@@ -168,6 +171,11 @@ class Runner:
         """Gives back the working memory until the next run. The state stays."""
         self._runner.release()
 
+    def _take_crops_of(self, other: "Runner") -> None:
+        self._crops = dict.fromkeys(self._crops) | other._crops
+        for index, crop in self._crops.items():
+            self._runner.set_crop(index, crop)
+
     def _run_until(self, flag: bytearray | None, inputs: Inputs, out: Targets | None) -> Outputs:
         """The same as `run`, but it is cancelled while the flag's one byte is set."""
         targets = None if out is None else order_targets(out, self._network.outputs)
@@ -215,6 +223,7 @@ class Network:
         except IndexError:
             runner = Runner(self)
         try:
+            runner._take_crops_of(self._own_runner())
             return await runner.run_async(inputs, out=out)
         finally:
             self._idle_runners.append(runner)

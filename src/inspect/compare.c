@@ -14,10 +14,6 @@ frl_error *frl_comparison_create(frl_runner *runner, frl_comparison **comparison
     if (!runner)
         return frl_error_create(FRL_ERROR_ARGUMENT, "the runner is NULL");
     const frl_network *network = runner->network;
-    if (network->frame_count)
-        return frl_error_create(
-            FRL_ERROR_OPTION,
-            "a comparison is of the model's own layers: leave out the option 'frame'");
     frl_comparison *self = *comparison = frl_allocate(network->allocator, sizeof *self);
     if (!self)
         return frl_out_of_memory();
@@ -362,6 +358,10 @@ frl_error *frl_comparison_run(frl_comparison *comparison, const frl_options *aga
     self->against = NULL;
     self->layer_count = self->output_count = 0;
     self->nan = self->infinity = (frl_first_seen){0};
+    if (self->runner->network->frame_count)
+        return frl_error_create(
+            FRL_ERROR_OPTION,
+            "a comparison is of the model's own layers: leave out the option 'frame'");
     if (!against && !self->expectation_count)
         return frl_error_create(FRL_ERROR_ARGUMENT, "there is nothing to compare with");
     frl_options *options = NULL;

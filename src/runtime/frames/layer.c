@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "graph/compose.h"
+#include "graph/edit.h"
 #include "runtime/frames/frames.h"
 
 /* Three weights and an offset. */
@@ -9,10 +10,12 @@ typedef struct mixture {
     double of[4];
 } mixture;
 
-typedef struct picture_shape {
+typedef struct picture_input {
+    const frl_tensor *declared;
+    const frl_tensor *stored; /* whose type and scale the layer gives */
     int64_t height, width, channels;
     bool channels_first;
-} picture_shape;
+} picture_input;
 
 static bool is_channel_count(int64_t size)
 {
@@ -20,15 +23,15 @@ static bool is_channel_count(int64_t size)
 }
 
 /* An open batch becomes 1. */
-static frl_error *find_shape(frl_tensor *input, picture_shape *shape)
+static frl_error *find_shape(const frl_tensor *input, picture_input *shape)
 {
     const int64_t *last = input->dims + FRL_MAX(input->rank, 3) - 3;
     bool is_picture =
         input->rank == 3 || (input->rank == 4 && input->dims[0] <= 1 && input->dims[0]);
     if (is_picture && is_channel_count(last[2]))
-        *shape = (picture_shape){last[0], last[1], last[2], false};
+        *shape = (picture_input){input, input, last[0], last[1], last[2], false};
     else if (is_picture && is_channel_count(last[0]))
-        *shape = (picture_shape){last[1], last[2], last[0], true};
+        *shape = (picture_input){input, input, last[1], last[2], last[0], true};
     else
         is_picture = false;
     if (!is_picture || input->type == FRL_BOOL || input->quantisation.count > 1)
@@ -41,6 +44,17 @@ static frl_error *find_shape(frl_tensor *input, picture_shape *shape)
                                 "%s'",
                                 input->name, FRL_SHAPE_OF(input), input->name);
     return NULL;
+}
+
+/* The bytes that a model makes of its float input before anything else, or NULL. */
+static const frl_tensor *quantised_form(const frl_tensor *input)
+{
+    const frl_layer *user = input->type == FRL_FLOAT32 ? frl_sole_user(input) : NULL;
+    if (user && user->op == FRL_OP_TRANSPOSE)
+        return quantised_form(user->outputs[0]);
+    const frl_tensor *result = user && user->op == FRL_OP_QUANTISE ? user->outputs[0] : NULL;
+    return result && frl_type_size(result->type) == 1 && result->quantisation.count == 1 ? result
+                                                                                         : NULL;
 }
 
 /* ---- From a frame's components to the model's values ---- */
@@ -84,32 +98,34 @@ static double value_for(const frl_channel_values *given, size_t channel, double 
 }
 
 /* With no mean or deviation, floats are from 0 to 1, and bytes take the pixels as they are. */
-static void find_factors(const frl_frame_words *words, const frl_tensor *input, size_t colour,
-                         size_t channel, double *factors)
+static void find_factors(const frl_frame_words *words, picture_input input, size_t channel,
+                         double *factors)
 {
-    const bool is_float = frl_type_is_float(input->type);
+    const frl_tensor *stored = input.stored;
+    const frl_type type = input.declared->type;
     const bool is_normalised = words->mean.count || words->deviation.count;
-    const bool is_raw = !is_normalised && !is_float &&
-                        (frl_type_size(input->type) == 1 || !frl_is_quantised(input));
-    const bool quantises = !is_raw && !is_float && frl_is_quantised(input);
-    const double mean =
-        value_for(&words->mean, channel, is_raw && input->type == FRL_INT8 ? 128 : 0);
+    const bool is_raw = !is_normalised && !frl_type_is_float(type) &&
+                        (frl_type_size(type) == 1 || !frl_is_quantised(stored));
+    const bool is_integer = !frl_type_is_float(stored->type);
+    const bool quantises = !is_raw && is_integer && frl_is_quantised(stored);
+    const double mean = value_for(&words->mean, channel, is_raw && type == FRL_INT8 ? 128 : 0);
     const double deviation =
         value_for(&words->deviation, channel, is_raw || is_normalised ? 1 : 255);
-    const double gain = 1 / deviation / (quantises ? frl_tensor_scale(input, 0) : 1);
-    const double black = (quantises ? frl_tensor_zero_point(input, 0) : 0) - mean * gain;
+    const double gain = 1 / deviation / (quantises ? frl_tensor_scale(stored, 0) : 1);
+    const double black = (quantises ? frl_tensor_zero_point(stored, 0) : 0) - mean * gain;
     const double white = black + 255 * gain;
 
-    const mixture mix = colour_of(words, colour);
+    const size_t colour = words->gives_bgr ? 2 - channel : channel;
+    const mixture mix = colour_of(words, input.channels == 1 ? 3 : colour);
     for (size_t i = 0; i < 3; i++)
         factors[i] = mix.of[i] * gain;
     factors[3] = black + mix.of[3] * gain;
     factors[4] = fmin(black, white);
     factors[5] = fmax(black, white);
     factors[6] = black + value_for(&words->fill, channel, 0) * gain;
-    for (size_t i = 4; i < FRL_FRAME_FACTORS && !is_float; i++)
-        factors[i] = fmin(fmax(factors[i], (double)frl_type_min(input->type)),
-                          (double)frl_type_max(input->type));
+    for (size_t i = 4; i < FRL_FRAME_FACTORS && is_integer; i++)
+        factors[i] = fmin(fmax(factors[i], (double)frl_type_min(stored->type)),
+                          (double)frl_type_max(stored->type));
 }
 
 static frl_error *check_channels(const frl_frame_words *words, int64_t channels)
@@ -144,23 +160,24 @@ static frl_tensor *new_pixels(frl_graph *graph, const frl_frame_words *words, co
     return pixels;
 }
 
-static frl_tensor *sample(const frl_frame_words *words, frl_tensor *pixels, const frl_tensor *input,
-                          picture_shape shape)
+static frl_tensor *sample(const frl_frame_words *words, frl_tensor *pixels, picture_input shape)
 {
+    const frl_tensor *input = shape.declared;
     frl_graph *graph = input->graph;
     frl_tensor *transform = frl_graph_add_input(graph, "crop", FRL_INT64, 2, (int64_t[]){2, 3});
     frl_layer *layer = frl_layer_begin(graph, FRL_OP_FRAME, FRL_TENSORS(pixels, transform));
     double factors[3][FRL_FRAME_FACTORS];
-    for (size_t i = 0; i < (size_t)shape.channels; i++) {
-        const size_t colour = words->gives_bgr ? 2 - i : i;
-        find_factors(words, input, shape.channels == 1 ? 3 : colour, i, factors[i]);
-    }
+    for (size_t i = 0; i < (size_t)shape.channels; i++)
+        find_factors(words, shape, i, factors[i]);
     frl_layer_set_floats(layer, FRL_ATTR_FACTORS, (size_t)shape.channels * FRL_FRAME_FACTORS,
                          (const double *)factors);
     frl_layer_set_int(layer, FRL_ATTR_PIXEL_FORMAT, words->format);
     frl_layer_set_ints(layer, FRL_ATTR_SIZES, FRL_INTS(shape.height, shape.width));
     if (words->width)
         frl_layer_set_ints(layer, FRL_ATTR_WINDOW, FRL_INTS(words->height, words->width));
+    /* The passes cancel this with the model's own QUANTISE. */
+    if (shape.stored != input)
+        return frl_make_dequantise(frl_end_like(layer, shape.stored));
     if (frl_type_size(input->type) == 1 || input->type == FRL_FLOAT32)
         return frl_end_like(layer, input);
     frl_tensor *stored = frl_layer_end(layer);
@@ -179,9 +196,12 @@ static frl_error *add_layer(frl_network *network, frl_frame_input *frame, frl_te
         words->mean = stated_values(network, frame->input, FRL_METADATA_MEAN);
         words->deviation = stated_values(network, frame->input, FRL_METADATA_DEVIATION);
     }
-    picture_shape shape = {0};
+    picture_input shape = {0};
     FRL_TRY(find_shape(input, &shape));
     FRL_TRY(check_channels(words, shape.channels));
+    const frl_tensor *original = frl_graph_input(network->source, frame->input);
+    if (quantised_form(original))
+        shape.stored = quantised_form(original);
     frame->width = shape.width;
     frame->height = shape.height;
 
@@ -189,12 +209,12 @@ static frl_error *add_layer(frl_network *network, frl_frame_input *frame, frl_te
     FRL_TRY(frl_builder_take_error(&network->builder));
     port->tensor = pixels;
     frl_graph_set_origin(graph, 0, input->name, "frame");
-    frl_tensor *result = sample(words, pixels, input, shape);
+    frl_tensor *result = sample(words, pixels, shape);
     if (shape.channels_first)
         result = frl_make_transpose(result, FRL_INTS(0, 3, 1, 2));
     if (input->rank == 3)
         result = frl_make_reshape(result, 3, input->dims);
-    copies[frl_graph_input(network->source, frame->input)->id] = result;
+    copies[original->id] = result;
     return frl_builder_take_error(&network->builder);
 }
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from checkout import DIGITS
+from checkout import DIGITS, ROOT
 from onnx_builder import Builder
 from pixel_formats import passing_model
 
@@ -18,6 +18,15 @@ def test_paced_streams_run_no_faster_than_their_frames(cli):
     printed = cli("bench", *flags).stdout
     assert " at 50 a second: " in printed
     assert "% of one core" in printed
+
+
+def test_a_frame_comes_from_a_raw_file_and_not_from_a_picture(cli):
+    (cli.folder / "m.onnx").write_bytes(passing_model((1, 8, 8, 3)))
+    (cli.folder / "red.nv12").write_bytes(bytes([81] * 64 * 48 + [90, 240] * 32 * 24))
+    flags = ["m.onnx", "-O", "frame=nv12 64x48", "-i"]
+    result, _ = cli.output(*flags, "red.nv12")
+    np.testing.assert_allclose(result, np.broadcast_to([1, 0, 0], result.shape), atol=0.005)
+    assert "takes frames" in cli.error("run", *flags, ROOT / "demo/digit.png", status=2)
 
 
 def test_frames_that_no_machine_could_keep_up_with_are_late_or_dropped(cli):

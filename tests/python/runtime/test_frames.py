@@ -1,5 +1,7 @@
 """Inputs that take a camera's frames."""
 
+import asyncio
+
 import numpy as np
 import pytest
 
@@ -120,10 +122,30 @@ def test_the_inputs_layout_is_followed(shape, expected):
     assert result.shape == expected.shape
 
 
+def test_a_model_that_quantises_its_float_input_gets_bytes_at_once():
+    b, encoding = Builder(), (np.float32(1 / 300), np.int8(-127))
+    x = b.node("Transpose", b.parameter(np.float32, (1, 3, 40, 48)), perm=[0, 2, 3, 1])
+    net = ferrule.load(b.bytes(b.node("QuantizeLinear", x, *encoding)), options={"frame": "rgb"})
+    (result,) = net.run([PICTURE]).values()
+    assert np.abs(result[0] - np.minimum(PICTURE / 255 * 300 - 127, 127)).max() <= 0.5
+    assert [layer["op"] for layer in net.explain()["layers"] if not layer["view"]] == ["frame"]
+
+
 def test_a_quarter_turn_moves_pixels_exactly():
     net = load("rgb 48x40", (1, 48, 40, 3), np.uint8)
     turned = seen(net, PICTURE, ferrule.Crop(24, 20, 40, 48, np.pi / 2))
     np.testing.assert_array_equal(turned[0], np.rot90(PICTURE))
+
+
+def test_awaited_runs_have_the_crop_and_profiles_show_the_layer():
+    net = load("rgb 48x40", (1, 8, 8, 3), np.uint8)
+    for crop in [ferrule.Crop(14, 24, 8, 8), None]:
+        expected = seen(net, PICTURE, crop)
+        (awaited,) = asyncio.run(net.run_async([PICTURE])).values()
+        np.testing.assert_array_equal(awaited, expected)
+    assert net.profile([PICTURE], 1, ceilings=False).layers[0]["op"] == "frame"
+    with pytest.raises(ferrule.Error, match="leave out the option 'frame'"):
+        net.compare([PICTURE], ["ref"])
 
 
 def test_a_letterbox_has_bars_and_maps_back():
