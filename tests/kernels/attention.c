@@ -183,7 +183,7 @@ static void attend_in_blocks(const trial *t, frl_cpu_attending job, const head *
     memcpy(job.queries, h->queries, job.rows * sizeof *job.queries);
     for (; job.first < end; job.first += block, job.resumes = true) {
         job.count = FRL_MIN(block, end - job.first);
-        job.following = end - job.first - job.count;
+        job.next_keys = job.next_values = (frl_cpu_prefetch){NULL, end - job.first - job.count};
         job.keys = (const char *)(h->keys + job.first * job.depth);
         job.values = (const char *)(h->values + job.first * job.width);
         if (t->variant == PACKED)

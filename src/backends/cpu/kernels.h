@@ -418,8 +418,8 @@ typedef struct frl_cpu_attending {
     /* In place, rows of floats. Otherwise panels, with a line for each of a key's floats, and for
      * each key's value. */
     const char *keys, *values;
-    size_t key_stride, value_stride; /* in place */
-    size_t following;                /* keys that lie after these and come next, to prefetch */
+    size_t key_stride, value_stride;         /* in place */
+    frl_cpu_prefetch next_keys, next_values; /* likewise */
     float scale, soft_cap, least_score;
     bool drops_nan, is_safe; /* DROP_NAN and SAFE_SOFTMAX */
     /* Both in whole tiles and panels: one tile by `count`, and all the queries by `width`. */

@@ -18,6 +18,7 @@ enum {
 typedef struct block_tile {
     size_t bits, rows, vectors;
     bool is_unpacked; /* its panels are in scratch, with fields of fewer bits in its 8 */
+    bool has_short_blocks;
 } block_tile;
 
 /* A tile's rows, and its panels, which are `apart`. Those past either end repeat the last. */

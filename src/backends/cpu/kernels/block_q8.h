@@ -176,8 +176,8 @@ typedef struct block_run {
     size_t group, correction;
 } block_run;
 
-INLINE void scale_run(block_tile tile, const block_operands *at, const block_run *run,
-                      const block_header *header, bool has_zeros, vf32 *totals)
+INLINE void scale_sums(block_tile tile, const block_operands *at, const block_run *run,
+                       const block_header *header, bool has_zeros, vf32 *totals)
 {
     const size_t group = run->group;
     keep_in_memory(tile, totals);
@@ -196,32 +196,42 @@ INLINE void scale_run(block_tile tile, const block_operands *at, const block_run
     }
 }
 
+INLINE void begin_sums(block_tile tile, const block_operands *at, block_cursor cursor,
+                       block_run *run)
+{
+    run->group = cursor.group;
+    run->correction = cursor.group + offsetof(frl_cpu_input_group, corrections);
+    if (LONGEST_RUN < FRL_CPU_LONGEST_GROUP)
+        run->correction += (cursor.chunk - cursor.group) / (LONGEST_RUN / sizeof(int32_t));
+    EACH_SUM(tile, i) run->sums[i] = begin_byte_dot(by_row(tile, at, run->correction, i));
+}
+
+/* The branches come first, so that each sum goes from its register straight into its total. */
+INLINE void end_sums(const frl_cpu_block_layout *layout, block_tile tile, const block_operands *at,
+                     size_t block, const block_run *run, vf32 *totals)
+{
+    block_header header;
+    load_scales(layout, tile, at, block, header.scales);
+    if (!tile.has_short_blocks && layout->zeros) {
+        load_zeros(layout, tile, at, block, header.zeros);
+        scale_sums(tile, at, run, &header, true, totals);
+    } else {
+        scale_sums(tile, at, run, &header, false, totals);
+    }
+    keep_in_memory(tile, totals);
+}
+
 INLINE void add_run(const frl_cpu_block_layout *layout, block_tile tile, const block_operands *at,
                     block_cursor cursor, size_t length, vf32 *totals)
 {
-    const size_t group = cursor.group;
     block_run run;
-    run.group = group;
-    run.correction = group + offsetof(frl_cpu_input_group, corrections);
-    if (LONGEST_RUN < FRL_CPU_LONGEST_GROUP)
-        run.correction += (cursor.chunk - group) / (LONGEST_RUN / sizeof(int32_t));
-    EACH_SUM(tile, i) run.sums[i] = begin_byte_dot(by_row(tile, at, run.correction, i));
+    begin_sums(tile, at, cursor, &run);
     size_t chunk = cursor.chunk;
     do {
         multiply_chunk(tile, at, cursor.line, chunk, run.sums);
         cursor.line += tile.bits / 2 * VECTOR_BYTES;
     } while ((chunk += FRL_CPU_CHUNK) != cursor.chunk + length);
-
-    /* The branches come first, so that each sum goes from its register straight into its total. */
-    block_header header;
-    load_scales(layout, tile, at, cursor.block, header.scales);
-    if (layout->zeros) {
-        load_zeros(layout, tile, at, cursor.block, header.zeros);
-        scale_run(tile, at, &run, &header, true, totals);
-    } else {
-        scale_run(tile, at, &run, &header, false, totals);
-    }
-    keep_in_memory(tile, totals);
+    end_sums(layout, tile, at, cursor.block, &run, totals);
 }
 
 /* `end` is the place along each row that follows its groups. */
@@ -234,6 +244,37 @@ static void add_offsets(const frl_cpu_block_gemm *job, const block_place *place,
         for (size_t v = 0; v < vectors && offset; v++)
             totals[v] +=
                 offset * load_f32(job->column_sums + panel_at(job, place, v) * LANES, LANES);
+    }
+}
+
+enum {
+    SHORT_BLOCK = 2 * FRL_CPU_CHUNK
+};
+
+/* The commonest layout has one group to a block, and so needs only one loop. On x86 the others'
+ * bookkeeping takes a tenth of the time, and the processor's own prefetching keeps up. */
+INLINE bool has_short_blocks(const frl_cpu_block_layout *layout)
+{
+    return LANES > 4 && layout->bits == 4 && layout->block == SHORT_BLOCK && !layout->zeros;
+}
+
+INLINE void add_short_blocks(const frl_cpu_block_layout *layout, block_tile tile, block_operands at,
+                             size_t group_step, vf32 *totals)
+{
+    const size_t lines = layout->lines_offset;
+    const size_t chunk_bytes = tile.bits / 2 * VECTOR_BYTES;
+    for (size_t left = layout->depth / SHORT_BLOCK; left; left--) {
+        block_run run;
+        begin_sums(tile, &at, (block_cursor){0}, &run);
+        const block_operands headers = at;
+        EACH_PANEL(tile, v) at.panels[v] += lines;
+        multiply_chunk(tile, &at, 0, 0, run.sums);
+        multiply_chunk(tile, &at, chunk_bytes, FRL_CPU_CHUNK, run.sums);
+        end_sums(layout, tile, &headers, 0, &run, totals);
+        EACH_PANEL(tile, v) at.panels[v] += 2 * chunk_bytes;
+        UNROLL
+        for (size_t r = 0; r < tile.rows; r++)
+            at.rows[r] += group_step;
     }
 }
 
@@ -252,7 +293,11 @@ INLINE void tile_q8(const frl_cpu_block_gemm *job, block_tile tile, const block_
     start_totals(job, tile, place, totals);
     swap_totals(tile, totals);
     block_cursor cursor = {0, layout->lines_offset};
-    while (cursor.line < layout->panel_bytes) {
+    if (tile.has_short_blocks) {
+        add_short_blocks(layout, tile, at, group_step, totals);
+        cursor.group = layout->depth / SHORT_BLOCK * group_step;
+    }
+    while (!tile.has_short_blocks && cursor.line < layout->panel_bytes) {
         for (size_t done = 0; done < line_step && place->prefetch_bytes && !tile.is_unpacked;
              done += tile.bits * VECTOR_BYTES)
             prefetch_panels(tile, &at, cursor.line + done + place->prefetch_bytes,
@@ -277,6 +322,12 @@ INLINE void tile_q8(const frl_cpu_block_gemm *job, block_tile tile, const block_
 
 DEFINE_BLOCK_TILE(block_row_q8, tile_q8, 1, GEMV_STREAMS)
 DEFINE_BLOCK_TILE(block_tile_q8, tile_q8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS)
+
+static void block_short_row_q8(const frl_cpu_block_gemm *job, const block_place *place)
+{
+    tile_q8(job, (block_tile){4, 1, GEMV_STREAMS, .has_short_blocks = true}, place);
+}
+
 #if BYTE_DOT_PAIRS
 DEFINE_BLOCK_TILE(block_pair_q8, tile_q8, 2, GEMV_STREAMS)
 #else
@@ -285,8 +336,6 @@ DEFINE_BLOCK_TILE(block_pair_q8, tile_q8, 2, GEMV_STREAMS)
 
 /* ---- Many rows. On x86, whose tiles are short, they share panels whose fields are taken apart
  * ---- */
-
-#define UNPACKS_PANELS (LANES > 4)
 
 enum {
     LEAST_UNPACKING_ROWS = 4 * BYTE_DOT_ROWS
@@ -320,7 +369,10 @@ INLINE void unpack_panel(const frl_cpu_block_layout *layout, size_t bits, const 
 __attribute__((noinline)) static void block_tile_unpacked(const frl_cpu_block_gemm *job,
                                                           const block_place *place)
 {
-    tile_q8(job, (block_tile){8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS, true}, place);
+    if (has_short_blocks(job->layout))
+        tile_q8(job, (block_tile){8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS, true, true}, place);
+    else
+        tile_q8(job, (block_tile){8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS, true}, place);
 }
 
 static void run_unpacked(const frl_cpu_block_gemm *job)
@@ -345,12 +397,12 @@ static void run_unpacked(const frl_cpu_block_gemm *job)
 
 static void block_gemm_q8(const frl_cpu_block_gemm *job)
 {
-    if (UNPACKS_PANELS && job->scratch && job->layout->bits < 8 &&
-        job->rows >= LEAST_UNPACKING_ROWS) {
+    if (LANES > 4 && job->scratch && job->layout->bits < 8 && job->rows >= LEAST_UNPACKING_ROWS) {
         run_unpacked(job);
         return;
     }
-    run_block_tiles(job, &(block_tiles){block_row_q8, block_pair_q8, block_tile_q8, BYTE_DOT_ROWS,
+    block_tile_fn *one_row = has_short_blocks(job->layout) ? block_short_row_q8 : block_row_q8;
+    run_block_tiles(job, &(block_tiles){one_row, block_pair_q8, block_tile_q8, BYTE_DOT_ROWS,
                                         BYTE_DOT_VECTORS});
 }
 

@@ -105,14 +105,22 @@ static frl_cpu_head find_head(const attention_step *self, const problem *p, size
     const size_t columns = operand == KEYS ? self->job.depth : self->job.width;
     const size_t bytes = self->widen ? sizeof(uint16_t) : sizeof(float);
     const size_t line_bytes = columns * bytes;
+    const bool goes_on = self->parts == 1 && p->group + 1 < self->groups;
+    const head_strides *strides = &p->strides[operand];
     frl_cpu_head head = {.added = {head_of(p, operand, p->group), self->added, columns,
-                                   p->strides[operand].position, p->strides[operand].step}};
+                                   strides->position, strides->step, goes_on ? strides->head : 0}};
     if (!p->keys.past)
         return head;
+    const size_t head_bytes = (size_t)p->keys.pitch * line_bytes;
     const char *past = p->call->inputs[FRL_ATTENTION_PAST_KEYS + operand - KEYS];
-    past += (p->batch * self->groups + p->group) * (size_t)p->keys.pitch * line_bytes;
-    head.past = (frl_cpu_matrix){past,  (size_t)p->keys.past, columns, line_bytes,
-                                 bytes, self->widen != NULL};
+    past += (p->batch * self->groups + p->group) * head_bytes;
+    head.past = (frl_cpu_matrix){past,
+                                 (size_t)p->keys.past,
+                                 columns,
+                                 line_bytes,
+                                 bytes,
+                                 goes_on ? head_bytes : 0,
+                                 self->widen != NULL};
     return head;
 }
 
@@ -219,6 +227,20 @@ static frl_cpu_matrix widened(const attention_step *self, frl_cpu_matrix from, c
                             sizeof(float)};
 }
 
+/* The next block of the head, or else the first of the next head. `done` lines lie before `left`.
+ */
+static frl_cpu_prefetch block_after(frl_cpu_matrix left, size_t done, size_t count)
+{
+    const size_t line = left.line_stride;
+    if (line != left.columns * left.column_stride)
+        return (frl_cpu_prefetch){left.data};
+    if (count < left.lines)
+        return (frl_cpu_prefetch){left.data + count * line,
+                                  FRL_MIN(left.lines - count, count) * line};
+    return (frl_cpu_prefetch){left.data - done * line + left.head_stride,
+                              left.head_stride ? count * line : 0};
+}
+
 static void attend_to_span(const attention_step *self, const frl_cpu_task *task,
                            const frl_cpu_sequence *sequence, frl_cpu_span span,
                            frl_cpu_attending *job)
@@ -226,17 +248,18 @@ static void attend_to_span(const attention_step *self, const frl_cpu_task *task,
     const size_t end = span.first + span.count;
     for (job->first = span.first; job->first < end; job->first += job->count) {
         frl_cpu_matrix keys = frl_cpu_head_lines(&sequence->keys, job->first, end);
+        frl_cpu_matrix values = frl_cpu_head_lines(&sequence->values, job->first, end);
+        const size_t past = sequence->keys.past.lines;
+        const size_t done = job->first < past ? job->first : job->first - past;
         job->count = FRL_MIN(keys.lines, self->block_keys);
-        job->following = keys.lines - job->count;
-        keys.lines = job->count;
-        frl_cpu_matrix values =
-            frl_cpu_head_lines(&sequence->values, job->first, job->first + job->count);
+        job->next_keys = block_after(keys, done, job->count);
+        job->next_values = block_after(values, done, job->count);
+        keys.lines = values.lines = job->count;
         if (frl_call_is_cancelled(task->call))
             return;
         if (keys.is_float16) {
             keys = widened(self, keys, task->scratch + self->wide_keys);
             values = widened(self, values, task->scratch + self->wide_values);
-            job->following = 0;
         }
         if (self->is_in_place) {
             job->keys = keys.data;

@@ -8,7 +8,8 @@
 typedef struct frl_cpu_matrix {
     const char *data;
     size_t lines, columns, line_stride, column_stride;
-    bool is_float16; /* as only a cache may be, which is dense */
+    size_t head_stride; /* to the head that the same thread probably reads next, or 0 */
+    bool is_float16;    /* as only a cache may be, which is dense */
 } frl_cpu_matrix;
 
 /* One head's keys, or its values, with a line for each: those of a cache, and then the new ones. */
