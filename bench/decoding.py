@@ -52,17 +52,18 @@ def peer_session(path: Path, threads: int) -> Any:
     return onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
 
 
-def show(label: str, ours: float, theirs: float, note: str) -> None:
+def show(label: str, ours: float, theirs: float, aim: float | None, note: str = "") -> None:
     figures = f"{ours * 1e3:>11.2f}{theirs * 1e3:>10.2f}{theirs / ours:>7.2f}x"
+    figures += f"{aim:>6.2f}x" if aim else " " * 7
     print(f"{label:<48}{figures}  {note}".rstrip(), flush=True)
 
 
 def _sides(
     path: Path, setting: Setting, others: Feeds | None = None, depth: int = 64
-) -> list[Decoder]:
+) -> tuple[Carried, Passed]:
     """Ferrule with its cache carried, and the peer."""
     net = ferrule.load(path, None, setting.threads, {"carry": "auto", **setting.options})
-    return [Carried(net, others), Passed(peer_session(path, setting.threads), others, depth)]
+    return Carried(net, others), Passed(peer_session(path, setting.threads), others, depth)
 
 
 def _stand_in(path: Path, setting: Setting) -> Decoder:
@@ -71,7 +72,7 @@ def _stand_in(path: Path, setting: Setting) -> Decoder:
     return Passed(ferrule.onnxruntime.InferenceSession(path, settings))
 
 
-def in_rounds(calls: Sequence[Callable[[], object]], setting: Setting) -> list[float]:
+def _in_rounds(calls: Sequence[Callable[[], object]], setting: Setting) -> list[float]:
     """Each call's median seconds, after a round that warms up."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(1 + _ROUNDS):
@@ -99,12 +100,12 @@ def _decoding(
     """The seconds for a token after so many, and for a call of each of the others."""
     tokens = np.resize(text, context + _STEPS).tolist()
     for side in sides:
-        for first in range(0, context, _PROMPT):
+        for first in range(side.length, context, _PROMPT):
             side.step(tokens[first : min(first + _PROMPT, context)])
         side.mark()
     calls = [partial(_feed, side, [[token] for token in tokens[context:]]) for side in sides]
     repeated = [partial(_repeat, other) for other in others]
-    return [seconds / _STEPS for seconds in in_rounds([*calls, *repeated], setting)]
+    return [seconds / _STEPS for seconds in _in_rounds([*calls, *repeated], setting)]
 
 
 def _repeat(call: Callable[[], object]) -> None:
@@ -112,18 +113,20 @@ def _repeat(call: Callable[[], object]) -> None:
         call()
 
 
-def _bytes_read(path: Path, context: int, depth: int) -> int:
-    """By one step: the weights of the products, and the cache."""
+def _bytes_read(path: Path, carried: Carried, context: int, depth: int) -> int:
+    """By one step: the weights of the products, and the cache. Packing may narrow the scales."""
     graph = onnx.load(path, load_external_data=False).graph
     used = {name for node in graph.node if node.op_type == "MatMulNBits" for name in node.input}
-    weights = sum(
-        np.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    sizes = {
+        tensor.name: np.prod(tensor.dims)
+        * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
         for tensor in graph.initializer
-        if tensor.name in used
-    )
+    }
+    weights = sum(size for name, size in sizes.items() if name in used)
+    held = carried.runner.counters()["weight_bytes"] - (sum(sizes.values()) - weights)
     pasts = [port.type.tensor_type.shape for port in graph.input if "past" in port.name]
     heads = sum(shape.dim[1].dim_value for shape in pasts)
-    return int(weights) + heads * (context + _STEPS // 2) * depth * 4
+    return int(min(weights, held)) + heads * (context + _STEPS // 2) * depth * 4
 
 
 def _decode_by_bandwidth(
@@ -182,25 +185,31 @@ def published(label: str, name: str, setting: Setting) -> bool:
     is_near, note = _is_near(sides, text, truth)
     context = len(text) - _CHECKED_STEPS
     ours, theirs = _decoding(sides, text, context, setting)
-    show(f"{label}: a token after {context}", ours, theirs, note)
+    show(
+        f"{label}: a token after {context}",
+        ours,
+        theirs,
+        1.5 if name.endswith("_int8") else 1.15,
+        note,
+    )
     return is_near
 
 
 def four_bits(setting: Setting) -> bool:
     text, truth = _truth("smollm2")
     path, right = exports.path("smollm2_int4"), True
+    carried, peer = _sides(path, setting)
+    sides = [carried, _stand_in(path, setting), peer]
     for context in (_PROMPT, 1024):
-        carried, peer = _sides(path, setting)
-        sides = [carried, _stand_in(path, setting), peer]
         if context == _PROMPT:
             right, note = _is_near(sides, text, truth)
             prompts = [partial(_feed, side, [text[:_PROMPT]]) for side in (carried, peer)]
-            ours, theirs = in_rounds(prompts, setting)
-            show(f"SmolLM2, int4: a prompt of {_PROMPT}", ours, theirs, note)
-        size = _bytes_read(path, context, 64)
+            ours, theirs = _in_rounds(prompts, setting)
+            show(f"SmolLM2, int4: a prompt of {_PROMPT}", ours, theirs, 2, note)
+        size = _bytes_read(path, carried, context, 64)
         times, share = _decode_by_bandwidth(sides, text, context, size, setting)
-        show(f"SmolLM2, int4: a token after {context}", times[0], times[2], share)
-        show("    with the cache passed", times[1], times[2], "")
+        show(f"SmolLM2, int4: a token after {context}", times[0], times[2], 2, share)
+        show("    with the cache passed", times[1], times[2], 1.5)
     return right
 
 
@@ -247,8 +256,8 @@ def seeded(name: str, setting: Setting) -> bool:
         path = decoders.save(config, Path(folder, "model.onnx"))
         sides = _sides(path, setting, depth=config.depth)
         is_near, note = _is_near(sides, text, truth)
-        size = _bytes_read(path, _PROMPT, config.depth)
+        size = _bytes_read(path, sides[0], _PROMPT, config.depth)
         (ours, theirs), share = _decode_by_bandwidth(sides, text, _PROMPT, size, setting)
     label = f"seeded {name}, {config.bits} bits by {config.block}: a token after {_PROMPT}"
-    show(label, ours, theirs, f"{share}; {note}")
+    show(label, ours, theirs, 1.5, f"{share}; {note}")
     return is_near

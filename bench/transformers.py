@@ -45,15 +45,15 @@ def _seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _time(label: str, feeds: Feeds, pair: Pair, check: str) -> None:
+def _time(label: str, feeds: Feeds, pair: Pair, aim: float | None, check: str) -> None:
     calls = [partial(run, feeds) for run in pair.runs]
     ours, theirs = map(median, time_in_turns(calls, 2, USUAL._replace(clock=pair.setting.clock)))
-    show(label, ours, theirs, check)
+    show(label, ours, theirs, aim, check)
 
 
 def infer(label: str, feeds: Feeds, pair: Pair) -> bool:
     error = relative_error(*(run(feeds)[0] for run in pair.runs))
-    _time(label, feeds, pair, f"error {error:.1e}")
+    _time(label, feeds, pair, None, f"error {error:.1e}")
     return error <= 1e-4
 
 
@@ -61,7 +61,9 @@ def infer_quantised(pair: Pair) -> bool:
     """A last digit can change every later layer's steps, so both are held to the float model."""
     truth = peer_session(exports.path("minilm"), 1).run(None, _SENTENCE)[0]
     ours, theirs = (relative_error(run(_SENTENCE)[0], truth) for run in pair.runs)
-    _time("MiniLM, dynamic int8", _SENTENCE, pair, f"{ours:.2f} from fp32; the peer {theirs:.2f}")
+    _time(
+        "MiniLM, dynamic int8", _SENTENCE, pair, 1.3, f"{ours:.2f} from fp32; the peer {theirs:.2f}"
+    )
     return ours <= 1.1 * theirs
 
 
@@ -138,7 +140,9 @@ def main() -> int:
     clock = time.process_time if arguments.cpu_time else time.perf_counter
     failed = []
     for threads in arguments.threads or [1, 2]:
-        print(f"\n{f'threads: {threads}':<48}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}")
+        print(
+            f"\n{f'threads: {threads}':<48}{'Ferrule ms':>11}{'peer ms':>10}{'speed':>8}{'aim':>7}"
+        )
         for case in arguments.cases or _CASES:
             if not _CASES[case](Setting(threads, options, clock)):
                 failed.append(case)

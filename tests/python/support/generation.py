@@ -14,6 +14,8 @@ _PAST = "past_key_values"
 
 
 class Decoder(Protocol):
+    length: int
+
     def step(self, tokens: Sequence[int]) -> NDArray[Any]:
         """The logits after each token."""
 
@@ -43,7 +45,7 @@ class Passed:
         self._session, self._others = session, others or {}
         self._names = {port.name for port in session.get_inputs()}
         self._pasts = [port.name.replace("present", _PAST) for port in session.get_outputs()[1:]]
-        self._length, self._cache = 0, {}
+        self.length, self._cache = 0, {}
         for port in session.get_inputs():
             if port.name.startswith(_PAST):
                 _, heads, _, last = port.shape
@@ -52,45 +54,45 @@ class Passed:
         self.mark()
 
     def step(self, tokens: Sequence[int]) -> NDArray[Any]:
-        feeds = token_feeds(self._names, tokens, self._length) | self._others | self._cache
+        feeds = token_feeds(self._names, tokens, self.length) | self._others | self._cache
         logits, *presents = self._session.run(None, feeds)
         # A merged decoder gives the keys of its cross-attention only in its first step.
         self._cache = {
-            name: self._cache[name] if self._length and ".encoder." in name else present
+            name: self._cache[name] if self.length and ".encoder." in name else present
             for name, present in zip(self._pasts, presents, strict=True)
         }
-        self._length += len(tokens)
+        self.length += len(tokens)
         return logits[0]
 
     def mark(self) -> None:
-        self._marked = self._length, self._cache
+        self._marked = self.length, self._cache
 
     def back(self) -> None:
-        self._length, self._cache = self._marked
+        self.length, self._cache = self._marked
 
 
 class Carried:
     """A network that was loaded with `carry=auto`."""
 
     def __init__(self, net: ferrule.Network, others: Feeds | None = None) -> None:
-        self._runner, self._others = net.runner(), others or {}
+        self.runner, self._others = net.runner(), others or {}
         self._names = {port.name for port in net.inputs}
-        self._length = self._marked = 0
+        self.length = self._marked = 0
 
     def step(self, tokens: Sequence[int]) -> NDArray[Any]:
-        feeds = token_feeds(self._names, tokens, self._length) | self._others
-        self._length += len(tokens)
-        return self._runner.run(feeds)["logits"][0]
+        feeds = token_feeds(self._names, tokens, self.length) | self._others
+        self.length += len(tokens)
+        return self.runner.run(feeds)["logits"][0]
 
     def mark(self) -> None:
-        self._marked = self._length
+        self._marked = self.length
 
     def back(self) -> None:
-        self._length = self._marked
-        if self._length:
-            self._runner.rewind(self._length)
+        self.length = self._marked
+        if self.length:
+            self.runner.rewind(self.length)
         else:
-            self._runner.reset()
+            self.runner.reset()
 
 
 def logits_over(decoder: Decoder, prompt: Sequence[int], later: Iterable[int]) -> NDArray[Any]:
