@@ -1,12 +1,16 @@
 #include "guard.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/clock.h"
+
 enum {
     MOST_KINDS = 4,
+    PAIRING_NS = 50 * 1000 * 1000,
 };
 
 /* Lies before the leading canary of an allocation. */
@@ -29,6 +33,9 @@ static struct {
     atomic_size_t live_count;
     atomic_size_t live_bytes;
     atomic_size_t accepted;
+    atomic_size_t submissions;
+    atomic_size_t arrivals; /* of segments, while they are paired */
+    bool pairs;
     guarded_buffer *buffers;
     const frl_backend *original;
     frl_backend backend;
@@ -219,6 +226,46 @@ static bool counted_supports(void *state, const frl_layer *layer, frl_reason *re
     return accepted;
 }
 
+void guard_set_pairing(bool pairs)
+{
+    guard.pairs = pairs;
+    guard.arrivals = 0;
+}
+
+static void await_partner(void)
+{
+    const size_t ticket = guard.pairs ? guard.arrivals++ : 1;
+    if (ticket % 2)
+        return;
+    const uint64_t end_ns = frl_now_ns() + PAIRING_NS;
+    while (guard.arrivals == ticket + 1 && frl_now_ns() < end_ns)
+        sched_yield();
+}
+
+static frl_error *paired_run_segment(void *state, const frl_call *const *calls, size_t count)
+{
+    await_partner();
+    if (guard.original->run_segment)
+        return guard.original->run_segment(state, calls, count);
+    for (size_t i = 0; i < count && !frl_call_is_cancelled(calls[i]); i++)
+        TRY(frl_call_error(calls[i], calls[i]->run(calls[i])));
+    return NULL;
+}
+
+static frl_error *paired_submit(void *state, const frl_call *const *calls, size_t count,
+                                int *descriptor)
+{
+    frl_error *error = guard.original->submit(state, calls, count, descriptor);
+    guard.submissions++;
+    await_partner();
+    return error;
+}
+
+size_t guard_submissions(void)
+{
+    return guard.submissions;
+}
+
 const frl_backend *guard_backend(const frl_backend *backend)
 {
     size_t count = 0;
@@ -232,6 +279,10 @@ const frl_backend *guard_backend(const frl_backend *backend)
     guard.original = backend;
     guard.backend = *backend;
     guard.backend.supports = counted_supports;
+    if (backend->submit)
+        guard.backend.submit = paired_submit;
+    else
+        guard.backend.run_segment = paired_run_segment;
     guard.backend.buffer_kinds = guard.kind_list;
     return &guard.backend;
 }

@@ -23,6 +23,11 @@ void guard_blocks(frl_options *options);
 const frl_backend *guard_backend(const frl_backend *backend);
 /* How many layers that copy has accepted. */
 size_t guard_accepted(void);
+/* While this is set, each segment waits a little for one of another runner, so that they overlap.
+ */
+void guard_set_pairing(bool pairs);
+/* How many segments that copy has submitted to its device. */
+size_t guard_submissions(void);
 /* Once all should have been freed: reports the first broken canary, or else what is left. */
 frl_error *guard_conclude(void);
 

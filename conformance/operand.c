@@ -163,7 +163,12 @@ frl_tensor *add_input(maker *m, operand *x)
     }
     m->built->inputs[m->built->input_count++] = values;
     char *name = format_text("x%zu", index);
-    x->tensor = m->inputs[index] = frl_graph_add_input(m->graph, name, x->type, x->rank, x->dims);
+    int64_t dims[FRL_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++) {
+        const bool has_scales = x->per_channel && axis == x->channel_axis;
+        dims[axis] = m->steps->is_open && !has_scales ? FRL_OPEN : x->dims[axis];
+    }
+    x->tensor = m->inputs[index] = frl_graph_add_input(m->graph, name, x->type, x->rank, dims);
     free(name);
     set_scales(x->tensor, x);
     return x->tensor;

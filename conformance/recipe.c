@@ -54,6 +54,7 @@ static frl_error *make(maker *m)
     m->built->packed = one_in(m, 4);
     m->built->twice = !m->steps->generator->is_chain && one_in(m, 2);
     uint64_t values = (uint64_t)pick(m, 0, 999);
+    m->built->is_reused = m->steps->generator->is_reused && values % 3 == 0;
     size_t start = m->next_choice;
     for (int copy = 0; copy <= (int)m->built->twice; copy++) {
         m->mood = chosen;

@@ -19,6 +19,7 @@ typedef struct generator {
     uint32_t types;  /* 1 << type, for each that it applies to */
     uint32_t weight; /* how many times --cases it gets */
     bool is_chain;
+    bool is_reused; /* any rearrangement of its inputs' elements has a well-defined result */
 } generator;
 
 extern const generator generators[];
@@ -28,6 +29,7 @@ typedef struct recipe {
     const generator *generator;
     frl_type type;
     bool half_precision; /* float32 values are those that float16 can hold, for `precision=fp16` */
+    bool is_open;        /* the model leaves its inputs' sizes open */
     size_t count;
     uint16_t choices[MOST_CHOICES];
 } recipe;
@@ -36,8 +38,9 @@ typedef struct built_case {
     frl_model *model;
     array inputs[MOST_INPUTS];
     size_t input_count;
-    bool twice;  /* the layer is there twice, on the same inputs, in case it changes them */
-    bool packed; /* the library plans the memory, and no canaries lie between the tensors */
+    bool twice;     /* the layer is there twice, on the same inputs, in case it changes them */
+    bool packed;    /* the library plans the memory, and no canaries lie between the tensors */
+    bool is_reused; /* it is also tried in other shapes, and on two runners at once */
 } built_case;
 
 /* The case of this number, which is the same on every machine. */

@@ -85,6 +85,11 @@ static bool lower_choice(search *state, size_t index)
 
 void shrink(const subject *tested, recipe *steps, outcome *result)
 {
+    /* A case that fails in its own shape must shrink to one that does. */
+    subject plain = *tested;
+    plain.skips_reuse = true;
+    if (result->verdict == VERDICT_HUNG || isolate_case(&plain, steps).verdict == result->verdict)
+        tested = &plain;
     search state = {tested, *steps, *result, .deadline_ms = now_ms() + 3000 * tested->seconds};
     for (bool improved = true; improved;) {
         improved = false;

@@ -29,21 +29,22 @@ frl_error *subject_options(const subject *tested, const frl_backend *backend, fr
 
 /* The passes are for chains, where they prepare what a backend fuses. They could only remove a
  * single layer, or one of its two copies. */
-static frl_error *create_tested(trial *run, bool is_chain)
+frl_error *create_tested(const subject *tested, const built_case *built, bool is_chain,
+                         frl_network **network)
 {
     frl_options *options = NULL;
-    frl_error *error = subject_options(run->tested, guard_backend(run->tested->backend), &options);
-    if (!error && !run->built.packed)
+    frl_error *error = subject_options(tested, guard_backend(tested->backend), &options);
+    if (!error && !built->packed)
         guard_blocks(options);
     if (!error && !is_chain)
         error = frl_options_set(options, "optimise", "0");
     if (!error)
-        error = frl_network_create(run->built.model, options, &run->network);
+        error = frl_network_create(built->model, options, network);
     frl_options_free(options);
     return error;
 }
 
-static frl_error *run_reference(trial *run)
+frl_error *create_reference(frl_model *model, frl_runner **runner, size_t *output_count)
 {
     static const char *const plain[][2] = {
         {"backends", "ref"}, {"threads", "1"}, {"optimise", "0"}, {"views", "0"}, {"in_place", "0"},
@@ -54,18 +55,28 @@ static frl_error *run_reference(trial *run)
     for (size_t i = 0; !error && i < COUNT_OF(plain); i++)
         error = frl_options_set(options, plain[i][0], plain[i][1]);
     if (!error)
-        error = frl_network_create(run->built.model, options, &network);
+        error = frl_network_create(model, options, &network);
     if (!error)
-        error = frl_runner_create(network, &run->reference);
-    run->output_count = error ? 0 : frl_network_output_count(network);
+        error = frl_runner_create(network, runner);
+    *output_count = error ? 0 : frl_network_output_count(network);
     frl_network_free(network);
     frl_options_free(options);
-    for (size_t i = 0; !error && i < run->built.input_count; i++) {
-        const array *values = &run->built.inputs[i];
-        error = frl_runner_bind_input(run->reference, i, values->type, values->rank, values->dims,
-                                      values->data);
-    }
-    return error ? error : frl_runner_run(run->reference);
+    return error;
+}
+
+frl_error *bind_arrays(frl_runner *runner, const array *inputs, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        TRY(frl_runner_bind_input(runner, i, inputs[i].type, inputs[i].rank, inputs[i].dims,
+                                  inputs[i].data));
+    return NULL;
+}
+
+static frl_error *run_reference(trial *run)
+{
+    TRY(create_reference(run->built.model, &run->reference, &run->output_count));
+    TRY(bind_arrays(run->reference, run->built.inputs, run->built.input_count));
+    return frl_runner_run(run->reference);
 }
 
 /* The first runner has canaries around its inputs and outputs. The second has inputs that end at a
@@ -133,7 +144,8 @@ static frl_error *conduct(trial *run, recipe *steps)
     run->blame = VERDICT_UNCHECKED;
     TRY(frl_error_wrap(recipe_build(steps, &run->built), "the case cannot be built"));
     guard_set_poison(0xff);
-    frl_error *refusal = create_tested(run, steps->generator->is_chain);
+    frl_error *refusal =
+        create_tested(run->tested, &run->built, steps->generator->is_chain, &run->network);
     if (frl_error_code(refusal) != FRL_ERROR_MODEL)
         run->blame = VERDICT_WRONG;
     TRY(refusal);
@@ -179,10 +191,12 @@ outcome try_case(const subject *tested, const recipe *steps)
     bool refused = run.blame == VERDICT_WRONG && frl_error_code(error) == FRL_ERROR_UNSUPPORTED;
     outcome result = outcome_of(error, refused ? VERDICT_REFUSED : run.blame);
     trial_free(&run);
-    frl_error *fault = guard_conclude();
-    if (fault)
-        return outcome_of(fault, VERDICT_WRONG);
     if (result.verdict == VERDICT_PASSED && guard_accepted() == 0)
         result.verdict = VERDICT_NOT_OFFERED;
-    return result;
+    frl_error *fault = guard_conclude();
+    if (!fault && result.verdict == VERDICT_PASSED && run.built.is_reused && !tested->skips_reuse) {
+        result = outcome_of(try_reuse(tested, steps), VERDICT_WRONG);
+        fault = guard_conclude();
+    }
+    return fault ? outcome_of(fault, VERDICT_WRONG) : result;
 }

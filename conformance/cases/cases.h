@@ -59,6 +59,7 @@ void make_frame(maker *m);
 void make_fusion_chain(maker *m);
 void make_view_chain(maker *m);
 void make_in_place_chain(maker *m);
+void make_long_chain(maker *m);
 void make_compressed_chain(maker *m);
 
 /* The next two begin a layer on operands that are already in the graph, and describe its output's

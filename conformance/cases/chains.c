@@ -1,4 +1,4 @@
-/* Short chains of layers on [1, height, width, channels], which invite fusion, views and work in
+/* Chains of layers on [1, height, width, channels], which invite fusion, views and work in
  * place, and now and then keep a tensor that those must not lose. */
 #include <string.h>
 
@@ -166,7 +166,14 @@ static void link_rearrange(maker *m, chain *links)
     advance(links, layer, &links->now);
 }
 
-static void make_chain(maker *m, link_fn *first, link_fn *const *others, size_t count)
+static void link_residual(maker *m, chain *links)
+{
+    const operand *other = can_rejoin(links, 4) ? &links->earlier : &links->now;
+    operand y;
+    advance(links, begin_arithmetic(m, FRL_FN_ADD, &links->now, other, &y), &y);
+}
+
+static chain begin_chain(maker *m)
 {
     /* After a layer or two, extremes would leave nothing but saturated values. */
     m->mood = m->mood == MOOD_EXTREMES ? MOOD_SPREAD : m->mood;
@@ -180,6 +187,12 @@ static void make_chain(maker *m, link_fn *first, link_fn *const *others, size_t 
         set_range(&links.now, -2, 2);
     add_input(m, &links.now);
     links.earlier = links.now;
+    return links;
+}
+
+static void make_chain(maker *m, link_fn *first, link_fn *const *others, size_t count)
+{
+    chain links = begin_chain(m);
     (first ? first : others[pick_turn(m, count)])(m, &links);
     for (int length = 1; length < 5 && (length < 2 || !one_in(m, 3)); length++) {
         if (one_in(m, 6))
@@ -210,4 +223,27 @@ void make_in_place_chain(maker *m)
 {
     static link_fn *const links[] = {link_clamp, link_arithmetic, link_arithmetic, link_activation};
     make_chain(m, NULL, links, COUNT_OF(links));
+}
+
+/* One block, repeated with the same choices: a backend that takes the block gets a long part. */
+void make_long_chain(maker *m)
+{
+    static link_fn *const blocks[][2] = {
+        {link_conv, link_residual}, {link_conv}, {link_residual}, {link_conv, link_pool}};
+    link_fn *const *block = TURN_FROM(m, blocks);
+    const int64_t repeats = pick(m, 1, 12);
+    chain links = begin_chain(m);
+    const size_t start = m->next_choice;
+    size_t end = start;
+    for (int64_t i = 0; i < repeats; i++) {
+        m->next_choice = start;
+        links.earlier = links.now;
+        for (size_t j = 0; j < 2 && block[j]; j++)
+            block[j](m, &links);
+        end = m->next_choice > end ? m->next_choice : end;
+        if (i == repeats / 2)
+            add_output(m, links.now.tensor);
+    }
+    m->next_choice = end;
+    add_output(m, links.now.tensor);
 }

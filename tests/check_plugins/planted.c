@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -104,6 +105,29 @@ static frl_error *create(void *context, const frl_layer *layer, frl_workload *wo
     return NULL;
 }
 
+#ifdef DEVICE_MEMORY
+/* What is in flight belongs in the runner's state. The faults keep it for the whole device. */
+static const frl_call *const *_Atomic last_submitted;
+static atomic_bool is_jammed;
+
+static frl_error *submit(void *context, const frl_call *const *calls, size_t count, int *descriptor)
+{
+    last_submitted = calls;
+    return NULL;
+}
+
+static frl_error *collect(void *context, const frl_call *const *calls, size_t count,
+                          int *descriptor)
+{
+    if (has_fault(context, "one_in_flight"))
+        calls = last_submitted;
+    is_jammed |= has_fault(context, "jams") && frl_call_is_cancelled(calls[0]);
+    for (size_t i = 0; i < count && !is_jammed; i++)
+        FRL_TRY(frl_call_error(calls[i], run(calls[i])));
+    return NULL;
+}
+#endif
+
 static const frl_backend backend = {
     .size = sizeof(frl_backend),
     .abi_version = FRL_BACKEND_ABI,
@@ -111,6 +135,8 @@ static const frl_backend backend = {
 #ifdef DEVICE_MEMORY
     .name = "planted_device",
     .buffer_kinds = (const frl_buffer_kind *const[]){&device_kind, NULL},
+    .submit = submit,
+    .wait = collect,
 #else
     .name = "planted",
 #endif

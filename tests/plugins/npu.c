@@ -132,6 +132,8 @@ static frl_error *run(const frl_call *call)
     frl_error *error = npu_fault(call->data, "run", call->layer);
     const npu_program *program = frl_layer_compiled(call->layer);
     size_t members = frl_layer_member_count(call->layer);
+    if (!error && members > 8)
+        error = npu_fault(call->data, "long_program", NULL);
     for (size_t i = 0; !error && i < FRL_MAX(members, 1); i++) {
         const frl_layer *layer = members ? frl_layer_member(call->layer, i) : call->layer;
         npu_tensor operands[4] = {[3] = find_operand(call, frl_layer_output(layer, 0))};

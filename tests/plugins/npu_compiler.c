@@ -39,7 +39,7 @@ static frl_error *write_program(void *argument, frl_blob *blob)
 {
     const compilation *self = argument;
     FRL_TRY(npu_fault(self->device, "compile", NULL));
-    frl_context_log(self->device->context, FRL_LOG_INFO, "compiling %zu layers", self->count);
+    frl_context_log(self->device->context, FRL_LOG_DEBUG, "compiling %zu layers", self->count);
     size_t bytes = table_bytes(self);
     for (size_t i = 0; i < 3 * self->count; i++)
         bytes += constant_at(self, i) ? frl_tensor_bytes(constant_at(self, i)) : 0;

@@ -77,7 +77,7 @@ def test_a_cache_from_a_build_machine_leaves_nothing_to_compile(corpus, plugins,
     def start(folder, **options):
         caplog.clear()
         options |= {"plugins": folder / "npu.so", "cache_dir": folder / "cache"}
-        with caplog.at_level(logging.INFO, "ferrule"):
+        with caplog.at_level(logging.DEBUG, "ferrule"):
             net = ferrule.load(folder / MOBILENET, ["npu", "cpu"], options=options)
         return net, caplog.text.count("npu: compiling")
 

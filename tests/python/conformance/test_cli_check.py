@@ -88,6 +88,8 @@ def test_a_plugin_without_faults_passes(cli, name):
         ("planted", "crash", "it crashed: Aborted"),
         ("planted_device", "overrun", "past the end .* 'planted_memory'"),
         ("planted_device", "scratch", "past the end .* 'planted_memory'"),
+        ("planted_device", "one_in_flight", "with two runners at once"),
+        ("planted_device", "jams", "after a cancelled run"),
         ("planted_device", "clobber", "but ref gives|other bits"),
     ],
 )
@@ -96,6 +98,20 @@ def test_a_planted_fault_is_caught_and_can_be_repeated(cli, name, fault, message
     assert (failure["layer"], failure["dtype"]) == ("rescale", "int8")
     assert re.search(message, failure["message"])
     assert failure["message"] in cli(*shlex.split(failure["command"])[1:], status=3).stdout
+
+
+@pytest.mark.parametrize(
+    ("option", "layer", "message"),
+    [
+        ("shape_blind=1", "fusion_chain", "in a later shape.*the program is for another shape"),
+        ("shape_blind=1", "long_chain", "in a later shape.*the program is for another shape"),
+        ("fail=long_program", "long_chain", "planted fault in long_program"),
+    ],
+)
+def test_a_fault_of_a_compiler_is_caught(cli, option, layer, message):
+    flags = ["--plugin", cli.plugin("npu"), "-O", f"npu.{option}", "--layer", layer]
+    (failure,) = cli.json("backends", "--check", "npu", *flags, status=3)["failures"]
+    assert re.search(message, failure["message"])
 
 
 @pytest.mark.parametrize("seed", range(3))
