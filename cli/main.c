@@ -87,7 +87,8 @@ static const command *const commands_end = commands + COUNT_OF(commands);
 
 static void print_overview(void)
 {
-    puts("Ferrule runs trained neural networks from .tflite, .onnx and .tosa files.\n\nUsage:");
+    puts("Ferrule runs trained neural networks from .tflite, .onnx, .tosa and .armnn "
+         "files.\n\nUsage:");
     for (const command *row = commands; row < commands_end; row++)
         print_line("  ferrule %-8s %s", row->name, row->usage);
     puts("  ferrule COMMAND --help\n  ferrule --version\n\nCommands:");

@@ -26,6 +26,7 @@ TARGETS = {
     "tflite": Target("model", 20, 8192),
     "onnx": Target("model", 20, 8192),
     "tosa": Target("model", 20, 8192),
+    "armnn": Target("model", 20, 8192),
     "saved": Target("model", 20, 8192),
     "cache": Target("cache", 5, 64),
     "npy": Target("npy", 5, 1024),

@@ -172,7 +172,7 @@ FRL_FALLIBLE frl_error *frl_model_write(const frl_model *model, frl_write_fn *wr
  * every layer that cannot be lowered. */
 FRL_FALLIBLE frl_error *frl_model_export_tosa(frl_model *model, const frl_options *options,
                                               const char *path);
-/* "tflite", "onnx", "tosa", "ferrule" if it was saved, or "built" for a graph made with graph.h. */
+/* "tflite", "onnx", "tosa", "armnn", "ferrule" if it was saved, or "built" if made with graph.h. */
 FRL_API const char *frl_model_format(const frl_model *model);
 /* A model has at least one entry point. The option `signature` chooses; the default is the first.
  */

@@ -1,4 +1,4 @@
-"""Runs TFLite, ONNX and TOSA models.
+"""Runs TFLite, ONNX, TOSA and Arm NN models.
 
 net = ferrule.load("model.tflite")
 outputs = net.run([picture])

@@ -1,10 +1,52 @@
 #include "formats/algebra.h"
 
+#include <math.h>
+
+#include "numerics/fixed_point.h"
+
 frl_tensor *frl_make_unscaled(frl_tensor *x)
 {
     if (!x || !frl_is_quantised(x))
         return x;
     return frl_make_bitcast(x, &(frl_tensor){.type = x->type});
+}
+
+frl_tensor *frl_make_weights_for(const frl_tensor *x, frl_tensor *weights)
+{
+    if (!x || !frl_type_is_float(x->type))
+        return weights;
+    return frl_make_cast(frl_make_weights(weights, true), x->type);
+}
+
+void frl_set_factor(frl_layer *layer, double factor)
+{
+    frl_multiplier fixed = frl_multiplier_of(factor);
+    frl_layer_set_int(layer, FRL_ATTR_MULTIPLIERS, fixed.multiplier);
+    frl_layer_set_int(layer, FRL_ATTR_SHIFTS, fixed.shift);
+}
+
+frl_tensor *frl_make_rescaled(frl_tensor *x, double factor, const frl_tensor *like)
+{
+    static const frl_tensor int32 = {.type = FRL_INT32};
+    frl_layer *layer = frl_begin_on(FRL_OP_RESCALE, x);
+    frl_set_factor(layer, factor);
+    return frl_end_like(layer, like ? like : &int32);
+}
+
+static float stored_bound(const frl_tensor *like, float real)
+{
+    if (!frl_is_quantised(like))
+        return real;
+    float stored = roundf(real / frl_tensor_scale(like, 0)) + (float)frl_tensor_zero_point(like, 0);
+    return fminf(fmaxf(stored, (float)frl_type_min(like->type)), (float)frl_type_max(like->type));
+}
+
+void frl_set_real_bounds(frl_layer *layer, const frl_tensor *like, float min, float max)
+{
+    if (isfinite(min))
+        frl_layer_set_float(layer, FRL_ATTR_MIN, stored_bound(like, min));
+    if (isfinite(max))
+        frl_layer_set_float(layer, FRL_ATTR_MAX, stored_bound(like, max));
 }
 
 frl_tensor *frl_make_along(frl_tensor *values, frl_tensor *x, int64_t axis)

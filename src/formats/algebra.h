@@ -11,6 +11,13 @@
 
 /* The same integers without their quantisation. */
 frl_tensor *frl_make_unscaled(frl_tensor *x);
+/* Weights in the type of the float `x` that they meet; as they are if it is not a float. */
+frl_tensor *frl_make_weights_for(const frl_tensor *x, frl_tensor *weights);
+/* (x - zero point) * factor with double rounding, in the encoding of `like`, or else as int32. */
+frl_tensor *frl_make_rescaled(frl_tensor *x, double factor, const frl_tensor *like);
+void frl_set_factor(frl_layer *layer, double factor);
+/* Clamps the layer's output, which is like `like`, to real bounds. */
+void frl_set_real_bounds(frl_layer *layer, const frl_tensor *like, float min, float max);
 /* Reshapes `values`, which run along that axis of `x`, so that they broadcast against it. */
 frl_tensor *frl_make_along(frl_tensor *values, frl_tensor *x, int64_t axis);
 frl_tensor *frl_make_reversed(frl_tensor *x, int64_t axis);

@@ -31,7 +31,6 @@ static const mistake mistakes[] = {
     {257, "ustar", "a tar archive; unpack it first"},
     {0, "\x08\x01\x12", TENSORFLOW},
     {4, "ORTM", "in ONNX Runtime's own format; give the .onnx file that it was made from"},
-    {4, "ARMN", "in Arm NN's own format; give the model that it was made from"},
     {2, "PK\3\4", "a zip archive, as a MediaPipe task is; unpack it, and open a .tflite within"},
     {0, "GGUF", "a GGUF file, which holds weights but no graph"},
     {8, "{\"", "a safetensors file, which holds weights but no graph"},

@@ -14,7 +14,7 @@ typedef struct format {
     frl_error *(*read)(frl_model *model, const uint8_t *bytes, size_t size);
 } format;
 
-/* ONNX has no identifier and is told by its look, so it comes last. */
+/* ONNX's and Arm NN's files have no identifier and are told by their looks, so they come last. */
 static const format formats[] = {
     {"ferrule", frl_is_saved, frl_read_saved},
 #ifdef FRL_READS_TFLITE
@@ -25,6 +25,9 @@ static const format formats[] = {
 #endif
 #ifdef FRL_READS_ONNX
     {"onnx", frl_is_onnx, frl_read_onnx},
+#endif
+#ifdef FRL_READS_ARMNN
+    {"armnn", frl_is_armnn, frl_read_armnn},
 #endif
     {NULL},
 };

@@ -1,106 +1,39 @@
 """Builds the LSTMs of docs/armnn-layers.md, and runs each on each backend alone."""
 
-import itertools
-
 import numpy as np
 import pytest
 
+from armnn_lstms import CLIPS, EPSILON, OPTIONS, Lstm, assert_near, bytes_of, stored
 from armnn_rows import Recorder, names_in, rows_under
 from graphs import Quantised
-from layer_oracles import assert_close, quantise
+from layer_oracles import assert_close
 
 ROWS = rows_under("The LSTMs")
-BATCH, DEPTH, UNITS = 3, 5, 19
-CLIPS = [np.inf, 0.9, 0.4]
-EPSILON = 1e-8
-OPTIONS = [
-    set(chosen)
-    for count in range(5)
-    for chosen in itertools.combinations(["cifg", "peephole", "projection", "norm"], count)
-]
-
 on_the_processor = pytest.mark.parametrize("backend", ["ref", "cpu"])
 everywhere = pytest.mark.parametrize(
     "backend", ["ref", "cpu", pytest.param("opencl", marks=pytest.mark.full)]
 )
 
 
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def bytes_of(x, scale):
-    return np.rint(x / scale).astype(np.int8)
-
-
-class Lstm:
-    """Operands that are whole numbers of 128ths, so that quantising them loses nothing."""
-
-    def __init__(self, options, steps):
-        rng = np.random.default_rng(len(options))
-
-        def draw(*shape, reach=127):
-            return np.float32(rng.integers(-reach, reach + 1, shape) / 128)
-
-        self.gates = "ofc" if "cifg" in options else "iofc"
-        self.kind = 4 if "cifg" in options else 3
-        rows, width = len(self.gates) * UNITS, 7 if "projection" in options else UNITS
-        self.x, self.hidden, self.cell = (
-            draw(steps, BATCH, DEPTH),
-            draw(BATCH, width),
-            draw(BATCH, UNITS),
-        )
-        self.weights, self.recurrent = draw(rows, DEPTH), draw(rows, width, reach=40)
-        self.bias = draw(rows)
-        self.peepholes = draw(rows - UNITS) if "peephole" in options else None
-        self.norm = draw(rows) if "norm" in options else None
-        self.projection = draw(width, UNITS, reach=30) if "projection" in options else None
-        self.projection_bias = draw(width, reach=20) if "projection" in options else None
-
-    def gate(self, name, x, hidden, cell):
-        own = slice(self.gates.index(name) * UNITS, (self.gates.index(name) + 1) * UNITS)
-        total = x @ self.weights[own].T + hidden @ self.recurrent[own].T
-        if self.peepholes is not None and name != "c":
-            total += self.peepholes[own] * cell
-        if self.norm is not None:
-            total -= total.mean(1, keepdims=True)
-            total *= self.norm[own] / np.sqrt(total.var(1, keepdims=True) + EPSILON)
-        return (np.tanh if name == "c" else sigmoid)(total + self.bias[own])
-
-    def expected(self, clips):
-        """Every step's output, and the two states after the last."""
-        hidden, cell, outputs = np.float64(self.hidden), np.float64(self.cell), []
-        for x in np.float64(self.x):
-            forget = self.gate("f", x, hidden, cell)
-            admit = self.gate("i", x, hidden, cell) if "i" in self.gates else 1 - forget
-            cell = forget * cell + admit * self.gate("c", x, hidden, cell)
-            cell = np.clip(cell, -clips[1], clips[1])
-            hidden = self.gate("o", x, hidden, cell) * np.tanh(cell)
-            if self.projection is not None:
-                hidden = hidden @ self.projection.T + self.projection_bias
-                hidden = np.clip(hidden, -clips[2], clips[2])
-            outputs.append(hidden)
-        return [np.stack(outputs), hidden, cell]
-
-    def build(self, g, x, matrix=lambda weights: weights):
-        normalises = self.norm is not None
-        bias = None if normalises else self.bias
-        return g.layer(
-            "recurrent",
-            g.layer("matmul", x, matrix(self.weights), bias, transpose_b=1),
-            matrix(self.recurrent),
-            g.input(self.hidden),
-            g.input(self.cell),
-            self.bias if normalises else None,
-            None,
-            self.peepholes,
-            self.norm,
-            None if self.projection is None else matrix(self.projection),
-            self.projection_bias,
-            cell=self.kind,
-            limits=CLIPS,
-            epsilon=EPSILON,
-        )
+def build(lstm, g, x, matrix=lambda weights: weights):
+    normalises = lstm.norm is not None
+    bias = None if normalises else lstm.bias
+    return g.layer(
+        "recurrent",
+        g.layer("matmul", x, matrix(lstm.weights), bias, transpose_b=1),
+        matrix(lstm.recurrent),
+        g.input(lstm.hidden),
+        g.input(lstm.cell),
+        lstm.bias if normalises else None,
+        None,
+        lstm.peepholes,
+        lstm.norm,
+        None if lstm.projection is None else matrix(lstm.projection),
+        lstm.projection_bias,
+        cell=lstm.kind,
+        limits=CLIPS,
+        epsilon=EPSILON,
+    )
 
 
 def run(row, g, outputs):
@@ -112,7 +45,7 @@ def run(row, g, outputs):
 def test_lstm(backend):
     for options in OPTIONS:
         g, lstm = Recorder(backend), Lstm(options, 1)
-        built = lstm.build(g, g.layer("unsqueeze", lstm.x[0], axes=0))
+        built = build(lstm, g, g.layer("unsqueeze", lstm.x[0], axes=0))
         for pair in zip(run("Lstm", g, built), lstm.expected(CLIPS), strict=True):
             assert_close(*pair, 1e-4)
 
@@ -128,19 +61,9 @@ def test_sequence_lstm(backend, variant):
             return g.layer("dequantise", g.constant(stored)) if variant else weights
 
         x = g.layer("transpose", lstm.x.swapaxes(0, 1), permutation=[1, 0, 2])
-        y = g.layer("transpose", lstm.build(g, x, matrix)[0], permutation=[1, 0, 2])
+        y = g.layer("transpose", build(lstm, g, x, matrix)[0], permutation=[1, 0, 2])
         (actual,) = run("UnidirectionalSequenceLstm" + variant, g, [y])
         assert_close(actual, lstm.expected(CLIPS)[0].swapaxes(0, 1), 1e-4)
-
-
-def stored(values, dtype, bits):
-    return None if values is None else np.rint(values * 2.0**bits).astype(dtype)
-
-
-def assert_near(actual, real, bits, zero_point=0):
-    """Within two 128ths of the real values. The TFLite operators' tests have the exact bits."""
-    wanted = quantise(real, actual.dtype, 2.0**-bits, zero_point)
-    assert np.abs(np.int64(actual) - wanted).max() <= 2 << (bits - 7)
 
 
 @on_the_processor

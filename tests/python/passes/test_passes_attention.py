@@ -130,7 +130,7 @@ def test_cpu_attends_without_moving_the_heads(form):
         lambda m, scores: m.Softmax(scores, axis=2),
         lambda m, scores: m.LogSoftmax(scores),
         lambda m, scores: m.Softmax(m.Mul(scores, m.normal(HEADS, 1, 1))),
-        lambda m, scores: m.Softmax(m.Tanh(scores)),
+        lambda m, scores: m.Softmax(m.Sigmoid(scores)),
         lambda m, scores: m.Softmax(m.Min(scores, 1.0)),
         lambda m, scores: m.Softmax(m.Add(m.Relu(scores), padding(m))),
         lambda m, scores: m.Softmax(m.Mul(m.Where(CAUSAL, scores, -1e30), -1.0)),

@@ -180,7 +180,6 @@ NOT_MODELS = [
     ("PyTorch", zipped("archive/data.pkl")),
     ("Keras", zipped("config.json")),
     ("Keras", b"\x89HDF\r\n\x1a\n" + bytes(88)),
-    ("Arm NN's own", b"\x18\0\0\0ARMN" + bytes(40)),
     ("MediaPipe task", b"\0\0" + zipped("detector.tflite")),
     ("Core ML", b"\x08\x04\x12\x04\x0a\x02\x0a\0"),
     ("safetensors", b'\x30\0\0\0\0\0\0\0{"weight":{"dtype":"F32"'),

@@ -7,6 +7,7 @@ import pytest
 import ferrule
 
 LARGEST = 8192
+ONNX_FIRST_BYTE = 8
 MARKS = {
     b"TFL3": "tflite",
     b"TOSA": "tosa",
@@ -34,7 +35,7 @@ class Keeper:
     def load_and_keep(self, model, *arguments, **keywords):
         network = self.load(model, *arguments, **keywords)
         if isinstance(model, bytes) and len(model) <= LARGEST:
-            self.keep(model, "onnx")
+            self.keep(model, "onnx" if model[0] == ONNX_FIRST_BYTE else "armnn")
         return network
 
     @pytest.hookimpl(tryfirst=True)

@@ -25,9 +25,8 @@ static frl_tensor *rectify(frl_lite_call *call, float min, float max)
                     !frl_same_quantisation(x, call->like);
     frl_layer *layer = frl_begin_on(rescales ? FRL_OP_RESCALE : FRL_OP_CLAMP, x);
     if (rescales)
-        frl_lite_set_factor(layer,
-                            (double)frl_tensor_scale(x, 0) / frl_tensor_scale(call->like, 0));
-    frl_lite_set_bounds(layer, call->like, min, max);
+        frl_set_factor(layer, (double)frl_tensor_scale(x, 0) / frl_tensor_scale(call->like, 0));
+    frl_set_real_bounds(layer, call->like, min, max);
     return frl_end_like(layer, call->like);
 }
 
@@ -92,7 +91,7 @@ static bool both_quantised(const frl_lite_call *call)
 /* (x - zero point) * 2^bits, rescaled. */
 static frl_tensor *widen(frl_tensor *x, int bits, double factor)
 {
-    return frl_lite_scale(scaled(frl_lite_centre(x), 1 << bits), factor, NULL);
+    return frl_make_rescaled(scaled(frl_lite_centre(x), 1 << bits), factor, NULL);
 }
 
 /* LiteRT compares quantised values as real ones with 8 bits after the point, except that it orders
@@ -119,7 +118,7 @@ frl_tensor *frl_lite_squared_difference(frl_lite_call *call)
     frl_tensor *b = widen(call->in[1], bits, scales[1] / common);
     frl_tensor *difference = minus(a, b);
     double factor = common * common / ldexp(frl_tensor_scale(call->like, 0), 2 * bits);
-    return frl_lite_scale(product(difference, difference), factor, call->like);
+    return frl_make_rescaled(product(difference, difference), factor, call->like);
 }
 
 frl_tensor *frl_lite_prelu(frl_lite_call *call)
@@ -128,10 +127,10 @@ frl_tensor *frl_lite_prelu(frl_lite_call *call)
         return frl_lite_binary(call);
     frl_tensor *x = call->in[0];
     double factor = (double)frl_tensor_scale(x, 0) / frl_tensor_scale(call->like, 0);
-    frl_tensor *above = frl_lite_scale(x, factor, call->like);
+    frl_tensor *above = frl_make_rescaled(x, factor, call->like);
     frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_BINARY, 2, call->in);
     frl_layer_set_int(layer, FRL_ATTR_FUNCTION, FRL_FN_MUL);
-    frl_lite_set_factor(layer, factor * frl_tensor_scale(call->in[1], 0));
+    frl_set_factor(layer, factor * frl_tensor_scale(call->in[1], 0));
     frl_tensor *below = frl_end_like(layer, call->like);
     frl_tensor *is_below = frl_make_binary(FRL_FN_LESS, x, frl_lite_zero(call->graph, x));
     return frl_make_select(is_below, below, above);

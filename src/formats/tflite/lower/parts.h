@@ -33,16 +33,11 @@ frl_tensor *frl_lite_as_output(frl_lite_call *call, frl_tensor *x);
 frl_tensor *frl_lite_zero(frl_graph *graph, const frl_tensor *like);
 /* The stored values less their zero point, as plain int32. */
 frl_tensor *frl_lite_centre(frl_tensor *x);
-/* (x - zero point) * factor with double rounding, in the encoding of `like`, or else as int32. */
-frl_tensor *frl_lite_scale(frl_tensor *x, double factor, const frl_tensor *like);
-void frl_lite_set_factor(frl_layer *layer, double factor);
-/* Weights in the type of the float `x` that they meet; as they are if it is not a float. */
+/* As frl_make_weights_for, with LiteRT's reading of unsigned weights. */
 frl_tensor *frl_lite_weights_for(const frl_tensor *x, frl_tensor *weights);
 /* Real values in the output's encoding. */
 frl_tensor *frl_lite_encode(frl_lite_call *call, frl_tensor *real);
 
-/* Clamps the layer's output, which is like `like`, to real bounds. */
-void frl_lite_set_bounds(frl_layer *layer, const frl_tensor *like, float min, float max);
 /* Ends a layer that can clamp, as the operator's output with its fused activation. */
 frl_tensor *frl_lite_finish(frl_lite_call *call, frl_layer *layer);
 /* Applies the fused activation to values in the output's encoding. */

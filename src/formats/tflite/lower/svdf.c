@@ -12,7 +12,7 @@ static frl_tensor *features_of(frl_lite_call *call)
         return frl_make_matmul(x, frl_lite_weights_for(x, weights), true);
     frl_tensor *sums = frl_make_dense(x, weights, NULL);
     float scale = frl_tensor_scale(x, 0) * frl_tensor_scale(weights, 0);
-    return frl_lite_scale(sums, scale / frl_tensor_scale(call->in[4], 0), call->in[4]);
+    return frl_make_rescaled(sums, scale / frl_tensor_scale(call->in[4], 0), call->in[4]);
 }
 
 /* (x, feature weights, time weights [filters, memory], bias?, state [batch, filters * memory]).
@@ -45,5 +45,5 @@ frl_tensor *frl_lite_svdf(frl_lite_call *call)
         return frl_lite_activate(call, sums);
     /* LiteRT's integer form has no activation but its output's range. */
     float scale = frl_tensor_scale(state, 0) * frl_tensor_scale(time_weights, 0);
-    return frl_lite_scale(sums, scale / frl_tensor_scale(call->like, 0), call->like);
+    return frl_make_rescaled(sums, scale / frl_tensor_scale(call->like, 0), call->like);
 }

@@ -45,7 +45,9 @@ def check_everywhere(b, outputs, products):
     wanted = unfused(model, b.feeds)
     settings = [(["cpu"], level, threads) for level in levels() for threads in (1, 3)]
     for backends, level, threads in [(["ref"], "auto", 1), *settings]:
-        net = ferrule.load(model, backends, threads, {"cpu.isa": level} if "cpu" in backends else {})
+        net = ferrule.load(
+            model, backends, threads, {"cpu.isa": level} if "cpu" in backends else {}
+        )
         for got, want in zip(net.run(b.feeds).values(), wanted, strict=True):
             assert relative_error(got, want) < 2e-6, (backends, level, threads)
     steps = ferrule.load(model).profile(list(b.feeds.values()), 1, ceilings=False).layers
