@@ -212,7 +212,10 @@ class Network:
 
         An output is written into the caller's array in `out`, if there is one, or else is fresh.
         """
-        return self._runner_to_run().run(inputs, out=out)
+        runner = self._runner_to_run()
+        if out is None:  # a small model would notice one more call
+            return runner._runner.run(inputs, None, None, None)
+        return runner.run(inputs, out=out)
 
     async def run_async(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
         """The same as `run`, for asyncio. Runs that overlap each get a runner of their own."""

@@ -48,6 +48,7 @@ typedef struct network_object {
     PyObject *inputs;  /* a tuple of descriptions, as describe_tensor gives them */
     PyObject *outputs; /* the same */
     bool remembers;
+    bool state_may_reshape; /* the outputs, from one run to the next */
     bool has_seeded_noise;
     bool has_control_flow;
 } network_object;

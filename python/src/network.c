@@ -60,6 +60,18 @@ frl_options *make_loading_options(PyObject *settings, stop_reasons *reasons)
     return options;
 }
 
+static bool has_open_outputs(const frl_network *network)
+{
+    bool is_open = false;
+    for (size_t i = 0; i < frl_network_output_count(network); i++) {
+        const frl_tensor *output = frl_network_output(network, i);
+        is_open |= frl_tensor_rank(output) == FRL_OPEN;
+        for (int axis = 0; axis < frl_tensor_rank(output); axis++)
+            is_open |= frl_tensor_dims(output)[axis] < 0;
+    }
+    return is_open;
+}
+
 static bool open_network(network_object *self, const frl_options *options)
 {
     frl_model *model = self->model->model;
@@ -68,6 +80,7 @@ static bool open_network(network_object *self, const frl_options *options)
     for (size_t i = 0; !error && i < frl_model_signature_count(model); i++)
         self->has_control_flow |= has_control_flow(frl_model_graph(model, i));
     self->remembers = !error && frl_network_remembers(self->network);
+    self->state_may_reshape = self->remembers && has_open_outputs(self->network);
     self->has_seeded_noise = !error && frl_network_has_seeded_noise(self->network);
     PyEval_RestoreThread(thread);
 

@@ -192,8 +192,7 @@ bool foresee_outputs(runner_object *self)
         if (output->foreseen && !adapt_recipe(&output->recipe, tensor))
             return false;
     }
-    /* State can change its shape, and with it the outputs'. */
-    self->prepared = !self->network->remembers;
+    self->prepared = !self->network->state_may_reshape;
     return true;
 }
 

@@ -89,7 +89,7 @@ PyObject *runner_wait(PyObject *object, PyObject *unused)
         frl_error_free(error);
     PyObject *results = has_ended && succeeded(error) ? collect_outputs(self) : NULL;
     /* The plans are there now, so that the next run can write straight into its arrays. */
-    if (results && !self->prepared && !self->network->remembers && !foresee_outputs(self))
+    if (results && !self->prepared && !self->network->state_may_reshape && !foresee_outputs(self))
         Py_CLEAR(results);
     end_run(self, results != NULL);
     return results;
