@@ -37,6 +37,10 @@ static double scalar_or_nan(const frl_tensor *tensor)
     return known ? frl_load_float(tensor->data, tensor->type, 0) : NAN;
 }
 
+#define SQUARES_OFFSET 1e-12F
+
+static double safe_offset(const frl_tensor *tensor, int steps);
+
 static frl_exactness function_need(const frl_layer *layer, size_t input)
 {
     double exponent = scalar_or_nan(frl_input(layer, 1));
@@ -58,8 +62,10 @@ static frl_exactness function_need(const frl_layer *layer, size_t input)
     case FRL_FN_ACOSH:
     case FRL_FN_ATANH:
         return everywhere;
-    case FRL_FN_SIGN:
     case FRL_FN_SQRT:
+        /* The root of a sum of squares is a norm, which magnifies no error. */
+        return safe_offset(frl_input(layer, 0), LONGEST_PROOF) == SQUARES_OFFSET ? none : at_zero;
+    case FRL_FN_SIGN:
     case FRL_FN_RSQRT:
     case FRL_FN_RECIPROCAL:
     case FRL_FN_LOG:
@@ -197,7 +203,7 @@ static double safe_offset(const frl_tensor *tensor, int steps)
     frl_function function = frl_function_of(layer);
     if (function == FRL_FN_SQUARE || function == FRL_FN_SQUARED_DIFFERENCE ||
         (function == FRL_FN_MUL && x == y) || (function == FRL_FN_POW && scalar_or_nan(y) == 2))
-        return 1e-12F;
+        return SQUARES_OFFSET;
     if (function == FRL_FN_ABS || function == FRL_FN_SQRT ||
         (layer->op == FRL_OP_BINARY && function == FRL_FN_MAX &&
          (scalar_or_nan(x) >= 0 || scalar_or_nan(y) >= 0)) ||

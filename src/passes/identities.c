@@ -48,6 +48,18 @@ static bool steps_forward(const frl_layer *slice)
     return true;
 }
 
+/* An axis that keeps its size and has the factor 1 is copied. */
+static bool has_unit_factors(const frl_layer *resize)
+{
+    size_t count;
+    const double *factors = frl_layer_floats(resize, FRL_ATTR_FACTORS, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (factors[i] != 1)
+            return false;
+    }
+    return frl_layer_int(resize, FRL_ATTR_COORDINATES) != FRL_COORDINATES_REGION;
+}
+
 static int precision_of(frl_type type)
 {
     static const int bits[] = {
@@ -83,6 +95,8 @@ static frl_tensor *unchanged_operand(const frl_layer *layer)
         return frl_is_clamped(layer) ? NULL : x;
     case FRL_OP_SLICE:
         return steps_forward(layer) ? x : NULL;
+    case FRL_OP_RESIZE:
+        return has_unit_factors(layer) ? x : NULL;
     case FRL_OP_CAST:
         return source && survives_cast(frl_input(source, 0)->type, x->type) ? frl_input(source, 0)
                                                                             : x;

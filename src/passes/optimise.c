@@ -27,7 +27,9 @@ static const struct {
     uint16_t ops[24]; /* those that it is tried on, and then zeros */
     unsigned sweeps;
 } rewrites[] = {
-    {frl_drop_identity, {MOVEMENT, CONVERSIONS, ARITHMETIC, OP(COPY), OP(SELECT)}, EVERY},
+    {frl_drop_identity,
+     {MOVEMENT, CONVERSIONS, ARITHMETIC, OP(COPY), OP(SELECT), OP(RESIZE)},
+     EVERY},
     {frl_drop_whole_scatter, {OP(SCATTER_ND)}, TIDY},
     {frl_untranspose_weights, {OP(MATMUL)}, TIDY},
     {frl_merge_transposes, {OP(TRANSPOSE)}, EVERY},
@@ -56,6 +58,8 @@ static const struct {
     {frl_fold_quantise, {OP(QUANTISE)}, FOLD},
     {frl_hoist_conversion, {OP(QUANTISE), OP(BITCAST)}, TIDY | FOLD},
     {frl_route_channels, {OP(GATHER)}, ROUTE},
+    {frl_multiply_integers, {OP(CONV), OP(MATMUL)}, FINISH},
+    {frl_convolve_before_upsampling, {OP(CONV)}, FINISH},
     {frl_order_for_readers, {OP(CONV)}, FINISH},
     {frl_fold_matmul_operands, {OP(MATMUL)}, FINISH},
     {frl_merge_products, {OP(MATMUL)}, FINISH},

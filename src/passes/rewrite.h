@@ -23,7 +23,7 @@ frl_rewrite frl_recognise_dilation;                             /* dilation.c */
 frl_rewrite frl_fold_affine;                                    /* fold/affine.c */
 frl_rewrite frl_fold_clamp;                                     /* fold/clamp.c */
 frl_rewrite frl_fold_padding, frl_fold_crop;                    /* fold/padding.c */
-frl_rewrite frl_fold_quantise;                                  /* fold/quantise.c */
+frl_rewrite frl_fold_quantise, frl_multiply_integers;           /* fold/quantise.c */
 frl_rewrite frl_fold_matmul_operands, frl_untranspose_weights;  /* fold/transposes.c */
 frl_rewrite frl_drop_identity;                                  /* identities.c */
 frl_rewrite frl_merge_products;                                 /* merge_products.c */
@@ -35,6 +35,7 @@ frl_rewrite frl_recognise_rotary;                               /* rotary.c */
 frl_rewrite frl_drop_whole_scatter;                             /* scatters.c */
 frl_rewrite frl_recognise_selection, frl_merge_selections;      /* selections.c */
 frl_rewrite frl_tabulate;                                       /* tables.c */
+frl_rewrite frl_convolve_before_upsampling;                     /* upsampling.c */
 /* transposes.c */
 frl_rewrite frl_merge_transposes, frl_merge_across_reshape, frl_transpose_as_reshape;
 

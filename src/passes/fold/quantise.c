@@ -1,9 +1,12 @@
-/* A float layer between DEQUANTISEs and a QUANTISE becomes one layer on the integers. */
+/* A float layer between DEQUANTISEs and a QUANTISE becomes one layer on the integers. A product
+ * after DEQUANTISEs multiplies the integers even if floats follow it. */
 #include <math.h>
 
 #include "passes/rewrite.h"
 
 #define DEEPEST_RECIPE 8
+/* A shorter sum saves less than it costs to make a float of it. */
+#define LEAST_INTEGER_DEPTH 32
 
 /* The integers, without their scales, that a constant was dequantised from before it was transposed
  * or reshaped; or NULL. */
@@ -88,31 +91,89 @@ static double span_of(const frl_tensor *x)
     return (double)span;
 }
 
-/* Whether any sum, with a bias of up to 2^30, fits in int32. */
-static bool sums_fit(const frl_layer *layer, const frl_tensor *x, const frl_tensor *weights,
-                     int axis)
+/* The weights' axis along which the output's channels run. */
+static int column_axis(const frl_layer *product)
 {
-    int last = weights->rank - 1;
-    int64_t depth = layer->op == FRL_OP_MATMUL ? weights->dims[axis == last ? last - 1 : last]
-                                               : frl_count_between(weights, 1, weights->rank);
-    return (double)depth * span_of(x) * span_of(weights) < 0x1p30;
+    if (product->op != FRL_OP_MATMUL)
+        return 0;
+    return frl_input(product, 1)->rank - (frl_layer_int(product, FRL_ATTR_TRANSPOSE_B) ? 2 : 1);
+}
+
+static int64_t depth_of(const frl_layer *product)
+{
+    const frl_tensor *weights = frl_input(product, 1);
+    const int last = weights->rank - 1;
+    return product->op == FRL_OP_MATMUL
+               ? weights->dims[column_axis(product) == last ? last - 1 : last]
+               : frl_count_between(weights, 1, weights->rank);
+}
+
+/* Gives both operands as integers, if any sum of theirs, with a bias of up to 2^30, fits in int32.
+ */
+static bool find_integers(const frl_layer *product, frl_tensor **x, frl_tensor **weights)
+{
+    const frl_tensor *bias = frl_input(product, 2);
+    if (frl_layer_int(product, FRL_ATTR_DYNAMIC_INPUT) || (bias && bias->type != FRL_FLOAT32))
+        return false;
+    *x = stored_operand(frl_input(product, 0), -1);
+    *weights = *x ? stored_operand(frl_input(product, 1), column_axis(product)) : NULL;
+    return *weights && (double)depth_of(product) * span_of(*x) * span_of(*weights) < 0x1p30;
 }
 
 static frl_layer *begin_product(const frl_layer *layer, const frl_tensor *y)
 {
-    const frl_tensor *b = frl_input(layer, 1);
-    int axis = 0;
-    if (layer->op == FRL_OP_MATMUL)
-        axis = b->rank - (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B) ? 2 : 1);
-    if (frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT))
+    frl_tensor *x;
+    frl_tensor *weights;
+    if (!find_integers(layer, &x, &weights))
         return NULL;
-    frl_tensor *x = stored_operand(frl_input(layer, 0), -1);
-    frl_tensor *weights = x ? stored_operand(b, axis) : NULL;
     frl_tensor *bias = frl_input(layer, 2);
-    if (!weights || (bias && bias->type != FRL_FLOAT32) || !sums_fit(layer, x, weights, axis))
-        return NULL;
     frl_tensor *units = bias ? integer_bias(bias, x, weights, y) : NULL;
     return units || !bias ? frl_begin_weighted(layer, x, weights, units) : NULL;
+}
+
+static bool is_power_of_two(float scale)
+{
+    int exponent;
+    return frexpf(scale, &exponent) == 0.5F;
+}
+
+/* What one step of each column's sum is worth. NULL if floats could overflow or underflow, or would
+ * round where they may not. */
+static frl_tensor *units_of_sums(const frl_tensor *x, const frl_tensor *weights, bool may_round)
+{
+    const int64_t count = (int64_t)weights->quantisation.count;
+    float *units = frl_graph_allocate(x->graph, (size_t)count, sizeof *units);
+    for (int64_t i = 0; units && i < count; i++) {
+        const float scale = frl_tensor_scale(weights, (size_t)i);
+        const bool is_exact = is_power_of_two(frl_tensor_scale(x, 0)) && is_power_of_two(scale);
+        units[i] = frl_tensor_scale(x, 0) * scale;
+        if (!(units[i] >= 0x1p-60F && units[i] <= 0x1p60F) || !(may_round || is_exact))
+            return NULL;
+    }
+    return units ? frl_graph_add_constant(x->graph, FRL_FLOAT32, 1, &count, units) : NULL;
+}
+
+bool frl_multiply_integers(frl_layer *layer)
+{
+    frl_tensor *x;
+    frl_tensor *weights;
+    if (layer->outputs[0]->type != FRL_FLOAT32 || !frl_dequantiser_of(frl_input(layer, 0)) ||
+        !frl_input(layer, 1)->is_constant || depth_of(layer) < LEAST_INTEGER_DEPTH ||
+        !find_integers(layer, &x, &weights))
+        return false;
+    frl_tensor *units = units_of_sums(x, weights, frl_may_round(layer->outputs[0]));
+    frl_layer *product = units ? frl_begin_weighted(layer, x, weights, NULL) : NULL;
+    if (!product)
+        return false;
+    frl_layer_unset(product, FRL_ATTR_MIN);
+    frl_layer_unset(product, FRL_ATTR_MAX);
+    frl_tensor *sums = frl_end_like(product, &(frl_tensor){.type = FRL_INT32});
+    frl_tensor *y = frl_make_binary(FRL_FN_MUL, frl_make_cast(sums, FRL_FLOAT32), units);
+    if (frl_input(layer, 2))
+        y = frl_make_binary(FRL_FN_ADD, y, frl_input(layer, 2));
+    frl_layer *clamp = frl_begin_on(FRL_OP_CLAMP, y);
+    frl_copy_bounds(clamp, layer);
+    return frl_replace(layer, frl_layer_end(clamp));
 }
 
 static frl_layer *begin_arithmetic(const frl_layer *layer, const frl_tensor *y)

@@ -42,7 +42,9 @@ def test_every_layer_that_works_is_an_origin(corpus, model):
     before, after = (plan_of(corpus, model, way)[1] for way in (UNOPTIMISED, OPTIMISED))
     # Where ShuffleNet quantises again to the same scale, nothing is left to do.
     idle = MOVEMENT | ({"dequantise"} if model == SHUFFLENET else set())
-    assert origins(before, idle) <= origins(after, ())
+    # DeepLab resizes one tensor to its own size.
+    unresized = {69} if model.startswith("deeplab") else set()
+    assert origins(before, idle) - unresized <= origins(after, ())
 
 
 @pytest.mark.parametrize("model", [SHUFFLENET, FASTESTDET])

@@ -6,7 +6,7 @@ from onnx import TensorProto
 
 import ferrule
 from onnx_builder import Builder, int64s
-from plans import OPTIMISED, conv, planned
+from plans import OPTIMISED, UNOPTIMISED, conv, planned
 from random_graphs import Model
 
 PRODUCERS = {
@@ -198,3 +198,44 @@ def test_a_very_long_chain(length):
     net = ferrule.load(m.bytes(x), **OPTIMISED)
     np.testing.assert_array_equal(net.run(m.feeds)[x], np.maximum(m.feeds["x0"], 0))
     assert len(net.explain()["layers"]) < length / 20
+
+
+def _resized(m, x, factor, mode):
+    return m.Resize(x, "", np.float32([1, 1, factor, factor]), mode=mode)
+
+
+def _pyramid(factors, mode, special=1.0):
+    m = Model()
+    pieces = []
+    for factor in factors:
+        values = m.normal(2, 64, 8 // factor, 12 // factor)
+        values[0, 3, 1, 1] = values[0, 5, 1, 2] = special
+        pieces.append(_resized(m, m.input(values), factor, mode))
+    return m, m.Relu(conv(m, m.Concat(*pieces, axis=1), 64 * len(factors), 24))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("factors", [[2], [4, 1], [1, 2, 1, 4], [2, 4]], ids=str)
+def test_a_pointwise_convolution_runs_before_upsampling(factors, mode):
+    plan = planned(*_pyramid(factors, mode))
+    heights = sorted(tensor["shape"][1] for tensor in plan.outputs_of("conv"))
+    assert heights == sorted({8 // factor for factor in factors})
+    assert plan.ops.count("resize") == sum(factor > 1 for factor in factors)
+
+
+@pytest.mark.parametrize("backend", ["ref", "cpu"])
+@pytest.mark.parametrize("special", [np.inf, np.nan])
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_upsampling_afterwards_spreads_special_values_alike(mode, special, backend):
+    m, y = _pyramid([4, 1, 2], mode, special)
+    model = m.bytes(y)
+    expected = ferrule.load(model, **UNOPTIMISED).run(m.feeds)[y]
+    actual = ferrule.load(model, [backend]).run(m.feeds)[y]
+    np.testing.assert_allclose(actual, expected, 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize(("mode", "kernel"), [("cubic", 1), ("linear", 3)])
+def test_other_convolutions_stay_after_upsampling(mode, kernel):
+    m = Model()
+    plan = planned(m, conv(m, _resized(m, m.random(1, 64, 4, 4), 2, mode), 64, 24, kernel))
+    assert plan.ops.index("resize") < plan.ops.index("conv")

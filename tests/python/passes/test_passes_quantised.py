@@ -140,3 +140,21 @@ def test_a_constant_for_each_element_is_no_table(dtype):
     m = Model()
     y = m.Max(real_input(m, dtype, 50, 3), [0.5, 0.5, 0.25])
     assert "table" not in planned(m, m.QuantizeLinear(y, *encoding(dtype, 0.0173))).ops
+
+
+@pytest.mark.parametrize("axis", [None, 0])
+@pytest.mark.parametrize("clip", [False, True])
+def test_a_convolution_multiplies_integers_though_floats_follow(dtype, axis, clip):
+    m = Model()
+    x = real_input(m, dtype, 1, 8, 9, 9)
+    y = m.Conv(x, weights(m, (12, 8, 3, 3), axis)[0], m.normal(12), pads=[1] * 4)
+    plan = planned(m, m.LeakyRelu(m.Clip(y, -1.0, 2.5) if clip else y))
+    assert [tensor["dtype"] for tensor in plan.outputs_of("conv")] == ["int32"]
+
+
+@pytest.mark.parametrize(("axis", "sums"), [(None, "int32"), (1, "int32"), (0, "float32")])
+def test_a_matrix_product_multiplies_integers_though_floats_follow(dtype, axis, sums):
+    m = Model()
+    y = m.MatMul(real_input(m, dtype, 2, 9, 40), weights(m, (40, 40), axis)[0])
+    plan = planned(m, m.Tanh(m.Add(y, m.normal(40))))
+    assert [tensor["dtype"] for tensor in plan.outputs_of("matmul")] == [sums]

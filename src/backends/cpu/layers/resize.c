@@ -56,10 +56,16 @@ static frl_cpu_tap *make_taps(frl_cpu_build *build, int axis, size_t stride)
 {
     const frl_resampling along = frl_resampling_of(build->layer, axis);
     const size_t count = (size_t)along.output;
+    const bool is_float = frl_cpu_is_f32(frl_layer_input(build->layer, 0));
     frl_cpu_tap *taps = frl_cpu_allocate(build, count, sizeof *taps);
     for (size_t i = count; taps && i--;) {
         frl_cpu_tap *tap = &taps[i];
         *tap = tap_at(&along, (int64_t)i, is_nearest(build->layer));
+        /* An input that has no weight must not be read, since zero times infinity is NaN. */
+        if (is_float && (tap->share == 0 || tap->share == 1)) {
+            const size_t only = tap->share == 0 ? tap->first : tap->second;
+            *tap = (frl_cpu_tap){only, only, 0.5F};
+        }
         tap->first *= stride;
         tap->second *= stride;
         const bool runs_on =

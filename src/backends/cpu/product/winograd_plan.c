@@ -103,7 +103,7 @@ static bool has_winograd_form(const frl_cpu *cpu, const frl_layer *layer, frl_cp
         frl_cpu_has_few_columns(cpu, layer))
         return false;
     const bool has_type = kind == FRL_CPU_WINOGRAD_2_Q8
-                              ? frl_cpu_is_q8(y) && channels <= MOST_INTEGER_CHANNELS
+                              ? frl_cpu_is_q8(filter) && channels <= MOST_INTEGER_CHANNELS
                               : frl_cpu_is_f32(y) && !frl_tensor_needs_exact(y);
     return has_type && cpu->kernels.winograd[kind].input && frl_cpu_dim(filter, 3) == channels &&
            channels * input_bytes(kind) >= cpu->kernels.lanes * 4 && frl_tensor_is_constant(filter);
@@ -229,7 +229,7 @@ frl_error *frl_cpu_tiling_plan(frl_cpu_build *build, frl_cpu_winograd kind, cons
     tiling->tiles_across =
         tiles_across(tiling->across.output, tiling->side, tiling->across.dilation);
     tiling->finish = frl_cpu_finish_of(build->layer);
-    tiling->finish.rescales = kind == FRL_CPU_WINOGRAD_2_Q8;
+    tiling->finish.rescales = frl_cpu_is_q8(frl_layer_output(build->layer, 0));
     tiling->matrix = (frl_cpu_matrix){
         .format = tiling->kind == FRL_CPU_WINOGRAD_2_Q8 ? FRL_CPU_INT8 : FRL_CPU_FLOAT32,
         .element = frl_cpu_element_of(filter),
