@@ -27,7 +27,7 @@ check_symbol_exists(__ARM_PCS_VFP "" FERRULE_ARM_HARD_FLOAT)
 add_level(portable)
 if(FERRULE_X86_64)
   # Without the last, GCC copies and spills the sums of the inner loops.
-  set(flags -mavx2 -mfma -mf16c -mbmi2 $<$<C_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+  set(flags -mavx2 -mfma -mf16c -mbmi -mbmi2 $<$<C_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
   add_level(avx2 ${flags})
   add_level(avxvnni ${flags} -mavxvnni ON avx2)
   set(avx512_flags ${flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)

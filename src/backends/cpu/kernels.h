@@ -19,6 +19,7 @@ enum {
     FRL_CPU_GEMV_STREAMS = 4,
     FRL_CPU_MOST_SKINNY_ROWS = 4,
     FRL_CPU_MOST_FEW_COLUMNS = 4,
+    FRL_CPU_MOST_SPARSE_ROWS = 64,
     FRL_CPU_PICK_WINDOWS = 4,
     FRL_CPU_PICKS_NOTHING = 128,
     FRL_CPU_LONGEST_SHARED = 31,
@@ -529,6 +530,15 @@ typedef struct frl_cpu_gemms {
     frl_cpu_gemm_fn *gemv;
 } frl_cpu_gemms;
 
+/* For float32 panels of the widest kind, whose weights are all finite. */
+typedef struct frl_cpu_sparse_kernels {
+    size_t least_panels, most_panels; /* in one job, all whole; 0 if the level lacks the kernel */
+    /* Whether a sample of the rows has enough zeros for `gemm` to be the quicker. */
+    bool (*pays)(const frl_cpu_patches *x, size_t rows, size_t panels);
+    /* `scratch` is aligned, and holds the job's columns for FRL_CPU_MOST_SPARSE_ROWS. */
+    void (*gemm)(const frl_cpu_gemm *job, void *scratch);
+} frl_cpu_sparse_kernels;
+
 typedef struct frl_cpu_block_layout frl_cpu_block_layout; /* both in block_kernels.h */
 typedef struct frl_cpu_block_gemm frl_cpu_block_gemm;
 
@@ -551,6 +561,7 @@ typedef struct frl_cpu_framing frl_cpu_framing; /* frame_kernels.h */
 typedef struct frl_cpu_kernels {
     size_t lanes;
     frl_cpu_gemms gemms[FRL_CPU_FORMATS];
+    frl_cpu_sparse_kernels sparse;
     frl_cpu_block_kernels blocks;
     /* 4: bytes by signed bytes, which need a correction. 2: int16 by int16. */
     size_t dot_depth;

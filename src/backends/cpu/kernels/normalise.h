@@ -12,6 +12,8 @@ enum {
     /* A long series is summed in runs of so many terms to a lane, which bounds the rounding. */
     TERMS_IN_RUN = 256,
     ROWS_IN_RUN = 32,
+    /* Rows that are normalised together stay in the first cache. */
+    FLOATS_IN_GROUP = 2048,
 };
 
 INLINE vf32 add_term(vf32 sum, vf32 deviation, bool squares)
@@ -102,8 +104,10 @@ INLINE vf32 sum_along(const char *x, size_t length, vf32 centre, bool squares)
         }
         total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
-    for (; at < length; at += LANES) {
-        const size_t count = FRL_MIN(length - at, (size_t)LANES);
+    for (; at + LANES <= length; at += LANES)
+        total = add_term(total, load_f32(x + at * 4, LANES) - centre, squares);
+    if (at < length) {
+        const size_t count = length % LANES;
         const vi32 deviation = (vi32)(load_f32(x + at * 4, count) - centre);
         total = add_term(total, (vf32)(deviation & (lane_numbers() < (int32_t)count)), squares);
     }
@@ -111,22 +115,49 @@ INLINE vf32 sum_along(const char *x, size_t length, vf32 centre, bool squares)
     return total;
 }
 
+/* Lane i gets the sum of row `first` + i about that lane of `centres`. */
+INLINE vf32 sum_rows(const frl_cpu_normalising *job, size_t first, size_t rows, vf32 centres,
+                     bool squares)
+{
+    vf32 sums = splat_f32(0);
+    for (size_t i = 0; i < rows; i++) {
+        const char *x = job->x + (first + i) * job->x_stride;
+        sums = select_f32(lane_numbers() == (int32_t)i,
+                          sum_along(x, job->length, splat_f32(centres[i]), squares), sums);
+    }
+    return sums;
+}
+
+/* A short row is one chain of dependent steps. So several go through each step together, with a
+ * lane for each one's moments. */
 static void normalise_along(const frl_cpu_normalising *normalising)
 {
     const frl_cpu_normalising job = *normalising;
-    for (size_t row = 0; row < job.count; row++) {
-        const char *x = job.x + row * job.x_stride;
-        moments series = {{0}};
+    const size_t together = FRL_MIN(frl_divide_up(FLOATS_IN_GROUP, job.length), (size_t)LANES);
+    for (size_t first = 0; first < job.count; first += together) {
+        const size_t rows = FRL_MIN(job.count - first, together);
+        const char *x = job.x + first * job.x_stride;
+        moments group = {{0}};
         if (job.function == FRL_FN_STANDARDISE) {
-            series.centre = splat_f32(*(const float *)x);
-            series.sum = sum_along(x, job.length, series.centre, false);
-            move_to_mean(&job, &series);
+            for (size_t i = 0; i < rows; i++)
+                group.centre =
+                    select_f32(lane_numbers() == (int32_t)i,
+                               splat_f32(*(const float *)(x + i * job.x_stride)), group.centre);
+            group.sum = sum_rows(&job, first, rows, group.centre, false);
+            move_to_mean(&job, &group);
         }
-        series.sum = sum_along(x, job.length, series.centre, true);
-        if (__builtin_expect(any_lane(find_factor(&job, &series)), 0))
-            series.factor =
-                splat_f32(factor_in_doubles(normalising, x, sizeof(float), mean_in(&series, 0)));
-        EACH_VECTOR(job.length, at, count, store_normalised(&job, row, at, count, &series));
+        group.sum = sum_rows(&job, first, rows, group.centre, true);
+        const vi32 lost = find_factor(&job, &group);
+        for (size_t i = 0; i < rows; i++, x += job.x_stride) {
+            const float factor =
+                __builtin_expect(lost[i], 0)
+                    ? factor_in_doubles(normalising, x, sizeof(float), mean_in(&group, i))
+                    : group.factor[i];
+            const moments series = {splat_f32(group.centre[i]), splat_f32(group.rest[i]),
+                                    .factor = splat_f32(factor)};
+            EACH_VECTOR(job.length, at, count,
+                        store_normalised(&job, first + i, at, count, &series));
+        }
     }
 }
 

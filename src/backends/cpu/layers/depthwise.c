@@ -37,12 +37,23 @@ static bool has_small_groups(const frl_layer *layer)
            frl_cpu_dim(filter, 0) >= FRL_CPU_MOST_LANES;
 }
 
+/* Over one channel, as where sound is decimated, a product's lanes can run along its taps. */
+static bool is_long_strided_filter(const frl_layer *layer)
+{
+    const frl_tensor *filter = frl_layer_input(layer, 1);
+    const frl_cpu_axis across = frl_cpu_axis_of(layer, 1, frl_cpu_dim(filter, 2));
+    return frl_cpu_is_f32(filter) && across.kernel >= FRL_CPU_MOST_LANES && across.stride > 1 &&
+           across.dilation == 1;
+}
+
 bool frl_cpu_is_depthwise(const frl_layer *layer)
 {
     const frl_tensor *filter = frl_layer_input(layer, 1);
     if (frl_layer_op(layer) != FRL_OP_CONV || frl_tensor_rank(filter) != 4)
         return false;
     const size_t channels = frl_cpu_dim(frl_layer_input(layer, 0), 3);
+    if (channels == 1 && is_long_strided_filter(layer))
+        return false;
     return (frl_cpu_dim(filter, 3) == 1 || has_small_groups(layer)) &&
            frl_cpu_dim(filter, 0) == channels &&
            (frl_cpu_is_f32(filter) || frl_cpu_extent(filter, 1, 3) <= MOST_INTEGER_TAPS);

@@ -1,8 +1,10 @@
 #include "backends/cpu/vector/avx2.h"
 
 #include "backends/cpu/kernels/all.h"
+#include "backends/cpu/kernels/sparse.h"
 
 void frl_cpu_fill_avx2(frl_cpu_kernels *kernels)
 {
     fill_all(kernels);
+    fill_sparse(kernels);
 }

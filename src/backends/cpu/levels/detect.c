@@ -34,7 +34,7 @@ static bool has_features(unsigned saved, unsigned in_ebx, unsigned in_ecx)
 
 MAYBE_UNUSED static bool has_avx2(void)
 {
-    return has_features(SAVES_YMM, bit_AVX2 | bit_BMI2, 0);
+    return has_features(SAVES_YMM, bit_AVX2 | bit_BMI | bit_BMI2, 0);
 }
 
 MAYBE_UNUSED static bool has_avxvnni(void)
@@ -50,9 +50,10 @@ MAYBE_UNUSED static bool has_avx512(void)
 #ifdef FRL_CPU_SIMDE
     return has_avx2();
 #else
-    return has_features(
-        SAVES_ZMM, bit_AVX2 | bit_BMI2 | bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL,
-        bit_AVX512VNNI);
+    return has_features(SAVES_ZMM,
+                        bit_AVX2 | bit_BMI | bit_BMI2 | bit_AVX512F | bit_AVX512BW | bit_AVX512DQ |
+                            bit_AVX512VL,
+                        bit_AVX512VNNI);
 #endif
 }
 

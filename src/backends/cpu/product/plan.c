@@ -1,4 +1,6 @@
 /* Packs a product's weights, and cuts it into tasks. */
+#include <math.h>
+
 #include "backends/cpu/product/format.h"
 #include "backends/cpu/product/winograd.h"
 
@@ -11,6 +13,9 @@ enum {
     LEAST_BLOCK_TILES = 4,
     /* Each block widens narrow panels anew. */
     LEAST_WIDENING_ROWS = 256,
+    /* Fewer rows do not repay fetching weights into the first cache, nor fewer inputs a search. */
+    LEAST_SPARSE_ROWS = 12,
+    LEAST_SPARSE_SEGMENT = 32,
     /* One tile uses each weight once, so no cache bounds what it takes in one call. */
     STREAMED_WEIGHT_BYTES = 256 * 1024,
     MOST_STREAMED_COLUMNS = 1024,
@@ -84,19 +89,41 @@ static size_t columns_at_once(const frl_cpu_product *product)
     return FRL_MIN(product->panels_at_once * product->panel_columns.size, product->columns);
 }
 
+/* Zero times an infinity is a NaN, so no zero can be skipped beside such a weight. */
+static void choose_sparse_panels(const frl_cpu_kernels *kernels, frl_cpu_product *product)
+{
+    const size_t width = kernels->gemms[FRL_CPU_FLOAT32].panel_vectors * kernels->lanes;
+    const size_t panels = FRL_MIN(product->columns / width, product->task_panels.size);
+    if (!kernels->sparse.gemm || product->matrix.format != FRL_CPU_FLOAT32 || product->batches ||
+        product->panel_columns.size != width || panels < kernels->sparse.least_panels ||
+        product->patches.segment_bytes < LEAST_SPARSE_SEGMENT * sizeof(float) ||
+        product->block_lines.size * product->block_pixels.size < LEAST_SPARSE_ROWS)
+        return;
+    for (size_t i = 0; i < product->groups * product->columns; i++)
+        if (product->finish.columns.zeros[i])
+            return;
+    product->sparse_panels =
+        frl_divide_up(panels, frl_divide_up(panels, kernels->sparse.most_panels));
+}
+
 static void pack_panels(const frl_cpu_build *build, const frl_cpu_matrix *matrix,
                         const frl_cpu_columns *columns, char *panels)
 {
     const frl_cpu_product *product = (const frl_cpu_product *)build->step;
+    const frl_cpu_kernels *kernels = &build->cpu->kernels;
     for (size_t group = 0; group < product->groups; group++) {
         for (size_t panel = 0; panel < frl_cpu_span_count(product->panel_columns); panel++) {
             if (frl_workload_is_cancelled(build->workload))
                 return;
             frl_cpu_span span = frl_cpu_span_of(product->panel_columns, panel);
             span.first += group * product->columns;
-            frl_cpu_pack_panel(&build->cpu->kernels, matrix, columns, span,
-                               panels + group * product->group_bytes +
-                                   panel * product->panel_bytes);
+            char *packed = panels + group * product->group_bytes + panel * product->panel_bytes;
+            frl_cpu_pack_panel(kernels, matrix, columns, span, packed);
+            if (matrix->format != FRL_CPU_FLOAT32)
+                continue;
+            const size_t floats = frl_cpu_panel_bytes(kernels, matrix, span.count) / sizeof(float);
+            columns->zeros[span.first] =
+                !isfinite(kernels->largest_magnitude(&(frl_cpu_rows){1, floats, packed}));
         }
     }
 }
@@ -295,19 +322,23 @@ static frl_error *make_patches(frl_cpu_build *build, frl_cpu_product *product)
     return NULL;
 }
 
-static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_product *product)
+static frl_error *reserve_packed_input(frl_cpu_build *build, frl_cpu_product *product)
+{
+    const size_t lines = frl_cpu_reach(product->down, product->block_lines.size);
+    const size_t pixels = frl_cpu_reach(product->across, product->block_pixels.size);
+    if ((double)lines * (double)pixels * (double)product->input.pixel_bytes > MOST_PACKED_BYTES)
+        return frl_error_create(FRL_ERROR_UNSUPPORTED, "the window spans too much memory");
+    product->packed_line = pixels * product->input.pixel_bytes;
+    product->packed_input =
+        frl_cpu_reserve(build, lines * product->packed_line + FRL_CPU_PACKING_SLACK);
+    return NULL;
+}
+
+static void reserve_scratch(frl_cpu_build *build, frl_cpu_product *product)
 {
     const size_t rows = product->block_lines.size * product->block_pixels.size;
-    const size_t width = columns_at_once(product);
-    if (product->input.is_packed) {
-        const size_t lines = frl_cpu_reach(product->down, product->block_lines.size);
-        const size_t pixels = frl_cpu_reach(product->across, product->block_pixels.size);
-        if ((double)lines * (double)pixels * (double)product->input.pixel_bytes > MOST_PACKED_BYTES)
-            return frl_error_create(FRL_ERROR_UNSUPPORTED, "the window spans too much memory");
-        product->packed_line = pixels * product->input.pixel_bytes;
-        product->packed_input =
-            frl_cpu_reserve(build, lines * product->packed_line + FRL_CPU_PACKING_SLACK);
-    }
+    const size_t sparse_width = product->sparse_panels * product->panel_columns.size;
+    const size_t width = FRL_MAX(columns_at_once(product), sparse_width);
     if (product->input.needs_row_sums)
         product->row_sums = frl_cpu_reserve(build, rows * sizeof(int32_t));
     if (product->scope) {
@@ -326,12 +357,14 @@ static frl_error *reserve_scratch(frl_cpu_build *build, frl_cpu_product *product
     if (product->wide_panel_bytes)
         product->wide_panels =
             frl_cpu_reserve(build, product->panels_at_once * product->wide_panel_bytes);
+    if (sparse_width)
+        product->sparse_sums = frl_cpu_reserve(build, FRL_MIN(rows, FRL_CPU_MOST_SPARSE_ROWS) *
+                                                          sparse_width * sizeof(float));
     if (product->spreads)
         product->unspread =
             frl_cpu_reserve(build, rows * product->columns * product->chain.value_bytes);
     frl_cpu_chain_reserve(build, &product->chain,
                           rows * (product->spreads ? product->columns : width));
-    return NULL;
 }
 
 frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
@@ -370,6 +403,10 @@ frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product)
         FRL_TRY(frl_cpu_absorb_activation(build, &product->chain, &product->finish.result));
     }
     choose_blocks(build, product);
-    FRL_TRY(reserve_scratch(build, product));
-    return make_patches(build, product);
+    if (product->input.is_packed)
+        FRL_TRY(reserve_packed_input(build, product));
+    FRL_TRY(make_patches(build, product));
+    choose_sparse_panels(kernels, product);
+    reserve_scratch(build, product);
+    return NULL;
 }

@@ -65,11 +65,12 @@ typedef struct frl_cpu_product {
     /* If there are too many rows for a narrow format, what its panels are widened to. */
     frl_cpu_format_id wide_format;
     size_t wide_panel_bytes; /* or else 0 */
+    size_t sparse_panels;    /* how many go together if the input has many zeros; or 0 */
     frl_cpu_patches patches;
     frl_cpu_input_form input;
     size_t packed_line;
     bool prefetches_input;
-    size_t packed_input, row_sums, late_panel, wide_panels, unspread; /* in scratch */
+    size_t packed_input, row_sums, late_panel, wide_panels, sparse_sums, unspread; /* in scratch */
     size_t encodings, limits, last_place; /* likewise, if it has a scope */
     const void *own;                      /* of a format that makes its own plan */
 } frl_cpu_product;

@@ -161,6 +161,17 @@ static frl_cpu_span next_columns(const frl_cpu_product *product, size_t lanes, s
     return (frl_cpu_span){start, ends_narrow ? whole - width : count};
 }
 
+/* How many panels from `first` on go through the sparse kernel together, in even groups; or 0. */
+static size_t next_sparse_panels(const frl_cpu_product *product, const frl_cpu_kernels *kernels,
+                                 size_t first, size_t end)
+{
+    const size_t whole = FRL_MIN(end, product->columns / product->panel_columns.size);
+    if (first + kernels->sparse.least_panels > whole)
+        return 0;
+    const size_t groups = frl_divide_up(whole - first, product->sparse_panels);
+    return FRL_MAX(frl_divide_up(whole - first, groups), kernels->sparse.least_panels);
+}
+
 /* What to fetch once there are no more panels to. */
 static frl_cpu_prefetch needed_next(const frl_cpu_product *product, const frl_cpu_task *task,
                                     const product_block *block)
@@ -202,10 +213,14 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
     frl_cpu_block output = {{line * product->across.output + block.pixels.first, job.rows}};
     const size_t width = product->panel_columns.size;
     const size_t end = block.panels.first + block.panels.count;
+    const bool is_sparse =
+        product->sparse_panels && kernels->sparse.pays(&job.x, job.rows, product->sparse_panels);
     for (size_t panel = block.panels.first; panel < end;) {
         if (panel != block.panels.first && frl_call_is_cancelled(task->call))
             return;
-        output.columns = next_columns(product, kernels->lanes, panel, end);
+        const size_t sparse = is_sparse ? next_sparse_panels(product, kernels, panel, end) : 0;
+        output.columns = sparse ? (frl_cpu_span){panel * width, sparse * width}
+                                : next_columns(product, kernels->lanes, panel, end);
         output.columns.first += block.group * product->columns;
         const frl_cpu_target target = target_of(product, task, output);
         const size_t panels = frl_divide_up(output.columns.count, width);
@@ -218,7 +233,9 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
                            : needed_next(product, task, &block);
         job.result = frl_cpu_begin_block(&product->finish, task, target, job.columns);
         frl_cpu_aim_absorbed(&product->chain, task, output, &job.result);
-        if (product->scope)
+        if (sparse)
+            kernels->sparse.gemm(&job, task->scratch + product->sparse_sums);
+        else if (product->scope)
             multiply_dynamic(product, task, &job, output.columns);
         else
             multiply(product, task, &job);

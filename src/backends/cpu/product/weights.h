@@ -11,7 +11,7 @@ typedef struct frl_cpu_columns {
     int32_t *bias; /* or the bits of a float */
     float *scales;
     int32_t *multipliers, *shifts;
-    int32_t *zeros;  /* of the weights */
+    int32_t *zeros;  /* of the weights; for float32, whether a panel from here is not finite */
     int32_t *totals; /* optional: where packing integers puts the sum of each column's weights */
 } frl_cpu_columns;
 

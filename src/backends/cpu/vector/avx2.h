@@ -160,9 +160,14 @@ INLINE void store_part(void *to, vu8 value, size_t part, size_t parts, size_t co
         store_few(to, ((two_u64)half)[part % 2], count);
 }
 
+INLINE unsigned lane_bits(vi32 mask)
+{
+    return (unsigned)_mm256_movemask_ps((__m256)mask);
+}
+
 INLINE bool any_lane(vi32 mask)
 {
-    return _mm256_movemask_ps((__m256)mask);
+    return lane_bits(mask);
 }
 
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)

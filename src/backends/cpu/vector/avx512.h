@@ -147,9 +147,14 @@ INLINE void store_part(void *to, vu8 value, size_t part, size_t parts, size_t co
     }
 }
 
-INLINE bool any_lane(vi32 mask)
+INLINE unsigned lane_bits(vi32 mask)
 {
     return _mm512_movepi32_mask((__m512i)mask);
+}
+
+INLINE bool any_lane(vi32 mask)
+{
+    return lane_bits(mask);
 }
 
 /* Byte `place` of each lane takes a byte from memory. Those before it stay. */

@@ -13,6 +13,7 @@
  *   pack_bytes              four vectors plus a zero point, saturated to unsigned bytes, in order
  *   store_part              the first `count` bytes of one of `parts` equal parts of a vector
  *   any_lane                whether a comparison held anywhere; x86 reads only the signs
+ *   lane_bits               a bit for each lane in which it held, if there are over four lanes
  *   multiply_add            a * b + c, fused or not
  *   add_product             the same, for a sum that stays in one register through a loop
  *   at_least, at_most       a bound on floats, which keeps a NaN in the first operand
