@@ -9,7 +9,7 @@
 #include "backends/cpu/vector/permute.h"
 
 enum {
-    ROTATED_STRIP_COLUMNS = 128
+    ROTATED_LEAD_ROWS = 8 /* how far ahead a rotated crop is prefetched */
 };
 
 /* For one vector of output pixels in one plane. */
@@ -34,22 +34,17 @@ typedef enum tap_loads {
     BY_COLUMN_AND_ROW
 } tap_loads;
 
-/* Some of the output's columns. Each array has an entry for each vector of them. */
-typedef struct frame_strip {
-    size_t first, columns, vectors;
+/* The scratch. Each array has an entry for each vector of the output's columns. */
+typedef struct frame_tables {
+    size_t columns, vectors;
     frame_samples *samples;
     plane_taps *taps[3];
     tap_loads loads[3];
-} frame_strip;
+} frame_tables;
 
 typedef struct axis_taps {
     vi32 index, weight;
 } axis_taps;
-
-INLINE vf32 column_centres(size_t first)
-{
-    return to_f32(lane_numbers() + (int32_t)first) + 0.5F;
-}
 
 INLINE vf32 frame_positions(const float *transform, vf32 columns, size_t row)
 {
@@ -70,7 +65,7 @@ INLINE axis_taps taps_along(vf32 at, int32_t shift, int32_t samples)
 }
 
 /* Returns whether every pixel's taps lie within what it loads. No load passes the frame's end. */
-INLINE bool locate_taps(const frl_cpu_framing *job, frame_strip strip, size_t index, size_t row,
+INLINE bool locate_taps(const frl_cpu_framing *job, frame_tables tables, size_t index, size_t row,
                         tap_loads loads)
 {
     const frl_frame_plane plane = job->layout.planes[index];
@@ -81,21 +76,21 @@ INLINE bool locate_taps(const frl_cpu_framing *job, frame_strip strip, size_t in
     float transform[2][3];
     memcpy(transform, job->transform, sizeof transform);
     vi32 overreaches = {0};
-    vf32 columns = column_centres(strip.first);
-    plane_taps *taps = strip.taps[index];
-    for (size_t i = 0; i < strip.vectors; i++, taps++, columns += LANES) {
+    vf32 columns = to_f32(lane_numbers()) + 0.5F;
+    plane_taps *taps = tables.taps[index];
+    for (size_t i = 0; i < tables.vectors; i++, taps++, columns += LANES) {
         const vf32 x = frame_positions(transform[0], columns, row);
         const axis_taps across = taps_along(x, plane.shift_x, plane.width);
         vi32 offsets = across.index * plane.step;
         if (!index)
-            strip.samples[i].is_outside = lies_outside(x, plane.width);
+            tables.samples[i].is_outside = lies_outside(x, plane.width);
         if (loads == BY_COLUMN_AND_ROW) {
             const vf32 y = frame_positions(transform[1], columns, row);
             const axis_taps down = taps_along(y, plane.shift_y, plane.height);
             offsets += down.index * plane.stride;
             taps->down = to_f32(down.weight) * (1.0F / FRL_FRAME_ONE);
             if (!index)
-                strip.samples[i].is_outside |= lies_outside(y, plane.height);
+                tables.samples[i].is_outside |= lies_outside(y, plane.height);
         }
         vi32 starts = min_i32(offsets, last_start);
         for (int distance = 1; loads == BY_GROUP && distance <= 2; distance++)
@@ -128,21 +123,21 @@ typedef struct plane_row {
     const plane_taps *taps;
     size_t first_component;
     const uint8_t *upper;
-    ptrdiff_t ahead; /* to the next output row's `upper` */
+    ptrdiff_t ahead; /* to what a later row will load */
     float down;
     tap_loads loads;
 } plane_row;
 
-INLINE void sample_vectors(const frame_strip *strip, plane_row row, bool by_group, size_t count)
+INLINE void sample_vectors(const frame_tables *tables, plane_row row, bool by_group, size_t count)
 {
     const uint8_t *rows[] = {row.upper, row.upper + row.plane->stride};
     vi32 places[3];
     UNROLL
     for (size_t i = 0; i < count; i++)
         places[i] = splat_i32(row.plane->places[i] * 0x10001);
-    frame_samples *vector = strip->samples;
+    frame_samples *vector = tables->samples;
     const plane_taps *taps = row.taps;
-    for (size_t left = strip->vectors; left; left--, vector++, taps++) {
+    for (size_t left = tables->vectors; left; left--, vector++, taps++) {
         const vf32 down =
             !by_group && row.loads == BY_COLUMN_AND_ROW ? taps->down : splat_f32(row.down);
         const vi32 picks = taps->picks;
@@ -150,7 +145,10 @@ INLINE void sample_vectors(const frame_strip *strip, plane_row row, bool by_grou
         vi32 loaded[2][2];
         UNROLL
         for (size_t i = 0; i < 2; i++) {
-            __builtin_prefetch(rows[i] + row.ahead + taps->starts[0]);
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside the frame
+            __builtin_prefetch(
+                (const void *)((uintptr_t)rows[i] +
+                               (uintptr_t)(row.ahead + taps->starts[i ? LANES / 2 : 0])));
             loaded[i][0] = by_group ? load_groups(rows[i], taps->starts)
                                     : load_half_groups(rows[i], taps->starts);
             loaded[i][1] = by_group ? loaded[i][0] : load_half_groups(rows[i], taps->starts + 2);
@@ -165,14 +163,14 @@ INLINE void sample_vectors(const frame_strip *strip, plane_row row, bool by_grou
     }
 }
 
-INLINE void sample_components(const frame_strip *strip, plane_row row, bool by_group)
+INLINE void sample_components(const frame_tables *tables, plane_row row, bool by_group)
 {
     if (row.plane->count == 1)
-        sample_vectors(strip, row, by_group, 1);
+        sample_vectors(tables, row, by_group, 1);
     else if (row.plane->count == 2)
-        sample_vectors(strip, row, by_group, 2);
+        sample_vectors(tables, row, by_group, 2);
     else
-        sample_vectors(strip, row, by_group, 3);
+        sample_vectors(tables, row, by_group, 3);
 }
 
 INLINE axis_taps row_taps(const frl_cpu_framing *job, const frl_frame_plane *plane, size_t row)
@@ -181,15 +179,25 @@ INLINE axis_taps row_taps(const frl_cpu_framing *job, const frl_frame_plane *pla
                       plane->height);
 }
 
-static void sample_planes(const frl_cpu_framing *job, const frame_strip *strip, size_t row)
+/* The bytes to where the same column will be some rows later. */
+INLINE ptrdiff_t rotated_lead(const frl_cpu_framing *job, const frl_frame_plane *plane)
+{
+    const vf32 moves = {job->transform[0][1], job->transform[1][1]};
+    const vi32 pixels = truncate_to_i32(clamp_f32(moves * ROTATED_LEAD_ROWS, -256, 256));
+    return (ptrdiff_t)(pixels[0] >> plane->shift_x) * plane->step +
+           (ptrdiff_t)(pixels[1] >> plane->shift_y) * plane->stride;
+}
+
+static void sample_planes(const frl_cpu_framing *job, const frame_tables *tables, size_t row)
 {
     size_t component = 0;
     for (size_t i = 0; i < (size_t)job->layout.plane_count; i++) {
         const frl_frame_plane *plane = &job->layout.planes[i];
-        plane_row line = {plane, strip->taps[i], component, job->pixels + plane->start,
-                          .loads = strip->loads[i]};
+        plane_row line = {plane, tables->taps[i], component, job->pixels + plane->start,
+                          .loads = tables->loads[i]};
         if (line.loads == BY_COLUMN_AND_ROW) {
-            locate_taps(job, *strip, i, row, BY_COLUMN_AND_ROW);
+            locate_taps(job, *tables, i, row, BY_COLUMN_AND_ROW);
+            line.ahead = rotated_lead(job, plane);
         } else {
             const axis_taps down = row_taps(job, plane, row);
             line.upper += (ptrdiff_t)down.index[0] * plane->stride;
@@ -198,9 +206,9 @@ static void sample_planes(const frl_cpu_framing *job, const frame_strip *strip, 
             line.down = (float)down.weight[0] * (1.0F / FRL_FRAME_ONE);
         }
         if (line.loads == BY_GROUP)
-            sample_components(strip, line, true);
+            sample_components(tables, line, true);
         else
-            sample_components(strip, line, false);
+            sample_components(tables, line, false);
         component += (size_t)plane->count;
     }
 }
@@ -262,12 +270,12 @@ static channel_vectors splat_channel(const frl_frame_channel *channel)
                              splat_f32(channel->fill)};
 }
 
-INLINE void convert_vectors(const channel_vectors *by, const frame_strip *strip, char *y,
+INLINE void convert_vectors(const channel_vectors *by, const frame_tables *tables, char *y,
                             size_t count, bool gives_bytes)
 {
     const size_t pixel_bytes = count * (gives_bytes ? 1 : sizeof(float));
-    const size_t width = strip->columns;
-    const frame_samples *vector = strip->samples;
+    const size_t width = tables->columns;
+    const frame_samples *vector = tables->samples;
     char spare[3 * VECTOR_BYTES];
     for (size_t at = 0; at < width; at += LANES, vector++) {
         vf32 results[3];
@@ -300,14 +308,14 @@ INLINE void convert_vectors(const channel_vectors *by, const frame_strip *strip,
 }
 
 static void convert_row(const frl_cpu_framing *job, const channel_vectors *by,
-                        const frame_strip *strip, char *y)
+                        const frame_tables *tables, char *y)
 {
     if (job->channel_count == 1)
-        convert_vectors(by, strip, y, 1, job->gives_bytes);
+        convert_vectors(by, tables, y, 1, job->gives_bytes);
     else if (job->gives_bytes)
-        convert_vectors(by, strip, y, 3, true);
+        convert_vectors(by, tables, y, 3, true);
     else
-        convert_vectors(by, strip, y, 3, false);
+        convert_vectors(by, tables, y, 3, false);
 }
 
 /* Writes the first pixel, and doubles it. */
@@ -323,47 +331,41 @@ static void fill_row(const frl_cpu_framing *job, char *y, size_t pixel_bytes, si
         memcpy(y + done, y, FRL_MIN(done, bytes - done));
 }
 
-static void sample_strip(const frl_cpu_framing *job, const channel_vectors *by, frame_strip *strip,
-                         bool is_upright)
+static frame_tables prepare_tables(const frl_cpu_framing *job, bool is_upright)
 {
-    strip->vectors = frl_divide_up(strip->columns, LANES);
-    strip->samples = job->scratch;
+    frame_tables tables = {job->width, frl_divide_up(job->width, LANES), job->scratch};
     /* Components that the frame lacks have no weight, but must not be NaN. */
-    for (size_t i = 0; i < strip->vectors; i++)
-        strip->samples[i].components[1] = strip->samples[i].components[2] = (vf32){0};
+    for (size_t i = 0; i < tables.vectors; i++)
+        tables.samples[i].components[1] = tables.samples[i].components[2] = (vf32){0};
     for (size_t i = 0; i < (size_t)job->layout.plane_count; i++) {
-        strip->taps[i] = (plane_taps *)(strip->samples + strip->vectors) + i * strip->vectors;
-        strip->loads[i] = is_upright ? BY_GROUP : BY_COLUMN_AND_ROW;
-        while (is_upright && !locate_taps(job, *strip, i, 0, strip->loads[i]))
-            strip->loads[i] = BY_COLUMN;
+        tables.taps[i] = (plane_taps *)(tables.samples + tables.vectors) + i * tables.vectors;
+        tables.loads[i] = is_upright ? BY_GROUP : BY_COLUMN_AND_ROW;
+        while (is_upright && !locate_taps(job, tables, i, 0, tables.loads[i]))
+            tables.loads[i] = BY_COLUMN;
     }
-
-    const size_t pixel_bytes = job->channel_count * (job->gives_bytes ? 1 : sizeof(float));
-    for (size_t row = job->first_row; row < job->first_row + job->rows; row++) {
-        char *y = job->y + (row * job->width + strip->first) * pixel_bytes;
-        const vf32 height = frame_positions(job->transform[1], (vf32){0}, row);
-        if (is_upright && lies_outside(height, job->layout.height)[0]) {
-            fill_row(job, y, pixel_bytes, strip->columns * pixel_bytes);
-        } else {
-            sample_planes(job, strip, row);
-            convert_row(job, by, strip, y);
-        }
-    }
+    return tables;
 }
 
-/* A rotated row crosses many of the frame's rows. In a narrow strip, they stay in the cache. */
 static void sample_frame(const frl_cpu_framing *job)
 {
     /* A load near the end of a row may move back, and must then stay within that row. */
     const bool is_upright =
         job->transform[0][1] == 0 && job->transform[1][0] == 0 && job->layout.width >= 32;
-    const size_t most = is_upright ? job->width : ROTATED_STRIP_COLUMNS;
-    channel_vectors by[3];
+    const frame_tables tables = prepare_tables(job, is_upright);
+    channel_vectors by[3] = {0};
     for (size_t i = 0; i < job->channel_count; i++)
         by[i] = splat_channel(&job->channels[i]);
-    for (frame_strip strip = {0}; strip.first < job->width; strip.first += most) {
-        strip.columns = FRL_MIN(most, job->width - strip.first);
-        sample_strip(job, by, &strip, is_upright);
+
+    const size_t pixel_bytes = job->channel_count * (job->gives_bytes ? 1 : sizeof(float));
+    for (size_t row = job->first_row; row < job->first_row + job->rows; row++) {
+        char *y = job->y + row * job->width * pixel_bytes;
+        const vf32 height = frame_positions(job->transform[1], (vf32){0}, row);
+        if (is_upright && lies_outside(height, job->layout.height)[0]) {
+            fill_row(job, y, pixel_bytes, job->width * pixel_bytes);
+        } else {
+            sample_planes(job, &tables, row);
+            convert_row(job, by, &tables, y);
+        }
     }
 }
 
