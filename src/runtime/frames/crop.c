@@ -107,10 +107,11 @@ static void find_transform(const frl_runner *runner, size_t frame, const int64_t
         across = down = fmax(across, down);
 
     /* A float is never quite a right angle, but one that is meant to be should act as one. */
-    const double quarters = crop.angle / M_PI_2;
+    const double angle = crop.angle;
+    const double quarters = angle / M_PI_2;
     const bool is_square = fabs(quarters - rint(quarters)) < 1e-6;
-    const double cosine = is_square ? rint(cos(crop.angle)) : cos(crop.angle);
-    const double sine = is_square ? rint(sin(crop.angle)) : sin(crop.angle);
+    const double cosine = is_square ? rint(cos(angle)) : cos(angle);
+    const double sine = is_square ? rint(sin(angle)) : sin(angle);
     const double rows[2][3] = {{across * cosine, -down * sine, crop.x},
                                {across * sine, down * cosine, crop.y}};
     memcpy(transform, rows, sizeof rows);
@@ -121,8 +122,8 @@ static void find_transform(const frl_runner *runner, size_t frame, const int64_t
 
 static frl_error *check_overlap(const frl_crop *crop, const int64_t size[2])
 {
-    const double cosine = fabs(cos(crop->angle));
-    const double sine = fabs(sin(crop->angle));
+    const double cosine = fabs(cos((double)crop->angle));
+    const double sine = fabs(sin((double)crop->angle));
     const double width = crop->width * cosine + crop->height * sine;
     const double height = crop->width * sine + crop->height * cosine;
     if (!crop->size || (fabs(2.0 * crop->x - (double)size[1]) < width + (double)size[1] &&

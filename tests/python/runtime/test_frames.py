@@ -7,8 +7,8 @@ import pytest
 
 import ferrule
 from cpu_levels import levels
-from pixel_formats import FORMATS, expected_rgb, passing_model, places, random_planes, stored
 from onnx_builder import Builder
+from pixel_formats import FORMATS, expected_rgb, passing_model, places, random_planes, stored
 
 NEAR = 0.05  # of a step, for positions in float32 and weights of 14 bits
 

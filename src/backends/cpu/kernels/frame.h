@@ -145,10 +145,9 @@ INLINE void sample_vectors(const frame_tables *tables, plane_row row, bool by_gr
         vi32 loaded[2][2];
         UNROLL
         for (size_t i = 0; i < 2; i++) {
+            const ptrdiff_t later = row.ahead + taps->starts[i * LANES / 2];
             // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside the frame
-            __builtin_prefetch(
-                (const void *)((uintptr_t)rows[i] +
-                               (uintptr_t)(row.ahead + taps->starts[i ? LANES / 2 : 0])));
+            __builtin_prefetch((const void *)((uintptr_t)rows[i] + (uintptr_t)later));
             loaded[i][0] = by_group ? load_groups(rows[i], taps->starts)
                                     : load_half_groups(rows[i], taps->starts);
             loaded[i][1] = by_group ? loaded[i][0] : load_half_groups(rows[i], taps->starts + 2);
