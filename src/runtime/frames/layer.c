@@ -192,7 +192,10 @@ static frl_error *add_layer(frl_network *network, frl_frame_input *frame, frl_te
     frl_port *port = graph->inputs[frame->input];
     frl_tensor *input = port->tensor;
     frl_frame_words *words = &frame->words;
-    if (!words->mean.count && !words->deviation.count) {
+    /* The stated normalisation of a uint8 input only cancels its scale. */
+    const bool takes_real_values =
+        frl_type_is_float(input->type) || (frl_is_quantised(input) && input->type != FRL_UINT8);
+    if (takes_real_values && !words->mean.count && !words->deviation.count) {
         words->mean = stated_values(network, frame->input, FRL_METADATA_MEAN);
         words->deviation = stated_values(network, frame->input, FRL_METADATA_DEVIATION);
     }

@@ -1,17 +1,25 @@
 /* What a descriptor allows, and keeping the processor's caches in step with a dma-buf. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/dma-buf.h>
 #include <sys/ioctl.h>
 
 #include "runtime/running/runner.h"
 
+/* Linux's own numbers. A toolchain for musl, or an old one, lacks the headers that have them. */
+#define DMA_BUF_IOCTL_SYNC _IOW('b', 0, uint64_t)
+enum {
+    DMA_BUF_SYNC_START = 0,
+    DMA_BUF_SYNC_READ = 1,
+    DMA_BUF_SYNC_RW = 3,
+    DMA_BUF_SYNC_END = 4,
+    SEAL_FUTURE_WRITE = 0x10,
+};
+
 static bool synchronise(int descriptor, uint64_t flags)
 {
-    struct dma_buf_sync request = {flags};
     int result = 0;
     do
-        result = ioctl(descriptor, DMA_BUF_IOCTL_SYNC, &request);
+        result = ioctl(descriptor, DMA_BUF_IOCTL_SYNC, &flags);
     while (result && (errno == EINTR || errno == EAGAIN));
     return !result;
 }
@@ -26,7 +34,7 @@ frl_error *frl_buffer_keep_descriptor(frl_buffer *buffer, const frl_kind *kind)
     buffer->owns_descriptor = true;
     const int seals = fcntl(own, F_GET_SEALS);
     source->is_read_only |= (fcntl(own, F_GETFL) & O_ACCMODE) == O_RDONLY ||
-                            (seals > 0 && seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE));
+                            (seals > 0 && seals & (F_SEAL_WRITE | SEAL_FUTURE_WRITE));
     /* A device synchronises its own imports. Only a dma-buf answers this request. */
     buffer->needs_sync = frl_kind_is_host(kind) &&
                          synchronise(own, DMA_BUF_SYNC_START | DMA_BUF_SYNC_READ) &&

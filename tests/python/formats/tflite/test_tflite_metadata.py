@@ -9,6 +9,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
+import ferrule
 import tflite_builder as lite
 from wav_builder import wav
 
@@ -61,6 +62,13 @@ NORMALISED = {4: [{0: 1, 1: {0: np.float32([10, 20, 30]), 1: np.float32([2])}}]}
 def green(cli):
     Image.new("RGB", (4, 4), (20, 220, 40)).save(cli.folder / "green.png")
     return "green.png"
+
+
+@pytest.mark.parametrize(("words", "expected"), [("", [5, 100, 5]), ("std=10", [2, 22, 4])])
+def test_frames_are_normalised_as_stated_unless_the_option_says(words, expected):
+    net = ferrule.load(described([1, 1, 1, 3], NORMALISED), options={"frame": f"rgb {words}"})
+    (values,) = net.run([np.full((4, 4, 3), [20, 220, 40], np.uint8)]).values()
+    np.testing.assert_allclose(values.ravel(), expected, rtol=1e-6)
 
 
 def test_labels_and_normalisation_apply_unless_flags_are_given(cli, green):
