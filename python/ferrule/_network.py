@@ -100,10 +100,14 @@ class Runner:
         try:
             loop.add_reader(descriptor, has_ended.set)
             await has_ended.wait()
-        except BaseException:
+        except BaseException as cause:
             self.cancel()
-            with contextlib.suppress(Error):
-                self.wait()
+            try:
+                if isinstance(cause, asyncio.CancelledError):
+                    await has_ended.wait()  # it may be queued behind other runs
+            finally:
+                with contextlib.suppress(Error):
+                    self.wait()
             raise
         finally:
             loop.remove_reader(descriptor)
@@ -171,8 +175,8 @@ class Runner:
         """Gives back the working memory until the next run. The state stays."""
         self._runner.release()
 
-    def _take_crops_of(self, other: "Runner") -> None:
-        self._crops = dict.fromkeys(self._crops) | other._crops
+    def _take_crops(self, crops: dict[int, tuple[float, ...] | None]) -> None:
+        self._crops = dict.fromkeys(self._crops) | crops
         for index, crop in self._crops.items():
             self._runner.set_crop(index, crop)
 
@@ -221,15 +225,17 @@ class Network:
         """The same as `run`, for asyncio. Runs that overlap each get a runner of their own."""
         if self._stateful_runner:
             return await self._runner_to_run().run_async(inputs, out=out)
-        try:
-            runner = self._idle_runners.pop()
-        except IndexError:
-            runner = Runner(self)
-        try:
-            runner._take_crops_of(self._own_runner())
-            return await runner.run_async(inputs, out=out)
-        finally:
-            self._idle_runners.append(runner)
+        crops = dict(self._own_runner()._crops)
+        async with self._turns():
+            try:
+                runner = self._idle_runners.pop()
+            except IndexError:
+                runner = Runner(self)
+            try:
+                runner._take_crops(crops)
+                return await runner.run_async(inputs, out=out)
+            finally:
+                self._idle_runners.append(runner)
 
     def prepare(self, shapes: Shapes) -> dict[str, Shape]:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
@@ -316,6 +322,17 @@ class Network:
         if variables_of:
             runner._runner.share_variables(variables_of._runner)
         return runner
+
+    def _turns(self) -> contextlib.AbstractAsyncContextManager[None]:
+        """Bounds this event loop's runs in flight, since each takes memory and descriptors."""
+        import asyncio  # noqa: PLC0415
+
+        loop = asyncio.get_running_loop()
+        if getattr(self._local, "loop", None) is not loop:
+            self._local.loop = loop
+            self._local.turns = asyncio.Semaphore(max(16, os.cpu_count() or 1))
+        turns: asyncio.Semaphore = self._local.turns
+        return turns
 
     def _probe(self, inputs: Inputs) -> _core.Probe:
         return _core.Probe(self._network, order_inputs(inputs, self._network.inputs))

@@ -8,6 +8,11 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+enum {
+    /* A started run may plan, for which musl's default of 128 KiB is too little. */
+    LEAST_STACK_BYTES = 2 << 20
+};
+
 /* How a new thread tells its creator whether it got its priority. */
 typedef struct frl_thread_report {
     sem_t is_made;
@@ -32,12 +37,19 @@ static void *enter(void *argument)
 
 static frl_error *create(frl_thread *thread)
 {
+    pthread_attr_t attributes;
+    size_t stack_bytes = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &stack_bytes);
+    if (stack_bytes < LEAST_STACK_BYTES)
+        pthread_attr_setstacksize(&attributes, LEAST_STACK_BYTES);
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    const int status = pthread_create(&thread->id, NULL, enter, thread);
+    const int status = pthread_create(&thread->id, &attributes, enter, thread);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
     return status ? frl_error_create(FRL_ERROR_MEMORY, "%s", strerror(status)) : NULL;
 }
 

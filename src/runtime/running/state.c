@@ -115,6 +115,7 @@ static void assign(frl_value *value, const frl_tensor *shape, const void *values
 
 frl_error *frl_runner_set_state(frl_runner *runner, size_t index, const void *data, size_t bytes)
 {
+    frl_runner_recover(runner);
     const frl_tensor *state = frl_runner_state(runner, index);
     if (!state || frl_tensor_bytes(state) != bytes)
         return frl_error_create(FRL_ERROR_ARGUMENT, "there is no state %zu of %zu bytes", index,

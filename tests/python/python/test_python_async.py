@@ -75,6 +75,18 @@ def test_awaited_runs_overlap(load):
     asyncio.run(all_of_them())
 
 
+def test_a_crowd_of_tasks_does_not_use_up_the_descriptors(load):
+    net, count = load(0), 100 * max(16, os.cpu_count())
+
+    async def crowd():
+        return await asyncio.gather(*(net.run_async([X + i]) for i in range(count)))
+
+    before = len(os.listdir("/proc/self/fd"))
+    for i, outputs in enumerate(asyncio.run(crowd())):
+        np.testing.assert_array_equal(*outputs.values(), np.abs(2 * (X + i)))
+    assert len(os.listdir("/proc/self/fd")) - before < count / 10
+
+
 def test_cancelling_the_task_cancels_the_run_and_no_other(load):
     runner = load(300).runner()
 
