@@ -93,7 +93,7 @@ class Runner:
 
     async def run_async(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
         """The same as `run`, for asyncio. Cancelling the task cancels the run."""
-        import asyncio  # noqa: PLC0415 - it takes longer to import than a model takes to load
+        import asyncio  # not at the top: it takes longer to import than a model takes to load
 
         loop, descriptor, has_ended = asyncio.get_running_loop(), self.fileno(), asyncio.Event()
         self.start(inputs, out=out)
@@ -325,7 +325,7 @@ class Network:
 
     def _turns(self) -> contextlib.AbstractAsyncContextManager[None]:
         """Bounds this event loop's runs in flight, since each takes memory and descriptors."""
-        import asyncio  # noqa: PLC0415
+        import asyncio
 
         loop = asyncio.get_running_loop()
         if getattr(self._local, "loop", None) is not loop:
