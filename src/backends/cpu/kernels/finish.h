@@ -118,7 +118,9 @@ INLINE void store_narrowed(const ending *end, result_tile tile, const vf32 *sums
     const size_t step = tile.row_step * end->result.stride;
     char *y = (char *)end->result.y + tile.row * end->result.stride + tile.column;
     UNROLL
-    for (size_t top = 0; top < tile.rows; top += together) {
+    for (size_t top = 0; top < MOST_TILE_ROWS; top++) {
+        if (top % together || top >= tile.rows)
+            continue; /* with these for its step and bound, Clang unrolls the loop too late */
         vi32 four[4];
         UNROLL
         for (size_t i = 0; i < 4; i++) {

@@ -36,11 +36,12 @@ INLINE vi32 zero_points_of(frl_cpu_format_id format, const int32_t *panel, size_
     return is_in_bytes(format) ? load_i32(panel + at, LANES) : splat_i32(0);
 }
 
+/* It holds no array, or else Clang would not see that its shape is constant. */
 typedef struct skinny_tile {
     frl_cpu_format_id format;
     tile_shape shape;
     const char *const *rows;
-    vi32 zero_points[TILE_VECTORS];
+    vi32 *zero_points;
     uint32_t row_sum;
 } skinny_tile;
 
@@ -81,7 +82,7 @@ INLINE void multiply_narrow(const skinny_tile *tile, size_t at, const int32_t *p
     UNROLL
     for (size_t k = 0; k < LINES_AT_ONCE; k++) {
         if (k >= count)
-            break;
+            continue; /* Clang does not unroll a loop that this would end */
         vi32 weights[TILE_VECTORS];
         UNROLL
         for (size_t v = 0; v < vectors; v++)
@@ -134,7 +135,8 @@ INLINE void run_skinny(const frl_cpu_gemm *job, frl_cpu_format_id format, size_t
     UNROLL
     for (size_t r = 0; r < height; r++)
         rows[r] = (const char *)job->x.base + job->x.rows[FRL_MIN(r, job->rows - 1)];
-    skinny_tile tile = {format, {is_in_bytes(format), height, vectors}, rows};
+    vi32 zero_points[TILE_VECTORS];
+    skinny_tile tile = {format, {is_in_bytes(format), height, vectors}, rows, zero_points};
     if (corrects_later(&tile))
         tile.row_sum = sum_of_row(rows[0], words);
     const int32_t *panel = job->panel;
