@@ -54,6 +54,7 @@ threaded_tests := $(addprefix tests/python/,backends/cpu/test_cpu_layers.py \
     formats/onnx/test_onnx_recurrent.py::test_threads_share_the_steps \
     passes/test_passes_attention.py::test_more_keys_and_queries_than_a_block_holds)
 arm_tests := tests/python/backends/cpu/test_arm.py
+port_tests := tests/python/project/test_ports.py
 # With the instructions themselves, the other tests run the AVX-512 kernels.
 cpu_has = $(shell grep -m1 -ow $(1) /proc/cpuinfo)
 emulated_avx512 := $(if $(call cpu_has,avx512_vnni),,$(if $(call cpu_has,avx2),test-avx512))
@@ -112,13 +113,14 @@ test: native
 	$(call pytest,build) --seeds=build/seeds $(ARGS)
 
 test-full: native tosa-tools test-asan test-tsan $(emulated_avx512) test-aarch64 test-armhf \
-           test-python-asan
+           test-python-asan test-ports
 	@scripts/install-packages deb oclgrind viewers
 	$(call ctest,build)
-	$(with_tosa) $(call pytest,build) --full --ignore $(arm_tests) $(ARGS)
+	$(with_tosa) $(call pytest,build) --full --ignore $(arm_tests) --ignore $(port_tests) $(ARGS)
 
+# One at a time, since they share downloads and each build takes every core.
 test-ports: native
-	$(call pytest,build) -n0 --full tests/python/project/test_ports.py $(ARGS)
+	$(call pytest,build) -n0 --full $(port_tests) $(ARGS)
 
 test-tosa: native tosa-tools
 	$(with_tosa) $(call pytest,build) -m arm_tools $(ARGS)

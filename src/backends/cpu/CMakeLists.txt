@@ -12,9 +12,9 @@ function(add_level name)
   set(base_of_${name} ${level_ON} PARENT_SCOPE)
   # Vectors never cross a function's boundary, so GCC's notes on how they would are noise. It moves
   # a conversion to float out of a loop only if that cannot trap. Clang reports each loop that it
-  # cannot unroll, such as one over the rows of a ragged tile.
+  # cannot unroll. Kernels are built for speed even where the rest is built for size.
   set(options -Wno-psabi -fno-trapping-math ${level_UNPARSED_ARGUMENTS}
-              $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
+              $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> $<$<CONFIG:MinSizeRel>:-O2>)
   set_source_files_properties(levels/${name}.c TARGET_DIRECTORY ferrule_static
                               PROPERTIES COMPILE_OPTIONS "${options}")
 endfunction()

@@ -158,7 +158,7 @@ def test_riscv64(corpus, tmp_path):
 @on_x86_64
 def test_clang_agrees_and_keeps_the_sums_in_registers(corpus, tmp_path):
     parts = ["-DFERRULE_BACKENDS=cpu,ref", "-DFERRULE_FORMATS=tflite,onnx", "-DFERRULE_LEVELS=avx2"]
-    build(tmp_path, "clang", "-DCMAKE_C_COMPILER=clang", *parts, target="ferrule")
+    build(tmp_path, "clang", "-DCMAKE_C_COMPILER=clang", *parts, target="libferrule.so")
     assert_library_agrees(corpus, tmp_path, MODELS)
     for kernel, product in [("gemm_f32_2", "vfmadd231ps"), ("gemm_q8_2", "vpmaddwd")]:
         code = run("objdump", f"--disassemble={kernel}", tmp_path / "libferrule.so")
