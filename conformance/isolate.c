@@ -1,6 +1,7 @@
 #include "isolate.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
