@@ -32,7 +32,7 @@ static const frl_op_row ops[] = {
                        TAKES(FRL_ATTR_TRANSPOSE_A, FRL_ATTR_TRANSPOSE_B, CLAMP_ATTRIBUTES,
                              RESCALE_ATTRIBUTES, FRL_ATTR_DYNAMIC_INPUT),
                        frl_weighted_types, frl_matmul_expand, frl_matmul_resolve,
-                       frl_dynamic_decompose},
+                       frl_matmul_decompose},
     [FRL_OP_POOL] = {"pool", 1, 1, 1, 1,
                      TAKES(FRL_ATTR_FUNCTION, FRL_ATTR_WINDOW, WINDOW_ATTRIBUTES,
                            FRL_ATTR_CEIL_MODE, FRL_ATTR_COUNT_PADDING, CLAMP_ATTRIBUTES),

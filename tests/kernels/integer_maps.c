@@ -10,15 +10,17 @@ typedef enum map_kind {
     MUL_FLOAT,
     RESCALE,
     TABLE,
+    RAMP,
     QUANTISE_INTEGERS,
     QUANTISE_BYTES,
+    QUANTISE_INT16,
     DEQUANTISE_INTEGERS,
     DEQUANTISE_BYTES,
 } map_kind;
 
 static bool quantises(map_kind kind)
 {
-    return kind == QUANTISE_INTEGERS || kind == QUANTISE_BYTES;
+    return kind >= QUANTISE_INTEGERS && kind <= QUANTISE_INT16;
 }
 
 static frl_cpu_scale scale_at(const frl_cpu_math *math, size_t index)
@@ -43,6 +45,14 @@ static double scaled(int64_t value, const frl_cpu_math *math, size_t index)
 /* The result less its zero point, before it saturates. */
 static double steps_of(map_kind kind, const frl_cpu_math *math, const char *a, const char *b)
 {
+    if (kind == RAMP) {
+        const frl_cpu_ramp *ramp = math->table;
+        const int32_t distance = (*(const uint8_t *)a ^ math->a.flip) - ramp->corner;
+        const int32_t change =
+            distance * (distance < 0 ? ramp->slope_below : ramp->slope_above) / 256;
+        return floor(ldexp(ramp->start + change, -ramp->shift)) - math->range.flip -
+               math->range.zero;
+    }
     if (quantises(kind)) {
         const float steps = *(const float *)a / math->scales[0];
         const float wholes[] = {nearbyintf(steps), roundf(steps), truncf(steps)};
@@ -86,7 +96,7 @@ static void draw_types(trial *t, frl_cpu_math *math)
     const bool takes_words = kind == RESCALE || kind == DEQUANTISE_INTEGERS;
     math->a_bytes = is_general ? (size_t)1 << draw_size(t, 0, 1 + takes_words, 1) : 1;
     math->b_bytes = is_general ? draw_size(t, 1, 2, 2) : 1;
-    math->y_bytes = is_general ? draw_size(t, 1, 2, 2) : 1;
+    math->y_bytes = is_general ? draw_size(t, 1, 2, 2) : 1 + (kind == QUANTISE_INT16);
     math->a = math->a_bytes == 1 ? draw_source(t) : (frl_cpu_source){0};
     math->b = math->b_bytes == 1 ? draw_source(t) : (frl_cpu_source){0, (int32_t)draw(t, -99, 99)};
     math->range = math->y_bytes == 1
@@ -104,7 +114,7 @@ static frl_cpu_math draw_math(trial *t)
         .rounding = rounds_floats ? FRL_ROUNDING_FLOAT
                                   : (frl_rounding)draw_size(t, 1 + (kind == ADD_FIXED), 3, 3),
         .subtract = draw_bool(t),
-        .ties = (frl_cpu_ties)draw_size(t, 0, 2, 0),
+        .ties = (frl_cpu_ties)draw_size(t, 0, kind == QUANTISE_INT16 ? 1 : 2, 0),
         .table = new_bytes(t, 256),
     };
     draw_types(t, &math);
@@ -124,7 +134,9 @@ static frl_cpu_math draw_math(trial *t)
             math.shifts[i] = i < 2 ? 31 : (int32_t)draw(t, 31, draw_bool(t) ? 60 : 47);
         }
     }
-    if (kind == QUANTISE_BYTES) {
+    if (kind == RAMP)
+        ((frl_cpu_ramp *)math.table)->shift = (uint8_t)draw(t, 4, 8);
+    if (kind == QUANTISE_BYTES || kind == RAMP) {
         math.range.least = -math.range.flip;
         math.range.most = UINT8_MAX - math.range.flip;
     }
@@ -179,11 +191,14 @@ static void check_integer_map(trial *t)
 {
     const frl_cpu_kernels *k = t->kernels;
     frl_cpu_map_fn *const kernels[] = {
-        k->add_integers,      k->add_q8_short, k->add_q8_float,        k->add_q8_fixed,
-        k->mul_integers,      k->mul_q8_float, k->rescale_integers,    k->table_bytes,
-        k->quantise_integers, k->quantise_q8,  k->dequantise_integers, k->dequantise_q8,
+        k->add_integers,        k->add_q8_short,      k->add_q8_float,     k->add_q8_fixed,
+        k->mul_integers,        k->mul_q8_float,      k->rescale_integers, k->table_bytes,
+        k->ramp_bytes,          k->quantise_integers, k->quantise_q8,      k->quantise_i16,
+        k->dequantise_integers, k->dequantise_q8,
     };
     const map_kind kind = (map_kind)t->variant;
+    if (kind == RAMP && !k->ramp_bytes)
+        return;
     frl_cpu_math math = draw_math(t);
     frl_cpu_rows rows = {draw_size(t, 1, 3, 8), draw_size(t, 1, 150, 256)};
     rows.a_repeats = kind < RESCALE && !draw_size(t, 0, 3, 1);
@@ -223,6 +238,8 @@ const kernel_case integer_map_cases[] = {
     {"mul_q8_float", check_integer_map, MUL_FLOAT},
     {"rescale_integers", check_integer_map, RESCALE},
     {"table_bytes", check_integer_map, TABLE},
+    {"ramp_bytes", check_integer_map, RAMP},
+    {"quantise_i16", check_integer_map, QUANTISE_INT16},
     {"quantise_integers", check_integer_map, QUANTISE_INTEGERS},
     {"quantise_q8", check_integer_map, QUANTISE_BYTES},
     {"dequantise_integers", check_integer_map, DEQUANTISE_INTEGERS},

@@ -134,6 +134,31 @@ static void check_map(trial *t)
         expect_floats(t, expected, rows.y, outputs, 5e-6, 1e-30);
 }
 
+static void check_mul_add(trial *t)
+{
+    frl_cpu_math math = {0};
+    draw_bounds(t, &math.least, &math.most);
+    frl_cpu_rows rows = {draw_size(t, 1, 3, 32), draw_size(t, 1, 40, 64), .a_repeats = draw_bool(t),
+                         .b_repeats = draw_bool(t), .c_repeats = draw_bool(t)};
+    const uint8_t *a = rows.a = draw_operand(t, &rows, rows.a_repeats, &rows.a_stride);
+    const uint8_t *b = rows.b = draw_operand(t, &rows, rows.b_repeats, &rows.b_stride);
+    const uint8_t *c = rows.c = draw_operand(t, &rows, rows.c_repeats, &rows.c_stride);
+    const size_t outputs = rows.rows * rows.columns;
+    rows.y = new_output(t, outputs * 4);
+    rows.y_stride = rows.columns * 4;
+    float *expected = new_output(t, outputs * 4);
+    for (size_t i = 0; i < outputs; i++) {
+        const size_t row = i / rows.columns;
+        const size_t column = i % rows.columns;
+        const float product = ((const float *)(a + row * rows.a_stride))[column * !rows.a_repeats] *
+                              ((const float *)(b + row * rows.b_stride))[column * !rows.b_repeats];
+        const float addend = ((const float *)(c + row * rows.c_stride))[column * !rows.c_repeats];
+        expected[i] = clamped(product + addend, math.least, math.most);
+    }
+    RUN(t, outputs, t->kernels->mul_add_f32(&rows, &math));
+    expect_floats(t, expected, rows.y, outputs, 1e-7, 1e-30);
+}
+
 static const void *draw_elements(trial *t, frl_type type, size_t count)
 {
     if (type == FRL_FLOAT32)
@@ -217,6 +242,7 @@ const kernel_case map_cases[] = {
     {"elu_f32", check_map, FRL_FN_ELU},
     {"linear_f32", check_map, FRL_FN_LINEAR},
     {"clamp_f32", check_map, CLAMP},
+    {"mul_add_f32", check_mul_add, FRL_FN_ADD},
     {"ufuncs", check_ufuncs},
     {NULL},
 };

@@ -6,7 +6,8 @@
 enum {
     ACROSS = 1,
     BYTES = 2,
-    FIXED = 4
+    FIXED = 4,
+    EXACT = 8
 };
 
 static double fold_window(const frl_cpu_pooling *job, frl_cpu_fold fold, const uint8_t *x)
@@ -44,7 +45,7 @@ static void check_pool(trial *t)
     const bool is_long = !draw_size(t, 0, 3, 1);
     frl_cpu_pooling job = {
         .pixels = draw_size(t, 1, 9, 32),
-        .channels = draw_size(t, 1, is_long ? 2 : 70, 64),
+        .channels = draw_size(t, 1, is_long ? 2 : 270, 64),
         .height = draw_size(t, 1, is_long ? 1 : 3, 3),
         .width = draw_size(t, 1, is_long ? 1200 : 6, 3),
         .flip = draw_source(t).flip,
@@ -185,6 +186,8 @@ static void check_rank(trial *t)
 
 static float draw_share(trial *t)
 {
+    if (t->variant & EXACT)
+        return (float)draw(t, 0, FRL_CPU_EXACT_SHARES) / FRL_CPU_EXACT_SHARES;
     const float share = draw_bool(t) ? (float)draw(t, 0, 3) / 4 : draw_float(t, 0, 1);
     return t->variant & FIXED ? floorf(share * 1024) : share;
 }
@@ -214,7 +217,7 @@ static void check_blend(trial *t)
     const size_t width = draw_size(t, 1, 4, 16);
     const size_t run = draw_size(t, 1, 3, 2);
     frl_cpu_blend job = {
-        .pixels = width * run, .channels = draw_size(t, 1, 40, 32), .flip = draw_source(t).flip};
+        .pixels = width * run, .channels = draw_size(t, 1, 80, 32), .flip = draw_source(t).flip};
     const size_t pixel = job.channels * size;
     job.x = size == 4 ? (void *)new_floats(t, 2 * width * job.channels, false)
                       : new_bytes(t, 2 * width * pixel);
@@ -236,8 +239,9 @@ static void check_blend(trial *t)
                 expected[i * job.y_stride + at] = (uint8_t)(int)value;
         }
     }
-    frl_cpu_blend_fn *kernel =
-        t->variant & FIXED ? t->kernels->blend_q8_fixed : t->kernels->blend_q8_float;
+    frl_cpu_blend_fn *kernel = t->variant & FIXED   ? t->kernels->blend_q8_fixed
+                               : t->variant & EXACT ? t->kernels->blend_q8_exact
+                                                    : t->kernels->blend_q8_float;
     RUN(t, job.pixels * job.channels, (size == 4 ? t->kernels->blend_f32 : kernel)(&job));
     if (size == 4)
         expect_floats(t, (float *)expected, job.y, bytes / 4, 1e-6, 1);
@@ -259,6 +263,7 @@ const kernel_case reduction_cases[] = {
     {"rank_across_q8", check_rank, BYTES | ACROSS},
     {"blend_f32", check_blend, 0},
     {"blend_q8_float", check_blend, BYTES},
+    {"blend_q8_exact", check_blend, BYTES | EXACT},
     {"blend_q8_fixed", check_blend, BYTES | FIXED},
     {NULL},
 };

@@ -56,10 +56,10 @@ static const frl_cpu_op *const ops[] = {
 const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer)
 {
     const size_t op = frl_layer_op(layer);
-    if (frl_cpu_is_int16_product(layer))
-        return &frl_cpu_int16_op;
     if (frl_cpu_is_unpacked_matmul(layer))
         return &frl_cpu_unpacked_matmul_op;
+    if (frl_cpu_is_int16_product(layer))
+        return &frl_cpu_int16_op;
     if (frl_cpu_is_integer_softmax(layer))
         return &frl_cpu_integer_softmax_op;
     if (frl_cpu_is_depthwise(layer))

@@ -23,6 +23,7 @@ enum {
     FRL_CPU_PICK_WINDOWS = 4,
     FRL_CPU_PICKS_NOTHING = 128,
     FRL_CPU_LONGEST_SHARED = 31,
+    FRL_CPU_EXACT_SHARES = 128,
     FRL_CPU_MOST_BYTE_SCALE = 1 << 14,
     FRL_CPU_LONGEST_RANKING = 1 << 23,
     /* pack_input may write, and a product of bytes may read, this far past a row in scratch. */
@@ -55,7 +56,7 @@ typedef struct frl_cpu_rows {
     void *y;
     size_t a_stride, b_stride, y_stride;
     bool a_repeats, b_repeats, c_repeats;
-    const void *c; /* only a SELECT has a third */
+    const void *c; /* for the few that have a third */
     size_t c_stride;
 } frl_cpu_rows;
 
@@ -318,6 +319,14 @@ typedef struct frl_cpu_math {
     const void
         *table; /* by the operand's bits read as unsigned; or what a link's own kernel needs */
 } frl_cpu_math;
+
+/* A function of unsigned bytes that rises in a straight line on each side of `corner`. With `shift`
+ * bits of fraction, it is `start` plus or minus slope * distance / 256, which is rounded down. The
+ * sum saturates to 16 bits, and its whole part to 8. */
+typedef struct frl_cpu_ramp {
+    uint16_t start, slope_below, slope_above;
+    uint8_t corner, shift;
+} frl_cpu_ramp;
 
 /* ---- Reductions ------------------------------------------------------------------------------ */
 
@@ -589,6 +598,7 @@ typedef struct frl_cpu_kernels {
 
     frl_cpu_map_fn *function_f32[FRL_FN_LINEAR + 1]; /* by frl_function, where there is one */
     frl_cpu_map_fn *clamp_f32;
+    frl_cpu_map_fn *mul_add_f32; /* a * b + c, rounded after each */
     /* Of quantised integers of any size, under any rounding. What they scale must fit in 32 bits.
      */
     frl_cpu_map_fn *add_integers, *mul_integers, *rescale_integers;
@@ -597,8 +607,10 @@ typedef struct frl_cpu_kernels {
      * the multipliers that the builder derives under `rounding=float`. */
     frl_cpu_map_fn *add_q8_short, *add_q8_float, *add_q8_fixed, *mul_q8_float;
     frl_cpu_map_fn *quantise_q8, *dequantise_q8; /* the first has no bounds but its type's */
+    frl_cpu_map_fn *quantise_i16;                /* with one scale, and not for a cast */
     const frl_cpu_ufunc *ufuncs;
     frl_cpu_map_fn *table_bytes;
+    frl_cpu_map_fn *ramp_bytes; /* by a frl_cpu_ramp; NULL if a table is as quick */
 
     void (*pool[FRL_CPU_FOLDS])(const frl_cpu_pooling *job);
     frl_cpu_reduce_fn *reduce_along[FRL_CPU_REDUCERS], *reduce_across[FRL_CPU_REDUCERS];
@@ -627,6 +639,7 @@ typedef struct frl_cpu_kernels {
     frl_cpu_rank_fn *rank_along_f32, *rank_along_q8, *rank_across_f32, *rank_across_q8;
     frl_cpu_selection_kernels selection;
     frl_cpu_blend_fn *blend_f32, *blend_q8_float, *blend_q8_fixed;
+    frl_cpu_blend_fn *blend_q8_exact; /* as in floats, for multiples of 1 / FRL_CPU_EXACT_SHARES */
     frl_cpu_mixers mix;
     void (*sample_frame)(const frl_cpu_framing *job);
 

@@ -122,7 +122,7 @@ int32_t frl_cpu_rescale_one(int64_t value, frl_cpu_scale by, frl_rounding roundi
 {
     const frl_multiplier fixed = {by.multiplier, by.shift};
     const int64_t scaled = rounding == FRL_ROUNDING_FLOAT
-                               ? lrintf(fminf(fmaxf((float)value * by.scale, -1024), 1024))
+                               ? lrintf(fminf(fmaxf((float)value * by.scale, -0x1p20F), 0x1p20F))
                                : frl_rescale_fixed(value, fixed, rounding == FRL_ROUNDING_DOUBLE);
     return (int32_t)FRL_MIN(FRL_MAX(scaled + range.zero, range.least), range.most);
 }

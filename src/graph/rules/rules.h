@@ -28,7 +28,7 @@ const frl_function_row *frl_function_row_of(int64_t function);
 
 /* weighted.c */
 frl_rule frl_weighted_types, frl_conv_types, frl_conv_resolve, frl_matmul_resolve;
-frl_expansion frl_conv_expand, frl_matmul_expand;
+frl_expansion frl_conv_expand, frl_matmul_expand, frl_matmul_decompose;
 
 /* pool.c */
 frl_rule frl_pool_types, frl_pool_resolve;

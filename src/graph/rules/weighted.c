@@ -227,3 +227,21 @@ bool frl_matmul_resolve(frl_layer *layer)
     a.dims[a.rank++] = columns;
     return frl_give_shape(layer, 0, &a) && resolve_epilogue(layer, columns);
 }
+
+/* A left operand that is read transposed can be transposed first. */
+bool frl_matmul_decompose(frl_layer *layer, frl_tensor **results)
+{
+    if (frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT) || !frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A))
+        return frl_dynamic_decompose(layer, results);
+    frl_tensor *a = frl_input(layer, 0);
+    int64_t order[FRL_MAX_RANK];
+    for (int axis = 0; axis < a->rank; axis++)
+        order[axis] = axis < a->rank - 2 ? axis : 2 * a->rank - 3 - axis;
+    frl_tensor *inputs[] = {frl_make_transpose(a, (size_t)a->rank, order), frl_input(layer, 1),
+                            frl_input(layer, 2)};
+    frl_layer *plain = frl_begin_again(layer, inputs);
+    if (!plain)
+        return false;
+    frl_layer_unset(plain, FRL_ATTR_TRANSPOSE_A);
+    return frl_expand_to(results, frl_end_like(plain, layer->outputs[0]));
+}

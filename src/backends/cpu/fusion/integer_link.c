@@ -145,6 +145,68 @@ bool frl_cpu_supports_integer_link(const frl_layer *layer, frl_reason *reason)
 
 /* ---- Tables ---------------------------------------------------------------------------------- */
 
+/* The least slope with which a ramp gives every entry on one side of its corner, or -1. `entries`
+ * are unsigned, and so are their indices. */
+static int32_t fit_slope(const uint8_t *entries, frl_cpu_ramp ramp, int32_t step)
+{
+    int32_t least = 0;
+    int32_t most = UINT16_MAX;
+    for (int32_t at = ramp.corner + step, distance = 1;
+         at >= 0 && at < BYTE_VALUES && least <= most; at += step, distance++) {
+        /* The range of the change from `start` that gives this entry. */
+        const int32_t low = (entries[at] << ramp.shift) - ramp.start;
+        const int32_t high = low + (1 << ramp.shift) - 1;
+        const int32_t nearest = step > 0 ? low : -high;
+        const int32_t furthest = step > 0 ? high : -low;
+        if (furthest < 0)
+            return -1;
+        least = FRL_MAX(least, (nearest * 256 + distance - 1) / distance);
+        if (entries[at] != (step > 0 ? UINT8_MAX : 0))
+            most = FRL_MIN(most, (furthest * 256 + 255) / distance);
+    }
+    return least <= most ? least : -1;
+}
+
+/* A change of scale, a ReLU and a leaky one are nearly always ramps, to the last bit. */
+static bool fit_ramp(const frl_cpu_math *math, frl_cpu_ramp *ramp)
+{
+    uint8_t entries[BYTE_VALUES];
+    for (int32_t i = 0; i < BYTE_VALUES; i++)
+        entries[i] = ((const uint8_t *)math->table)[i ^ math->a.flip] ^ (uint8_t)math->range.flip;
+    ramp->corner = (uint8_t)math->a.zero;
+    for (ramp->shift = 8; ramp->shift >= 4; ramp->shift--) {
+        /* From half a step, or just under it, as rounding to the nearest has it. */
+        for (int32_t under = 0; under < 2; under++) {
+            ramp->start =
+                (uint16_t)(((2 * entries[ramp->corner] + 1) << (ramp->shift - 1)) - under);
+            const int32_t below = fit_slope(entries, *ramp, -1);
+            const int32_t above = fit_slope(entries, *ramp, 1);
+            ramp->slope_below = (uint16_t)below;
+            ramp->slope_above = (uint16_t)above;
+            if (below >= 0 && above >= 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* For the table in `link->math`, of bytes to bytes. */
+static frl_error *choose_byte_table(frl_cpu_build *build, frl_cpu_link *link)
+{
+    const frl_cpu_kernels *kernels = &build->cpu->kernels;
+    frl_cpu_ramp ramp;
+    link->kernel = kernels->table_bytes;
+    if (!kernels->ramp_bytes || !fit_ramp(&link->math, &ramp))
+        return NULL;
+    frl_cpu_ramp *kept = frl_cpu_allocate(build, 1, sizeof *kept);
+    if (!kept)
+        return frl_out_of_memory();
+    *kept = ramp;
+    link->math.table = kept;
+    link->kernel = kernels->ramp_bytes;
+    return NULL;
+}
+
 /* Its first entry is for the least value, and a kernel's for the bits of zero. */
 static frl_error *copy_table(frl_cpu_build *build, const frl_layer *layer, frl_cpu_link *link)
 {
@@ -160,11 +222,10 @@ static frl_error *copy_table(frl_cpu_build *build, const frl_layer *layer, frl_c
     memcpy(table, (const char *)given + negative, bytes - negative);
     memcpy(table + bytes - negative, given, negative);
     link->math.table = table;
-    link->kernel = frl_cpu_scalar_table(link->math.a_bytes, link->math.y_bytes);
     if (link->math.a_bytes == 1 && link->math.y_bytes == 1)
-        link->kernel = build->cpu->kernels.table_bytes;
-    else
-        link->cycles = 1.5 * (double)build->cpu->kernels.lanes;
+        return choose_byte_table(build, link);
+    link->kernel = frl_cpu_scalar_table(link->math.a_bytes, link->math.y_bytes);
+    link->cycles = 1.5 * (double)build->cpu->kernels.lanes;
     return NULL;
 }
 
@@ -187,8 +248,7 @@ static frl_error *make_table(frl_cpu_build *build, const frl_layer *layer, frl_c
     for (int32_t i = 0; i < BYTE_VALUES; i++)
         table[i ^ flip] = (uint8_t)convert(frl_layer_op(layer), &link->math, i - flip);
     link->math.table = table;
-    link->kernel = build->cpu->kernels.table_bytes;
-    return NULL;
+    return choose_byte_table(build, link);
 }
 
 /* ---- Arithmetic ------------------------------------------------------------------------------ */
@@ -298,6 +358,8 @@ static frl_error *choose_conversion(frl_cpu_build *build, const frl_layer *layer
         math->range.zero = 0;
         math->a.zero = math->a.flip;
     }
+    if (frl_layer_op(layer) == FRL_OP_QUANTISE && math->y_bytes == 2)
+        link->kernel = kernels->quantise_i16;
     if (!frl_cpu_tensor_with_scales(layer))
         return NULL;
     return list_scales(build, integers, (axis_kernels){link->kernel, general}, link);

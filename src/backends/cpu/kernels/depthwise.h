@@ -190,7 +190,7 @@ INLINE const float *filter_tile(const frl_cpu_depthwise *job, window_shape shape
     do {
         UNROLL
         for (size_t k = 0; k < lines_at_once(shape); k++, ky++, top += job->down.dilation)
-            tile.lines[k] = !k || ky < job->down.kernel ? input_line(job, top, at) : job->padding;
+            tile.lines[k] = !k || ky < job->down.kernel ? input_line(job, top, at) : tile.lines[0];
         for (size_t i = 0; i < (shape.is_grouped ? job->group : 1); i++) {
             tile.partners = lane_numbers() ^ (int32_t)i;
             taps = add_line(job, shape, &tile, walk, taps, padding);

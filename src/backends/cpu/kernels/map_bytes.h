@@ -20,11 +20,6 @@ INLINE void put_bytes(map_place place, frl_cpu_range range, vu8 bytes)
     store_bytes(place.y + place.at, bytes ^ (uint8_t)range.flip, place.count);
 }
 
-INLINE vu16 splat_u16(int32_t value)
-{
-    return (vu16){0} + (uint16_t)value;
-}
-
 /* Half of each block of two operands, as unsigned bytes in 16 bits. */
 typedef struct wide_operands {
     vu16 a, b;

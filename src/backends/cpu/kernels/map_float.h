@@ -5,11 +5,24 @@
 #include "backends/cpu/vector/functions.h"
 #include "map.h"
 
-INLINE vf32 float_operand(const char *row, bool repeats, map_place place)
+/* One row of an operand. One that repeats is read from `spread` at offsets that are masked to 0,
+ * which takes neither a branch nor a second copy of the loop. */
+typedef struct float_row {
+    const char *values;
+    size_t mask;
+} float_row;
+
+INLINE float_row float_row_of(const char *values, bool repeats, vf32 *spread)
 {
-    if (__builtin_expect(repeats, 0))
-        return splat_f32(*(const float *)row);
-    return load_f32(row + place.at * 4, place.count);
+    if (!repeats)
+        return (float_row){values, SIZE_MAX};
+    *spread = splat_f32(*(const float *)values);
+    return (float_row){(const char *)spread, 0};
+}
+
+INLINE vf32 float_operand(float_row row, size_t at, size_t count)
+{
+    return load_f32(row.values + (at * 4 & row.mask), count);
 }
 
 /* The function, the kernel's name, and its value for x. */
@@ -55,13 +68,32 @@ INLINE vf32 float_operand(const char *row, bool repeats, map_place place)
     DEFINE_MAP(map_##name##_f32, const vf32 x = load_f32(place.a + place.at * 4, place.count); \
                store_f32(place.y + place.at * 4, value, place.count))
 
-#define DEFINE_BINARY(function, name, value)                                                    \
-    DEFINE_MAP(map_##name##_f32, const vf32 a = float_operand(place.a, place.a_repeats, place); \
-               const vf32 b = float_operand(place.b, place.b_repeats, place); store_f32(        \
-                   place.y + place.at * 4, clamp_f32(value, math.least, math.most), place.count))
+/* Of `a` and `b`, and of `c` if there are three operands. */
+#define DEFINE_ARITHMETIC(name, operands, value)                                                \
+    static void name(const frl_cpu_rows *rows, const frl_cpu_math *math)                        \
+    {                                                                                           \
+        const frl_cpu_rows job = *rows;                                                         \
+        const float least = math->least;                                                        \
+        const float most = math->most;                                                          \
+        vf32 spread[3];                                                                         \
+        for (size_t row = 0; row < job.rows; row++) {                                           \
+            const map_place place = map_place_of(&job, row, 0, 0);                              \
+            const float_row first = float_row_of(place.a, job.a_repeats, &spread[0]);           \
+            const float_row second = float_row_of(place.b, job.b_repeats, &spread[1]);          \
+            const float_row last =                                                              \
+                (operands) == 3 ? float_row_of(place.c, job.c_repeats, &spread[2]) : second;    \
+            EACH_VECTOR(job.columns, at, count, const vf32 a = float_operand(first, at, count); \
+                        const vf32 b = float_operand(second, at, count);                        \
+                        __attribute__((unused)) const vf32 c = float_operand(last, at, count);  \
+                        store_f32(place.y + at * 4, clamp_f32(value, least, most), count));     \
+        }                                                                                       \
+    }
+
+#define DEFINE_BINARY(function, name, value) DEFINE_ARITHMETIC(map_##name##_f32, 2, value)
 
 UNARY_FUNCTIONS(DEFINE_UNARY)
 BINARY_FUNCTIONS(DEFINE_BINARY)
+DEFINE_ARITHMETIC(map_mul_add_f32, 3, (a * b) + c)
 DEFINE_UNARY(CLAMP, clamp, clamp_f32(x, math.least, math.most))
 
 static void fill_map_float(frl_cpu_kernels *kernels)
@@ -71,6 +103,7 @@ static void fill_map_float(frl_cpu_kernels *kernels)
     BINARY_FUNCTIONS(FILL)
 #undef FILL
     kernels->clamp_f32 = map_clamp_f32;
+    kernels->mul_add_f32 = map_mul_add_f32;
 }
 
 #endif

@@ -134,12 +134,28 @@ DEFINE_INTEGER_MAP(quantise_integers, quantised(place, &math))
 DEFINE_MAP(dequantise_integers,
            store_f32(place.y + place.at * 4, dequantised(place, &math), place.count))
 
+/* Bounds are whole numbers, so they may come before the rounding. */
+INLINE vi32 quantised_i16(map_place place, const frl_cpu_math *math)
+{
+    const frl_cpu_range range = math->range;
+    const vf32 steps =
+        clamp_f32(zero_for_nan(load_f32(place.a + place.at * 4, place.count) / math->scales[0]),
+                  (float)(range.least - range.zero), (float)(range.most - range.zero));
+    if (math->ties == FRL_CPU_TIES_EVEN)
+        return round_to_i32(steps) + range.zero;
+    return truncate_to_i32(steps + with_sign_of(splat_f32(0x1.fffffep-2F), steps)) + range.zero;
+}
+
+DEFINE_MAP(quantise_i16,
+           store_i16(place.y + place.at * 2, quantised_i16(place, &math), place.count))
+
 static void fill_map_integer(frl_cpu_kernels *kernels)
 {
     kernels->add_integers = add_integers;
     kernels->mul_integers = mul_integers;
     kernels->rescale_integers = rescale_integers;
     kernels->quantise_integers = quantise_integers;
+    kernels->quantise_i16 = quantise_i16;
     kernels->dequantise_integers = dequantise_integers;
 }
 

@@ -4,6 +4,10 @@
 
 #include "backends/cpu/vector/common.h"
 
+enum {
+    LONG_ROW_VECTORS = 8
+};
+
 INLINE void copy_piece(char *y, const char *x, size_t size)
 {
     if (size == VECTOR_BYTES)
@@ -20,7 +24,13 @@ INLINE void copy_in_pieces(frl_cpu_rows job, const size_t *offsets, size_t size)
         const char *x =
             (const char *)job.a + (ptrdiff_t)(offsets ? offsets[row] : row * job.a_stride);
         char *y = (char *)job.y + row * job.y_stride;
-        for (size_t at = 0; at < last; at += size)
+        size_t at = 0;
+        /* A store that straddles two lines of the cache costs double. */
+        if (size == VECTOR_BYTES && last >= LONG_ROW_VECTORS * size) {
+            copy_piece(y, x, size);
+            at = size - (uintptr_t)y % size;
+        }
+        for (; at < last; at += size)
             copy_piece(y + at, x + at, size);
         copy_piece(y + last, x + last, size);
     }

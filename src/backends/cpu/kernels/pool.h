@@ -79,9 +79,9 @@ INLINE void fold_store(const frl_cpu_pooling *job, frl_cpu_fold fold, char *y, s
     }
 }
 
-/* The windows of FOLDS neighbouring pixels. */
+/* The windows of FOLDS neighbouring pixels. It may load more channels than it stores. */
 INLINE void fold_pixels(const frl_cpu_pooling *job, frl_cpu_fold fold, const char *x, char *y,
-                        size_t count)
+                        size_t loaded, size_t count)
 {
     vi32 values[FOLDS];
     UNROLL
@@ -93,7 +93,7 @@ INLINE void fold_pixels(const frl_cpu_pooling *job, frl_cpu_fold fold, const cha
             UNROLL
             for (size_t i = 0; i < FOLDS; i++)
                 values[i] = fold_in(fold, values[i],
-                                    fold_load(fold, tap + i * job->pixel_step, count, job->flip));
+                                    fold_load(fold, tap + i * job->pixel_step, loaded, job->flip));
         }
     }
     UNROLL
@@ -145,25 +145,77 @@ INLINE void fold_pixel(const frl_cpu_pooling *job, frl_cpu_fold fold, const char
     fold_store(job, fold, y, count, fold_of_runs(fold, runs));
 }
 
-INLINE void fold_channels(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t at, size_t count)
+INLINE size_t fold_bytes(frl_cpu_fold fold)
 {
-    const size_t bytes = fold >= FRL_CPU_MAX_I16 ? 2 : fold >= FRL_CPU_MAX_Q8 ? 1 : 4;
-    const char *x = (const char *)job->x + at * bytes;
-    char *y = (char *)job->y + at * bytes;
-    const bool is_small = job->height * job->width <= (size_t)FOLDS * LONGEST_FOLD;
-    size_t pixel = 0;
-    for (; is_small && pixel + FOLDS <= job->pixels; pixel += FOLDS)
-        fold_pixels(job, fold, x + pixel * job->pixel_step, y + pixel * job->y_stride, count);
-    for (; pixel < job->pixels; pixel++)
-        fold_pixel(job, fold, x + pixel * job->pixel_step, y + pixel * job->y_stride, count);
+    return fold >= FRL_CPU_MAX_I16 ? 2 : fold >= FRL_CPU_MAX_Q8 ? 1 : 4;
 }
 
-#define DEFINE_POOL(name, fold)                                                                  \
-    static void pool_##name(const frl_cpu_pooling *pooling)                                      \
-    {                                                                                            \
-        const frl_cpu_pooling job = *pooling;                                                    \
-        EACH_VECTOR_OF((fold) == FRL_CPU_MAX_Q8 ? VECTOR_BYTES : LANES, job.channels, at, count, \
-                       fold_channels(&job, fold, at, count));                                    \
+INLINE size_t fold_width(frl_cpu_fold fold)
+{
+    return fold == FRL_CPU_MAX_Q8 ? VECTOR_BYTES : LANES;
+}
+
+/* A plain sum of many floats would lose too much. */
+INLINE bool can_fold_side_by_side(const frl_cpu_pooling *job, frl_cpu_fold fold)
+{
+    return fold != FRL_CPU_SUM_F32 || job->height * job->width <= (size_t)FOLDS * LONGEST_FOLD;
+}
+
+/* The last pixels overlap those before them. Fewer channels than a vector are loaded together with
+ * their neighbours', where there are any. */
+INLINE void fold_channels(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t at, size_t count)
+{
+    const size_t bytes = fold_bytes(fold);
+    const char *x = (const char *)job->x + at * bytes;
+    char *y = (char *)job->y + at * bytes;
+    if (job->pixels < FOLDS || !can_fold_side_by_side(job, fold)) {
+        for (size_t pixel = 0; pixel < job->pixels; pixel++)
+            fold_pixel(job, fold, x + pixel * job->pixel_step, y + pixel * job->y_stride, count);
+        return;
+    }
+    const bool is_dense = job->tap_stride == count * bytes;
+    for (size_t next = 0; next < job->pixels; next += FOLDS) {
+        const size_t pixel = FRL_MIN(next, job->pixels - FOLDS);
+        const size_t following = (job->pixels - FOLDS - pixel) * job->pixel_step;
+        const bool loads_whole = is_dense && following >= (fold_width(fold) - count) * bytes;
+        fold_pixels(job, fold, x + pixel * job->pixel_step, y + pixel * job->y_stride,
+                    loads_whole ? fold_width(fold) : count, count);
+    }
+}
+
+/* With few pixels, each one's vectors of channels go side by side as pixels would, so that every
+ * line of the cache is used at once. Returns how many channels that has done. */
+static size_t pool_by_channels(const frl_cpu_pooling *job, frl_cpu_fold fold,
+                               void (*kernel)(const frl_cpu_pooling *job))
+{
+    const size_t width = fold_width(fold);
+    if (job->pixels >= FOLDS || job->channels < FOLDS * width || !can_fold_side_by_side(job, fold))
+        return 0;
+    frl_cpu_pooling vectors = *job;
+    vectors.pixels = job->channels / width;
+    vectors.channels = width;
+    vectors.pixel_step = vectors.y_stride = width * fold_bytes(fold);
+    for (size_t pixel = 0; pixel < job->pixels; pixel++) {
+        vectors.x = (const char *)job->x + pixel * job->pixel_step;
+        vectors.y = (char *)job->y + pixel * job->y_stride;
+        kernel(&vectors);
+    }
+    return vectors.pixels * width;
+}
+
+/* The last vector of channels overlaps the one before it. */
+#define DEFINE_POOL(name, fold)                                                           \
+    static void pool_##name(const frl_cpu_pooling *pooling)                               \
+    {                                                                                     \
+        const frl_cpu_pooling job = *pooling;                                             \
+        const size_t width = fold_width(fold);                                            \
+        if (job.channels < width) {                                                       \
+            fold_channels(&job, fold, 0, job.channels);                                   \
+            return;                                                                       \
+        }                                                                                 \
+        for (size_t at = pool_by_channels(pooling, fold, pool_##name); at < job.channels; \
+             at += width)                                                                 \
+            fold_channels(&job, fold, FRL_MIN(at, job.channels - width), width);          \
     }
 
 DEFINE_POOL(max_f32, FRL_CPU_MAX_F32)

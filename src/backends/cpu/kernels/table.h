@@ -2,6 +2,7 @@
 #ifndef FRL_CPU_KERNELS_TABLE_H
 #define FRL_CPU_KERNELS_TABLE_H
 
+#include "backends/cpu/vector/blocks.h"
 #include "backends/cpu/vector/look_up.h"
 #include "map.h"
 
@@ -20,8 +21,46 @@ static void table_bytes(const frl_cpu_rows *rows, const frl_cpu_math *math)
 }
 #endif
 
+#if HAS_SLOW_LOOK_UP
+INLINE vu8 follow_ramp(frl_cpu_ramp ramp, vu8 x)
+{
+    const vu8 above = saturating_sub_bytes(x, splat_bytes(ramp.corner));
+    const vu8 below = saturating_sub_bytes(splat_bytes(ramp.corner), x);
+    vu16 halves[2];
+    UNROLL
+    for (size_t i = 0; i < 2; i++) {
+        const vu16 rise = multiply_high_u16((vu16)interleave(splat_bytes(0), above, 1, i),
+                                            splat_u16(ramp.slope_above));
+        const vu16 fall = multiply_high_u16((vu16)interleave(splat_bytes(0), below, 1, i),
+                                            splat_u16(ramp.slope_below));
+        const vu16 sum = saturating_sub_u16(saturating_add_u16(splat_u16(ramp.start), rise), fall);
+        halves[i] = multiply_high_u16(sum, splat_u16(1 << (16 - ramp.shift)));
+    }
+    return pack_halves(halves[0], halves[1]);
+}
+
+static void ramp_bytes(const frl_cpu_rows *rows, const frl_cpu_math *math)
+{
+    const frl_cpu_rows job = *rows;
+    const frl_cpu_ramp ramp = *(const frl_cpu_ramp *)math->table;
+    const uint8_t x_flip = (uint8_t)math->a.flip;
+    const uint8_t y_flip = (uint8_t)math->range.flip;
+    for (size_t row = 0; row < job.rows; row++) {
+        const map_place place = map_place_of(&job, row, 0, 0);
+        EACH_VECTOR_OF(VECTOR_BYTES, job.columns, at, count,
+                       const vu8 x = load_bytes(place.a + at, count) ^ x_flip;
+                       store_bytes(place.y + at, follow_ramp(ramp, x) ^ y_flip, count));
+    }
+}
+#endif
+
 static void fill_table(frl_cpu_kernels *kernels)
 {
+#if HAS_SLOW_LOOK_UP
+    kernels->ramp_bytes = ramp_bytes;
+#else
+    kernels->ramp_bytes = NULL;
+#endif
 #if HAS_LOOK_UP
     kernels->table_bytes = table_bytes;
 #else

@@ -88,7 +88,6 @@
     X(CAST, NONE, INT64, INT32, a) \
     X(CAST, NONE, FLOAT32, BOOL, a != 0) \
     X(CAST, NONE, FLOAT32, INT32, SATURATED(int32_t, INT32_MIN, INT32_MAX)) \
-    X(CAST, NONE, FLOAT32, INT64, SATURATED(int64_t, INT64_MIN, INT64_MAX)) \
     X(CAST, NONE, FLOAT32, FLOAT64, a) \
     X(CAST, NONE, FLOAT64, FLOAT32, a) \
     X(CAST, NONE, FLOAT32, BFLOAT16, frl_float_to_bfloat(a)) \
@@ -136,12 +135,36 @@ static void UFUNC_NAME(CAST, NONE, FLOAT16, FLOAT32)(const frl_cpu_ufunc_job *jo
         y[at] = frl_half_to_float(x[at]);
 }
 
-#define FLOAT16_CASTS(X) X(CAST, NONE, FLOAT32, FLOAT16, a) X(CAST, NONE, FLOAT16, FLOAT32, a)
+/* By way of int32 where the values fit, since few levels convert a vector to int64. */
+static void UFUNC_NAME(CAST, NONE, FLOAT32, INT64)(const frl_cpu_ufunc_job *job)
+{
+    const float *x = job->x[0];
+    int64_t *y = job->y;
+    const size_t count = job->count;
+    for (size_t at = 0; at < count; at += LANES) {
+        if (at + LANES <= count && !any_lane(~(absolute(load_f32(x + at, LANES)) < 0x1p31F))) {
+            const vi32 whole = truncate_to_i32(load_f32(x + at, LANES));
+            UNROLL
+            for (size_t i = 0; i < LANES; i++)
+                y[at + i] = whole[i];
+            continue;
+        }
+        for (size_t i = at; i < FRL_MIN(at + LANES, count); i++) {
+            const float a = x[i];
+            y[i] = SATURATED(int64_t, INT64_MIN, INT64_MAX); // NOLINT(misc-redundant-expression)
+        }
+    }
+}
+
+#define OWN_CASTS(X)                   \
+    X(CAST, NONE, FLOAT32, FLOAT16, a) \
+    X(CAST, NONE, FLOAT16, FLOAT32, a) \
+    X(CAST, NONE, FLOAT32, INT64, a)
 
 static void fill_ufuncs(frl_cpu_kernels *kernels)
 {
 #define ROW(op, function, from, to, value) UFUNC_ROW(2, op, function, from, to)
-    static const frl_cpu_ufunc ufuncs[] = {VECTOR_UFUNCS(ROW) FLOAT16_CASTS(ROW) SELECTS(ROW){0}};
+    static const frl_cpu_ufunc ufuncs[] = {VECTOR_UFUNCS(ROW) OWN_CASTS(ROW) SELECTS(ROW){0}};
 #undef ROW
     kernels->ufuncs = ufuncs;
 }

@@ -183,8 +183,7 @@ static frl_error *describe_job(frl_cpu_build *build, frl_cpu_depthwise *job)
         .across = frl_cpu_axis_of(build->layer, 1, frl_cpu_dim(filter, 2)),
         .group = frl_cpu_dim(filter, 3),
     };
-    const bool reads_line = frl_cpu_is_padded(job->down) || build->cpu->kernels.dot_depth == 4;
-    const size_t bytes = (reads_line ? job->line_stride : 0) + FRL_CPU_MOST_LANES;
+    const size_t bytes = (frl_cpu_is_padded(job->down) ? job->line_stride : 0) + FRL_CPU_MOST_LANES;
     void *padding = frl_workload_allocate(build->workload, bytes);
     if (!padding)
         return frl_out_of_memory();
@@ -243,7 +242,6 @@ static void stage_input(const depthwise_step *self, const frl_cpu_task *task, fr
     job->across.input = width - self->joined + 1;
     job->across.output = frl_divide_up(pixels.count, self->joined);
     job->across.stride = self->joined;
-    job->padding = staged; /* only for lines that have no weight */
     job->first_line = job->ring_lines = job->down.pad = job->across.pad = 0;
 }
 
@@ -274,6 +272,43 @@ static void filter_joined(const depthwise_step *self, const frl_cpu_task *task,
     }
 }
 
+static bool is_one_column(const frl_cpu_depthwise *job)
+{
+    return job->across.input == 1 && job->across.output == 1 && job->across.kernel == 1 &&
+           !job->across.pad && !job->ring_lines;
+}
+
+static void filter_some_lines(const depthwise_step *self, frl_cpu_depthwise job, size_t first,
+                              size_t end)
+{
+    job.result.y = (char *)job.result.y + (first - job.first_line) * job.result.stride;
+    job.first_line = first;
+    job.lines = end - first;
+    if (job.lines)
+        self->kernel(&job);
+}
+
+/* A tile is pixels of one line. So in an image one pixel wide, the lines whose windows meet no
+ * padding pass as the pixels of the first of them. */
+static void filter_column(const depthwise_step *self, frl_cpu_depthwise job)
+{
+    const frl_cpu_axis down = job.down;
+    const size_t reach = frl_cpu_reach(down, 1);
+    const size_t padded = down.pad + down.input;
+    const size_t end = job.first_line + job.lines;
+    const size_t inner_end = FRL_MIN(padded < reach ? 0 : (padded - reach) / down.stride + 1, end);
+    const size_t inner = FRL_MAX(frl_divide_up(down.pad, down.stride), job.first_line);
+    if (inner >= inner_end) {
+        self->kernel(&job);
+        return;
+    }
+    filter_some_lines(self, job, job.first_line, inner);
+    filter_some_lines(self, job, inner_end, end);
+    job.across = (frl_cpu_axis){inner_end - inner, inner_end - inner, 1, 1, 1, 0};
+    job.pixel_stride = down.stride * job.line_stride;
+    filter_some_lines(self, job, inner, inner + 1);
+}
+
 static void filter_band(const depthwise_step *self, const frl_cpu_task *task, frl_cpu_depthwise job)
 {
     const frl_cpu_band band = frl_cpu_band_of(&self->bands, task);
@@ -287,6 +322,8 @@ static void filter_band(const depthwise_step *self, const frl_cpu_task *task, fr
         filter_joined(self, task, &job);
     else if (self->pieces.size < self->pieces.units)
         filter_in_pieces(self, task, &job);
+    else if (is_one_column(&job))
+        filter_column(self, job);
     else
         self->kernel(&job);
     frl_cpu_finish_block(&self->finish, task, band.target, band.block.rows.count,

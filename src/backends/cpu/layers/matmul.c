@@ -1,6 +1,11 @@
 /* Matrix products. One constant matrix is packed once; any other is packed by the tasks. */
 #include "backends/cpu/product/product.h"
 
+enum {
+    /* A transposed input is slow to read, so with more columns it pays to transpose it once. */
+    MOST_TRANSPOSED_COLUMNS = 16
+};
+
 static bool packs_once(const frl_layer *layer)
 {
     const frl_tensor *a = frl_layer_input(layer, 0);
@@ -14,8 +19,10 @@ static bool packs_once(const frl_layer *layer)
 static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)
 {
     const int rank = frl_tensor_rank(frl_layer_input(layer, 1));
-    if (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A) && !frl_cpu_is_f32(frl_layer_input(layer, 0)))
-        return frl_refuse(reason, "it transposes the first matrix only in float32");
+    const bool is_narrow = frl_cpu_dim(frl_layer_output(layer, 0), -1) <= MOST_TRANSPOSED_COLUMNS;
+    if (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A) &&
+        !(frl_cpu_is_f32(frl_layer_input(layer, 0)) && is_narrow))
+        return frl_refuse(reason, "it is better off with the first matrix transposed beforehand");
     return frl_cpu_check_weighted(
         layer, rank - (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B) ? 2 : 1), reason);
 }

@@ -50,7 +50,8 @@ static bool comes_again(const frl_layer *layer)
 {
     const frl_op op = frl_layer_op(layer);
     if (op == FRL_OP_NORMALISE || op == FRL_OP_ATTENTION || op == FRL_OP_RECURRENT ||
-        frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT))
+        frl_layer_int(layer, FRL_ATTR_DYNAMIC_INPUT) ||
+        (op == FRL_OP_MATMUL && frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A)))
         return true;
     if (is_window_with_parts(layer))
         return true;

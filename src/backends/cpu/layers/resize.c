@@ -96,12 +96,28 @@ static void run(const void *step, const frl_cpu_task *task)
     frl_cpu_chain_finish(&self->bands.chain, task, band.block);
 }
 
-static frl_cpu_blend_fn *choose_blend(const frl_cpu_kernels *kernels, const frl_layer *layer)
+static bool has_exact_shares(const frl_cpu_tap *taps, size_t count)
 {
-    if (frl_cpu_is_f32(frl_layer_input(layer, 0)))
+    for (size_t i = 0; i < count; i++) {
+        const float parts = taps[i].share * FRL_CPU_EXACT_SHARES;
+        if (!(parts >= 0 && parts <= FRL_CPU_EXACT_SHARES) || parts != (float)(int)parts)
+            return false;
+    }
+    return true;
+}
+
+static frl_cpu_blend_fn *choose_blend(const frl_cpu_build *build, const resize_step *self)
+{
+    const frl_cpu_kernels *kernels = &build->cpu->kernels;
+    const frl_tensor *y = frl_layer_output(build->layer, 0);
+    if (frl_cpu_is_f32(y))
         return kernels->blend_f32;
-    return frl_layer_int(layer, FRL_ATTR_ROUNDING) == FRL_ROUNDING_FLOAT ? kernels->blend_q8_float
-                                                                         : kernels->blend_q8_fixed;
+    if (frl_layer_int(build->layer, FRL_ATTR_ROUNDING) != FRL_ROUNDING_FLOAT)
+        return kernels->blend_q8_fixed;
+    return has_exact_shares(self->down, frl_cpu_dim(y, -3)) &&
+                   has_exact_shares(self->across, frl_cpu_dim(y, -2))
+               ? kernels->blend_q8_exact
+               : kernels->blend_q8_float;
 }
 
 static frl_error *create(frl_cpu_build *build, const char **kernel)
@@ -121,8 +137,7 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
         return frl_out_of_memory();
     for (size_t i = 0; i < width; i++)
         self->nearest[i] = self->across[i].first;
-    self->blend =
-        is_nearest(build->layer) ? NULL : choose_blend(&build->cpu->kernels, build->layer);
+    self->blend = is_nearest(build->layer) ? NULL : choose_blend(build, self);
     *kernel = self->blend ? "bilinear" : "nearest";
     const size_t vectors = width * frl_divide_up(frl_cpu_dim(x, -1), build->cpu->kernels.lanes);
     return frl_cpu_bands_create(build, &self->bands, (double)vectors * (self->blend ? 5 : 2),

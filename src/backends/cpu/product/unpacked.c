@@ -1,6 +1,6 @@
 /* Matrix products that the GEMM engine would be slow at, or lacks the type for. Nothing is packed
  * before the run. A thin product reads both operands in place, and a wide one, of float64, int32 or
- * int64, copies a panel at a time. */
+ * int64, copies a panel at a time. Quantised int16 goes through float64, which holds its sums. */
 #include <math.h>
 
 #include "backends/cpu/fusion/chain.h"
@@ -15,13 +15,15 @@ enum {
     MOST_RESULTS = 4096,
     LEAST_WIDE_ROWS = 24,
     WIDE_BLOCK_BYTES = 512 * 1024,
+    MOST_INT16_DEPTH = 1 << 21, /* so that sums stay under 2^53 */
 };
 
 typedef enum method {
     BY_ENGINE,
     BY_AXPY,
     BY_DOTS,
-    WIDE
+    WIDE,
+    IN_DOUBLES
 } method;
 
 typedef struct unpacked {
@@ -37,6 +39,9 @@ typedef struct unpacked {
     frl_cpu_split rows, columns; /* of a task */
     size_t copy;                 /* of `b`, in scratch */
     frl_cpu_math bounds;
+    size_t wide_rows, wide_sums; /* in scratch, for IN_DOUBLES */
+    int32_t zeros[2];
+    frl_cpu_scale scale;
 } unpacked;
 
 static bool is_bounded(const frl_layer *layer)
@@ -56,8 +61,24 @@ static bool has_one_plain_type(const frl_layer *layer)
     return !frl_tensor_scale_count(y);
 }
 
+static bool is_quantised_int16(const frl_tensor *tensor)
+{
+    return frl_tensor_type(tensor) == FRL_INT16 && frl_tensor_scale_count(tensor) == 1;
+}
+
+static bool has_int16_operands(const frl_layer *layer)
+{
+    const frl_tensor *a = frl_layer_input(layer, 0);
+    return is_quantised_int16(a) && is_quantised_int16(frl_layer_input(layer, 1)) &&
+           is_quantised_int16(frl_layer_output(layer, 0)) && !frl_layer_input(layer, 2) &&
+           FRL_MAX(frl_cpu_dim(a, -1), frl_cpu_dim(a, -2)) <= MOST_INT16_DEPTH &&
+           frl_cpu_check_rescale(layer, NULL);
+}
+
 static method method_of(const frl_layer *layer)
 {
+    if (frl_layer_op(layer) == FRL_OP_MATMUL && has_int16_operands(layer))
+        return IN_DOUBLES;
     if (frl_layer_op(layer) != FRL_OP_MATMUL || !has_one_plain_type(layer))
         return BY_ENGINE;
     const frl_tensor *y = frl_layer_output(layer, 0);
@@ -147,6 +168,40 @@ static void run_wide(const unpacked *self, const frl_cpu_task *task, frl_cpu_mat
     }
 }
 
+static void widen_int16(const char *from, size_t step, size_t count, int32_t zero, double *to)
+{
+    for (size_t i = 0; i < count; i++)
+        to[i] = *(const int16_t *)(from + i * step) - zero;
+}
+
+static void run_in_doubles(const unpacked *self, const frl_cpu_task *task, frl_cpu_matmul job)
+{
+    const size_t width = line_bytes(task->kernels) / sizeof(double);
+    double *rows = (double *)(task->scratch + self->wide_rows);
+    double *panel = (double *)(task->scratch + self->copy);
+    double *sums = (double *)(task->scratch + self->wide_sums);
+    for (size_t row = 0; row < job.rows; row++)
+        widen_int16(job.a + row * job.a_stride, job.a_step, job.depth, self->zeros[0],
+                    rows + row * job.depth);
+    memset(panel, 0, (job.depth + 1) * width * sizeof *panel);
+    for (size_t first = 0; first < job.columns && !frl_call_is_cancelled(task->call);
+         first += width) {
+        const size_t columns = FRL_MIN(job.columns - first, width);
+        for (size_t k = 0; k < job.depth; k++)
+            widen_int16(job.b + first * self->column_step + k * self->b_step, self->column_step,
+                        columns, self->zeros[1], panel + (k + 1) * width);
+        self->kernel(&(frl_cpu_matmul){job.rows, columns, job.depth, (char *)rows, (char *)panel,
+                                       (char *)sums, .a_stride = job.depth * sizeof *rows,
+                                       .y_stride = width * sizeof *sums, .a_step = sizeof *rows});
+        for (size_t row = 0; row < job.rows; row++) {
+            int16_t *y = (int16_t *)(job.y + row * job.y_stride) + first;
+            for (size_t i = 0; i < columns; i++)
+                y[i] = (int16_t)frl_cpu_rescale_one((int64_t)sums[row * width + i], self->scale,
+                                                    self->bounds.rounding, self->bounds.range);
+        }
+    }
+}
+
 static const char *matrix_at(const unpacked *self, const frl_cpu_task *task, size_t operand,
                              size_t image)
 {
@@ -173,8 +228,11 @@ static void run(const void *step, const frl_cpu_task *task)
     job.b = matrix_at(self, task, 1, image) + columns.first * self->column_step;
     job.y = target.y;
     job.y_stride = target.stride;
-    (self->method == WIDE ? run_wide : run_thin)(self, task, job,
-                                                 bias ? bias + columns.first * self->size : NULL);
+    bias = bias ? bias + columns.first * self->size : NULL;
+    if (self->method == IN_DOUBLES)
+        run_in_doubles(self, task, job);
+    else
+        (self->method == WIDE ? run_wide : run_thin)(self, task, job, bias);
     frl_cpu_chain_finish(&self->chain, task, block);
 }
 
@@ -209,14 +267,15 @@ static void choose_tasks(frl_cpu_build *build, unpacked *self)
     const size_t rows = self->batches.dims[1];
     const size_t images = frl_cpu_space_planes(&self->batches);
     const double results = (double)images * (double)rows * (double)columns;
-    const double vectors = (double)(self->job.depth * self->size) / (double)(kernels->lanes * 4);
-    const double each = vectors * (self->method == WIDE ? 0.6 : 2) + self->chain.cycles;
+    const size_t size = self->method == IN_DOUBLES ? sizeof(double) : self->size;
+    const double vectors = (double)(self->job.depth * size) / (double)(kernels->lanes * 4);
+    const double each = vectors * (self->method >= WIDE ? 0.6 : 2) + self->chain.cycles;
     const size_t blocks = frl_divide_up(frl_cpu_plan_tasks(build, results * each), images);
     self->rows = (frl_cpu_split){rows, rows};
     self->columns = (frl_cpu_split){columns, columns};
-    if (self->method == WIDE) {
-        const size_t most = WIDE_BLOCK_BYTES / (self->job.depth * self->size);
-        const size_t width = line_bytes(kernels) / self->size;
+    if (self->method >= WIDE) {
+        const size_t most = WIDE_BLOCK_BYTES / (self->job.depth * size);
+        const size_t width = line_bytes(kernels) / size;
         self->columns.size = frl_cpu_block_size(build, columns, blocks, 4 * width, width);
         const size_t down = frl_divide_up(blocks, frl_cpu_span_count(self->columns));
         self->rows.size = frl_cpu_block_size(build, rows, down, most, LEAST_WIDE_ROWS);
@@ -233,6 +292,17 @@ static void choose_tasks(frl_cpu_build *build, unpacked *self)
         images * frl_cpu_span_count(self->rows) * frl_cpu_span_count(self->columns);
 }
 
+static void plan_doubles(frl_cpu_build *build, unpacked *self)
+{
+    const size_t line = line_bytes(&build->cpu->kernels);
+    self->bounds = frl_cpu_math_of(build->layer);
+    self->scale = frl_cpu_scale_of(build->layer, 0);
+    for (size_t i = 0; i < 2; i++)
+        self->zeros[i] = frl_tensor_zero_point(frl_layer_input(build->layer, i), 0);
+    self->wide_rows = frl_cpu_reserve(build, self->rows.size * self->job.depth * sizeof(double));
+    self->wide_sums = frl_cpu_reserve(build, self->rows.size * line);
+}
+
 static frl_error *create(frl_cpu_build *build, const char **kernel)
 {
     const frl_cpu_kernels *kernels = &build->cpu->kernels;
@@ -244,10 +314,12 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     FRL_TRY(frl_cpu_chain_create(build, &self->chain));
     choose_tasks(build, self);
     frl_cpu_chain_reserve(build, &self->chain, self->rows.size * self->columns.size);
-    if (self->method == WIDE) {
-        self->kernel = kernels->matmul_wide[type == FRL_FLOAT64 ? FRL_CPU_WIDE_F64
+    if (self->method == IN_DOUBLES)
+        plan_doubles(build, self);
+    if (self->method >= WIDE) {
+        self->kernel = kernels->matmul_wide[type == FRL_INT64   ? FRL_CPU_WIDE_I64
                                             : type == FRL_INT32 ? FRL_CPU_WIDE_I32
-                                                                : FRL_CPU_WIDE_I64];
+                                                                : FRL_CPU_WIDE_F64];
         self->copy = frl_cpu_reserve(build, (self->job.depth + 1) * line_bytes(kernels));
         return NULL;
     }

@@ -9,6 +9,7 @@
 #define CHEAP_TAILS 0
 #define HAS_LOOK_UP 1
 #define CONVERTS_F16 1
+#define ROUNDS_FLOATS 1
 #ifdef __AVXVNNI__
 #define DOT_DEPTH 4
 #else
@@ -210,6 +211,16 @@ INLINE vf32 square_root(vf32 value)
 INLINE vi32 round_to_i32(vf32 value)
 {
     return (vi32)_mm256_cvtps_epi32(value);
+}
+
+INLINE vf32 round_to_even(vf32 value)
+{
+    return _mm256_round_ps(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+INLINE vf32 round_down(vf32 value)
+{
+    return _mm256_floor_ps(value);
 }
 
 INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)

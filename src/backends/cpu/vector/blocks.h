@@ -22,6 +22,11 @@ enum {
     BLOCKS = LANES / 4
 };
 
+INLINE vu16 splat_u16(int32_t value)
+{
+    return (vu16){0} + (uint16_t)value;
+}
+
 #if LANES > 4
 
 #if LANES == 16
@@ -64,6 +69,32 @@ INLINE vi32 sum_bytes(vu8 bytes)
 INLINE vu16 min_u16(vu16 a, vu16 b)
 {
     return (vu16)ON_PAIR(min_epu16, a, b);
+}
+
+/* These five are for x86 alone, where arithmetic may be quicker than a table. */
+INLINE vu8 saturating_sub_bytes(vu8 a, vu8 b)
+{
+    return (vu8)ON_PAIR(subs_epu8, a, b);
+}
+
+INLINE vu16 saturating_add_u16(vu16 a, vu16 b)
+{
+    return (vu16)ON_PAIR(adds_epu16, a, b);
+}
+
+INLINE vu16 saturating_sub_u16(vu16 a, vu16 b)
+{
+    return (vu16)ON_PAIR(subs_epu16, a, b);
+}
+
+INLINE vu16 multiply_high_u16(vu16 a, vu16 b)
+{
+    return (vu16)ON_PAIR(mulhi_epu16, a, b);
+}
+
+INLINE vu8 pack_halves(vu16 lower, vu16 upper)
+{
+    return (vu8)ON_PAIR(packus_epi16, lower, upper);
 }
 
 INLINE vi32 truncate_any(vf32 value)

@@ -307,6 +307,7 @@ INLINE vf32 sine(vf32 x, bool is_cosine)
     return (vf32)((vu32)(r * polynomial(r * r, FRL_COUNT_OF(series), series)) ^ (vu32)whole << 31);
 }
 
+#ifndef ROUNDS_FLOATS
 INLINE vf32 round_to_even(vf32 x)
 {
     const vf32 size = absolute(x);
@@ -318,5 +319,6 @@ INLINE vf32 round_down(vf32 x)
     const vf32 nearest = round_to_even(x);
     return select_f32(nearest > x, nearest - 1, nearest);
 }
+#endif
 
 #endif

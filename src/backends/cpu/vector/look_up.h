@@ -4,6 +4,13 @@
 
 #include "common.h"
 
+/* Arm and VBMI take a few instructions, and the rest of x86 dozens. */
+#if LANES == 8 || (LANES == 16 && !defined(__AVX512VBMI__))
+#define HAS_SLOW_LOOK_UP 1
+#else
+#define HAS_SLOW_LOOK_UP 0
+#endif
+
 #if LANES == 8
 
 /* Each row of sixteen entries is XORed with the one before it in its half of the table. An index

@@ -3,6 +3,7 @@
 #define FRL_CPU_VECTOR_NEON64_H
 
 #define HAS_LOOK_UP 1
+#define ROUNDS_FLOATS 1
 #define TILE_VECTORS 4
 #define TILE_ROWS(vectors) ((vectors) >= 3 ? 6 : 8)
 
@@ -33,6 +34,16 @@ INLINE vu8 pack_bytes(const vi32 *four, int32_t zero)
 INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c)
 {
     return (vf32)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
+
+INLINE vf32 round_to_even(vf32 value)
+{
+    return (vf32)vrndnq_f32((float32x4_t)value);
+}
+
+INLINE vf32 round_down(vf32 value)
+{
+    return (vf32)vrndmq_f32((float32x4_t)value);
 }
 
 INLINE vf32 square_root(vf32 value)

@@ -19,6 +19,8 @@
  *   at_least, at_most       a bound on floats, which keeps a NaN in the first operand
  *   max_i32, min_i32, square_root
  *   round_to_i32            ties to even; from 2^22 up to 2^31 it may give 2^22
+ *   round_to_even, round_down
+ *                           to whole floats, if ROUNDS_FLOATS
  *   multiply_high           (a * b + nudge) >> 31, in 64 bits; b >= 0, and nudge is 0 or 2^30
  *   dot                     adds to each lane the products of its DOT_DEPTH inputs and weights
  *   exchange                lane i takes lane i ^ distance
