@@ -48,9 +48,9 @@ static double steps_of(map_kind kind, const frl_cpu_math *math, const char *a, c
     if (kind == RAMP) {
         const frl_cpu_ramp *ramp = math->table;
         const int32_t distance = (*(const uint8_t *)a ^ math->a.flip) - ramp->corner;
-        const int32_t change =
-            distance * (distance < 0 ? ramp->slope_below : ramp->slope_above) / 256;
-        return floor(ldexp(ramp->start + change, -ramp->shift)) - math->range.flip -
+        const int64_t change = distance > 0 ? distance * ramp->slope_above / 256
+                               : (distance * INT64_C(256) - ramp->lead) * ramp->slope_below / 65536;
+        return floor(ldexp((double)(ramp->start + change), -ramp->shift)) - math->range.flip -
                math->range.zero;
     }
     if (quantises(kind)) {
@@ -134,6 +134,8 @@ static frl_cpu_math draw_math(trial *t)
             math.shifts[i] = i < 2 ? 31 : (int32_t)draw(t, 31, draw_bool(t) ? 60 : 47);
         }
     }
+    if (kind == QUANTISE_INT16)
+        math.range.zero = 0;
     if (kind == RAMP)
         ((frl_cpu_ramp *)math.table)->shift = (uint8_t)draw(t, 4, 8);
     if (kind == QUANTISE_BYTES || kind == RAMP) {

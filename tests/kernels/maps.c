@@ -110,7 +110,7 @@ static void check_map(trial *t)
     const int kind = t->variant;
     frl_cpu_math math = {.alpha = draw_float(t, 0.1F, 1), .beta = draw_float(t, 0, 1)};
     draw_bounds(t, &math.least, &math.most);
-    frl_cpu_rows rows = {draw_size(t, 1, 3, 32), draw_size(t, 1, 40, 64)};
+    frl_cpu_rows rows = {draw_size(t, 1, 3, 32), draw_size(t, 1, 90, 64)};
     rows.a_repeats = is_binary(kind) && !draw_size(t, 0, 3, 1);
     rows.b_repeats = is_binary(kind) && !draw_size(t, 0, 3, 1);
     const uint8_t *a = rows.a = draw_operand(t, &rows, rows.a_repeats, &rows.a_stride);
@@ -138,7 +138,7 @@ static void check_mul_add(trial *t)
 {
     frl_cpu_math math = {0};
     draw_bounds(t, &math.least, &math.most);
-    frl_cpu_rows rows = {draw_size(t, 1, 3, 32), draw_size(t, 1, 40, 64), .a_repeats = draw_bool(t),
+    frl_cpu_rows rows = {draw_size(t, 1, 3, 32), draw_size(t, 1, 90, 64), .a_repeats = draw_bool(t),
                          .b_repeats = draw_bool(t), .c_repeats = draw_bool(t)};
     const uint8_t *a = rows.a = draw_operand(t, &rows, rows.a_repeats, &rows.a_stride);
     const uint8_t *b = rows.b = draw_operand(t, &rows, rows.b_repeats, &rows.b_stride);

@@ -276,7 +276,16 @@ static void put_sum(const frl_cpu_result *result, void *expected, size_t index, 
             rescaled(sum, (frl_cpu_scale){scale}, FRL_ROUNDING_FLOAT, result->range);
 }
 
-static void check_integer_gemm(trial *t, frl_cpu_format_id format)
+/* Half of them at the bounds, where sums are likeliest to saturate. */
+static void keep_to_7_bits(trial *t, uint8_t *weights, size_t count, int32_t flip)
+{
+    for (size_t i = 0; i < count; i++) {
+        const int64_t any = draw(t, -2 * FRL_CPU_MOST_7_BIT, 2 * FRL_CPU_MOST_7_BIT);
+        weights[i] = (uint8_t)(128 - flip + frl_clamp(any, -FRL_CPU_MOST_7_BIT, FRL_CPU_MOST_7_BIT));
+    }
+}
+
+static void check_integer_gemm(trial *t, frl_cpu_format_id format, bool is_7_bit)
 {
     const frl_cpu_kernels *kernels = t->kernels;
     const frl_cpu_gemms *gemms = &kernels->gemms[format];
@@ -290,7 +299,9 @@ static void check_integer_gemm(trial *t, frl_cpu_format_id format)
     const int32_t flip = draw_source(t).flip;
     const bool has_zeros = draw_bool(t);
     const uint8_t *x = new_bytes(t, inputs);
-    const uint8_t *weights = new_bytes(t, depth * shape.columns);
+    uint8_t *weights = new_bytes(t, depth * shape.columns);
+    if (is_7_bit)
+        keep_to_7_bits(t, weights, depth * shape.columns, flip);
     const frl_cpu_columns columns = draw_columns(t, shape.columns, flip, has_zeros);
     frl_cpu_matrix matrix = {weights, flip ? FRL_CPU_I8 : FRL_CPU_U8, .input_zero = source.zero,
                              .format = format};
@@ -329,12 +340,24 @@ static void check_integer_gemm(trial *t, frl_cpu_format_id format)
 
 static void check_gemm_q8(trial *t)
 {
-    check_integer_gemm(t, FRL_CPU_INT8);
+    check_integer_gemm(t, FRL_CPU_INT8, false);
 }
 
 static void check_gemm_q8_bytes(trial *t)
 {
-    check_integer_gemm(t, FRL_CPU_INT8_BYTES);
+    check_integer_gemm(t, FRL_CPU_INT8_BYTES, false);
+}
+
+static void check_gemm_7_bit(trial *t)
+{
+    const frl_cpu_kernels *level = t->kernels;
+    if (!level->fill_7_bit)
+        return;
+    frl_cpu_kernels kernels = *level;
+    level->fill_7_bit(&kernels);
+    t->kernels = &kernels;
+    check_integer_gemm(t, FRL_CPU_INT8, true);
+    t->kernels = level;
 }
 
 static void check_rescale_sums(trial *t)

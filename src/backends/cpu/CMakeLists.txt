@@ -4,19 +4,23 @@ file(GLOB cpu_sources CONFIGURE_DEPENDS *.c fusion/*.c indexing/*.c layers/*.c l
      product/*.c product/formats/*.c scheduling/*.c windows/*.c)
 target_sources(ferrule_static PRIVATE ${cpu_sources})
 
+function(compile_kernels name)
+  # Vectors never cross a function's boundary, so GCC's notes on how they would are noise. It moves
+  # a conversion to float out of a loop only if that cannot trap. Clang reports each loop that it
+  # cannot unroll. Kernels are built for speed even where the rest is built for size.
+  set(options -Wno-psabi -fno-trapping-math ${ARGN}
+              $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> $<$<CONFIG:MinSizeRel>:-O2>)
+  set_source_files_properties(levels/${name}.c TARGET_DIRECTORY ferrule_static
+                              PROPERTIES COMPILE_OPTIONS "${options}")
+endfunction()
+
 # Each level is the kernels compiled once more, with its own vector layer and flags. One that only
 # replaces a few kernels of another is built ON that one.
 function(add_level name)
   cmake_parse_arguments(PARSE_ARGV 1 level "" ON "")
   set(known ${known} ${name} PARENT_SCOPE)
   set(base_of_${name} ${level_ON} PARENT_SCOPE)
-  # Vectors never cross a function's boundary, so GCC's notes on how they would are noise. It moves
-  # a conversion to float out of a loop only if that cannot trap. Clang reports each loop that it
-  # cannot unroll. Kernels are built for speed even where the rest is built for size.
-  set(options -Wno-psabi -fno-trapping-math ${level_UNPARSED_ARGUMENTS}
-              $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> $<$<CONFIG:MinSizeRel>:-O2>)
-  set_source_files_properties(levels/${name}.c TARGET_DIRECTORY ferrule_static
-                              PROPERTIES COMPILE_OPTIONS "${options}")
+  compile_kernels(${name} ${level_UNPARSED_ARGUMENTS})
 endfunction()
 
 include(CheckSymbolExists)
@@ -29,6 +33,7 @@ if(FERRULE_X86_64)
   # Without the last, GCC copies and spills the sums of the inner loops.
   set(flags -mavx2 -mfma -mf16c -mbmi -mbmi2 $<$<C_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
   add_level(avx2 ${flags})
+  compile_kernels(avx2_7_bit ${flags})
   add_level(avxvnni ${flags} -mavxvnni ON avx2)
   set(avx512_flags ${flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
   if(FERRULE_SIMDE)
@@ -71,4 +76,7 @@ set_property(SOURCE levels/detect.c TARGET_DIRECTORY ferrule_static
              APPEND PROPERTY COMPILE_DEFINITIONS ${built})
 if(NOT FRL_CPU_WITH_PORTABLE IN_LIST built)
   target_sources(ferrule_static PRIVATE levels/portable_left_out.c)
+endif()
+if(FRL_CPU_WITH_AVX2 IN_LIST built)
+  target_sources(ferrule_static PRIVATE levels/avx2_7_bit.c)
 endif()

@@ -123,7 +123,7 @@ static frl_error *open_backend(frl_context *context, void **state)
     FRL_TRY(choose_level(frl_context_option(context, "isa"), &level));
     frl_cpu_affinity affinity;
     FRL_TRY(frl_cpu_read_affinity(frl_context_option(context, "affinity"), &affinity));
-    frl_cpu *cpu = frl_context_allocate(context, sizeof *cpu);
+    frl_cpu *cpu = frl_context_allocate(context, 2 * sizeof *cpu);
     if (!cpu)
         return frl_out_of_memory();
     const char *optimise = frl_context_option(context, "optimise");
@@ -139,6 +139,11 @@ static frl_error *open_backend(frl_context *context, void **state)
     cpu->is_last = frl_context_is_last(context);
     frl_cpu_fill_kernels(&cpu->kernels, level);
     cpu->allows_fp16 = precision && !strcmp(precision, "fp16");
+    if (cpu->kernels.fill_7_bit) {
+        cpu[1] = *cpu;
+        cpu->for_7_bit = &cpu[1];
+        cpu->kernels.fill_7_bit(&cpu[1].kernels);
+    }
     frl_context_set_device(context, "%s", frl_cpu_level_at(level)->name);
     *state = cpu;
     return NULL;

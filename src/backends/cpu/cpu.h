@@ -28,6 +28,7 @@ typedef struct frl_cpu {
     bool allows_fp16; /* products may multiply in float16 */
     bool is_last;     /* of the backends listed */
     frl_cpu_kernels kernels;
+    struct frl_cpu *for_7_bit; /* the same with the kernels of `fill_7_bit`, or NULL */
 } frl_cpu;
 
 /* ---- Steps and tasks ------------------------------------------------------------------------- */

@@ -23,7 +23,8 @@ enum {
     FRL_CPU_PICK_WINDOWS = 4,
     FRL_CPU_PICKS_NOTHING = 128,
     FRL_CPU_LONGEST_SHARED = 31,
-    FRL_CPU_EXACT_SHARES = 128,
+    FRL_CPU_MOST_7_BIT = 64,
+    FRL_CPU_EXACT_SHARES = 16,
     FRL_CPU_MOST_BYTE_SCALE = 1 << 14,
     FRL_CPU_LONGEST_RANKING = 1 << 23,
     /* pack_input may write, and a product of bytes may read, this far past a row in scratch. */
@@ -326,6 +327,7 @@ typedef struct frl_cpu_math {
 typedef struct frl_cpu_ramp {
     uint16_t start, slope_below, slope_above;
     uint8_t corner, shift;
+    uint8_t lead; /* 256ths that are added to every distance up to the corner */
 } frl_cpu_ramp;
 
 /* ---- Reductions ------------------------------------------------------------------------------ */
@@ -576,6 +578,9 @@ typedef struct frl_cpu_kernels {
     size_t dot_depth;
     frl_cpu_dot_order dot_order;
     uint8_t dot_flip; /* 128 if the first bytes are signed too, and so that much less */
+    /* Overwrites the int8 products with quicker ones, which are exact only for weights within
+     * FRL_CPU_MOST_7_BIT of the middle of their type. NULL if the level has none. */
+    void (*fill_7_bit)(struct frl_cpu_kernels *kernels);
     void (*sum_rows_q8)(const frl_cpu_patches *x, size_t rows, int32_t *sums);
     void (*rescale_sums)(const frl_cpu_sums *sums);
     /* For dynamic quantisation. The second takes floats to the form that `pack_input` gives. */
@@ -607,7 +612,7 @@ typedef struct frl_cpu_kernels {
      * the multipliers that the builder derives under `rounding=float`. */
     frl_cpu_map_fn *add_q8_short, *add_q8_float, *add_q8_fixed, *mul_q8_float;
     frl_cpu_map_fn *quantise_q8, *dequantise_q8; /* the first has no bounds but its type's */
-    frl_cpu_map_fn *quantise_i16;                /* with one scale, and not for a cast */
+    frl_cpu_map_fn *quantise_i16;                /* with one scale, no zero point, and not for a cast */
     const frl_cpu_ufunc *ufuncs;
     frl_cpu_map_fn *table_bytes;
     frl_cpu_map_fn *ramp_bytes; /* by a frl_cpu_ramp; NULL if a table is as quick */
@@ -676,6 +681,7 @@ void frl_cpu_rank_integers(const frl_cpu_ranking *job, size_t bytes, bool is_alo
 
 void frl_cpu_fill_portable(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avx2(frl_cpu_kernels *kernels);
+void frl_cpu_fill_avx2_7_bit(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avxvnni(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avx512(frl_cpu_kernels *kernels);
 void frl_cpu_fill_avx512vbmi(frl_cpu_kernels *kernels);

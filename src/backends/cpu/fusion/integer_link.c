@@ -149,22 +149,39 @@ bool frl_cpu_supports_integer_link(const frl_layer *layer, frl_reason *reason)
  * are unsigned, and so are their indices. */
 static int32_t fit_slope(const uint8_t *entries, frl_cpu_ramp ramp, int32_t step)
 {
-    int32_t least = 0;
-    int32_t most = UINT16_MAX;
-    for (int32_t at = ramp.corner + step, distance = 1;
-         at >= 0 && at < BYTE_VALUES && least <= most; at += step, distance++) {
+    int64_t least = 0;
+    int64_t most = UINT16_MAX;
+    int64_t distance = step > 0 ? 0 : ramp.lead;
+    for (int32_t at = ramp.corner; at >= 0 && at < BYTE_VALUES && least <= most;
+         at += step, distance += 256) {
         /* The range of the change from `start` that gives this entry. */
-        const int32_t low = (entries[at] << ramp.shift) - ramp.start;
-        const int32_t high = low + (1 << ramp.shift) - 1;
-        const int32_t nearest = step > 0 ? low : -high;
-        const int32_t furthest = step > 0 ? high : -low;
+        const int64_t low = (entries[at] << ramp.shift) - ramp.start;
+        const int64_t high = low + (1 << ramp.shift) - 1;
+        const int64_t nearest = step > 0 ? low : -high;
+        const int64_t furthest = step > 0 ? high : -low;
         if (furthest < 0)
             return -1;
-        least = FRL_MAX(least, (nearest * 256 + distance - 1) / distance);
-        if (entries[at] != (step > 0 ? UINT8_MAX : 0))
-            most = FRL_MIN(most, (furthest * 256 + 255) / distance);
+        if (least * distance < nearest * 65536)
+            least = (nearest * 65536 + distance - 1) / distance;
+        if (entries[at] != (step > 0 ? UINT8_MAX : 0) && most * distance >= (furthest + 1) * 65536)
+            most = ((furthest + 1) * 65536 - 1) / distance;
     }
-    return least <= most ? least : -1;
+    return least <= most ? (int32_t)least : -1;
+}
+
+/* A slope in fixed point is rounded twice, which a lead makes up for. */
+static bool fit_slopes(const uint8_t *entries, frl_cpu_ramp *ramp)
+{
+    const int32_t above = fit_slope(entries, *ramp, 1);
+    for (int32_t lead = 0; above >= 0 && lead < 256; lead += 4) {
+        ramp->lead = (uint8_t)lead;
+        const int32_t below = fit_slope(entries, *ramp, -1);
+        ramp->slope_below = (uint16_t)below;
+        ramp->slope_above = (uint16_t)above;
+        if (below >= 0)
+            return true;
+    }
+    return false;
 }
 
 /* A change of scale, a ReLU and a leaky one are nearly always ramps, to the last bit. */
@@ -175,15 +192,11 @@ static bool fit_ramp(const frl_cpu_math *math, frl_cpu_ramp *ramp)
         entries[i] = ((const uint8_t *)math->table)[i ^ math->a.flip] ^ (uint8_t)math->range.flip;
     ramp->corner = (uint8_t)math->a.zero;
     for (ramp->shift = 8; ramp->shift >= 4; ramp->shift--) {
-        /* From half a step, or just under it, as rounding to the nearest has it. */
-        for (int32_t under = 0; under < 2; under++) {
-            ramp->start =
-                (uint16_t)(((2 * entries[ramp->corner] + 1) << (ramp->shift - 1)) - under);
-            const int32_t below = fit_slope(entries, *ramp, -1);
-            const int32_t above = fit_slope(entries, *ramp, 1);
-            ramp->slope_below = (uint16_t)below;
-            ramp->slope_above = (uint16_t)above;
-            if (below >= 0 && above >= 0)
+        /* In 16ths of a step: rounding once adds a half, and rounding twice a little more. */
+        static const uint8_t fractions[] = {8, 12, 10, 9};
+        for (size_t i = 0; i < FRL_COUNT_OF(fractions); i++) {
+            ramp->start = (uint16_t)((16 * entries[ramp->corner] + fractions[i]) << (ramp->shift - 4));
+            if (fit_slopes(entries, ramp))
                 return true;
         }
     }
@@ -358,7 +371,8 @@ static frl_error *choose_conversion(frl_cpu_build *build, const frl_layer *layer
         math->range.zero = 0;
         math->a.zero = math->a.flip;
     }
-    if (frl_layer_op(layer) == FRL_OP_QUANTISE && math->y_bytes == 2)
+    if (frl_layer_op(layer) == FRL_OP_QUANTISE && math->y_bytes == 2 && !math->range.zero &&
+ !frl_cpu_tensor_with_scales(layer))
         link->kernel = kernels->quantise_i16;
     if (!frl_cpu_tensor_with_scales(layer))
         return NULL;

@@ -318,6 +318,7 @@ INLINE void fill_integer_gemms(frl_cpu_kernels *kernels)
     kernels->dot_depth = DOT_DEPTH;
     kernels->dot_order = DOT_ORDER;
     kernels->dot_flip = DOT_FLIP;
+    kernels->fill_7_bit = NULL;
 #if DOT_DEPTH == 4
     kernels->sum_rows_q8 = sum_rows_q8;
     kernels->gemms[FRL_CPU_INT8_BYTES] = (frl_cpu_gemms){0};

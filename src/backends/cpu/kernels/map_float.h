@@ -5,6 +5,10 @@
 #include "backends/cpu/vector/functions.h"
 #include "map.h"
 
+enum {
+    MAPPED_AT_ONCE = 4
+};
+
 /* One row of an operand. One that repeats is read from `spread` at offsets that are masked to 0,
  * which takes neither a branch nor a second copy of the loop. */
 typedef struct float_row {
@@ -16,13 +20,45 @@ INLINE float_row float_row_of(const char *values, bool repeats, vf32 *spread)
 {
     if (!repeats)
         return (float_row){values, SIZE_MAX};
-    *spread = splat_f32(*(const float *)values);
+    UNROLL
+    for (size_t v = 0; v < MAPPED_AT_ONCE; v++)
+        spread[v] = splat_f32(*(const float *)values);
     return (float_row){(const char *)spread, 0};
 }
 
-INLINE vf32 float_operand(float_row row, size_t at, size_t count)
+INLINE vf32 float_operand(float_row row, size_t at, size_t vector, size_t count)
 {
-    return load_f32(row.values + (at * 4 & row.mask), count);
+    return load_f32(row.values + (at * 4 & row.mask) + vector * VECTOR_BYTES, count);
+}
+
+typedef vf32 arithmetic_fn(vf32 a, vf32 b, vf32 c);
+
+INLINE void map_arithmetic(const frl_cpu_rows *rows, const frl_cpu_math *math, size_t operands,
+                           arithmetic_fn *function)
+{
+    const frl_cpu_rows job = *rows;
+    const float least = math->least;
+    const float most = math->most;
+    const size_t width = (size_t)MAPPED_AT_ONCE * LANES;
+    const size_t whole = job.columns - job.columns % width;
+    vf32 spread[3][MAPPED_AT_ONCE];
+    for (size_t row = 0; row < job.rows; row++) {
+        const map_place place = map_place_of(&job, row, 0, 0);
+        const float_row a = float_row_of(place.a, job.a_repeats, spread[0]);
+        const float_row b = float_row_of(place.b, job.b_repeats, spread[1]);
+        const float_row c = operands == 3 ? float_row_of(place.c, job.c_repeats, spread[2]) : b;
+#define MAP_VECTOR(at, v, count) \
+    store_f32(place.y + (at) * 4 + (v) * VECTOR_BYTES, \
+              clamp_f32(function(float_operand(a, at, v, count), float_operand(b, at, v, count), \
+                                 float_operand(c, at, v, count)), least, most), count)
+        for (size_t at = 0; at < whole; at += width) {
+            UNROLL
+            for (size_t v = 0; v < MAPPED_AT_ONCE; v++)
+                MAP_VECTOR(at, v, LANES);
+        }
+        EACH_VECTOR(job.columns - whole, at, count, MAP_VECTOR(whole + at, 0, count));
+#undef MAP_VECTOR
+    }
 }
 
 /* The function, the kernel's name, and its value for x. */
@@ -68,25 +104,14 @@ INLINE vf32 float_operand(float_row row, size_t at, size_t count)
     DEFINE_MAP(map_##name##_f32, const vf32 x = load_f32(place.a + place.at * 4, place.count); \
                store_f32(place.y + place.at * 4, value, place.count))
 
-/* Of `a` and `b`, and of `c` if there are three operands. */
-#define DEFINE_ARITHMETIC(name, operands, value)                                                \
-    static void name(const frl_cpu_rows *rows, const frl_cpu_math *math)                        \
-    {                                                                                           \
-        const frl_cpu_rows job = *rows;                                                         \
-        const float least = math->least;                                                        \
-        const float most = math->most;                                                          \
-        vf32 spread[3];                                                                         \
-        for (size_t row = 0; row < job.rows; row++) {                                           \
-            const map_place place = map_place_of(&job, row, 0, 0);                              \
-            const float_row first = float_row_of(place.a, job.a_repeats, &spread[0]);           \
-            const float_row second = float_row_of(place.b, job.b_repeats, &spread[1]);          \
-            const float_row last =                                                              \
-                (operands) == 3 ? float_row_of(place.c, job.c_repeats, &spread[2]) : second;    \
-            EACH_VECTOR(job.columns, at, count, const vf32 a = float_operand(first, at, count); \
-                        const vf32 b = float_operand(second, at, count);                        \
-                        __attribute__((unused)) const vf32 c = float_operand(last, at, count);  \
-                        store_f32(place.y + at * 4, clamp_f32(value, least, most), count));     \
-        }                                                                                       \
+#define DEFINE_ARITHMETIC(name, operands, value) \
+    INLINE vf32 name##_vector(vf32 a, vf32 b, vf32 c) \
+    { \
+        return value; \
+    } \
+    static void name(const frl_cpu_rows *rows, const frl_cpu_math *math) \
+    { \
+        map_arithmetic(rows, math, operands, name##_vector); \
     }
 
 #define DEFINE_BINARY(function, name, value) DEFINE_ARITHMETIC(map_##name##_f32, 2, value)

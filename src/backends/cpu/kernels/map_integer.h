@@ -135,19 +135,32 @@ DEFINE_MAP(dequantise_integers,
            store_f32(place.y + place.at * 4, dequantised(place, &math), place.count))
 
 /* Bounds are whole numbers, so they may come before the rounding. */
-INLINE vi32 quantised_i16(map_place place, const frl_cpu_math *math)
+INLINE void quantise_i16_vector(const float *x, int16_t *y, size_t count, const frl_cpu_math *math,
+                                frl_cpu_ties ties)
 {
-    const frl_cpu_range range = math->range;
-    const vf32 steps =
-        clamp_f32(zero_for_nan(load_f32(place.a + place.at * 4, place.count) / math->scales[0]),
-                  (float)(range.least - range.zero), (float)(range.most - range.zero));
-    if (math->ties == FRL_CPU_TIES_EVEN)
-        return round_to_i32(steps) + range.zero;
-    return truncate_to_i32(steps + with_sign_of(splat_f32(0x1.fffffep-2F), steps)) + range.zero;
+    const vf32 steps = clamp_f32(zero_for_nan(load_f32(x, count) / math->scales[0]),
+                                 (float)math->range.least, (float)math->range.most);
+    const vf32 nudge = with_sign_of(splat_f32(0x1.fffffep-2F), steps);
+    store_i16(y, ties == FRL_CPU_TIES_EVEN ? round_to_i32(steps) : truncate_to_i32(steps + nudge),
+              count);
 }
 
-DEFINE_MAP(quantise_i16,
-           store_i16(place.y + place.at * 2, quantised_i16(place, &math), place.count))
+static void quantise_i16(const frl_cpu_rows *rows, const frl_cpu_math *given)
+{
+    const frl_cpu_rows job = *rows;
+    const frl_cpu_math math = *given;
+    for (size_t row = 0; row < job.rows; row++) {
+        const map_place place = map_place_of(&job, row, 0, 0);
+        const float *x = (const float *)place.a;
+        int16_t *y = (int16_t *)place.y;
+        if (math.ties == FRL_CPU_TIES_EVEN)
+            EACH_VECTOR(job.columns, at, count,
+                        quantise_i16_vector(x + at, y + at, count, &math, FRL_CPU_TIES_EVEN));
+        else
+            EACH_VECTOR(job.columns, at, count,
+                        quantise_i16_vector(x + at, y + at, count, &math, FRL_CPU_TIES_AWAY));
+    }
+}
 
 static void fill_map_integer(frl_cpu_kernels *kernels)
 {

@@ -5,7 +5,8 @@
 #include "backends/cpu/vector/common.h"
 
 enum {
-    LONG_ROW_VECTORS = 8
+    /* From here on the C library knows better, as it may write a line without first reading it. */
+    LONG_ROW_BYTES = 4096
 };
 
 INLINE void copy_piece(char *y, const char *x, size_t size)
@@ -24,13 +25,7 @@ INLINE void copy_in_pieces(frl_cpu_rows job, const size_t *offsets, size_t size)
         const char *x =
             (const char *)job.a + (ptrdiff_t)(offsets ? offsets[row] : row * job.a_stride);
         char *y = (char *)job.y + row * job.y_stride;
-        size_t at = 0;
-        /* A store that straddles two lines of the cache costs double. */
-        if (size == VECTOR_BYTES && last >= LONG_ROW_VECTORS * size) {
-            copy_piece(y, x, size);
-            at = size - (uintptr_t)y % size;
-        }
-        for (; at < last; at += size)
+        for (size_t at = 0; at < last; at += size)
             copy_piece(y + at, x + at, size);
         copy_piece(y + last, x + last, size);
     }
@@ -38,7 +33,9 @@ INLINE void copy_in_pieces(frl_cpu_rows job, const size_t *offsets, size_t size)
 
 static void gather_rows(const frl_cpu_rows *rows, const size_t *offsets)
 {
-    if (rows->columns >= VECTOR_BYTES)
+    if (rows->columns >= LONG_ROW_BYTES)
+        copy_in_pieces(*rows, offsets, rows->columns);
+    else if (rows->columns >= VECTOR_BYTES)
         copy_in_pieces(*rows, offsets, VECTOR_BYTES);
     else if (rows->columns >= 16)
         copy_in_pieces(*rows, offsets, 16);

@@ -2,12 +2,12 @@
 #ifndef FRL_CPU_KERNELS_RESIZE_H
 #define FRL_CPU_KERNELS_RESIZE_H
 
+#include "backends/cpu/vector/blocks.h"
 #include "backends/cpu/vector/functions.h"
 
 typedef enum blend_form {
     BLEND_FLOATS,
     BLEND_BYTES,
-    BLEND_EXACT, /* no step rounds, so their order is free and bytes may be made unsigned */
     BLEND_FIXED
 } blend_form;
 
@@ -20,8 +20,6 @@ INLINE vf32 load_corner(const frl_cpu_blend *job, blend_form form, const char *f
 {
     if (form == BLEND_FLOATS)
         return load_f32(from, count);
-    if (form == BLEND_EXACT)
-        return to_f32(load_u8(from, count) ^ job->flip);
     return to_f32(job->flip ? load_i8(from, count) : load_u8(from, count));
 }
 
@@ -68,64 +66,54 @@ INLINE void blend_run(const frl_cpu_blend *job, blend_form form, size_t pixel, s
         blend_pixel(form, left, right, taps[i].share, y, count);
 }
 
-/* The same for exact shares, with one multiplication for each vector of results. */
-INLINE void blend_exact_run(const frl_cpu_blend *job, size_t pixel, size_t at, size_t vectors,
-                            size_t count)
+/* With shares in sixteenths, no step in floats rounds, and 16 bits hold the same sums. They may wrap
+ * on the way. The even bytes and the odd ones each take a vector. */
+INLINE void blend_exact_run(const frl_cpu_blend *job, size_t pixel, size_t at, size_t count)
 {
     const frl_cpu_tap *taps = job->across + pixel;
-    const char *x = (const char *)job->x + at;
-    vf32 start[4];
-    vf32 rise[4];
+    const uint16_t down = (uint16_t)(job->down.share * FRL_CPU_EXACT_SHARES);
+    const uint16_t up = FRL_CPU_EXACT_SHARES - down;
+    vu16 sides[2][2];
     UNROLL
-    for (size_t v = 0; v < vectors; v++) {
-        vf32 sides[2];
-        UNROLL
-        for (size_t side = 0; side < 2; side++) {
-            const char *column = x + v * LANES + (side ? taps->second : taps->first);
-            const vf32 upper = load_corner(job, BLEND_EXACT, column + job->down.first, count);
-            const vf32 lower = load_corner(job, BLEND_EXACT, column + job->down.second, count);
-            sides[side] = multiply_add(lower - upper, splat_f32(job->down.share), upper);
-        }
-        start[v] = sides[0] + 0.5F;
-        rise[v] = sides[1] - sides[0];
+    for (size_t side = 0; side < 2; side++) {
+        const char *x = (const char *)job->x + at + (side ? taps->second : taps->first);
+        const vu16 upper = (vu16)(load_bytes(x + job->down.first, count) ^ (uint8_t)job->flip);
+        const vu16 lower = (vu16)(load_bytes(x + job->down.second, count) ^ (uint8_t)job->flip);
+        sides[side][0] = (upper & 255) * up + (lower & 255) * down;
+        sides[side][1] = (upper >> 8) * up + (lower >> 8) * down;
     }
     char *y = (char *)job->y + pixel * job->y_stride + at;
     for (size_t i = 0, run = taps->run; i < run; i++, y += job->y_stride) {
-        vi32 four[4];
+        const vu16 share = splat_u16((int32_t)(taps[i].share * FRL_CPU_EXACT_SHARES));
+        vu16 sums[2];
         UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            four[v] = truncate_to_i32(multiply_add(rise[v], splat_f32(taps[i].share), start[v]));
-        if (vectors == 4)
-            store_bytes(y, pack_bytes(four, 0) ^ (uint8_t)job->flip, VECTOR_BYTES);
-        else
-            store_u8(y, four[0] ^ job->flip, count);
+        for (size_t odd = 0; odd < 2; odd++)
+            sums[odd] = sides[0][odd] * FRL_CPU_EXACT_SHARES + 128 +
+                        (sides[1][odd] - sides[0][odd]) * share;
+        store_bytes(y, (vu8)(sums[0] >> 8 | (sums[1] & 0xff00)) ^ (uint8_t)job->flip, count);
     }
 }
 
-INLINE void blend_vector(const frl_cpu_blend *job, blend_form form, size_t pixel, size_t at,
-                         size_t count)
-{
-    if (form == BLEND_EXACT)
-        blend_exact_run(job, pixel, at, 1, count);
-    else
-        blend_run(job, form, pixel, at, count);
-}
+/* Runs the statement for each vector of each run. The last vector overlaps the one before it. */
+#define EACH_RUN(job, width, pixel, at, count, ...) \
+    for (size_t pixel = 0; pixel < (job).pixels; pixel += (job).across[pixel].run) { \
+        if ((job).channels < (width)) { \
+            const size_t at = 0; \
+            const size_t count = (job).channels; \
+            __VA_ARGS__; \
+            continue; \
+        } \
+        for (size_t next = 0; next < (job).channels; next += (width)) { \
+            const size_t at = FRL_MIN(next, (job).channels - (width)); \
+            const size_t count = (width); \
+            __VA_ARGS__; \
+        } \
+    }
 
-/* The last vector of channels overlaps the one before it. */
 INLINE void blend_line(const frl_cpu_blend *blend, blend_form form)
 {
     const frl_cpu_blend job = *blend;
-    for (size_t pixel = 0; pixel < job.pixels; pixel += job.across[pixel].run) {
-        if (job.channels < LANES) {
-            blend_vector(&job, form, pixel, 0, job.channels);
-            continue;
-        }
-        size_t at = 0;
-        for (; form == BLEND_EXACT && at + VECTOR_BYTES <= job.channels; at += VECTOR_BYTES)
-            blend_exact_run(&job, pixel, at, 4, LANES);
-        for (; at < job.channels; at += LANES)
-            blend_vector(&job, form, pixel, FRL_MIN(at, job.channels - LANES), LANES);
-    }
+    EACH_RUN(job, LANES, pixel, at, count, blend_run(&job, form, pixel, at, count))
 }
 
 static void blend_f32(const frl_cpu_blend *job)
@@ -138,9 +126,10 @@ static void blend_q8_float(const frl_cpu_blend *job)
     blend_line(job, BLEND_BYTES);
 }
 
-static void blend_q8_exact(const frl_cpu_blend *job)
+static void blend_q8_exact(const frl_cpu_blend *blend)
 {
-    blend_line(job, BLEND_EXACT);
+    const frl_cpu_blend job = *blend;
+    EACH_RUN(job, VECTOR_BYTES, pixel, at, count, blend_exact_run(&job, pixel, at, count))
 }
 
 static void blend_q8_fixed(const frl_cpu_blend *job)

@@ -26,15 +26,16 @@ INLINE vu8 follow_ramp(frl_cpu_ramp ramp, vu8 x)
 {
     const vu8 above = saturating_sub_bytes(x, splat_bytes(ramp.corner));
     const vu8 below = saturating_sub_bytes(splat_bytes(ramp.corner), x);
+    const vu8 lead = (vu8)(above == 0) & ramp.lead;
     vu16 halves[2];
     UNROLL
     for (size_t i = 0; i < 2; i++) {
         const vu16 rise = multiply_high_u16((vu16)interleave(splat_bytes(0), above, 1, i),
                                             splat_u16(ramp.slope_above));
-        const vu16 fall = multiply_high_u16((vu16)interleave(splat_bytes(0), below, 1, i),
+        const vu16 fall = multiply_high_u16((vu16)interleave(lead, below, 1, i),
                                             splat_u16(ramp.slope_below));
         const vu16 sum = saturating_sub_u16(saturating_add_u16(splat_u16(ramp.start), rise), fall);
-        halves[i] = multiply_high_u16(sum, splat_u16(1 << (16 - ramp.shift)));
+        halves[i] = sum >> ramp.shift;
     }
     return pack_halves(halves[0], halves[1]);
 }

@@ -84,7 +84,8 @@ typedef struct elementwise_step {
 static void run_block(const frl_cpu_chain *chain, const frl_cpu_task *task, frl_cpu_block block)
 {
     const size_t bytes = chain->output.element_bytes;
-    if (chain->rank == 1 && chain->link_count == 1 &&
+    const bool rows_align = chain->rank <= 2 && chain->output.strides[1] % FRL_CACHE_LINE == 0;
+    if ((chain->rank == 1 || rows_align) && chain->link_count == 1 &&
         block.columns.count * bytes >= LONG_ROW_BYTES) {
         const uintptr_t start = (uintptr_t)task->call->outputs[0] + block.columns.first * bytes;
         frl_cpu_block lead = block;

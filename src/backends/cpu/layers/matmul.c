@@ -3,7 +3,8 @@
 
 enum {
     /* A transposed input is slow to read, so with more columns it pays to transpose it once. */
-    MOST_TRANSPOSED_COLUMNS = 16
+    MOST_TRANSPOSED_COLUMNS = 16,
+    SEARCHED_AT_ONCE = 1024, /* a loop of constant length is vectorised */
 };
 
 static bool packs_once(const frl_layer *layer)
@@ -46,6 +47,59 @@ static frl_error *describe_batches(frl_cpu_build *build, frl_cpu_product *produc
     return NULL;
 }
 
+typedef struct weight_search {
+    frl_workload *workload;
+    const frl_tensor *bytes;
+} weight_search;
+
+static frl_error *find_if_7_bit(void *argument, void *answer)
+{
+    const weight_search *search = argument;
+    const size_t count = frl_tensor_count(search->bytes);
+    const uint8_t least = (frl_tensor_type(search->bytes) == FRL_INT8 ? 256 : 128) - FRL_CPU_MOST_7_BIT;
+    const void *values = NULL;
+    FRL_TRY(frl_workload_constant(search->workload, search->bytes, &values));
+    const uint8_t *weights = values;
+    uint8_t furthest = 0;
+    size_t at = 0;
+    for (; at + SEARCHED_AT_ONCE <= count && furthest <= 2 * FRL_CPU_MOST_7_BIT; at += SEARCHED_AT_ONCE)
+        for (size_t i = 0; i < SEARCHED_AT_ONCE; i++)
+            furthest = FRL_MAX(furthest, (uint8_t)(weights[at + i] - least));
+    for (; at < count && furthest <= 2 * FRL_CPU_MOST_7_BIT; at++)
+        furthest = FRL_MAX(furthest, (uint8_t)(weights[at] - least));
+    *(bool *)answer = furthest <= 2 * FRL_CPU_MOST_7_BIT;
+    return NULL;
+}
+
+/* Quantisers keep weights to 7 bits on request, as with ONNX Runtime's `reduce_range`. The answer
+ * is shared as packed weights are, since a later plan may not have the values. */
+static frl_error *choose_integer_kernels(frl_cpu_build *build)
+{
+    const frl_tensor *weights = frl_layer_input(build->layer, 1);
+    if (!build->cpu->for_7_bit || !packs_once(build->layer))
+        return NULL;
+    if (frl_cpu_scope_of(build->cpu, build->layer))
+        weights = frl_tensor_quantised_source(weights);
+    if (!weights || !frl_cpu_is_q8(weights))
+        return NULL;
+    const uint64_t key[] = {frl_tensor_key(weights), FRL_CPU_MOST_7_BIT};
+    const frl_shared shared = {
+        .size = sizeof shared,
+        .key = key,
+        .key_bytes = sizeof key,
+        .bytes = sizeof(bool),
+        .fill = find_if_7_bit,
+        .argument = &(weight_search){build->workload, weights},
+        .persists = true,
+        .serves_every_shape = true,
+    };
+    const void *answer = NULL;
+    FRL_TRY(frl_workload_share(build->workload, &shared, &answer));
+    if (*(const bool *)answer)
+        build->cpu = build->step->cpu = build->cpu->for_7_bit;
+    return NULL;
+}
+
 static frl_error *create(frl_cpu_build *build, const char **kernel)
 {
     frl_cpu_product *product = (frl_cpu_product *)build->step;
@@ -70,6 +124,7 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
                           ? (frl_cpu_matrix){.column_step = b_row, .depth_step = 1}
                           : (frl_cpu_matrix){.column_step = 1, .depth_step = b_row};
     *kernel = is_packed ? "matmul" : "matmul with packing";
+    FRL_TRY(choose_integer_kernels(build));
     FRL_TRY(frl_cpu_product_plan(build, product));
     if (product->matrix.format == FRL_CPU_BLOCKS)
         *kernel = "matmul by blocks";

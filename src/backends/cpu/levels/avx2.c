@@ -7,4 +7,5 @@ void frl_cpu_fill_avx2(frl_cpu_kernels *kernels)
 {
     fill_all(kernels);
     fill_sparse(kernels);
+    kernels->fill_7_bit = frl_cpu_fill_avx2_7_bit;
 }

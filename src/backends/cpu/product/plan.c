@@ -11,7 +11,7 @@ enum {
     SMALL_BLOCK_BYTES = 20 * 1024,
     LARGE_BLOCK_BYTES = 128 * 1024,
     LEAST_BLOCK_TILES = 4,
-    /* Each block widens narrow panels anew. */
+    /* Each block widens narrow panels anew, and packs those that are not constants. */
     LEAST_WIDENING_ROWS = 256,
     /* Fewer rows do not repay fetching weights into the first cache, nor fewer inputs a search. */
     LEAST_SPARSE_ROWS = 12,
@@ -272,7 +272,7 @@ static void choose_blocks(frl_cpu_build *build, frl_cpu_product *product)
         columns_at_once(product) * product->chain.widest;
     const size_t most =
         FRL_MAX((is_small ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES) / row_bytes,
-                product->wide_panel_bytes ? LEAST_WIDENING_ROWS : LEAST_BLOCK_TILES * tile);
+                product->wide_panel_bytes || product->batches ? LEAST_WIDENING_ROWS : LEAST_BLOCK_TILES * tile);
     const size_t width = product->across.output;
     const size_t height = product->down.output;
     /* A block's pixels must be consecutive rows of the output: whole lines, or part of one. */

@@ -10,7 +10,7 @@
 #define HAS_LOOK_UP 1
 #define CONVERTS_F16 1
 #define ROUNDS_FLOATS 1
-#ifdef __AVXVNNI__
+#if defined(__AVXVNNI__) || defined(FRL_CPU_7_BIT_WEIGHTS)
 #define DOT_DEPTH 4
 #else
 #define DOT_DEPTH 2
@@ -233,7 +233,18 @@ INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
     return (vi32)_mm256_blend_epi32(_mm256_srli_epi64(even, 31), _mm256_add_epi64(odd, odd), 0xaa);
 }
 
-#if DOT_DEPTH == 4
+#ifdef FRL_CPU_7_BIT_WEIGHTS
+/* With larger weights, the sum of a pair of products could saturate. */
+INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
+{
+    static const vu16 ones = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    vi32 products;
+    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+                     : "+x"(sum), "=&x"(products)
+                     : "x"(inputs), "x"(weights), "m"(ones));
+    return sum;
+}
+#elif DOT_DEPTH == 4
 INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
 {
     /* Unmarked, the instruction would be encoded as AVX-512's. */

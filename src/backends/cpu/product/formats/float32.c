@@ -19,8 +19,13 @@ void frl_cpu_pack_floats(const frl_cpu_matrix *matrix, frl_cpu_span span, size_t
     const size_t column_step = matrix->column_step;
     const size_t depth_step = matrix->depth_step;
     if (column_step == 1) {
-        for (size_t k = 0; k < depth; k++)
-            memcpy(lines + k * width, from + k * depth_step, span.count * sizeof(float));
+        const size_t fours = span.count - span.count % 4;
+        for (size_t k = 0; k < depth; k++, lines += width, from += depth_step) {
+            for (size_t column = 0; column < fours; column += 4)
+                memcpy(lines + column, from + column, sizeof(four_words));
+            if (fours < span.count)
+                memcpy(lines + fours, from + fours, (span.count - fours) * sizeof(float));
+        }
         return;
     }
     for (size_t first = 0; first < depth; first += FRL_CPU_PACKED_LINES) {
