@@ -281,7 +281,8 @@ static void keep_to_7_bits(trial *t, uint8_t *weights, size_t count, int32_t fli
 {
     for (size_t i = 0; i < count; i++) {
         const int64_t any = draw(t, -2 * FRL_CPU_MOST_7_BIT, 2 * FRL_CPU_MOST_7_BIT);
-        weights[i] = (uint8_t)(128 - flip + frl_clamp(any, -FRL_CPU_MOST_7_BIT, FRL_CPU_MOST_7_BIT));
+        weights[i] =
+            (uint8_t)(128 - flip + frl_clamp(any, -FRL_CPU_MOST_7_BIT, FRL_CPU_MOST_7_BIT));
     }
 }
 
@@ -571,6 +572,8 @@ const kernel_case product_cases[] = {
     GEMMS_OF(hybrid),
     GEMMS_OF(q8),
     GEMMS_OF(q8_bytes),
+    GEMM(7_bit, 1),
+    GEMM(7_bit, 2),
     {"rescale_sums_float", check_rescale_sums, FRL_ROUNDING_FLOAT},
     {"rescale_sums_single", check_rescale_sums, FRL_ROUNDING_SINGLE},
     {"rescale_sums_double", check_rescale_sums, FRL_ROUNDING_DOUBLE},

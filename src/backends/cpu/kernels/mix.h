@@ -7,7 +7,8 @@
 #include "backends/cpu/vector/permute.h"
 
 enum {
-    MIXED_AT_ONCE = 4
+    MIXED_AT_ONCE = 4,
+    PREFETCHED_FLOATS = 32
 };
 
 typedef struct term_list {
@@ -114,6 +115,9 @@ INLINE void mix_lanes_of_rows(const frl_cpu_lane_mixing *job, frl_cpu_mix mix, s
                 const vf32 value =
                     take_lanes(x[i] + job->bases[entry], job->indices + entry * LANES, window);
                 values[i] = mix_in(mix, values[i], (vf32)((vi32)value & counts), weight);
+                /* The processor follows only so many streams, and each tap may be one. */
+                if (window == 1 && mix == FRL_CPU_MIX_SUM)
+                    __builtin_prefetch(x[i] + job->bases[entry] + PREFETCHED_FLOATS);
             }
         }
         const size_t count = FRL_MIN(job->columns - at, (size_t)LANES);

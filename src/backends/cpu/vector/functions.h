@@ -200,24 +200,19 @@ INLINE vf32 arc_tangent(vf32 x)
                         x);
 }
 
-/* 1 - erf(x) for x >= 0, by formula 7.1.26 of Abramowitz and Stegun. */
-INLINE vf32 error_complement(vf32 x)
-{
-    static const float fit[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
-                                0.254829592F};
-    const vf32 t = 1 / multiply_add(x, splat_f32(0.3275911F), splat_f32(1));
-    return t * polynomial(t, FRL_COUNT_OF(fit), fit) * exponential(-x * x);
-}
-
-/* Within the 5 ulp that TOSA allows. */
+/* Two minimax fits: of erf(x) / x up to 0.9, and of log(1 - erf(x)) from there to 4, where the
+ * result is 1 in floats. It is within the 5 ulp that TOSA allows. */
 INLINE vf32 error_function(vf32 x)
 {
-    static const float series[] = {
-        -1 / 6894720.F, 1 / 685440.F, -1 / 75600.F, 1 / 9360.F, -1 / 1320.F,
-        1 / 216.F,      -1 / 42.F,    1 / 10.F,     -1 / 3.F,   1};
-    const vf32 near_zero = x * 1.12837917F * polynomial(x * x, FRL_COUNT_OF(series), series);
-    return select_f32(absolute(x) < 0.9F, near_zero,
-                      with_sign_of(1 - error_complement(absolute(x)), x));
+    static const float near[] = {-0.000609029841F, 0.00501195155F, -0.0267789029F,
+                                 0.112821408F,     -0.376125246F,  1.12837911F};
+    static const float far[] = {-0.0012614117F, 0.0156527776F, -0.0913234204F,
+                                -0.650452852F,  -1.1203984F,   -0.001822085F};
+    const vf32 size = at_most(absolute(x), splat_f32(4));
+    const wide_float rest = wide_exponential(polynomial(size, FRL_COUNT_OF(far), far), NULL, 127);
+    const vf32 large = multiply_add(-rest.mantissa, (vf32)(rest.biased << 23), splat_f32(1));
+    const vf32 small = size * polynomial(size * size, FRL_COUNT_OF(near), near);
+    return with_sign_of(where_negative(0.9F - size, large, small), x);
 }
 
 /* GELU below -6: the normal density, times a minimax fit in 1 / x^2. The square of x is taken in
@@ -233,9 +228,9 @@ __attribute__((noinline, unused)) static void gelu_tail(vf32 *value)
     *value = 0 * *value - float_of(density); /* minus infinity gives NaN, as in the formula */
 }
 
-/* The normal tail, in the form of their formula 7.1.28, which needs no exponential. The
- * coefficients are a minimax fit of its relative error up to 6, in two halves that run side by
- * side. */
+/* The normal tail, in the form of formula 7.1.28 of Abramowitz and Stegun, which needs no
+ * exponential. The coefficients are a minimax fit of its relative error up to 6, in two halves that
+ * run side by side. */
 INLINE vf32 gelu(vf32 x)
 {
     static const float even[] = {2.72136247e-09F, 6.35487936e-07F, 1.37369216e-05F, 4.02964761e-05F,

@@ -173,3 +173,68 @@ def test_transposes(dtype):
         for source, order in itertools.product([x, part], itertools.permutations(range(3))):
             outputs.append(graph.layer("transpose", source, permutation=order))
     assert_like_ref(graph, outputs)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_tables_that_are_ramps_or_nearly(dtype):
+    """A ramp has a kernel of its own, which must not take a table with one entry out of line."""
+    rng, graph, outputs = np.random.default_rng(9), Graph(), []
+    limits = np.iinfo(dtype)
+    values = np.arange(limits.min, limits.max + 1).astype(dtype)
+    for _ in range(60):
+        corner, start = rng.choice(values, 2).tolist()
+        distance = values.astype(int) - corner
+        slopes = np.where(distance < 0, rng.choice([0, 0.1, 1]), 1) * 2 ** rng.uniform(-3, 3)
+        table = np.floor(start + distance * slopes + rng.choice([0.5, 0.75]))
+        table[rng.integers(256)] += rng.choice([0, 0, 1, -1])
+        x = graph.input(Quantised(values, 0.1, corner))
+        outputs.append(graph.layer("table", x, table.clip(limits.min, limits.max).astype(dtype)))
+    assert_like_ref(graph, outputs)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("reach", [-65, -64, 64, 65])
+def test_weights_at_the_bounds_of_7_bits(dtype, reach):
+    """Beyond them, a pair of products with the largest input overflows 16 bits."""
+    rng, graph, outputs = np.random.default_rng(10), Graph(), []
+    middle = np.iinfo(dtype).min + 128
+    for rows, depth, place in [(1, 64, 0), (9, 131, -3), (40, 256, 100)]:
+        weights = rng.integers(-64, 65, (37, depth))
+        weights[-1, place : place + 2] = reach
+        x = stored(rng, dtype, (rows, depth))
+        x[0] = np.iinfo(dtype).max
+        operands = (
+            graph.input(Quantised(x, 1, 3)),
+            Quantised(dtype(weights + middle), 1, middle - rows % 2),
+        )
+        outputs.append(graph.layer("matmul", *operands, transpose_b=1, dtype=np.int32))
+    assert_like_ref(graph, outputs)
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+def test_products_of_two_variables(dtype):
+    rng, graph, outputs = np.random.default_rng(11), Graph(), []
+    for flip_a, flip_b, rounding in itertools.product([0, 1], [0, 1], ROUNDINGS):
+        rows, depth, columns = rng.integers(1, 90, 3).tolist()
+        a = graph.input(quantised(rng, dtype, (2, 1, *[rows, depth][:: 1 - 2 * flip_a])))
+        b = graph.input(quantised(rng, dtype, (3, *[depth, columns][:: 1 - 2 * flip_b])))
+        how = {"transpose_a": flip_a, "transpose_b": flip_b, **encoding(rng, dtype, 60)}
+        outputs.append(graph.layer("matmul", a, b, rounding=rounding, **how))
+    assert_like_ref(graph, outputs)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_depthwise_convolution_of_one_column(dtype):
+    rng, graph, outputs = np.random.default_rng(12), Graph(), []
+    for _ in range(30):
+        taps, stride, gap, before, after = rng.integers([1, 1, 1, 0, 0], [16, 4, 3, 9, 9]).tolist()
+        channels = int(rng.choice([3, 6, 24, 67]))
+        shapes = (2, taps * gap + int(rng.choice([0, 5, 400])), 1, channels), (channels, taps, 1, 1)
+        x, weights = (
+            quantised(rng, dtype, shape) if dtype is np.int8 else dtype(rng.random(shape))
+            for shape in shapes
+        )
+        how = {"strides": [stride, 1], "dilations": [gap, 1], "pads": [before, 0, after, 0]}
+        how |= encoding(rng, dtype, 40) if dtype is np.int8 else {}
+        outputs.append(graph.layer("conv", graph.input(x), weights, **how))
+    assert_like_ref(graph, outputs, 1e-5)
