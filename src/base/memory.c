@@ -87,57 +87,66 @@ void frl_release(const frl_allocator *allocator, void *memory)
         allocator->release(allocator->user, memory);
 }
 
+/* It is zeroed whole, which is quicker than piece by piece. */
 static char *add_chunk(frl_arena *arena, size_t bytes)
 {
-    frl_arena_chunk *chunk =
-        arena->allocator->allocate(arena->allocator->user, sizeof *chunk + bytes, ARENA_ALIGNMENT);
+    const frl_allocator *allocator = arena->allocator;
+    const size_t whole = sizeof(frl_arena_chunk) + bytes;
+    frl_arena_chunk *chunk = arena->reuses_pages && allocator->allocate == system_allocate
+                                 ? aligned_alloc(ARENA_ALIGNMENT, whole)
+                                 : allocator->allocate(allocator->user, whole, ARENA_ALIGNMENT);
     if (!chunk)
         return NULL;
     chunk->next = arena->chunks;
     arena->chunks = chunk;
     arena->total += bytes;
-    return (char *)(chunk + 1);
+    return memset(chunk + 1, 0, bytes);
 }
 
-static void *take(frl_arena *arena, size_t bytes)
+static void *take_from_last_chunk(frl_arena *arena, size_t bytes)
 {
-    if (bytes > SIZE_MAX / 2)
-        return NULL;
-    bytes = frl_round_up(bytes ? bytes : 1, ARENA_ALIGNMENT);
-#ifdef FRL_SEPARATE_ALLOCATIONS
-    return add_chunk(arena, bytes); /* so that a test sees an overrun, and can fail each one */
-#endif
-    if (bytes > arena->left) {
-        size_t chunk_bytes = FRL_MIN(FRL_MAX(arena->total, SMALLEST_CHUNK), LARGEST_CHUNK);
-        if (bytes > chunk_bytes / 4)
-            return add_chunk(arena, bytes);
-        char *fresh = add_chunk(arena, chunk_bytes);
-        if (!fresh)
-            return NULL;
-        arena->next = fresh;
-        arena->left = chunk_bytes;
-    }
     void *memory = arena->next;
     arena->next += bytes;
     arena->left -= bytes;
     return memory;
 }
 
+__attribute__((noinline)) static void *take_from_new_chunk(frl_arena *arena, size_t bytes)
+{
+#ifdef FRL_SEPARATE_ALLOCATIONS
+    return add_chunk(arena, bytes); /* so that a test sees an overrun, and can fail each one */
+#endif
+    size_t chunk_bytes = FRL_MIN(FRL_MAX(arena->total, SMALLEST_CHUNK), LARGEST_CHUNK);
+    if (bytes > chunk_bytes / 4)
+        return add_chunk(arena, bytes);
+    char *fresh = add_chunk(arena, chunk_bytes);
+    if (!fresh)
+        return NULL;
+    arena->next = fresh;
+    arena->left = chunk_bytes;
+    return take_from_last_chunk(arena, bytes);
+}
+
+static inline void *take(frl_arena *arena, size_t bytes)
+{
+    if (bytes > SIZE_MAX / 2)
+        return NULL;
+    bytes = frl_round_up(bytes ? bytes : 1, ARENA_ALIGNMENT);
+    return bytes > arena->left ? take_from_new_chunk(arena, bytes)
+                               : take_from_last_chunk(arena, bytes);
+}
+
 void *frl_arena_allocate(frl_arena *arena, size_t count, size_t size)
 {
     size_t bytes;
-    void *memory = frl_checked_mul(count, size, &bytes) ? take(arena, bytes) : NULL;
-    return memory ? memset(memory, 0, bytes) : NULL;
+    return frl_checked_mul(count, size, &bytes) ? take(arena, bytes) : NULL;
 }
 
 void *frl_arena_copy(frl_arena *arena, const void *bytes, size_t size)
 {
     char *copy = size < SIZE_MAX ? take(arena, size + 1) : NULL;
-    if (!copy)
-        return NULL;
-    if (size)
+    if (copy && size)
         memcpy(copy, bytes, size);
-    copy[size] = '\0';
     return copy;
 }
 

@@ -26,6 +26,7 @@ typedef struct frl_arena {
     char *next;
     size_t left;
     size_t total;
+    bool reuses_pages; /* of arenas that were freed, so there are none to bring in */
 } frl_arena;
 
 /* A zeroed array, aligned to 16 bytes, and not NULL for a count of 0; NULL if there is no memory.

@@ -27,7 +27,10 @@ static frl_attribute *claim(frl_layer *layer, frl_attr key)
     }
     frl_attribute *attribute = frl_graph_allocate(layer->graph, 1, sizeof *attribute);
     if (attribute) {
-        *attribute = (frl_attribute){.key = key, .bound.layer = layer, .next = *link};
+        *attribute = (frl_attribute){.key = key,
+                                     .kind = (uint8_t)frl_attr_row_of(key)->kind,
+                                     .bound.layer = layer,
+                                     .next = *link};
         *link = attribute;
     }
     return attribute;
@@ -61,10 +64,9 @@ static bool takes(const frl_layer *layer, frl_attr key, frl_attr_kind kind)
 
 static size_t value_bytes(const frl_attribute *attribute)
 {
-    frl_attr_kind kind = frl_attr_row_of(attribute->key)->kind;
-    if (kind == FRL_KIND_GRAPH)
+    if (attribute->kind == FRL_KIND_GRAPH)
         return 0;
-    return attribute->count * (kind == FRL_KIND_BYTES ? 1 : sizeof(int64_t));
+    return attribute->count * (attribute->kind == FRL_KIND_BYTES ? 1 : sizeof(int64_t));
 }
 
 void frl_layer_set_ints(frl_layer *layer, frl_attr attr, size_t count, const int64_t *values)
@@ -223,8 +225,8 @@ bool frl_same_attributes(const frl_layer *a, const frl_layer *b)
     for (; p && q; p = p->next, q = q->next) {
         if (p->key != q->key || p->count != q->count || p->bound.tensor != q->bound.tensor)
             return false;
-        if (p->values != q->values && (frl_attr_row_of(p->key)->kind == FRL_KIND_GRAPH ||
-                                       memcmp(p->values, q->values, value_bytes(p)) != 0))
+        if (p->values != q->values &&
+            (p->kind == FRL_KIND_GRAPH || memcmp(p->values, q->values, value_bytes(p)) != 0))
             return false;
     }
     return !p && !q;
@@ -268,11 +270,11 @@ uint64_t frl_layer_key(const frl_layer *layer)
     return hash;
 }
 
-static const void *values_of(const frl_layer *layer, frl_attr key, frl_attr_kind kind,
-                             size_t *count)
+static inline const void *values_of(const frl_layer *layer, frl_attr key, frl_attr_kind kind,
+                                    size_t *count)
 {
     const frl_attribute *attribute = find(layer, key);
-    bool present = attribute && frl_attr_row_of(key)->kind == kind;
+    bool present = attribute && attribute->kind == kind;
     if (count)
         *count = present ? attribute->count : 0;
     return present ? attribute->values : NULL;
@@ -313,17 +315,17 @@ const frl_graph *frl_layer_graph(const frl_layer *layer, frl_attr attr)
 int64_t frl_layer_int(const frl_layer *layer, frl_attr attr)
 {
     size_t count = 0;
-    const int64_t *values = frl_layer_ints(layer, attr, &count);
+    const int64_t *values = values_of(layer, attr, FRL_KIND_INTS, &count);
     if (count)
         return values[0];
     double fallback = fallback_of(attr);
-    return frl_load_int(&fallback, FRL_FLOAT64, 0);
+    return fallback == 0 ? 0 : frl_load_int(&fallback, FRL_FLOAT64, 0);
 }
 
 double frl_layer_float(const frl_layer *layer, frl_attr attr)
 {
     size_t count = 0;
-    const double *values = frl_layer_floats(layer, attr, &count);
+    const double *values = values_of(layer, attr, FRL_KIND_FLOATS, &count);
     return count ? values[0] : fallback_of(attr);
 }
 

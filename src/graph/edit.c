@@ -34,11 +34,6 @@ void frl_use_unlist(frl_use *use)
     use->tensor->use_count--;
 }
 
-bool frl_layer_is_linked(const frl_layer *layer)
-{
-    return layer->previous || layer->graph->first == layer;
-}
-
 void frl_use_set(frl_use *use, frl_tensor *tensor)
 {
     /* A fused layer's members read what it does. */
@@ -99,12 +94,6 @@ static frl_origins join_origins(frl_graph *graph, frl_origins a, frl_origins b)
             items[count++] = b.items[i];
     }
     return (frl_origins){count, items};
-}
-
-void frl_edit_at(frl_layer *layer)
-{
-    layer->graph->cursor = layer;
-    layer->graph->origins = layer->origins;
 }
 
 void frl_edit_include_origins(frl_graph *graph, frl_origins origins)
@@ -172,19 +161,11 @@ void frl_layer_remove(frl_layer *layer)
         frl_use_unlist(use);
 }
 
-frl_use *frl_next_operand(const frl_layer *layer, const frl_use *use)
+frl_use *frl_next_bound(const frl_layer *layer, const frl_use *use)
 {
-    const frl_use *end = layer->inputs + layer->input_count;
-    frl_attribute *attribute = layer->attributes;
-    if (!use || (uintptr_t)use - (uintptr_t)layer->inputs < layer->input_count * sizeof *use) {
-        for (const frl_use *next = use ? use + 1 : layer->inputs; next < end; next++) {
-            if (next->tensor)
-                return (frl_use *)next;
-        }
-    } else {
-        attribute =
-            ((const frl_attribute *)((const char *)use - offsetof(frl_attribute, bound)))->next;
-    }
+    frl_attribute *attribute =
+        use ? ((const frl_attribute *)((const char *)use - offsetof(frl_attribute, bound)))->next
+            : layer->attributes;
     while (attribute && !attribute->bound.tensor)
         attribute = attribute->next;
     return attribute ? &attribute->bound : NULL;

@@ -16,7 +16,12 @@ void frl_replace_uses(frl_tensor *tensor, frl_tensor *replacement);
 void frl_tensor_changes(frl_tensor *tensor);
 
 /* New layers go just before `layer`, and come from its origins. */
-void frl_edit_at(frl_layer *layer);
+static inline void frl_edit_at(frl_layer *layer)
+{
+    layer->graph->cursor = layer;
+    layer->graph->origins = layer->origins;
+}
+
 /* New layers also come from these origins, or from those of `layer`. */
 void frl_edit_include_origins(frl_graph *graph, frl_origins origins);
 void frl_edit_include(const frl_layer *layer);
@@ -31,7 +36,12 @@ frl_layer *frl_layer_begin_like(const frl_layer *like, size_t input_count,
 /* Links the layer into the running order before `next`, or at the end; or takes it out again. */
 void frl_layer_link(frl_layer *layer, frl_layer *next);
 void frl_layer_unlink(frl_layer *layer);
-bool frl_layer_is_linked(const frl_layer *layer);
+
+static inline bool frl_layer_is_linked(const frl_layer *layer)
+{
+    return layer->previous || layer->graph->first == layer;
+}
+
 /* Links the layer, lists its operands' uses, and makes it its outputs' producer. */
 void frl_layer_insert(frl_layer *layer, frl_layer *next);
 /* Takes the layer out of the graph, and its operands off their tensors' lists of uses. */

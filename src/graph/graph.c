@@ -147,7 +147,7 @@ void frl_graph_poll(frl_graph *graph)
         CALLS_PER_POLL = 64
     };
     frl_builder *builder = graph->builder;
-    if (builder->cancellation && !builder->error && ++builder->polls % CALLS_PER_POLL == 0)
+    if (++builder->polls % CALLS_PER_POLL == 0 && builder->cancellation && !builder->error)
         builder->error = frl_check_cancelled(builder->cancellation);
 }
 

@@ -104,6 +104,7 @@ typedef struct frl_attribute {
     const void *values; /* int64_t, double or char, or the frl_graph */
     frl_use bound;      /* the tensor that it waits for, if any */
     struct frl_attribute *next;
+    uint8_t kind; /* a frl_attr_kind, as in the key's row */
 } frl_attribute;
 
 struct frl_layer {
@@ -244,7 +245,20 @@ struct frl_graph {
 /* The inputs that are not omitted, and then the tensors that attributes are bound to. */
 #define FRL_EACH_OPERAND(use, layer) \
     for (frl_use *use = frl_next_operand(layer, NULL); use; use = frl_next_operand(layer, use))
-frl_use *frl_next_operand(const frl_layer *layer, const frl_use *use);
+frl_use *frl_next_bound(const frl_layer *layer, const frl_use *use);
+
+static inline frl_use *frl_next_operand(const frl_layer *layer, const frl_use *use)
+{
+    const size_t offset = (uintptr_t)use - (uintptr_t)layer->inputs;
+    if (use && offset >= layer->input_count * sizeof *use)
+        return frl_next_bound(layer, use);
+    const frl_use *end = layer->inputs + layer->input_count;
+    for (const frl_use *next = use ? use + 1 : layer->inputs; next < end; next++) {
+        if (next->tensor)
+            return (frl_use *)next;
+    }
+    return layer->resolved ? NULL : frl_next_bound(layer, NULL);
+}
 
 /* ---- Graphs and their errors (graph.c) ---- */
 

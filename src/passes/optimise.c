@@ -5,6 +5,8 @@
 
 /* A sweep stops after this many rewrites for each layer, far more than any graph needs. */
 #define FUEL_PER_LAYER 32
+/* The numbers of all operators fit in a byte. */
+#define MOST_OPS (UINT8_MAX + 1)
 
 #define OP(name) FRL_OP_##name
 #define SELECTIONS OP(SLICE), OP(GATHER)
@@ -24,7 +26,7 @@ typedef enum sweep {
 /* At each layer, the first that applies wins. */
 static const struct {
     frl_rewrite *rewrite;
-    uint16_t ops[24]; /* those that it is tried on, and then zeros */
+    uint8_t ops[24]; /* those that it is tried on, and then zeros */
     unsigned sweeps;
 } rewrites[] = {
     {frl_drop_identity,
@@ -66,15 +68,26 @@ static const struct {
     {frl_transpose_as_reshape, {OP(TRANSPOSE)}, FINISH},
 };
 
-static bool is_listed(const uint16_t *ops, frl_op op)
+_Static_assert(FRL_COUNT_OF(rewrites) <= 64, "each has a bit of a word");
+
+/* For each operator, a bit for each rewrite that one sweep tries on it. */
+typedef struct candidates {
+    uint64_t of[MOST_OPS];
+} candidates;
+
+static void list_candidates(sweep kind, candidates *list)
 {
-    while (*ops && *ops != op)
-        ops++;
-    return *ops;
+    *list = (candidates){{0}};
+    for (size_t i = 0; i < FRL_COUNT_OF(rewrites); i++) {
+        for (const uint8_t *op = rewrites[i].ops; *op && rewrites[i].sweeps & kind; op++)
+            list->of[*op] |= UINT64_C(1) << i;
+    }
 }
 
-static bool rewrite_layer(frl_layer *layer, sweep kind)
+static bool rewrite_layer(frl_layer *layer, uint64_t tried)
 {
+    if (!tried)
+        return false;
     /* A layer with an empty operand or result is left as it is. */
     for (size_t i = 0; i < layer->input_count; i++) {
         if (frl_input(layer, i) && !frl_tensor_count(frl_input(layer, i)))
@@ -83,11 +96,9 @@ static bool rewrite_layer(frl_layer *layer, sweep kind)
     if (layer->output_count != 1 || !frl_tensor_count(layer->outputs[0]))
         return false;
 
-    for (size_t i = 0; i < FRL_COUNT_OF(rewrites); i++) {
-        if (!(rewrites[i].sweeps & kind) || !is_listed(rewrites[i].ops, layer->op))
-            continue;
+    for (; tried; tried &= tried - 1) {
         frl_edit_at(layer);
-        if (rewrites[i].rewrite(layer))
+        if (rewrites[__builtin_ctzll(tried)].rewrite(layer))
             return true;
     }
     return false;
@@ -96,12 +107,14 @@ static bool rewrite_layer(frl_layer *layer, sweep kind)
 /* Visits the layers in order, and after a rewrite the ones that it made. */
 static void run_sweep(frl_graph *graph, sweep kind, size_t fuel)
 {
+    candidates list;
+    list_candidates(kind, &list);
     frl_mark_exactness(graph);
     for (frl_layer *layer = graph->first; layer && fuel && !frl_graph_failed(graph);) {
         frl_layer *next = layer->next;
         size_t first_new = graph->layer_count;
         frl_remove_if_dead(layer);
-        if (frl_layer_is_linked(layer) && rewrite_layer(layer, kind)) {
+        if (frl_layer_is_linked(layer) && rewrite_layer(layer, list.of[layer->op])) {
             fuel--;
             frl_pass_on_exactness(layer, first_new);
             frl_remove_if_dead(layer);

@@ -8,6 +8,9 @@
  * or not the optional passes do. */
 void frl_restore_atan2(frl_graph *graph);
 
+/* For the network's graph, whose shapes may be open: takes work from every plan. */
+void frl_keep_own_sizes(frl_graph *graph);
+
 /* Runs the optional passes, once for each plan. An error is left in the graph's builder. */
 void frl_optimise(frl_graph *graph);
 

@@ -2,6 +2,7 @@
 #include "graph/edit.h"
 #include "graph/names.h"
 #include "graph/widen.h"
+#include "passes/passes.h"
 #include "runtime/caches/carry.h"
 #include "runtime/frames/frames.h"
 #include "runtime/planning/refusals.h"
@@ -225,6 +226,8 @@ frl_error *frl_simplify(frl_network *network, bool carries)
             add_result(network, frl_graph_result(source, i));
         FRL_TRY(add_inner_outputs(network));
         copy_state_updates(network, &copier, source);
+        if (frl_option_number(network->options, "optimise"))
+            frl_keep_own_sizes(network->graph);
         frl_remove_dead(network->graph);
     }
     FRL_TRY(frl_builder_take_error(&network->builder));

@@ -56,6 +56,9 @@ static const frl_cpu_op *const ops[] = {
 const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer)
 {
     const size_t op = frl_layer_op(layer);
+    const frl_cpu_op *usual = op < FRL_COUNT_OF(ops) ? ops[op] : NULL;
+    if (usual == &frl_cpu_elementwise_op)
+        return usual;
     if (frl_cpu_is_unpacked_matmul(layer))
         return &frl_cpu_unpacked_matmul_op;
     if (frl_cpu_is_int16_product(layer))
@@ -72,7 +75,7 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer)
         return &frl_cpu_pool_places_op;
     if (frl_cpu_is_fixed_choice(layer))
         return &frl_cpu_gather_op;
-    return op < FRL_COUNT_OF(ops) ? ops[op] : NULL;
+    return usual;
 }
 
 /* The member that does the main work: the last before the chain, or else the first. */

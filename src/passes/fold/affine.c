@@ -1,8 +1,9 @@
 /* Arithmetic with a constant for each channel goes into the weights and bias before it. */
-#include <math.h>
-
 #include "graph/compressed.h"
 #include "passes/rewrite.h"
+
+typedef float four_floats __attribute__((vector_size(16)));
+typedef int32_t four_flags __attribute__((vector_size(16)));
 
 /* Whether the layer is (x, weights, bias), in float32, and `constant` suits its bias. */
 static bool takes_affine(const frl_layer *layer, const frl_tensor *constant)
@@ -28,13 +29,20 @@ static bool is_moderate(frl_tensor *constant, frl_function function)
     bool scales = function == FRL_FN_MUL || function == FRL_FN_DIV;
     const float *values = frl_constant_values(constant);
     size_t count = frl_tensor_count(constant);
-    for (size_t i = 0; values && i < count; i++) {
-        float size = fabsf(values[i]);
-        bool suits = scales ? size >= 0x1p-40F && size <= 0x1p40F : size <= 0x1p16F;
-        if (!suits && (size != 0 || function == FRL_FN_DIV))
-            return false;
+    const float least = scales ? 0x1p-40F : 0;
+    const float most = scales ? 0x1p40F : 0x1p16F;
+    const int takes_zero = function != FRL_FN_DIV;
+    four_flags suit = {-1, -1, -1, -1};
+    for (size_t i = 0; values && i < count; i += 4) {
+        four_floats four = {1, 1, 1, 1};
+        if (i + 4 <= count)
+            memcpy(&four, values + i, sizeof four);
+        else
+            memcpy(&four, values + i, (count - i) * sizeof *values);
+        four = (four_floats)((four_flags)four & INT32_MAX);
+        suit &= ((four >= least) & (four <= most)) | ((four == 0) & -takes_zero);
     }
-    return values != NULL;
+    return values && (suit[0] & suit[1] & suit[2] & suit[3]);
 }
 
 /* Whether the folded layer would do the very arithmetic that the two do. */

@@ -281,6 +281,7 @@ static frl_plan *new_plan(frl_network *network, const frl_stage *stage,
     plan->resolver = network->resolver;
     plan->resolver.cancellation = cancellation;
     plan->builder = (frl_builder){.arena.allocator = network->allocator,
+                                  .arena.reuses_pages = network->plans_built > network->cache_size,
                                   .resolver = &plan->resolver,
                                   .cancellation = cancellation};
     return plan;

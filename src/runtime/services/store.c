@@ -29,7 +29,7 @@ struct frl_store_entry {
     const void *owner;
     size_t holders;
     frl_store_entry *next_kept;
-    bool is_kept;
+    atomic_bool is_kept;
     bool is_in_slab;
     size_t generation; /* of the table that it is in */
     void *memory;
@@ -258,10 +258,9 @@ static frl_error *publish(frl_store *store, frl_store_entry *entry)
 }
 
 static frl_error *find_or_fill(frl_store *store, const void *owner, const frl_context *backend,
-                               const frl_shared *shared, frl_cancellation *cancellation,
-                               frl_store_entry **found)
+                               const frl_shared *shared, uint64_t hash,
+                               frl_cancellation *cancellation, frl_store_entry **found)
 {
-    uint64_t hash = frl_hash_bytes(0, shared->key, shared->key_bytes);
     *found = find(store, owner, shared, hash);
     if (*found)
         return NULL;
@@ -298,9 +297,13 @@ frl_error *frl_store_hold(frl_store *store, const void *owner, const frl_context
                           const frl_shared *shared, frl_cancellation *cancellation,
                           frl_store_entry **entry)
 {
+    const uint64_t hash = frl_hash_bytes(0, shared->key, shared->key_bytes);
+    *entry = find(store, owner, shared, hash);
+    if (*entry)
+        return NULL;
     if (!lock_filling(store, cancellation))
         return frl_check_cancelled(cancellation);
-    frl_error *error = find_or_fill(store, owner, backend, shared, cancellation, entry);
+    frl_error *error = find_or_fill(store, owner, backend, shared, hash, cancellation, entry);
     frl_lock_release(&store->fill_lock);
     return error;
 }
@@ -353,6 +356,8 @@ size_t frl_store_bytes(const frl_store_entry *entry)
 
 void frl_store_keep(frl_store *store, frl_store_entry *entry)
 {
+    if (entry->is_kept)
+        return;
     lock_table(store);
     if (!entry->is_kept) {
         entry->is_kept = true;

@@ -239,3 +239,20 @@ def test_other_convolutions_stay_after_upsampling(mode, kernel):
     m = Model()
     plan = planned(m, conv(m, _resized(m, m.random(1, 64, 4, 4), 2, mode), 64, 24, kernel))
     assert plan.ops.index("resize") < plan.ops.index("conv")
+
+
+@pytest.mark.parametrize("allowzero", [0, 1])
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0), (0, -2)])
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_reshape_by_open_sizes(axes, allowzero, is_own):
+    """Only the tensor's own sizes, each in its own place, can be left for the reshape to keep."""
+    b = Builder(open_shapes=True)
+    values = np.arange(2 * 3 * 8, dtype=np.float32).reshape(2, 3, 8)
+    x, other = b.input(values), b.input(values.reshape(3, 2, 8))
+    shape = b.node("Shape", x if is_own else other)
+    sizes = [b.node("Unsqueeze", b.node("Gather", shape, np.int64(a)), int64s(0)) for a in axes]
+    wanted = b.node("Concat", *sizes, int64s(-1), int64s(4), axis=0)
+    y = b.node("Reshape", x, wanted, allowzero=allowzero)
+    dims = [b.feeds[x if is_own else other].shape[axis] for axis in axes]
+    actual = ferrule.load(b.bytes(y)).run(b.feeds)[y]
+    np.testing.assert_array_equal(actual, values.reshape(*dims, -1, 4), strict=True)
