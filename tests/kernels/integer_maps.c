@@ -11,6 +11,7 @@ typedef enum map_kind {
     RESCALE,
     TABLE,
     RAMP,
+    LINE,
     QUANTISE_INTEGERS,
     QUANTISE_BYTES,
     QUANTISE_INT16,
@@ -45,11 +46,18 @@ static double scaled(int64_t value, const frl_cpu_math *math, size_t index)
 /* The result less its zero point, before it saturates. */
 static double steps_of(map_kind kind, const frl_cpu_math *math, const char *a, const char *b)
 {
+    if (kind == LINE) {
+        const frl_cpu_line *line = math->table;
+        const int32_t rise = (*(const uint8_t *)a ^ math->a.flip) * line->slope / 256;
+        return floor(ldexp(rise + line->raised - line->lowered, -line->shift)) - math->range.flip -
+               math->range.zero;
+    }
     if (kind == RAMP) {
         const frl_cpu_ramp *ramp = math->table;
         const int32_t distance = (*(const uint8_t *)a ^ math->a.flip) - ramp->corner;
-        const int64_t change = distance > 0 ? distance * ramp->slope_above / 256
-                               : (distance * INT64_C(256) - ramp->lead) * ramp->slope_below / 65536;
+        const int64_t change =
+            distance > 0 ? distance * ramp->slope_above / 256
+                         : (distance * INT64_C(256) - ramp->lead) * ramp->slope_below / 65536;
         return floor(ldexp((double)(ramp->start + change), -ramp->shift)) - math->range.flip -
                math->range.zero;
     }
@@ -138,7 +146,12 @@ static frl_cpu_math draw_math(trial *t)
         math.range.zero = 0;
     if (kind == RAMP)
         ((frl_cpu_ramp *)math.table)->shift = (uint8_t)draw(t, 4, 8);
-    if (kind == QUANTISE_BYTES || kind == RAMP) {
+    if (kind == LINE) {
+        frl_cpu_line *line = (frl_cpu_line *)math.table;
+        line->shift = (uint16_t)draw(t, 4, 8);
+        *(draw_bool(t) ? &line->raised : &line->lowered) = 0;
+    }
+    if (kind == QUANTISE_BYTES || kind == RAMP || kind == LINE) {
         math.range.least = -math.range.flip;
         math.range.most = UINT8_MAX - math.range.flip;
     }
@@ -193,13 +206,13 @@ static void check_integer_map(trial *t)
 {
     const frl_cpu_kernels *k = t->kernels;
     frl_cpu_map_fn *const kernels[] = {
-        k->add_integers,        k->add_q8_short,      k->add_q8_float,     k->add_q8_fixed,
-        k->mul_integers,        k->mul_q8_float,      k->rescale_integers, k->table_bytes,
-        k->ramp_bytes,          k->quantise_integers, k->quantise_q8,      k->quantise_i16,
-        k->dequantise_integers, k->dequantise_q8,
+        k->add_integers, k->add_q8_short,        k->add_q8_float,      k->add_q8_fixed,
+        k->mul_integers, k->mul_q8_float,        k->rescale_integers,  k->table_bytes,
+        k->ramp_bytes,   k->line_bytes,          k->quantise_integers, k->quantise_q8,
+        k->quantise_i16, k->dequantise_integers, k->dequantise_q8,
     };
     const map_kind kind = (map_kind)t->variant;
-    if (kind == RAMP && !k->ramp_bytes)
+    if (!kernels[kind] && (kind == RAMP || kind == LINE))
         return;
     frl_cpu_math math = draw_math(t);
     frl_cpu_rows rows = {draw_size(t, 1, 3, 8), draw_size(t, 1, 150, 256)};
@@ -231,6 +244,30 @@ static void check_integer_map(trial *t)
     expect_bytes(t, expected, rows.y, bytes);
 }
 
+static void check_quantise_by_operands(trial *t)
+{
+    const frl_cpu_math math = {.range.flip = draw_source(t).flip};
+    const float *scales = new_floats(t, 3, true);
+    const float *zeros = new_floats(t, 3, true);
+    frl_cpu_rows rows = {draw_size(t, 1, 3, 3), draw_size(t, 1, 150, 512),
+                         .b = scales,           .c = zeros,
+                         .b_stride = 4,         .c_stride = 4};
+    const size_t count = rows.rows * rows.columns;
+    const float *x = rows.a = new_reals(t, count, scales[0]);
+    rows.a_stride = rows.columns * 4;
+    rows.y = new_output(t, count);
+    rows.y_stride = rows.columns;
+    uint8_t *expected = new_output(t, count);
+    for (size_t i = 0; i < count; i++) {
+        const float sum = nearbyintf(x[i] / scales[i / rows.columns]) + zeros[i / rows.columns];
+        const int32_t flip = math.range.flip;
+        expected[i] =
+            saturated(isnan(sum) ? 0 : truncf(sum), (frl_cpu_range){0, -flip, 255 - flip});
+    }
+    RUN(t, count, t->kernels->quantise_by_operands(&rows, &math));
+    expect_bytes(t, expected, rows.y, count);
+}
+
 const kernel_case integer_map_cases[] = {
     {"add_integers", check_integer_map, ADD_INTEGERS},
     {"add_q8_short", check_integer_map, ADD_SHORT},
@@ -241,6 +278,8 @@ const kernel_case integer_map_cases[] = {
     {"rescale_integers", check_integer_map, RESCALE},
     {"table_bytes", check_integer_map, TABLE},
     {"ramp_bytes", check_integer_map, RAMP},
+    {"line_bytes", check_integer_map, LINE},
+    {"quantise_by_operands", check_quantise_by_operands},
     {"quantise_i16", check_integer_map, QUANTISE_INT16},
     {"quantise_integers", check_integer_map, QUANTISE_INTEGERS},
     {"quantise_q8", check_integer_map, QUANTISE_BYTES},

@@ -81,14 +81,19 @@ static void draw_lanes(trial *t, frl_cpu_lane_mixing *job, size_t width)
     int32_t *bases = new_output(t, entries * sizeof *bases);
     int32_t *indices = new_output(t, entries * lanes * sizeof *indices);
     float *weights = new_output(t, entries * lanes * sizeof *weights);
+    bool *in_order = new_output(t, entries * sizeof *in_order);
+    for (size_t i = 0; i < entries; i++)
+        in_order[i] = draw_bool(t);
     for (size_t i = 0; i < entries * lanes; i++) {
         bases[i / lanes] = (int32_t)draw(t, 0, (int64_t)(width - span));
-        indices[i] = (int32_t)draw(t, 0, (int64_t)span - 1);
+        indices[i] =
+            in_order[i / lanes] ? (int32_t)(i % lanes) : (int32_t)draw(t, 0, (int64_t)span - 1);
         weights[i] = draw(t, 0, 3) ? draw_float(t, -1, 1) : 0;
     }
     job->bases = bases;
     job->indices = indices;
     job->weights = weights;
+    job->in_order = in_order;
 }
 
 static void check_lane_mixing(trial *t)

@@ -330,6 +330,11 @@ typedef struct frl_cpu_ramp {
     uint8_t lead; /* 256ths that are added to every distance up to the corner */
 } frl_cpu_ramp;
 
+/* Likewise one straight line: slope * byte / 256 + raised - lowered, of which one is 0. */
+typedef struct frl_cpu_line {
+    uint16_t slope, raised, lowered, shift;
+} frl_cpu_line;
+
 /* ---- Reductions ------------------------------------------------------------------------------ */
 
 /* Those of floats come first. */
@@ -612,10 +617,13 @@ typedef struct frl_cpu_kernels {
      * the multipliers that the builder derives under `rounding=float`. */
     frl_cpu_map_fn *add_q8_short, *add_q8_float, *add_q8_fixed, *mul_q8_float;
     frl_cpu_map_fn *quantise_q8, *dequantise_q8; /* the first has no bounds but its type's */
-    frl_cpu_map_fn *quantise_i16;                /* with one scale, no zero point, and not for a cast */
+    /* Of floats: round(a / b) + c, and then a cast. `b` and `c` repeat. */
+    frl_cpu_map_fn *quantise_by_operands;
+    frl_cpu_map_fn *quantise_i16; /* with one scale, no zero point, and not for a cast */
     const frl_cpu_ufunc *ufuncs;
     frl_cpu_map_fn *table_bytes;
-    frl_cpu_map_fn *ramp_bytes; /* by a frl_cpu_ramp; NULL if a table is as quick */
+    /* By a frl_cpu_ramp and a frl_cpu_line; NULL if a table is as quick. */
+    frl_cpu_map_fn *ramp_bytes, *line_bytes;
 
     void (*pool[FRL_CPU_FOLDS])(const frl_cpu_pooling *job);
     frl_cpu_reduce_fn *reduce_along[FRL_CPU_REDUCERS], *reduce_across[FRL_CPU_REDUCERS];

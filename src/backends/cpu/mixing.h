@@ -3,6 +3,7 @@
 #ifndef FRL_CPU_MIXING_H
 #define FRL_CPU_MIXING_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -43,6 +44,8 @@ typedef struct frl_cpu_lane_mixing {
     const int32_t *bases; /* in floats, like the indices that count from them */
     const int32_t *indices;
     const float *weights;
+    /* For a sum, whether each vector of indices is 0, 1, 2 and so on, wherever it has a weight. */
+    const bool *in_order;
 } frl_cpu_lane_mixing;
 
 typedef struct frl_cpu_mixers {

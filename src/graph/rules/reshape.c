@@ -192,16 +192,26 @@ bool frl_tile_expand(frl_layer *layer, frl_tensor **results)
         !frl_check_length(layer, FRL_ATTR_REPEATS, (size_t)x->rank) ||
         !frl_read_list(layer, FRL_ATTR_REPEATS, x->rank, 1, repeats))
         return false;
-    for (int axis = x->rank - 1; x && axis >= 0; axis--) {
+    /* The innermost axis goes alone, which makes long rows. The others go two at a time. */
+    for (int axis = x->rank - 1, passes = 0; x && axis >= 0; axis--) {
         if (repeats[axis] == 1)
             continue;
+        const int outer = passes++ && axis && repeats[axis - 1] != 1 ? axis - 1 : axis;
         frl_dims shape = frl_dims_of(x);
-        if (!frl_checked_mul(x->dims[axis], repeats[axis], &shape.dims[axis]))
-            return frl_fail_overflow(layer, FRL_ATTR_REPEATS);
-        x = frl_make_reshape(
-            x, FRL_INTS(frl_count_between(x, 0, axis), 1, frl_count_between(x, axis, x->rank)));
-        x = frl_make_with(FRL_OP_BROADCAST, x, FRL_ATTR_SHAPE, FRL_INTS(1, repeats[axis], 1));
+        frl_dims split = {1, {frl_count_between(x, 0, outer)}};
+        frl_dims counts = {1, {1}};
+        for (int i = outer; i <= axis; i++) {
+            if (!frl_checked_mul(x->dims[i], repeats[i], &shape.dims[i]))
+                return frl_fail_overflow(layer, FRL_ATTR_REPEATS);
+            split.dims[split.rank++] = 1;
+            split.dims[split.rank++] = frl_count_between(x, i, i < axis ? axis : x->rank);
+            counts.dims[counts.rank++] = repeats[i];
+            counts.dims[counts.rank++] = 1;
+        }
+        x = frl_make_with(FRL_OP_BROADCAST, frl_reshape_to(x, &split), FRL_ATTR_SHAPE,
+                          (size_t)counts.rank, counts.dims);
         x = frl_reshape_to(x, &shape);
+        axis = outer;
     }
     return frl_expand_to(results, x);
 }

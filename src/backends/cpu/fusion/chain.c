@@ -1,7 +1,5 @@
 #include "chain.h"
 
-#include <math.h>
-
 enum {
     /* Rows of fewer vectors than this are worth joining, into rows of about that many. */
     SHORT_ROW_VECTORS = 4,
@@ -150,27 +148,6 @@ static frl_error *repeat_short_row(frl_cpu_build *build, const frl_cpu_chain *ch
     return NULL;
 }
 
-/* A product of floats and the sum that follows it take one pass over the block. */
-static void join_products_with_sums(const frl_cpu_kernels *kernels, frl_cpu_chain *chain)
-{
-    size_t count = 0;
-    for (size_t l = 0; l < chain->link_count; l++) {
-        const frl_cpu_link *link = &chain->links[l];
-        frl_cpu_link *last = count ? &chain->links[count - 1] : NULL;
-        const frl_cpu_operand *addend = link->operands[!link->operands[0]];
-        if (last && last->kernel == kernels->function_f32[FRL_FN_MUL] &&
-            last->math.least == -INFINITY && last->math.most == INFINITY &&
-            link->kernel == kernels->function_f32[FRL_FN_ADD] && addend) {
-            last->kernel = kernels->mul_add_f32;
-            last->math = link->math;
-            last->operands[last->arity++] = addend;
-        } else {
-            chain->links[count++] = *link;
-        }
-    }
-    chain->link_count = count;
-}
-
 frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain)
 {
     const frl_layer *whole = build->whole;
@@ -219,7 +196,7 @@ frl_error *frl_cpu_chain_create(frl_cpu_build *build, frl_cpu_chain *chain)
     settle_space(chain, &space, operands, start > 0);
     for (size_t i = 1; i < space.operands; i++)
         FRL_TRY(repeat_short_row(build, chain, tensors[i], operands[i]));
-    join_products_with_sums(&build->cpu->kernels, chain);
+    frl_cpu_join_links(&build->cpu->kernels, chain);
     return NULL;
 }
 

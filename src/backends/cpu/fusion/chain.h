@@ -80,6 +80,9 @@ void frl_cpu_chain_finish(const frl_cpu_chain *chain, const frl_cpu_task *task,
 void frl_cpu_chain_finish_from(const frl_cpu_chain *chain, const frl_cpu_task *task,
                                frl_cpu_block block, frl_cpu_target from);
 
+/* Makes one link of neighbours that a kernel takes together. */
+void frl_cpu_join_links(const frl_cpu_kernels *kernels, frl_cpu_chain *chain);
+
 /* Each moves the chain's first link into the head's result, if a kernel can do it there. */
 void frl_cpu_absorb_addend(const frl_cpu_build *build, frl_cpu_chain *chain,
                            frl_cpu_result *result);
@@ -99,6 +102,8 @@ frl_error *frl_cpu_ufunc_link_create(frl_cpu_build *build, const frl_layer *laye
 bool frl_cpu_supports_integer_link(const frl_layer *layer, frl_reason *reason);
 frl_error *frl_cpu_integer_link_create(frl_cpu_build *build, const frl_layer *layer,
                                        frl_cpu_link *link);
+/* The kernel for the table in `link->math`, of bytes to bytes. */
+frl_error *frl_cpu_choose_byte_table(frl_cpu_build *build, frl_cpu_link *link);
 /* The integers of a QUANTISE or DEQUANTISE, if they have scales along an axis; or NULL. */
 const frl_tensor *frl_cpu_tensor_with_scales(const frl_layer *layer);
 

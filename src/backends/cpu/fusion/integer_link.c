@@ -145,81 +145,6 @@ bool frl_cpu_supports_integer_link(const frl_layer *layer, frl_reason *reason)
 
 /* ---- Tables ---------------------------------------------------------------------------------- */
 
-/* The least slope with which a ramp gives every entry on one side of its corner, or -1. `entries`
- * are unsigned, and so are their indices. */
-static int32_t fit_slope(const uint8_t *entries, frl_cpu_ramp ramp, int32_t step)
-{
-    int64_t least = 0;
-    int64_t most = UINT16_MAX;
-    int64_t distance = step > 0 ? 0 : ramp.lead;
-    for (int32_t at = ramp.corner; at >= 0 && at < BYTE_VALUES && least <= most;
-         at += step, distance += 256) {
-        /* The range of the change from `start` that gives this entry. */
-        const int64_t low = (entries[at] << ramp.shift) - ramp.start;
-        const int64_t high = low + (1 << ramp.shift) - 1;
-        const int64_t nearest = step > 0 ? low : -high;
-        const int64_t furthest = step > 0 ? high : -low;
-        if (furthest < 0)
-            return -1;
-        if (least * distance < nearest * 65536)
-            least = (nearest * 65536 + distance - 1) / distance;
-        if (entries[at] != (step > 0 ? UINT8_MAX : 0) && most * distance >= (furthest + 1) * 65536)
-            most = ((furthest + 1) * 65536 - 1) / distance;
-    }
-    return least <= most ? (int32_t)least : -1;
-}
-
-/* A slope in fixed point is rounded twice, which a lead makes up for. */
-static bool fit_slopes(const uint8_t *entries, frl_cpu_ramp *ramp)
-{
-    const int32_t above = fit_slope(entries, *ramp, 1);
-    for (int32_t lead = 0; above >= 0 && lead < 256; lead += 4) {
-        ramp->lead = (uint8_t)lead;
-        const int32_t below = fit_slope(entries, *ramp, -1);
-        ramp->slope_below = (uint16_t)below;
-        ramp->slope_above = (uint16_t)above;
-        if (below >= 0)
-            return true;
-    }
-    return false;
-}
-
-/* A change of scale, a ReLU and a leaky one are nearly always ramps, to the last bit. */
-static bool fit_ramp(const frl_cpu_math *math, frl_cpu_ramp *ramp)
-{
-    uint8_t entries[BYTE_VALUES];
-    for (int32_t i = 0; i < BYTE_VALUES; i++)
-        entries[i] = ((const uint8_t *)math->table)[i ^ math->a.flip] ^ (uint8_t)math->range.flip;
-    ramp->corner = (uint8_t)math->a.zero;
-    for (ramp->shift = 8; ramp->shift >= 4; ramp->shift--) {
-        /* In 16ths of a step: rounding once adds a half, and rounding twice a little more. */
-        static const uint8_t fractions[] = {8, 12, 10, 9};
-        for (size_t i = 0; i < FRL_COUNT_OF(fractions); i++) {
-            ramp->start = (uint16_t)((16 * entries[ramp->corner] + fractions[i]) << (ramp->shift - 4));
-            if (fit_slopes(entries, ramp))
-                return true;
-        }
-    }
-    return false;
-}
-
-/* For the table in `link->math`, of bytes to bytes. */
-static frl_error *choose_byte_table(frl_cpu_build *build, frl_cpu_link *link)
-{
-    const frl_cpu_kernels *kernels = &build->cpu->kernels;
-    frl_cpu_ramp ramp;
-    link->kernel = kernels->table_bytes;
-    if (!kernels->ramp_bytes || !fit_ramp(&link->math, &ramp))
-        return NULL;
-    frl_cpu_ramp *kept = frl_cpu_allocate(build, 1, sizeof *kept);
-    if (!kept)
-        return frl_out_of_memory();
-    *kept = ramp;
-    link->math.table = kept;
-    link->kernel = kernels->ramp_bytes;
-    return NULL;
-}
-
 /* Its first entry is for the least value, and a kernel's for the bits of zero. */
 static frl_error *copy_table(frl_cpu_build *build, const frl_layer *layer, frl_cpu_link *link)
 {
@@ -236,7 +161,7 @@ static frl_error *copy_table(frl_cpu_build *build, const frl_layer *layer, frl_c
     memcpy(table + bytes - negative, given, negative);
     link->math.table = table;
     if (link->math.a_bytes == 1 && link->math.y_bytes == 1)
-        return choose_byte_table(build, link);
+        return frl_cpu_choose_byte_table(build, link);
     link->kernel = frl_cpu_scalar_table(link->math.a_bytes, link->math.y_bytes);
     link->cycles = 1.5 * (double)build->cpu->kernels.lanes;
     return NULL;
@@ -261,7 +186,7 @@ static frl_error *make_table(frl_cpu_build *build, const frl_layer *layer, frl_c
     for (int32_t i = 0; i < BYTE_VALUES; i++)
         table[i ^ flip] = (uint8_t)convert(frl_layer_op(layer), &link->math, i - flip);
     link->math.table = table;
-    return choose_byte_table(build, link);
+    return frl_cpu_choose_byte_table(build, link);
 }
 
 /* ---- Arithmetic ------------------------------------------------------------------------------ */
@@ -372,7 +297,7 @@ static frl_error *choose_conversion(frl_cpu_build *build, const frl_layer *layer
         math->a.zero = math->a.flip;
     }
     if (frl_layer_op(layer) == FRL_OP_QUANTISE && math->y_bytes == 2 && !math->range.zero &&
- !frl_cpu_tensor_with_scales(layer))
+        !frl_cpu_tensor_with_scales(layer))
         link->kernel = kernels->quantise_i16;
     if (!frl_cpu_tensor_with_scales(layer))
         return NULL;

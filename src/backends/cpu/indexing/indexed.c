@@ -288,8 +288,9 @@ static void run(const void *step, const frl_cpu_task *task)
     if (self->is_scatter && !task->index && call->outputs[0] != call->inputs[TABLE]) {
         for (size_t at = 0; at < self->table_bytes && !frl_call_is_cancelled(call);
              at += COPIED_AT_ONCE)
-            memcpy((char *)call->outputs[0] + at, (const char *)call->inputs[TABLE] + at,
-                   FRL_MIN(self->table_bytes - at, COPIED_AT_ONCE));
+            task->kernels->copy_rows(&(frl_cpu_rows){
+                1, FRL_MIN(self->table_bytes - at, COPIED_AT_ONCE),
+                (const char *)call->inputs[TABLE] + at, .y = (char *)call->outputs[0] + at});
     }
     if (visit(self, call, frl_cpu_span_of(self->entries, task->index), true).choices)
         atomic_store_explicit(task->has_failed, true, memory_order_relaxed);

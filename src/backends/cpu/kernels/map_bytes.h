@@ -3,6 +3,7 @@
 #define FRL_CPU_KERNELS_MAP_BYTES_H
 
 #include "backends/cpu/vector/blocks.h"
+#include "backends/cpu/vector/functions.h"
 #include "map_integer.h"
 
 INLINE vu8 unsigned_bytes(const char *row, bool repeats, frl_cpu_source source, map_place place)
@@ -183,13 +184,18 @@ INLINE bool quantise_by_product(const char *x, vu8 *bytes, float factor, float o
     return !any_negative((vf32)(((vi32)fraction & UINT16_MAX) - 2 * QUOTIENT_ERROR));
 }
 
+/* What `pack_bytes` then makes a cast of. */
+INLINE vi32 truncate_for_bytes(vf32 x)
+{
+    return truncate_any(at_most(zero_for_nan(x), splat_f32(1024)));
+}
+
 INLINE vu8 truncate_floats(const char *x, int32_t flip)
 {
     vi32 four[4];
     UNROLL
     for (size_t i = 0; i < 4; i++)
-        four[i] = truncate_any(
-            at_most(zero_for_nan(load_f32(x + i * VECTOR_BYTES, LANES)), splat_f32(1024)));
+        four[i] = truncate_for_bytes(load_f32(x + i * VECTOR_BYTES, LANES));
     return pack_bytes(four, flip);
 }
 
@@ -233,6 +239,25 @@ static void quantise_q8(const frl_cpu_rows *rows, const frl_cpu_math *math)
     }
 }
 
+INLINE void quantise_vector_by_operands(map_place place, int32_t flip)
+{
+    const float *x = (const float *)place.a + place.at;
+    const float scale = *(const float *)place.b;
+    const float zero = *(const float *)place.c;
+    vi32 four[4] = {{0}};
+    UNROLL
+    for (size_t v = 0; v < 4; v++) {
+        if (v * LANES >= place.count)
+            break;
+        const vf32 values = load_f32(x + v * LANES, FRL_MIN(place.count - v * LANES, LANES));
+        four[v] = truncate_for_bytes(round_to_even(values / scale) + zero);
+    }
+    store_bytes(place.y + place.at, pack_bytes(four, flip) ^ (uint8_t)flip, place.count);
+}
+
+DEFINE_MAP_OF(VECTOR_BYTES, quantise_by_operands,
+              quantise_vector_by_operands(place, math.range.flip))
+
 DEFINE_MAP(dequantise_q8, const vi32 bytes = load_u8(place.a + place.at, place.count) ^ math.a.flip;
            store_f32(place.y + place.at * 4, to_f32(bytes - math.a.zero) * math.scales[0],
                      place.count))
@@ -244,6 +269,7 @@ static void fill_map_bytes(frl_cpu_kernels *kernels)
     kernels->add_q8_fixed = add_q8_fixed;
     kernels->mul_q8_float = mul_q8_float;
     kernels->quantise_q8 = quantise_q8;
+    kernels->quantise_by_operands = quantise_by_operands;
     kernels->dequantise_q8 = dequantise_q8;
 }
 

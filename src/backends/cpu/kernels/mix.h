@@ -7,8 +7,7 @@
 #include "backends/cpu/vector/permute.h"
 
 enum {
-    MIXED_AT_ONCE = 4,
-    PREFETCHED_FLOATS = 32
+    MIXED_AT_ONCE = 4
 };
 
 typedef struct term_list {
@@ -110,14 +109,14 @@ INLINE void mix_lanes_of_rows(const frl_cpu_lane_mixing *job, frl_cpu_mix mix, s
                                     ? load_f32(job->weights + entry * LANES, LANES)
                                     : splat_f32(1);
             const vi32 counts = weight != 0;
+            const bool is_in_order = window == 1 && mix == FRL_CPU_MIX_SUM && job->in_order[entry];
             UNROLL
             for (size_t i = 0; i < rows; i++) {
-                const vf32 value =
-                    take_lanes(x[i] + job->bases[entry], job->indices + entry * LANES, window);
+                const float *from = x[i] + job->bases[entry];
+                const vf32 value = is_in_order
+                                       ? load_f32(from, LANES)
+                                       : take_lanes(from, job->indices + entry * LANES, window);
                 values[i] = mix_in(mix, values[i], (vf32)((vi32)value & counts), weight);
-                /* The processor follows only so many streams, and each tap may be one. */
-                if (window == 1 && mix == FRL_CPU_MIX_SUM)
-                    __builtin_prefetch(x[i] + job->bases[entry] + PREFETCHED_FLOATS);
             }
         }
         const size_t count = FRL_MIN(job->columns - at, (size_t)LANES);

@@ -4,11 +4,6 @@
 
 #include "backends/cpu/vector/common.h"
 
-enum {
-    /* From here on the C library knows better, as it may write a line without first reading it. */
-    LONG_ROW_BYTES = 4096
-};
-
 INLINE void copy_piece(char *y, const char *x, size_t size)
 {
     if (size == VECTOR_BYTES)
@@ -33,9 +28,7 @@ INLINE void copy_in_pieces(frl_cpu_rows job, const size_t *offsets, size_t size)
 
 static void gather_rows(const frl_cpu_rows *rows, const size_t *offsets)
 {
-    if (rows->columns >= LONG_ROW_BYTES)
-        copy_in_pieces(*rows, offsets, rows->columns);
-    else if (rows->columns >= VECTOR_BYTES)
+    if (rows->columns >= VECTOR_BYTES)
         copy_in_pieces(*rows, offsets, VECTOR_BYTES);
     else if (rows->columns >= 16)
         copy_in_pieces(*rows, offsets, 16);

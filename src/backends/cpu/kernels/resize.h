@@ -66,12 +66,12 @@ INLINE void blend_run(const frl_cpu_blend *job, blend_form form, size_t pixel, s
         blend_pixel(form, left, right, taps[i].share, y, count);
 }
 
-/* With shares in sixteenths, no step in floats rounds, and 16 bits hold the same sums. They may wrap
- * on the way. The even bytes and the odd ones each take a vector. */
+/* With shares in sixteenths, no step in floats rounds, and 16 bits hold the same sums. They may
+ * wrap on the way. The even bytes and the odd ones each take a vector. */
 INLINE void blend_exact_run(const frl_cpu_blend *job, size_t pixel, size_t at, size_t count)
 {
     const frl_cpu_tap *taps = job->across + pixel;
-    const uint16_t down = (uint16_t)(job->down.share * FRL_CPU_EXACT_SHARES);
+    const uint16_t down = (uint16_t)(int32_t)(job->down.share * FRL_CPU_EXACT_SHARES);
     const uint16_t up = FRL_CPU_EXACT_SHARES - down;
     vu16 sides[2][2];
     UNROLL
@@ -95,19 +95,19 @@ INLINE void blend_exact_run(const frl_cpu_blend *job, size_t pixel, size_t at, s
 }
 
 /* Runs the statement for each vector of each run. The last vector overlaps the one before it. */
-#define EACH_RUN(job, width, pixel, at, count, ...) \
+#define EACH_RUN(job, width, pixel, at, count, ...)                                  \
     for (size_t pixel = 0; pixel < (job).pixels; pixel += (job).across[pixel].run) { \
-        if ((job).channels < (width)) { \
-            const size_t at = 0; \
-            const size_t count = (job).channels; \
-            __VA_ARGS__; \
-            continue; \
-        } \
-        for (size_t next = 0; next < (job).channels; next += (width)) { \
-            const size_t at = FRL_MIN(next, (job).channels - (width)); \
-            const size_t count = (width); \
-            __VA_ARGS__; \
-        } \
+        if ((job).channels < (width)) {                                              \
+            const size_t at = 0;                                                     \
+            const size_t count = (job).channels;                                     \
+            __VA_ARGS__;                                                             \
+            continue;                                                                \
+        }                                                                            \
+        for (size_t next = 0; next < (job).channels; next += (width)) {              \
+            const size_t at = FRL_MIN(next, (job).channels - (width));               \
+            const size_t count = (width);                                            \
+            __VA_ARGS__;                                                             \
+        }                                                                            \
     }
 
 INLINE void blend_line(const frl_cpu_blend *blend, blend_form form)

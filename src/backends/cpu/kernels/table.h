@@ -32,35 +32,53 @@ INLINE vu8 follow_ramp(frl_cpu_ramp ramp, vu8 x)
     for (size_t i = 0; i < 2; i++) {
         const vu16 rise = multiply_high_u16((vu16)interleave(splat_bytes(0), above, 1, i),
                                             splat_u16(ramp.slope_above));
-        const vu16 fall = multiply_high_u16((vu16)interleave(lead, below, 1, i),
-                                            splat_u16(ramp.slope_below));
+        const vu16 fall =
+            multiply_high_u16((vu16)interleave(lead, below, 1, i), splat_u16(ramp.slope_below));
         const vu16 sum = saturating_sub_u16(saturating_add_u16(splat_u16(ramp.start), rise), fall);
         halves[i] = sum >> ramp.shift;
     }
     return pack_halves(halves[0], halves[1]);
 }
 
-static void ramp_bytes(const frl_cpu_rows *rows, const frl_cpu_math *math)
+INLINE vu8 follow_line(frl_cpu_line line, vu8 x)
 {
-    const frl_cpu_rows job = *rows;
-    const frl_cpu_ramp ramp = *(const frl_cpu_ramp *)math->table;
-    const uint8_t x_flip = (uint8_t)math->a.flip;
-    const uint8_t y_flip = (uint8_t)math->range.flip;
-    for (size_t row = 0; row < job.rows; row++) {
-        const map_place place = map_place_of(&job, row, 0, 0);
-        EACH_VECTOR_OF(VECTOR_BYTES, job.columns, at, count,
-                       const vu8 x = load_bytes(place.a + at, count) ^ x_flip;
-                       store_bytes(place.y + at, follow_ramp(ramp, x) ^ y_flip, count));
+    vu16 halves[2];
+    UNROLL
+    for (size_t i = 0; i < 2; i++) {
+        const vu16 rise =
+            multiply_high_u16((vu16)interleave(splat_bytes(0), x, 1, i), splat_u16(line.slope));
+        const vu16 raised = saturating_add_u16(rise, splat_u16(line.raised));
+        halves[i] = saturating_sub_u16(raised, splat_u16(line.lowered)) >> line.shift;
     }
+    return pack_halves(halves[0], halves[1]);
 }
+
+#define DEFINE_FOLLOWER(shape)                                                                  \
+    static void shape##_bytes(const frl_cpu_rows *rows, const frl_cpu_math *math)               \
+    {                                                                                           \
+        const frl_cpu_rows job = *rows;                                                         \
+        const frl_cpu_##shape form = *(const frl_cpu_##shape *)math->table;                     \
+        const uint8_t x_flip = (uint8_t)math->a.flip;                                           \
+        const uint8_t y_flip = (uint8_t)math->range.flip;                                       \
+        for (size_t row = 0; row < job.rows; row++) {                                           \
+            const map_place place = map_place_of(&job, row, 0, 0);                              \
+            EACH_VECTOR_OF(VECTOR_BYTES, job.columns, at, count,                                \
+                           const vu8 x = load_bytes(place.a + at, count) ^ x_flip;              \
+                           store_bytes(place.y + at, follow_##shape(form, x) ^ y_flip, count)); \
+        }                                                                                       \
+    }
+
+DEFINE_FOLLOWER(ramp)
+DEFINE_FOLLOWER(line)
 #endif
 
 static void fill_table(frl_cpu_kernels *kernels)
 {
 #if HAS_SLOW_LOOK_UP
     kernels->ramp_bytes = ramp_bytes;
+    kernels->line_bytes = line_bytes;
 #else
-    kernels->ramp_bytes = NULL;
+    kernels->ramp_bytes = kernels->line_bytes = NULL;
 #endif
 #if HAS_LOOK_UP
     kernels->table_bytes = table_bytes;

@@ -3,7 +3,8 @@
 
 enum {
     /* Of a row that is worth starting with a few elements by themselves. */
-    LONG_ROW_BYTES = 4096
+    LONG_ROW_BYTES = 4096,
+    MOST_SHARING_ROWS = 16,
 };
 
 static frl_function function_of(const frl_layer *layer)
@@ -113,6 +114,19 @@ static void run(const void *step, const frl_cpu_task *task)
     }
 }
 
+/* Whether every row reads one row of an operand, which is too long to stay in the cache. */
+static bool shares_long_row(const frl_cpu_chain *chain)
+{
+    if (chain->dims[1] < 2 || chain->dims[0] * chain->widest <= FRL_CPU_DISTANT_BYTES / 4)
+        return false;
+    for (size_t i = 0; i < chain->links->arity; i++) {
+        const frl_cpu_operand *operand = chain->links->operands[i];
+        if (operand->strides[0] && !operand->strides[1])
+            return true;
+    }
+    return false;
+}
+
 static frl_error *create(frl_cpu_build *build, const char **kernel)
 {
     elementwise_step *self = (elementwise_step *)build->step;
@@ -127,6 +141,11 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     self->columns = (frl_cpu_split){
         columns, frl_cpu_block_size(build, columns, frl_divide_up(tasks, rows), most, 4 * lanes)};
     self->rows = (frl_cpu_split){rows, frl_cpu_block_size(build, rows, tasks, most / columns, 1)};
+    if (chain->link_count == 1 && shares_long_row(chain)) {
+        self->columns.size = frl_cpu_block_size(build, columns, tasks,
+                                                FRL_CPU_BLOCK_BYTES / chain->widest, 4 * lanes);
+        self->rows.size = FRL_MIN(chain->dims[1], MOST_SHARING_ROWS);
+    }
     self->step.tasks = frl_cpu_span_count(self->rows) * frl_cpu_span_count(self->columns);
     self->step.run = run;
     frl_cpu_chain_reserve(build, chain, self->rows.size * self->columns.size);

@@ -100,7 +100,8 @@ static bool has_exact_shares(const frl_cpu_tap *taps, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const float parts = taps[i].share * FRL_CPU_EXACT_SHARES;
-        if (!(parts >= 0 && parts <= FRL_CPU_EXACT_SHARES) || parts != (float)(int)parts)
+        const int least = taps[i].first == taps[i].second ? -FRL_CPU_EXACT_SHARES : 0;
+        if (!(parts >= (float)least && parts <= FRL_CPU_EXACT_SHARES) || parts != (float)(int)parts)
             return false;
     }
     return true;

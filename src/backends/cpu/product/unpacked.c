@@ -77,16 +77,18 @@ static bool has_int16_operands(const frl_layer *layer)
 
 static method method_of(const frl_layer *layer)
 {
-    if (frl_layer_op(layer) == FRL_OP_MATMUL && has_int16_operands(layer))
+    const frl_tensor *b = frl_layer_op(layer) == FRL_OP_MATMUL ? frl_layer_input(layer, 1) : NULL;
+    if (!b || (frl_tensor_is_constant(b) && frl_cpu_is_f32(b)))
+        return BY_ENGINE;
+    if (has_int16_operands(layer))
         return IN_DOUBLES;
-    if (frl_layer_op(layer) != FRL_OP_MATMUL || !has_one_plain_type(layer))
+    if (!has_one_plain_type(layer))
         return BY_ENGINE;
     const frl_tensor *y = frl_layer_output(layer, 0);
     const frl_type type = frl_tensor_type(y);
     if (type == FRL_FLOAT64 || type == FRL_INT32 || type == FRL_INT64)
         return is_bounded(layer) ? BY_ENGINE : WIDE;
-    if (type != FRL_FLOAT32 || frl_tensor_is_constant(frl_layer_input(layer, 1)) ||
-        frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A))
+    if (type != FRL_FLOAT32 || frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A))
         return BY_ENGINE;
     const size_t rows = frl_cpu_dim(y, -2);
     const size_t columns = frl_cpu_dim(y, -1);

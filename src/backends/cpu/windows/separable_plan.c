@@ -98,7 +98,8 @@ static frl_error *list_lanes(frl_cpu_build *build, frl_cpu_separable *self, size
     int32_t *bases = frl_cpu_allocate(build, entries, sizeof *bases);
     int32_t *indices = frl_cpu_allocate(build, entries, lanes * sizeof *indices);
     float *weights = frl_cpu_allocate(build, weighs ? entries : 1, lanes * sizeof *weights);
-    if (!bases || !indices || !weights)
+    bool *in_order = frl_cpu_allocate(build, entries, sizeof *in_order);
+    if (!bases || !indices || !weights || !in_order)
         return frl_out_of_memory();
     size_t widest = 0;
     for (size_t entry = 0; entry < entries; entry++) {
@@ -113,11 +114,18 @@ static frl_error *list_lanes(frl_cpu_build *build, frl_cpu_separable *self, size
     for (size_t entry = 0; entry < entries; entry++) {
         if (!self->stages)
             bases[entry] = FRL_MIN(bases[entry], (int32_t)(line_floats - window * lanes));
-        for (size_t lane = 0; lane < lanes; lane++)
-            indices[entry * lanes + lane] -= bases[entry];
+        in_order[entry] = weighs;
+        for (size_t lane = 0, at = entry * lanes; lane < lanes; lane++, at++) {
+            indices[at] -= bases[entry];
+            in_order[entry] = in_order[entry] && (indices[at] == (int32_t)lane || weights[at] == 0);
+        }
     }
-    self->lanes = (frl_cpu_lane_mixing){
-        .taps = taps, .window = window, .bases = bases, .indices = indices, .weights = weights};
+    self->lanes = (frl_cpu_lane_mixing){.taps = taps,
+                                        .window = window,
+                                        .bases = bases,
+                                        .indices = indices,
+                                        .weights = weights,
+                                        .in_order = in_order};
     return NULL;
 }
 
