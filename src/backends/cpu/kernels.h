@@ -71,6 +71,7 @@ typedef struct frl_cpu_rows {
     X(INT8, int8)                         \
     X(FLOAT16, float16)                   \
     X(INT8_BYTES, int8_bytes)             \
+    X(INT8_QUADS, int8_quads)             \
     X(FLOAT16_WEIGHTS, float16_weights)   \
     X(BFLOAT16_WEIGHTS, bfloat16_weights) \
     X(HYBRID, hybrid)                     \
@@ -129,6 +130,18 @@ typedef struct frl_cpu_prefetch {
     size_t bytes;
 } frl_cpu_prefetch;
 
+/* Inputs that were taken out of one word of a row, lest a sum of two products saturate. */
+typedef struct frl_cpu_spill {
+    int32_t word;
+    uint32_t row, line;
+} frl_cpu_spill;
+
+typedef struct frl_cpu_spills {
+    frl_cpu_spill *list; /* by row, with room for one row's words beyond `most` */
+    uint32_t *starts;    /* of each row in the list, and then the end */
+    size_t most;
+} frl_cpu_spills;
+
 /* The columns may run through several panels, one after another, of the kernel's own width. */
 typedef struct frl_cpu_gemm {
     size_t rows, columns;
@@ -137,6 +150,7 @@ typedef struct frl_cpu_gemm {
     const int32_t *row_sums; /* NULL if every correction is 0 */
     frl_cpu_result result;
     frl_cpu_prefetch prefetch; /* to be brought into the cache meanwhile; it need not exist */
+    frl_cpu_spills spills;     /* for FRL_CPU_INT8_QUADS alone */
 } frl_cpu_gemm;
 
 /* Sums to bytes, with a scale for each column. */
@@ -587,6 +601,12 @@ typedef struct frl_cpu_kernels {
      * FRL_CPU_MOST_7_BIT of the middle of their type. NULL if the level has none. */
     void (*fill_7_bit)(struct frl_cpu_kernels *kernels);
     void (*sum_rows_q8)(const frl_cpu_patches *x, size_t rows, int32_t *sums);
+    /* For FRL_CPU_INT8_QUADS. The first packs rows of whole words, with a vector to spare after
+     * each, and gives up if there are too many spills. `row_sums` may be NULL. The second makes a
+     * panel of FRL_CPU_INT8 for that case. */
+    bool (*split_quads)(const frl_cpu_rows *rows, uint8_t flip, size_t first_row,
+                        frl_cpu_spills *spills, int32_t *row_sums);
+    void (*widen_quads)(const void *panel, size_t vectors, size_t words, void *wide);
     void (*rescale_sums)(const frl_cpu_sums *sums);
     /* For dynamic quantisation. The second takes floats to the form that `pack_input` gives. */
     void (*widen_limits)(const frl_cpu_rows *rows, frl_cpu_limits *limits);

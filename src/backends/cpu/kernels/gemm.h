@@ -43,6 +43,32 @@ INLINE void correct_tile(const int32_t *panel, tile_shape tile, const int32_t *r
     }
 }
 
+/* A spill's row is not a constant, so its products go through memory. */
+INLINE void add_spills(const frl_cpu_spills *spills, const int32_t *lines, tile_shape tile,
+                       size_t first, size_t live_rows, tile_sums *sums)
+{
+#if HAS_DOT_QUADS
+    const frl_cpu_spill *spill = spills->list + spills->starts[first];
+    const frl_cpu_spill *end = spills->list + spills->starts[first + live_rows];
+    if (spill == end)
+        return;
+    vi32 parked[MOST_TILE_SUMS];
+    UNROLL
+    for (size_t i = 0; i < tile.rows * tile.vectors; i++)
+        parked[i] = sums->whole[i];
+    for (; spill < end; spill++) {
+        vi32 *row = parked + (spill->row - first) * tile.vectors;
+        UNROLL
+        for (size_t v = 0; v < tile.vectors; v++)
+            row[v] = dot_quads(row[v], splat_i32(spill->word),
+                               panel_vector(lines, tile, spill->line, v));
+    }
+    UNROLL
+    for (size_t i = 0; i < tile.rows * tile.vectors; i++)
+        sums->whole[i] = parked[i];
+#endif
+}
+
 INLINE void join_sets(tile_shape tile, tile_sums *sums)
 {
     UNROLL
@@ -129,10 +155,12 @@ INLINE void run_tiles(gemm_state *state, tile_shape tile, size_t first, size_t l
     for (size_t column = 0; column < job->columns; column += width) {
         tile_sums sums;
         start_tile(panel, tile, &sums);
-        if (DOT_DEPTH == 4 && tile.integer && job->row_sums)
+        if ((DOT_DEPTH == 4 || tile.in_quads) && tile.integer && job->row_sums)
             correct_tile(panel, tile, job->row_sums + first, live_rows, &sums);
         const size_t last_count = FRL_MIN(job->columns - column, width) + LANES - width;
         const int32_t *line = panel + header * width;
+        if (tile.in_quads)
+            add_spills(&job->spills, line, tile, first, live_rows, &sums);
         const int32_t *next = gains_by_half(tile) && last_count <= LANES / 2
                                   ? multiply_tile(state, halved, rows, line, &sums)
                                   : multiply_tile(state, tile, rows, line, &sums);
@@ -157,8 +185,16 @@ INLINE size_t prefetch_step_of(const frl_cpu_gemm *job, size_t vectors)
     return FRL_MIN(step + 1, PREFETCH_BYTES);
 }
 
-INLINE void gemm(const frl_cpu_gemm *restrict job, bool integer, size_t vectors)
+INLINE tile_shape with_rows(tile_shape tile, size_t rows)
 {
+    tile.rows = rows;
+    return tile;
+}
+
+/* It chooses the tiles' heights. */
+INLINE void gemm(const frl_cpu_gemm *restrict job, tile_shape tile)
+{
+    const size_t vectors = tile.vectors;
     const size_t tall = TILE_ROWS(vectors);
     /* Four rows of two vectors are so few sums that each must follow its last without a pause. */
     const size_t low = SHORT_TILE_ROWS + (tall == 6 && vectors == 2);
@@ -168,26 +204,26 @@ INLINE void gemm(const frl_cpu_gemm *restrict job, bool integer, size_t vectors)
     size_t first = 0;
     for (size_t left = job->rows;
          tall > low && left >= tall && left > low * frl_divide_up(left, tall); left -= tall) {
-        run_tiles(&state, (tile_shape){integer, tall, vectors}, first, tall);
+        run_tiles(&state, with_rows(tile, tall), first, tall);
         first += tall;
     }
     while (job->rows > FEW_ROWS && first < job->rows) {
         const size_t live_rows = FRL_MIN(job->rows - first, low);
-        run_tiles(&state, (tile_shape){integer, low, vectors}, first, live_rows);
+        run_tiles(&state, with_rows(tile, low), first, live_rows);
         first += live_rows;
     }
     for (; first < job->rows; first++)
-        run_tiles(&state, (tile_shape){integer, 1, vectors}, first, 1);
+        run_tiles(&state, with_rows(tile, 1), first, 1);
 }
 
 #define DEFINE_GEMMS(vectors)                                        \
     static void gemm_f32_##vectors(const frl_cpu_gemm *restrict job) \
     {                                                                \
-        gemm(job, false, vectors);                                   \
+        gemm(job, (tile_shape){false, 0, vectors});                  \
     }                                                                \
     static void gemm_q8_##vectors(const frl_cpu_gemm *restrict job)  \
     {                                                                \
-        gemm(job, true, vectors);                                    \
+        gemm(job, (tile_shape){true, 0, vectors});                   \
     }
 
 DEFINE_GEMMS(1)
@@ -321,7 +357,7 @@ INLINE void fill_integer_gemms(frl_cpu_kernels *kernels)
     kernels->fill_7_bit = NULL;
 #if DOT_DEPTH == 4
     kernels->sum_rows_q8 = sum_rows_q8;
-    kernels->gemms[FRL_CPU_INT8_BYTES] = (frl_cpu_gemms){0};
+    kernels->gemms[FRL_CPU_INT8_BYTES] = kernels->gemms[FRL_CPU_INT8_QUADS] = (frl_cpu_gemms){0};
 #endif
 }
 

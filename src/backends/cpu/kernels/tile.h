@@ -19,6 +19,7 @@ typedef struct tile_shape {
     bool integer;
     size_t rows, vectors;
     bool ends_in_half; /* of its last vector */
+    bool in_quads;     /* of bytes, on a level whose `dot` takes pairs of int16 */
 } tile_shape;
 
 /* A tile uses one of the two. */

@@ -21,6 +21,12 @@ INLINE void multiply_line(tile_shape tile, const char *const *rows, size_t at, c
         UNROLL
         for (size_t v = 0; v < tile.vectors; v++) {
             const size_t i = (set + r) * tile.vectors + v;
+#if HAS_DOT_QUADS
+            if (tile.in_quads) {
+                sums->whole[i] = dot_quads(sums->whole[i], splat_i32(word), weights[v]);
+                continue;
+            }
+#endif
 #if HAS_HALF_VECTORS
             if (tile.ends_in_half && v + 1 == tile.vectors) {
                 if (tile.integer)

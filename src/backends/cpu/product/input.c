@@ -175,19 +175,58 @@ static void quantise_block(const frl_cpu_product *product, const frl_cpu_task *t
     *last = *place;
 }
 
-const char *frl_cpu_product_input(const frl_cpu_product *product, const frl_cpu_task *task,
-                                  const frl_cpu_place *place)
+/* False if the block has too many spills. */
+static bool split_block(const frl_cpu_product *product, const frl_cpu_task *task, const char *first,
+                        const frl_cpu_place *place, frl_cpu_gemm *job)
+{
+    frl_cpu_spills spills = {(frl_cpu_spill *)(task->scratch + product->spills),
+                             (uint32_t *)(task->scratch + product->spill_starts),
+                             product->most_spills};
+    int32_t *sums =
+        product->input.needs_row_sums ? (int32_t *)(task->scratch + product->row_sums) : NULL;
+    spills.starts[0] = 0;
+    if (job->rows > FRL_CPU_MOST_SKINNY_ROWS)
+        spills.most = FRL_MIN(spills.most, job->rows * product->channels / FRL_CPU_BYTES_PER_SPILL);
+    for (size_t line = 0; line < place->lines.count; line++) {
+        const frl_cpu_rows rows = {
+            .rows = place->pixels.count,
+            .columns = product->channels,
+            .a = first + line * product->down.stride * product->line_stride,
+            .y = task->scratch + product->packed_input + job->x.rows[line * place->pixels.count],
+            .a_stride = product->across.stride * product->pixel_stride,
+            .y_stride = product->across.stride * product->input.pixel_bytes,
+        };
+        if (!task->kernels->split_quads(&rows, (uint8_t)product->source.flip, line * rows.rows,
+                                        &spills, sums))
+            return false;
+    }
+    job->x.segment_bytes = product->channels;
+    job->row_sums = sums;
+    job->spills = spills;
+    return true;
+}
+
+void frl_cpu_product_input(const frl_cpu_product *product, const frl_cpu_task *task,
+                           const frl_cpu_place *place, frl_cpu_gemm *job)
 {
     const char *x = task->call->inputs[product->x_slot];
     x += product->batches ? frl_cpu_batch_offset(product, 0, place->image)
                           : (ptrdiff_t)(place->image * product->image_stride);
     x += place->group * product->channels * product->value_bytes;
-    if (!product->input.is_packed)
-        return x + place->lines.first * product->down.stride * product->line_stride +
-               place->pixels.first * product->across.stride * product->pixel_stride;
+    const bool in_quads = product->matrix.format == FRL_CPU_INT8_QUADS;
+    const size_t first = place->lines.first * product->down.stride * product->line_stride +
+                         place->pixels.first * product->across.stride * product->pixel_stride;
+    job->x = product->patches;
+    job->x.base = product->input.is_packed ? task->scratch + product->packed_input : x + first;
+    if (in_quads && split_block(product, task, x + first, place, job))
+        return;
     if (product->scope)
         quantise_block(product, task, x, place);
-    else
+    else if (product->input.is_packed)
         pack_block(&(packer){product, task}, x, place);
-    return task->scratch + product->packed_input;
+    if (product->input.needs_row_sums && !in_quads) {
+        int32_t *sums = (int32_t *)(task->scratch + product->row_sums);
+        task->kernels->sum_rows_q8(&job->x, job->rows, sums);
+        job->row_sums = sums;
+    }
 }

@@ -334,6 +334,23 @@ static frl_error *reserve_packed_input(frl_cpu_build *build, frl_cpu_product *pr
     return NULL;
 }
 
+/* A few rows may spill every word, since they would not repay widening the weights. */
+static void reserve_spills(frl_cpu_build *build, frl_cpu_product *product, size_t rows)
+{
+    const size_t words = product->channels / 4;
+    product->most_spills = FRL_MAX(rows * product->channels / FRL_CPU_BYTES_PER_SPILL,
+                                   FRL_MIN(rows, FRL_CPU_MOST_SKINNY_ROWS) * words);
+    product->spills =
+        frl_cpu_reserve(build, (product->most_spills + words) * sizeof(frl_cpu_spill));
+    product->spill_starts = frl_cpu_reserve(build, (rows + 1) * sizeof(uint32_t));
+    if (rows <= FRL_CPU_MOST_SKINNY_ROWS)
+        return;
+    frl_cpu_matrix wide = product->matrix;
+    wide.format = product->wide_format = frl_cpu_format_of(&product->matrix)->wide;
+    product->wide_panel_bytes =
+        frl_cpu_panel_bytes(&build->cpu->kernels, &wide, product->panel_columns.size);
+}
+
 static void reserve_scratch(frl_cpu_build *build, frl_cpu_product *product)
 {
     const size_t rows = product->block_lines.size * product->block_pixels.size;
@@ -354,6 +371,8 @@ static void reserve_scratch(frl_cpu_build *build, frl_cpu_product *product)
         product->finish.sums = frl_cpu_reserve(build, rows * width * sizeof(int32_t));
     if (product->batches)
         product->late_panel = frl_cpu_reserve(build, product->panel_bytes);
+    if (product->matrix.format == FRL_CPU_INT8_QUADS)
+        reserve_spills(build, product, rows);
     if (product->wide_panel_bytes)
         product->wide_panels =
             frl_cpu_reserve(build, product->panels_at_once * product->wide_panel_bytes);

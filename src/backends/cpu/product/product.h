@@ -10,6 +10,11 @@
 
 #include "dynamic.h"
 
+enum {
+    /* With more spills than one in so many inputs, widening the quads is the quicker way. */
+    FRL_CPU_BYTES_PER_SPILL = 40
+};
+
 /* One axis of a transposed convolution: place p of the product's pixel q is the output's pixel
  * q * places + p - crop. */
 typedef struct frl_cpu_spread {
@@ -71,8 +76,9 @@ typedef struct frl_cpu_product {
     size_t packed_line;
     bool prefetches_input;
     size_t packed_input, row_sums, late_panel, wide_panels, sparse_sums, unspread; /* in scratch */
-    size_t encodings, limits, last_place; /* likewise, if it has a scope */
-    const void *own;                      /* of a format that makes its own plan */
+    size_t most_spills, spills, spill_starts; /* for quads; the last two are in scratch */
+    size_t encodings, limits, last_place;     /* likewise, if it has a scope */
+    const void *own;                          /* of a format that makes its own plan */
 } frl_cpu_product;
 
 static inline ptrdiff_t frl_cpu_batch_offset(const frl_cpu_product *product, size_t operand,
@@ -86,9 +92,9 @@ static inline ptrdiff_t frl_cpu_batch_offset(const frl_cpu_product *product, siz
 void frl_cpu_product_take_images(const frl_cpu_build *build, frl_cpu_product *product);
 frl_error *frl_cpu_product_plan(frl_cpu_build *build, frl_cpu_product *product);
 void frl_cpu_product_run(const void *step, const frl_cpu_task *task);
-/* Packs the input if need be, and returns where the first patch starts. */
-const char *frl_cpu_product_input(const frl_cpu_product *product, const frl_cpu_task *task,
-                                  const frl_cpu_place *place);
+/* Packs the input if need be, and gives the job its patches, row sums and spills. */
+void frl_cpu_product_input(const frl_cpu_product *product, const frl_cpu_task *task,
+                           const frl_cpu_place *place, frl_cpu_gemm *job);
 /* The first of two rounds, in which threads share the search for a large input's limits. */
 void frl_cpu_product_find_limits(const frl_cpu_product *product, const frl_cpu_task *task);
 /* A product that spreads fills out its filter and its input with zeros, which make a NaN of any

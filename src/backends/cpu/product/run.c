@@ -64,12 +64,13 @@ static void multiply(const frl_cpu_product *product, const frl_cpu_task *task, f
         gemms->gemv(job);
         return;
     }
-    if (gemms->widen_panel && job->rows > FRL_CPU_MOST_SKINNY_ROWS) {
+    const bool widens_quads = product->matrix.format == FRL_CPU_INT8_QUADS && !job->spills.list;
+    if (widens_quads || (gemms->widen_panel && job->rows > FRL_CPU_MOST_SKINNY_ROWS)) {
         char *wide = task->scratch + product->wide_panels;
         for (size_t i = 0; i < frl_divide_up(job->columns, width); i++)
-            gemms->widen_panel((const char *)job->panel + i * product->panel_bytes, vectors,
-                               frl_divide_up(job->x.segment_bytes, 4),
-                               wide + i * product->wide_panel_bytes);
+            (widens_quads ? task->kernels->widen_quads : gemms->widen_panel)(
+                (const char *)job->panel + i * product->panel_bytes, vectors,
+                frl_divide_up(job->x.segment_bytes, 4), wide + i * product->wide_panel_bytes);
         job->panel = wide;
         gemms = &task->kernels->gemms[product->wide_format];
     }
@@ -201,14 +202,9 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
         return;
     }
     const product_block block = block_of(product, task);
-    frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count, .x = product->patches};
-    job.x.base = frl_cpu_product_input(
-        product, task, &(frl_cpu_place){block.image, block.group, block.lines, block.pixels});
-    if (product->input.needs_row_sums) {
-        int32_t *sums = (int32_t *)(task->scratch + product->row_sums);
-        kernels->sum_rows_q8(&job.x, job.rows, sums);
-        job.row_sums = sums;
-    }
+    frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count};
+    frl_cpu_product_input(
+        product, task, &(frl_cpu_place){block.image, block.group, block.lines, block.pixels}, &job);
     const size_t line = block.image * product->down.output + block.lines.first;
     frl_cpu_block output = {{line * product->across.output + block.pixels.first, job.rows}};
     const size_t width = product->panel_columns.size;

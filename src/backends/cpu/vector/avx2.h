@@ -14,6 +14,7 @@
 #define DOT_DEPTH 4
 #else
 #define DOT_DEPTH 2
+#define HAS_DOT_QUADS 1
 #endif
 #define TILE_VECTORS 2
 #define TILE_ROWS(vectors) ((vectors) == 2 ? 6 : 8)
@@ -268,6 +269,17 @@ INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
     __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
                      : "+x"(sum), "=&x"(products)
                      : "x"(inputs), "x"(weights));
+    return sum;
+}
+
+/* The ones stay in memory, since the tallest tile leaves no register for them. */
+INLINE vi32 dot_quads(vi32 sum, vi32 inputs, vi32 weights)
+{
+    static const vu16 ones = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    vi32 products;
+    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+                     : "+x"(sum), "=&x"(products)
+                     : "x"(inputs), "x"(weights), "m"(ones));
     return sum;
 }
 #endif

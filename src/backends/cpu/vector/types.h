@@ -32,6 +32,7 @@
  * whole one (CHEAP_TAILS). One that MULTIPLIES_BY_LANE adds what tile_by_lane.h lists, and gives
  * its own DOT_ORDER and DOT_FLIP. One that HAS_HALF_VECTORS adds add_half_product and dot_half,
  * which are quicker than the whole ones on some processors, and leave anything in the upper half.
+ * One that HAS_DOT_QUADS adds dot_quads, which takes four bytes and may saturate (kernels/quads.h).
  */
 #ifndef FRL_CPU_VECTOR_TYPES_H
 #define FRL_CPU_VECTOR_TYPES_H
@@ -49,6 +50,10 @@
 
 #ifndef HAS_HALF_VECTORS
 #define HAS_HALF_VECTORS 0
+#endif
+
+#ifndef HAS_DOT_QUADS
+#define HAS_DOT_QUADS 0
 #endif
 
 #ifndef CONVERTS_F16

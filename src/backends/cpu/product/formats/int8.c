@@ -3,13 +3,21 @@
  *
  * A level that multiplies int16 has a second format, int8_bytes, of half the size. Two lines of
  * int16 are one there, as its low and high bytes, with their zero points left in. The header has
- * those in place of a correction, laid out as a line of int16 is. */
+ * those in place of a correction, laid out as a line of int16 is.
+ *
+ * AVX2 has a third, int8_quads, whose panels are those of a level that multiplies bytes. Its input
+ * has the room of int16, and is that when there are too many spills (kernels/quads.h). */
 #include "backends/cpu/product/format.h"
 
 typedef uint16_t eight_shorts __attribute__((vector_size(16)));
 
 enum {
-    LONGEST_RUN = FRL_CPU_PACKED_LINES * 4
+    LONGEST_RUN = FRL_CPU_PACKED_LINES * 4,
+    /* Quads save too little with fewer inputs or outputs, and spill too often if zero is a larger
+     * byte. */
+    LEAST_QUAD_CHANNELS = 96,
+    LEAST_QUAD_COLUMNS = 64,
+    MOST_QUAD_ZERO = 32,
 };
 
 static bool suits(const frl_cpu_build *build, const frl_cpu_product *product)
@@ -22,9 +30,18 @@ static bool suits_bytes(const frl_cpu_build *build, const frl_cpu_product *produ
     return suits(build, product) && frl_cpu_gains_by_narrow_weights(build, product);
 }
 
+static bool suits_quads(const frl_cpu_build *build, const frl_cpu_product *product)
+{
+    return suits(build, product) && !product->scope && !product->batches && !product->spreads &&
+           product->down.kernel * product->across.kernel == 1 &&
+           !frl_cpu_is_padded(product->down) && !frl_cpu_is_padded(product->across) &&
+           product->channels >= LEAST_QUAD_CHANNELS && product->channels % 4 == 0 &&
+           product->columns >= LEAST_QUAD_COLUMNS && product->source.zero <= MOST_QUAD_ZERO;
+}
+
 static size_t column_bytes(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix)
 {
-    const size_t depth = matrix->format == FRL_CPU_INT8_BYTES ? 4 : kernels->dot_depth;
+    const size_t depth = matrix->format == FRL_CPU_INT8 ? kernels->dot_depth : 4;
     const size_t lines = matrix->segments * frl_divide_up(matrix->segment_length, depth);
     return (FRL_CPU_PANEL_INTEGER_HEADER + lines) * sizeof(uint32_t);
 }
@@ -306,6 +323,13 @@ static void pack(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
     }
 }
 
+static void pack_as_quads(const frl_cpu_kernels *kernels, const frl_cpu_matrix *matrix,
+                          const frl_cpu_columns *columns, frl_cpu_span span, void *memory)
+{
+    pack(&(frl_cpu_kernels){.lanes = kernels->lanes, .dot_depth = 4}, matrix, columns, span,
+         memory);
+}
+
 bool frl_cpu_needs_row_sums(const frl_cpu_kernels *kernels, const frl_tensor *weights)
 {
     const int32_t middle = frl_tensor_type(weights) == FRL_UINT8 ? 128 : 0;
@@ -332,6 +356,17 @@ static frl_cpu_input_form input_form(const frl_cpu_build *build, const frl_cpu_p
     };
 }
 
+static frl_cpu_input_form quads_input_form(const frl_cpu_build *build,
+                                           const frl_cpu_product *product)
+{
+    frl_cpu_input_form form = input_form(build, product);
+    form.needs_row_sums = frl_cpu_needs_row_sums(&(frl_cpu_kernels){.dot_depth = 4},
+                                                 frl_layer_input(build->layer, 1));
+    return form;
+}
+
+const frl_cpu_format frl_cpu_format_int8_quads = {
+    suits_quads, column_bytes, pack_as_quads, quads_input_form, 1.2, .wide = FRL_CPU_INT8};
 const frl_cpu_format frl_cpu_format_int8 = {suits, column_bytes, pack, input_form, 0.75};
 const frl_cpu_format frl_cpu_format_int8_bytes = {suits_bytes, column_bytes, pack,
                                                   input_form,  1.5,          .wide = FRL_CPU_INT8};
