@@ -7,6 +7,8 @@ from ferrule._arrays import Description, Inputs, Shape
 
 version: str
 
+def generation() -> int: ...
+
 @final
 class Model:
     def __new__(cls, source: bytes, is_path: bool, options: dict[bytes, bytes], /) -> Model: ...

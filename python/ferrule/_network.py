@@ -341,7 +341,7 @@ class Network:
         if not self._stateful_runner:
             return self._own_runner()
         thread = threading.current_thread()
-        user = self._state_users.setdefault(os.getpid(), thread)
+        user = self._state_users.setdefault(_core.generation(), thread)
         if user is not thread:
             raise Error(
                 f"this model keeps state from run to run, and thread {user.name!r} has run it: "

@@ -127,7 +127,16 @@ static void enter_child(void)
     restore_ctrl_c();
 }
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ferrule._core", .m_size = -1};
+/* It tells a forked child from its parent without a system call. */
+static PyObject *generation(PyObject *module, PyObject *unused)
+{
+    return PyLong_FromUnsignedLong(process_generation);
+}
+
+static PyMethodDef functions[] = {{"generation", generation, METH_NOARGS}, {NULL}};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ferrule._core", .m_size = -1,
+                                 .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__core(void);
 

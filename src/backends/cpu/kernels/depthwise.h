@@ -11,7 +11,8 @@ enum {
     TILE_PIXELS = MOST_TILE_ROWS,
     /* A wide window makes long chains of dependent sums, so it needs more of them side by side. */
     WIDE_TILE_PIXELS = TILE_VECTORS > 2 ? 14 : 10,
-    MOST_TAPS_AT_ONCE = 5
+    MOST_TAPS_AT_ONCE = 5,
+    PIXEL_VECTORS = 4,
 };
 
 /* With one tap at once, the window may have any width and stride. One that `is_wide` has any width,
@@ -134,7 +135,7 @@ INLINE void finish_window(window_shape shape, const ending *end, const float *fi
     } else if (end->result.keep_sums) {
         const vi32 bias = load_i32(filter + (size_t)FRL_CPU_FILTER_BIAS * LANES, LANES);
         UNROLL
-        for (size_t pixel = 0; pixel < TILE_PIXELS; pixel++)
+        for (size_t pixel = 0; pixel < place.rows; pixel++)
             tile->whole[pixel] = wrapping_add(truncate_to_i32(tile->real[pixel]), bias);
         store_words(&end->result, place, tile->whole);
     } else {
@@ -229,6 +230,53 @@ INLINE void filter_line(const frl_cpu_depthwise *job, window_shape shape, const 
     }
 }
 
+/* One output whose window meets no padding, as in each step of a streaming model. */
+INLINE bool is_one_pixel(const frl_cpu_depthwise *job)
+{
+    return job->down.output == 1 && job->across.output == 1 && !job->down.pad && !job->across.pad &&
+           (job->down.kernel - 1) * job->down.dilation < job->down.input &&
+           (job->across.kernel - 1) * job->across.dilation < job->across.input && !job->ring_lines;
+}
+
+/* Its tile is several vectors of channels, of which the last may be repeated. */
+INLINE void filter_pixel(const frl_cpu_depthwise *job, window_shape shape, const ending *end)
+{
+    const size_t vectors = frl_divide_up(job->channels, LANES);
+    const size_t stride = (FRL_CPU_FILTER_TAPS + job->down.kernel * job->across.kernel) * LANES;
+    for (size_t first = 0; first < vectors; first += PIXEL_VECTORS) {
+        const float *filters[PIXEL_VECTORS];
+        size_t columns[PIXEL_VECTORS];
+        vf32 sums[PIXEL_VECTORS];
+        window_tile tile;
+        UNROLL
+        for (size_t v = 0; v < PIXEL_VECTORS; v++) {
+            filters[v] = job->filter + FRL_MIN(first + v, vectors - 1) * stride;
+            columns[v] = FRL_MIN((first + v) * LANES, job->channels - LANES);
+            start_window(shape, end, filters[v], &tile);
+            sums[v] = tile.real[0];
+        }
+        size_t tap = (size_t)FRL_CPU_FILTER_TAPS * LANES;
+        for (size_t ky = 0; ky < job->down.kernel; ky++) {
+            const char *x = (const char *)job->x + ky * job->down.dilation * job->line_stride;
+            for (size_t kx = 0; kx < job->across.kernel; kx++, tap += LANES) {
+                UNROLL
+                for (size_t v = 0; v < PIXEL_VECTORS; v++) {
+                    const char *from = x + columns[v] * element_bytes(shape.element);
+                    sums[v] = multiply_add(load_element(shape.element, from, LANES),
+                                           load_f32(filters[v] + tap, LANES), sums[v]);
+                }
+                x += job->across.dilation * job->pixel_stride;
+            }
+        }
+        UNROLL
+        for (size_t v = 0; v < PIXEL_VECTORS; v++) {
+            tile.real[0] = sums[v];
+            finish_window(shape, end, filters[v], (result_tile){1, 1, 0, 1, columns[v], 1, LANES},
+                          &tile);
+        }
+    }
+}
+
 INLINE void filter_lines(const frl_cpu_depthwise *restrict job, window_shape shape)
 {
     if (shape.element == FRL_CPU_F32 && !shape.is_grouped && can_slide(job)) {
@@ -236,6 +284,11 @@ INLINE void filter_lines(const frl_cpu_depthwise *restrict job, window_shape sha
         return;
     }
     const ending end = ending_of(&job->result);
+    if ((shape.taps == 1 || shape.is_wide) && !shape.has_few_channels && !shape.is_grouped &&
+        !job->in_bytes && is_one_pixel(job)) {
+        filter_pixel(job, shape, &end);
+        return;
+    }
     window_shape in_bytes = shape;
     in_bytes.in_bytes = true;
     for (size_t line = 0; line < job->lines; line++) {

@@ -158,7 +158,14 @@ static void run(const void *step, const frl_cpu_task *task)
 {
     const move_step *self = step;
     for (size_t i = 0; i < self->count; i++) {
-        transfer part = self->transfers[i];
+        const transfer *whole = &self->transfers[i];
+        if (whole->rank == 1 && whole->slot != PAD_VALUE && self->step.tasks == 1) {
+            memmove((char *)task->call->outputs[0] + whole->offsets[TO],
+                    (const char *)task->call->inputs[whole->slot] + whole->offsets[FROM],
+                    whole->dims[0]);
+            continue;
+        }
+        transfer part = *whole;
         const size_t axis = part.split_axis;
         const size_t first = (size_t)((uint64_t)part.dims[axis] * task->index / self->step.tasks);
         part.dims[axis] =

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from test_cpu_layers import CHANNELS, FLOAT, Case
 
+import ferrule
 from cpu_levels import levels
+from random_graphs import Model
 
 
 class HardCase(Case):
@@ -220,3 +222,19 @@ def test_windows_agree_with_ref(draw, seeds):
                 assert_close(actual, wanted, where)
             else:
                 np.testing.assert_array_equal(actual, wanted, where, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.uint8])
+@pytest.mark.parametrize(("channels", "window"), [(16, (7, 1)), (45, (4, 2)), (64, (23, 1))])
+def test_a_depthwise_window_over_the_whole_input(channels, window, dtype):
+    m = Model()
+    x = m.random(2, channels, *window, dtype=dtype)
+    if dtype is np.float32:
+        y = m.Conv(x, m.normal(channels, 1, *window), m.normal(channels), group=channels)
+    else:
+        weights = m.integers((channels, 1, *window), dtype)
+        y = m.QLinearConv(x, 0.1, dtype(3), weights, 0.01, dtype(2), 0.9, dtype(60), group=channels)
+    expected = ferrule.load(m.bytes(y), ["ref"]).run(m.feeds)[y]
+    for level in levels():
+        actual = ferrule.load(m.bytes(y), ["cpu"], 1, {"cpu.isa": level}).run(m.feeds)[y]
+        np.testing.assert_allclose(actual, expected, 1e-5, 1e-5)
