@@ -1,8 +1,8 @@
 """Times the replacements for the peers' C libraries: `python -m bench.dropin`.
 
 `models` runs each model of the corpus through its peer's C API, beside Ferrule's own. `programs`
-runs published speech programs on their own library and on Ferrule's, and gives processor time.
-Everything has one thread.
+runs published speech programs on their own library and on Ferrule's. Everything has one
+thread, and the times are processor time. A program's work leaves out its loading.
 """
 
 import argparse
@@ -10,31 +10,38 @@ import ctypes
 import os
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import corpus
 import speech
 from bench import BUILD
 from bench.arguments import add_corpus, choose
-from bench.timing import time_in_turns
 
 _LEAST_CALL_SECONDS = 0.001  # so that Python's share of a call does not show
+
+
+def _seconds_each(way: Any, runs: ctypes.c_void_p, times: int) -> float:
+    way(runs, ctypes.c_size_t(1))  # refills the caches
+    start = time.thread_time()
+    way(runs, ctypes.c_size_t(times))
+    return (time.thread_time() - start) / times
 
 
 def time_model(library: ctypes.CDLL, path: Path, seconds: float) -> None:
     """The process ends if the two ways give different bits."""
     runs = ctypes.c_void_p(library.open_peer_runs(os.fsencode(path)))
     library.compare_peer_runs(runs)
-    start = time.process_time()
-    library.run_own_api(runs, ctypes.c_size_t(1))
-    times = 1 + int(_LEAST_CALL_SECONDS / (time.process_time() - start))
-    ways = [library.run_own_api, library.run_peer_api]
-    own, peer = time_in_turns([partial(way, runs, ctypes.c_size_t(times)) for way in ways], seconds)
+    times = 1 + int(_LEAST_CALL_SECONDS / _seconds_each(library.run_own_api, runs, 1))
+    own, peer = [], []
+    deadline = time.thread_time() + seconds
+    while time.thread_time() < deadline:
+        own.append(_seconds_each(library.run_own_api, runs, times))
+        peer.append(_seconds_each(library.run_peer_api, runs, times))
     library.close_peer_runs(runs)
     ratio = median(b / a for a, b in zip(own, peer, strict=True))
-    own_ms, peer_ms = (median(each) / times * 1e3 for each in (own, peer))
+    own_ms, peer_ms = median(own) * 1e3, median(peer) * 1e3
     print(f"{path.name:34} {own_ms:10.4f} {peer_ms:14.4f} {ratio:6.3f}", flush=True)
 
 
@@ -43,7 +50,7 @@ def time_program(programs: speech.Programs, name: str, rounds: int) -> None:
     for theirs, ours in pairs:
         speech.assert_same_answers(name, ours.answers, theirs.answers)
     print(f"{name:18}", end="")
-    for part in ("loading_seconds", "working_seconds"):
+    for part in ("seconds", "working_seconds"):
         real, own = ([getattr(pair[side], part) for pair in pairs] for side in (0, 1))
         speed_up = median(a / b for a, b in zip(real, own, strict=True))
         print(f" {median(real) * 1e3:15.1f} {median(own) * 1e3:10.1f} {speed_up:8.2f}", end="")
@@ -72,7 +79,7 @@ def main() -> None:
     if chosen := [name for name in names if name in speech.LIBRARIES]:
         with tempfile.TemporaryDirectory() as folder:
             programs = speech.Programs(given.corpus, Path(folder))
-            columns = (f" {part}: real ms Ferrule ms speed-up" for part in ("  load", "  work"))
+            columns = (f" {part}: real ms Ferrule ms speed-up" for part in ("in all", "  work"))
             print(f"{'program':18}", *columns, sep="")
             for name in chosen:
                 time_program(programs, name, given.rounds)

@@ -19,6 +19,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import sherpa_whisper
 import torch
 import transformers
 from huggingface_hub import hf_hub_download, snapshot_download
@@ -226,6 +227,7 @@ MAKERS: dict[str, Maker] = {
     "smollm2_int8": partial(dynamic_int8, "smollm2"),
     "smollm2_int4": partial(with_builder, SMOLLM2),
     "whisper": whisper,
+    "whisper_for_sherpa": partial(sherpa_whisper.export, "openai/whisper-tiny"),
     "whisper_int8": partial(dynamic_int8, "whisper"),
     **{f"whole_{family}": partial(small_with_optimum, family) for family in WHOLE_FAMILIES},
     **{

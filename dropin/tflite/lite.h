@@ -73,7 +73,6 @@ frl_error *lite_check_index(const char *what, int64_t index, size_t count);
 
 /* Adds a delegate's threads to the options, or notes that it is refused. */
 void lite_add_delegate(TfLiteInterpreterOptions *options, const TfLiteDelegate *delegate);
-void lite_refuse(TfLiteInterpreterOptions *options, const char *what, const char *name);
 frl_error *lite_check_options(const TfLiteInterpreterOptions *options);
 
 frl_error *lite_tensor_create(const frl_declared_tensor *declared, const lite_reporter *reporter,

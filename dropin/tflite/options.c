@@ -11,7 +11,7 @@ typedef struct xnnpack_delegate {
     int threads;
 } xnnpack_delegate;
 
-void lite_refuse(TfLiteInterpreterOptions *options, const char *what, const char *name)
+static void refuse(TfLiteInterpreterOptions *options, const char *what, const char *name)
 {
     if (!options->refused[0])
         snprintf(options->refused, sizeof options->refused, "%s %s", what, name ? name : "NULL");
@@ -75,28 +75,27 @@ void TfLiteInterpreterOptionsSetEnableDelegateFallback(TfLiteInterpreterOptions 
 void TfLiteInterpreterOptionsSetUseNNAPI(TfLiteInterpreterOptions *options, bool enable)
 {
     if (LITE_HAS(options) && enable)
-        lite_refuse(options, "the delegate", "NNAPI");
+        refuse(options, "the delegate", "NNAPI");
 }
 
 void TfLiteInterpreterOptionsAddBuiltinOp(TfLiteInterpreterOptions *options, int code,
                                           const void *kernel, int32_t first, int32_t last)
 {
     if (LITE_HAS(options))
-        lite_refuse(options, "a kernel from", __func__);
+        refuse(options, "a kernel from", __func__);
 }
 
+/* Ferrule runs the custom operators that it knows, and refuses a model with any other by name. */
 void TfLiteInterpreterOptionsAddCustomOp(TfLiteInterpreterOptions *options, const char *name,
                                          const void *kernel, int32_t first, int32_t last)
 {
-    if (LITE_HAS(options))
-        lite_refuse(options, "the program's kernel for", name);
 }
 
 void TfLiteInterpreterOptionsSetOpResolver(TfLiteInterpreterOptions *options, void *find_builtin,
                                            void *find_custom, void *user)
 {
     if (LITE_HAS(options))
-        lite_refuse(options, "kernels from", __func__);
+        refuse(options, "kernels from", __func__);
 }
 
 /* ---- Delegates ---- */
@@ -118,11 +117,11 @@ static const char *name_of(const TfLiteDelegate *delegate)
 void lite_add_delegate(TfLiteInterpreterOptions *options, const TfLiteDelegate *delegate)
 {
     if (!delegate)
-        lite_refuse(options, "a delegate that is", NULL);
+        refuse(options, "a delegate that is", NULL);
     else if (delegate->claim == claim_nothing)
         options->xnnpack_threads = ((const xnnpack_delegate *)delegate)->threads;
     else
-        lite_refuse(options, "the delegate from", name_of(delegate));
+        refuse(options, "the delegate from", name_of(delegate));
 }
 
 void TfLiteInterpreterOptionsAddDelegate(TfLiteInterpreterOptions *options,
@@ -154,7 +153,7 @@ void TfLiteXNNPackDelegateDelete(TfLiteDelegate *delegate)
 static TfLiteDelegate *refuse_delegate(const char *name)
 {
     TfLiteInterpreterOptions options = {0};
-    lite_refuse(&options, "the delegate", name);
+    refuse(&options, "the delegate", name);
     lite_conclude(NULL, lite_check_options(&options));
     return NULL;
 }

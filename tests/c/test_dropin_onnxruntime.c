@@ -415,6 +415,31 @@ static void every_other_slot_names_itself(void **state)
     assert_null(OrtGetApiBase()->GetApi(1000));
 }
 
+static void null_arguments_are_errors(void **state)
+{
+    static const struct {
+        size_t offset;
+        const char *name;
+        const char *result;
+    } slots[] = {
+#define HAS(result, name, parameters) {offsetof(OrtApi, name), #name, #result},
+#define NO_EFFECT(name) {offsetof(OrtApi, name), #name, "OrtStatus *"},
+#define GIVES_NULL(name) {offsetof(OrtApi, name), #name, "void"},
+#define LACKS(name)
+#include "../../dropin/onnxruntime/slots.def"
+    };
+    for (size_t i = 0; i < sizeof slots / sizeof *slots; i++) {
+        /* Enough zeros for any slot, also where one of its arguments takes two words. */
+        OrtStatus *(*function)(long, long, long, long, long, long, long, long, long, long) = NULL;
+        memcpy((void *)&function, (const char *)ORT + slots[i].offset, sizeof function);
+        OrtStatus *status = function(0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+        if (strcmp(slots[i].name, "CreateStatus") == 0)
+            ORT->ReleaseStatus(status);
+        else if (strcmp(slots[i].result, "OrtStatus *") == 0 && !strstr(slots[i].name, "Release"))
+            assert_status(status, ORT_INVALID_ARGUMENT, "is NULL");
+    }
+}
+
 static void sessions_share_the_environments_threads(void **state)
 {
     OrtThreadingOptions *threading = NULL;
@@ -459,6 +484,7 @@ int main(int argc, char **argv)
         TEST(like_ort_it_keeps_entries),
         TEST(wrong_calls_say_what_is_wrong),
         TEST(every_other_slot_names_itself),
+        TEST(null_arguments_are_errors),
         TEST(sessions_share_the_environments_threads),
         TEST(the_environment_gives_options),
     };

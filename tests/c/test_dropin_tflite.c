@@ -295,8 +295,8 @@ static void other_delegates_and_kernels_are_refused(void **state)
                         kTfLiteDelegateError,
                     "cannot use the delegate from");
     options = new_options();
-    TfLiteInterpreterOptionsAddCustomOp(options, "Mine", &foreign, 1, 1);
-    assert_reported(!create_with(options), "kernel for Mine");
+    TfLiteInterpreterOptionsAddBuiltinOp(options, 0, &foreign, 1, 1);
+    assert_reported(!create_with(options), "AddBuiltinOp");
     const TfLiteExternalDelegateOptions external =
         TfLiteExternalDelegateOptionsDefault("libnpu.so");
     assert_null(TfLiteExternalDelegateCreate(&external));

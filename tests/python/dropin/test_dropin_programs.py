@@ -33,6 +33,12 @@ def test_sherpa_onnx_finds_each_utterance(programs):
     assert 2 * speech.RATE < segments[0][0] < 3 * speech.RATE  # the recorded "yes"
 
 
+def test_sherpa_onnx_transcribes_with_whisper(programs):
+    text = str(answers_of(programs, "sherpa_whisper")["text"]).lower()
+    assert "yes" in text
+    assert "jarvis" in text
+
+
 def test_sherpa_onnx_speaks_with_piper(programs):
     for samples in answers_of(programs, "sherpa_piper").values():
         assert len(samples) > speech.PIPER_RATE

@@ -19,6 +19,7 @@ LIBRARIES = {
     "pymicro_wakeword": "pymicro_wakeword/lib/libtensorflowlite_c.so",
     "pyopen_wakeword": "pyopen_wakeword/lib/libtensorflowlite_c.so",
     "sherpa_vad": "sherpa_onnx/lib/libonnxruntime.so",
+    "sherpa_whisper": "sherpa_onnx/lib/libonnxruntime.so",
     "sherpa_piper": "sherpa_onnx/lib/libonnxruntime.so",
 }
 # Phonemes, as Piper takes them.
@@ -42,8 +43,8 @@ _TOLERANCES = {"pymicro_wakeword": 8 / 256, "pyopen_wakeword": 1e-4, "sherpa_vad
 
 class Outcome(NamedTuple):
     answers: dict[str, NDArray[Any]]
-    loading_seconds: float  # of processor time, as is the next
-    working_seconds: float
+    seconds: float  # of processor time
+    working_seconds: float  # those after loading
 
 
 def site_packages() -> Path:
@@ -65,6 +66,7 @@ class Programs:
             "pymicro_wakeword": [recording],
             "pyopen_wakeword": [recording],
             "sherpa_vad": [recording, model_path(corpus, "silero_vad_f32.onnx")],
+            "sherpa_whisper": [recording, exports.path("whisper_for_sherpa")],
             "sherpa_piper": [voice, *SENTENCES],
         }
         spoken = self._run("sherpa_piper", False, [voice, *PHRASES.values()]).answers
@@ -103,5 +105,7 @@ def assert_same_answers(
         assert expected.size, key
         if program == "sherpa_piper":
             assert relative_error(ours[key], expected) < 1e-3, key
+        elif program == "sherpa_whisper":
+            assert ours[key] == expected
         else:
             np.testing.assert_allclose(ours[key], expected, 0, _TOLERANCES[program], err_msg=key)

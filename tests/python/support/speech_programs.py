@@ -100,13 +100,29 @@ def sherpa_piper(model: str, *phrases: str) -> Work:
     return lambda: {phrase: speak(phrase) for phrase in phrases}
 
 
+def sherpa_whisper(recording: str, encoder: str) -> Work:
+    import sherpa_onnx
+
+    others = (str(Path(encoder).with_name(name)) for name in ("decoder.onnx", "tokens.txt"))
+    recogniser = sherpa_onnx.OfflineRecognizer.from_whisper(encoder, *others, language="en")
+    audio = np.frombuffer(b"".join(chunks(recording, 160)), "<i2") / np.float32(32768)
+
+    def work() -> dict[str, Any]:
+        stream = recogniser.create_stream()
+        stream.accept_waveform(16000, audio)
+        recogniser.decode_stream(stream)
+        return {"text": stream.result.text}
+
+    return work
+
+
 def main() -> None:
     program, result, *arguments = sys.argv[1:]
     start = time.process_time()
     work = globals()[program](*arguments)
     loaded = time.process_time()
     answers = work()
-    seconds = [loaded - start, time.process_time() - loaded]
+    seconds = [time.process_time() - since for since in (start, loaded)]
     np.savez(result, seconds=seconds, maps=Path("/proc/self/maps").read_text(), **answers)
 
 
