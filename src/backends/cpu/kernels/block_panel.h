@@ -59,7 +59,7 @@ INLINE size_t panel_at(const frl_cpu_block_gemm *job, const block_place *place, 
 INLINE block_operands operands_at(const frl_cpu_block_gemm *job, block_tile tile,
                                   const block_place *place)
 {
-    block_operands at;
+    block_operands at = {0};
     UNROLL
     for (size_t r = 0; r < tile.rows; r++)
         at.rows[r] = job->x + (place->row + FRL_MIN(r, place->live_rows - 1)) * job->x_stride;
