@@ -62,8 +62,8 @@
 
 #define VECTOR_BYTES ((size_t)LANES * 4)
 
-/* Instrumented or emulated code gains nothing from being spread out, and compiles for minutes. */
-#if defined(FRL_INSTRUMENTED) || defined(FRL_CPU_SIMDE)
+/* Instrumented, emulated or unoptimised code would only take minutes to compile if spread out. */
+#if defined(FRL_INSTRUMENTED) || defined(FRL_CPU_SIMDE) || !defined(__OPTIMIZE__)
 #define INLINE static inline
 #define UNROLL
 #elif defined(__clang__)
