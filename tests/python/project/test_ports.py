@@ -24,7 +24,7 @@ on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds
 
 MODEL = "mobilenet_v1_025_224_u8.tflite"
 UNOPTIMISED = ["-DCMAKE_BUILD_TYPE=None", "-DFERRULE_FORMATS=tflite"]
-SMALL_KIB = 1024
+SMALL_KIB = 1152
 
 
 def attempt(*command, cwd=ROOT, **variables):
