@@ -28,9 +28,25 @@ static bool can_widen(const frl_layer *layer)
 
 /* ---- One layer ---- */
 
+/* Between a narrow float and an integer or a bool. Only an integer of more than 24 bits is rounded
+ * on the way, and that is beyond the range of float16. */
+static bool cast_through_single(frl_layer *layer, frl_tensor **results)
+{
+    frl_tensor *x = frl_input(layer, 0);
+    const frl_tensor *y = layer->outputs[0];
+    const bool rounds_once = y->type == FRL_FLOAT16 || frl_type_size(x->type) <= 2;
+    if (!has_narrow_floats(layer) || (frl_type_is_float(x->type) && frl_type_is_float(y->type)) ||
+        !rounds_once)
+        return false;
+    frl_layer *last = frl_begin_on(FRL_OP_CAST, frl_make_cast(x, FRL_FLOAT32));
+    return frl_expand_to(results, frl_end_like(last, y));
+}
+
 bool frl_in_single_precision(frl_layer *layer, frl_tensor **results)
 {
-    frl_tensor **inputs = layer->op != FRL_OP_CAST && can_widen(layer)
+    if (layer->op == FRL_OP_CAST)
+        return cast_through_single(layer, results);
+    frl_tensor **inputs = can_widen(layer)
                               ? frl_graph_allocate(layer->graph, layer->input_count, sizeof(void *))
                               : NULL;
     if (!inputs)

@@ -639,7 +639,7 @@ typedef struct frl_cpu_kernels {
     frl_cpu_map_fn *quantise_q8, *dequantise_q8; /* the first has no bounds but its type's */
     /* Of floats: round(a / b) + c, and then a cast. `b` and `c` repeat. */
     frl_cpu_map_fn *quantise_by_operands;
-    frl_cpu_map_fn *quantise_i16; /* with one scale, no zero point, and not for a cast */
+    frl_cpu_map_fn *quantise_i16; /* by one scale, with no zero point and no bounds */
     const frl_cpu_ufunc *ufuncs;
     frl_cpu_map_fn *table_bytes;
     /* By a frl_cpu_ramp and a frl_cpu_line; NULL if a table is as quick. */

@@ -1,4 +1,5 @@
-/* The ufuncs that are compiled once, since no level has vector instructions for them. */
+/* The ufuncs that are compiled once, since no level has vector instructions for them or they are
+ * rare. */
 #include <math.h>
 
 #include "numerics/checked.h"
@@ -33,7 +34,6 @@ static inline float floored_rest(float a, float b)
 
 // clang-format off
 #define INTEGER_UFUNCS(X, T) \
-    X(BINARY, DIV, T, T, quotient(a, b)) \
     X(BINARY, FLOOR_DIV, T, T, quotient(a, b) - was_rounded_up(a, b)) \
     X(BINARY, REMAINDER, T, T, rest(a, b)) \
     X(BINARY, MOD, T, T, rest(a, b) + (was_rounded_up(a, b) ? b : 0)) \
@@ -46,22 +46,41 @@ static inline float floored_rest(float a, float b)
     INTEGER_UFUNCS(X, INT32) \
     INTEGER_UFUNCS(X, INT64) \
     INTEGER_UFUNCS(X, UINT8) \
+    X(BINARY, DIV, INT64, INT64, quotient(a, b)) \
+    X(BINARY, DIV, UINT8, UINT8, quotient(a, b)) \
     OF_FLOATS(X, BINARY, POW, powf(a, b)) \
     OF_FLOATS(X, BINARY, ATAN2, atan2f(a, b)) \
     OF_FLOATS(X, BINARY, FLOOR_DIV, floor((double)a / b)) \
     OF_FLOATS(X, BINARY, MOD, floored_rest(a, b)) \
     OF_FLOATS(X, BINARY, REMAINDER, fmodf(a, b)) \
     OF_FLOATS(X, UNARY, TAN, tanf(a)) \
-    OF_FLOATS(X, UNARY, ASIN, asinf(a)) \
-    OF_FLOATS(X, UNARY, ACOS, acosf(a)) \
     OF_FLOATS(X, UNARY, SINH, sinhf(a)) \
     OF_FLOATS(X, UNARY, COSH, coshf(a)) \
     OF_FLOATS(X, UNARY, ASINH, asinhf(a)) \
     OF_FLOATS(X, UNARY, ACOSH, acoshf(a)) \
     OF_FLOATS(X, UNARY, ATANH, atanhf(a))
+
+#define RING(X, T) \
+    X(BINARY, ADD, T, T, a + b) \
+    X(BINARY, SUB, T, T, a - b) \
+    X(BINARY, MUL, T, T, (a * b))
+
+#define RARE_UFUNCS(X) \
+    RING(X, UINT8) \
+    RING(X, INT8) \
+    RING(X, INT16) \
+    RING(X, FLOAT64) \
+    X(BINARY, DIV, FLOAT64, FLOAT64, a / b) \
+    X(UNARY, NEG, FLOAT64, FLOAT64, -a) \
+    X(UNARY, ABS, FLOAT64, FLOAT64, fabs(a)) \
+    X(UNARY, SQRT, FLOAT64, FLOAT64, sqrt(a)) \
+    X(CAST, NONE, INT32, FLOAT64, a) \
+    X(CAST, NONE, INT64, FLOAT64, a)
 // clang-format on
 
 SCALAR_UFUNCS(DEFINE_UFUNC)
+RARE_UFUNCS(DEFINE_UFUNC)
 
 #define ROW(op, function, from, to, value) UFUNC_ROW(100, op, function, from, to)
-const frl_cpu_ufunc frl_cpu_scalar_ufuncs[] = {SCALAR_UFUNCS(ROW){0}};
+#define QUICK_ROW(op, function, from, to, value) UFUNC_ROW(4, op, function, from, to)
+const frl_cpu_ufunc frl_cpu_scalar_ufuncs[] = {SCALAR_UFUNCS(ROW) RARE_UFUNCS(QUICK_ROW){0}};

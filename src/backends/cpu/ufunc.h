@@ -28,7 +28,7 @@ typedef struct frl_cpu_ufunc {
     void (*run)(const frl_cpu_ufunc_job *job);
 } frl_cpu_ufunc;
 
-/* Those that gain nothing from vector instructions: divisions, and calls of libm. */
+/* Those that are compiled only once: divisions, calls of libm, and arithmetic in rare types. */
 extern const frl_cpu_ufunc frl_cpu_scalar_ufuncs[];
 
 /* The C type for each frl_type. A bool may be any byte. */

@@ -27,7 +27,7 @@ struct frl_store_entry {
     frl_store_entry *next;
     uint64_t hash;
     const void *owner;
-    size_t holders;
+    atomic_size_t holders;
     frl_store_entry *next_kept;
     atomic_bool is_kept;
     bool is_in_slab;
@@ -370,6 +370,11 @@ void frl_store_keep(frl_store *store, frl_store_entry *entry)
 
 void frl_store_let_go(frl_store *store, frl_store_entry *entry)
 {
+    /* Only the last holder needs the lock, which takes a system call. */
+    for (size_t holders = entry->holders; holders > 1;) {
+        if (atomic_compare_exchange_weak(&entry->holders, &holders, holders - 1))
+            return;
+    }
     lock_table(store);
     bool last = --entry->holders == 0;
     if (last && entry->generation == store->generation) {

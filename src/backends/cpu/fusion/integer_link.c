@@ -297,6 +297,7 @@ static frl_error *choose_conversion(frl_cpu_build *build, const frl_layer *layer
         math->a.zero = math->a.flip;
     }
     if (frl_layer_op(layer) == FRL_OP_QUANTISE && math->y_bytes == 2 && !math->range.zero &&
+        math->range.least == INT16_MIN && math->range.most == INT16_MAX &&
         !frl_cpu_tensor_with_scales(layer))
         link->kernel = kernels->quantise_i16;
     if (!frl_cpu_tensor_with_scales(layer))

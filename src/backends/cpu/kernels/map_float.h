@@ -47,10 +47,12 @@ INLINE void map_arithmetic(const frl_cpu_rows *rows, const frl_cpu_math *math, s
         const float_row a = float_row_of(place.a, job.a_repeats, spread[0]);
         const float_row b = float_row_of(place.b, job.b_repeats, spread[1]);
         const float_row c = operands == 3 ? float_row_of(place.c, job.c_repeats, spread[2]) : b;
-#define MAP_VECTOR(at, v, count) \
-    store_f32(place.y + (at) * 4 + (v) * VECTOR_BYTES, \
+#define MAP_VECTOR(at, v, count)                                                                 \
+    store_f32(place.y + (at)*4 + (v)*VECTOR_BYTES,                                               \
               clamp_f32(function(float_operand(a, at, v, count), float_operand(b, at, v, count), \
-                                 float_operand(c, at, v, count)), least, most), count)
+                                 float_operand(c, at, v, count)),                                \
+                        least, most),                                                            \
+              count)
         for (size_t at = 0; at < whole; at += width) {
             UNROLL
             for (size_t v = 0; v < MAPPED_AT_ONCE; v++)
@@ -76,6 +78,8 @@ INLINE void map_arithmetic(const frl_cpu_rows *rows, const frl_cpu_math *math, s
     X(LOG, log, logarithm(x))                                               \
     X(SIN, sin, sine(x, false))                                             \
     X(COS, cos, sine(x, true))                                              \
+    X(ASIN, asin, arc_tangent(x / square_root((1 - x) * (1 + x))))          \
+    X(ACOS, acos, 2 * arc_tangent(square_root((1 - x) / (1 + x))))          \
     X(ATAN, atan, arc_tangent(x))                                           \
     X(TANH, tanh, hyperbolic_tangent(x))                                    \
     X(ERF, erf, error_function(x))                                          \
@@ -104,14 +108,14 @@ INLINE void map_arithmetic(const frl_cpu_rows *rows, const frl_cpu_math *math, s
     DEFINE_MAP(map_##name##_f32, const vf32 x = load_f32(place.a + place.at * 4, place.count); \
                store_f32(place.y + place.at * 4, value, place.count))
 
-#define DEFINE_ARITHMETIC(name, operands, value) \
-    INLINE vf32 name##_vector(vf32 a, vf32 b, vf32 c) \
-    { \
-        return value; \
-    } \
+#define DEFINE_ARITHMETIC(name, operands, value)                         \
+    INLINE vf32 name##_vector(vf32 a, vf32 b, vf32 c)                    \
+    {                                                                    \
+        return value;                                                    \
+    }                                                                    \
     static void name(const frl_cpu_rows *rows, const frl_cpu_math *math) \
-    { \
-        map_arithmetic(rows, math, operands, name##_vector); \
+    {                                                                    \
+        map_arithmetic(rows, math, operands, name##_vector);             \
     }
 
 #define DEFINE_BINARY(function, name, value) DEFINE_ARITHMETIC(map_##name##_f32, 2, value)

@@ -134,31 +134,49 @@ DEFINE_INTEGER_MAP(quantise_integers, quantised(place, &math))
 DEFINE_MAP(dequantise_integers,
            store_f32(place.y + place.at * 4, dequantised(place, &math), place.count))
 
-/* Bounds are whole numbers, so they may come before the rounding. */
-INLINE void quantise_i16_vector(const float *x, int16_t *y, size_t count, const frl_cpu_math *math,
-                                frl_cpu_ties ties)
+/* Four vectors. Returns false, with nothing stored, if any value is a NaN or may saturate. */
+INLINE bool quantise_within_i16(const float *x, int16_t *y, float scale, frl_cpu_ties ties)
 {
-    const vf32 steps = clamp_f32(zero_for_nan(load_f32(x, count) / math->scales[0]),
-                                 (float)math->range.least, (float)math->range.most);
-    const vf32 nudge = with_sign_of(splat_f32(0x1.fffffep-2F), steps);
-    store_i16(y, ties == FRL_CPU_TIES_EVEN ? round_to_i32(steps) : truncate_to_i32(steps + nudge),
-              count);
+    vf32 steps[4];
+    vi32 largest = splat_i32(0);
+    UNROLL
+    for (size_t v = 0; v < 4; v++) {
+        steps[v] = load_f32(x + v * LANES, LANES) / scale;
+        largest = max_i32(largest, (vi32)absolute(steps[v]));
+    }
+    if (any_lane(largest > (vi32)splat_f32(INT16_MAX)))
+        return false;
+    UNROLL
+    for (size_t v = 0; v < 4; v++) {
+        const vf32 nudged = steps[v] + with_sign_of(splat_f32(0x1.fffffep-2F), steps[v]);
+        store_i16(y + v * LANES,
+                  ties == FRL_CPU_TIES_EVEN ? round_to_i32(steps[v]) : truncate_to_i32(nudged),
+                  LANES);
+    }
+    return true;
 }
 
-static void quantise_i16(const frl_cpu_rows *rows, const frl_cpu_math *given)
+/* The general kernel takes what may saturate, and each row's end. */
+static void quantise_i16(const frl_cpu_rows *rows, const frl_cpu_math *math)
 {
-    const frl_cpu_rows job = *rows;
-    const frl_cpu_math math = *given;
-    for (size_t row = 0; row < job.rows; row++) {
-        const map_place place = map_place_of(&job, row, 0, 0);
+    const size_t width = (size_t)4 * LANES;
+    const size_t columns = rows->columns;
+    for (size_t row = 0; row < rows->rows; row++) {
+        const map_place place = map_place_of(rows, row, 0, 0);
         const float *x = (const float *)place.a;
         int16_t *y = (int16_t *)place.y;
-        if (math.ties == FRL_CPU_TIES_EVEN)
-            EACH_VECTOR(job.columns, at, count,
-                        quantise_i16_vector(x + at, y + at, count, &math, FRL_CPU_TIES_EVEN));
-        else
-            EACH_VECTOR(job.columns, at, count,
-                        quantise_i16_vector(x + at, y + at, count, &math, FRL_CPU_TIES_AWAY));
+        for (size_t at = 0; at < columns; at += width) {
+            const float scale = math->scales[0];
+            const frl_cpu_ties ties = math->ties;
+            while (at + width <= columns &&
+                   (ties == FRL_CPU_TIES_EVEN
+                        ? quantise_within_i16(x + at, y + at, scale, FRL_CPU_TIES_EVEN)
+                        : quantise_within_i16(x + at, y + at, scale, FRL_CPU_TIES_AWAY)))
+                at += width;
+            if (at < columns)
+                quantise_integers(
+                    &(frl_cpu_rows){1, FRL_MIN(columns - at, width), x + at, x, y + at}, math);
+        }
     }
 }
 

@@ -161,25 +161,40 @@ INLINE bool can_fold_side_by_side(const frl_cpu_pooling *job, frl_cpu_fold fold)
     return fold != FRL_CPU_SUM_F32 || job->height * job->width <= (size_t)FOLDS * LONGEST_FOLD;
 }
 
-/* The last pixels overlap those before them. Fewer channels than a vector are loaded together with
- * their neighbours', where there are any. */
-INLINE void fold_channels(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t at, size_t count)
+/* FOLDS pixels from `pixel` on, or else one. */
+INLINE void fold_vector(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t pixel,
+                        bool are_several, size_t at, size_t loaded, size_t count)
 {
+    const char *x = (const char *)job->x + pixel * job->pixel_step + at * fold_bytes(fold);
+    char *y = (char *)job->y + pixel * job->y_stride + at * fold_bytes(fold);
+    if (are_several)
+        fold_pixels(job, fold, x, y, loaded, count);
+    else
+        fold_pixel(job, fold, x, y, count);
+}
+
+/* The channels from `first` on. The last pixels overlap those before them, as the last vector of
+ * channels does. Fewer channels than a vector are loaded with their neighbours', if they have any.
+ */
+INLINE void fold_run_of_pixels(const frl_cpu_pooling *job, frl_cpu_fold fold, size_t first)
+{
+    const size_t width = fold_width(fold);
     const size_t bytes = fold_bytes(fold);
-    const char *x = (const char *)job->x + at * bytes;
-    char *y = (char *)job->y + at * bytes;
-    if (job->pixels < FOLDS || !can_fold_side_by_side(job, fold)) {
-        for (size_t pixel = 0; pixel < job->pixels; pixel++)
-            fold_pixel(job, fold, x + pixel * job->pixel_step, y + pixel * job->y_stride, count);
-        return;
-    }
-    const bool is_dense = job->tap_stride == count * bytes;
-    for (size_t next = 0; next < job->pixels; next += FOLDS) {
-        const size_t pixel = FRL_MIN(next, job->pixels - FOLDS);
-        const size_t following = (job->pixels - FOLDS - pixel) * job->pixel_step;
-        const bool loads_whole = is_dense && following >= (fold_width(fold) - count) * bytes;
-        fold_pixels(job, fold, x + pixel * job->pixel_step, y + pixel * job->y_stride,
-                    loads_whole ? fold_width(fold) : count, count);
+    const bool are_several = job->pixels >= FOLDS && can_fold_side_by_side(job, fold);
+    const size_t together = are_several ? FOLDS : 1;
+    for (size_t next = 0; next < job->pixels; next += together) {
+        const size_t pixel = FRL_MIN(next, job->pixels - together);
+        if (job->channels < width) {
+            const size_t following = (job->pixels - together - pixel) * job->pixel_step;
+            const bool loads_whole = job->tap_stride == job->channels * bytes &&
+                                     following >= (width - job->channels) * bytes;
+            fold_vector(job, fold, pixel, are_several, 0, loads_whole ? width : job->channels,
+                        job->channels);
+            continue;
+        }
+        for (size_t at = first; at < job->channels; at += width)
+            fold_vector(job, fold, pixel, are_several, FRL_MIN(at, job->channels - width), width,
+                        width);
     }
 }
 
@@ -203,19 +218,11 @@ static size_t pool_by_channels(const frl_cpu_pooling *job, frl_cpu_fold fold,
     return vectors.pixels * width;
 }
 
-/* The last vector of channels overlaps the one before it. */
-#define DEFINE_POOL(name, fold)                                                           \
-    static void pool_##name(const frl_cpu_pooling *pooling)                               \
-    {                                                                                     \
-        const frl_cpu_pooling job = *pooling;                                             \
-        const size_t width = fold_width(fold);                                            \
-        if (job.channels < width) {                                                       \
-            fold_channels(&job, fold, 0, job.channels);                                   \
-            return;                                                                       \
-        }                                                                                 \
-        for (size_t at = pool_by_channels(pooling, fold, pool_##name); at < job.channels; \
-             at += width)                                                                 \
-            fold_channels(&job, fold, FRL_MIN(at, job.channels - width), width);          \
+#define DEFINE_POOL(name, fold)                                                       \
+    static void pool_##name(const frl_cpu_pooling *pooling)                           \
+    {                                                                                 \
+        const frl_cpu_pooling job = *pooling;                                         \
+        fold_run_of_pixels(&job, fold, pool_by_channels(pooling, fold, pool_##name)); \
     }
 
 DEFINE_POOL(max_f32, FRL_CPU_MAX_F32)

@@ -12,6 +12,15 @@
      : a <= (__typeof__(a))(least)              ? (type)(least) \
                                                 : (type)a)
 
+/* A double holds a quotient of int32 closely enough to truncate. Division by 0 gives 0, and that of
+ * the least integer by -1 wraps. */
+INLINE int32_t quotient_i32(int32_t a, int32_t b)
+{
+    const int32_t is_special = -((uint32_t)b + 1 <= 1);
+    const int32_t quotient = (int32_t)((double)a / ((b & ~is_special) | (1 & is_special)));
+    return (int32_t)((uint32_t)quotient * (uint32_t)((b & is_special) | (1 & ~is_special)));
+}
+
 // clang-format off
 /* The caller swaps the operands for GREATER and GREATER_EQUAL. */
 #define COMPARISONS(X, T) \
@@ -62,6 +71,7 @@
     BITWISE(X, UINT8) \
     ARITHMETIC(X, INT32, uint32_t) \
     ARITHMETIC(X, INT64, uint64_t) \
+    X(BINARY, DIV, INT32, INT32, quotient_i32(a, b)) \
     X(CLAMP, NONE, UINT8, UINT8, FRL_MIN(FRL_MAX(a, b), c)) \
     X(CLAMP, NONE, INT8, INT8, FRL_MIN(FRL_MAX(a, b), c)) \
     X(CLAMP, NONE, INT16, INT16, FRL_MIN(FRL_MAX(a, b), c)) \
@@ -90,7 +100,6 @@
     X(CAST, NONE, FLOAT32, INT32, SATURATED(int32_t, INT32_MIN, INT32_MAX)) \
     X(CAST, NONE, FLOAT32, FLOAT64, a) \
     X(CAST, NONE, FLOAT64, FLOAT32, a) \
-    X(CAST, NONE, FLOAT32, BFLOAT16, frl_float_to_bfloat(a)) \
     X(CAST, NONE, BFLOAT16, FLOAT32, frl_bfloat_to_float(a))
 
 #define SELECTS(X) \
@@ -135,6 +144,16 @@ static void UFUNC_NAME(CAST, NONE, FLOAT16, FLOAT32)(const frl_cpu_ufunc_job *jo
         y[at] = frl_half_to_float(x[at]);
 }
 
+static void UFUNC_NAME(CAST, NONE, FLOAT32, BFLOAT16)(const frl_cpu_ufunc_job *job)
+{
+    const float *x = job->x[0];
+    uint16_t *y = job->y;
+    const size_t total = job->count;
+    EACH_VECTOR(total, at, count, const vi32 bits = load_i32(x + at, count);
+                const vi32 rounded = wrapping_add(bits, 0x7fff + (bits >> 16 & 1)); store_i16(
+                    y + at, select_i32(is_nan((vf32)bits), bits | 0x400000, rounded) >> 16, count));
+}
+
 /* By way of int32 where the values fit, since few levels convert a vector to int64. */
 static void UFUNC_NAME(CAST, NONE, FLOAT32, INT64)(const frl_cpu_ufunc_job *job)
 {
@@ -156,9 +175,10 @@ static void UFUNC_NAME(CAST, NONE, FLOAT32, INT64)(const frl_cpu_ufunc_job *job)
     }
 }
 
-#define OWN_CASTS(X)                   \
-    X(CAST, NONE, FLOAT32, FLOAT16, a) \
-    X(CAST, NONE, FLOAT16, FLOAT32, a) \
+#define OWN_CASTS(X)                    \
+    X(CAST, NONE, FLOAT32, FLOAT16, a)  \
+    X(CAST, NONE, FLOAT16, FLOAT32, a)  \
+    X(CAST, NONE, FLOAT32, BFLOAT16, a) \
     X(CAST, NONE, FLOAT32, INT64, a)
 
 static void fill_ufuncs(frl_cpu_kernels *kernels)

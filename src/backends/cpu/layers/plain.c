@@ -55,10 +55,17 @@ static bool comes_again(const frl_layer *layer)
         return true;
     if (is_window_with_parts(layer))
         return true;
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    if (op == FRL_OP_CAST) {
+        const frl_tensor *x = frl_layer_input(layer, 0);
+        return is_short_float(x)
+                   ? !frl_type_is_float(frl_tensor_type(y))
+                   : frl_tensor_type(y) == FRL_FLOAT16 && !frl_type_is_float(frl_tensor_type(x));
+    }
     for (size_t i = 0; i < frl_layer_input_count(layer); i++)
         if (is_short_float(frl_layer_input(layer, i)))
-            return op != FRL_OP_CAST;
-    return op != FRL_OP_CAST && is_short_float(frl_layer_output(layer, 0));
+            return true;
+    return is_short_float(y);
 }
 
 static bool supports(const frl_cpu *cpu, const frl_layer *layer, frl_reason *reason)

@@ -13,12 +13,14 @@ COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_e
 ORDERINGS = [*COMPARISONS, "min", "max"]
 DIVISIONS = ["div", "floor_div", "mod", "remainder", "shift_left", "shift_right"]
 BITWISE = ["and", "or", "xor"]
-OF_INDICES = [*ORDERINGS, *DIVISIONS, *BITWISE, "add", "sub", "mul"]
+RING = ["add", "sub", "mul"]
+OF_INDICES = [*ORDERINGS, *DIVISIONS, *BITWISE, *RING]
 BINARY = {
     np.bool_: [*BITWISE, "equal", "not_equal"],
-    np.uint8: [*ORDERINGS, *DIVISIONS, *BITWISE],
-    np.int8: ORDERINGS,
-    np.int16: ORDERINGS,
+    np.uint8: OF_INDICES,
+    np.int8: [*ORDERINGS, *RING],
+    np.int16: [*ORDERINGS, *RING],
+    np.float64: [*RING, "div"],
     np.int32: OF_INDICES,
     np.int64: OF_INDICES,
     np.float32: [*COMPARISONS, "floor_div", "mod", "remainder", "pow", "atan2"],
@@ -28,6 +30,7 @@ UNARY = {
     np.int32: ["neg", "abs", "sign"],
     np.int64: ["neg", "abs", "sign"],
     np.float32: ["is_nan", "sign"],
+    np.float64: ["neg", "abs", "sqrt"],
 }
 CASTS = [
     *itertools.permutations([np.bool_, np.uint8, np.int32, np.int64, np.float32], 2),
@@ -35,6 +38,10 @@ CASTS = [
     *itertools.product([np.int16, np.uint16, np.float16, ml_dtypes.bfloat16], [np.float32]),
     *itertools.product([np.float32], [np.float16, ml_dtypes.bfloat16, np.float64]),
     (np.float64, np.float32),
+    *itertools.product([np.int32, np.int64], [np.float64]),
+    *itertools.product([np.bool_, np.uint8, np.int32, np.int64], [np.float16]),
+    *itertools.product([np.float16, ml_dtypes.bfloat16], [np.bool_, np.uint8, np.int64]),
+    (np.bool_, ml_dtypes.bfloat16),
 ]
 # Rows with and without whole chunks, each operand repeated along them or across them.
 SHAPES = [
