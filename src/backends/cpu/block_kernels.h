@@ -66,7 +66,7 @@ struct frl_cpu_block_gemm {
     const frl_cpu_block_layout *layout;
     const char *panels;
     size_t rows, columns;
-    const char *x; /* rows of the layout's whole depth: groups, or floats */
+    const char *x; /* dense rows of groups, or rows of floats, of the layout's whole depth */
     size_t x_stride;
     const float *bias;        /* filled out to whole vectors, or NULL */
     const float *column_sums; /* likewise filled out; for quantised rows */

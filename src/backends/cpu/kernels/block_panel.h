@@ -14,11 +14,18 @@ enum {
     GEMV_STREAMS = FRL_CPU_GEMV_STREAMS,
 };
 
+/* The layouts that block_q8.h has a loop for. */
+typedef enum block_loop {
+    ANY_BLOCKS,
+    SHORT_BLOCKS,
+    LONG_BLOCKS
+} block_loop;
+
 /* All are constants. */
 typedef struct block_tile {
     size_t bits, rows, vectors;
     bool is_unpacked; /* its panels are in scratch, with fields of fewer bits in its 8 */
-    bool has_short_blocks;
+    block_loop loop;
 } block_tile;
 
 /* A tile's rows, and its panels, which are `apart`. Those past either end repeat the last. */

@@ -212,7 +212,7 @@ INLINE void end_sums(const frl_cpu_block_layout *layout, block_tile tile, const 
 {
     block_header header;
     load_scales(layout, tile, at, block, header.scales);
-    if (!tile.has_short_blocks && layout->zeros) {
+    if (tile.loop != SHORT_BLOCKS && layout->zeros) {
         load_zeros(layout, tile, at, block, header.zeros);
         scale_sums(tile, at, run, &header, true, totals);
     } else {
@@ -234,16 +234,43 @@ INLINE void add_run(const frl_cpu_block_layout *layout, block_tile tile, const b
     end_sums(layout, tile, at, cursor.block, &run, totals);
 }
 
-/* `end` is the place along each row that follows its groups. */
 static void add_offsets(const frl_cpu_block_gemm *job, const block_place *place, size_t vectors,
-                        size_t end, vf32 *totals)
+                        vf32 *totals)
 {
+    const size_t last = job->x_stride - sizeof(frl_cpu_input_group);
     for (size_t r = 0; r < place->live_rows && job->x_stride; r++, totals += vectors) {
         const char *row = job->x + (place->row + r) * job->x_stride;
-        const float offset = ((const frl_cpu_input_group *)(row + end))->scale;
+        const float offset = ((const frl_cpu_input_group *)(row + last))->scale;
         for (size_t v = 0; v < vectors && offset; v++)
             totals[v] +=
                 offset * load_f32(job->column_sums + panel_at(job, place, v) * LANES, LANES);
+    }
+}
+
+INLINE void add_any_blocks(const frl_cpu_block_layout *layout, block_tile tile,
+                           const block_place *place, const block_operands *at, size_t group_step,
+                           vf32 *totals)
+{
+    const size_t line_step = layout->group / 8 * tile.bits * LANES;
+    const size_t run = run_of(layout->group);
+    block_cursor cursor = {0, layout->lines_offset};
+    while (cursor.line < layout->panel_bytes) {
+        for (size_t done = 0; done < line_step && place->prefetch_bytes && !tile.is_unpacked;
+             done += tile.bits * VECTOR_BYTES)
+            prefetch_panels(tile, at, cursor.line + done + place->prefetch_bytes,
+                            (tile.bits + 1) * VECTOR_BYTES);
+        cursor.chunk = cursor.group;
+        do {
+            add_run(layout, tile, at, cursor, run, totals);
+            cursor.line += run / 8 * tile.bits * LANES;
+            cursor.chunk += run;
+        } while (LONGEST_RUN < FRL_CPU_LONGEST_GROUP &&
+                 cursor.chunk != cursor.group + layout->group);
+        cursor.group += group_step;
+        if (cursor.line == cursor.block + layout->block_bytes) {
+            cursor.block = cursor.line;
+            cursor.line += layout->lines_offset;
+        }
     }
 }
 
@@ -258,23 +285,62 @@ INLINE bool has_short_blocks(const frl_cpu_block_layout *layout)
     return LANES > 4 && layout->bits == 4 && layout->block == SHORT_BLOCK && !layout->zeros;
 }
 
+/* It moves the panels on past them. */
+INLINE void multiply_two_chunks(block_tile tile, block_operands *at, size_t chunk, byte_sums *sums)
+{
+    const size_t bytes = tile.bits / 2 * VECTOR_BYTES;
+    multiply_chunk(tile, at, 0, chunk, sums);
+    multiply_chunk(tile, at, bytes, chunk + FRL_CPU_CHUNK, sums);
+    EACH_PANEL(tile, v) at->panels[v] += 2 * bytes;
+}
+
 INLINE void add_short_blocks(const frl_cpu_block_layout *layout, block_tile tile, block_operands at,
                              size_t group_step, vf32 *totals)
 {
     const size_t lines = layout->lines_offset;
-    const size_t chunk_bytes = tile.bits / 2 * VECTOR_BYTES;
     for (size_t left = layout->depth / SHORT_BLOCK; left; left--) {
         block_run run;
         begin_sums(tile, &at, (block_cursor){0}, &run);
         const block_operands headers = at;
         EACH_PANEL(tile, v) at.panels[v] += lines;
-        multiply_chunk(tile, &at, 0, 0, run.sums);
-        multiply_chunk(tile, &at, chunk_bytes, FRL_CPU_CHUNK, run.sums);
+        multiply_two_chunks(tile, &at, 0, run.sums);
         end_sums(layout, tile, &headers, 0, &run, totals);
-        EACH_PANEL(tile, v) at.panels[v] += 2 * chunk_bytes;
         UNROLL
         for (size_t r = 0; r < tile.rows; r++)
             at.rows[r] += group_step;
+    }
+}
+
+/* Likewise for one row by longer blocks of four bits, each of which is scaled only once. */
+INLINE bool has_long_blocks(const frl_cpu_block_layout *layout)
+{
+    return LANES > 4 && LONGEST_RUN == SHORT_BLOCK && layout->bits == 4 &&
+           layout->group >= SHORT_BLOCK;
+}
+
+INLINE void add_long_blocks(const frl_cpu_block_layout *layout, block_tile tile, block_operands at,
+                            size_t group_step, bool has_zeros, vf32 *totals)
+{
+    const size_t group = layout->group;
+    for (size_t left = layout->depth; left;) {
+        const block_operands headers = at;
+        block_header header;
+        vf32 unscaled[MOST_BLOCK_VECTORS] = {{0}};
+        EACH_PANEL(tile, v) header.scales[v] = splat_f32(1);
+        if (has_zeros)
+            load_zeros(layout, tile, &at, 0, header.zeros);
+        EACH_PANEL(tile, v) at.panels[v] += layout->lines_offset;
+        for (const size_t end = left - FRL_MIN(left, layout->block); left > end; left -= group) {
+            for (size_t chunk = 0; chunk < group; chunk += SHORT_BLOCK) {
+                block_run run;
+                begin_sums(tile, &at, (block_cursor){.chunk = chunk}, &run);
+                multiply_two_chunks(tile, &at, chunk, run.sums);
+                scale_sums(tile, &at, &run, &header, has_zeros, unscaled);
+            }
+            at.rows[0] += group_step;
+        }
+        load_scales(layout, tile, &headers, 0, header.scales);
+        EACH_PANEL(tile, v) totals[v] = multiply_add(unscaled[v], header.scales[v], totals[v]);
     }
 }
 
@@ -283,8 +349,6 @@ INLINE void tile_q8(const frl_cpu_block_gemm *job, block_tile tile, const block_
 {
     const frl_cpu_block_layout *layout = job->layout;
     const size_t group_step = job->x_stride ? sizeof(frl_cpu_input_group) + layout->group : 0;
-    const size_t line_step = layout->group / 8 * tile.bits * LANES;
-    const size_t run = run_of(layout->group);
     block_operands at = operands_at(job, tile, place);
     UNROLL
     for (size_t r = 0; r < tile.rows; r++)
@@ -292,31 +356,16 @@ INLINE void tile_q8(const frl_cpu_block_gemm *job, block_tile tile, const block_
     vf32 totals[MOST_BLOCK_SUMS];
     start_totals(job, tile, place, totals);
     swap_totals(tile, totals);
-    block_cursor cursor = {0, layout->lines_offset};
-    if (tile.has_short_blocks) {
+    if (tile.loop == SHORT_BLOCKS)
         add_short_blocks(layout, tile, at, group_step, totals);
-        cursor.group = layout->depth / SHORT_BLOCK * group_step;
-    }
-    while (!tile.has_short_blocks && cursor.line < layout->panel_bytes) {
-        for (size_t done = 0; done < line_step && place->prefetch_bytes && !tile.is_unpacked;
-             done += tile.bits * VECTOR_BYTES)
-            prefetch_panels(tile, &at, cursor.line + done + place->prefetch_bytes,
-                            (tile.bits + 1) * VECTOR_BYTES);
-        cursor.chunk = cursor.group;
-        do {
-            add_run(layout, tile, &at, cursor, run, totals);
-            cursor.line += run / 8 * tile.bits * LANES;
-            cursor.chunk += run;
-        } while (LONGEST_RUN < FRL_CPU_LONGEST_GROUP &&
-                 cursor.chunk != cursor.group + layout->group);
-        cursor.group += group_step;
-        if (cursor.line == cursor.block + layout->block_bytes) {
-            cursor.block = cursor.line;
-            cursor.line += layout->lines_offset;
-        }
-    }
+    else if (tile.loop == LONG_BLOCKS && layout->zeros)
+        add_long_blocks(layout, tile, at, group_step, true, totals);
+    else if (tile.loop == LONG_BLOCKS)
+        add_long_blocks(layout, tile, at, group_step, false, totals);
+    else
+        add_any_blocks(layout, tile, place, &at, group_step, totals);
     swap_totals(tile, totals);
-    add_offsets(job, place, tile.vectors, cursor.group, totals);
+    add_offsets(job, place, tile.vectors, totals);
     store_totals(job, place, tile.vectors, totals);
 }
 
@@ -325,7 +374,12 @@ DEFINE_BLOCK_TILE(block_tile_q8, tile_q8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS)
 
 static void block_short_row_q8(const frl_cpu_block_gemm *job, const block_place *place)
 {
-    tile_q8(job, (block_tile){4, 1, GEMV_STREAMS, .has_short_blocks = true}, place);
+    tile_q8(job, (block_tile){4, 1, GEMV_STREAMS, .loop = SHORT_BLOCKS}, place);
+}
+
+static void block_long_row_q8(const frl_cpu_block_gemm *job, const block_place *place)
+{
+    tile_q8(job, (block_tile){4, 1, GEMV_STREAMS, .loop = LONG_BLOCKS}, place);
 }
 
 #if BYTE_DOT_PAIRS
@@ -370,7 +424,7 @@ __attribute__((noinline)) static void block_tile_unpacked(const frl_cpu_block_ge
                                                           const block_place *place)
 {
     if (has_short_blocks(job->layout))
-        tile_q8(job, (block_tile){8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS, true, true}, place);
+        tile_q8(job, (block_tile){8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS, true, SHORT_BLOCKS}, place);
     else
         tile_q8(job, (block_tile){8, BYTE_DOT_ROWS, BYTE_DOT_VECTORS, true}, place);
 }
@@ -401,7 +455,9 @@ static void block_gemm_q8(const frl_cpu_block_gemm *job)
         run_unpacked(job);
         return;
     }
-    block_tile_fn *one_row = has_short_blocks(job->layout) ? block_short_row_q8 : block_row_q8;
+    block_tile_fn *one_row = has_short_blocks(job->layout)  ? block_short_row_q8
+                             : has_long_blocks(job->layout) ? block_long_row_q8
+                                                            : block_row_q8;
     run_block_tiles(job, &(block_tiles){one_row, block_pair_q8, block_tile_q8, BYTE_DOT_ROWS,
                                         BYTE_DOT_VECTORS});
 }
