@@ -19,6 +19,19 @@ def test_bench_decodes_after_a_prompt(cli, model):
     assert report["first_token_ms"] == pytest.approx(sum(parts), rel=1e-3)
 
 
+def test_inputs_that_are_not_given_make_a_first_step(cli, model):
+    for seed in range(3):
+        inputs = cli.json("bench", model, "--runs", 1, "--seed", seed)["inputs"]
+        assert [each["shape"] for each in inputs[1:3]] == [[1, 1], [1, 2, 0, 32]]
+
+
+def test_profile_counts_weights_as_they_are_stored(cli, model):
+    steps = cli.json("profile", model, "--runs", 1, "--prompt", 1)["layers"]
+    products = [step for step in steps if "blocks" in step["kernel"]]
+    assert products
+    assert all(step["macs"] / 2 < step["bytes"] < step["macs"] for step in products)
+
+
 def test_profile_shows_a_step_or_else_the_prompt(cli, model):
     def products(*flags):
         steps = cli.json("profile", model, "--runs", 1, *flags)["layers"]

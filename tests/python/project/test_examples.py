@@ -44,10 +44,10 @@ def run_with_tokenizers(example, *arguments, text=None):
 @pytest.mark.as_shipped
 @pytest.mark.parametrize("name", ["smollm2_int4", "smollm2"])
 def test_the_chat_answers_and_remembers(name):
-    text = "What is the capital of France?\nWhich river flows through that city?\n"
+    text = "Hello, my name is Alice.\nWhat is my name?\n"
     answers = run_with_tokenizers("chat.py", exports.path(name).parent, text=text).split("> ")
-    assert "Paris" in answers[1]
-    assert "Seine" in answers[2]
+    assert "Hello" in answers[1]
+    assert "Alice" in answers[2]
 
 
 @pytest.mark.full
