@@ -13,6 +13,7 @@ enum {
     LARGEST_SLAB = 64 << 20,
     LARGEST_SLAB_ENTRY = 8 << 20,
     /* A slab has room for this many of the entry that starts it, so that little is left over. */
+    LEAST_SLAB_OPENER = 256, /* a smaller entry may only describe one that needs no slab */
     ENTRIES_PER_SLAB = 32,
 };
 
@@ -165,7 +166,7 @@ static void *take_from_slab(frl_store *store, size_t bytes)
     bytes = frl_round_up(FRL_MAX(bytes, 1), FRL_CACHE_LINE);
     frl_slab *slab = store->slab;
     if (!slab || bytes > slab->bytes - slab->used)
-        slab = add_slab(store, bytes);
+        slab = bytes < LEAST_SLAB_OPENER ? NULL : add_slab(store, bytes);
     if (!slab)
         return NULL;
     char *memory = (char *)slab + slab->used;
