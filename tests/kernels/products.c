@@ -6,12 +6,15 @@
 
 /* Any other variant of a product is the vectors of its one panel. */
 enum {
-    GEMV = 0
+    GEMV = 0,
+    PAIRED = -1,
 };
 
 static bool lacks(const trial *t, frl_cpu_format_id format)
 {
     const frl_cpu_gemms *gemms = &t->kernels->gemms[format];
+    if (t->variant == PAIRED)
+        return !gemms->gemm_paired;
     return t->variant == GEMV ? !gemms->gemv : (size_t)t->variant > gemms->panel_vectors;
 }
 
@@ -44,6 +47,15 @@ static product_shape draw_product(trial *t, size_t vectors, size_t longest)
     return shape;
 }
 
+static void pack_panels(const trial *t, const frl_cpu_matrix *matrix,
+                        const frl_cpu_columns *columns, size_t count, char *panel)
+{
+    const frl_cpu_split panels = {count, widest_panel(t, matrix->format)};
+    for (size_t i = 0; i < frl_cpu_span_count(panels); i++)
+        frl_cpu_pack_panel(t->kernels, matrix, columns, frl_cpu_span_of(panels, i),
+                           panel + i * frl_cpu_panel_bytes(t->kernels, matrix, panels.size));
+}
+
 static frl_cpu_gemm prepare_gemm(trial *t, product_shape shape, size_t element_bytes,
                                  frl_cpu_matrix *matrix, const frl_cpu_columns *columns)
 {
@@ -53,11 +65,7 @@ static frl_cpu_gemm prepare_gemm(trial *t, product_shape shape, size_t element_b
     matrix->column_step = by_rows ? 1 : shape.segments * shape.length;
     matrix->depth_step = by_rows ? shape.columns : 1;
     void *panel = new_output(t, frl_cpu_panel_bytes(t->kernels, matrix, shape.columns));
-    const frl_cpu_split panels = {shape.columns, widest_panel(t, matrix->format)};
-    for (size_t i = 0; i < frl_cpu_span_count(panels); i++)
-        frl_cpu_pack_panel(t->kernels, matrix, columns, frl_cpu_span_of(panels, i),
-                           (char *)panel +
-                               i * frl_cpu_panel_bytes(t->kernels, matrix, panels.size));
+    pack_panels(t, matrix, columns, shape.columns, panel);
     size_t *rows = new_output(t, shape.rows * sizeof *rows);
     size_t *segments = new_output(t, shape.segments * sizeof *segments);
     for (size_t r = 0; r < shape.rows; r++)
@@ -143,10 +151,14 @@ static const void *draw_halves(trial *t, frl_type type, size_t count, float *wei
 /* A narrow format takes one segment, and half the time few enough rows for its own kernel. */
 static product_shape draw_product_for(trial *t, frl_cpu_format_id format, size_t longest)
 {
-    if (t->variant == GEMV) {
+    if (t->variant == GEMV || t->variant == PAIRED) {
         const size_t vectors = draw_size(t, 1, 11, 8) * t->kernels->gemms[format].panel_vectors;
         product_shape shape = draw_product(t, vectors, longest);
-        shape.rows = shape.segments = 1;
+        shape.segments = 1;
+        if (t->variant == GEMV)
+            shape.rows = 1;
+        else
+            shape.pitch = shape.length = frl_round_up(shape.length, FRL_CPU_PAIRED_STEP);
         return shape;
     }
     product_shape shape = draw_product(t, (size_t)t->variant, longest);
@@ -276,6 +288,37 @@ static void put_sum(const frl_cpu_result *result, void *expected, size_t index, 
             rescaled(sum, (frl_cpu_scale){scale}, FRL_ROUNDING_FLOAT, result->range);
 }
 
+/* Weights on either side of where a sum of four could overflow 16 bits. */
+static void shrink_weights(trial *t, frl_cpu_matrix matrix, size_t count, const int32_t *zeros,
+                           uint8_t *weights)
+{
+    const int32_t flip = matrix.element == FRL_CPU_I8 ? 128 : 0;
+    const int64_t most = (int64_t)draw_size(t, 28, 42, 30);
+    const int64_t least = draw_bool(t) ? -most : most - 12;
+    for (size_t column = 0; column < count; column++) {
+        const int64_t sign = draw_bool(t) ? 1 : -1;
+        for (size_t k = 0; k < matrix.segment_length; k++) {
+            const int64_t weight =
+                zeros[column] + sign * (draw(t, 0, 999) ? draw(t, least, most) : 128);
+            weights[column * matrix.column_step + k * matrix.depth_step] =
+                (uint8_t)frl_clamp(weight, -flip, UINT8_MAX - flip);
+        }
+    }
+}
+
+static void run_paired(trial *t, frl_cpu_matrix matrix, const frl_cpu_gemm *job)
+{
+    const frl_cpu_gemms *gemms = &t->kernels->gemms[matrix.format];
+    matrix.format = FRL_CPU_INT8;
+    const size_t bytes =
+        2 * frl_cpu_panel_bytes(t->kernels, &matrix, widest_panel(t, matrix.format));
+    char *scratch = new_output(t, bytes);
+    char *inputs = new_output(t, job->rows * matrix.segment_length);
+    gemms->pair_inputs(&job->x, job->rows, inputs);
+    RUN(t, job->rows * job->columns * matrix.segment_length,
+        gemms->gemm_paired(job, inputs, scratch));
+}
+
 /* Half of them at the bounds, where sums are likeliest to saturate. */
 static void keep_to_7_bits(trial *t, uint8_t *weights, size_t count, int32_t flip)
 {
@@ -307,6 +350,10 @@ static void check_integer_gemm(trial *t, frl_cpu_format_id format, bool is_7_bit
     frl_cpu_matrix matrix = {weights, flip ? FRL_CPU_I8 : FRL_CPU_U8, .input_zero = source.zero,
                              .format = format};
     frl_cpu_gemm job = prepare_gemm(t, shape, packed_bytes, &matrix, &columns);
+    if (t->variant == PAIRED) {
+        shrink_weights(t, matrix, shape.columns, columns.zeros, weights);
+        pack_panels(t, &matrix, &columns, shape.columns, (char *)job.panel);
+    }
     void *packed = new_output(t, inputs * packed_bytes + FRL_CPU_PACKING_SLACK);
     gemms->pack_input(&(frl_cpu_rows){shape.rows * shape.segments, shape.length, x, NULL, packed,
                                       shape.pitch, 0, shape.pitch * packed_bytes},
@@ -334,8 +381,12 @@ static void check_integer_gemm(trial *t, frl_cpu_format_id format, bool is_7_bit
         }
         put_sum(&job.result, expected, row * shape.y_pitch + column, sum, columns.scales[column]);
     }
-    frl_cpu_gemm_fn *kernel = kernel_for(t, matrix, &job);
-    RUN(t, shape.rows * shape.columns * depth, kernel(&job));
+    if (t->variant == PAIRED) {
+        run_paired(t, matrix, &job);
+    } else {
+        frl_cpu_gemm_fn *kernel = kernel_for(t, matrix, &job);
+        RUN(t, shape.rows * shape.columns * depth, kernel(&job));
+    }
     expect_bytes(t, expected, job.result.y, bytes);
 }
 
@@ -563,6 +614,7 @@ const kernel_case product_cases[] = {
     {"gemv_f32", check_gemm_f32, GEMV},
     {"gemv_f16_weights", check_gemm_f16_weights, GEMV},
     {"gemv_bf16_weights", check_gemm_bf16_weights, GEMV},
+    {"gemm_q8_paired", check_gemm_q8_bytes, PAIRED},
     {"gemv_q8", check_gemm_q8, GEMV},
     {"gemv_q8_bytes", check_gemm_q8_bytes, GEMV},
     GEMMS_OF(f32),

@@ -17,6 +17,7 @@ enum {
     FRL_CPU_MOST_LANES = 16,
     FRL_CPU_MOST_PANEL_VECTORS = 4,
     FRL_CPU_GEMV_STREAMS = 4,
+    FRL_CPU_PAIRED_STEP = 8,
     FRL_CPU_MOST_SKINNY_ROWS = 4,
     FRL_CPU_MOST_FEW_COLUMNS = 4,
     FRL_CPU_MOST_SPARSE_ROWS = 64,
@@ -558,6 +559,11 @@ typedef struct frl_cpu_gemms {
     void (*widen_panel)(const void *panel, size_t vectors, size_t words, void *wide);
     /* Optional: one row of one segment by the widest panels, in FRL_CPU_GEMV_STREAMS streams. */
     frl_cpu_gemm_fn *gemv;
+    /* Optional, in place of widening, for the widest panels and a depth of whole steps. The first
+     * writes the rows again, at half their size. The second takes those too, and scratch of twice a
+     * wide panel, and says whether such weights gain by it. */
+    void (*pair_inputs)(const frl_cpu_patches *x, size_t rows, char *y);
+    bool (*gemm_paired)(const frl_cpu_gemm *job, const char *inputs, char *scratch);
 } frl_cpu_gemms;
 
 /* For float32 panels of the widest kind, whose weights are all finite. */

@@ -6,6 +6,7 @@
 #include "attention_in_place.h"
 #include "block_f32.h"
 #include "block_q8.h"
+#include "byte_pairs.h"
 #include "depthwise.h"
 #include "dynamic.h"
 #include "few_columns.h"
@@ -42,6 +43,7 @@ static void fill_all(frl_cpu_kernels *kernels)
     fill_gemm(kernels);
     fill_skinny(kernels);
     fill_gemv(kernels);
+    fill_byte_pairs(kernels);
     fill_dynamic(kernels);
     fill_unpacked(kernels);
     fill_few_columns(kernels);

@@ -4,6 +4,8 @@
 enum {
     /* A transposed input is slow to read, so with more columns it pays to transpose it once. */
     MOST_TRANSPOSED_COLUMNS = 16,
+    LEAST_PAIRED_WEIGHTS = 64 * 1024,
+    MOST_MEAN_PAIRED_WEIGHT = 18,
     SEARCHED_AT_ONCE = 1024, /* a loop of constant length is vectorised */
 };
 
@@ -50,24 +52,40 @@ static frl_error *describe_batches(frl_cpu_build *build, frl_cpu_product *produc
 typedef struct weight_search {
     frl_workload *workload;
     const frl_tensor *bytes;
+    bool may_pair;
 } weight_search;
+
+/* If so, few steps could overflow, and byte_pairs.h is quicker still. */
+static bool are_mostly_small(const uint8_t *weights, size_t count, uint8_t middle)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < SEARCHED_AT_ONCE; i++) {
+        const int8_t weight = (int8_t)(weights[i * (count / SEARCHED_AT_ONCE - 1)] - middle);
+        total += (size_t)(weight < 0 ? -weight : weight);
+    }
+    return total <= (size_t)MOST_MEAN_PAIRED_WEIGHT * SEARCHED_AT_ONCE;
+}
 
 static frl_error *find_if_7_bit(void *argument, void *answer)
 {
     const weight_search *search = argument;
     const size_t count = frl_tensor_count(search->bytes);
-    const uint8_t least = (frl_tensor_type(search->bytes) == FRL_INT8 ? 256 : 128) - FRL_CPU_MOST_7_BIT;
+    const uint8_t least =
+        (frl_tensor_type(search->bytes) == FRL_INT8 ? 256 : 128) - FRL_CPU_MOST_7_BIT;
     const void *values = NULL;
     FRL_TRY(frl_workload_constant(search->workload, search->bytes, &values));
     const uint8_t *weights = values;
     uint8_t furthest = 0;
     size_t at = 0;
-    for (; at + SEARCHED_AT_ONCE <= count && furthest <= 2 * FRL_CPU_MOST_7_BIT; at += SEARCHED_AT_ONCE)
+    for (; at + SEARCHED_AT_ONCE <= count && furthest <= 2 * FRL_CPU_MOST_7_BIT;
+         at += SEARCHED_AT_ONCE)
         for (size_t i = 0; i < SEARCHED_AT_ONCE; i++)
             furthest = FRL_MAX(furthest, (uint8_t)(weights[at + i] - least));
     for (; at < count && furthest <= 2 * FRL_CPU_MOST_7_BIT; at++)
         furthest = FRL_MAX(furthest, (uint8_t)(weights[at] - least));
-    *(bool *)answer = furthest <= 2 * FRL_CPU_MOST_7_BIT;
+    *(bool *)answer = furthest <= 2 * FRL_CPU_MOST_7_BIT &&
+                      !(search->may_pair &&
+                        are_mostly_small(weights, count, (uint8_t)(least + FRL_CPU_MOST_7_BIT)));
     return NULL;
 }
 
@@ -82,14 +100,17 @@ static frl_error *choose_integer_kernels(frl_cpu_build *build)
         weights = frl_tensor_quantised_source(weights);
     if (!weights || !frl_cpu_is_q8(weights))
         return NULL;
-    const uint64_t key[] = {frl_tensor_key(weights), FRL_CPU_MOST_7_BIT};
+    const bool may_pair =
+        frl_tensor_count(weights) >= LEAST_PAIRED_WEIGHTS &&
+        ((const frl_cpu_product *)build->step)->channels % FRL_CPU_PAIRED_STEP == 0;
+    const uint64_t key[] = {frl_tensor_key(weights), FRL_CPU_MOST_7_BIT, may_pair};
     const frl_shared shared = {
         .size = sizeof shared,
         .key = key,
         .key_bytes = sizeof key,
         .bytes = sizeof(bool),
         .fill = find_if_7_bit,
-        .argument = &(weight_search){build->workload, weights},
+        .argument = &(weight_search){build->workload, weights, may_pair},
         .persists = true,
         .serves_every_shape = true,
     };

@@ -2,9 +2,10 @@
 #define FRL_CPU_7_BIT_WEIGHTS
 #include "backends/cpu/vector/avx2.h"
 
-#include "backends/cpu/kernels/gemm.h"
+#include "backends/cpu/kernels/gemv.h"
 
 void frl_cpu_fill_avx2_7_bit(frl_cpu_kernels *kernels)
 {
     fill_integer_gemms(kernels);
+    fill_integer_gemv(kernels);
 }

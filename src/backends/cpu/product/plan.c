@@ -13,6 +13,7 @@ enum {
     LEAST_BLOCK_TILES = 4,
     /* Each block widens narrow panels anew, and packs those that are not constants. */
     LEAST_WIDENING_ROWS = 256,
+    LEAST_PAIRED_ROWS = 8,
     /* Fewer rows do not repay fetching weights into the first cache, nor fewer inputs a search. */
     LEAST_SPARSE_ROWS = 12,
     LEAST_SPARSE_SEGMENT = 32,
@@ -66,6 +67,8 @@ static void choose_panels_at_once(const frl_cpu_kernels *kernels, frl_cpu_produc
         wide.format = product->wide_format = frl_cpu_format_of(&product->matrix)->wide;
         product->wide_panel_bytes = frl_cpu_panel_bytes(kernels, &wide, width);
         panels = FEW_WEIGHT_BYTES / product->wide_panel_bytes;
+        product->is_paired = gemms->gemm_paired && rows >= LEAST_PAIRED_ROWS &&
+                             product->channels % FRL_CPU_PAIRED_STEP == 0;
     }
     product->panels_at_once = product->batches ? 1 : FRL_MAX(panels, 1);
 }
@@ -272,7 +275,8 @@ static void choose_blocks(frl_cpu_build *build, frl_cpu_product *product)
         columns_at_once(product) * product->chain.widest;
     const size_t most =
         FRL_MAX((is_small ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES) / row_bytes,
-                product->wide_panel_bytes || product->batches ? LEAST_WIDENING_ROWS : LEAST_BLOCK_TILES * tile);
+                product->wide_panel_bytes || product->batches ? LEAST_WIDENING_ROWS
+                                                              : LEAST_BLOCK_TILES * tile);
     const size_t width = product->across.output;
     const size_t height = product->down.output;
     /* A block's pixels must be consecutive rows of the output: whole lines, or part of one. */
@@ -374,8 +378,10 @@ static void reserve_scratch(frl_cpu_build *build, frl_cpu_product *product)
     if (product->matrix.format == FRL_CPU_INT8_QUADS)
         reserve_spills(build, product, rows);
     if (product->wide_panel_bytes)
-        product->wide_panels =
-            frl_cpu_reserve(build, product->panels_at_once * product->wide_panel_bytes);
+        product->wide_panels = frl_cpu_reserve(
+            build, (product->panels_at_once + product->is_paired) * product->wide_panel_bytes);
+    if (product->is_paired)
+        product->paired_input = frl_cpu_reserve(build, rows * product->channels);
     if (sparse_width)
         product->sparse_sums = frl_cpu_reserve(build, FRL_MIN(rows, FRL_CPU_MOST_SPARSE_ROWS) *
                                                           sparse_width * sizeof(float));

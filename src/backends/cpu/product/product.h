@@ -66,7 +66,7 @@ typedef struct frl_cpu_product {
     size_t panel_bytes, group_bytes;
     frl_cpu_split panel_columns, task_panels, block_lines, block_pixels;
     size_t panels_at_once; /* which each tile of rows goes through before the next */
-    bool is_gemv;
+    bool is_gemv, is_paired;
     /* If there are too many rows for a narrow format, what its panels are widened to. */
     frl_cpu_format_id wide_format;
     size_t wide_panel_bytes; /* or else 0 */
@@ -76,6 +76,7 @@ typedef struct frl_cpu_product {
     size_t packed_line;
     bool prefetches_input;
     size_t packed_input, row_sums, late_panel, wide_panels, sparse_sums, unspread; /* in scratch */
+    size_t paired_input;                                                           /* likewise */
     size_t most_spills, spills, spill_starts; /* for quads; the last two are in scratch */
     size_t encodings, limits, last_place;     /* likewise, if it has a scope */
     const void *own;                          /* of a format that makes its own plan */

@@ -54,14 +54,21 @@ static const void *find_panel(const frl_cpu_product *product, const frl_cpu_task
     return packed;
 }
 
-/* Multiplies by the job's panels, which it first widens if they are narrow and rows are many. */
-static void multiply(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_gemm *job)
+/* Multiplies by the job's panels, which it first widens if they are narrow and rows are many.
+ * `pairs` stays true for as long as the task's panels gain by pairing. */
+static void multiply(const frl_cpu_product *product, const frl_cpu_task *task, frl_cpu_gemm *job,
+                     bool *pairs)
 {
     const frl_cpu_gemms *gemms = &task->kernels->gemms[product->matrix.format];
     const size_t width = product->panel_columns.size;
     const size_t vectors = frl_divide_up(FRL_MIN(job->columns, width), task->kernels->lanes);
     if (product->is_gemv && job->columns > 2 * width) {
         gemms->gemv(job);
+        return;
+    }
+    if (*pairs && vectors == gemms->panel_vectors) {
+        *pairs = gemms->gemm_paired(job, task->scratch + product->paired_input,
+                                    task->scratch + product->wide_panels);
         return;
     }
     const bool widens_quads = product->matrix.format == FRL_CPU_INT8_QUADS && !job->spills.list;
@@ -78,7 +85,7 @@ static void multiply(const frl_cpu_product *product, const frl_cpu_task *task, f
 }
 
 static void multiply_dynamic(const frl_cpu_product *product, const frl_cpu_task *task,
-                             frl_cpu_gemm *job, frl_cpu_span columns)
+                             frl_cpu_gemm *job, frl_cpu_span columns, bool *pairs)
 {
     int32_t *sums = (int32_t *)(task->scratch + product->finish.sums);
     frl_cpu_real_sums reals = frl_cpu_real_sums_of(product->finish.columns, columns, sums);
@@ -87,7 +94,7 @@ static void multiply_dynamic(const frl_cpu_product *product, const frl_cpu_task 
     reals.encoding_step = product->scope == FRL_CPU_EACH_ROW;
     reals.result = job->result;
     job->result = (frl_cpu_result){sums, reals.x_stride, .keep_sums = true};
-    multiply(product, task, job);
+    multiply(product, task, job, pairs);
     task->kernels->dequantise_sums(&reals);
 }
 
@@ -205,6 +212,10 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
     frl_cpu_gemm job = {.rows = block.lines.count * block.pixels.count};
     frl_cpu_product_input(
         product, task, &(frl_cpu_place){block.image, block.group, block.lines, block.pixels}, &job);
+    bool pairs = product->is_paired;
+    if (pairs)
+        kernels->gemms[product->matrix.format].pair_inputs(&job.x, job.rows,
+                                                           task->scratch + product->paired_input);
     const size_t line = block.image * product->down.output + block.lines.first;
     frl_cpu_block output = {{line * product->across.output + block.pixels.first, job.rows}};
     const size_t width = product->panel_columns.size;
@@ -232,9 +243,9 @@ void frl_cpu_product_run(const void *step, const frl_cpu_task *task)
         if (sparse)
             kernels->sparse.gemm(&job, task->scratch + product->sparse_sums);
         else if (product->scope)
-            multiply_dynamic(product, task, &job, output.columns);
+            multiply_dynamic(product, task, &job, output.columns, &pairs);
         else
-            multiply(product, task, &job);
+            multiply(product, task, &job, &pairs);
         frl_cpu_finish_block(&product->finish, task, target, job.rows, output.columns);
         if (!product->spreads)
             frl_cpu_chain_finish(&product->chain, task, output);
