@@ -67,7 +67,8 @@ def models(files: list[Path]) -> Iterator[tuple[str, bytes, Feed]]:
             shape = [
                 size or (OPEN_SIZE if axis else 1) for axis, size in enumerate(port.shape or ())
             ]
-            feed[port.name] = (rng.random(shape) + (port.dtype.kind != "f")).astype(port.dtype)
+            dtype = np.dtype(port.dtype)
+            feed[port.name] = (rng.random(shape) + (dtype.kind != "f")).astype(dtype)
         yield f"{path.parent.name}/{path.name}", model, feed
 
 

@@ -57,7 +57,7 @@ const frl_cpu_op *frl_cpu_op_of(const frl_layer *layer)
 {
     const size_t op = frl_layer_op(layer);
     const frl_cpu_op *usual = op < FRL_COUNT_OF(ops) ? ops[op] : NULL;
-    if (usual == &frl_cpu_elementwise_op)
+    if (usual == &frl_cpu_elementwise_op || (usual == &frl_cpu_move_op && op != FRL_OP_SLICE))
         return usual;
     if (frl_cpu_is_unpacked_matmul(layer))
         return &frl_cpu_unpacked_matmul_op;

@@ -46,6 +46,7 @@ static inline void copy_chosen(void *to, const void *from, uint64_t mask, size_t
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtps_epi32
 #undef _mm512_madd_epi16
+#undef _mm512_mulhi_epu16
 #undef _mm512_cvttps_epi32
 #undef _mm512_cvtepi16_epi32
 #undef _mm512_cvtepi32_epi16
@@ -71,6 +72,10 @@ static inline void copy_chosen(void *to, const void *from, uint64_t mask, size_t
     simde_mm512_mask_mov_epi16(others, mask, simde_mm512_srli_epi16(value, bits))
 #define _mm512_cvttps_epi32(value) ((simde__m512i)CONVERT(value, float, int32_t))
 #define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)
+#define WORDS(type) type __attribute__((vector_size(32 * sizeof(type))))
+#define WIDENED(value) __builtin_convertvector((WORDS(uint16_t))(value), WORDS(uint32_t))
+#define _mm512_mulhi_epu16(a, b) \
+    ((simde__m512i) __builtin_convertvector(WIDENED(a) * WIDENED(b) >> 16, WORDS(uint16_t)))
 #define _mm512_cvtps_epi32(value) round_halves(value)
 
 static inline simde__m512i round_halves(simde__m512 value)

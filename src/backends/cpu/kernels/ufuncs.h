@@ -6,11 +6,11 @@
 #include "numerics/half.h"
 
 /* Truncates, saturates, and takes NaN to 0. `most` + 1 is a power of two, and so exact. */
-#define SATURATED(type, least, most)                            \
-    (a != a                                     ? (type)0       \
-     : a >= 2 * (__typeof__(a))((most) / 2 + 1) ? (type)(most)  \
-     : a <= (__typeof__(a))(least)              ? (type)(least) \
-                                                : (type)a)
+#define SATURATED(type, least, most)                               \
+    (a != a                                        ? (type)0       \
+     : a >= 2 * (__typeof__(a))(((most) >> 1) + 1) ? (type)(most)  \
+     : a <= (__typeof__(a))(least)                 ? (type)(least) \
+                                                   : (type)a)
 
 /* A double holds a quotient of int32 closely enough to truncate. Division by 0 gives 0, and that of
  * the least integer by -1 wraps. */

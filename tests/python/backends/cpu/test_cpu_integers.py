@@ -1,4 +1,4 @@
-"""Quantised integers of every size, reductions and transposes on cpu: ref's bits, and no fallback."""
+"""Quantised integers of every size, reductions and transposes on cpu: ref's bits, no fallback."""
 
 import itertools
 
