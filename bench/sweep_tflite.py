@@ -17,7 +17,13 @@ from bench.sweep_cases import SIZES
 from bench.sweep_graphs import Array, Feed
 from tflite_builder import RELU, SAME, TANH, VALID, Model, Scale, Spec, Value, options
 
-DTYPES = {"int8": int8, "uint8": uint8, "int16": int16, "hybrid": float32, "float": float32}
+DTYPES: dict[str, Any] = {
+    "int8": int8,
+    "uint8": uint8,
+    "int16": int16,
+    "hybrid": float32,
+    "float": float32,
+}
 
 
 class Tensor(NamedTuple):
@@ -137,7 +143,8 @@ def conv(
 
 def depthwise(g: Graph, shape: list[int], *taps: int, stride: int = 1) -> Any:
     x, w = g.x(*shape), g.weights([1, *taps, shape[-1]], 3)
-    how = window(stride) | {"depthMultiplier": 1, "table": "DepthwiseConv2D", "to": g.spec()}
+    how: dict[str, Any] = {"depthMultiplier": 1, "table": "DepthwiseConv2D", "to": g.spec()}
+    how |= window(stride)
     return g.op("DEPTHWISE_CONV_2D", x, w, g.bias(x, w, shape[-1]), **how)
 
 
@@ -180,7 +187,7 @@ def softmax(g: Graph, *shape: int) -> Any:
 
 
 def resize(g: Graph, op: str, s: int, c: int, factor: int) -> Any:
-    how = {"table": op.title().replace("_", ""), "halfPixelCenters": True}
+    how: dict[str, Any] = {"table": op.title().replace("_", ""), "halfPixelCenters": True}
     return g.op(op, g.x(1, s, s, c), [factor * s] * 2, **how)
 
 

@@ -57,6 +57,17 @@ frl_tensor *frl_make_along(frl_tensor *values, frl_tensor *x, int64_t axis)
     return reshape_to(values, JOIN(frl_make_shape(values), ones));
 }
 
+frl_tensor *frl_make_moved_axis(frl_tensor *x, int64_t axis)
+{
+    if (!axis)
+        return x;
+    frl_tensor *axes = axes_of(x);
+    int64_t after = axis == -1 ? TO_THE_END : axis + 1;
+    frl_tensor *order = JOIN(frl_make_slice(axes, 0, 1, after), LIST(graph_of(x), 0),
+                             frl_make_slice(axes, 0, after, TO_THE_END));
+    return frl_make_bound(FRL_OP_TRANSPOSE, x, FRL_ATTR_PERMUTATION, order);
+}
+
 frl_tensor *frl_make_reversed(frl_tensor *x, int64_t axis)
 {
     frl_layer *slice = frl_begin_on(FRL_OP_SLICE, x);

@@ -20,6 +20,8 @@ void frl_set_factor(frl_layer *layer, double factor);
 void frl_set_real_bounds(frl_layer *layer, const frl_tensor *like, float min, float max);
 /* Reshapes `values`, which run along that axis of `x`, so that they broadcast against it. */
 frl_tensor *frl_make_along(frl_tensor *values, frl_tensor *x, int64_t axis);
+/* Moves the first axis to that place. */
+frl_tensor *frl_make_moved_axis(frl_tensor *x, int64_t axis);
 frl_tensor *frl_make_reversed(frl_tensor *x, int64_t axis);
 /* Slices one axis with bounds that are tensors. NULL leaves an end where it is. */
 frl_tensor *frl_make_cut(frl_tensor *x, int64_t axis, frl_tensor *start, frl_tensor *end);

@@ -102,8 +102,51 @@ frl_distinct frl_lower_unique(frl_tensor *list, bool sorted)
     };
 }
 
+static frl_tensor *pass_in(frl_counted_loop *loop, frl_tensor *x)
+{
+    loop->arguments[loop->argument_count++] = x;
+    return frl_graph_add_input(loop->body, "", type_of(x), FRL_OPEN, NULL);
+}
+
+frl_counted_loop frl_begin_counted(frl_tensor *steps, size_t carried_count, size_t count,
+                                   frl_tensor *const *values)
+{
+    frl_graph *graph = graph_of(steps);
+    frl_tensor *zero = frl_make_scalar(graph, FRL_INT64, 0);
+    steps = as_scalar(steps);
+    frl_counted_loop loop = {frl_graph_add_body(graph), .carried_count = carried_count};
+    if (!loop.body)
+        return loop;
+    loop.body->origins = graph->origins;
+    loop.body->names_layers = graph->names_layers;
+    loop.arguments[loop.argument_count++] = frl_make_binary(FRL_FN_LESS, zero, steps);
+    loop.counter = pass_in(&loop, zero);
+    for (size_t i = 0; i < count; i++)
+        loop.values[i] = values[i] ? pass_in(&loop, values[i]) : NULL;
+    loop.steps = pass_in(&loop, steps);
+    return loop;
+}
+
+void frl_end_counted(frl_counted_loop *loop, size_t count, frl_tensor **slices)
+{
+    frl_tensor *next = shifted(loop->counter, 1);
+    frl_graph_add_output(loop->body, "", frl_make_binary(FRL_FN_LESS, next, loop->steps));
+    frl_graph_add_output(loop->body, "", next);
+    const size_t carried = loop->carried_count;
+    for (size_t i = 0; i < carried + count; i++)
+        frl_graph_add_output(loop->body, "", i < carried ? loop->values[i] : slices[i - carried]);
+    frl_layer *layer = frl_layer_begin(graph_of(loop->arguments[0]), FRL_OP_LOOP,
+                                       loop->argument_count, loop->arguments);
+    frl_layer_set_graph(layer, FRL_ATTR_BODY, loop->body);
+    frl_layer_set_int(layer, FRL_ATTR_COUNT, (int64_t)carried + 1);
+    frl_layer_set_output_count(layer, 1 + carried + count);
+    (void)frl_layer_end(layer);
+    for (size_t i = 0; i < carried + count; i++)
+        *(i < carried ? &loop->values[i] : &slices[i - carried]) = frl_layer_result(layer, 1 + i);
+}
+
 /* The message less the layer's own name, which whoever shows the reason puts back. */
-static const char *reason_in(const frl_error *error, const char *name)
+const char *frl_reason_in(const frl_error *error, const char *name)
 {
     const char *message = frl_error_message(error);
     size_t length = strlen(name);
@@ -120,7 +163,7 @@ frl_layer *frl_begin_custom(frl_graph *graph, const char *name, size_t input_cou
     frl_layer *layer = frl_layer_begin(graph, FRL_OP_CUSTOM, input_count, inputs);
     frl_layer_set_bytes(layer, FRL_ATTR_NAME, strlen(name), name);
     if (refusal) {
-        const char *reason = reason_in(refusal, name);
+        const char *reason = frl_reason_in(refusal, name);
         frl_layer_set_bytes(layer, FRL_ATTR_REASON, strlen(reason), reason);
     }
     return layer;

@@ -24,6 +24,30 @@ typedef struct frl_distinct {
 /* In ascending order, or else in the order in which they appear. */
 frl_distinct frl_lower_unique(frl_tensor *list, bool sorted);
 
+enum {
+    FRL_MOST_LOOP_VALUES = 8
+};
+
+/* A LOOP of so many steps. Its first values are carried, and the others stay the same. */
+typedef struct frl_counted_loop {
+    frl_graph *body;
+    frl_tensor *counter; /* in the body: an int64 scalar */
+    /* As the body sees them. Put each carried one's next value in its place; once the loop has
+     * ended, its last value is there. */
+    frl_tensor *values[FRL_MOST_LOOP_VALUES];
+    frl_tensor *steps;
+    size_t carried_count, argument_count;
+    frl_tensor *arguments[FRL_MOST_LOOP_VALUES + 3];
+} frl_counted_loop;
+
+/* A value that is not carried may be NULL. */
+frl_counted_loop frl_begin_counted(frl_tensor *steps, size_t carried_count, size_t count,
+                                   frl_tensor *const *values);
+/* Each of `slices`, which are the body's, becomes the stack of its values. */
+void frl_end_counted(frl_counted_loop *loop, size_t count, frl_tensor **slices);
+
+/* An error's message, less the label of that operator's layer. */
+const char *frl_reason_in(const frl_error *error, const char *name);
 /* Begins the layer that leaves an operator to a plug-in. `refusal` is the error that lowering it
  * gave, or NULL if the reader does not know it. */
 frl_layer *frl_begin_custom(frl_graph *graph, const char *name, size_t input_count,

@@ -57,7 +57,7 @@ frl_proto frl_onnx_attribute(onnx_node *node, const char *name, onnx_kind kind)
         [ONNX_KIND_STRING] = "a string",         [ONNX_KIND_TENSOR] = "a tensor",
         [ONNX_KIND_GRAPH] = "a graph",           [ONNX_KIND_FLOATS] = "a list of floats",
         [ONNX_KIND_INTS] = "a list of integers", [ONNX_KIND_STRINGS] = "a list of strings",
-        [ONNX_KIND_SPARSE] = "a sparse tensor",
+        [ONNX_KIND_SPARSE] = "a sparse tensor",  [ONNX_KIND_TYPE] = "a type",
     };
     frl_proto message = consume(node, name);
     if (frl_proto_int(message, ONNX_ATTRIBUTE_KIND, kind) == kind)

@@ -75,16 +75,8 @@ static bool begin_node(onnx_node *node)
     return frl_onnx_read_attributes(node) && !frl_graph_failed(node->graph);
 }
 
-/* A packed matrix is unpacked by a layer, which a lowering can see through and leave unused. */
-static frl_tensor *operand_of(const onnx_value *value)
-{
-    frl_fields fields = value->fields;
-    fields.bytes = value->tensor;
-    return fields.bits ? frl_make_unpacked(&fields) : value->tensor;
-}
-
 /* Finds every input that can be found, even if another is of a type that is not implemented. */
-static void find_inputs(onnx_node *node, bool takes_packed)
+static void find_inputs(onnx_node *node)
 {
     frl_builder *builder = node->graph->builder;
     frl_error *refusal = NULL;
@@ -92,11 +84,7 @@ static void find_inputs(onnx_node *node, bool takes_packed)
     frl_proto name;
     for (size_t i = 0; !builder->error && frl_proto_next(&rest, ONNX_NODE_INPUT, &name); i++) {
         const onnx_value *value = name.size ? frl_onnx_find(node->scope, name) : NULL;
-        node->inputs[i] = value ? operand_of(value) : NULL;
-        node->has_packed_input |= value && value->is_packed;
-        if (node->has_packed_input && !takes_packed)
-            frl_onnx_refuse(
-                node, "two-bit and four-bit types are implemented only as weights to dequantise");
+        node->inputs[i] = value ? frl_onnx_operand(node->scope, value) : NULL;
         if (frl_error_code(builder->error) == FRL_ERROR_UNSUPPORTED) {
             frl_error_free(refusal);
             refusal = frl_builder_take_error(builder);
@@ -106,6 +94,15 @@ static void find_inputs(onnx_node *node, bool takes_packed)
         frl_error_free(refusal);
     else
         builder->error = refusal;
+}
+
+static bool has_container(const onnx_node *node)
+{
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (frl_onnx_note(node->scope, node->inputs[i]).container)
+            return true;
+    }
+    return false;
 }
 
 static void check_operands(onnx_node *node, const onnx_operator *row)
@@ -119,6 +116,8 @@ static void check_operands(onnx_node *node, const onnx_operator *row)
         if (!node->inputs[i])
             frl_onnx_reject(node, "input %zu is missing", i);
     }
+    if (row->scales != ONNX_CONTAINERS && has_container(node))
+        frl_onnx_reject(node, "it takes tensors, but is given a sequence or an optional");
 }
 
 /* To most of ONNX's operators, a quantised tensor is just its integers. */
@@ -129,7 +128,9 @@ static frl_tensor **inputs_for(onnx_node *node, const onnx_operator *row)
     for (size_t i = 0; inputs && i < node->input_count; i++) {
         frl_tensor *input = node->inputs[i];
         bool moved = row->scales == ONNX_MOVES && i == 0 && input && input->quantisation.count == 1;
-        inputs[i] = moved || row->scales == ONNX_READS ? input : frl_make_unscaled(input);
+        inputs[i] = moved || row->scales == ONNX_READS || row->lower == frl_onnx_identity
+                        ? input
+                        : frl_make_unscaled(input);
     }
     return inputs;
 }
@@ -228,6 +229,12 @@ static void describe_custom_output(onnx_node *node, frl_tensor *output, frl_prot
 
 static void lower_as_custom(onnx_node *node, const frl_error *refusal)
 {
+    if (has_container(node)) {
+        frl_graph_fail(node->graph, FRL_ERROR_UNSUPPORTED,
+                       "%s, and no plug-in can be given its sequence or optional",
+                       refusal ? frl_reason_in(refusal, node->operator_name) : "it is not known");
+        return;
+    }
     frl_layer *layer = frl_begin_custom(node->graph, node->operator_name, node->input_count,
                                         node->inputs, refusal);
     frl_layer_set_bytes(layer, FRL_ATTR_DATA, node->message.size, node->message.bytes);
@@ -263,8 +270,7 @@ void frl_onnx_lower_node(onnx_scope *scope, frl_proto message, size_t index)
         return;
     const onnx_operator *row = frl_onnx_operator_named(node.operator_name);
     const onnx_function *function = row ? NULL : function_of(&node);
-    find_inputs(&node, row && (row->lower == frl_onnx_dequantise_linear ||
-                               row->lower == frl_onnx_gather_blocks));
+    find_inputs(&node);
 
     const frl_layer *last = node.graph->last;
     size_t nodes_before = scope->reader->node_count;

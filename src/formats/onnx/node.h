@@ -25,7 +25,6 @@ struct onnx_node {
 
     size_t input_count;
     frl_tensor **inputs;
-    bool has_packed_input; /* one is of two or four bits in the file */
     size_t output_count;
     frl_proto *output_names;
     frl_tensor **outputs;

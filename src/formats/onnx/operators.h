@@ -1,4 +1,4 @@
-/* The table of operators, and the lowerings that it names, which are in lower/. */
+/* The table of operators, and the lowerings that it names, which are in the folders here. */
 #ifndef FRL_FORMATS_ONNX_OPERATORS_H
 #define FRL_FORMATS_ONNX_OPERATORS_H
 
@@ -10,9 +10,10 @@ typedef frl_tensor *onnx_lowering(onnx_node *node);
 
 /* What an operator makes of an input that is quantised. */
 typedef enum onnx_scales {
-    ONNX_PLAIN, /* it computes with the stored integers */
-    ONNX_MOVES, /* it only moves the first input's values, which keep their one scale */
-    ONNX_READS, /* its lowering looks for itself */
+    ONNX_PLAIN,      /* it computes with the stored integers */
+    ONNX_MOVES,      /* it only moves the first input's values, which keep their one scale */
+    ONNX_READS,      /* its lowering looks for itself */
+    ONNX_CONTAINERS, /* as ONNX_PLAIN, and it may also be given sequences and optionals */
 } onnx_scales;
 
 #define ONNX_ANY UINT8_MAX
@@ -37,7 +38,13 @@ onnx_lowering frl_onnx_attention, frl_onnx_rotary_embedding, frl_onnx_tensor_sca
 onnx_lowering frl_onnx_gather_blocks, frl_onnx_matmul_bnb4, frl_onnx_matmul_n_bits;
 
 /* control.c */
-onnx_lowering frl_onnx_if, frl_onnx_loop, frl_onnx_scan;
+onnx_lowering frl_onnx_if, frl_onnx_loop, frl_onnx_scan, frl_onnx_sequence_map;
+
+/* containers/operators.c */
+onnx_lowering frl_onnx_concat_from_sequence, frl_onnx_optional, frl_onnx_optional_get,
+    frl_onnx_optional_has, frl_onnx_sequence_at, frl_onnx_sequence_construct,
+    frl_onnx_sequence_edit, frl_onnx_sequence_empty, frl_onnx_sequence_length,
+    frl_onnx_split_to_sequence;
 
 /* decoder.c */
 onnx_lowering frl_onnx_grouped_attention, frl_onnx_rotary_by_position;
@@ -51,8 +58,8 @@ onnx_lowering frl_onnx_binary, frl_onnx_bit_cast, frl_onnx_bit_shift, frl_onnx_c
     frl_onnx_variadic, frl_onnx_where;
 
 /* fused.c */
-onnx_lowering frl_onnx_biased_gelu, frl_onnx_embed_norm, frl_onnx_fused_matmul,
-    frl_onnx_quantised_embed_norm, frl_onnx_skip_norm;
+onnx_lowering frl_onnx_biased_gelu, frl_onnx_embed_norm, frl_onnx_fused_conv, frl_onnx_fused_gemm,
+    frl_onnx_fused_matmul, frl_onnx_quantised_embed_norm, frl_onnx_skip_norm;
 
 /* fused_attention.c */
 onnx_lowering frl_onnx_multi_head_attention, frl_onnx_projected_attention,
@@ -65,6 +72,9 @@ onnx_lowering frl_onnx_constant, frl_onnx_constant_of_shape, frl_onnx_eye_like, 
 /* index.c */
 onnx_lowering frl_onnx_gather, frl_onnx_gather_nd, frl_onnx_reverse_sequence, frl_onnx_scatter,
     frl_onnx_trilu;
+
+/* iterative.c */
+onnx_lowering frl_onnx_det, frl_onnx_linear_attention, frl_onnx_log_cum_sum_exp;
 
 /* loss.c */
 onnx_lowering frl_onnx_cross_entropy_loss, frl_onnx_likelihood_loss;
@@ -91,6 +101,9 @@ onnx_lowering frl_onnx_batch_norm, frl_onnx_group_norm, frl_onnx_instance_norm, 
     frl_onnx_local_norm, frl_onnx_lp_norm, frl_onnx_mean_variance_norm, frl_onnx_softmax;
 frl_tensor *frl_onnx_softmax_along(frl_tensor *x, int64_t axis, bool logarithm);
 
+/* packing.c */
+onnx_lowering frl_onnx_pack, frl_onnx_unpack;
+
 /* qlinear.c */
 onnx_lowering frl_onnx_qgemm, frl_onnx_qlinear_binary, frl_onnx_qlinear_concat,
     frl_onnx_qlinear_conv, frl_onnx_qlinear_matmul, frl_onnx_qlinear_pool, frl_onnx_qlinear_softmax,
@@ -107,7 +120,7 @@ onnx_lowering frl_onnx_dequantise_linear, frl_onnx_quantise_linear;
 onnx_lowering frl_onnx_dynamic_quantise, frl_onnx_mul;
 
 /* random.c */
-onnx_lowering frl_onnx_random;
+onnx_lowering frl_onnx_bernoulli, frl_onnx_multinomial, frl_onnx_random;
 
 /* recurrent.c */
 onnx_lowering frl_onnx_dynamic_lstm, frl_onnx_recurrent;
@@ -123,7 +136,7 @@ enum {
 onnx_lowering frl_onnx_arg_reduce, frl_onnx_cumulate, frl_onnx_reduce;
 
 /* region.c */
-onnx_lowering frl_onnx_deform_conv, frl_onnx_roi_align;
+onnx_lowering frl_onnx_deform_conv, frl_onnx_max_roi_pool, frl_onnx_roi_align;
 
 /* resample.c */
 onnx_lowering frl_onnx_affine_grid, frl_onnx_grid_sample, frl_onnx_resize, frl_onnx_upsample;

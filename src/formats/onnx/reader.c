@@ -2,7 +2,8 @@
 #include <inttypes.h>
 
 #include "formats/formats.h"
-#include "formats/onnx/node.h"
+#include "formats/lowerings.h"
+#include "formats/onnx/narrow.h"
 
 bool frl_is_onnx(const uint8_t *bytes, size_t size)
 {
@@ -61,7 +62,7 @@ static frl_tensor *add_input(frl_graph *graph, const char *name, frl_proto type)
         frl_graph_fail(graph, FRL_ERROR_MODEL, "it has no type");
     else if (!declared.is_tensor)
         frl_graph_fail(graph, FRL_ERROR_UNSUPPORTED,
-                       "sequences, maps, optionals and sparse tensors are not implemented");
+                       "a sequence, map, optional or sparse tensor cannot be an input");
     else if (declared.rank > FRL_MAX_RANK)
         frl_graph_fail(graph, FRL_ERROR_UNSUPPORTED, "it has more than %d axes", FRL_MAX_RANK);
     else if (frl_onnx_element_type(graph, declared.element))
@@ -85,12 +86,33 @@ static void read_inputs(onnx_scope *scope, frl_proto graph)
     }
 }
 
+/* An output that no port can hold is refused as a node is, so that it is listed with those. */
+static frl_tensor *as_port(onnx_scope *scope, frl_proto info, size_t index, frl_tensor *result)
+{
+    const onnx_note note = frl_onnx_note(scope, result);
+    const int64_t declared = frl_onnx_declared(frl_proto_get(info, ONNX_INFO_TYPE)).element;
+    const onnx_narrow *narrow = note.narrow ? note.narrow : frl_onnx_narrow(declared);
+    if (!narrow && !note.container)
+        return result;
+    const char *name = frl_onnx_string(scope, frl_proto_get(info, ONNX_INFO_NAME));
+    frl_graph_set_origin(scope->graph, index, name, "output");
+    frl_error *refusal = frl_error_create(
+        FRL_ERROR_UNSUPPORTED, "%s is implemented only within a model",
+        narrow ? frl_onnx_element_name(narrow->element) : "a sequence or optional");
+    result = frl_layer_end(frl_begin_custom(scope->graph, "output", 1, &result, refusal));
+    frl_error_free(refusal);
+    return result;
+}
+
 static void read_outputs(onnx_scope *scope, frl_proto graph)
 {
-    scope->graph->origins = (frl_origins){0};
     frl_proto info;
-    while (!frl_graph_failed(scope->graph) && frl_proto_next(&graph, ONNX_GRAPH_OUTPUT, &info))
-        frl_onnx_add_output(scope, info, frl_onnx_find_output(scope, info));
+    for (size_t i = 0;
+         !frl_graph_failed(scope->graph) && frl_proto_next(&graph, ONNX_GRAPH_OUTPUT, &info); i++) {
+        scope->graph->origins = (frl_origins){0};
+        frl_onnx_add_output(scope, info,
+                            as_port(scope, info, i, frl_onnx_find_output(scope, info)));
+    }
 }
 
 static void read_model(onnx_reader *reader, frl_proto model, frl_proto graph)
@@ -121,6 +143,7 @@ frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size)
         .scratch.allocator = &model->allocator,
         .functions.arena = &reader.scratch,
         .files.arena = &reader.scratch,
+        .notes.arena = &reader.scratch,
         .dynamic_notes.arena = &reader.scratch,
     };
     frl_proto message = {bytes, size, &reader.fault};

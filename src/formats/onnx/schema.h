@@ -55,6 +55,7 @@ enum {
     ONNX_ATTRIBUTE_FLOATS = 7,
     ONNX_ATTRIBUTE_INTS = 8,
     ONNX_ATTRIBUTE_STRINGS = 9,
+    ONNX_ATTRIBUTE_TYPE = 14,
     ONNX_ATTRIBUTE_KIND = 20,
     ONNX_ATTRIBUTE_REFERENCE = 21,
     ONNX_ATTRIBUTE_SPARSE = 22,
@@ -62,6 +63,8 @@ enum {
     ONNX_INFO_NAME = 1,
     ONNX_INFO_TYPE = 2,
     ONNX_TYPE_TENSOR = 1,
+    ONNX_TYPE_SEQUENCE = 4,
+    ONNX_SEQUENCE_ITEM = 1,
     ONNX_TENSOR_TYPE_ELEMENT = 1,
     ONNX_TENSOR_TYPE_SHAPE = 2,
     ONNX_SHAPE_DIMENSION = 1,
@@ -98,6 +101,7 @@ typedef enum onnx_kind {
     ONNX_KIND_INTS = 7,
     ONNX_KIND_STRINGS = 8,
     ONNX_KIND_SPARSE = 11,
+    ONNX_KIND_TYPE = 13,
 } onnx_kind;
 
 /* The element types that are named outside their table. */

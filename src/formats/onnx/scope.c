@@ -2,7 +2,8 @@
 
 #include "base/limits.h"
 #include "formats/algebra.h"
-#include "formats/onnx/node.h"
+#include "formats/onnx/containers/containers.h"
+#include "formats/onnx/narrow.h"
 #include "graph/constant.h"
 
 /* With a function's nodes counted at each call, a short file can ask for any number. */
@@ -46,6 +47,24 @@ bool frl_onnx_remember(onnx_scope *scope, frl_name_map *map, frl_proto name, voi
 void *frl_onnx_recall(const frl_name_map *map, frl_proto name)
 {
     return frl_name_map_get(map, (const char *)name.bytes, name.size);
+}
+
+onnx_note frl_onnx_note(const onnx_scope *scope, const frl_tensor *tensor)
+{
+    const frl_name_map *notes = &scope->reader->notes;
+    const onnx_note *note =
+        notes->count ? frl_name_map_get(notes, (const char *)&tensor, sizeof(void *)) : NULL;
+    return note ? *note : (onnx_note){0};
+}
+
+onnx_note *frl_onnx_add_note(onnx_scope *scope, const frl_tensor *tensor)
+{
+    onnx_note *note = tensor ? frl_onnx_allocate(scope, 1, sizeof *note) : NULL;
+    if (!note)
+        return NULL;
+    note->tensor = tensor;
+    const frl_proto key = {(const uint8_t *)&note->tensor, sizeof(void *)};
+    return frl_onnx_remember(scope, &scope->reader->notes, key, note) ? note : NULL;
 }
 
 bool frl_onnx_nest(onnx_scope *outer, frl_graph *graph, onnx_scope *scope)
@@ -127,11 +146,11 @@ static const onnx_value *find_outside(onnx_scope *scope, frl_proto name)
     onnx_value *value = frl_onnx_declare(scope, name);
     if (!value)
         return NULL;
-    value->is_packed = outer->is_packed;
+    value->narrow = outer->narrow ? outer->narrow : frl_onnx_note(scope, outer->tensor).narrow;
     value->fields = outer->fields;
     value->tensor = frl_onnx_quantise_in_body(scope, outer->tensor);
     if (!value->tensor)
-        value->tensor = frl_onnx_capture(scope, outer->tensor);
+        value->tensor = frl_onnx_capture_container(scope, outer->tensor);
     return value->tensor ? value : NULL;
 }
 
@@ -157,14 +176,22 @@ const onnx_value *frl_onnx_find(onnx_scope *scope, frl_proto name)
     return NULL;
 }
 
+/* A packed matrix is unpacked by a layer, which a lowering can see through and leave unused. */
+frl_tensor *frl_onnx_operand(onnx_scope *scope, const onnx_value *value)
+{
+    frl_fields fields = value->fields;
+    fields.bytes = value->tensor;
+    return frl_onnx_note_narrow(scope, fields.bits ? frl_make_unpacked(&fields) : value->tensor,
+                                value->narrow);
+}
+
 frl_tensor *frl_onnx_find_output(onnx_scope *scope, frl_proto info)
 {
     const onnx_value *value = frl_onnx_find(scope, frl_proto_get(info, ONNX_INFO_NAME));
-    if (value && (value->is_packed || value->is_omitted))
-        frl_graph_fail(scope->graph, FRL_ERROR_UNSUPPORTED, "the output '%s' is %s", value->name,
-                       value->is_packed ? "of a type narrower than a byte"
-                                        : "an omitted parameter");
-    return value ? value->tensor : NULL;
+    if (value && value->is_omitted)
+        frl_graph_fail(scope->graph, FRL_ERROR_UNSUPPORTED,
+                       "the output '%s' is an omitted parameter", value->name);
+    return value ? frl_onnx_operand(scope, value) : NULL;
 }
 
 void frl_onnx_add_output(onnx_scope *scope, frl_proto info, frl_tensor *tensor)
@@ -186,7 +213,7 @@ static void declare_initialisers(onnx_scope *scope, frl_proto graph, bool sparse
             return;
         value->initialiser = item;
         value->is_sparse = sparse;
-        value->is_packed = frl_onnx_is_packed(tensor);
+        value->narrow = frl_onnx_narrow_of(tensor);
     }
 }
 

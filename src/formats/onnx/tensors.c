@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "formats/algebra.h"
-#include "formats/onnx/scope.h"
+#include "formats/onnx/narrow.h"
 #include "formats/stored.h"
 #include "numerics/blocks.h"
 
@@ -12,8 +12,6 @@ typedef struct element_row {
     frl_type type;
     uint32_t field; /* where the values are, if they are not raw */
     frl_wire wire;
-    int packed_bits; /* if several values share a byte */
-    bool is_signed;
 } element_row;
 
 /* In the order of ONNX's enumeration. */
@@ -35,16 +33,16 @@ static const element_row elements[] = {
     {.name = "complex64"},
     {.name = "complex128"},
     {"bfloat16", FRL_BFLOAT16, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
-    {.name = "float8e4m3fn"},
-    {.name = "float8e4m3fnuz"},
-    {.name = "float8e5m2"},
-    {.name = "float8e5m2fnuz"},
-    {"uint4", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT, 4},
-    {"int4", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT, 4, true},
-    {.name = "float4e2m1"},
-    {.name = "float8e8m0"},
-    {"uint2", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT, 2},
-    {"int2", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT, 2, true},
+    {"float8e4m3fn", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"float8e4m3fnuz", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"float8e5m2", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"float8e5m2fnuz", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"uint4", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"int4", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"float4e2m1", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"float8e8m0", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"uint2", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
+    {"int2", FRL_TYPE_UNKNOWN, ONNX_TENSOR_INT32S, FRL_WIRE_VARINT},
 };
 
 /* A tensor's message, and what has been read of it. */
@@ -63,6 +61,11 @@ static const element_row *row_of(int64_t element)
     return &elements[(uint64_t)element < FRL_COUNT_OF(elements) ? element : 0];
 }
 
+const char *frl_onnx_element_name(int64_t element)
+{
+    return row_of(element)->name;
+}
+
 frl_type frl_onnx_element_type(frl_graph *graph, int64_t element)
 {
     const element_row *row = row_of(element);
@@ -70,7 +73,8 @@ frl_type frl_onnx_element_type(frl_graph *graph, int64_t element)
         frl_graph_fail(graph, element > 0 ? FRL_ERROR_UNSUPPORTED : FRL_ERROR_MODEL,
                        "the element type %" PRId64 " is not known", element);
     else if (!row->type)
-        frl_graph_fail(graph, FRL_ERROR_UNSUPPORTED, "the type %s is not implemented", row->name);
+        frl_graph_fail(graph, FRL_ERROR_UNSUPPORTED, "the type %s is not implemented%s", row->name,
+                       frl_onnx_narrow(element) ? " here" : "");
     return row->type;
 }
 
@@ -95,9 +99,14 @@ onnx_declared frl_onnx_declared(frl_proto type)
     return declared;
 }
 
-bool frl_onnx_is_packed(frl_proto tensor)
+frl_proto frl_onnx_item_type(frl_proto type)
 {
-    return row_of(frl_proto_int(tensor, ONNX_TENSOR_ELEMENT, 0))->packed_bits;
+    return frl_proto_get(frl_proto_get(type, ONNX_TYPE_SEQUENCE), ONNX_SEQUENCE_ITEM);
+}
+
+const onnx_narrow *frl_onnx_narrow_of(frl_proto tensor)
+{
+    return frl_onnx_narrow(frl_proto_int(tensor, ONNX_TENSOR_ELEMENT, 0));
 }
 
 static bool read_shape(frl_graph *graph, constant *tensor, uint32_t field)
@@ -171,9 +180,11 @@ frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor, frl_fields *fie
         .name = frl_onnx_string(scope, frl_proto_get(tensor, ONNX_TENSOR_NAME)),
         .element = frl_proto_int(tensor, ONNX_TENSOR_ELEMENT, 0),
     };
-    const int bits = row_of(found.element)->packed_bits;
-    if (bits)
-        found.type = row_of(found.element)->is_signed ? FRL_INT8 : FRL_UINT8;
+    const onnx_narrow *narrow = frl_onnx_narrow(found.element);
+    const bool is_coded = narrow && narrow->holder == FRL_FLOAT32;
+    const int bits = narrow && narrow->bits < 8 ? narrow->bits : 0;
+    if (narrow)
+        found.type = is_coded ? FRL_UINT8 : narrow->holder;
     else
         found.type = frl_onnx_element_type(graph, found.element);
     if (!found.type || !read_shape(graph, &found, ONNX_TENSOR_DIMS))
@@ -181,7 +192,7 @@ frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor, frl_fields *fie
 
     const size_t size = bits ? frl_field_bytes(found.bytes, bits) : found.bytes;
     const uint8_t *data = stored_bytes(scope, &found, size);
-    if (data && bits && fields && found.rank == 2 && size) {
+    if (data && bits && !is_coded && fields && found.rank == 2 && size) {
         *fields = (frl_fields){NULL, bits, found.dims[0], found.dims[1]};
         return frl_graph_borrow_constant(graph, found.type, FRL_INTS((int64_t)size), data);
     }
@@ -189,7 +200,9 @@ frl_tensor *frl_onnx_decode(onnx_scope *scope, frl_proto tensor, frl_fields *fie
         data = frl_unpack_bits(graph, data, found.bytes, (unsigned)bits, found.type == FRL_INT8);
     else if (data && found.type == FRL_BOOL)
         data = frl_tidy_bools(graph, data, found.bytes);
-    return data ? frl_graph_borrow_constant(graph, found.type, found.rank, found.dims, data) : NULL;
+    frl_tensor *values =
+        data ? frl_graph_borrow_constant(graph, found.type, found.rank, found.dims, data) : NULL;
+    return frl_onnx_note_narrow(scope, is_coded ? frl_onnx_widen(narrow, values) : values, narrow);
 }
 
 frl_tensor *frl_onnx_decode_sparse(onnx_scope *scope, frl_proto sparse)

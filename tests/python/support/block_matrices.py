@@ -33,7 +33,8 @@ class Matrix:
         return (steps * self.scales[..., None]).reshape(len(steps), -1)[:, : self.depth]
 
     def constants(self, name: str) -> list[TensorProto]:
-        arrays = [_pack(self.fields, self.bits).reshape(*self.scales.shape, -1), self.scales]
+        packed = _pack(self.fields, self.bits).reshape(*self.scales.shape, -1)
+        arrays: list[NDArray[Any]] = [packed, self.scales]
         if (zeros := self.zero_points) is not None:
             arrays.append(_pack(zeros, self.bits) if zeros.dtype == np.uint8 else zeros)
         return [numpy_helper.from_array(array, f"{name}_{i}") for i, array in enumerate(arrays)]

@@ -95,14 +95,23 @@ class _Builder:
 
     def product(self, x: str, columns: int, rows: int, matrix: list[str] | None = None) -> str:
         c = self.config
-        how = {"bits": c.bits, "block_size": c.block, "accuracy_level": c.accuracy_level}
+        how: dict[str, Any] = {
+            "bits": c.bits,
+            "block_size": c.block,
+            "accuracy_level": c.accuracy_level,
+        }
         matrix = matrix or self.matrix(rows, columns)
         return self.node("com.microsoft:MatMulNBits", x, *matrix, K=columns, N=rows, **how)
 
     def embed(self, matrix: list[str]) -> str:
         c = self.config
         rows = self.node("Reshape", matrix[0], self.ints(c.vocabulary, -1))
-        how = {"bits": c.bits, "block_size": c.block, "gather_axis": 0, "quantize_axis": 1}
+        how: dict[str, Any] = {
+            "bits": c.bits,
+            "block_size": c.block,
+            "gather_axis": 0,
+            "quantize_axis": 1,
+        }
         op = "com.microsoft:GatherBlockQuantized"
         return self.node(op, rows, "input_ids", *matrix[1:], **how)
 

@@ -37,7 +37,7 @@ def packages_of(name: str) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / listed.name).exists() or not filecmp.cmp(listed, folder / listed.name):
             shutil.rmtree(folder, ignore_errors=True)
-            command = ["-m", "pip", "install", "-q", "--no-deps", "--no-compile", "-r", listed]
+            command = ["-m", "pip", "install", "-q", "--no-deps", "--no-compile", "-r", str(listed)]
             subprocess.run([sys.executable, *command, "--target", folder], check=True, stdout=2)
             shutil.copy(listed, folder)
     return folder

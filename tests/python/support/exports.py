@@ -46,9 +46,9 @@ def paths(names: Sequence[str]) -> list[Path]:
 
 def architectures(names: Sequence[str]) -> list[Path]:
     """Of models that scripts/export_architectures.py knows."""
-    command = _SCRIPTS / "export_architectures.py", _FOLDER, *names
+    script = _SCRIPTS / "export_architectures.py"
     folders = [_FOLDER / name for name in names]
-    _make(folders, "export", *command, venv=os.environ.get("FERRULE_EXPORT_VENV"))
+    _make(folders, "export", script, _FOLDER, *names, venv=os.environ.get("FERRULE_EXPORT_VENV"))
     return [folder / "model.onnx" for folder in folders]
 
 

@@ -56,15 +56,14 @@ def check(outputs, expected):
 
 
 def _is_ordinary(case):
-    """No strings, sequences, optionals, narrow types, or random or training operators."""
+    """No strings, sequences, optionals or narrow types as ports, and nothing random or trained."""
     graph = case.model.graph
     if any(
         port.type.tensor_type.elem_type not in _NUMBERS for port in [*graph.input, *graph.output]
     ):
         return False
     return "training" not in case.name and not any(
-        node.op_type.startswith((*_RANDOM, "Optional", "Sequence")) or "training" in node.domain
-        for node in graph.node
+        node.op_type.startswith(_RANDOM) or "training" in node.domain for node in graph.node
     )
 
 

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "formats/algebra.h"
+#include "formats/onnx/narrow.h"
 #include "formats/onnx/operators.h"
 #include "graph/constant.h"
 
@@ -20,6 +21,9 @@ frl_tensor *frl_onnx_binary(onnx_node *node)
         b = reshape_to(b,
                        JOIN(shape, ones_for(frl_make_cut(rest, 0, frl_make_shape(shape), NULL))));
     }
+    /* Before broadcasting came, a list of slopes ran along the channels. */
+    if (node->opset < 7 && node->variant == FRL_FN_PRELU && is_constant(b) && b->rank == 1)
+        b = frl_make_along(b, node->inputs[0], 1);
     return frl_make_binary((frl_function)node->variant, node->inputs[0], b);
 }
 
@@ -225,23 +229,31 @@ frl_tensor *frl_onnx_shrink(onnx_node *node)
 
 /* ---- Conversions ---- */
 
-static frl_tensor *convert(onnx_node *node, frl_type type)
+/* To the attribute's type, or else to that of `like`. */
+static frl_tensor *convert(onnx_node *node, const frl_tensor *like)
 {
-    /* These concern only the eight-bit floats. */
+    frl_tensor *x = node->inputs[0];
+    const onnx_narrow *narrow = frl_onnx_narrow_target(node, "to", like);
     frl_onnx_has(node, "saturate");
     frl_onnx_has(node, "round_mode");
-    return type ? frl_make_cast(node->inputs[0], type) : NULL;
+    if (narrow)
+        return frl_onnx_cast_narrow(node, x, narrow);
+    const frl_type type = like ? like->type : frl_onnx_type(node, "to", FRL_TYPE_UNKNOWN);
+    /* The result must not share the note of a narrow type. */
+    if (type == x->type && frl_onnx_note(node->scope, x).narrow)
+        return frl_layer_end(frl_begin_on(FRL_OP_COPY, x));
+    return type ? frl_make_cast(x, type) : NULL;
 }
 
 frl_tensor *frl_onnx_cast(onnx_node *node)
 {
     frl_onnx_require(node, "to");
-    return convert(node, frl_onnx_type(node, "to", FRL_TYPE_UNKNOWN));
+    return convert(node, NULL);
 }
 
 frl_tensor *frl_onnx_cast_like(onnx_node *node)
 {
-    return convert(node, node->inputs[1]->type);
+    return convert(node, node->inputs[1]);
 }
 
 frl_tensor *frl_onnx_bit_cast(onnx_node *node)

@@ -1,7 +1,10 @@
 /* What ONNX Runtime's optimiser fuses around a transformer's attention. */
+#include <math.h>
+
 #include "formats/algebra.h"
-#include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/quantised/encoding.h"
+#include "graph/constant.h"
 
 frl_tensor *frl_onnx_biased_gelu(onnx_node *node)
 {
@@ -91,4 +94,53 @@ frl_tensor *frl_onnx_quantised_embed_norm(onnx_node *node)
     if (node->input_count < QUANTISED_INPUTS)
         return frl_onnx_reject(node, "input %zu is missing", node->input_count);
     return frl_onnx_embed_norm(node);
+}
+
+/* ---- What ONNX Runtime saves after its own optimisations ---- */
+
+/* The attribute names an operator, with `alpha` and `beta` as its parameters. */
+static frl_tensor *activated(onnx_node *node, frl_tensor *x, double alpha, double beta)
+{
+    enum {
+        RELU = -1,
+        CLIP = -2
+    };
+    static const onnx_choice activations[] = {{"", 0},
+                                              {"Relu", RELU},
+                                              {"Clip", CLIP},
+                                              {"Tanh", FRL_FN_TANH},
+                                              {"Sigmoid", FRL_FN_SIGMOID},
+                                              {"Softplus", FRL_FN_SOFTPLUS},
+                                              {"HardSwish", FRL_FN_HARD_SWISH},
+                                              {"HardSigmoid", FRL_FN_HARD_SIGMOID},
+                                              {"LeakyRelu", FRL_FN_LEAKY_RELU},
+                                              {"Elu", FRL_FN_ELU},
+                                              {0}};
+    const int function = frl_onnx_choose(node, "activation", activations);
+    if (function == RELU || function == CLIP)
+        return function == RELU ? frl_make_clamp(x, 0, INFINITY) : frl_make_clamp(x, alpha, beta);
+    if (!function)
+        return x;
+    frl_layer *layer = frl_begin_on(FRL_OP_UNARY, x);
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
+    if (function == FRL_FN_HARD_SIGMOID || function == FRL_FN_LEAKY_RELU || function == FRL_FN_ELU)
+        frl_layer_set_float(layer, FRL_ATTR_ALPHA, alpha);
+    if (function == FRL_FN_HARD_SIGMOID)
+        frl_layer_set_float(layer, FRL_ATTR_BETA, beta);
+    return frl_layer_end(layer);
+}
+
+frl_tensor *frl_onnx_fused_conv(onnx_node *node)
+{
+    frl_tensor *given = frl_onnx_float_list(node, "activation_params");
+    const float *values = given ? frl_constant_values(given) : NULL;
+    const size_t count = values ? frl_tensor_count(given) : 0;
+    return activated(node, plus_any(frl_onnx_conv(node), node->inputs[3]),
+                     count > 0 ? values[0] : 0, count > 1 ? values[1] : 0);
+}
+
+frl_tensor *frl_onnx_fused_gemm(onnx_node *node)
+{
+    return activated(node, frl_onnx_gemm(node), frl_onnx_float(node, "activation_alpha", 0.01F),
+                     frl_onnx_float(node, "activation_beta", 0));
 }

@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "formats/algebra.h"
-#include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/lower/heads.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/quantised/encoding.h"
 
 /* A mask that is a list has each sentence's end [B]; or those and then its start [2B]; or those and
  * then offsets that only matter to packed batches [3B + 2]. Gives the starts, or else a 0. */

@@ -26,9 +26,6 @@ frl_tensor *frl_onnx_constant(onnx_node *node)
     frl_onnx_require(node, "value");
     frl_proto value = frl_onnx_attribute(node, "value", ONNX_KIND_TENSOR);
     frl_proto tensor = frl_proto_get(value, ONNX_ATTRIBUTE_TENSOR);
-    if (frl_onnx_is_packed(tensor))
-        return frl_onnx_refuse(node,
-                               "two-bit and four-bit types are implemented only in initialisers");
     return frl_onnx_decode(node->scope, tensor, NULL);
 }
 

@@ -17,18 +17,42 @@ frl_tensor *frl_onnx_gather_nd(onnx_node *node)
     return frl_layer_end(layer);
 }
 
-frl_tensor *frl_onnx_scatter(onnx_node *node)
+static frl_tensor *scatter(onnx_node *node, int function, frl_tensor *x, frl_tensor *updates)
 {
-    static const onnx_choice reductions[] = {{"none", 0},         {"add", FRL_FN_ADD},
-                                             {"mul", FRL_FN_MUL}, {"min", FRL_FN_MIN},
-                                             {"max", FRL_FN_MAX}, {0}};
-    frl_layer *layer = frl_layer_begin(node->graph, (frl_op)node->variant, 3, node->inputs);
-    int function = frl_onnx_choose(node, "reduction", reductions);
+    frl_layer *layer = frl_layer_begin(node->graph, (frl_op)node->variant,
+                                       FRL_TENSORS(x, node->inputs[1], updates));
     if (function)
         frl_layer_set_int(layer, FRL_ATTR_FUNCTION, function);
     if (node->variant == FRL_OP_SCATTER_ELEMENTS)
         frl_onnx_pass_int(node, "axis", 0, layer, FRL_ATTR_AXIS);
     return frl_layer_end(layer);
+}
+
+/* Of each value and its updates. Integers round down, and are summed in 64 bits. */
+static frl_tensor *scatter_mean(onnx_node *node, frl_tensor *x, frl_tensor *updates)
+{
+    const bool is_float = frl_type_is_float(x->type);
+    frl_type wide = is_float ? FRL_FLOAT32 : FRL_INT64;
+    wide = frl_type_size(x->type) == sizeof(int64_t) ? x->type : wide;
+    frl_tensor *sums =
+        scatter(node, FRL_FN_ADD, frl_make_cast(x, wide), frl_make_cast(updates, wide));
+    frl_tensor *counts = scatter(node, FRL_FN_ADD, filled(wide, 1, frl_make_shape(x)),
+                                 filled(wide, 1, frl_make_shape(updates)));
+    return cast_like(frl_make_binary(is_float ? FRL_FN_DIV : FRL_FN_FLOOR_DIV, sums, counts), x);
+}
+
+frl_tensor *frl_onnx_scatter(onnx_node *node)
+{
+    static const onnx_choice reductions[] = {{"none", 0},
+                                             {"add", FRL_FN_ADD},
+                                             {"mul", FRL_FN_MUL},
+                                             {"min", FRL_FN_MIN},
+                                             {"max", FRL_FN_MAX},
+                                             {"mean", FRL_FN_MEAN},
+                                             {0}};
+    const int function = frl_onnx_choose(node, "reduction", reductions);
+    return function == FRL_FN_MEAN ? scatter_mean(node, node->inputs[0], node->inputs[2])
+                                   : scatter(node, function, node->inputs[0], node->inputs[2]);
 }
 
 frl_tensor *frl_onnx_trilu(onnx_node *node)

@@ -11,9 +11,12 @@ frl_tensor *frl_onnx_identity(onnx_node *node)
 frl_tensor *frl_onnx_dropout(onnx_node *node)
 {
     double training = 0;
-    if (!is_absent(node->inputs[2]) &&
+    double ratio = 1;
+    const bool drops_nothing =
+        node->inputs[1] && frl_constant_scalar(node->inputs[1], &ratio) && ratio == 0;
+    if (!drops_nothing && !is_absent(node->inputs[2]) &&
         (!frl_constant_scalar(node->inputs[2], &training) || training))
-        return frl_onnx_refuse(node, "training mode is not implemented");
+        return frl_onnx_refuse(node, "training mode is implemented only with a ratio of 0");
     frl_onnx_has(node, "ratio");
     frl_onnx_has(node, "seed");
     frl_tensor *x = node->inputs[0];

@@ -35,11 +35,48 @@ frl_tensor *frl_onnx_softmax(onnx_node *node)
     return reshape_to(softmax_as(node->variant, reshape_to(x, rows), -1), frl_make_shape(x));
 }
 
+/* Training mode is also how a layer with no running statistics is exported. */
+static frl_tensor *by_own_statistics(onnx_node *node)
+{
+    frl_tensor **inputs = node->inputs;
+    frl_tensor *x = inputs[0];
+    frl_tensor *axes = JOIN(LIST(node->graph, 0), frl_make_slice(axes_of(x), 0, 2, TO_THE_END));
+    const double momentum = frl_onnx_float(node, "momentum", 0.9F);
+    frl_tensor *wide = cast_like(x, inputs[3]);
+    frl_tensor *mean = frl_make_reduce_over(FRL_FN_MEAN, wide, axes, true);
+    frl_tensor *squares = frl_make_binary(FRL_FN_SQUARED_DIFFERENCE, wide, mean);
+    frl_tensor *own[] = {mean, frl_make_reduce_over(FRL_FN_MEAN, squares, axes, true)};
+    for (size_t i = 0; i < FRL_COUNT_OF(own); i++) {
+        node->outputs[3 + i] = flat(own[i]);
+        node->outputs[1 + i] =
+            plus(scaled(inputs[3 + i], momentum), scaled(node->outputs[3 + i], 1 - momentum));
+    }
+
+    frl_tensor *scale = frl_make_along(cast_like(inputs[1], x), x, 1);
+    frl_tensor *bias = frl_make_along(cast_like(inputs[2], x), x, 1);
+    frl_layer *layer = frl_layer_begin(node->graph, FRL_OP_NORMALISE, FRL_TENSORS(x, scale, bias));
+    frl_layer_set_int(layer, FRL_ATTR_FUNCTION, FRL_FN_STANDARDISE);
+    frl_layer_bind(layer, FRL_ATTR_AXES, axes);
+    frl_layer_set_float(layer, FRL_ATTR_EPSILON, frl_onnx_float(node, "epsilon", 1e-5F));
+    return frl_layer_end(layer);
+}
+
+/* Until opset 14, training mode shows only in having more outputs, or in `is_test`. */
+static bool is_training(onnx_node *node)
+{
+    if (node->opset >= 14)
+        return frl_onnx_int(node, "training_mode", 0);
+    return node->opset < 7 ? !frl_onnx_int(node, "is_test", 0) : node->output_count > 1;
+}
+
 frl_tensor *frl_onnx_batch_norm(onnx_node *node)
 {
-    if (frl_onnx_int(node, "training_mode", 0) ||
-        (node->opset < 7 && !frl_onnx_int(node, "is_test", 0)))
-        return frl_onnx_refuse(node, "training mode is not implemented");
+    if (is_training(node)) {
+        frl_tensor *y = by_own_statistics(node);
+        return frl_onnx_int(node, "spatial", 1)
+                   ? y
+                   : frl_onnx_refuse(node, "training mode is implemented only if it is spatial");
+    }
     frl_onnx_has(node, "momentum");
     frl_tensor **inputs = node->inputs;
     frl_tensor *x = inputs[0];

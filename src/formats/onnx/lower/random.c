@@ -19,6 +19,8 @@ static frl_tensor *stirred(frl_tensor *x, int shift)
 static frl_tensor *next_words(onnx_node *node, frl_tensor *shape)
 {
     frl_graph *graph = node->graph;
+    if (graph->nesting)
+        return frl_onnx_refuse(node, "it is not implemented in branches and loops");
     float seed = frl_onnx_float(node, "seed", 0);
     const bool is_seeded = frl_onnx_has(node, "seed");
     const uint64_t start = is_seeded ? frl_hash_bytes(1, &seed, sizeof seed)
@@ -57,8 +59,6 @@ static frl_tensor *standard_normal(frl_tensor *words)
 frl_tensor *frl_onnx_random(onnx_node *node)
 {
     frl_tensor *like = node->inputs[0];
-    if (node->graph->nesting)
-        return frl_onnx_refuse(node, "it is not implemented in branches and loops");
     if (!like)
         frl_onnx_require(node, "shape");
     frl_tensor *words =
@@ -68,4 +68,27 @@ frl_tensor *frl_onnx_random(onnx_node *node)
                         ? scaled(standard_normal(words), frl_onnx_float(node, "scale", 1))
                         : scaled(fraction(words, 40), frl_onnx_float(node, "high", 1) - offset);
     return frl_make_cast(shifted(y, offset), frl_onnx_type(node, "dtype", type_of(like)));
+}
+
+frl_tensor *frl_onnx_bernoulli(onnx_node *node)
+{
+    frl_tensor *chances = node->inputs[0];
+    frl_tensor *drawn = fraction(next_words(node, frl_make_shape(chances)), 40);
+    frl_tensor *y = frl_make_binary(FRL_FN_LESS, drawn, cast_like(chances, drawn));
+    return frl_make_cast(y, frl_onnx_type(node, "dtype", chances->type));
+}
+
+/* A draw's class is how many of the running sums of the classes' weights it has reached. */
+frl_tensor *frl_onnx_multinomial(onnx_node *node)
+{
+    frl_tensor *logits = frl_make_cast(node->inputs[0], FRL_FLOAT32);
+    frl_layer *running = frl_begin_on(FRL_OP_CUMULATE, frl_onnx_softmax_along(logits, 1, false));
+    frl_layer_set_int(running, FRL_ATTR_FUNCTION, FRL_FN_ADD);
+    frl_tensor *sums = unsqueeze(frl_layer_end(running), 1);
+    frl_tensor *each = LIST(node->graph, frl_onnx_size(node, "sample_size", 1, 0), 1);
+    frl_tensor *drawn = fraction(next_words(node, JOIN(dimension(logits, 0), each)), 40);
+    drawn = product(drawn, frl_make_slice(sums, 2, -1, TO_THE_END));
+    frl_tensor *reached = frl_make_binary(FRL_FN_LESS_EQUAL, frl_make_slice(sums, 2, 0, -1), drawn);
+    const frl_type type = frl_onnx_type(node, "dtype", FRL_INT32);
+    return frl_make_reduce(FRL_FN_ADD, frl_make_cast(reached, type), FRL_INTS(2), false);
 }

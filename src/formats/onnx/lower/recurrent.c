@@ -5,8 +5,8 @@
 #include <strings.h>
 
 #include "formats/algebra.h"
-#include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/quantised/encoding.h"
 #include "formats/onnx/schema.h"
 #include "numerics/gates.h"
 #include "numerics/half.h"

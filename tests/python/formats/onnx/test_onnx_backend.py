@@ -17,22 +17,14 @@ from onnx_builder import Builder, floats
 REFUSED = {
     "node": {
         "ai_onnx_ml_*": 4,
-        "det_*": 2,
         "image_decoder_*": 9,
-        "roialign_mode_max": 1,
-        "scan_sum": 1,
         "tfidfvectorizer_*": 7,
     },
     "simple": {},
-    "pytorch-converted": {"PReLU_*": 6},
+    "pytorch-converted": {},
     "pytorch-operator": {},
     "later": {
         "dequantizepacked_*": 5,
-        "linear_attention_*": 25,
-        "logcumsumexp_*": 11,
-        "pack_*": 6,
-        "scatter*_mean*": 4,
-        "unpack_*": 6,
     },
 }
 SUITES = [pytest.param(name, marks=[pytest.mark.full] * (name == "later")) for name in REFUSED]
@@ -86,8 +78,8 @@ def test_each_case_passes_or_is_refused(suite, backends):
 
 
 def test_nearly_all_node_cases_pass():
-    assert len(onnx_suite.cases("node")) == 1433
-    assert passing("node") >= 0.97 * 1433
+    assert len(onnx_suite.cases("node")) == 1438
+    assert passing("node") >= 0.98 * 1438
 
 
 def test_the_corrected_cases_need_it():

@@ -1,7 +1,7 @@
 /* Operators that take and give quantised values, each followed by its scale and zero point. */
 #include "formats/algebra.h"
-#include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/quantised/encoding.h"
 
 /* The scale at that input, and the zero point after it. Without one, the type is `fallback`. */
 static onnx_encoding encoding_at(onnx_node *node, size_t input, frl_type fallback, int64_t axis)

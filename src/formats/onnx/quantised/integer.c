@@ -1,7 +1,7 @@
 /* Exact integer products, and the dynamic quantisation that rests on them. */
 #include "formats/algebra.h"
-#include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/quantised/encoding.h"
 
 static bool is_single(const frl_tensor *x)
 {

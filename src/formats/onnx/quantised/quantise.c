@@ -2,8 +2,9 @@
 #include <math.h>
 
 #include "formats/algebra.h"
-#include "formats/onnx/lower/encoding.h"
+#include "formats/onnx/narrow.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/quantised/encoding.h"
 #include "graph/constant.h"
 
 /* How many values a scale or zero point has, or 0 unless it is a constant list. */
@@ -72,13 +73,22 @@ frl_tensor *frl_onnx_round_to(frl_tensor *x, frl_type type, frl_tensor *zero)
     return frl_make_cast(zero ? plus(x, frl_make_cast(zero, FRL_FLOAT32)) : x, type);
 }
 
-/* The quotient is rounded to `precision` before it is rounded to an integer. */
-static frl_tensor *divide_and_round(frl_tensor *x, onnx_encoding encoding, frl_type precision)
+/* The quotient is rounded to `precision`, and given as float32. */
+static frl_tensor *in_steps(frl_tensor *x, onnx_encoding encoding, frl_type precision)
 {
     frl_tensor *scale = frl_make_cast(spread(encoding.scale, x, encoding), precision);
-    frl_tensor *y = frl_make_cast(quotient(frl_make_cast(x, precision), scale), FRL_FLOAT32);
-    frl_tensor *zero = encoding.zero ? spread(encoding.zero, x, encoding) : NULL;
-    return frl_onnx_round_to(y, encoding.type, zero);
+    return frl_make_cast(quotient(frl_make_cast(x, precision), scale), FRL_FLOAT32);
+}
+
+static frl_tensor *spread_zero(frl_tensor *x, onnx_encoding encoding)
+{
+    return encoding.zero ? spread(encoding.zero, x, encoding) : NULL;
+}
+
+static frl_tensor *divide_and_round(frl_tensor *x, onnx_encoding encoding, frl_type precision)
+{
+    frl_tensor *y = in_steps(x, encoding, precision);
+    return frl_onnx_round_to(y, encoding.type, spread_zero(x, encoding));
 }
 
 frl_tensor *frl_onnx_quantise(onnx_node *node, frl_tensor *x, onnx_encoding encoding)
@@ -112,22 +122,31 @@ static onnx_encoding encoding_of(onnx_node *node, frl_type type)
     const int rank = frl_onnx_stored_rank(node->inputs[0]);
     if (encoding.axis < 0 && encoding.axis >= -rank)
         encoding.axis += rank;
-    if (!frl_type_is_integer(type))
-        frl_onnx_reject(node, "quantised values must be integers, not %s", frl_type_name(type));
+    /* A float32 holds a narrow float. */
+    if (!frl_type_is_integer(type) && type != FRL_FLOAT32)
+        frl_onnx_reject(node, "quantised values cannot be %s", frl_type_name(type));
     return encoding;
 }
 
 frl_tensor *frl_onnx_quantise_linear(onnx_node *node)
 {
-    /* This concerns only the eight-bit floats. */
     frl_onnx_has(node, "saturate");
     frl_tensor *x = node->inputs[0];
+    const onnx_narrow *narrow = frl_onnx_narrow_target(node, "output_dtype", node->inputs[2]);
     frl_type implied = node->inputs[2] ? node->inputs[2]->type : FRL_UINT8;
-    onnx_encoding encoding = encoding_of(node, frl_onnx_type(node, "output_dtype", implied));
+    frl_type type = narrow ? narrow->holder : frl_onnx_type(node, "output_dtype", implied);
+    onnx_encoding encoding = encoding_of(node, type);
     frl_type precision = frl_onnx_type(node, "precision", encoding.scale->type);
-    if (precision == FRL_FLOAT32 || !frl_type_is_float(precision))
-        return frl_onnx_quantise(node, x, encoding);
-    return divide_and_round(x, encoding, precision);
+    precision = frl_type_is_float(precision) ? precision : FRL_FLOAT32;
+    if (type == FRL_FLOAT32) {
+        frl_tensor *y = plus_any(in_steps(x, encoding, precision), spread_zero(x, encoding));
+        return narrow ? frl_onnx_cast_narrow(node, y, narrow)
+                      : frl_onnx_reject(node, "quantised values cannot be float32");
+    }
+    frl_tensor *y = precision == FRL_FLOAT32 ? frl_onnx_quantise(node, x, encoding)
+                                             : divide_and_round(x, encoding, precision);
+    return narrow ? frl_onnx_note_narrow(node->scope, frl_onnx_saturate_narrow(y, narrow), narrow)
+                  : y;
 }
 
 frl_tensor *frl_onnx_dequantise_linear(onnx_node *node)

@@ -1,8 +1,9 @@
 /* Weights of a few bits, with a scale for each block of them. */
 #include "numerics/blocks.h"
 #include "formats/algebra.h"
-#include "formats/onnx/lower/encoding.h"
+#include "formats/onnx/narrow.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/quantised/encoding.h"
 #include "graph/compressed.h"
 #include "graph/constant.h"
 
@@ -56,6 +57,12 @@ frl_tensor *frl_onnx_matmul_n_bits(onnx_node *node)
                              int8_input};
     frl_tensor *weights = frl_make_compressed(&matrix, type_of(inputs[0]));
     return frl_make_dense(inputs[0], weights, inputs[5]);
+}
+
+/* Whether the first input is of two or four bits in the file. */
+static bool is_narrow(const onnx_node *node)
+{
+    return frl_onnx_note(node->scope, node->inputs[0]).narrow;
 }
 
 int frl_onnx_stored_rank(frl_tensor *x)
@@ -193,12 +200,12 @@ frl_tensor *frl_onnx_gather_blocks(onnx_node *node)
         return frl_onnx_refuse(node, "only constants of 2, 4 and 8 bits are implemented");
     along -= along >= 0 ? rank : 0;
     encoding.axis -= encoding.axis >= 0 ? rank : 0;
-    if (!node->has_packed_input && (encoding.axis != -1 || along == -1))
+    if (!is_narrow(node) && (encoding.axis != -1 || along == -1))
         return frl_onnx_refuse(node,
                                "packed bytes are implemented only in blocks along their rows");
     if (rank == 2 && along == -2 && encoding.axis == -1) {
         frl_tensor *matrix = NULL;
-        if (node->has_packed_input)
+        if (is_narrow(node))
             matrix = frl_onnx_dequantise_blocks(
                 table, (onnx_encoding){table->type, encoding.scale, zeros, 1, encoding.block},
                 encoding.scale->type);
@@ -215,7 +222,7 @@ frl_tensor *frl_onnx_gather_blocks(onnx_node *node)
     frl_tensor *rows = frl_make_gather(table, indices, along);
     encoding.scale = frl_make_gather(encoding.scale, indices, along);
     encoding.zero = zeros ? frl_make_gather(zeros, indices, along) : NULL;
-    if (!node->has_packed_input) {
+    if (!is_narrow(node)) {
         rows = unpack_rows(rows, bits, NULL);
         encoding.zero = zeros ? unpack_rows(encoding.zero, bits, dimension(encoding.scale, -1))
                               : scalar_like(table, 1 << (bits - 1));

@@ -2,8 +2,8 @@
  * product of scales. Each is lowered as it stands, but leaves a note of what its result is, so that
  * the last can be one float product with DYNAMIC_INPUT. What nothing else reads then goes. */
 #include "formats/algebra.h"
-#include "formats/onnx/lower/encoding.h"
 #include "formats/onnx/operators.h"
+#include "formats/onnx/quantised/encoding.h"
 #include "graph/edit.h"
 
 typedef struct dynamic_note {
