@@ -179,6 +179,9 @@ static frl_error *run_item(session *opened, const label_list *labels, const batc
         frl_json_string(out, "error", frl_error_message(error));
         frl_json_end(out);
     }
+    /* Among the other files' new results, an old one would pass for new. */
+    if (error && files->has_folder && frl_error_code(error) != FRL_ERROR_OPTION)
+        conclude(withdraw_results(&each.flags));
     opened->given = given;
     batch_item_free(&each);
     return error;

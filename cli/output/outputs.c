@@ -74,17 +74,22 @@ static frl_error *write_drafts(const session *opened, text_list paths, frl_draft
     return NULL;
 }
 
+static frl_error *remove_result(const char *path)
+{
+    if (unlink(path) == 0 || errno == ENOENT)
+        return NULL;
+    return frl_error_create(FRL_ERROR_IO, "%s: cannot remove this earlier result: %s", path,
+                            strerror(errno));
+}
+
 static frl_error *replace_results(const char *folder, text_list paths, frl_draft *files)
 {
     text_list stale = {0};
     frl_error *error = find_stale_results(folder, paths, &stale);
     for (size_t i = 0; !error && i < paths.count; i++)
         error = frl_draft_commit(&files[i]);
-    for (size_t i = 0; !error && i < stale.count; i++) {
-        if (unlink(stale.items[i]) != 0 && errno != ENOENT)
-            error = frl_error_create(FRL_ERROR_IO, "%s: cannot remove this earlier result: %s",
-                                     stale.items[i], strerror(errno));
-    }
+    for (size_t i = 0; !error && i < stale.count; i++)
+        error = remove_result(stale.items[i]);
     free_paths(stale);
     return error;
 }
@@ -119,4 +124,16 @@ frl_error *write_results(const session *opened)
     free(files);
     free_paths(paths);
     return error;
+}
+
+frl_error *withdraw_results(const arguments *given)
+{
+    const char *folder = folder_of(given);
+    if (given->draw && is_our_result(given->draw))
+        TRY(remove_result(given->draw));
+    if (!folder)
+        return NULL;
+    TRY(publish(folder, (text_list){0}, NULL));
+    rmdir(folder); /* unless files of the user's are in it */
+    return NULL;
 }

@@ -15,4 +15,7 @@ char *result_path(const session *opened, size_t index);
 /* No file is replaced until all are on the disk. What an earlier run left is then removed. */
 frl_error *write_results(const session *opened);
 
+/* Removes what an earlier run wrote where this one, which has failed, would have written. */
+frl_error *withdraw_results(const arguments *given);
+
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "output/detections.h"
+#include "output/stale.h"
 #include "picture/picture.h"
 
 const char *colour_of_class(size_t class_index, uint8_t colour[3])
@@ -82,6 +83,8 @@ frl_error *detections_draw(const session *opened, const detections *found)
         picture_encode_png(pixels, picture_extent(&source->image), &file), "%s", path);
     if (!error)
         error = file_write(path, &file);
+    if (!error)
+        mark_result(path, path);
     free(file.bytes);
     free(pixels);
     return error;

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "file.h"
 #include "output/protect.h"
 
 #define MARK_KEY "user.ferrule.result"
@@ -20,8 +21,9 @@ static mark mark_of(const char *file, const char *path)
 {
     mark result = {""};
     struct stat status;
+    const char *slash = strrchr(path, '/');
     if (lstat(file, &status) == 0 && S_ISREG(status.st_mode))
-        snprintf(result.text, sizeof result.text, "%s %jd %jd.%ld", strrchr(path, '/') + 1,
+        snprintf(result.text, sizeof result.text, "%s %jd %jd.%ld", slash ? slash + 1 : path,
                  (intmax_t)status.st_size, (intmax_t)status.st_mtim.tv_sec,
                  (long)status.st_mtim.tv_nsec);
     return result;
@@ -34,7 +36,7 @@ void mark_result(const char *file, const char *path)
     lsetxattr(file, MARK_KEY, wanted.text, strlen(wanted.text), 0);
 }
 
-static bool is_our_result(const char *path)
+bool is_our_result(const char *path)
 {
     mark stored = {""};
     return lgetxattr(path, MARK_KEY, stored.text, sizeof stored.text - 1) > 0 &&
@@ -66,7 +68,7 @@ frl_error *find_stale_results(const char *folder, text_list fresh, text_list *st
     for (const struct dirent *entry; listing && !error && (entry = readdir(listing));) {
         char *path = format_text("%s/%s", folder, entry->d_name);
         bool is_left_over = !is_listed(fresh, path);
-        if (is_left_over && is_our_result(path)) {
+        if (is_left_over && has_extension(path, " .npy ") && is_our_result(path)) {
             text_list_add(stale, path);
             continue;
         }

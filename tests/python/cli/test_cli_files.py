@@ -37,6 +37,20 @@ def test_only_an_earlier_runs_results_are_removed(cli, out):
     assert np.load(out / "output_0.npy").shape == (2,)
 
 
+def test_a_file_of_a_folder_that_fails_keeps_no_earlier_result(cli):
+    (cli.folder / "in").mkdir()
+    for name in "abc":
+        (cli.folder / "in" / name).write_text("1 2")
+    words = "run", cli.echo("float32", [2]), "-i", "in", "-o", "out"
+    cli(*words)
+    for name in "bc":
+        (cli.folder / "in" / name).write_text("1 2 3")
+    (cli.folder / "out/c/notes.txt").write_text("mine")
+    assert "2 of 3 runs failed" in cli.error(*words)
+    left = sorted(str(path.relative_to(cli.folder)) for path in (cli.folder / "out").rglob("*"))
+    assert left == ["out/a", "out/a/output_0.npy", "out/c", "out/c/notes.txt"]
+
+
 def test_an_earlier_dump_is_removed(cli):
     nodes = [helper.make_node("Neg", ["x"], ["inner"]), helper.make_node("Exp", ["inner"], ["y"])]
     cli("run", cli.model(nodes, [("x", "float32", [2])], [("y", "float32", [2])]), "--dump", "out")
