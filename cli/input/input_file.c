@@ -1,4 +1,5 @@
 /* Telling what kind of file an input is given, and turning that into its values. */
+#include <ferrule/metadata.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -105,11 +106,23 @@ static arguments with_stated_normalisation(const input_request *wanted, input *t
     return flags;
 }
 
+/* 0 if the model states none. */
+static double stated_rate(const input_request *wanted, const input *target)
+{
+    const frl_metadata *about = frl_model_metadata(wanted->model);
+    for (size_t i = 0; i < about->entry_count; i++) {
+        char *end = NULL;
+        double rate = strtod(about->values[i], &end);
+        if (!*end && rate >= 1 &&
+            (!strcmp(about->keys[i], "sample_rate") || !strcmp(about->keys[i], "sampling_rate")))
+            return rate;
+    }
+    return stated_values(wanted, target, FRL_METADATA_SAMPLE_RATE).values[0];
+}
+
 static frl_error *load_sound(const input_request *wanted, const contents *file, input *target)
 {
-    double rate = wanted->given->rate
-                      ? (double)wanted->given->rate
-                      : stated_values(wanted, target, FRL_METADATA_SAMPLE_RATE).values[0];
+    double rate = wanted->given->rate ? (double)wanted->given->rate : stated_rate(wanted, target);
     sound recording;
     frl_error *error = sound_decode(file, &recording);
     if (!error)

@@ -123,7 +123,7 @@ frl_error *inputs_load(const arguments *given, const frl_model *model, const frl
         inputs[i] = (input){frl_network_input(network, i), i};
     TRY(assign_files(given, network, inputs));
 
-    input_request wanted = {given, graph, strcmp(frl_model_format(model), "onnx") == 0};
+    input_request wanted = {given, model, graph, strcmp(frl_model_format(model), "onnx") == 0};
     for (size_t i = 0; i < count; i++) {
         if (inputs[i].path)
             TRY(input_load_file(&wanted, &inputs[i]));

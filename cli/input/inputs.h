@@ -22,6 +22,7 @@ frl_error *inputs_load(const arguments *given, const frl_model *model, const frl
 
 typedef struct input_request {
     const arguments *given;
+    const frl_model *model;
     const frl_graph *graph;
     bool channels_first; /* where a picture's shape leaves that open */
     bool saw_picture;

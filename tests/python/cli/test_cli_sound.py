@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 
 import corpus as published
@@ -99,6 +100,16 @@ def _distance(values, expected):
 def test_other_formats_and_rates_give_the_tone(cli, name, settings, bound):
     words = cli.echo(np.float32, ["time"]), "-i", _converted(cli, name, *settings)
     assert _distance(cli.output(*words, "--rate", 16000)[0], TONE) < bound
+
+
+def test_an_onnx_files_stated_rate_is_used(cli):
+    path = cli.folder / cli.echo(np.float32, ["time"])
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, {"sample_rate": "16000"})
+    onnx.save(model, path)
+    recording = _converted(cli, "x.wav", "-r", "44100")
+    assert _distance(cli.output(path, "-i", recording)[0], TONE) < 1e-3
+    assert cli.output(path, "-i", recording, "--rate", 8000)[0].shape == (8000,)
 
 
 def test_a_stereo_flac_of_speech_gives_the_wavs_samples(cli, corpus):
