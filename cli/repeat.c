@@ -18,7 +18,7 @@ frl_error *warm_up(session *opened, double *first_ms)
     double spent = *first_ms;
     for (int i = 0; i < MOST_WARM_UP_RUNS && spent < WARM_UP_MS; i++) {
         double run_ms = 0;
-        TRY(session_run(opened, &run_ms));
+        TRY(session_run_again(opened, &run_ms));
         spent += run_ms;
     }
     return NULL;
@@ -55,9 +55,16 @@ frl_error *repeat(const arguments *given, frl_error *(*run)(void *user), void *u
     return error;
 }
 
-static frl_error *run_profiled(void *profile)
+typedef struct profiling {
+    const session *opened;
+    frl_profile *profile;
+} profiling;
+
+static frl_error *run_profiled(void *user)
 {
-    return frl_profile_run(profile);
+    const profiling *self = user;
+    session_start_over(self->opened);
+    return frl_profile_run(self->profile);
 }
 
 frl_error *take_profile(session *opened, frl_profile **profile)
@@ -65,7 +72,7 @@ frl_error *take_profile(session *opened, frl_profile **profile)
     double first_ms = 0;
     TRY(frl_profile_create(opened->runner, profile));
     TRY(warm_up(opened, &first_ms));
-    TRY(repeat(opened->given, run_profiled, *profile));
+    TRY(repeat(opened->given, run_profiled, &(profiling){opened, *profile}));
     return frl_profile_measure_ceilings(*profile);
 }
 

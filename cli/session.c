@@ -227,6 +227,18 @@ frl_error *session_run(session *opened, double *milliseconds)
     return error;
 }
 
+void session_start_over(const session *opened)
+{
+    if (frl_runner_cache_length(opened->runner))
+        frl_runner_reset(opened->runner);
+}
+
+frl_error *session_run_again(session *opened, double *milliseconds)
+{
+    session_start_over(opened);
+    return session_run(opened, milliseconds);
+}
+
 void session_tell_inputs(const session *opened, bool as_notes)
 {
     for (size_t i = 0; i < opened->input_count; i++) {

@@ -44,6 +44,10 @@ frl_error *session_plan(session *opened, frl_error *(*plan)(frl_runner *runner))
 /* Binds, tells of the inputs, plans, and takes the working memory. */
 frl_error *session_start(session *opened);
 frl_error *session_run(session *opened, double *milliseconds);
+/* Empties a carried cache, since the same inputs fit only its first length. */
+void session_start_over(const session *opened);
+/* Does that, and runs. */
+frl_error *session_run_again(session *opened, double *milliseconds);
 
 /* Says where the inputs came from: on stdout, or as notes where that is taken. */
 void session_tell_inputs(const session *opened, bool as_notes);

@@ -40,7 +40,7 @@ static frl_error *run_frame(stream *self, double *latency_ms)
     self->times.dropped += (size_t)(frame - self->next_frame);
     self->next_frame = frame + 1;
     sleep_until(arrival_ms);
-    TRY(session_run(&self->own, latency_ms));
+    TRY(session_run_again(&self->own, latency_ms));
     *latency_ms = now_ms() - arrival_ms;
     self->times.late += *latency_ms > period_ms;
     return NULL;
@@ -55,7 +55,8 @@ static frl_error *time_run(void *user)
         times->runs_ms = reallocate(times->runs_ms, self->capacity, sizeof *times->runs_ms);
     }
     double *run_ms = &times->runs_ms[times->count++];
-    return self->own.given->fps > 0 ? run_frame(self, run_ms) : session_run(&self->own, run_ms);
+    return self->own.given->fps > 0 ? run_frame(self, run_ms)
+                                    : session_run_again(&self->own, run_ms);
 }
 
 static void *run_stream(void *user)

@@ -264,7 +264,7 @@ FRL_API void frl_runner_reset(frl_runner *runner);
 /* How many positions the carried cache holds: see the option `carry`. 0 if there is no such cache.
  */
 FRL_API size_t frl_runner_cache_length(const frl_runner *runner);
-/* Forgets the positions from `length` on. It moves no memory, and other state stays as it is. */
+/* Forgets the positions from `length` on, moving no memory. Fails if any state cannot go back. */
 FRL_FALLIBLE frl_error *frl_runner_rewind(frl_runner *runner, size_t length);
 
 /* From now on `runner` works on the variables of `other`, and of every runner that shares them.

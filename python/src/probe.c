@@ -127,6 +127,9 @@ static PyObject *probe_save_case(PyObject *object, PyObject *name)
 static PyObject *probe_time_run(PyObject *object, PyObject *unused)
 {
     probe_object *self = (probe_object *)object;
+    /* The same inputs fit only a cache's first length. */
+    if (frl_runner_cache_length(self->runner))
+        frl_runner_reset(self->runner);
     PyThreadState *thread = begin_stoppable(self);
     return thread ? end_stoppable(self, thread, frl_profile_run(self->profile)) : NULL;
 }

@@ -120,6 +120,7 @@ static frl_error *run_plainly(frl_comparison *self, frl_tensor ***outputs)
     FRL_TRY(frl_runner_check_backends(self->runner));
     FRL_TRY(keep_values(self, network->output_count, network->program->outputs, outputs));
     frl_runner_reset(self->runner);
+    FRL_TRY(frl_state_prepare(self->runner));
     return keep_values(self, network->input_count + network->state_count, network->program->inputs,
                        &self->inputs);
 }
@@ -264,8 +265,9 @@ static void judge_output(const frl_comparison *self, frl_row *row, frl_gap unste
     frl_row steady = {.tensor = row->tensor, .gap = unsteadiness};
     frl_judge(self, &steady, traits);
     frl_judge(self, row, traits);
-    bool layers_speak = self->against && self->tolerance < 0 && (traits & FRL_TRAIT_JUMPS) &&
-                        !frl_comparison_first(self);
+    bool jumps = (traits & FRL_TRAIT_JUMPS) || frl_may_round_inputs(self, traits);
+    bool layers_speak =
+        self->against && self->tolerance < 0 && jumps && !frl_comparison_first(self);
     row->is_unsteady = steady.is.departs;
     row->is.departs = row->is_unsteady || (row->is.departs && !layers_speak);
 }
@@ -306,7 +308,8 @@ static unsigned traits_of_options(const frl_options *options)
 {
     bool coarse =
         frl_option_is(options, "precision", "fp16") || frl_option_number(options, "fast_math");
-    return coarse ? FRL_TRAIT_COARSE : 0;
+    return (coarse ? FRL_TRAIT_COARSE : 0) |
+           (frl_option_is(options, "quantise_inputs", "always") ? FRL_TRAIT_INT8_INPUT : 0);
 }
 
 static bool expects_inner_tensors(const frl_comparison *self)

@@ -102,10 +102,12 @@ typedef enum frl_trait {
     FRL_TRAIT_COARSE = 2, /* 16-bit floats, or fast maths */
     FRL_TRAIT_JUMPS = 4,  /* a small change of a float can make a large one */
     FRL_TRAIT_SEVERAL = 8,
+    FRL_TRAIT_INT8_INPUT = 16, /* a backend may round a product's floats to 8 bits, or not */
 } frl_trait;
 
 unsigned frl_traits_of_layer(const frl_layer *layer);
 unsigned frl_traits_of_graph(const frl_graph *graph);
+bool frl_may_round_inputs(const frl_comparison *self, unsigned traits);
 /* Values are dequantised by the scales of `like`. */
 frl_gap frl_gap_between(const frl_tensor *like, const frl_tensor *got, const frl_tensor *wanted);
 /* Sets the row's tolerance, and whether its gap is beyond that. */

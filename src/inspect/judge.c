@@ -5,6 +5,7 @@
 
 #define SINGLE_TOLERANCE 1e-4
 #define COARSE_TOLERANCE 1e-2
+#define INT8_INPUT_TOLERANCE 5e-2
 /* Floats that are smaller than this count as this large. */
 #define LEAST_SIZE 0.01
 /* At most one in so many quantised floats lies near enough to a tie to round the other way. */
@@ -25,6 +26,16 @@ static bool chooses(const frl_layer *layer)
            function == FRL_FN_MOD || function == FRL_FN_REMAINDER;
 }
 
+/* Weights may be rearranged or cast between their dequantisation and their product. */
+static bool allows_int8_input(const frl_tensor *weights)
+{
+    const frl_layer *layer = weights->producer;
+    while (layer && (layer->op == FRL_OP_TRANSPOSE || layer->op == FRL_OP_RESHAPE ||
+                     layer->op == FRL_OP_CAST))
+        layer = frl_input(layer, 0)->producer;
+    return layer && frl_layer_int(layer, FRL_ATTR_INT8_INPUT);
+}
+
 unsigned frl_traits_of_layer(const frl_layer *layer)
 {
     unsigned traits = 0;
@@ -32,6 +43,8 @@ unsigned frl_traits_of_layer(const frl_layer *layer)
         traits |= use->tensor->is_constant ? 0 : traits_of_type(use->tensor->type);
     bool reads_floats = traits && layer->op != FRL_OP_SHAPE;
     traits = reads_floats ? traits : 0;
+    FRL_EACH_OPERAND (use, layer)
+        traits |= reads_floats && allows_int8_input(use->tensor) ? FRL_TRAIT_INT8_INPUT : 0;
     for (size_t i = 0; i < layer->output_count; i++) {
         frl_type type = layer->outputs[i]->type;
         traits |= traits_of_type(type);
@@ -108,6 +121,12 @@ frl_gap frl_gap_between(const frl_tensor *like, const frl_tensor *got, const frl
     return gap;
 }
 
+bool frl_may_round_inputs(const frl_comparison *self, unsigned traits)
+{
+    return (traits & FRL_TRAIT_INT8_INPUT) &&
+           !frl_option_is(self->runner->network->options, "quantise_inputs", "never");
+}
+
 void frl_judge(const frl_comparison *self, frl_row *row, unsigned traits)
 {
     const frl_gap *gap = &row->gap;
@@ -117,6 +136,8 @@ void frl_judge(const frl_comparison *self, frl_row *row, unsigned traits)
     double tolerance = 0;
     if (self->tolerance >= 0)
         tolerance = self->tolerance;
+    else if (is_float && frl_may_round_inputs(self, traits))
+        tolerance = INT8_INPUT_TOLERANCE;
     else if ((traits & FRL_TRAIT_FLOATS) && (is_coarse || (is_float && has_ties)))
         tolerance = COARSE_TOLERANCE;
     else if (is_float)

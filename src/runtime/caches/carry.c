@@ -251,6 +251,26 @@ bool frl_is_past(const frl_tensor *input)
            input->rank == FRL_CACHE_RANK && extended_axis(input) == FRL_CACHE_POSITIONS;
 }
 
+bool frl_is_appended_to(const frl_tensor *past)
+{
+    const frl_layer *layer = find_extender(past, true, 0);
+    return layer && layer->op == FRL_OP_APPEND;
+}
+
+bool frl_fills_window(const frl_tensor *present, int64_t length)
+{
+    for (const frl_layer *layer = present->producer; layer && only_regroups(layer->op);
+         layer = frl_input(layer, 0)->producer) {
+        size_t count = 0;
+        const int64_t *starts = frl_layer_ints(layer, FRL_ATTR_STARTS, &count);
+        for (size_t i = 0; starts && i < count; i++) {
+            if (starts[i] < 0 && starts[i] >= -length)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* A batch is one of the first two axes, and comes before an axis that grows. */
 static int growing_axis(const frl_tensor *input)
 {

@@ -22,6 +22,11 @@ frl_error *frl_carry_settle(frl_network *network);
 /* Whether the input is such a cache's past: float32 or float16, and extended by new rows along its
  * positions, whose number is open. */
 bool frl_is_past(const frl_tensor *input);
+/* Whether an APPEND extends it, which writes over old positions if it is told too small a length.
+ */
+bool frl_is_appended_to(const frl_tensor *past);
+/* Whether a present is cut to its last positions, and has no room for more than `length`. */
+bool frl_fills_window(const frl_tensor *present, int64_t length);
 /* The float16 tensor that `x` is a cast of, or else `x`. A float16 model computes in float32. */
 frl_tensor *frl_before_widening(frl_tensor *x);
 

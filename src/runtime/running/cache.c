@@ -206,9 +206,23 @@ frl_error *frl_carried_start(frl_runner *runner, size_t index)
     return NULL;
 }
 
+bool frl_cache_stalls(const frl_runner *runner, const frl_value *value)
+{
+    const int axis = value->state->growing_axis;
+    if (!value->state->is_cache || value->next->tensor.dims[axis] > value->tensor.dims[axis])
+        return false;
+    /* A run of no tokens has nothing to add. */
+    for (size_t i = 0; i < runner->network->input_count; i++) {
+        if (!frl_tensor_count(&runner->values[runner->network->program->inputs[i]].tensor))
+            return false;
+    }
+    return value->tensor.dims[axis] > 0;
+}
+
 frl_error *frl_carried_check(const frl_runner *runner, size_t index, const frl_tensor *next)
 {
-    const frl_state *state = frl_state_value(runner, index)->state;
+    const frl_value *value = frl_state_value(runner, index);
+    const frl_state *state = value->state;
     const frl_tensor *declared = declared_state(runner, index);
     const int64_t limit = runner->network->cache_limit;
     bool fits = next->rank == declared->rank;
@@ -220,6 +234,12 @@ frl_error *frl_carried_check(const frl_runner *runner, size_t index, const frl_t
                                 "is %s",
                                 state->carries, FRL_SHAPE_OF(next), declared->name,
                                 FRL_SHAPE_OF(declared));
+    if (frl_cache_stalls(runner, value) && frl_is_appended_to(declared))
+        return frl_error_create(FRL_ERROR_INPUT,
+                                "the cache '%s' holds %" PRId64
+                                " positions, but the run's total length, as in its mask, does not "
+                                "count them all; to start again or go back, reset or rewind first",
+                                declared->name, value->tensor.dims[state->growing_axis]);
     if (state->is_cache && limit && next->dims[state->growing_axis] > limit)
         return frl_error_create(FRL_ERROR_LIMIT,
                                 "the cache '%s' would hold %" PRId64
@@ -285,6 +305,23 @@ frl_error *frl_caches_acquire(frl_runner *runner)
     return NULL;
 }
 
+/* Why this state cannot return to what it was at a shorter length than `held`, or NULL. One that
+ * starts empty and is no cache holds cross-attention's keys, which no later run changes. */
+static const char *bar_to_rewinding(const frl_runner *runner, size_t index, size_t held)
+{
+    const frl_network *network = runner->network;
+    const frl_value *value = frl_state_value(runner, index);
+    const frl_state *state = value->state;
+    if (!state->is_cache)
+        return frl_state_is_noise(state) || (state->carries && state->growing_axis >= 0)
+                   ? NULL
+                   : "is a state that keeps only its latest value";
+    const frl_tensor *present = frl_graph_result(network->graph, network->output_count + index);
+    return value->has_slid || length_of(value) != held || frl_fills_window(present, (int64_t)held)
+               ? "keeps only its latest positions"
+               : NULL;
+}
+
 static frl_error *check_rewind(const frl_runner *runner, size_t length)
 {
     const size_t held = frl_runner_cache_length(runner);
@@ -296,13 +333,13 @@ static frl_error *check_rewind(const frl_runner *runner, size_t length)
         return frl_error_create(FRL_ERROR_ARGUMENT,
                                 "the cache holds %zu positions, so it cannot be rewound to %zu",
                                 held, length);
-    for (size_t i = 0; i < runner->network->state_count; i++) {
-        const frl_value *cache = cache_at(runner, i);
-        if (cache && length_of(cache) != held)
+    for (size_t i = 0; length < held && i < runner->network->state_count; i++) {
+        const char *bar = bar_to_rewinding(runner, i, held);
+        if (bar)
             return frl_error_create(FRL_ERROR_UNSUPPORTED,
-                                    "the cache '%s' has kept only %zu of %zu positions, so it "
-                                    "cannot be rewound",
-                                    cache->tensor.name, length_of(cache), held);
+                                    "'%s' %s, so the cache cannot be rewound; reset it, and run "
+                                    "the earlier tokens again",
+                                    frl_state_value(runner, i)->tensor.name, bar);
     }
     return NULL;
 }
@@ -313,7 +350,7 @@ frl_error *frl_runner_rewind(frl_runner *runner, size_t length)
     FRL_TRY(frl_model_wrap_error(runner->network->model, check_rewind(runner, length)));
     for (size_t i = 0; i < runner->network->state_count; i++) {
         frl_value *cache = cache_at(runner, i);
-        if (!cache)
+        if (!cache || length_of(cache) < length)
             continue;
         cache->pitch = layout_of(cache, cache->state->growing_axis).pitch;
         cache->tensor.dims[cache->state->growing_axis] = (int64_t)length;

@@ -58,6 +58,7 @@ typedef struct frl_value {
     const frl_state *state; /* if it is one, */
     struct frl_value *next; /* and where the run leaves its next value */
     bool is_blank;          /* a carried state of open shape, which no run has set yet */
+    bool has_slid;          /* a carried cache that a run has left no longer than it was */
     int64_t pitch; /* of a carried cache: the positions that each head has room for; 0 if dense */
     frl_pending pending;
     bool overwrites_input; /* it is bound over one, so it goes there once the run has succeeded */
@@ -234,6 +235,8 @@ uint64_t frl_runner_cache_bytes(const frl_runner *runner);
 /* These two take the index of a carried state. The first makes it zeros, or empty. */
 frl_error *frl_carried_start(frl_runner *runner, size_t index);
 frl_error *frl_carried_check(const frl_runner *runner, size_t index, const frl_tensor *next);
+/* Whether the state is a cache whose next value is no longer, though the run had tokens. */
+bool frl_cache_stalls(const frl_runner *runner, const frl_value *value);
 /* Before and after a run: see `overwrites_input`. */
 void frl_find_overwrites(frl_runner *runner);
 void frl_commit_overwrites(frl_runner *runner);

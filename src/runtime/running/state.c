@@ -154,6 +154,7 @@ void frl_state_reset(frl_runner *runner)
         frl_value *value = frl_state_value(runner, i);
         const frl_state *state = state_of(runner, i);
         assign(value, state->initial, network->initial_state[i], state->kind == FRL_STATE_VARIABLE);
+        value->has_slid = false;
         value->is_blank = state->carries && state->kind == FRL_STATE_PRIVATE;
         if (state->kind == FRL_STATE_UNSEEDED_NOISE) {
             uint64_t *counter = (uint64_t *)value->tensor.data;
@@ -258,6 +259,7 @@ frl_error *frl_state_prepare_commit(frl_runner *runner)
         if (stays(value))
             continue;
         FRL_TRY(check_shape(runner, i, &value->next->tensor));
+        value->has_slid |= frl_cache_stalls(runner, value);
         const bool is_in_place = value->next->tensor.data == value->tensor.data;
         if (value->next->pending.rows || is_in_place || is_exchanged(value))
             continue;

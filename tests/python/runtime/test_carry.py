@@ -141,6 +141,76 @@ def test_rewinding_failing_and_resetting():
     close(runner.run(feeds(0, 4, batch=1))["y"], first[:1])
 
 
+def test_recurrent_state_beside_a_cache_is_not_rewound():
+    text = """mixed (float[1,S] x, float[1,P] past, float[1,1] sum)
+        => (float[1,1] y, float[1,T] present, float[1,1] sum_out) {
+        present = Concat<axis = 1>(past, x)  y = ReduceSum(present)  sum_out = Add(sum, y) }"""
+    net = ferrule.load(parsed(text), options=AUTO)
+    net.run([np.ones((1, 3), "f")])
+    net.rewind(3)
+    with pytest.raises(ferrule.Error, match="'sum' is a state .* cannot be rewound"):
+        net.rewind(2)
+    assert net.run([np.ones((1, 1), "f")])["y"] == 4
+
+
+@pytest.mark.parametrize(
+    ("cut", "counts"),
+    [
+        ("present = Slice(all, back, end, l1)", [6]),
+        ("kept = Slice(past, back, end, l1) present = Concat<axis = 1>(kept, x)", [2, 1, 1, 1, 1]),
+    ],
+)
+def test_a_sliding_window_is_rewound_only_until_it_drops_positions(cut, counts):
+    text = f"""window (float[1,S] x, float[1,P] past) => (float[1,1] y, float[1,T] present)
+        <int64[1] l1 = {{1}}, int64[1] back = {{-4}}, int64[1] end = {{9999}}> {{
+        all = Concat<axis = 1>(past, x)  y = ReduceSum(all)  {cut} }}"""
+    net = ferrule.load(parsed(text), options=AUTO)
+    for _ in range(2):
+        net.run([np.array([[1, 2, 4]], "f")])
+        net.run([np.zeros((1, 0), "f")])
+        net.rewind(1)
+        assert net.run([np.array([[8]], "f")])["y"] == 9
+        for count in counts:
+            net.run([np.ones((1, count), "f")])
+        with pytest.raises(ferrule.Error, match="'past' keeps only its latest positions"):
+            net.rewind(1)
+        net.reset()
+
+
+@pytest.mark.parametrize(("count", "total"), [(1, 1), (1, 20), (3, 3), (18, 18)])
+def test_a_mask_that_forgets_the_cache_does_not_overwrite_it(count, total):
+    def given(count, total):
+        return [np.arange(count)[None], np.ones((1, total), np.int64)]
+
+    runner = ferrule.load(decoders.make(decoders.Config()).SerializeToString(), options=AUTO)
+    runner.run(given(20, 20))
+    expected = runner.run(given(1, 21))["logits"]
+    runner.rewind(20)
+    with pytest.raises(ferrule.Error, match="holds 20 positions, but the run's total length"):
+        runner.run(given(count, total))
+    np.testing.assert_array_equal(runner.run(given(1, 21))["logits"], expected)
+
+
+def test_tools_that_repeat_a_run_start_each_with_an_empty_cache(tmp_path):
+    model = tmp_path / "model.onnx"
+    model.write_bytes(parsed(EXPORT))
+    net = ferrule.load(model, options=AUTO)
+    assert net.profile(feeds(0, 3), runs=3, ceilings=False).layers
+    assert not net.compare(feeds(0, 3), ["ref"]).differs
+    shapes = "--shape", "x=1x4x3x8", "--shape", "attention_mask=1x3", "-O", "carry=auto"
+    for words in ["bench", "--streams", "2"], ["profile"]:
+        subprocess.run([BUILD / "ferrule", *words, model, *shapes, "--runs", "3"], check=True)
+
+
+@pytest.mark.parametrize(("rounding", "bound"), [("auto", 5e-2), ("never", 1e-4)])
+def test_a_comparison_allows_for_inputs_that_are_rounded_to_int8(rounding, bound):
+    model = decoders.make(decoders.Config()).SerializeToString()
+    net = ferrule.load(model, options=AUTO | {"quantise_inputs": rounding})
+    comparison = net.compare([np.array([[3, 1, 4]]), np.ones((1, 3), np.int64)], ["ref"])
+    assert not comparison.differs
+    assert {row["tolerance"] for row in comparison.layers if row["error"]} == {1e-4, bound}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
