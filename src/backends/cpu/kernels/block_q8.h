@@ -173,8 +173,19 @@ INLINE void multiply_chunk(block_tile tile, const block_operands *at, size_t off
 /* A run's sums, and the place along the rows of the corrections that they began with. */
 typedef struct block_run {
     byte_sums sums[MOST_BLOCK_SUMS];
+    vf32 reals[MOST_BLOCK_SUMS]; /* on Arm, which converts them all first */
     size_t group, correction;
 } block_run;
+
+INLINE vf32 real_sum(block_tile tile, const block_operands *at, const block_run *run, size_t i)
+{
+    byte_sums sums = run->sums[i];
+#ifdef FRL_CPU_VECTOR_AVX2_H
+    /* Or GCC would convert all of them before the branch, and spill. */
+    __asm__ volatile("" : "+x"(sums));
+#endif
+    return to_f32(end_byte_dot(sums, by_row(tile, at, run->correction, i), is_wide(tile)));
+}
 
 INLINE void scale_sums(block_tile tile, const block_operands *at, const block_run *run,
                        const block_header *header, bool has_zeros, vf32 *totals)
@@ -183,12 +194,7 @@ INLINE void scale_sums(block_tile tile, const block_operands *at, const block_ru
     keep_in_memory(tile, totals);
     EACH_SUM(tile, i)
     {
-        byte_sums sums = run->sums[i];
-#ifdef __AVX2__
-        __asm__ volatile(""
-                         : "+v"(sums)); /* or GCC would convert all before the branch, and spill */
-#endif
-        vf32 real = to_f32(end_byte_dot(sums, by_row(tile, at, run->correction, i), is_wide(tile)));
+        vf32 real = MULTIPLIES_BY_LANE ? run->reals[i] : real_sum(tile, at, run, i);
         if (has_zeros)
             real = multiply_add(-by_column(tile, header->zeros, i), (vf32)BY_ROW(sum), real);
         totals[i] =
@@ -206,10 +212,12 @@ INLINE void begin_sums(block_tile tile, const block_operands *at, block_cursor c
     EACH_SUM(tile, i) run->sums[i] = begin_byte_dot(by_row(tile, at, run->correction, i));
 }
 
-/* The branches come first, so that each sum goes from its register straight into its total. */
+/* On x86 the branches come first, so that each sum goes from its register into its total. */
 INLINE void end_sums(const frl_cpu_block_layout *layout, block_tile tile, const block_operands *at,
-                     size_t block, const block_run *run, vf32 *totals)
+                     size_t block, block_run *run, vf32 *totals)
 {
+    if (MULTIPLIES_BY_LANE)
+        EACH_SUM(tile, i) run->reals[i] = real_sum(tile, at, run, i);
     block_header header;
     load_scales(layout, tile, at, block, header.scales);
     if (tile.loop != SHORT_BLOCKS && layout->zeros) {

@@ -60,8 +60,13 @@ INLINE vi32 byte_matrix(vi32 square, vi32 inputs, vi32 weights)
 #if DOT_DEPTH == 4 /* VNNI, or Arm's dot product */
 #define BYTE_DOT_UNSIGNED !MULTIPLIES_BY_LANE
 #define BYTE_DOT_RUN 16
-#define BYTE_DOT_ROWS (BYTE_DOT_PAIRS ? 8 : 4)
-#define BYTE_DOT_VECTORS (BYTE_DOT_PAIRS ? 2 : TILE_VECTORS)
+#if BYTE_DOT_PAIRS
+#define BYTE_DOT_ROWS 8
+#define BYTE_DOT_VECTORS 2
+#else
+#define BYTE_DOT_ROWS 4
+#define BYTE_DOT_VECTORS TILE_VECTORS
+#endif
 
 typedef vi32 byte_sums;
 
