@@ -14,7 +14,7 @@
 
 enum {
     /* So that on a small machine too, one long job does not hold up the rest. */
-    LEAST_THREAD_LIMIT = 4,
+    LEAST_TURNS = 4,
     NS_PER_SECOND = 1000 * 1000 * 1000,
 };
 
@@ -24,6 +24,9 @@ struct frl_dispatcher {
     int events; /* an epoll set of `stop` and the parked jobs */
     int stop;
     atomic_size_t job_count;
+    pthread_mutex_t lock; /* of the next two */
+    size_t free_turns;
+    TAILQ_HEAD(, frl_job) queue;
     size_t thread_limit;
     size_t thread_count;
     frl_thread threads[];
@@ -75,12 +78,15 @@ static void serve(void *argument)
 static frl_error *create(const frl_allocator *allocator, frl_dispatcher **dispatcher)
 {
     const size_t cores = frl_usable_cores();
-    const size_t limit = FRL_MAX(cores, (size_t)LEAST_THREAD_LIMIT);
+    const size_t limit = FRL_MAX(cores, (size_t)LEAST_TURNS) + 1;
     frl_dispatcher *self = frl_allocate(allocator, sizeof *self + limit * sizeof(frl_thread));
     if (!self)
         return frl_out_of_memory();
     self->allocator = *allocator;
     self->process = getpid();
+    self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    self->free_turns = limit - 1;
+    TAILQ_INIT(&self->queue);
     self->thread_limit = limit;
     self->events = epoll_create1(EPOLL_CLOEXEC);
     self->stop = eventfd(0, EFD_CLOEXEC);
@@ -173,4 +179,44 @@ bool frl_job_park(frl_job *job, int descriptor)
         return true;
     forget_awaited(job);
     return false;
+}
+
+bool frl_job_take_turn(frl_job *job)
+{
+    frl_dispatcher *dispatcher = job->dispatcher;
+    pthread_mutex_lock(&dispatcher->lock);
+    if (!job->has_turn && !job->is_queued) {
+        job->has_turn = dispatcher->free_turns > 0;
+        job->is_queued = !job->has_turn;
+        dispatcher->free_turns -= job->has_turn;
+        if (job->is_queued)
+            TAILQ_INSERT_TAIL(&dispatcher->queue, job, in_queue);
+    }
+    const bool has_turn = job->has_turn;
+    pthread_mutex_unlock(&dispatcher->lock);
+    return has_turn;
+}
+
+static void leave_queue(frl_job *job)
+{
+    TAILQ_REMOVE(&job->dispatcher->queue, job, in_queue);
+    job->is_queued = false;
+}
+
+void frl_job_end_turn(frl_job *job)
+{
+    frl_dispatcher *dispatcher = job->dispatcher;
+    pthread_mutex_lock(&dispatcher->lock);
+    frl_job *next = TAILQ_FIRST(&dispatcher->queue);
+    if (job->is_queued) {
+        leave_queue(job);
+    } else if (job->has_turn && next) {
+        leave_queue(next);
+        next->has_turn = true;
+        frl_job_wake(next);
+    } else {
+        dispatcher->free_turns += job->has_turn;
+    }
+    job->has_turn = false;
+    pthread_mutex_unlock(&dispatcher->lock);
 }

@@ -1,7 +1,10 @@
 /* A few threads that take turns at any number of jobs. A job that has to wait for a descriptor or
- * for a time is parked, and holds no thread meanwhile. */
+ * for a time is parked, and holds no thread meanwhile. Long work needs a turn. There is one thread
+ * more than there are turns, so a job that is woken only to end need not wait for the others. */
 #ifndef FRL_BASE_DISPATCHER_H
 #define FRL_BASE_DISPATCHER_H
+
+#include <sys/queue.h>
 
 #include "base/thread.h"
 
@@ -13,6 +16,10 @@ typedef struct frl_job {
     int events; /* an epoll set of the next two, so that the job is woken once for both */
     int timer;
     int awaited; /* or -1 */
+    /* The dispatcher's lock guards the rest. */
+    bool has_turn;
+    bool is_queued;
+    TAILQ_ENTRY(frl_job) in_queue;
 } frl_job;
 
 /* Gives the job a dispatcher: `*shared`, which it makes if that is NULL or a parent process's. The
@@ -29,6 +36,12 @@ void frl_job_wake(frl_job *job);
 /* Has `resume` called once, when the alarm is due or `descriptor`, unless it is -1, is readable.
  * The caller may then touch the job no more. False if the kernel refuses. */
 bool frl_job_park(frl_job *job, int descriptor);
+
+/* For `resume`. False if all turns are taken: the job is then queued, and woken when it has one.
+ * Set the alarm first, or that may be lost. */
+bool frl_job_take_turn(frl_job *job);
+/* Hands the job's turn to the one that has been queued longest, or takes it out of the queue. */
+void frl_job_end_turn(frl_job *job);
 
 /* Its jobs must have been closed. */
 void frl_dispatcher_free(frl_dispatcher *dispatcher);

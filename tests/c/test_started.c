@@ -167,7 +167,7 @@ static void no_thread_waits_for_the_device(void **state)
         start(&streams[i]);
     }
     await_arrivals(&gate, count);
-    assert_in_range(count_threads("frl-run-", 19), 1, count - 5);
+    assert_in_range(count_threads("frl-run-", 19), 1, count - 4);
     eventfd_write(gate.descriptor, 1);
     for (size_t i = 0; i < count; i++) {
         collect(&streams[i]);
@@ -238,7 +238,7 @@ static frl_tensor *add_scalar(frl_graph *graph, frl_type type)
 }
 
 /* do { y = --n % 2 ? y + y : -y; } while (n > 0), of which the device takes the sum. */
-static frl_runner *looping(const char *settings)
+static frl_graph *looping_graph(void)
 {
     frl_graph *graph = new_graph();
     frl_graph *body = frl_graph_add_body(graph);
@@ -271,7 +271,12 @@ static frl_runner *looping(const char *settings)
     frl_layer_set_output_count(loop, 3);
     frl_layer_end(loop);
     frl_graph_add_output(graph, "each", frl_layer_result(loop, 2));
-    frl_runner *runner = runner_for(graph, settings);
+    return graph;
+}
+
+static frl_runner *looping(const char *settings)
+{
+    frl_runner *runner = runner_for(looping_graph(), settings);
     assert_ok(frl_runner_set_input(runner, 1, FRL_FLOAT32, FRL_INTS(1), &(float){3}));
     return runner;
 }
@@ -319,6 +324,80 @@ static void a_timeout_ends_one_run_and_not_the_next(void **state)
         assert_error(run_turns(runner, 5, is_started), FRL_ERROR_CANCELLED, "timeout_ms=20");
         frl_runner_free(runner);
     }
+}
+
+typedef struct holdup {
+    atomic_size_t arrivals;
+    int release; /* an eventfd */
+} holdup;
+
+/* An observer that keeps its run on its thread. */
+static void hold_up(void *user, const frl_event *event)
+{
+    holdup *self = user;
+    self->arrivals++;
+    poll(&(struct pollfd){self->release, POLLIN}, 1, PATIENCE_MS * 2);
+}
+
+/* Starts runs that take every turn, and then one that is queued behind them. */
+static stream *crowd(const char *settings, holdup *held, size_t *turns)
+{
+    frl_network *network = network_with(residual(SIDE, SIDE), options_from(settings));
+    *turns = FRL_MAX(frl_usable_cores(), (size_t)4);
+    *held = (holdup){0, eventfd(0, 0)};
+    stream *streams = test_calloc(*turns + 1, sizeof *streams);
+    for (size_t i = 0; i <= *turns; i++) {
+        assert_ok(frl_runner_create(network, &streams[i].runner));
+        frl_runner_observe(streams[i].runner, hold_up, held);
+        start(&streams[i]);
+        for (int waited = 0; i < *turns && held->arrivals <= i; waited++, usleep(1000))
+            assert_true(waited < PATIENCE_MS);
+    }
+    frl_network_free(network);
+    return streams;
+}
+
+static void disperse(stream *streams, const holdup *held, size_t turns)
+{
+    eventfd_write(held->release, 1);
+    for (size_t i = 0; i <= turns; i++)
+        frl_runner_free(streams[i].runner);
+    test_free(streams);
+    close(held->release);
+}
+
+static void a_queued_run_ends_without_waiting_for_its_turn(void **state)
+{
+    holdup held;
+    size_t turns;
+    stream *streams = crowd("", &held, &turns);
+    stream *queued = &streams[turns];
+    assert_false(has_ended(queued->runner, 20));
+    frl_runner_cancel(queued->runner);
+    assert_true(has_ended(queued->runner, PATIENCE_MS));
+    assert_error(frl_runner_wait(queued->runner), FRL_ERROR_CANCELLED, "the run was cancelled");
+
+    atomic_bool stops = false;
+    frl_runner_set_cancel_callback(queued->runner, is_set, &stops);
+    start(queued);
+    assert_false(has_ended(queued->runner, 20));
+    stops = true;
+    assert_true(has_ended(queued->runner, PATIENCE_MS));
+    assert_error(frl_runner_wait(queued->runner), FRL_ERROR_CANCELLED, "the run was cancelled");
+
+    frl_runner_set_cancel_callback(queued->runner, NULL, NULL);
+    start(queued);
+    assert_false(has_ended(queued->runner, 20));
+    assert_int_equal(held.arrivals, turns);
+    eventfd_write(held.release, 1);
+    for (size_t i = 0; i <= turns; i++)
+        collect(&streams[i]);
+    disperse(streams, &held, turns);
+
+    streams = crowd("timeout_ms=1000", &held, &turns);
+    assert_true(has_ended(streams[turns].runner, PATIENCE_MS));
+    assert_error(frl_runner_wait(streams[turns].runner), FRL_ERROR_CANCELLED, "timeout_ms=1000");
+    disperse(streams, &held, turns);
 }
 
 static void workers_have_names_and_a_priority(void **state)
@@ -385,6 +464,7 @@ int main(void)
         cmocka_unit_test(a_fault_of_the_device_comes_from_wait),
         cmocka_unit_test(a_run_resumes_inside_a_branch_inside_a_loop),
         cmocka_unit_test(a_timeout_ends_one_run_and_not_the_next),
+        cmocka_unit_test(a_queued_run_ends_without_waiting_for_its_turn),
         cmocka_unit_test(workers_have_names_and_a_priority),
         cmocka_unit_test(a_fork_leaves_a_started_run_to_the_parent),
     };

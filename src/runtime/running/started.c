@@ -38,18 +38,32 @@ void frl_started_wake(frl_runner *runner)
         frl_job_wake(&runner->started->job);
 }
 
-/* frl_runner_cancel sets its flag and then the alarm. This does the reverse, so neither is lost. */
-static bool park(frl_started *started)
+/* Has the job woken when the run is next due to look at its cancellation. frl_runner_cancel sets
+ * its flag and then the alarm, so a caller who reads the flag after this misses neither. */
+static void set_alarm(frl_started *started)
 {
-    frl_runner *runner = started->runner;
-    frl_cancellation *cancellation = &runner->cancellation;
+    const frl_cancellation *cancellation = &started->runner->cancellation;
     uint64_t alarm_ns = cancellation->deadline_ns;
     if (cancellation->callback) {
         const uint64_t next_poll_ns = frl_now_ns() + FRL_DEVICE_POLL_MS * UINT64_C(1000000);
         alarm_ns = alarm_ns ? FRL_MIN(alarm_ns, next_poll_ns) : next_poll_ns;
     }
     frl_job_set_alarm(&started->job, alarm_ns);
-    return !atomic_load(&cancellation->is_requested) &&
+}
+
+/* A run that is cancelled or out of time goes on without a turn, since it only has to end. */
+static bool park_for_turn(frl_started *started)
+{
+    set_alarm(started);
+    return !frl_job_take_turn(&started->job) && !frl_is_cancelled(&started->runner->cancellation) &&
+           frl_job_park(&started->job, -1);
+}
+
+static bool park_for_device(frl_started *started)
+{
+    const frl_runner *runner = started->runner;
+    set_alarm(started);
+    return !atomic_load(&runner->cancellation.is_requested) &&
            frl_job_park(&started->job, runner->suspension.descriptor);
 }
 
@@ -57,12 +71,17 @@ static void resume(frl_job *job)
 {
     frl_started *started = (frl_started *)job;
     frl_runner *runner = started->runner;
-    frl_error *error = frl_run_advance(runner);
-    for (; frl_is_suspended(runner); error = frl_run_advance(runner)) {
-        if (park(started))
+    frl_error *error = NULL;
+    do {
+        if (park_for_turn(started))
             return;
-        frl_await_device(runner, runner->suspension.descriptor, true);
-    }
+        error = frl_run_advance(runner);
+        frl_job_end_turn(job);
+        if (frl_is_suspended(runner) && park_for_device(started))
+            return;
+        if (frl_is_suspended(runner))
+            frl_await_device(runner, runner->suspension.descriptor, true);
+    } while (frl_is_suspended(runner));
     started->result = error;
     eventfd_write(started->descriptor, 1);
     frl_lock_release(&started->running);
