@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -30,6 +30,7 @@ from ferrule._origin import Model, Origin
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 Outputs: TypeAlias = dict[str, NDArray[Any]]
+Crops: TypeAlias = dict[int, tuple[float, ...] | None]  # by the input's index
 
 
 class TensorInfo(NamedTuple):
@@ -68,7 +69,7 @@ class Runner:
     def __init__(self, network: "Network") -> None:
         self._runner = _core.Runner(network._network)
         self._network = network._network
-        self._crops: dict[int, tuple[float, ...] | None] = {}
+        self._crops: Crops = {}
 
     def run(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
         """Takes arrays in the model's order or by name, and gives arrays by name.
@@ -104,7 +105,7 @@ class Runner:
             self.cancel()
             try:
                 if isinstance(cause, asyncio.CancelledError):
-                    await has_ended.wait()  # it may be queued behind other runs
+                    await has_ended.wait()  # a device may take a while to let go
             finally:
                 with contextlib.suppress(Error):
                     self.wait()
@@ -175,7 +176,7 @@ class Runner:
         """Gives back the working memory until the next run. The state stays."""
         self._runner.release()
 
-    def _take_crops(self, crops: dict[int, tuple[float, ...] | None]) -> None:
+    def _take_crops(self, crops: Crops) -> None:
         self._crops = dict.fromkeys(self._crops) | crops
         for index, crop in self._crops.items():
             self._runner.set_crop(index, crop)
@@ -221,21 +222,14 @@ class Network:
             return runner._runner.run(inputs, None, None, None)
         return runner.run(inputs, out=out)
 
-    async def run_async(self, inputs: Inputs, *, out: Targets | None = None) -> Outputs:
-        """The same as `run`, for asyncio. Runs that overlap each get a runner of their own."""
-        if self._stateful_runner:
-            return await self._runner_to_run().run_async(inputs, out=out)
-        crops = dict(self._own_runner()._crops)
-        async with self._turns():
-            try:
-                runner = self._idle_runners.pop()
-            except IndexError:
-                runner = Runner(self)
-            try:
-                runner._take_crops(crops)
-                return await runner.run_async(inputs, out=out)
-            finally:
-                self._idle_runners.append(runner)
+    def run_async(
+        self, inputs: Inputs, *, out: Targets | None = None
+    ) -> Coroutine[Any, Any, Outputs]:
+        """The same as `run`, for asyncio. Runs that overlap each get a runner of their own.
+
+        Unless the model has state, it sees the crops that are set now, however late it is awaited.
+        """
+        return self._run_async(inputs, out, dict(self._own_runner()._crops))
 
     def prepare(self, shapes: Shapes) -> dict[str, Shape]:
         """Plans for inputs of these shapes, and gives the outputs'; None if values decide one."""
@@ -323,6 +317,20 @@ class Network:
             runner._runner.share_variables(variables_of._runner)
         return runner
 
+    async def _run_async(self, inputs: Inputs, out: Targets | None, crops: Crops) -> Outputs:
+        if self._stateful_runner:
+            return await self._runner_to_run().run_async(inputs, out=out)
+        async with self._turns():
+            try:
+                runner = self._idle_runners.pop()
+            except IndexError:
+                runner = Runner(self)
+            try:
+                runner._take_crops(crops)
+                return await runner.run_async(inputs, out=out)
+            finally:
+                self._idle_runners.append(runner)
+
     def _turns(self) -> contextlib.AbstractAsyncContextManager[None]:
         """Bounds this event loop's runs in flight, since each takes memory and descriptors."""
         import asyncio
@@ -335,7 +343,10 @@ class Network:
         return turns
 
     def _probe(self, inputs: Inputs) -> _core.Probe:
-        return _core.Probe(self._network, order_inputs(inputs, self._network.inputs))
+        probe = _core.Probe(self._network, order_inputs(inputs, self._network.inputs))
+        for index, crop in self._own_runner()._crops.items():
+            probe.set_crop(index, crop)
+        return probe
 
     def _runner_to_run(self) -> Runner:
         if not self._stateful_runner:

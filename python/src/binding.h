@@ -77,6 +77,8 @@ void free_object(PyObject *object);
 PyObject *origins_of(const frl_layer *layer);
 /* From a dict of bytes. */
 frl_options *make_options(PyObject *settings);
+/* Reads the arguments of set_crop(index, five numbers or None). None gives a crop of `size` 0. */
+bool parse_crop(PyObject *arguments, size_t *index, frl_crop *crop);
 
 /* One of the library's reports, gathered without the GIL. */
 typedef struct report_text {

@@ -82,6 +82,16 @@ static void probe_free(PyObject *object)
     free_object(object);
 }
 
+static PyObject *probe_set_crop(PyObject *object, PyObject *arguments)
+{
+    frl_runner *runner = ((probe_object *)object)->runner;
+    size_t index;
+    frl_crop crop;
+    const bool is_set = parse_crop(arguments, &index, &crop) &&
+                        succeeded(frl_runner_set_crop(runner, index, crop.size ? &crop : NULL));
+    return is_set ? Py_NewRef(Py_None) : NULL;
+}
+
 /* expect(name, description, array) */
 static PyObject *probe_expect(PyObject *object, PyObject *arguments)
 {
@@ -205,6 +215,7 @@ static PyObject *probe_watch(PyObject *object, PyObject *callback)
 }
 
 static PyMethodDef methods[] = {
+    {"set_crop", probe_set_crop, METH_VARARGS},
     {"expect", probe_expect, METH_VARARGS},
     {"compare", probe_compare, METH_VARARGS},
     {"save_case", probe_save_case, METH_O},

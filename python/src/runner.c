@@ -482,19 +482,26 @@ static PyObject *runner_rewind(PyObject *object, PyObject *argument)
     return succeeded(error) ? Py_NewRef(Py_None) : NULL;
 }
 
+bool parse_crop(PyObject *arguments, size_t *index, frl_crop *crop)
+{
+    Py_ssize_t place = 0;
+    PyObject *given = NULL;
+    if (!PyArg_ParseTuple(arguments, "nO", &place, &given))
+        return false;
+    *index = (size_t)place;
+    *crop = (frl_crop){given == Py_None ? 0 : sizeof *crop};
+    return !crop->size || PyArg_ParseTuple(given, "fffff", &crop->x, &crop->y, &crop->width,
+                                           &crop->height, &crop->angle);
+}
+
 static PyObject *runner_set_crop(PyObject *object, PyObject *arguments)
 {
     runner_object *self = (runner_object *)object;
-    Py_ssize_t index = 0;
-    PyObject *given = NULL;
-    frl_crop crop = {sizeof crop};
-    if (!PyArg_ParseTuple(arguments, "nO", &index, &given) ||
-        (given != Py_None && !PyArg_ParseTuple(given, "fffff", &crop.x, &crop.y, &crop.width,
-                                               &crop.height, &crop.angle)) ||
-        !claim(self))
+    size_t index;
+    frl_crop crop;
+    if (!parse_crop(arguments, &index, &crop) || !claim(self))
         return NULL;
-    frl_error *error =
-        frl_runner_set_crop(self->runner, (size_t)index, given == Py_None ? NULL : &crop);
+    frl_error *error = frl_runner_set_crop(self->runner, index, crop.size ? &crop : NULL);
     self->user = 0;
     return succeeded(error) ? Py_NewRef(Py_None) : NULL;
 }

@@ -121,8 +121,9 @@ static frl_error *run_plainly(frl_comparison *self, frl_tensor ***outputs)
     FRL_TRY(keep_values(self, network->output_count, network->program->outputs, outputs));
     frl_runner_reset(self->runner);
     FRL_TRY(frl_state_prepare(self->runner));
-    return keep_values(self, network->input_count + network->state_count, network->program->inputs,
-                       &self->inputs);
+    FRL_TRY(
+        keep_values(self, network->graph->input_count, network->program->inputs, &self->inputs));
+    return network->frame_count ? frl_convert_frames(self) : NULL;
 }
 
 /* A file may hold wider numbers than the tensor, as NumPy readily makes. */
@@ -361,10 +362,6 @@ frl_error *frl_comparison_run(frl_comparison *comparison, const frl_options *aga
     self->against = NULL;
     self->layer_count = self->output_count = 0;
     self->nan = self->infinity = (frl_first_seen){0};
-    if (self->runner->network->frame_count)
-        return frl_error_create(
-            FRL_ERROR_OPTION,
-            "a comparison is of the model's own layers: leave out the option 'frame'");
     if (!against && !self->expectation_count)
         return frl_error_create(FRL_ERROR_ARGUMENT, "there is nothing to compare with");
     frl_options *options = NULL;

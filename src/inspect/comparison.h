@@ -93,6 +93,8 @@ typedef struct frl_excerpt {
 frl_error *frl_excerpt_run(frl_comparison *self, frl_excerpt excerpt, const frl_options *options,
                            frl_tensor **results);
 frl_error *frl_excerpt_save(const frl_comparison *self, frl_excerpt excerpt, const char *path);
+/* Replaces each frame in `inputs` with what `ref` makes of it for the model's own input. */
+frl_error *frl_convert_frames(frl_comparison *self);
 
 /* ---- Judging (judge.c) ---- */
 

@@ -4,6 +4,7 @@
 #include "graph/copy.h"
 #include "inspect/comparison.h"
 #include "inspect/trial.h"
+#include "runtime/frames/frames.h"
 
 typedef enum mark {
     READ = 1,  /* by a layer of the excerpt */
@@ -137,4 +138,54 @@ frl_error *frl_excerpt_save(const frl_comparison *self, frl_excerpt excerpt, con
     frl_error *error = frl_model_save(model, path);
     frl_model_free(model);
     return error;
+}
+
+/* ---- Frames ---- */
+
+static frl_tensor *copy_with_producers(const frl_copier *copier, const frl_tensor *tensor)
+{
+    if (!tensor->is_constant && !copier->copies[tensor->id]) {
+        FRL_EACH_OPERAND (use, tensor->producer)
+            copy_with_producers(copier, use->tensor);
+        frl_copy_layer(copier, tensor->producer);
+    }
+    return frl_copy_of(copier, tensor);
+}
+
+/* The layers that the option `frame` put before the model, on the last run's frames and crops. */
+static frl_error *build_conversion(const frl_comparison *self, frl_graph **graph)
+{
+    const frl_network *network = self->runner->network;
+    FRL_TRY(frl_graph_create(network->options, graph));
+    const frl_copier copier = frl_copier_begin(*graph, network->graph);
+    for (size_t i = 0; i < network->graph->input_count && !frl_graph_failed(*graph); i++)
+        copier.copies[network->graph->inputs[i]->tensor->id] =
+            frl_constant_clone(*graph, self->inputs[i]);
+    for (size_t i = 0; i < network->frame_count && !frl_graph_failed(*graph); i++) {
+        const frl_tensor *input = frl_graph_input(self->source, network->frames[i].input);
+        frl_graph_add_output(*graph, input->name,
+                             copy_with_producers(&copier, network->copies[input->id]));
+    }
+    return NULL;
+}
+
+frl_error *frl_convert_frames(frl_comparison *self)
+{
+    const frl_network *network = self->runner->network;
+    frl_options *options = NULL;
+    frl_graph *graph = NULL;
+    frl_runner *runner = NULL;
+    FRL_TRY(frl_options_create(&options));
+    frl_options_set_allocator(options, network->allocator);
+    frl_error *error = frl_options_set(options, "backends", "ref");
+    error = error ? error : frl_options_set(options, "threads", "1");
+    error = error ? error : build_conversion(self, &graph);
+    error = error ? error : frl_trial_runner(graph, options, &runner);
+    error = error ? error : frl_runner_run(runner);
+    for (size_t i = 0; i < network->frame_count && !error; i++)
+        self->inputs[network->frames[i].input] =
+            frl_comparison_keep(self, frl_runner_output(runner, i));
+    frl_runner_free(runner);
+    frl_options_free(options);
+    return error ? error : frl_builder_take_error(&self->builder);
 }

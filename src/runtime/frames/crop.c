@@ -120,14 +120,29 @@ static void find_transform(const frl_runner *runner, size_t frame, const int64_t
             (rows[i][0] * (double)input->width + rows[i][1] * (double)input->height) / 2;
 }
 
+/* Whether two rectangles lie apart along a side of the first. Each is a width and a height. The
+ * second has its centre at `offset` from the first's, and is turned by the angle of `cosine`. */
+static bool lie_apart(const double first[2], const double second[2], const double offset[2],
+                      double cosine, double sine)
+{
+    bool are_apart = false;
+    for (size_t i = 0; i < 2; i++)
+        are_apart |=
+            2 * fabs(offset[i]) >= first[i] + second[i] * fabs(cosine) + second[1 - i] * fabs(sine);
+    return are_apart;
+}
+
 static frl_error *check_overlap(const frl_crop *crop, const int64_t size[2])
 {
-    const double cosine = fabs(cos((double)crop->angle));
-    const double sine = fabs(sin((double)crop->angle));
-    const double width = crop->width * cosine + crop->height * sine;
-    const double height = crop->width * sine + crop->height * cosine;
-    if (!crop->size || (fabs(2.0 * crop->x - (double)size[1]) < width + (double)size[1] &&
-                        fabs(2.0 * crop->y - (double)size[0]) < height + (double)size[0]))
+    const double cosine = cos((double)crop->angle);
+    const double sine = sin((double)crop->angle);
+    const double frame[] = {(double)size[1], (double)size[0]};
+    const double own[] = {crop->width, crop->height};
+    const double offset[] = {crop->x - frame[0] / 2, crop->y - frame[1] / 2};
+    const double turned[] = {offset[0] * cosine + offset[1] * sine,
+                             offset[1] * cosine - offset[0] * sine};
+    if (!crop->size || !(lie_apart(frame, own, offset, cosine, sine) ||
+                         lie_apart(own, frame, turned, cosine, sine)))
         return NULL;
     return frl_error_create(
         FRL_ERROR_INPUT, "a crop of %g by %g about (%g, %g) lies outside the frame of %dx%d",

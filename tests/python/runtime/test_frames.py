@@ -137,15 +137,43 @@ def test_a_quarter_turn_moves_pixels_exactly():
     np.testing.assert_array_equal(turned[0], np.rot90(PICTURE))
 
 
-def test_awaited_runs_have_the_crop_and_profiles_show_the_layer():
+def test_awaited_runs_have_the_crop_of_their_call():
     net = load("rgb 48x40", (1, 8, 8, 3), np.uint8)
-    for crop in [ferrule.Crop(14, 24, 8, 8), None]:
-        expected = seen(net, PICTURE, crop)
-        (awaited,) = asyncio.run(net.run_async([PICTURE])).values()
-        np.testing.assert_array_equal(awaited, expected)
-    assert net.profile([PICTURE], 1, ceilings=False).layers[0]["op"] == "frame"
-    with pytest.raises(ferrule.Error, match="leave out the option 'frame'"):
-        net.compare([PICTURE], ["ref"])
+    crops = [ferrule.Crop(14, 24, 8, 8), None, ferrule.Crop(4, 4, 8, 8)]
+
+    async def run_all():
+        runs = []
+        for crop in crops:
+            net.set_crop(crop)
+            runs.append(net.run_async([PICTURE]))
+        return await asyncio.gather(*runs)
+
+    for crop, outputs in zip(crops, asyncio.run(run_all()), strict=True):
+        np.testing.assert_array_equal(*outputs.values(), seen(net, PICTURE, crop))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32])
+def test_comparisons_watches_and_profiles_have_the_crop(dtype):
+    b = Builder()
+    b.parameter(dtype, (1, 5, 5, 3), "unused")
+    model = b.bytes(b.node("Neg", b.parameter(dtype, (1, 3, 8, 8), "picture")))
+    net = ferrule.load(model, options={"frame": "rgb", "frame.picture": "rgb 48x40 std=1"})
+    net.set_crop(ferrule.Crop(14, 24, 8, 8), "picture")
+    inputs, name = [PICTURE, PICTURE], net.outputs[0].name
+    expected = -PICTURE[20:28, 10:18].transpose(2, 0, 1)[None].astype(dtype)
+    assert not net.compare(inputs, expected={name: expected}).differs
+    assert net.compare(inputs, expected={name: expected + 9}).differs
+    against_ref = net.compare(inputs, ["ref"])
+    assert against_ref.layers
+    assert not against_ref.differs
+
+    watched = []
+    net.watch(inputs, lambda name, values, layers: watched.append(values))
+    np.testing.assert_array_equal(watched[0][0], PICTURE[20:28, 10:18])
+    assert net.profile(inputs, 1, ceilings=False).layers[0]["op"] == "frame"
+    net.set_crop(ferrule.Crop(400, 24, 8, 8), "picture")
+    with pytest.raises(ferrule.Error, match="lies outside"):
+        net.profile(inputs, 1, ceilings=False)
 
 
 def test_a_letterbox_has_bars_and_maps_back():
@@ -227,6 +255,7 @@ def test_an_input_that_is_no_picture_is_refused():
         ((np.nan, 5, 5, 5), "cannot lie at"),
         ((5, 5, 5, 5, np.inf), "cannot lie at"),
         ((60, 5, 20, 20), "lies outside the frame of 48x40"),
+        ((-10, -10, 100, 20, -np.pi / 4), "lies outside the frame of 48x40"),
     ],
 )
 def test_a_wrong_crop_is_refused(crop, message):
