@@ -318,6 +318,18 @@ const char *option_given(const arguments *parsed, const char *key)
     return NULL;
 }
 
+frl_error *refuse_frames(const arguments *parsed)
+{
+    for (size_t i = 0; i < parsed->options.count; i++) {
+        const char *pair = parsed->options.items[i];
+        if (!strncmp(pair, "frame=", strlen("frame=")) ||
+            !strncmp(pair, "frame.", strlen("frame.")))
+            return bad_usage(
+                "the option 'frame' is not written to a file: give it when the model is run");
+    }
+    return NULL;
+}
+
 void print_flags(uint32_t groups)
 {
     for (const flag *row = flags; row < flags + COUNT_OF(flags); row++) {

@@ -95,6 +95,8 @@ frl_error *arguments_parse(uint32_t groups, int argc, char **argv, arguments *pa
 void arguments_free(arguments *parsed);
 /* The value that -O last gave the key, or NULL. */
 const char *option_given(const arguments *parsed, const char *key);
+/* For a command that writes a model, which would lack what the option `frame` adds. */
+frl_error *refuse_frames(const arguments *parsed);
 /* Describes the flags of these groups, or with none those that every command takes. */
 void print_flags(uint32_t groups);
 

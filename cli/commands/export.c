@@ -4,6 +4,7 @@
 
 static frl_error *export(session *opened)
 {
+    TRY(refuse_frames(opened->given));
     TRY(check_target(opened->given->output));
     TRY(frl_model_export_tosa(opened->model, opened->options, opened->given->output));
     session_tell_written(opened, "exported");

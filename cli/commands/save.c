@@ -4,6 +4,7 @@
 
 static frl_error *save(session *opened)
 {
+    TRY(refuse_frames(opened->given));
     TRY(check_target(opened->given->output));
     TRY(frl_model_save(opened->model, opened->given->output));
     session_tell_written(opened, "saved");

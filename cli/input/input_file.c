@@ -132,7 +132,7 @@ static frl_error *load_sound(const input_request *wanted, const contents *file, 
     return error;
 }
 
-static bool takes_frames(const arguments *given, const input *target)
+bool input_takes_frames(const arguments *given, const input *target)
 {
     char *key = format_text("frame.%s", frl_tensor_name(target->tensor));
     const bool is_named = option_given(given, key);
@@ -219,7 +219,7 @@ static frl_error *load_contents(input_request *wanted, const contents *file, inp
     /* Raw values have no signature, and may by chance begin as any other kind of file does. */
     if (has_extension(target->path, " .raw "))
         return load_raw(file, target);
-    if (takes_frames(wanted->given, target))
+    if (input_takes_frames(wanted->given, target))
         return has_size_of_raw(file, target) ? load_raw(file, target)
                                              : bad_usage("input '%s' takes frames: give a .npy "
                                                          "file, or a raw one of the frame's size",

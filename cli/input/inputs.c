@@ -59,10 +59,14 @@ static frl_error *take_example(const frl_tensor *example, input *target)
 
 static frl_error *make_up(const input_request *wanted, input *target)
 {
+    const bool takes_frames = input_takes_frames(wanted->given, target);
+    if (takes_frames && !frl_tensor_count(target->tensor))
+        return bad_usage("its frames have no size: add one such as 1920x1080 to the option, or "
+                         "give a .npy file with -i");
     const frl_tensor *example =
         frl_graph_input_metadata(wanted->graph, target->index, FRL_METADATA_EXAMPLE);
-    return example ? take_example(example, target)
-                   : make_random(wanted->given->seed, target->index, target);
+    return example && !takes_frames ? take_example(example, target)
+                                    : make_random(wanted->given->seed, target->index, target);
 }
 
 /* Both names and paths may hold '=', so the inputs' names decide where to split. */

@@ -28,6 +28,7 @@ typedef struct input_request {
     bool saw_picture;
 } input_request;
 
+bool input_takes_frames(const arguments *given, const input *target);
 /* Fills in the values and the description from `target->path`. */
 frl_error *input_load_file(input_request *wanted, input *target);
 

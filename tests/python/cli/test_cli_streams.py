@@ -29,6 +29,20 @@ def test_a_frame_comes_from_a_raw_file_and_not_from_a_picture(cli):
     assert "takes frames" in cli.error("run", *flags, ROOT / "demo/digit.png", status=2)
 
 
+def test_frames_are_compared_and_need_a_size_to_be_random(cli):
+    printed = cli("compare", DIGITS, "-O", "frame=yuyv 64x48", "--against", "ref").stdout
+    assert "they agree" in printed
+    assert "frames have no size" in cli.error("bench", DIGITS, "-O", "frame=nv12", status=2)
+
+
+@pytest.mark.parametrize(("command", "key"), [("save", "frame"), ("export", "frame.picture")])
+def test_a_file_is_not_written_without_the_frames_that_were_asked_for(cli, command, key):
+    (cli.folder / "m.onnx").write_bytes(passing_model((1, 8, 8, 3)))
+    flags = ["m.onnx", "-O", f"{key}=nv12 64x48", "-o", "written"]
+    assert "'frame' is not written" in cli.error(command, *flags, status=2)
+    assert not (cli.folder / "written").exists()
+
+
 def test_frames_that_no_machine_could_keep_up_with_are_late_or_dropped(cli):
     report = cli.json("bench", DIGITS, "--fps", 1e8, "--runs", 5)
     assert report["late_frames"] == 5
