@@ -1,4 +1,5 @@
 /* The tests' accelerator as a plug-in: its memory, its faults, and running out of the host's. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -104,6 +105,54 @@ static void only_the_part_that_fails_falls_back(void **state)
     }
 }
 
+static void count_refusal(void *count, frl_severity severity, const char *message)
+{
+    *(size_t *)count += severity == FRL_LOG_WARNING && strstr(message, "next kind of buffer");
+}
+
+/* Runs on a sealed descriptor, in the kind that the library picks. Gives the kinds that refused. */
+static size_t run_sealed(const char *settings, size_t offset)
+{
+    float x[COUNT];
+    float expected[COUNT];
+    fill_floats(x, COUNT, 1);
+    expect_residual(x, PIXELS, expected);
+    const int fd = memfd_create("frame", MFD_ALLOW_SEALING);
+    assert_int_equal(pwrite(fd, x, BYTES, (off_t)offset), BYTES);
+    assert_int_equal(fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE), 0);
+
+    size_t refusals = 0;
+    frl_options *options = options_from(settings);
+    frl_options_set_logger(options, count_refusal, &refusals);
+    frl_model *model = NULL;
+    frl_network *network = NULL;
+    frl_runner *runner = NULL;
+    frl_buffer *buffer = NULL;
+    assert_ok(frl_graph_finish(residual(SIDE, SIDE), &model));
+    assert_ok(frl_network_create(model, options, &network));
+    assert_ok(frl_runner_create(network, &runner));
+    const frl_source source = {sizeof source, FRL_SOURCE_FD, NULL, fd, offset, BYTES};
+    assert_ok(frl_buffer_import(network, NULL, &source, &buffer));
+    assert_ok(frl_runner_bind_input_buffer(runner, 0, FRL_FLOAT32, SHAPE, buffer));
+    assert_ok(frl_runner_run(runner));
+    assert_memory_equal(frl_tensor_data(frl_runner_output(runner, 0)), expected, BYTES);
+    frl_buffer_free(buffer);
+    frl_runner_free(runner);
+    frl_network_free(network);
+    frl_model_free(model);
+    frl_options_free(options);
+    close(fd);
+    return refusals;
+}
+
+static void what_the_device_cannot_import_goes_to_the_host(void **state)
+{
+    assert_int_equal(run_sealed(WITH_NPU "backends=npu,ref", 0), 0);
+    assert_int_equal(run_sealed(WITH_NPU "backends=npu,ref", sizeof(float)), 1);
+    /* A plug-in of the first release knows nothing of read-only sources. */
+    assert_int_equal(run_sealed("plugins=" PLUGINS "/0.1/npu.so backends=npu,ref", 0), 1);
+}
+
 /* Three frames and three results lie in one file. The buffers are of `kind`. */
 static void rotate_through_a_descriptor(const char *settings, const char *kind)
 {
@@ -191,6 +240,7 @@ int main(void)
         cmocka_unit_test(only_the_part_that_fails_falls_back),
         cmocka_unit_test(descriptors_are_bound_without_a_copy),
         cmocka_unit_test(steps_and_a_backends_own_events_are_observed),
+        cmocka_unit_test(what_the_device_cannot_import_goes_to_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -117,7 +117,11 @@ static frl_error *import_source(void *state, const frl_source *source, void **ha
     uint8_t *start = source->pointer;
     if (by_descriptor) {
         buffer->mapping_size = source->offset + source->bytes;
-        start = mmap(NULL, buffer->mapping_size, PROT_READ | PROT_WRITE, MAP_SHARED, source->fd, 0);
+        int protection = PROT_READ | PROT_WRITE;
+#if FRL_BACKEND_ABI >= 2
+        protection = source->is_read_only ? PROT_READ : protection;
+#endif
+        start = mmap(NULL, buffer->mapping_size, protection, MAP_SHARED, source->fd, 0);
         if (start == MAP_FAILED) {
             destroy(state, buffer);
             return frl_error_create(FRL_ERROR_BACKEND, "the descriptor cannot be mapped");

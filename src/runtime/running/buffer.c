@@ -8,18 +8,6 @@ struct frl_bridge {
     frl_memory memory;
 };
 
-static const frl_kind *first_to_import(const frl_network *network, const char *type)
-{
-    for (size_t i = 0; i < network->backend_count; i++) {
-        const frl_context *backend = network->backends[i];
-        for (size_t j = 0; j < backend->kind_count; j++) {
-            if (frl_list_has(backend->kinds[j]->is.imports, type))
-                return backend->kinds[j];
-        }
-    }
-    return network->kinds.items;
-}
-
 static frl_error *check_source(const frl_kind *kind, const frl_source *source)
 {
     if (!frl_list_has(kind->is.imports, source->type))
@@ -48,6 +36,47 @@ static frl_error *import(frl_buffer *buffer, const frl_kind *kind)
     return frl_memory_import(kind, source, &buffer->memory);
 }
 
+static frl_error *create(frl_network *network, const frl_kind *kind, const frl_source *source,
+                         frl_buffer **buffer)
+{
+    FRL_TRY(check_source(kind, source));
+    frl_buffer *created = frl_allocate(network->allocator, sizeof *created);
+    if (!created)
+        return frl_out_of_memory();
+    created->network = frl_network_retain(network);
+    created->source = *source;
+    frl_error *error = import(created, kind);
+    if (error)
+        frl_buffer_free(created);
+    else
+        *buffer = created;
+    return error;
+}
+
+/* The backends' own kinds are asked in their order. A device may refuse memory that the host can
+ * still map, such as a frame that is read-only or not aligned for it. */
+static frl_error *create_in_any_kind(frl_network *network, const frl_source *source,
+                                     frl_buffer **buffer)
+{
+    const frl_kind *host = network->kinds.items;
+    for (size_t i = 0; i < network->backend_count; i++) {
+        const frl_context *backend = network->backends[i];
+        for (size_t j = 0; j < backend->kind_count; j++) {
+            const frl_kind *kind = backend->kinds[j];
+            if (!frl_list_has(kind->is.imports, source->type))
+                continue;
+            frl_error *error = create(network, kind, source, buffer);
+            if (!error || frl_kind_is_host(kind) || frl_error_code(error) == FRL_ERROR_MEMORY ||
+                !frl_list_has(host->is.imports, source->type))
+                return error;
+            frl_log(network->options, FRL_LOG_WARNING, "%s; trying the next kind of buffer",
+                    frl_error_message(error));
+            frl_error_free(error);
+        }
+    }
+    return create(network, host, source, buffer);
+}
+
 frl_error *frl_buffer_import(frl_network *network, const char *kind, const frl_source *source,
                              frl_buffer **buffer)
 {
@@ -57,23 +86,12 @@ frl_error *frl_buffer_import(frl_network *network, const char *kind, const frl_s
     if (!own.type)
         return frl_error_create(FRL_ERROR_ARGUMENT, "a source needs a `size` and a type");
     own.size = sizeof own;
-    const frl_kind *found =
-        kind ? frl_kinds_find(&network->kinds, kind) : first_to_import(network, own.type);
+    if (!kind)
+        return create_in_any_kind(network, &own, buffer);
+    const frl_kind *found = frl_kinds_find(&network->kinds, kind);
     if (!found)
         return frl_error_create(FRL_ERROR_ARGUMENT, "no listed backend has '%s' memory", kind);
-    FRL_TRY(check_source(found, &own));
-
-    frl_buffer *created = frl_allocate(network->allocator, sizeof *created);
-    if (!created)
-        return frl_out_of_memory();
-    created->network = frl_network_retain(network);
-    created->source = own;
-    frl_error *error = import(created, found);
-    if (error)
-        frl_buffer_free(created);
-    else
-        *buffer = created;
-    return error;
+    return create(network, found, &own, buffer);
 }
 
 static frl_error *find_or_add_sibling(frl_buffer *buffer, frl_network *network, frl_buffer **own)
