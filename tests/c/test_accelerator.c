@@ -153,6 +153,59 @@ static void what_the_device_cannot_import_goes_to_the_host(void **state)
     assert_int_equal(run_sealed("plugins=" PLUGINS "/0.1/npu.so backends=npu,ref", 0), 1);
 }
 
+enum {
+    FRAME_SIDE = 6,
+    FRAME_BYTES = FRAME_SIDE * FRAME_SIDE * 3
+};
+
+static frl_network *picture_network(const char *settings, const char *frame)
+{
+    frl_graph *graph = new_graph();
+    frl_tensor *x = frl_graph_add_input(graph, "x", FRL_UINT8, FRL_INTS(FRAME_SIDE, FRAME_SIDE, 3));
+    frl_graph_add_output(graph, "y", x);
+    frl_options *options = options_from(settings);
+    frl_model *model = NULL;
+    frl_network *network = NULL;
+    assert_ok(frame ? frl_options_set(options, "frame", frame) : NULL);
+    assert_ok(frl_graph_finish(graph, &model));
+    assert_ok(frl_network_create(model, options, &network));
+    frl_model_free(model);
+    frl_options_free(options);
+    return network;
+}
+
+/* The device pads each pixel of 3 bytes to 32, and the buffer is large enough for that. */
+static void rows_are_never_read_with_another_padding(void **state)
+{
+    _Alignas(128) static uint8_t pixels[FRAME_SIDE * FRAME_SIDE * 32];
+    for (size_t i = 0; i < sizeof pixels; i++)
+        pixels[i] = (uint8_t)(i * 7);
+    frl_network *networks[] = {picture_network(WITH_NPU "backends=npu,ref", "rgb"),
+                               picture_network("", "rgb"), picture_network("", NULL)};
+    frl_buffer *buffer = NULL;
+    const frl_source source = {sizeof source, FRL_SOURCE_HOST, pixels, .bytes = sizeof pixels};
+    assert_ok(frl_buffer_import(networks[0], NULL, &source, &buffer));
+    assert_int_equal(frl_buffer_row_alignment(buffer), 32);
+    for (size_t i = 0; i < FRL_COUNT_OF(networks); i++) {
+        frl_runner *runner = NULL;
+        assert_ok(frl_runner_create(networks[i], &runner));
+        frl_error *error = frl_runner_bind_input_buffer(
+            runner, 0, FRL_UINT8, FRL_INTS(FRAME_SIDE, FRAME_SIDE, 3), buffer);
+        if (i < 2) {
+            assert_ok(error);
+            assert_ok(frl_runner_run(runner));
+            assert_memory_equal(frl_tensor_data(frl_runner_output(runner, 0)), pixels, FRAME_BYTES);
+        } else {
+            assert_error(error, FRL_ERROR_ARGUMENT, "its rows are aligned to 32 bytes");
+            assert_error(frl_runner_bind_output_buffer(runner, 0, buffer), FRL_ERROR_ARGUMENT,
+                         "its rows are aligned to 32 bytes");
+        }
+        frl_runner_free(runner);
+        frl_network_free(networks[i]);
+    }
+    frl_buffer_free(buffer);
+}
+
 /* Three frames and three results lie in one file. The buffers are of `kind`. */
 static void rotate_through_a_descriptor(const char *settings, const char *kind)
 {
@@ -241,6 +294,7 @@ int main(void)
         cmocka_unit_test(descriptors_are_bound_without_a_copy),
         cmocka_unit_test(steps_and_a_backends_own_events_are_observed),
         cmocka_unit_test(what_the_device_cannot_import_goes_to_the_host),
+        cmocka_unit_test(rows_are_never_read_with_another_padding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -33,7 +33,7 @@ frl_error *frl_crops_create(frl_runner *runner)
     return NULL;
 }
 
-static bool find_frame(const frl_network *network, size_t input, size_t *frame)
+bool frl_find_frame(const frl_network *network, size_t input, size_t *frame)
 {
     for (*frame = 0; *frame < network->frame_count; ++*frame) {
         if (network->frames[*frame].input == input)
@@ -69,7 +69,7 @@ frl_error *frl_runner_set_crop(frl_runner *runner, size_t index, const frl_crop 
 {
     const frl_network *network = runner->network;
     size_t frame = 0;
-    if (!find_frame(network, index, &frame))
+    if (!frl_find_frame(network, index, &frame))
         return frl_error_create(FRL_ERROR_ARGUMENT,
                                 "input %zu does not take frames: see the option 'frame'", index);
     frl_crop checked;
@@ -170,7 +170,7 @@ frl_point frl_runner_to_frame(const frl_runner *runner, size_t index, float x, f
 {
     size_t frame = 0;
     int64_t size[2] = {0};
-    if (!find_frame(runner->network, index, &frame) ||
+    if (!frl_find_frame(runner->network, index, &frame) ||
         (!find_size(runner, frame, size) && !runner->croppings[frame].crop.size))
         return (frl_point){NAN, NAN};
     double by[2][3];

@@ -38,6 +38,8 @@ frl_error *frl_frames_add_layers(frl_network *network, frl_tensor **copies);
 
 /* ---- A runner's crops (crop.c) ---- */
 
+/* Which of the network's frames the input takes. False if it takes none. */
+bool frl_find_frame(const frl_network *network, size_t input, size_t *frame);
 frl_error *frl_crops_create(frl_runner *runner);
 /* Works out each frame's transform, for the frames' present sizes. */
 frl_error *frl_crops_begin_run(frl_runner *runner);

@@ -94,32 +94,60 @@ frl_error *frl_buffer_import(frl_network *network, const char *kind, const frl_s
     return create(network, found, &own, buffer);
 }
 
-static frl_error *find_or_add_sibling(frl_buffer *buffer, frl_network *network, frl_buffer **own)
+/* Of all the imports of the buffer's source, the network's first that is of this kind, if one is
+ * given. */
+static frl_error *find_or_add_sibling(frl_buffer *buffer, frl_network *network,
+                                      const frl_kind *kind, frl_buffer **own)
 {
-    for (*own = buffer->sibling; *own; *own = (*own)->sibling) {
-        if ((*own)->network == network)
+    frl_buffer **end = &buffer->sibling;
+    for (; (*own = *end); end = &(*own)->sibling) {
+        if ((*own)->network == network && (!kind || (*own)->memory.kind == kind))
             return NULL;
     }
-    const frl_kind *kind = frl_kinds_find(&network->kinds, buffer->memory.kind->is.name);
+    kind = kind ? kind : frl_kinds_find(&network->kinds, buffer->memory.kind->is.name);
     FRL_TRY(frl_buffer_import(network, kind ? kind->is.name : NULL, &buffer->source, own));
-    (*own)->sibling = buffer->sibling;
     atomic_signal_fence(memory_order_seq_cst); /* so that a forked child finds a whole list */
-    buffer->sibling = *own;
+    *end = *own;
     return NULL;
 }
 
-frl_error *frl_buffer_in(frl_buffer *buffer, frl_network *network, frl_buffer **own)
+static frl_error *buffer_in(frl_buffer *buffer, frl_network *network, const frl_kind *kind,
+                            frl_buffer **own)
 {
     *own = buffer;
     if (!buffer)
         return frl_error_create(FRL_ERROR_ARGUMENT, "the buffer is NULL");
-    if (buffer->network == network)
+    if (buffer->network == network && (!kind || buffer->memory.kind == kind))
         return NULL;
     if (frl_lock_take(&buffer->lock, NULL) == FRL_LOCK_TAKEN_OVER)
         buffer->bridges = NULL;
-    frl_error *error = find_or_add_sibling(buffer, network, own);
+    frl_error *error = find_or_add_sibling(buffer, network, kind, own);
     frl_lock_release(&buffer->lock);
     return error;
+}
+
+static bool lies_alike(const frl_tensor *tensor, const frl_kind *one, const frl_kind *other)
+{
+    return one->is.row_alignment == other->is.row_alignment ||
+           (frl_tensor_has_shape(tensor) &&
+            frl_kind_bytes(one, tensor) == frl_kind_bytes(other, tensor));
+}
+
+frl_error *frl_buffer_in(frl_buffer *buffer, frl_network *network, const frl_tensor *tensor,
+                         bool is_frame, frl_buffer **own)
+{
+    FRL_TRY(buffer_in(buffer, network, NULL, own));
+    const frl_kind *host = network->kinds.items;
+    const frl_kind *found = (*own)->memory.kind;
+    const frl_kind *meant = is_frame ? host : buffer->memory.kind;
+    if (lies_alike(tensor, found, meant))
+        return NULL;
+    if (lies_alike(tensor, host, meant) && frl_list_has(host->is.imports, buffer->source.type))
+        return buffer_in(buffer, network, host, own);
+    return frl_error_create(FRL_ERROR_ARGUMENT,
+                            "its rows are aligned to %zu bytes, but this network has the buffer as "
+                            "'%s' memory, which aligns them to %zu",
+                            meant->is.row_alignment, found->is.name, found->is.row_alignment);
 }
 
 void frl_buffer_free(frl_buffer *buffer)

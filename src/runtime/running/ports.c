@@ -1,6 +1,7 @@
 /* A runner's inputs and outputs, as the caller sets, binds and reads them. */
 #include <inttypes.h>
 
+#include "runtime/frames/frames.h"
 #include "runtime/running/runner.h"
 
 typedef struct given {
@@ -241,7 +242,8 @@ static frl_error *give_buffer(frl_runner *runner, size_t index, given input, frl
 {
     frl_value *value = NULL;
     FRL_TRY(reshape_input(runner, index, input, &value));
-    FRL_TRY(frl_buffer_in(buffer, runner->network, &buffer));
+    const bool is_frame = frl_find_frame(runner->network, index, &(size_t){0});
+    FRL_TRY(frl_buffer_in(buffer, runner->network, &value->tensor, is_frame, &buffer));
     size_t bytes = frl_kind_bytes(buffer->memory.kind, &value->tensor);
     if (bytes > buffer->memory.bytes)
         return frl_error_create(FRL_ERROR_INPUT, "it takes %zu bytes, but the buffer has %zu",
@@ -282,7 +284,10 @@ frl_error *frl_runner_bind_output(frl_runner *runner, size_t index, void *data, 
 
 frl_error *frl_runner_bind_output_buffer(frl_runner *runner, size_t index, frl_buffer *buffer)
 {
-    FRL_TRY(frl_buffer_in(buffer, runner->network, &buffer));
+    const frl_tensor *output = frl_network_output(runner->network, index);
+    if (!output)
+        return no_such_port("output", index, runner->network->output_count);
+    FRL_TRY(frl_buffer_in(buffer, runner->network, output, false, &buffer));
     if (buffer->source.is_read_only)
         return frl_error_create(FRL_ERROR_ARGUMENT, "a read-only buffer cannot take an output");
     return bind_output(runner, index, host_address(buffer), buffer->memory.bytes, buffer);

@@ -18,11 +18,13 @@ struct frl_buffer {
     bool needs_sync; /* it is a dma-buf, which the processor maps */
     frl_lock lock;
     frl_bridge *bridges;
-    frl_buffer *sibling; /* the same source, imported into another network */
+    frl_buffer *sibling; /* the same source, imported into another network or kind */
 };
 
-/* The buffer as that network has it, which lasts as long as the buffer (buffer.c). */
-frl_error *frl_buffer_in(frl_buffer *buffer, frl_network *network, frl_buffer **own);
+/* The buffer as that network has it, which lasts as long as the buffer. The tensor's rows lie there
+ * as in the caller's buffer, or for a frame with no padding beyond its own stride (buffer.c). */
+frl_error *frl_buffer_in(frl_buffer *buffer, frl_network *network, const frl_tensor *tensor,
+                         bool is_frame, frl_buffer **own);
 /* Gives the source a descriptor of the buffer's own, and notes what that allows (dma_buf.c). */
 frl_error *frl_buffer_keep_descriptor(frl_buffer *buffer, const frl_kind *kind);
 /* Gives the processor access to the dma-bufs that are bound, unless it has that. */
