@@ -52,7 +52,13 @@ def peer_session(path: Path, threads: int) -> Any:
     return onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
 
 
+# What has been shown: for each label, its cells of the table in docs/transformers.md.
+ROWS: dict[str, list[str]] = {}
+
+
 def show(label: str, ours: float, theirs: float, aim: float | None, note: str = "") -> None:
+    share = f", {note.split()[0]} of the bandwidth" if "GB/s" in note else ""
+    ROWS.setdefault(label, []).append(f"{ours * 1e3:.3g} | {theirs / ours:.2f}x{share}")
     figures = f"{ours * 1e3:>11.2f}{theirs * 1e3:>10.2f}{theirs / ours:>7.2f}x"
     figures += f"{aim:>6.2f}x" if aim else " " * 7
     print(f"{label:<48}{figures}  {note}".rstrip(), flush=True)
@@ -209,7 +215,7 @@ def four_bits(setting: Setting) -> bool:
         size = _bytes_read(path, carried, context, 64)
         times, share = _decode_by_bandwidth(sides, text, context, size, setting)
         show(f"SmolLM2, int4: a token after {context}", times[0], times[2], 2, share)
-        show("    with the cache passed", times[1], times[2], 1.5)
+        show(f"SmolLM2, int4: after {context}, with the cache passed", times[1], times[2], 1.5)
     return right
 
 
