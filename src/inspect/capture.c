@@ -141,7 +141,8 @@ static void claim_steps(const plan_values *values, const frl_tensor *tensor, frl
     frl_graph *store = values->copier.graph;
     sighting->backend = joined(store, sighting->backend, frl_backend_of_layer(layer));
     sighting->kernel = joined(store, sighting->kernel, frl_kernel_of(layer));
-    if (!sighting->origin && layer->origins.count && !moves_values(layer))
+    if (!sighting->origin && layer->origins.count && !moves_values(layer) &&
+        layer->op != FRL_OP_FRAME)
         sighting->origin = layer->origins.items[0];
 }
 

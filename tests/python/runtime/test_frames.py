@@ -176,6 +176,14 @@ def test_comparisons_watches_and_profiles_have_the_crop(dtype):
         net.profile(inputs, 1, ceilings=False)
 
 
+def test_a_comparison_names_the_main_layer_after_a_frame():
+    b = Builder()
+    x = b.node("Conv", b.parameter(np.float32, (1, 3, 8, 8)), np.ones((5, 3, 3, 3), "f"))
+    net = ferrule.load(b.bytes(b.node("Relu", x)), options={"frame": "rgb"})
+    (layer,) = net.compare([PICTURE], ["ref"]).layers
+    assert layer["layer"]["operator"] == "Conv"
+
+
 def test_a_letterbox_has_bars_and_maps_back():
     net = load("rgb 48x40 letterbox fill=114", (1, 48, 48, 3), np.uint8)
     expected = np.pad(PICTURE, [(4, 4), (0, 0), (0, 0)], constant_values=114)
