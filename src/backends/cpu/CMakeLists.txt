@@ -30,6 +30,9 @@ check_symbol_exists(__ARM_PCS_VFP "" FERRULE_ARM_HARD_FLOAT)
 
 add_level(portable)
 if(FERRULE_X86_64)
+  # Every task fills in a job or two, for which GCC's `rep movs` takes longer to start than libc.
+  set_source_files_properties(${cpu_sources} TARGET_DIRECTORY ferrule_static PROPERTIES
+                              COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
   # Without the last, GCC copies and spills the sums of the inner loops.
   set(flags -mavx2 -mfma -mf16c -mbmi -mbmi2 $<$<C_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
   add_level(avx2 ${flags})

@@ -99,12 +99,13 @@ static void assign(frl_value *value, const frl_tensor *shape, const void *values
     frl_value_set_shape(value, shape->rank, shape->dims);
     target->rank = shape->rank;
     memmove(target->dims, shape->dims, sizeof target->dims);
-    frl_tensor zeros = value->tensor;
-    zeros.data = target->data;
-    if (!values)
+    if (!values) {
+        frl_tensor zeros = value->tensor;
+        zeros.data = target->data;
         frl_fill_with_zeros(&zeros);
-    else if (frl_tensor_bytes(shape) && values != target->data)
+    } else if (values != target->data && frl_tensor_bytes(shape)) {
         memmove((void *)target->data, values, frl_tensor_bytes(shape));
+    }
     value->pitch = 0;
     value->is_blank = false;
     if (!value->variable)

@@ -42,8 +42,8 @@ frl_error *frl_runner_check_limit(frl_runner *runner, size_t more)
 frl_error *frl_runner_grow(frl_runner *runner, frl_memory *memory, const frl_region *needed,
                            size_t keep)
 {
-    bool aligned = !frl_kind_is_host(needed->kind) ||
-                   (uintptr_t)memory->handle % FRL_MAX(needed->alignment, 1) == 0;
+    bool aligned = needed->alignment <= 1 || !frl_kind_is_host(needed->kind) ||
+                   (uintptr_t)memory->handle % needed->alignment == 0;
     if (memory->kind && memory->bytes >= needed->bytes && aligned)
         return NULL;
     size_t bytes = FRL_MAX(memory->bytes, needed->bytes);

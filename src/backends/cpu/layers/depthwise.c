@@ -322,7 +322,7 @@ static void filter_band(const depthwise_step *self, const frl_cpu_task *task, fr
         filter_joined(self, task, &job);
     else if (self->pieces.size < self->pieces.units)
         filter_in_pieces(self, task, &job);
-    else if (is_one_column(&job))
+    else if (job.lines > 1 && is_one_column(&job))
         filter_column(self, job);
     else
         self->kernel(&job);

@@ -79,18 +79,19 @@ static frl_cpu_encoding shared_encoding(const frl_cpu_product *product, const fr
 
 /* ---- Packing --------------------------------------------------------------------------------- */
 
-static void pack_rows(const packer *self, frl_cpu_rows rows)
+static void pack_rows(const packer *self, const frl_cpu_rows *rows)
 {
     const frl_cpu_product *product = self->product;
     const frl_cpu_kernels *kernels = self->task->kernels;
     const frl_cpu_gemms *gemms = &kernels->gemms[product->matrix.format];
     if (product->scope) {
-        rows.columns /= sizeof(float);
-        kernels->quantise_input(&rows, self->encoding);
+        frl_cpu_rows floats = *rows;
+        floats.columns /= sizeof(float);
+        kernels->quantise_input(&floats, self->encoding);
     } else if (gemms->pack_input) {
-        gemms->pack_input(&rows, (uint8_t)product->source.flip);
+        gemms->pack_input(rows, (uint8_t)product->source.flip);
     } else {
-        kernels->copy_rows(&rows);
+        kernels->copy_rows(rows);
     }
 }
 
@@ -109,7 +110,7 @@ static void pack_inside(const packer *self, const char *x, frl_cpu_coverage down
         .y_stride = product->packed_line,
     };
     if (product->pixel_stride == pixel_bytes && product->scope != FRL_CPU_EACH_ROW) {
-        pack_rows(self, rows);
+        pack_rows(self, &rows);
         return;
     }
     for (size_t line = 0; line < down.inside; line++) {
@@ -120,7 +121,7 @@ static void pack_inside(const packer *self, const char *x, frl_cpu_coverage down
                                .a_stride = product->pixel_stride,
                                .y_stride = product->input.pixel_bytes};
         if (product->scope != FRL_CPU_EACH_ROW) {
-            pack_rows(self, pixels);
+            pack_rows(self, &pixels);
             continue;
         }
         pixels.columns = product->channels;
