@@ -125,12 +125,62 @@ BINARY_FUNCTIONS(DEFINE_BINARY)
 DEFINE_ARITHMETIC(map_mul_add_f32, 3, (a * b) + c)
 DEFINE_UNARY(CLAMP, clamp, clamp_f32(x, math.least, math.most))
 
+/* Of whole tiles, each of two vectors and the two that lie `apart` from them. Stops at a tile that
+ * needs the tail's formula. Returns how many it did. */
+INLINE size_t map_gelu_tiles(const char *x, char *y, size_t x_apart, size_t y_apart, size_t step,
+                             size_t count)
+{
+    for (size_t done = 0; done < count; done++, x += step, y += step) {
+        vf32 values[GELUS_AT_ONCE];
+        vf32 results[GELUS_AT_ONCE];
+        vi32 signs = splat_i32(0);
+        UNROLL
+        for (size_t v = 0; v < GELUS_AT_ONCE; v++) {
+            values[v] = load_f32(x + v / 2 * x_apart + v % 2 * VECTOR_BYTES, LANES);
+            signs |= (vi32)(values[v] + 6);
+        }
+        if (__builtin_expect(any_negative((vf32)signs), 0))
+            return done;
+        near_gelus(GELUS_AT_ONCE, values, results);
+        UNROLL
+        for (size_t v = 0; v < GELUS_AT_ONCE; v++)
+            store_f32(y + v / 2 * y_apart + v % 2 * VECTOR_BYTES, results[v], LANES);
+    }
+    return count;
+}
+
+/* After a product, a row is often two vectors. So a tile is two rows by two vectors, or if there is
+ * one row, four vectors of it. */
+static void map_gelu_by_tiles(const frl_cpu_rows *rows, const frl_cpu_math *math)
+{
+    const frl_cpu_rows job = *rows;
+    for (size_t row = 0; row < job.rows; row += 2) {
+        const map_place place = map_place_of(&job, row, 0, 0);
+        const bool is_pair = row + 1 < job.rows;
+        const size_t width = (size_t)(is_pair ? 2 : 4) * LANES;
+        for (size_t at = 0; at < job.columns; at += width) {
+            const size_t left = job.columns - at;
+            const size_t tiles = is_pair ? left / (2 * (size_t)LANES) : left / (4 * (size_t)LANES);
+            at +=
+                width * map_gelu_tiles(place.a + at * 4, place.y + at * 4,
+                                       is_pair ? job.a_stride : 2 * VECTOR_BYTES,
+                                       is_pair ? job.y_stride : 2 * VECTOR_BYTES, width * 4, tiles);
+            if (at < job.columns)
+                map_gelu_f32(&(frl_cpu_rows){1 + is_pair, FRL_MIN(job.columns - at, width),
+                                             place.a + at * 4, place.a, place.y + at * 4,
+                                             job.a_stride, 0, job.y_stride},
+                             math);
+        }
+    }
+}
+
 static void fill_map_float(frl_cpu_kernels *kernels)
 {
 #define FILL(function, name, value) kernels->function_f32[FRL_FN_##function] = map_##name##_f32;
     UNARY_FUNCTIONS(FILL)
     BINARY_FUNCTIONS(FILL)
 #undef FILL
+    kernels->function_f32[FRL_FN_GELU] = map_gelu_by_tiles;
     kernels->clamp_f32 = map_clamp_f32;
     kernels->mul_add_f32 = map_mul_add_f32;
 }

@@ -234,9 +234,8 @@ INLINE vi32 multiply_high(vi32 a, vi32 b, vi32 nudge)
     return (vi32)_mm256_blend_epi32(_mm256_srli_epi64(even, 31), _mm256_add_epi64(odd, odd), 0xaa);
 }
 
-#ifdef FRL_CPU_7_BIT_WEIGHTS
-/* With larger weights, the sum of a pair of products could saturate. */
-INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
+/* The ones stay in memory, since the tallest tile leaves no register for them. */
+INLINE vi32 dot_quads(vi32 sum, vi32 inputs, vi32 weights)
 {
     static const vu16 ones = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     vi32 products;
@@ -244,6 +243,13 @@ INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
                      : "+x"(sum), "=&x"(products)
                      : "x"(inputs), "x"(weights), "m"(ones));
     return sum;
+}
+
+#ifdef FRL_CPU_7_BIT_WEIGHTS
+/* With larger weights, the sum of a pair of products could saturate. */
+INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
+{
+    return dot_quads(sum, inputs, weights);
 }
 #elif DOT_DEPTH == 4
 INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
@@ -269,17 +275,6 @@ INLINE vi32 dot(vi32 sum, vi32 inputs, vi32 weights)
     __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
                      : "+x"(sum), "=&x"(products)
                      : "x"(inputs), "x"(weights));
-    return sum;
-}
-
-/* The ones stay in memory, since the tallest tile leaves no register for them. */
-INLINE vi32 dot_quads(vi32 sum, vi32 inputs, vi32 weights)
-{
-    static const vu16 ones = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
-    vi32 products;
-    __asm__ volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
-                     : "+x"(sum), "=&x"(products)
-                     : "x"(inputs), "x"(weights), "m"(ones));
     return sum;
 }
 #endif

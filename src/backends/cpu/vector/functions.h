@@ -228,24 +228,59 @@ __attribute__((noinline, unused)) static void gelu_tail(vf32 *value)
     *value = 0 * *value - float_of(density); /* minus infinity gives NaN, as in the formula */
 }
 
-/* The normal tail, in the form of formula 7.1.28 of Abramowitz and Stegun, which needs no
- * exponential. The coefficients are a minimax fit of its relative error up to 6, in two halves that
- * run side by side. */
+enum {
+    GELUS_AT_ONCE = 4
+};
+
+/* Keeps the steps of several vectors in turn, as they are written. */
+INLINE vf32 in_turn(vf32 value)
+{
+#if LANES == 8
+    __asm__ volatile("" : "+x"(value));
+#endif
+    return value;
+}
+
+/* The normal tail, in the form of their formula 7.1.28, which needs no exponential. The
+ * coefficients are a minimax fit of its relative error up to 6. That is so long a chain of
+ * dependent steps that up to GELUS_AT_ONCE vectors go through it side by side. */
+INLINE void near_gelus(size_t count, const vf32 *x, vf32 *y)
+{
+    static const float fit[] = {2.72136247e-09F,
+                                -5.59860034e-08F,
+                                6.35487936e-07F,
+                                -3.35134064e-06F,
+                                1.37369216e-05F,
+                                3.96559954e-05F,
+                                4.02964761e-05F,
+                                3.28055327e-03F,
+                                2.11392399e-02F,
+                                4.98675629e-02F,
+                                1};
+    vf32 size[GELUS_AT_ONCE];
+    vf32 power[GELUS_AT_ONCE];
+    UNROLL
+    for (size_t v = 0; v < count; v++) {
+        size[v] = at_most(absolute(x[v]), splat_f32(16));
+        power[v] = splat_f32(fit[0]);
+    }
+    UNROLL
+    for (size_t i = 1; i < FRL_COUNT_OF(fit) + 4; i++) {
+        UNROLL
+        for (size_t v = 0; v < count; v++)
+            power[v] =
+                in_turn(i < FRL_COUNT_OF(fit) ? multiply_add(power[v], size[v], splat_f32(fit[i]))
+                                              : power[v] * power[v]);
+    }
+    UNROLL
+    for (size_t v = 0; v < count; v++)
+        y[v] = multiply_add(size[v] / power[v], splat_f32(-0.5F), at_least(x[v], splat_f32(0)));
+}
+
 INLINE vf32 gelu(vf32 x)
 {
-    static const float even[] = {2.72136247e-09F, 6.35487936e-07F, 1.37369216e-05F, 4.02964761e-05F,
-                                 2.11392399e-02F};
-    static const float odd[] = {-5.59860034e-08F, -3.35134064e-06F, 3.96559954e-05F,
-                                3.28055327e-03F, 4.98675629e-02F};
-    const vf32 size = at_most(absolute(x), splat_f32(16));
-    const vf32 square = size * size;
-    const vf32 slope = multiply_add(polynomial(square, FRL_COUNT_OF(even), even), size,
-                                    polynomial(square, FRL_COUNT_OF(odd), odd));
-    vf32 power = multiply_add(slope, size, splat_f32(1));
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        power *= power;
-    const vf32 y = multiply_add(size / power, splat_f32(-0.5F), at_least(x, splat_f32(0)));
+    vf32 y;
+    near_gelus(1, &x, &y);
     if (__builtin_expect(!any_negative(x + 6), 1))
         return y;
     vf32 far = x;
