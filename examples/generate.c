@@ -59,8 +59,14 @@ int main(int argc, char **argv)
         return 2;
     }
     size_t length = 0;
-    for (int i = 3; i < argc; i++)
-        tokens[length++] = strtol(argv[i], NULL, 10);
+    for (int i = 3; i < argc; i++) {
+        char *end = NULL;
+        tokens[length++] = strtol(argv[i], &end, 10);
+        if (*end || end == argv[i]) {
+            fprintf(stderr, "'%s' is not a token's number\n", argv[i]);
+            return 2;
+        }
+    }
     for (int64_t i = 0; i < MOST_TOKENS; i++) {
         positions[i] = i;
         mask[i] = 1;

@@ -5,6 +5,7 @@ optimum-cli export onnx -m openai/whisper-tiny whisper
 python transcribe.py whisper speech.wav
 """
 
+import contextlib
 import json
 import sys
 import wave
@@ -25,11 +26,11 @@ MOST_TOKENS = 224  # of a chunk
 
 
 def read_wav(path: str) -> NDArray[Any]:
-    with wave.open(path) as file:
-        if (file.getframerate(), file.getsampwidth()) != (RATE, 2):
-            sys.exit(f"{path} must have 16-bit samples at {RATE} Hz")
-        samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
-        return samples.reshape(-1, file.getnchannels()).mean(1) / 32768
+    with contextlib.suppress(wave.Error, EOFError), wave.open(path) as file:
+        if (file.getframerate(), file.getsampwidth()) == (RATE, 2):
+            samples = np.frombuffer(file.readframes(file.getnframes()), "<i2")
+            return samples.reshape(-1, file.getnchannels()).mean(1) / 32768
+    sys.exit(f"{path} must have 16-bit samples at {RATE} Hz: sox {path} -b 16 -r {RATE} new.wav")
 
 
 def mel_filters(bands: int) -> NDArray[Any]:
