@@ -257,6 +257,12 @@ bool frl_is_appended_to(const frl_tensor *past)
     return layer && layer->op == FRL_OP_APPEND;
 }
 
+bool frl_may_restart(const frl_tensor *past)
+{
+    const frl_layer *layer = find_extender(past, false, 0);
+    return layer && layer->graph != past->graph;
+}
+
 bool frl_fills_window(const frl_tensor *present, int64_t length)
 {
     for (const frl_layer *layer = present->producer; layer && only_regroups(layer->op);

@@ -25,6 +25,8 @@ bool frl_is_past(const frl_tensor *input);
 /* Whether an APPEND extends it, which writes over old positions if it is told too small a length.
  */
 bool frl_is_appended_to(const frl_tensor *past);
+/* Whether only a branch extends it, so that the other one starts it anew, as a merged decoder's. */
+bool frl_may_restart(const frl_tensor *past);
 /* Whether a present is cut to its last positions, and has no room for more than `length`. */
 bool frl_fills_window(const frl_tensor *present, int64_t length);
 /* The float16 tensor that `x` is a cast of, or else `x`. A float16 model computes in float32. */

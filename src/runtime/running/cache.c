@@ -206,10 +206,14 @@ frl_error *frl_carried_start(frl_runner *runner, size_t index)
     return NULL;
 }
 
-bool frl_cache_stalls(const frl_runner *runner, const frl_value *value)
+bool frl_cache_stalls(const frl_runner *runner, size_t index)
 {
+    const frl_value *value = frl_state_value(runner, index);
     const int axis = value->state->growing_axis;
     if (!value->state->is_cache || value->next->tensor.dims[axis] > value->tensor.dims[axis])
+        return false;
+    if (value->next->tensor.dims[axis] < value->tensor.dims[axis] &&
+        frl_may_restart(declared_state(runner, index)))
         return false;
     /* A run of no tokens has nothing to add. */
     for (size_t i = 0; i < runner->network->input_count; i++) {
@@ -234,7 +238,7 @@ frl_error *frl_carried_check(const frl_runner *runner, size_t index, const frl_t
                                 "is %s",
                                 state->carries, FRL_SHAPE_OF(next), declared->name,
                                 FRL_SHAPE_OF(declared));
-    if (frl_cache_stalls(runner, value) && frl_is_appended_to(declared))
+    if (frl_cache_stalls(runner, index) && frl_is_appended_to(declared))
         return frl_error_create(FRL_ERROR_INPUT,
                                 "the cache '%s' holds %" PRId64
                                 " positions, but the run's total length, as in its mask, does not "

@@ -238,7 +238,7 @@ uint64_t frl_runner_cache_bytes(const frl_runner *runner);
 frl_error *frl_carried_start(frl_runner *runner, size_t index);
 frl_error *frl_carried_check(const frl_runner *runner, size_t index, const frl_tensor *next);
 /* Whether the state is a cache whose next value is no longer, though the run had tokens. */
-bool frl_cache_stalls(const frl_runner *runner, const frl_value *value);
+bool frl_cache_stalls(const frl_runner *runner, size_t index);
 /* Before and after a run: see `overwrites_input`. */
 void frl_find_overwrites(frl_runner *runner);
 void frl_commit_overwrites(frl_runner *runner);

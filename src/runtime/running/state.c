@@ -260,7 +260,7 @@ frl_error *frl_state_prepare_commit(frl_runner *runner)
         if (stays(value))
             continue;
         FRL_TRY(check_shape(runner, i, &value->next->tensor));
-        value->has_slid |= frl_cache_stalls(runner, value);
+        value->has_slid |= frl_cache_stalls(runner, i);
         const bool is_in_place = value->next->tensor.data == value->tensor.data;
         if (value->next->pending.rows || is_in_place || is_exchanged(value))
             continue;

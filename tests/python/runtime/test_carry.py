@@ -148,7 +148,7 @@ def test_recurrent_state_beside_a_cache_is_not_rewound():
     net = ferrule.load(parsed(text), options=AUTO)
     net.run([np.ones((1, 3), "f")])
     net.rewind(3)
-    with pytest.raises(ferrule.Error, match="'sum' is a state .* cannot be rewound"):
+    with pytest.raises(ferrule.Error, match=r"'sum' is a state .* cannot be rewound"):
         net.rewind(2)
     assert net.run([np.ones((1, 1), "f")])["y"] == 4
 
@@ -175,6 +175,20 @@ def test_a_sliding_window_is_rewound_only_until_it_drops_positions(cut, counts):
         with pytest.raises(ferrule.Error, match="'past' keeps only its latest positions"):
             net.rewind(1)
         net.reset()
+
+
+def test_a_merged_decoder_that_starts_anew_can_be_rewound():
+    text = """merged (float[1,S] x, bool[1] use, float[1,P] past)
+        => (float[1,1] y, float[1,T] present) {
+        present = If(use) <
+            then_branch = a () => (float[1,T] all) { all = Concat<axis = 1>(past, x) },
+            else_branch = b () => (float[1,T] own) { own = Identity(x) }>
+        y = ReduceSum(present) }"""
+    net = ferrule.load(parsed(text), options=AUTO)
+    for x, use in ([1, 1, 1], False), ([1], True), ([2, 4], False):
+        net.run([np.array([x], "f"), np.array([use])])
+    net.rewind(1)
+    assert net.run([np.array([[8]], "f"), np.array([True])])["y"] == 10
 
 
 @pytest.mark.parametrize(("count", "total"), [(1, 1), (1, 20), (3, 3), (18, 18)])
