@@ -75,7 +75,7 @@ if(FERRULE_REPORTS)
   list(FILTER sources EXCLUDE REGEX "/inspect/left_out\\.c$")
 else()
   list(FILTER sources EXCLUDE REGEX "/src/inspect/[^/]+$")
-  list(APPEND sources src/inspect/check_backends.c src/inspect/left_out.c)
+  list(APPEND sources src/inspect/check_backends.c src/inspect/left_out.c src/inspect/work.c)
 endif()
 add_library(ferrule_static STATIC ${sources})
 target_include_directories(ferrule_static PUBLIC

@@ -103,3 +103,7 @@ frl_error *frl_profile_report(frl_profile *profile, frl_report_format format, fr
 {
     return left_out();
 }
+
+void frl_profile_show_slowest(frl_profile *profile, size_t count)
+{
+}

@@ -24,7 +24,7 @@ on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds
 
 MODEL = "mobilenet_v1_025_224_u8.tflite"
 UNOPTIMISED = ["-DCMAKE_BUILD_TYPE=None", "-DFERRULE_FORMATS=tflite"]
-SMALL_KIB = 1152
+SMALL_KIB = 1300
 
 
 def attempt(*command, cwd=ROOT, **variables):
@@ -247,3 +247,16 @@ def test_the_wheel_for_musl(corpus, tmp_path):
     missing = re.findall(r"^Error .*: (.*): symbol not found", printed, re.M)
     assert len(missing) == printed.count("\nError ") + printed.startswith("Error ") > 0
     assert [name for name in missing if not name.startswith(("Py", "_Py"))] == []
+
+
+def test_a_build_without_reports_still_has_each_of_their_functions():
+    def defined_in(paths):
+        return {
+            name
+            for path in paths
+            for name in re.findall(r"^\w.*?(frl_\w+)\(", path.read_text(), re.M)
+        }
+
+    folder = ROOT / "src/inspect"
+    kept = defined_in([folder / "left_out.c", folder / "check_backends.c", folder / "work.c"])
+    assert defined_in(folder.glob("*.c")) & defined_in(ROOT.glob("include/ferrule/*.h")) <= kept
