@@ -63,11 +63,11 @@ def _network(name: str) -> Subject:
 
 
 def _seeded_input(name: str, tensor: ferrule.TensorInfo, random: np.random.Generator) -> Array:
-    shape = _SHAPES.get(name) or [size if isinstance(size, int) else 1 for size in tensor.shape]
+    shape = _SHAPES.get(name) or [size or 1 for size in tensor.shape or ()]
     dtype = np.dtype(tensor.dtype)
     if dtype.kind == "f":
         return random.standard_normal(shape).astype(dtype)
-    least = np.iinfo(dtype).min if tensor.scale else 0
+    least = -128 if dtype == np.int8 else 0
     return random.integers(least, least + 256, shape).astype(dtype)
 
 

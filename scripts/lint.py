@@ -29,7 +29,8 @@ def database_for_clang(build: Path) -> Path:
     """A folder with the build's commands, less the GCC optimisation flags that Clang refuses."""
     commands = (build / "compile_commands.json").read_text()
     (build / "lint").mkdir(exist_ok=True)
-    (build / "lint" / "compile_commands.json").write_text(re.sub(r" -fno-tree-\S+", "", commands))
+    commands = re.sub(r" -(fno-tree|mstringop)-\S+", "", commands)
+    (build / "lint" / "compile_commands.json").write_text(commands)
     return build / "lint"
 
 
