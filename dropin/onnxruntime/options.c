@@ -92,7 +92,6 @@ OrtStatus *ort_AddFreeDimensionOverrideByName(OrtSessionOptions *options, const 
     return ort_pairs_set(&options->sizes, name, number);
 }
 
-/* Entries tune ONNX Runtime's own machinery, so they are only kept to be read back. */
 OrtStatus *ort_AddSessionConfigEntry(OrtSessionOptions *options, const char *key, const char *value)
 {
     ORT_NEEDS(options, key, value);

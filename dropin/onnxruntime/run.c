@@ -15,6 +15,7 @@ typedef struct output_port {
     bool is_planned; /* the inputs' shapes decide its own, so a run can write it in place */
     /* During a run. */
     bool is_wanted;
+    bool is_bound; /* otherwise it is copied afterwards */
     OrtValue *given;
     /* The last value that was made for it. Once the caller has released that, it is filled again,
      * so that a warm run allocates nothing. */
@@ -198,6 +199,18 @@ static OrtStatus *choose_value(output_port *output, const frl_tensor *result, Or
     return NULL;
 }
 
+/* The runner itself allows only an output that starts where an input does. */
+static bool overlaps_input(const ort_worker *worker, const OrtValue *value)
+{
+    for (size_t i = 0; value && i < worker->input_count; i++) {
+        const OrtValue *input = worker->inputs[i].given;
+        const uintptr_t distance = (uintptr_t)value->data - (uintptr_t)input->data;
+        if (distance && (distance < input->bytes || -distance < value->bytes))
+            return true;
+    }
+    return false;
+}
+
 static OrtStatus *bind(ort_worker *worker)
 {
     frl_runner *runner = worker->runner;
@@ -209,8 +222,11 @@ static OrtStatus *bind(ort_worker *worker)
     }
     for (size_t i = 0; i < worker->output_count; i++) {
         OrtValue *value = NULL;
-        if (worker->outputs[i].is_wanted && worker->outputs[i].is_planned)
-            ORT_TRY(choose_value(&worker->outputs[i], frl_runner_output(runner, i), &value));
+        output_port *output = &worker->outputs[i];
+        output->is_bound =
+            output->is_wanted && output->is_planned && !overlaps_input(worker, output->given);
+        if (output->is_bound)
+            ORT_TRY(choose_value(output, frl_runner_output(runner, i), &value));
         ORT_TRY(ort_status_of(frl_runner_bind_output(runner, i, value ? value->data : NULL,
                                                      value ? value->bytes : 0)));
     }
@@ -221,7 +237,7 @@ static OrtStatus *bind(ort_worker *worker)
 static OrtStatus *collect(ort_worker *worker, const request *asked)
 {
     for (size_t i = 0; i < worker->output_count; i++) {
-        if (!worker->outputs[i].is_wanted || worker->outputs[i].is_planned)
+        if (!worker->outputs[i].is_wanted || worker->outputs[i].is_bound)
             continue;
         const frl_tensor *result = frl_runner_output(worker->runner, i);
         OrtValue *value = NULL;

@@ -68,6 +68,23 @@ static frl_error *override_sizes(const OrtSession *session, const OrtKeyValuePai
     return NULL;
 }
 
+static frl_error *honour_entries(const OrtKeyValuePairs *entries, frl_options *options)
+{
+    static const struct {
+        const char *entry, *key, *value;
+    } meanings[] = {
+        {"mlas.enable_gemm_fastmath_arm64_bfloat16", "fast_math", "1"},
+        {"mlas.qnbit.force_fp32", "quantise_inputs", "never"},
+        {"optimization.enable_gelu_approximation", "fast_math", "1"},
+    };
+    for (size_t i = 0; i < DROPIN_COUNT(meanings); i++) {
+        const char *given = ort_GetKeyValue(entries, meanings[i].entry);
+        if (given && strcmp(given, "1") == 0 && !dropin_sets(meanings[i].key))
+            FRL_TRY(frl_options_set(options, meanings[i].key, meanings[i].value));
+    }
+    return NULL;
+}
+
 /* The caller may free its bytes as soon as the session exists. */
 static frl_error *read_model(OrtSession *session, source from, const frl_options *options)
 {
@@ -84,6 +101,7 @@ static frl_error *create_network(OrtSession *session, const OrtSessionOptions *g
                                  frl_options *options)
 {
     FRL_TRY(frl_options_set(options, "keep_model", "0"));
+    FRL_TRY(honour_entries(&given->entries, options));
     FRL_TRY(override_sizes(session, &given->sizes, options));
     FRL_TRY(frl_network_create(session->model, options, &session->network));
     session->runs_in_turn = frl_network_remembers(session->network) ||

@@ -163,7 +163,7 @@ class IOBinding:
     def __init__(self, session: object = None) -> None:
         self._inputs: dict[str, NDArray[Any]] = {}
         self._outputs: dict[str, NDArray[Any] | None] = {}
-        self._results: list[NDArray[Any]] = []
+        self._results: dict[str, NDArray[Any]] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
         self._inputs[name] = arr_on_cpu
@@ -210,17 +210,26 @@ class IOBinding:
     synchronize_outputs = synchronize_inputs
 
     def get_outputs(self) -> list[OrtValue]:
-        return list(map(OrtValue, self._results))
+        return list(map(OrtValue, self._arrays()))
 
     def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
-        return [array.copy() for array in self._results]
+        return [array.copy() for array in self._arrays()]
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        """The caller's own arrays are there even before a run."""
+        arrays = [
+            self._results.get(name) if own is None else own for name, own in self._outputs.items()
+        ]
+        if any(array is None for array in arrays):
+            raise failure("an output that is bound to no memory has no value until a run succeeds")
+        return [array for array in arrays if array is not None]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
-        self._results = []
+        self._results = {}
 
 
 class TypeHelper:

@@ -10,13 +10,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ferrule._errors import Error
 from ferrule._network import Network, Runner, Source, TensorInfo, open_model
 from ferrule._options import OptionValue, encode_options
 from ferrule._origin import DeclaredTensor, Model, Origin
-from ferrule._ort_errors import failure
+from ferrule._ort_errors import InvalidArgument, failure
 from ferrule._ort_settings import (
     ExecutionMode,
     ExecutionOrder,
@@ -119,6 +120,14 @@ def _load(source: Source, settings: SessionOptions, given: Mapping[str, OptionVa
     return Network(Origin(model, encode_options(shapes | options)))
 
 
+def _as_scalar(value: ArrayLike) -> ArrayLike:
+    """ONNX Runtime does not check the shape that is given for a scalar, and programs rely on it."""
+    array = np.asarray(value)
+    if array.size != 1 or not array.ndim:
+        return value
+    return array.item() if isinstance(value, list | tuple) else array.reshape(())
+
+
 class InferenceSession:
     """Takes ONNX Runtime's arguments, and also `backends` and `options` as `ferrule.load` does."""
 
@@ -160,6 +169,8 @@ class InferenceSession:
         self._idle_runners: list[Runner] = []
         self._turns: dict[int, threading.Lock] = {}  # by process, as a fork may find one taken
         self._output_names = [port.name for port in self._network.outputs]
+        self._input_names = {port.name for port in self._network.inputs}
+        self._scalars = {port.name for port in self._network.inputs if port.shape == ()}
 
     def run(
         self,
@@ -179,6 +190,12 @@ class InferenceSession:
         for name in names or ():
             if name not in self._output_names:
                 raise failure(f"the model has no output {name!r}; it has {self._output_names}")
+        if self._scalars or feeds.keys() != self._input_names:
+            feeds = {
+                name: _as_scalar(value) if name in self._scalars else value
+                for name, value in feeds.items()
+                if value is not None
+            }
         try:
             results = self._run_in_turn(run_options._flag if run_options else None, feeds, out)
         except Error as error:
@@ -233,15 +250,32 @@ class InferenceSession:
         return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
 
     def io_binding(self) -> IOBinding:
-        return IOBinding()
+        return IOBinding(self)
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
         out = {name: array for name, array in iobinding._outputs.items() if array is not None}
-        iobinding._results = self._run(
-            list(iobinding._outputs), iobinding._inputs, run_options, out
-        )
+        names, feeds = list(iobinding._outputs), iobinding._inputs
+        if not names:
+            raise failure("no output is bound")
+        try:
+            results = self._run(names, feeds, run_options, out)
+        except InvalidArgument:
+            # One value may be a state's input and its output. That is too slow to look for first.
+            copies = {
+                name: np.array(array)
+                for name, array in feeds.items()
+                if any(np.may_share_memory(array, target) for target in out.values())
+            }
+            if not copies:
+                raise
+            results = self._run(names, feeds | copies, run_options, out)
+        iobinding._results = dict(zip(names, results, strict=True))
+
+    def end_profiling(self) -> str:
+        """No profile is written, so there is no path to give."""
+        return ""
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._inputs)

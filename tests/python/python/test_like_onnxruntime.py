@@ -151,6 +151,40 @@ def test_a_free_dimension_is_overridden():
     assert_alike(application)
 
 
+def parsed(graph, ir_version=8):
+    header = f'<ir_version: {ir_version}, opset_import: ["": 17]>'
+    return onnx.parser.parse_model(header + graph).SerializeToString()
+
+
+@pytest.mark.parametrize("scale", [np.float32([3]), np.float32([[3]]), [3.0]])
+def test_a_scalar_takes_one_value_of_any_rank(scale):
+    model = parsed("g(float[2, 3] x, float s) => (float[2, 3] y) { y = Mul(x, s) }")
+    assert_alike(lambda ort: ort.InferenceSession(model).run(None, {"x": A, "s": scale}))
+
+
+def test_a_feed_of_none_is_left_out():
+    assert_alike(lambda ort: ort.InferenceSession(annotated()).run(None, FEEDS | {"mask": None}))
+
+
+def test_one_value_is_a_states_input_and_output():
+    model = parsed("g(float[2, 2] x) => (float[2, 2] y) { a = Neg(x) y = MatMul(a, a) }")
+
+    def application(ort):
+        session = ort.InferenceSession(model)
+        state = ort.OrtValue.ortvalue_from_numpy(np.float32([[1, 2], [3, 4]]))
+        binding = session.io_binding()
+        binding.bind_ortvalue_input("x", state)
+        with pytest.raises(Exception, match="output"):
+            session.run_with_iobinding(binding)
+        binding.bind_ortvalue_output("y", state)
+        before = binding.get_outputs()[0].numpy().copy()
+        for _ in range(2):
+            session.run_with_iobinding(binding)
+        return before, state.numpy().copy(), session.end_profiling()
+
+    assert_alike(application)
+
+
 def test_a_run_in_the_background():
     def application(ort):
         settings, ended = ort.SessionOptions(), queue.Queue()
