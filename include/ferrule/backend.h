@@ -144,6 +144,9 @@ typedef struct frl_buffer_kind {
     frl_error *(*runner_unmap)(void *state, void *runner_state, void *handle, void *address);
     frl_error *(*runner_synchronise)(void *state, void *runner_state, void *handle,
                                      uint32_t access);
+
+    /* Optional: the most that one buffer holds. An arena that would be larger becomes several. */
+    size_t (*largest_bytes)(void *state);
 } frl_buffer_kind;
 
 /* Where `create` finds an operand: the name of its kind, and the elements between neighbours along
@@ -369,6 +372,9 @@ typedef enum frl_capability {
     /* Offer it a GATHER from a matrix in frl_blocks before the parts, which expand only the rows
      * that are wanted. */
     FRL_CAN_GATHER_BLOCKS = 64,
+    /* Give a CACHED_ATTENTION with SIZES its past and masks in this backend's first kind of buffer,
+     * and perhaps a third size, with which it must append to the past: see docs/layers.md. */
+    FRL_CAN_HOLD_CACHES = 128,
 } frl_capability;
 
 /* Lists end in NULL. The struct and all that it points to must outlive the networks that use it. */

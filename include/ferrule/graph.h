@@ -469,7 +469,8 @@ typedef enum frl_attention_input {
      */
     FRL_ATTENTION_PLACES = 9,
     /* int64 [2], which only the runtime gives: this run's P and W, in place of those in the shapes.
-     * The past, and the masks whose last axis is not 1, are then dense and on the host. */
+     * The past, and the masks whose last axis is not 1, are then dense and on the host,
+     * but for a backend with FRL_CAN_HOLD_CACHES. */
     FRL_ATTENTION_SIZES = 10,
 } frl_attention_input;
 

@@ -184,29 +184,125 @@ static bool is_read_later(const frl_plan *plan, size_t value)
     return false;
 }
 
+static frl_tensor *past_of(const frl_layer *append)
+{
+    return frl_before_widening(frl_input(append, 0));
+}
+
+/* The APPEND to a past that gives this output of the plan, perhaps through a cast; or NULL. */
+static const frl_layer *append_giving(const frl_plan *plan, size_t output)
+{
+    const frl_tensor *present = frl_graph_result(plan->graph, output);
+    const frl_layer *cast = present->producer;
+    const frl_layer *append =
+        appender_of(plan, cast && cast->op == FRL_OP_CAST ? frl_input(cast, 0) : present);
+    return append && past_of(append)->type == present->type ? append : NULL;
+}
+
+static const frl_tensor *before_reshapes(const frl_tensor *x)
+{
+    while (x->producer && x->producer->op == FRL_OP_RESHAPE)
+        x = frl_input(x->producer, 0);
+    return x;
+}
+
+/* Whether attention puts its new rows where the APPEND does. `starts` is in the first column of the
+ * places, or is in places_at_end. */
+static bool starts_alike(const frl_plan *plan, const frl_layer *append, const frl_tensor *places)
+{
+    const frl_layer *maker = places->producer;
+    if (!maker || maker->input_count < 2)
+        return false;
+    if (appends_at_end(append))
+        return frl_input(maker, 1) == own_input(plan, FRL_DECODING_LENGTH);
+    return maker->op == FRL_OP_CONCAT && frl_layer_int(maker, FRL_ATTR_AXIS) == 1 &&
+           before_reshapes(frl_input(maker, 0)) == before_reshapes(frl_input(append, 2));
+}
+
+/* Whether attention reads the past, and always with the rows that are to be added to it. */
+static bool is_attended_with_rows(const frl_plan *plan, const frl_layer *append)
+{
+    bool is_attended = false;
+    FRL_EACH_USE (use, past_of(append)) {
+        const frl_layer *layer = use->layer;
+        if (layer && (layer == append || layer == frl_input(append, 0)->producer))
+            continue;
+        if (!layer || layer->op != FRL_OP_CACHED_ATTENTION ||
+            !frl_input(layer, FRL_ATTENTION_SIZES))
+            return false;
+        const size_t rows = use == &layer->inputs[FRL_ATTENTION_PAST_KEYS] ? FRL_ATTENTION_KEYS
+                                                                           : FRL_ATTENTION_VALUES;
+        if (frl_input(layer, rows) != frl_input(append, 1) ||
+            !starts_alike(plan, append, frl_input(layer, FRL_ATTENTION_PLACES)))
+            return false;
+        is_attended = true;
+    }
+    return is_attended;
+}
+
+static bool is_carried_cache(const frl_plan *plan, size_t past, size_t present)
+{
+    const frl_network *network = plan->network;
+    for (size_t i = 0; i < network->state_count; i++) {
+        if (network->program->inputs[network->input_count + i] == past)
+            return network->source->states[i]->is_cache && !is_read_later(plan, present) &&
+                   network->program->outputs[network->output_count + i] == present;
+    }
+    return false;
+}
+
+static bool holds_caches(const frl_context *backend)
+{
+    return backend && backend->backend.capabilities & FRL_CAN_HOLD_CACHES;
+}
+
+static bool can_append_in_place(const frl_plan *plan)
+{
+    const frl_stage *stage = plan->stage;
+    size_t count = 0;
+    for (size_t i = 0; i < stage->output_count && holds_caches(plan->network->backends[0]); i++) {
+        const frl_layer *append = append_giving(plan, i);
+        if (!append)
+            continue;
+        const size_t past = stage->inputs[port_of(plan->graph, past_of(append))].value;
+        if (!is_carried_cache(plan, past, stage->outputs[i].value) ||
+            !is_attended_with_rows(plan, append))
+            return false;
+        count++;
+    }
+    return count == stage->past_count;
+}
+
+static frl_tensor *no_rows_like(const frl_tensor *past)
+{
+    frl_tensor empty = *past;
+    empty.dims[FRL_CACHE_POSITIONS] = 0;
+    return frl_graph_add_constant(past->graph, past->type, past->rank, empty.dims, "");
+}
+
 static void give_rows(const frl_plan *plan)
 {
     frl_graph *graph = plan->graph;
     const frl_stage *stage = plan->stage;
     frl_decoding *decoding = plan->decoding;
     decoding->caches = frl_graph_allocate(graph, stage->output_count, sizeof *decoding->caches);
+    const bool is_in_place = decoding->appends_in_place = can_append_in_place(plan);
+    own_input(plan, FRL_DECODING_SIZES)->dims[0] += is_in_place;
     for (size_t i = 0; i < stage->output_count && !frl_graph_failed(graph); i++) {
-        const frl_tensor *present = frl_graph_result(graph, i);
-        const frl_layer *cast = present->producer;
-        const frl_layer *append =
-            appender_of(plan, cast && cast->op == FRL_OP_CAST ? frl_input(cast, 0) : present);
-        const frl_tensor *past = append ? frl_before_widening(frl_input(append, 0)) : NULL;
-        if (!past || past->type != present->type)
+        const frl_layer *append = append_giving(plan, i);
+        if (!append)
             continue;
+        const frl_tensor *past = past_of(append);
         graph->origins = append->origins;
-        frl_tensor *rows = frl_make_cast(frl_input(append, 1), past->type);
+        frl_tensor *rows =
+            is_in_place ? no_rows_like(past) : frl_make_cast(frl_input(append, 1), past->type);
         graph->origins = (frl_origins){0};
         if (!rows)
             return;
         decoding->caches[decoding->cache_count++] = (frl_appending){
             .past = port_of(graph, past),
             .present = i,
-            .starts = appends_at_end(append)
+            .starts = is_in_place || appends_at_end(append)
                           ? FRL_NO_PORT
                           : output_for(graph, stage->output_count, frl_input(append, 2)),
             .is_final = !is_read_later(plan, stage->outputs[i].value),
@@ -217,10 +313,23 @@ static void give_rows(const frl_plan *plan)
 
 /* ---- What is left ---- */
 
+/* Whether the layer is CACHED_ATTENTION, or has that among its members. */
+static bool attends(const frl_layer *layer)
+{
+    for (size_t i = 0; i < layer->member_count; i++) {
+        if (layer->members[i]->op == FRL_OP_CACHED_ATTENTION)
+            return true;
+    }
+    return layer->op == FRL_OP_CACHED_ATTENTION;
+}
+
 /* Whether the tensor's shape in the graph need not be its shape in a run. */
 static bool is_sized_by_run(const frl_use *use)
 {
     const frl_layer *layer = use->layer;
+    /* Its uses were checked before it had a backend, which may since have fused them. */
+    if (layer && layer->annotation && holds_caches(frl_task_of(layer)->backend))
+        return attends(layer);
     if (!layer || layer->op != FRL_OP_CACHED_ATTENTION || !frl_input(layer, FRL_ATTENTION_SIZES))
         return false;
     const ptrdiff_t index = use - layer->inputs;
@@ -254,6 +363,8 @@ void frl_decoding_attend(frl_decoding_maker *maker)
             read_cache(maker, layer);
     }
     graph->cursor = NULL;
+    if (!frl_graph_failed(graph))
+        frl_remove_dead(graph);
     give_rows(plan);
     bool *is_loose = frl_graph_allocate(graph, graph->input_count, sizeof *is_loose);
     if (frl_graph_failed(graph))
@@ -269,13 +380,27 @@ void frl_decoding_attend(frl_decoding_maker *maker)
     check_uses(plan);
 }
 
+static const frl_kind *kind_of_input(const frl_plan *plan, size_t index)
+{
+    const frl_tensor *input = plan->graph->inputs[index]->tensor;
+    const frl_layer *reader = input->uses ? input->uses->layer : NULL;
+    const frl_context *backend = reader ? frl_task_of(reader)->backend : NULL;
+    if (plan->decoding->is_loose[index] && holds_caches(backend))
+        return backend->kinds[0];
+    if (plan->decoding->appends_in_place && is_past(plan, input))
+        frl_graph_fail(plan->graph, FRL_ERROR_UNSUPPORTED, "'%s' does not take its attention",
+                       plan->network->backends[0]->backend.name);
+    return plan->network->kinds.items;
+}
+
 void frl_decoding_choose_edges(frl_plan *plan)
 {
     const size_t count = plan->graph->input_count + plan->graph->output_count;
     const frl_kind **kinds = frl_graph_allocate(plan->graph, count, sizeof(void *));
     for (size_t i = 0; kinds && i < count; i++)
-        kinds[i] = plan->network->kinds.items;
-    if (kinds)
+        kinds[i] =
+            i < plan->graph->input_count ? kind_of_input(plan, i) : plan->network->kinds.items;
+    if (!frl_graph_failed(plan->graph))
         frl_choose_edges(plan, kinds);
     if (!frl_graph_failed(plan->graph))
         check_uses(plan);

@@ -31,6 +31,9 @@ struct frl_decoding {
     const frl_tensor **feeds; /* in the prologue, for the inputs from FRL_DECODING_FEEDS on */
     size_t cache_count;
     frl_appending *caches;
+    /* Attention adds the rows to the carried caches itself, in their mirrors, and the plan gives
+     * none. */
+    bool appends_in_place;
     bool *varying_words; /* of the plan's key */
     bool *is_loose;      /* for each input: its shape in a run is not the one in the graph */
 };
@@ -38,7 +41,8 @@ struct frl_decoding {
 /* Fills the plan's graph in place of the usual specialisation and passes. It fails the graph if the
  * stage is not of a form that can be planned so (trace.c). */
 void frl_decoding_specialise(frl_plan *plan, const frl_plan_request *request);
-/* With all ports on the host. It fails the graph if a backend would work on a copy of a cache. */
+/* With all ports on the host, but the caches and masks of a backend with FRL_CAN_HOLD_CACHES. It
+ * fails the graph if any other backend would work on a copy of one. */
 void frl_decoding_choose_edges(frl_plan *plan);
 
 /* How many tokens the inputs seem to hold. */

@@ -179,6 +179,16 @@ static void count_buffers(frl_plan *plan, size_t first_region)
     }
 }
 
+static bool fits_buffers(const frl_kind *kind, const frl_memory_request *request)
+{
+    const size_t most = kind->is.largest_bytes ? kind->is.largest_bytes(kind->state) : SIZE_MAX;
+    for (size_t i = 0; i < request->count; i++) {
+        if (request->offsets[i] + request->bytes[i] > most)
+            return false;
+    }
+    return true;
+}
+
 static frl_error *place_kind(frl_plan *plan, const frl_kind *kind, frl_arena *arena)
 {
     frl_memory_request request = {0};
@@ -187,6 +197,10 @@ static frl_error *place_kind(frl_plan *plan, const frl_kind *kind, frl_arena *ar
         return NULL;
     FRL_TRY(frl_error_wrap(run_strategy(plan->network->options, arena, &request),
                            "the memory strategy, on '%s' memory", kind->is.name));
+    if (!fits_buffers(kind, &request)) {
+        memset(request.offsets, 0, request.count * sizeof *request.offsets);
+        FRL_TRY(frl_place_in_buffers(arena, &request));
+    }
 
     size_t first_region = plan->region_count;
     size_t *regions = frl_arena_allocate(arena, request.count, sizeof *regions);

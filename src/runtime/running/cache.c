@@ -48,13 +48,15 @@ static void move_runs(const void *from, layout in, void *to, int64_t pitch)
     }
 }
 
-void frl_cache_compact(frl_value *value)
+frl_error *frl_cache_compact(frl_value *value)
 {
     if (!value->pitch)
-        return;
+        return NULL;
+    FRL_TRY(frl_mirror_recall(value));
     const layout in = layout_of(value, value->state->growing_axis);
     move_runs(value->own.handle, in, value->own.handle, in.length);
     value->pitch = 0;
+    return NULL;
 }
 
 int64_t frl_cache_capacity_for(const frl_runner *runner, int64_t length)
@@ -76,6 +78,7 @@ frl_error *frl_cache_make_room(frl_runner *runner, frl_value *value, int64_t cap
     size_t bytes = 0;
     if (!frl_checked_mul(in.count * in.position_bytes, (size_t)capacity, &bytes))
         return frl_out_of_memory();
+    FRL_TRY(frl_mirror_recall(value));
     frl_memory memory = value->own;
     if (bytes > memory.bytes) {
         FRL_TRY(frl_runner_check_limit(runner, bytes - memory.bytes));

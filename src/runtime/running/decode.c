@@ -163,7 +163,7 @@ static frl_error *arrange_caches(const step *self)
     for (size_t i = 0; i < stage->input_count; i++) {
         frl_value *input = self->instance->ports[i];
         if (!are_carried || !stage->inputs[i].is_past) {
-            frl_cache_compact(input);
+            FRL_TRY(frl_cache_compact(input));
         } else if (input->pitch != capacity) {
             frl_memory_destroy(&input->next->own);
             FRL_TRY(frl_cache_make_room(runner, input, capacity));
@@ -172,6 +172,12 @@ static frl_error *arrange_caches(const step *self)
     runner->cache_capacity = are_carried ? capacity : runner->cache_capacity;
     self->sizes[0] = are_carried ? capacity : self->past;
     self->sizes[1] = self->present;
+    if (decoding->appends_in_place)
+        self->sizes[2] = self->past;
+    const frl_plan *plan = self->instance->plan;
+    for (size_t i = 0; i < plan->graph->input_count; i++)
+        FRL_TRY(frl_mirror_update(runner, self->instance->ports[i], plan->regions[i + 1].kind,
+                                  decoding->appends_in_place));
     return NULL;
 }
 
@@ -196,7 +202,8 @@ static frl_error *describe_presents(const step *self)
         present->tensor.data = NULL;
         present->pending =
             (frl_pending){ports[cache->past], outputs[cache->present],
-                          cache->starts == FRL_NO_PORT ? NULL : outputs[cache->starts]};
+                          cache->starts == FRL_NO_PORT ? NULL : outputs[cache->starts],
+                          self->decoding->appends_in_place};
         if (self->computes)
             FRL_TRY(waits(present, cache) ? frl_value_check_bound(self->runner, present)
                                           : frl_value_place(self->runner, present));
@@ -310,7 +317,7 @@ frl_error *frl_stage_find(frl_runner *runner, frl_stage *stage, bool computes,
         frl_value *value = frl_port_value(runner, stage, i);
         value->pending.rows = NULL;
         if (computes)
-            frl_cache_compact(value);
+            FRL_TRY(frl_cache_compact(value));
     }
     FRL_TRY(frl_instance_find(runner, stage, FRL_PLAN_EXACT, instance));
     /* Inputs that are simply wrong have failed by now, and do not count. */

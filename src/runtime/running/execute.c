@@ -19,7 +19,7 @@ static frl_error *run_layers(frl_runner *runner, frl_stage *stage)
 static frl_error *copy_value(frl_runner *runner, size_t to, size_t from)
 {
     frl_value *source = &runner->values[from];
-    frl_cache_compact(source);
+    FRL_TRY(frl_cache_compact(source));
     FRL_TRY(frl_value_check_on_host(runner, source));
     runner->copied_bytes += frl_tensor_bytes(&source->tensor);
     return frl_value_assign(runner, &runner->values[to], &source->tensor);
@@ -31,7 +31,7 @@ static frl_error *pass_argument(frl_runner *runner, size_t to, size_t from)
     if (to == FRL_NO_VALUE)
         return NULL;
     frl_value *source = &runner->values[from];
-    frl_cache_compact(source);
+    FRL_TRY(frl_cache_compact(source));
     frl_value_set_shape(&runner->values[to], source->tensor.rank, source->tensor.dims);
     runner->values[to].tensor.data = source->tensor.data;
     return frl_value_check_on_host(runner, source);

@@ -102,6 +102,8 @@ void frl_instance_free(frl_runner *runner, frl_instance *instance)
         }
         for (size_t i = 0; i < plan->region_count; i++)
             frl_memory_destroy(&instance->imports[i]);
+        for (size_t i = 0; plan->decoding && i < plan->graph->input_count; i++)
+            frl_memory_destroy(&instance->own_values[i].mirror.memory);
         frl_plan_release(instance->plan);
         frl_release(runner->network->allocator, instance);
         instance = next;
@@ -266,7 +268,7 @@ frl_error *frl_instance_reserve(frl_runner *runner, const frl_instance *instance
 static void *port_handle(const frl_region *port, const frl_value *value)
 {
     if (!frl_kind_is_host(port->kind))
-        return value->buffer->memory.handle;
+        return value->buffer ? value->buffer->memory.handle : value->mirror.memory.handle;
     return frl_port_is_staged(port, value) ? value->own.handle : (void *)value->tensor.data;
 }
 

@@ -125,6 +125,8 @@ static void release_memory(frl_runner *runner)
     }
     for (size_t i = 0; i < network->value_count; i++) {
         frl_value *value = &runner->values[i];
+        if (!value->mirror.is_ahead)
+            frl_memory_destroy(&value->mirror.memory);
         bool holds_values = value->tensor.data == value->own.handle;
         if (holds_values && value->is_input)
             continue;
@@ -169,8 +171,10 @@ void frl_runner_free(frl_runner *runner)
     }
     if (runner->has_tables)
         release_memory(runner);
-    for (size_t i = 0; runner->has_tables && i < network->value_count; i++)
+    for (size_t i = 0; runner->has_tables && i < network->value_count; i++) {
         frl_memory_destroy(&runner->values[i].own);
+        frl_memory_destroy(&runner->values[i].mirror.memory);
+    }
     for (size_t i = runner->opened_count; i-- > 0;) {
         const frl_context *context = network->backends[i];
         if (context->backend.close_runner)

@@ -43,7 +43,14 @@ typedef struct frl_pending {
     struct frl_value *past;
     const struct frl_value *rows;   /* NULL if nothing is pending */
     const struct frl_value *starts; /* as APPEND's, or NULL for the past's end */
+    bool is_in_mirror;              /* the run has appended them there */
 } frl_pending;
+
+/* A cache or a mask, in the memory of the backend that attends to it. */
+typedef struct frl_mirror {
+    frl_memory memory;
+    bool is_ahead; /* it has the cache's values, and the host's are out of date */
+} frl_mirror;
 
 /* A tensor that passes between stages, or to or from the caller. */
 typedef struct frl_value {
@@ -63,6 +70,7 @@ typedef struct frl_value {
     bool has_slid;          /* a carried cache that a run has left no longer than it was */
     int64_t pitch; /* of a carried cache: the positions that each head has room for; 0 if dense */
     frl_pending pending;
+    frl_mirror mirror;
     bool overwrites_input; /* it is bound over one, so it goes there once the run has succeeded */
 } frl_value;
 
@@ -224,8 +232,8 @@ void frl_variables_free(frl_variables *variables);
 int64_t frl_cache_capacity_for(const frl_runner *runner, int64_t length);
 /* Makes that the pitch of a carried cache, which keeps its values. */
 frl_error *frl_cache_make_room(frl_runner *runner, frl_value *value, int64_t capacity);
-/* Makes any value dense, in place. */
-void frl_cache_compact(frl_value *value);
+/* Makes any value dense, in place and on the host. */
+frl_error *frl_cache_compact(frl_value *value);
 /* Writes a pending present to `data`, which may be where its past is. Returns the bytes of the past
  * that it had to copy. */
 size_t frl_cache_append(const frl_value *present, void *data, int64_t pitch);
@@ -242,6 +250,13 @@ bool frl_cache_stalls(const frl_runner *runner, size_t index);
 /* Before and after a run: see `overwrites_input`. */
 void frl_find_overwrites(frl_runner *runner);
 void frl_commit_overwrites(frl_runner *runner);
+
+/* Before a step of decoding, gives a port its values in memory of `kind` (mirror.c). `is_kept`: the
+ * step will append to it there. */
+frl_error *frl_mirror_update(frl_runner *runner, frl_value *value, const frl_kind *kind,
+                             bool is_kept);
+/* Brings a cache back to the host, if it has grown in its mirror. */
+frl_error *frl_mirror_recall(frl_value *value);
 
 /* A SCATTER_ND whose output is its first input, and its undoing (journal.c). */
 frl_error *frl_scatter_in_place(const frl_call *call);

@@ -40,7 +40,12 @@ const frl_tensor *frl_runner_state(const frl_runner *runner, size_t index)
     if (index >= runner->network->state_count)
         return NULL;
     frl_value *value = frl_state_value(runner, index);
-    frl_cache_compact(value);
+    frl_error *error = frl_cache_compact(value);
+    if (error) {
+        frl_log(runner->network->options, FRL_LOG_WARNING, "%s", frl_error_message(error));
+        frl_error_free(error);
+        return NULL;
+    }
     return value->variable ? &value->variable->tensor : &value->tensor;
 }
 
@@ -107,7 +112,7 @@ static void assign(frl_value *value, const frl_tensor *shape, const void *values
         memmove((void *)target->data, values, frl_tensor_bytes(shape));
     }
     value->pitch = 0;
-    value->is_blank = false;
+    value->is_blank = value->mirror.is_ahead = false;
     if (!value->variable)
         return;
     value->variable->is_set = is_set;
@@ -264,7 +269,7 @@ frl_error *frl_state_prepare_commit(frl_runner *runner)
         const bool is_in_place = value->next->tensor.data == value->tensor.data;
         if (value->next->pending.rows || is_in_place || is_exchanged(value))
             continue;
-        frl_cache_compact(value);
+        FRL_TRY(frl_cache_compact(value));
         FRL_TRY(make_room(runner, value, frl_tensor_bytes(&value->next->tensor)));
     }
     return NULL;
@@ -274,8 +279,10 @@ static void commit(frl_runner *runner, frl_value *value)
 {
     frl_value *next = value->next;
     if (next->pending.rows) {
+        value->mirror.is_ahead = next->pending.is_in_mirror;
         /* A forked child may find it done already. */
-        if (next->pending.starts || !frl_same_shape(&value->tensor, &next->tensor))
+        if (!next->pending.is_in_mirror &&
+            (next->pending.starts || !frl_same_shape(&value->tensor, &next->tensor)))
             frl_cache_append(next, value->own.handle, value->pitch);
         frl_value_set_shape(value, next->tensor.rank, next->tensor.dims);
         return;

@@ -23,7 +23,7 @@ uint64_t frl_runner_held_bytes(const frl_runner *runner)
             bytes += runner->buffers[i].items[j].bytes;
     }
     for (size_t i = 0; i < runner->network->value_count; i++)
-        bytes += runner->values[i].own.bytes;
+        bytes += runner->values[i].own.bytes + runner->values[i].mirror.memory.bytes;
     return bytes + runner->prologue_memory.bytes + runner->journal.bytes;
 }
 
