@@ -109,6 +109,8 @@ static frl_error *use_everything(caller *own, const frl_options *options)
     FRL_TRY(frl_network_create(own->model, options, &own->network));
     FRL_TRY(frl_runner_create(own->network, &own->runner));
     FRL_TRY(run_on_host(own->runner, 4));
+    FRL_TRY(frl_runner_start(own->runner));
+    FRL_TRY(frl_runner_wait(own->runner));
     frl_runner_observe(own->runner, ignore_event, NULL);
     FRL_TRY(frl_runner_run(own->runner));
     if (!own->memory)
@@ -182,9 +184,13 @@ static void fail_each_call(const char *settings, const char *handle, bool is_war
 
 static void test_each_call_that_fails_is_reported_and_nothing_leaks(void **state)
 {
-    /* The log is only read after a build has failed, and long runs have a test of their own. */
-    bool covered[FAKE_FUNCTION_COUNT] = {
-        [FAKE_GetProgramBuildInfo] = true, [FAKE_WaitForEvents] = true};
+    /* The log is only read after a build has failed, and long runs have a test of their own. The
+     * rest are for devices that share memory, which board_opencl.c poses as. */
+    bool covered[FAKE_FUNCTION_COUNT] = {[FAKE_GetProgramBuildInfo] = true,
+                                         [FAKE_WaitForEvents] = true,
+                                         [FAKE_GetExtensionFunctionAddressForPlatform] = true,
+                                         [FAKE_EnqueueMapBuffer] = true,
+                                         [FAKE_EnqueueUnmapMemObject] = true};
     fail_each_call("backends=opencl", NULL, false, covered);
     fail_each_call("backends=opencl opencl.tuning=quick", "opencl.queue", false, covered);
     fail_each_call("backends=opencl", "opencl.context", true, covered);
@@ -362,6 +368,24 @@ static void test_a_long_launch_is_queued_in_parts_until_it_is_cancelled(void **s
     frl_runner_free(runner);
 }
 
+static void test_a_started_run_queues_its_parts_as_the_device_signals(void **state)
+{
+    frl_runner *runner = long_runner();
+    assert_ok(frl_runner_start(runner));
+    assert_ok(frl_runner_wait(runner));
+    assert_true(driver->calls[FAKE_SetEventCallback] > 2);
+    assert_int_equal(driver->calls[FAKE_WaitForEvents], 0);
+    frl_runner_free(runner);
+
+    runner = long_runner();
+    driver->calls[FAKE_EnqueueNDRangeKernel] = 0;
+    frl_runner_set_cancel_callback(runner, after_three_launches, NULL);
+    assert_ok(frl_runner_start(runner));
+    assert_error(frl_runner_wait(runner), FRL_ERROR_CANCELLED, "cancelled");
+    assert_int_equal(driver->calls[FAKE_EnqueueNDRangeKernel], 3);
+    frl_runner_free(runner);
+}
+
 static void test_a_wait_that_fails_is_reported(void **state)
 {
     for (size_t failing = 1; driver->failed != FAKE_WaitForEvents; failing++) {
@@ -398,7 +422,8 @@ static void test_programs_and_tuning_are_cached_and_rebuilt_if_damaged(void **st
     assert_int_equal(sources_compiled(""), 0);
     assert_int_equal(sources_compiled("opencl.tuning=quick"), 2); /* the trials, and the winner */
     assert_int_equal(sources_compiled("opencl.tuning=quick"), 0);
-    assert_int_equal(sources_compiled("opencl.device=cpu opencl.specialise=1"), 1);
+    /* Another device has its self-test too. */
+    assert_int_equal(sources_compiled("opencl.device=cpu opencl.specialise=1"), 2);
     assert_int_equal(sources_compiled("opencl.tuning=full"), 2);
     spoil_cache(false);
     assert_int_equal(sources_compiled("opencl.tuning=full"), 2);
@@ -466,6 +491,7 @@ int main(void)
         TEST(test_a_warm_run_waits_once_and_creates_nothing),
         TEST(test_a_read_only_input_is_never_wrapped),
         TEST(test_a_long_launch_is_queued_in_parts_until_it_is_cancelled),
+        TEST(test_a_started_run_queues_its_parts_as_the_device_signals),
         TEST(test_a_wait_that_fails_is_reported),
         TEST(test_a_new_length_compiles_nothing),
         TEST(test_programs_and_tuning_are_cached_and_rebuilt_if_damaged),

@@ -15,6 +15,7 @@ typedef struct object {
     void *context;
     size_t bytes;
     bool is_resident;
+    cl_uint arguments; /* of a kernel, that have been set */
 } object;
 
 static char devices[2]; /* each is its own platform too */
@@ -119,10 +120,21 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, vo
         return ANSWER(GetDeviceInfo, cl_uint, is_nvidia ? 0x10de : 1);
     case CL_DEVICE_HOST_UNIFIED_MEMORY:
         return ANSWER(GetDeviceInfo, cl_uint, fake_opencl.shares_memory);
+    case CL_DEVICE_QUEUE_PROPERTIES:
+        return ANSWER(GetDeviceInfo, cl_ulong, CL_QUEUE_PROFILING_ENABLE);
+    case CL_DEVICE_SINGLE_FP_CONFIG:
+        return ANSWER(GetDeviceInfo, cl_ulong, CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN);
+    case CL_DEVICE_MAX_PARAMETER_SIZE:
+        return ANSWER(GetDeviceInfo, size_t, 1024);
     default:
         text = what == CL_DEVICE_NAME ? text : "OpenCL 1.2";
         return answer(FAKE_GetDeviceInfo, text, strlen(text) + 1, to, size);
     }
+}
+
+void *clGetExtensionFunctionAddressForPlatform(cl_platform_id platform, const char *name)
+{
+    return NULL;
 }
 
 cl_context clCreateContext(const cl_context_properties *properties, cl_uint count,
@@ -219,11 +231,20 @@ cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *status)
     return create(FAKE_CreateKernel, NULL, 0, status);
 }
 
+cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
+                                cl_kernel_work_group_info what, size_t room, void *to, size_t *size)
+{
+    return ANSWER(GetKernelWorkGroupInfo, size_t, largest_group());
+}
+
 /* Keeps the size of the arguments, of which OpenCL promises room for only so much. */
 cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t bytes, const void *value)
 {
     object *own = (void *)kernel;
-    own->bytes = (index ? (own->bytes + bytes - 1) / bytes * bytes : 0) + bytes;
+    if (index == own->arguments) {
+        own->bytes = (own->bytes + bytes - 1) / bytes * bytes + bytes;
+        own->arguments++;
+    }
     return own->bytes > 1024 ? CL_INVALID_ARG_SIZE : enter(FAKE_SetKernelArg);
 }
 
@@ -253,6 +274,21 @@ cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem memory, cl_bool block
                             cl_event *event)
 {
     return touch(FAKE_EnqueueWriteBuffer, memory, offset, bytes);
+}
+
+void *clEnqueueMapBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks, cl_map_flags flags,
+                         size_t offset, size_t bytes, cl_uint count, const cl_event *earlier,
+                         cl_event *event, cl_int *status)
+{
+    *status = touch(FAKE_EnqueueMapBuffer, memory, offset, bytes);
+    return *status ? NULL : calloc(bytes, 1);
+}
+
+cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem memory, void *address, cl_uint count,
+                               const cl_event *earlier, cl_event *event)
+{
+    free(address);
+    return enter(FAKE_EnqueueUnmapMemObject);
 }
 
 cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem memory, const void *pattern,
@@ -286,6 +322,28 @@ cl_int clGetEventProfilingInfo(cl_event event, cl_profiling_info what, size_t ro
 cl_int clWaitForEvents(cl_uint count, const cl_event *events)
 {
     return enter(FAKE_WaitForEvents);
+}
+
+cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, cl_uint count, const cl_event *earlier,
+                                   cl_event *event)
+{
+    cl_int status = CL_SUCCESS;
+    *event = create(FAKE_EnqueueMarkerWithWaitList, NULL, 0, &status);
+    return status;
+}
+
+cl_int clSetEventCallback(cl_event event, cl_int type, void (*notify)(cl_event, cl_int, void *),
+                          void *user)
+{
+    const cl_int status = enter(FAKE_SetEventCallback);
+    if (!status)
+        notify(event, CL_COMPLETE, user);
+    return status;
+}
+
+cl_int clFlush(cl_command_queue queue)
+{
+    return enter(FAKE_Flush);
 }
 
 cl_int clFinish(cl_command_queue queue)

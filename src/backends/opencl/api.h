@@ -7,38 +7,45 @@
 
 #include "ferrule/backend.h"
 
-#define FRL_CL_FUNCTIONS(F)    \
-    F(GetPlatformIDs)          \
-    F(GetDeviceIDs)            \
-    F(GetDeviceInfo)           \
-    F(CreateContext)           \
-    F(GetContextInfo)          \
-    F(RetainContext)           \
-    F(ReleaseContext)          \
-    F(CreateCommandQueue)      \
-    F(GetCommandQueueInfo)     \
-    F(RetainCommandQueue)      \
-    F(ReleaseCommandQueue)     \
-    F(CreateBuffer)            \
-    F(GetMemObjectInfo)        \
-    F(RetainMemObject)         \
-    F(ReleaseMemObject)        \
-    F(CreateProgramWithSource) \
-    F(CreateProgramWithBinary) \
-    F(BuildProgram)            \
-    F(GetProgramInfo)          \
-    F(GetProgramBuildInfo)     \
-    F(ReleaseProgram)          \
-    F(CreateKernel)            \
-    F(SetKernelArg)            \
-    F(ReleaseKernel)           \
-    F(EnqueueReadBuffer)       \
-    F(EnqueueWriteBuffer)      \
-    F(EnqueueFillBuffer)       \
-    F(EnqueueNDRangeKernel)    \
-    F(GetEventProfilingInfo)   \
-    F(WaitForEvents)           \
-    F(ReleaseEvent)            \
+#define FRL_CL_FUNCTIONS(F)                   \
+    F(GetPlatformIDs)                         \
+    F(GetDeviceIDs)                           \
+    F(GetDeviceInfo)                          \
+    F(GetExtensionFunctionAddressForPlatform) \
+    F(CreateContext)                          \
+    F(GetContextInfo)                         \
+    F(RetainContext)                          \
+    F(ReleaseContext)                         \
+    F(CreateCommandQueue)                     \
+    F(GetCommandQueueInfo)                    \
+    F(RetainCommandQueue)                     \
+    F(ReleaseCommandQueue)                    \
+    F(CreateBuffer)                           \
+    F(GetMemObjectInfo)                       \
+    F(RetainMemObject)                        \
+    F(ReleaseMemObject)                       \
+    F(CreateProgramWithSource)                \
+    F(CreateProgramWithBinary)                \
+    F(BuildProgram)                           \
+    F(GetProgramInfo)                         \
+    F(GetProgramBuildInfo)                    \
+    F(ReleaseProgram)                         \
+    F(CreateKernel)                           \
+    F(GetKernelWorkGroupInfo)                 \
+    F(SetKernelArg)                           \
+    F(ReleaseKernel)                          \
+    F(EnqueueReadBuffer)                      \
+    F(EnqueueWriteBuffer)                     \
+    F(EnqueueMapBuffer)                       \
+    F(EnqueueUnmapMemObject)                  \
+    F(EnqueueFillBuffer)                      \
+    F(EnqueueNDRangeKernel)                   \
+    F(GetEventProfilingInfo)                  \
+    F(EnqueueMarkerWithWaitList)              \
+    F(SetEventCallback)                       \
+    F(Flush)                                  \
+    F(WaitForEvents)                          \
+    F(ReleaseEvent)                           \
     F(Finish)
 
 typedef struct frl_cl_api {

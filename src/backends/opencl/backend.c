@@ -6,9 +6,6 @@
 
 enum {
     MOST_ELEMENTS = 1 << 30, /* kernels count in int */
-    /* A kernel may have only 1024 bytes of arguments, and each layer's broadcasts are among them.
-     */
-    MOST_FUSED = 4,
     QUICK_TRIALS = 8,
 };
 
@@ -17,8 +14,14 @@ static const frl_cl_op *const ops[] = {
     [FRL_OP_TRANSPOSE_CONV] = &frl_cl_conv_op,
     [FRL_OP_MATMUL] = &frl_cl_matmul_op,
     [FRL_OP_POOL] = &frl_cl_pool_op,
-    [FRL_OP_RESIZE] = &frl_cl_resize_op,
     [FRL_OP_FRAME] = &frl_cl_frame_op,
+    [FRL_OP_RESIZE] = &frl_cl_blend_op,
+    [FRL_OP_GRID_SAMPLE] = &frl_cl_grid_sample_op,
+    [FRL_OP_FOURIER] = &frl_cl_fourier_op,
+    [FRL_OP_ATTENTION] = &frl_cl_attention_op,
+    [FRL_OP_CACHED_ATTENTION] = &frl_cl_attention_op,
+    [FRL_OP_ROTARY] = &frl_cl_rotary_op,
+    [FRL_OP_APPEND] = &frl_cl_append_op,
     [FRL_OP_REDUCE] = &frl_cl_reduce_op,
     [FRL_OP_ARG_REDUCE] = &frl_cl_arg_reduce_op,
     [FRL_OP_CUMULATE] = &frl_cl_cumulate_op,
@@ -42,7 +45,7 @@ static const frl_cl_op *const ops[] = {
     [FRL_OP_SCATTER_ELEMENTS] = &frl_cl_index_op,
 };
 
-static const frl_cl_op *op_of(const frl_layer *layer)
+const frl_cl_op *frl_cl_op_of(const frl_layer *layer)
 {
     const size_t op = frl_layer_op(layer);
     if (frl_cl_is_elementwise(layer))
@@ -52,6 +55,10 @@ static const frl_cl_op *op_of(const frl_layer *layer)
     if (op == FRL_OP_RESIZE &&
         frl_layer_int(layer, FRL_ATTR_INTERPOLATION) == FRL_INTERPOLATION_NEAREST)
         return &frl_cl_remap_op;
+    if (op == FRL_OP_RESIZE && frl_cl_is_bilinear(layer))
+        return &frl_cl_resize_op;
+    if (frl_cl_multiplies_blocks(layer))
+        return &frl_cl_blocks_op;
     return op < FRL_COUNT_OF(ops) ? ops[op] : NULL;
 }
 
@@ -96,6 +103,7 @@ static frl_error *set_up(frl_cl *cl)
     cl->fuses = !optimise || strcmp(optimise, "0") != 0;
     cl->cache_dir = cache_dir && *cache_dir ? cache_dir : NULL;
     frl_context_set_device(cl->services, "%s", cl->device.name);
+    FRL_TRY(frl_cl_test_device(cl));
     return frl_cl_load_tunings(cl);
 }
 
@@ -129,12 +137,12 @@ static frl_error *open_backend(frl_context *context, void **state)
     return error;
 }
 
-/* ---- Choosing and fusing ---- */
+/* ---- Choosing ---- */
 
 static bool supports(void *state, const frl_layer *layer, frl_reason *reason)
 {
     const frl_cl *cl = state;
-    const frl_cl_op *op = op_of(layer);
+    const frl_cl_op *op = frl_cl_op_of(layer);
     if (!op)
         return frl_refuse(reason, "it has no kernel for %s", frl_op_name(frl_layer_op(layer)));
     for (size_t i = 0; i < operand_count(layer); i++) {
@@ -145,43 +153,20 @@ static bool supports(void *state, const frl_layer *layer, frl_reason *reason)
             return frl_refuse(reason, "it does not compute with %s",
                               frl_type_name(frl_tensor_type(tensor)));
         if (frl_tensor_count(tensor) > MOST_ELEMENTS ||
-            frl_tensor_bytes(tensor) > cl->device.most_bytes)
+            (frl_tensor_bytes(tensor) > cl->device.most_bytes && !frl_cl_is_in_blocks(tensor)))
             return frl_refuse(reason, "a tensor of %zu bytes is too large for the device",
                               frl_tensor_bytes(tensor));
     }
     return !op->supports || op->supports(layer, reason);
 }
 
-/* The elementwise layer that alone uses the result, element for element; or NULL. */
-static const frl_layer *follower_of(const frl_part *part, const frl_layer *layer)
+static bool relocates(const frl_layer *whole)
 {
-    const frl_tensor *y = frl_layer_output(layer, 0);
-    const size_t uses = frl_tensor_use_count(y);
-    const frl_layer *user = uses && uses <= 2 ? frl_tensor_user(y, 0) : NULL;
-    if (!frl_part_contains(part, user) || frl_tensor_user(y, uses - 1) != user ||
-        !frl_cl_is_elementwise(user))
-        return NULL;
-    if (frl_layer_op(user) == FRL_OP_TABLE && frl_layer_input(user, 1) == y)
-        return NULL;
-    return frl_tensor_count(frl_layer_output(user, 0)) == frl_tensor_count(y) ? user : NULL;
-}
-
-static frl_error *rewrite(void *state, frl_part *part)
-{
-    const frl_cl *cl = state;
-    for (size_t i = 0; i < frl_part_layer_count(part) && cl->fuses; i++) {
-        const frl_layer *members[MOST_FUSED] = {frl_part_layer(part, i)};
-        if (!frl_part_contains(part, members[0]) || !op_of(members[0])->finishes)
-            continue;
-        size_t count = 1;
-        while (count < MOST_FUSED && (members[count] = follower_of(part, members[count - 1])))
-            count++;
-        char name[64];
-        snprintf(name, sizeof name, "%s chain", frl_op_name(frl_layer_op(members[0])));
-        if (count > 1)
-            FRL_TRY(frl_part_substitute(part, name, count, members, NULL, NULL));
+    for (size_t i = 1; i < frl_cl_member_count(whole); i++) {
+        if (frl_cl_relocates(frl_cl_member(whole, i)))
+            return true;
     }
-    return NULL;
+    return false;
 }
 
 static bool is_table(const frl_layer *whole, const frl_tensor *tensor)
@@ -196,8 +181,8 @@ static bool is_table(const frl_layer *whole, const frl_tensor *tensor)
 
 static void declare_needs(void *state, const frl_layer *whole, frl_needs *needs)
 {
-    const frl_layer *layer = frl_cl_member(whole, 0);
-    const frl_cl_op *op = op_of(layer);
+    const frl_layer *layer = frl_cl_main_member(whole);
+    const frl_cl_op *op = frl_cl_op_of(layer);
     const frl_tensor *y = frl_layer_output(whole, 0);
     for (size_t i = 0; i < operand_count(whole); i++) {
         const frl_tensor *tensor = operand_at(whole, i);
@@ -213,11 +198,16 @@ static void declare_needs(void *state, const frl_layer *whole, frl_needs *needs)
         frl_needs_layout(needs, tensor, FRL_LAYOUT_STRIDED);
         if (op->finishes)
             frl_needs_alignment(needs, tensor, frl_cl_wanted_alignment(state, tensor));
-        if (op == &frl_cl_map_op && tensor != y && frl_tensor_count(tensor) == frl_tensor_count(y))
+        if (op == &frl_cl_map_op && !relocates(whole) && tensor != y &&
+            frl_tensor_count(tensor) == frl_tensor_count(y))
             frl_needs_in_place(needs, y, tensor);
     }
-    for (size_t i = 0; i < frl_layer_input_count(layer) && op != &frl_cl_map_op; i++)
-        frl_needs_layout(needs, frl_layer_input(layer, i), op->input_layout);
+    for (size_t i = 0; i < frl_layer_input_count(layer) && op != &frl_cl_map_op; i++) {
+        if (!frl_cl_member_giving(whole, frl_layer_input(layer, i)))
+            frl_needs_layout(needs, frl_layer_input(layer, i), op->input_layout);
+    }
+    if (op->declare_needs)
+        op->declare_needs(layer, needs);
 }
 
 /* ---- Workloads ---- */
@@ -227,6 +217,57 @@ static frl_error *run_one(const frl_call *call)
     return frl_cl_run_segment(((const frl_cl_job *)call->data)->cl, &call, 1);
 }
 
+static frl_error *describe_as(frl_workload *workload, frl_cl_job *job, bool specialises)
+{
+    frl_cl *cl = job->cl;
+    frl_cl_builder builder = {
+        .cl = cl,
+        .workload = workload,
+        .job = job,
+        .whole = job->layer,
+        .layer = frl_cl_main_member(job->layer),
+        .specialises = specialises,
+        .definitions.allocator = &cl->allocator,
+        .parameters.allocator = &cl->allocator,
+    };
+    frl_cl_empty_job(job);
+    frl_cl_op_of(builder.layer)->describe(&builder);
+    frl_text_free(&builder.definitions);
+    frl_text_free(&builder.parameters);
+    job->work = frl_cl_work_of(builder.layer, frl_layer_output(job->layer, 0));
+    return builder.error;
+}
+
+/* Of the launch that has most. Each argument is aligned to its size. */
+static size_t argument_bytes(const frl_cl_job *job)
+{
+    size_t most = 0;
+    for (const frl_cl_launch *launch = job->launches; launch; launch = launch->next) {
+        size_t bytes = 0;
+        for (size_t i = 0; i < launch->argument_count; i++) {
+            const size_t size = launch->arguments[i].bytes;
+            bytes = size ? frl_round_up(bytes, size) + size : frl_round_up(bytes, 8) + 16;
+        }
+        most = FRL_MAX(most, bytes);
+    }
+    return most;
+}
+
+/* Sizes become constants if there is no room for them among the arguments. */
+static frl_error *describe(frl_workload *workload, frl_cl_job *job)
+{
+    const size_t room = job->cl->device.argument_bytes;
+    FRL_TRY(
+        describe_as(workload, job, job->cl->specialises && !frl_workload_shapes_vary(workload)));
+    if (argument_bytes(job) > room)
+        FRL_TRY(describe_as(workload, job, true));
+    if (argument_bytes(job) <= room)
+        return NULL;
+    return frl_error_create(FRL_ERROR_BACKEND,
+                            "a kernel has %zu bytes of arguments, but the device allows %zu",
+                            argument_bytes(job), room);
+}
+
 static frl_error *create(void *state, const frl_layer *whole, frl_workload *workload)
 {
     frl_cl *cl = state;
@@ -234,29 +275,38 @@ static frl_error *create(void *state, const frl_layer *whole, frl_workload *work
     frl_cl_job *job = frl_workload_allocate(workload, sizeof *job);
     if (!job)
         return frl_out_of_memory();
-    job->cl = cl;
-    frl_cl_builder builder = {
-        .cl = cl,
-        .workload = workload,
-        .job = job,
-        .whole = whole,
-        .layer = frl_cl_member(whole, 0),
-        .specialises = cl->specialises && !frl_workload_shapes_vary(workload),
-        .definitions.allocator = &cl->allocator,
-        .parameters.allocator = &cl->allocator,
-    };
-    op_of(builder.layer)->describe(&builder);
-    frl_text_free(&builder.definitions);
-    frl_text_free(&builder.parameters);
-    FRL_TRY(builder.error);
-    job->work = frl_cl_work_of(builder.layer, frl_layer_output(whole, 0));
+    *job = (frl_cl_job){cl, whole, cl->device.most_items};
+    FRL_TRY(describe(workload, job));
 
     char name[64];
     const char *kernel = job->launches ? job->launches->name : "nothing_";
     snprintf(name, sizeof name, "%.*s %s", (int)(strrchr(kernel, '_') - kernel), kernel,
-             frl_type_name(frl_tensor_type(frl_layer_input(builder.layer, 0))));
+             frl_type_name(frl_tensor_type(frl_layer_input(frl_cl_main_member(whole), 0))));
     frl_workload_set_run(workload, name, run_one, job);
     frl_workload_set_attach(workload, frl_cl_attach, frl_cl_detach);
+    return NULL;
+}
+
+/* A kernel that needs many registers may allow fewer work-items than the device does. Its job is
+ * then described again for that many. */
+static frl_error *fit_groups(frl_workload *workload, bool *has_changed)
+{
+    frl_cl_job *job = (frl_cl_job *)frl_workload_data(workload);
+    for (const frl_cl_launch *launch = job->launches; launch; launch = launch->next) {
+        size_t most = 0;
+        FRL_TRY(frl_cl_most_items(job->cl, launch, &most));
+        if (launch->group_size <= most)
+            continue;
+        job->most_items = FRL_MIN(job->most_items, launch->group_size) / 2;
+        while (job->most_items > most)
+            job->most_items /= 2;
+        if (job->most_items < FRL_CL_LEAST_GROUP)
+            return frl_error_create(FRL_ERROR_BACKEND,
+                                    "the kernel %s allows work-groups of %zu, but needs %d",
+                                    launch->name, most, FRL_CL_LEAST_GROUP);
+        *has_changed = true;
+        return describe(workload, job);
+    }
     return NULL;
 }
 
@@ -269,7 +319,15 @@ static frl_error *finish(void *state, frl_workload *const *workloads, size_t cou
     for (size_t i = 0; i < count; i++)
         jobs[i] = frl_workload_data(workloads[i]);
     frl_cl_save_tunings(cl);
-    frl_error *error = frl_cl_compile(cl, jobs, count);
+    frl_error *error = NULL;
+    for (bool has_changed = true; has_changed && !error;) {
+        error = frl_cl_compile(cl, jobs, count);
+        has_changed = false;
+        /* NVIDIA's compiler fits a kernel to the size that it requires, whatever the driver says.
+         */
+        for (size_t i = 0; i < count && !error && !cl->device.has_ptx; i++)
+            error = fit_groups(workloads[i], &has_changed);
+    }
     frl_context_release(cl->services, (void *)jobs);
     return error;
 }
@@ -282,7 +340,7 @@ const frl_backend frl_opencl_backend = {
     .name = "opencl",
     .alias = "GpuAcc",
     .description = "a GPU, or any other device with OpenCL 1.2",
-    .capabilities = FRL_CAN_STORE_FP16,
+    .capabilities = FRL_CAN_STORE_FP16 | FRL_CAN_GATHER_BLOCKS | FRL_CAN_HOLD_CACHES,
     .option_keys = (const char *const[]){"device", "tuning", "specialise", "library", NULL},
     .handle_keys = (const char *const[]){"context", "queue", NULL},
     .counter_names =
@@ -290,10 +348,14 @@ const frl_backend frl_opencl_backend = {
     .buffer_kinds = (const frl_buffer_kind *const[]){&frl_cl_buffer_kind, NULL},
     .open = open_backend,
     .close = close_backend,
+    .open_runner = frl_cl_open_runner,
+    .close_runner = frl_cl_close_runner,
     .supports = supports,
-    .rewrite = rewrite,
+    .rewrite = frl_cl_rewrite,
     .needs = declare_needs,
     .create = create,
     .finish = finish,
     .run_segment = frl_cl_run_segment,
+    .submit = frl_cl_submit,
+    .wait = frl_cl_wait,
 };

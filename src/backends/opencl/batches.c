@@ -39,6 +39,10 @@ static double terms_per_output(const frl_layer *layer)
         return count_of(frl_layer_input(layer, 1)) / dim_of(frl_layer_input(layer, 1), 0);
     if (op == FRL_OP_MATMUL)
         return dim_of(x, frl_tensor_rank(x) - (frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A) ? 2 : 1));
+    if (op == FRL_OP_ATTENTION || op == FRL_OP_CACHED_ATTENTION) {
+        const frl_tensor *past = frl_layer_input(layer, FRL_ATTENTION_PAST_KEYS);
+        return 2 * (dim_of(frl_layer_input(layer, 1), 2) + (past ? dim_of(past, 2) : 0));
+    }
     if (op == FRL_OP_RECURRENT)
         return dim_of(frl_layer_input(layer, FRL_RECURRENT_WEIGHTS), 0);
     if (op == FRL_OP_TOP_K)
@@ -76,64 +80,52 @@ static void learn_speed(const frl_cl_batches *batches, frl_cl_batch batch, uint6
     }
 }
 
-static frl_error *await_earlier(frl_cl_batches *batches)
+void frl_cl_batches_retire(frl_cl_batches *batches, uint64_t end_ns)
 {
-    frl_cl *cl = batches->cl;
-    pthread_mutex_unlock(&cl->queue_lock);
-    frl_error *error = FRL_CL_CALL(cl, WaitForEvents, 1, &batches->earlier.end);
-    const uint64_t now_ns = frl_now_ns();
-    FRL_CL_RELEASE(cl, Event, batches->earlier.end);
-    learn_speed(batches, batches->earlier, now_ns - batches->start_ns);
-    batches->start_ns = now_ns;
-    pthread_mutex_lock(&cl->queue_lock);
-    return error;
-}
-
-static frl_error *close_batch(frl_cl_batches *batches)
-{
-    frl_error *error = batches->earlier.end ? await_earlier(batches) : NULL;
+    FRL_CL_RELEASE(batches->cl, Event, batches->earlier.end);
+    if (batches->earlier.end) {
+        learn_speed(batches, batches->earlier, end_ns - batches->start_ns);
+        batches->start_ns = frl_now_ns();
+    }
     batches->earlier = batches->open;
     batches->open = (frl_cl_batch){0};
-    return error;
 }
 
-frl_error *frl_cl_batches_add(frl_cl_batches *batches, size_t index, const frl_cl_launch *launch,
-                              cl_kernel kernel)
+frl_error *frl_cl_batches_add(frl_cl_batches *batches)
 {
     const frl_cl *cl = batches->cl;
-    const frl_call *call = batches->calls[index];
-    const frl_cl_job *job = call->data;
+    const frl_cl_launch *launch = batches->launch;
+    const frl_cl_job *job = batches->calls[batches->call]->data;
     frl_cl_batch *open = &batches->open;
     const double group_work = job->work / (double)job->launch_count / (double)launch->groups;
     const double groups_at_once =
         (double)FRL_MAX(cl->device.units, 1) * (cl->device.is_gpu ? GPU_GROUPS_PER_UNIT : 1);
-    for (size_t done = 0; done < launch->groups && !frl_call_is_cancelled(call);) {
-        const double fitting = ceil(batch_work(job) / group_work / groups_at_once) * groups_at_once;
-        const size_t groups = (size_t)FRL_MIN(fitting, (double)(launch->groups - done));
-        const size_t first_item = done * launch->group_size;
-        const size_t items = groups * launch->group_size;
-        done += groups;
-        open->first_call = open->end_call ? open->first_call : index;
-        open->end_call = index + 1;
-        open->work += (double)groups * group_work;
-        open->fullness += (double)groups * group_work / batch_work(job);
-        const bool closes = done < launch->groups || open->fullness >= 1;
-        FRL_TRY(FRL_CL_CALL(cl, EnqueueNDRangeKernel, cl->queue, kernel, 1,
-                            first_item ? &first_item : NULL, &items, &launch->group_size, 0, NULL,
-                            closes ? &open->end : NULL));
-        if (closes)
-            FRL_TRY(close_batch(batches));
-    }
+    const double fitting = ceil(batch_work(job) / group_work / groups_at_once) * groups_at_once;
+    const size_t groups = (size_t)FRL_MIN(fitting, (double)(launch->groups - batches->group));
+    const size_t first_item = batches->group * launch->group_size;
+    const size_t items = groups * launch->group_size;
+    batches->group += groups;
+    open->first_call = open->end_call ? open->first_call : batches->call;
+    open->end_call = batches->call + 1;
+    open->work += (double)groups * group_work;
+    open->fullness += (double)groups * group_work / batch_work(job);
+    const bool closes = batches->group < launch->groups || open->fullness >= 1;
+    FRL_TRY(FRL_CL_CALL(cl, EnqueueNDRangeKernel, batches->queue, *batches->kernel, 1,
+                        first_item ? &first_item : NULL, &items, &launch->group_size, 0, NULL,
+                        closes ? &open->end : NULL));
+    if (closes && !batches->earlier.end)
+        frl_cl_batches_retire(batches, 0);
     return NULL;
 }
 
-void frl_cl_batches_end(frl_cl_batches *batches)
+void frl_cl_batches_end(frl_cl_batches *batches, uint64_t end_ns)
 {
-    const uint64_t elapsed_ns = frl_now_ns() - batches->start_ns;
+    const uint64_t elapsed_ns = end_ns - batches->start_ns;
     frl_cl_batch rest = batches->earlier.end ? batches->earlier : batches->open;
     rest.work = batches->earlier.work + batches->open.work;
     rest.end_call = FRL_MAX(rest.end_call, batches->open.end_call);
-    FRL_CL_RELEASE(batches->cl, Event, rest.end);
+    FRL_CL_RELEASE(batches->cl, Event, batches->earlier.end);
+    FRL_CL_RELEASE(batches->cl, Event, batches->open.end);
     if (rest.end || elapsed_ns > 2 * (uint64_t)BATCH_NS)
         learn_speed(batches, rest, elapsed_ns);
 }

@@ -12,6 +12,7 @@ typedef struct upload {
     const frl_cl_packing *packing;
     const void *table;
     size_t bytes;
+    bool sums_columns;
 } upload;
 
 enum {
@@ -121,6 +122,26 @@ static frl_error *send_packed(const upload *request, const void *values, cl_mem 
     return error;
 }
 
+static frl_error *send_column_sums(const upload *request, const int8_t *values, cl_mem memory)
+{
+    const frl_cl *cl = request->builder->cl;
+    const frl_cl_packing *packing = request->packing;
+    int32_t *sums = frl_context_allocate(cl->services, request->bytes);
+    if (!sums)
+        return frl_out_of_memory();
+    for (size_t i = 0; i < packing->batches * packing->columns; i++) {
+        const int8_t *column = values + i / packing->columns * packing->batch_stride +
+                               i % packing->columns * packing->column_stride;
+        for (size_t tap = 0; tap < packing->taps; tap++) {
+            for (size_t k = 0; k < packing->depth; k++)
+                sums[i] += column[tap * packing->tap_stride + k * packing->depth_stride];
+        }
+    }
+    frl_error *error = send(cl, memory, 0, request->bytes, sums);
+    frl_context_release(cl->services, sums);
+    return error;
+}
+
 /* Some drivers find the memory only when it is first used, so this writes rather than has it copied
  * at creation: a lack of it then shows while another backend can still take the layer. */
 static frl_error *fill(void *argument, void *memory)
@@ -135,8 +156,12 @@ static frl_error *fill(void *argument, void *memory)
                                  &entry->memory));
     if (!request->bytes)
         return NULL;
-    frl_error *error = request->packing ? send_packed(request, values, entry->memory)
-                                        : send(cl, entry->memory, 0, request->bytes, values);
+    frl_error *error = request->sums_columns ? send_column_sums(request, values, entry->memory)
+                       : request->packing    ? send_packed(request, values, entry->memory)
+                                             : send(cl, entry->memory, 0, request->bytes, values);
+    /* Runs are on other queues. */
+    if (!error)
+        error = FRL_CL_CALL(cl, Finish, cl->queue);
     if (error)
         FRL_CL_RELEASE(cl, MemObject, entry->memory);
     return error;
@@ -158,11 +183,23 @@ static cl_mem share(upload *request, const void *key, size_t key_bytes)
                                .fill = fill,
                                .argument = request,
                                .destroy = destroy,
-                               .device_bytes = request->bytes};
+                               .device_bytes = request->bytes,
+                               .serves_every_shape = builder->serves_every_shape};
     const void *entry = NULL;
     if (!builder->error && !builder->gives_key)
         frl_cl_fail(builder, frl_workload_share(builder->workload, &shared, &entry));
     return entry ? ((const uploaded *)entry)->memory : NULL;
+}
+
+static cl_mem share_constant(upload *request)
+{
+    /* A table's key ends in a zero, and this does not. */
+    char key[sizeof(uint64_t) + sizeof(frl_cl_packing) + 1] = {0};
+    key[sizeof key - 1] = request->sums_columns ? 2 : 1;
+    memcpy(key, &(uint64_t){frl_tensor_key(request->constant)}, sizeof(uint64_t));
+    if (request->packing)
+        memcpy(key + sizeof(uint64_t), request->packing, sizeof(frl_cl_packing));
+    return share(request, key, sizeof key);
 }
 
 cl_mem frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
@@ -171,13 +208,14 @@ cl_mem frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
     upload request = {builder, constant, packing, .bytes = frl_tensor_bytes(constant)};
     if (packing)
         request.bytes = line_count(packing) * line_bytes(packing, frl_cl_element_size(constant));
-    /* A table's key ends in a zero, and this in a one. */
-    char key[sizeof(uint64_t) + sizeof *packing + 1] = {0};
-    key[sizeof key - 1] = 1;
-    memcpy(key, &(uint64_t){frl_tensor_key(constant)}, sizeof(uint64_t));
-    if (packing)
-        memcpy(key + sizeof(uint64_t), packing, sizeof *packing);
-    return share(&request, key, sizeof key);
+    return share_constant(&request);
+}
+
+cl_mem frl_cl_column_sums(frl_cl_builder *builder, const frl_tensor *constant,
+                          const frl_cl_packing *packing)
+{
+    const size_t bytes = packing->batches * packing->columns * sizeof(int32_t);
+    return share_constant(&(upload){builder, constant, packing, NULL, bytes, true});
 }
 
 void frl_cl_transposed(frl_cl_builder *builder, const char *name, const frl_tensor *constant,

@@ -1,23 +1,14 @@
-/* Finds the device, learns its limits, and makes or adopts a context and a queue. */
-#include <stdio.h>
+/* Finds the device, and makes or adopts a context and queues. */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "opencl.h"
-#include "support/hash.h"
 
 enum {
     MOST_PLATFORMS = 16,
     MOST_DEVICES = 64,
-    NO_PLATFORMS = -1001,          /* CL_PLATFORM_NOT_FOUND_KHR */
-    NVIDIA = 0x10de,               /* its PCI vendor */
-    NVIDIA_MAJOR_VERSION = 0x4000, /* CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV */
-    LEAST_VERSION_WITH_DP4A = 7,   /* 6.1 has it, but 6.0 does not */
-    LEAST_VERSION_WITH_MATRICES = 8,
+    NO_PLATFORMS = -1001, /* CL_PLATFORM_NOT_FOUND_KHR */
 };
-
-#define ASK(cl, id, what, answer) \
-    FRL_CL_CALL(cl, GetDeviceInfo, id, what, sizeof(answer), &(answer), NULL)
 
 bool frl_cl_is_forked(const frl_cl *cl)
 {
@@ -55,7 +46,10 @@ static frl_error *list_devices(const frl_cl *cl, cl_device_id *devices, size_t *
         else if (status != CL_DEVICE_NOT_FOUND) /* one broken driver must not hide the others */
             frl_cl_warn(cl, frl_cl_check(status, "clGetDeviceIDs"));
     }
-    return *count ? NULL : frl_error_create(FRL_ERROR_BACKEND, "no OpenCL driver finds a device");
+    return *count ? NULL
+                  : frl_error_create(FRL_ERROR_BACKEND,
+                                     "no OpenCL driver finds a device (Mesa's lists only those "
+                                     "that RUSTICL_ENABLE names, such as panfrost or v3d)");
 }
 
 static frl_error *matches(const frl_cl *cl, cl_device_id id, size_t index, const char *wanted,
@@ -63,8 +57,8 @@ static frl_error *matches(const frl_cl *cl, cl_device_id id, size_t index, const
 {
     cl_device_type type = 0;
     char name[1024];
-    FRL_TRY(ASK(cl, id, CL_DEVICE_TYPE, type));
-    FRL_TRY(ASK(cl, id, CL_DEVICE_NAME, name));
+    FRL_TRY(FRL_CL_ASK(cl, id, CL_DEVICE_TYPE, type));
+    FRL_TRY(FRL_CL_ASK(cl, id, CL_DEVICE_NAME, name));
     if (!strcmp(wanted, "gpu") || !strcmp(wanted, "cpu"))
         *result = type & (*wanted == 'g' ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU);
     else if (strspn(wanted, "0123456789") == strlen(wanted))
@@ -81,7 +75,7 @@ static frl_error *no_such_device(const frl_cl *cl, const char *wanted, const cl_
         frl_error_create(FRL_ERROR_OPTION, "opencl.device is '%s', but the devices are", wanted);
     for (size_t i = 0; i < count; i++) {
         char name[1024] = "?";
-        frl_cl_warn(cl, ASK(cl, devices[i], CL_DEVICE_NAME, name));
+        frl_cl_warn(cl, FRL_CL_ASK(cl, devices[i], CL_DEVICE_NAME, name));
         error = frl_error_append(error, "%s %zu (%s)", i ? "," : "", i, name);
     }
     return error;
@@ -100,50 +94,6 @@ static frl_error *choose_device(frl_cl *cl, const cl_device_id *devices, size_t 
     }
     cl->device.id = devices[0];
     return is_free ? NULL : no_such_device(cl, wanted, devices, count);
-}
-
-static frl_error *identify(frl_cl *cl)
-{
-    static const cl_device_info facts[] = {CL_DRIVER_VERSION, CL_DEVICE_VERSION, CL_DEVICE_NAME};
-    frl_cl_device *device = &cl->device;
-    char text[1024];
-    for (size_t i = 0; i < FRL_COUNT_OF(facts); i++) {
-        FRL_TRY(ASK(cl, device->id, facts[i], text));
-        device->identity = frl_hash_bytes(device->identity, text, strlen(text));
-        if (facts[i] == CL_DEVICE_VERSION && strncmp(text, "OpenCL 1.2", strlen("OpenCL 1.2")) < 0)
-            return frl_error_create(FRL_ERROR_BACKEND, "it needs OpenCL 1.2, but the device has %s",
-                                    text);
-    }
-    snprintf(device->name, sizeof device->name, "%.127s", text);
-    return NULL;
-}
-
-static frl_error *learn_limits(frl_cl *cl)
-{
-    frl_cl_device *device = &cl->device;
-    cl_device_type type = 0;
-    cl_bool unified = CL_FALSE;
-    cl_uint vendor = 0;
-    FRL_TRY(ASK(cl, device->id, CL_DEVICE_TYPE, type));
-    FRL_TRY(ASK(cl, device->id, CL_DEVICE_HOST_UNIFIED_MEMORY, unified));
-    FRL_TRY(ASK(cl, device->id, CL_DEVICE_VENDOR_ID, vendor));
-    FRL_TRY(ASK(cl, device->id, CL_DEVICE_MAX_WORK_GROUP_SIZE, device->most_items));
-    FRL_TRY(ASK(cl, device->id, CL_DEVICE_LOCAL_MEM_SIZE, device->local_bytes));
-    FRL_TRY(ASK(cl, device->id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, device->most_bytes));
-    FRL_TRY(ASK(cl, device->id, CL_DEVICE_MAX_COMPUTE_UNITS, device->units));
-    device->is_gpu = type & CL_DEVICE_TYPE_GPU;
-    device->shares_memory = unified;
-    if (device->most_items < FRL_CL_GROUP)
-        return frl_error_create(FRL_ERROR_BACKEND, "it needs work-groups of %d, but %s has %zu",
-                                FRL_CL_GROUP, device->name, device->most_items);
-
-    /* Another driver for NVIDIA's cards does not know this question, nor inline PTX. */
-    cl_uint version = 0;
-    if (vendor == NVIDIA)
-        frl_error_free(ASK(cl, device->id, NVIDIA_MAJOR_VERSION, version));
-    device->has_ptx = version >= LEAST_VERSION_WITH_DP4A;
-    device->has_matrices = version >= LEAST_VERSION_WITH_MATRICES;
-    return NULL;
 }
 
 static frl_error *adopt_context(frl_cl *cl, cl_context context)
@@ -169,6 +119,7 @@ static frl_error *adopt_queue(frl_cl *cl, cl_command_queue queue, cl_context giv
         return frl_error_create(FRL_ERROR_OPTION, "opencl.queue must run its commands in order");
     FRL_TRY(FRL_CL_CALL(cl, RetainCommandQueue, queue));
     cl->queue = queue;
+    cl->is_queue_lent = true;
     return adopt_context(cl, context);
 }
 
@@ -191,12 +142,11 @@ static frl_error *find_device(frl_cl *cl)
     return choose_device(cl, devices, count);
 }
 
-static frl_error *create_queue(frl_cl *cl, cl_command_queue_properties properties,
-                               cl_command_queue *queue)
+static frl_error *create_queue(frl_cl *cl, cl_command_queue *queue)
 {
     cl_int status = CL_SUCCESS;
     if (!*queue)
-        *queue = cl->api.CreateCommandQueue(cl->context, cl->device.id, properties, &status);
+        *queue = cl->api.CreateCommandQueue(cl->context, cl->device.id, 0, &status);
     return frl_cl_check(status, "clCreateCommandQueue");
 }
 
@@ -206,14 +156,46 @@ frl_error *frl_cl_open_device(frl_cl *cl)
     cl->process = getpid();
     FRL_TRY(frl_cl_load(library && *library ? library : NULL, &cl->api));
     FRL_TRY(find_device(cl));
-    FRL_TRY(identify(cl));
-    FRL_TRY(learn_limits(cl));
+    FRL_TRY(frl_cl_learn_device(cl));
     cl_int status = CL_SUCCESS;
     if (!cl->context)
         cl->context = cl->api.CreateContext(NULL, 1, &cl->device.id, NULL, NULL, &status);
     FRL_TRY(frl_cl_check(status, "clCreateContext"));
-    FRL_TRY(create_queue(cl, 0, &cl->queue));
-    return create_queue(cl, CL_QUEUE_PROFILING_ENABLE, &cl->timed_queue);
+    FRL_TRY(create_queue(cl, &cl->queue));
+    /* Some drivers offer profiling, and then refuse it. */
+    if (cl->device.can_profile)
+        cl->timed_queue = cl->api.CreateCommandQueue(cl->context, cl->device.id,
+                                                     CL_QUEUE_PROFILING_ENABLE, &status);
+    const bool is_refused = status == CL_INVALID_QUEUE_PROPERTIES || status == CL_INVALID_VALUE;
+    return is_refused ? NULL : frl_cl_check(status, "clCreateCommandQueue");
+}
+
+frl_error *frl_cl_open_runner(void *state, void **runner_state)
+{
+    frl_cl *cl = state;
+    FRL_TRY(frl_cl_check_process(cl));
+    frl_cl_runner *runner = frl_context_allocate(cl->services, sizeof *runner);
+    if (!runner)
+        return frl_out_of_memory();
+    runner->queue = cl->is_queue_lent ? cl->queue : NULL;
+    runner->descriptor = -1;
+    frl_error *error = create_queue(cl, &runner->queue);
+    if (error)
+        frl_context_release(cl->services, runner);
+    else
+        *runner_state = runner;
+    return error;
+}
+
+void frl_cl_close_runner(void *state, void *runner_state)
+{
+    const frl_cl *cl = state;
+    frl_cl_runner *runner = runner_state;
+    if (!cl->is_queue_lent)
+        FRL_CL_RELEASE(cl, CommandQueue, runner->queue);
+    if (runner->descriptor >= 0)
+        close(runner->descriptor);
+    frl_context_release(cl->services, runner);
 }
 
 void frl_cl_close_device(frl_cl *cl)

@@ -17,10 +17,13 @@ typedef struct chain {
     frl_cl_builder *builder;
     frl_text source;
     int names;
-    const frl_layer *layer;    /* that is being written */
-    const frl_tensor *y;       /* its output */
-    const frl_tensor *carried; /* the last layer's output, or NULL */
-    term value;                /* of `carried` */
+    bool is_narrow;                   /* every integer on the way fits an int */
+    const frl_layer *layer;           /* that is being written */
+    const frl_tensor *y;              /* its output */
+    const frl_tensor *carried;        /* the last layer's output, or NULL */
+    term value;                       /* of `carried` */
+    term values[FRL_CL_MOST_MEMBERS]; /* of the members' outputs, so far */
+    int results;                      /* that have been taken from the kernel */
 } chain;
 
 typedef int32_t entry_fn(const void *owner, size_t channel);
@@ -56,7 +59,11 @@ static term lane_of(term name)
 static term declare(chain *steps, bool is_float)
 {
     const term name = new_name(steps);
-    frl_text_print(&steps->source, "%s %s[LANES]; ", is_float ? "float" : "long", name.text);
+    frl_text_print(&steps->source, "%s %s[LANES]; ",
+                   is_float           ? "float"
+                   : steps->is_narrow ? "int"
+                                      : "long",
+                   name.text);
     return name;
 }
 
@@ -116,6 +123,10 @@ static term input(chain *steps, size_t index)
     const frl_tensor *tensor = frl_layer_input(steps->layer, index);
     if (tensor == steps->carried)
         return steps->value;
+    for (size_t i = 0; i < frl_layer_member_count(steps->builder->whole); i++) {
+        if (frl_layer_output(frl_layer_member(steps->builder->whole, i), 0) == tensor)
+            return steps->values[i];
+    }
     const term operand = new_name(steps);
     const term values = declare(steps, frl_cl_is_float(tensor));
     frl_cl_operand(steps->builder, operand.text, tensor);
@@ -192,6 +203,9 @@ static term rescaled(chain *steps, term value)
     size_t count = 0;
     frl_layer_floats(steps->layer, FRL_ATTR_SCALES, &count);
     const bool needs_shifts = rounding != FRL_ROUNDING_FLOAT || !steps->builder->specialises;
+    if (steps->is_narrow)
+        return compute(steps, false, "narrow_rescale(%s, %s)", value.text,
+                       by_channel(steps, factor_entry, steps->layer, count, last).text);
     const term method = size_of(steps, rounding);
     const term factor = by_channel(steps, factor_entry, steps->layer, count, last);
     const term shift = by_channel(steps, shift_entry, steps->layer, needs_shifts ? count : 1, last);
@@ -233,6 +247,15 @@ static term saturated_and_clamped(chain *steps, term value)
 static term encoded(chain *steps, term value)
 {
     const term zero_point = of_scales(steps, zero_point_entry, steps->y);
+    if (steps->is_narrow) {
+        const frl_type type = frl_tensor_type(steps->y);
+        const int64_t least = saturated(type, ceil(frl_layer_float(steps->layer, FRL_ATTR_MIN)));
+        const int64_t most = saturated(type, floor(frl_layer_float(steps->layer, FRL_ATTR_MAX)));
+        const term low = argument(steps, "int", &(int32_t){(int32_t)least}, sizeof(int32_t));
+        const term high = argument(steps, "int", &(int32_t){(int32_t)most}, sizeof(int32_t));
+        return compute(steps, false, "narrow_encode(%s, %s, %s, %s)", value.text, zero_point.text,
+                       low.text, high.text);
+    }
     return saturated_and_clamped(steps,
                                  compute(steps, false, "%s + %s", value.text, zero_point.text));
 }
@@ -257,6 +280,13 @@ static const char *family_of(const frl_layer *layer)
     return frl_cl_is_float(frl_layer_input(layer, 0)) ? "real" : "whole";
 }
 
+static bool has_half_form(const chain *steps, frl_function function)
+{
+    return frl_tensor_type(steps->y) == FRL_FLOAT16 && !steps->builder->gives_key &&
+           (function == FRL_FN_SIGMOID || function == FRL_FN_SILU || function == FRL_FN_GELU ||
+            function == FRL_FN_GELU_TANH);
+}
+
 static term unary(chain *steps)
 {
     const frl_function function = (frl_function)frl_layer_int(steps->layer, FRL_ATTR_FUNCTION);
@@ -264,6 +294,8 @@ static term unary(chain *steps)
     const term x = input(steps, 0);
     if (function == FRL_FN_NOT && frl_tensor_type(steps->y) == FRL_BOOL)
         return compute(steps, false, "!%s", x.text);
+    if (has_half_form(steps, function))
+        return compute(steps, true, "half_%s(%s)", name, x.text);
     if (function < FRL_FN_HARD_SIGMOID)
         return compute(steps, frl_cl_is_float(steps->y), "%s_%s(%s)", family_of(steps->layer), name,
                        x.text);
@@ -286,8 +318,8 @@ static term quantised_binary(chain *steps, frl_function function)
         by[3 + i] = shift_entry(layer, i);
     }
     const term sign = size_of(steps, function == FRL_FN_SUB ? -1 : 1);
-    return compute(steps, false, "rescale_sum(%s, %s, %s, %s)", a.text, b.text, sign.text,
-                   argument(steps, "int8", by, sizeof by).text);
+    return compute(steps, false, "%srescale_sum(%s, %s, %s, %s)", steps->is_narrow ? "narrow_" : "",
+                   a.text, b.text, sign.text, argument(steps, "int8", by, sizeof by).text);
 }
 
 static term binary(chain *steps)
@@ -359,7 +391,8 @@ static term kernel_result(chain *steps)
 {
     const frl_op op = frl_layer_op(steps->layer);
     const bool is_product = op == FRL_OP_CONV || op == FRL_OP_TRANSPOSE_CONV || op == FRL_OP_MATMUL;
-    term value = compute(steps, frl_cl_is_float(steps->y), "(results)[lane]");
+    term value = compute(steps, frl_cl_is_float(steps->y), "(results)[%slane]",
+                         steps->results++ ? "LANES + " : "");
     if (op == FRL_OP_NORMALISE)
         return combined(steps, combined(steps, value, "mul", 1), "add", 2);
     if (is_product)
@@ -395,16 +428,95 @@ static term result_of(chain *steps)
     }
 }
 
+/* ---- Chains ---- */
+
+/* A sum that frl_cl_sum_type keeps in an int is below 2^30, which leaves as much for the bias. */
+static bool has_narrow_sums(frl_cl_builder *builder)
+{
+    const frl_layer *layer = builder->layer;
+    const frl_tensor *bias = frl_layer_input(layer, 2);
+    const int64_t terms = (int64_t)frl_tensor_count(frl_layer_input(layer, 1)) /
+                          FRL_MAX(frl_cl_last_dim(frl_layer_output(layer, 0)), 1);
+    if (strcmp(frl_cl_sum_type(layer, terms), "int") != 0 ||
+        (bias && (!frl_tensor_is_constant(bias) || frl_tensor_type(bias) != FRL_INT32)))
+        return false;
+    const char *values = NULL;
+    if (bias)
+        frl_cl_fail(builder,
+                    frl_workload_constant(builder->workload, bias, (const void **)&values));
+    for (size_t i = 0; values && i < frl_tensor_count(bias); i++) {
+        int32_t value = 0;
+        memcpy(&value, values + i * sizeof value, sizeof value);
+        if (value < -(1 << 30) || value > 1 << 30)
+            return false;
+    }
+    return true;
+}
+
+/* Whether every layer goes from bytes to bytes under FRL_ROUNDING_FLOAT. Arithmetic in 64 bits
+ * would then cost a GPU more than the products do. */
+static bool is_narrow(frl_cl_builder *builder)
+{
+    for (size_t i = 0; i < frl_cl_member_count(builder->whole); i++) {
+        const frl_layer *layer = frl_cl_member(builder->whole, i);
+        const frl_op op = frl_layer_op(layer);
+        if (frl_cl_relocates(layer))
+            continue;
+        if (op == FRL_OP_TABLE ? !i : frl_layer_int(layer, FRL_ATTR_ROUNDING) != FRL_ROUNDING_FLOAT)
+            return false;
+        const frl_tensor *second = frl_layer_input(layer, op == FRL_OP_BINARY);
+        if (frl_cl_element_size(frl_layer_input(layer, 0)) > 1 || frl_cl_element_size(second) > 1 ||
+            frl_cl_element_size(frl_layer_output(layer, 0)) > 1)
+            return false;
+        if (!frl_cl_is_elementwise(layer) &&
+            !((op == FRL_OP_CONV || op == FRL_OP_MATMUL) && has_narrow_sums(builder)))
+            return false;
+    }
+    return true;
+}
+
+/* From here on, `element` counts in the tensor to which the rows of the last result have gone. */
+static void relocate(chain *steps)
+{
+    const int64_t width = frl_cl_last_dim(steps->carried);
+    if (frl_layer_op(steps->layer) == FRL_OP_RESHAPE &&
+        frl_layer_input(steps->layer, 0) == steps->carried) {
+        steps->carried = steps->y;
+        return;
+    }
+    const size_t bytes = frl_tensor_count(steps->y) / (size_t)width * sizeof(int32_t);
+    int32_t *destinations = frl_cl_new_table(steps->builder, bytes);
+    if (destinations)
+        frl_cl_list_destinations(steps->builder->whole, steps->carried, steps->y, destinations);
+    const term table = new_name(steps);
+    const term row = size_of(steps, width);
+    frl_cl_table(steps->builder, table.text, FRL_INT32, destinations, bytes);
+    frl_text_print(&steps->source, "element = %s_DATA[(uint)element / %s] + (uint)element %% %s; ",
+                   table.text, row.text, row.text);
+    steps->carried = steps->y;
+}
+
 void frl_cl_finish(frl_cl_builder *builder, int lanes)
 {
     chain steps = {builder, {&builder->cl->allocator}};
+    steps.is_narrow = builder->specialises && !builder->gives_key && is_narrow(builder);
     const size_t members = frl_cl_member_count(builder->whole);
-    for (size_t i = 0; i < members; i++) {
+    const char *qualifier = "const ";
+    size_t first = 0;
+    while (frl_cl_member(builder->whole, first) != builder->layer)
+        first++;
+    for (size_t i = first; i < members; i++) {
         steps.layer = frl_cl_member(builder->whole, i);
         steps.y = frl_layer_output(steps.layer, 0);
+        if (frl_cl_relocates(steps.layer)) {
+            if (i + 1 == members || !frl_cl_relocates(frl_cl_member(builder->whole, i + 1)))
+                relocate(&steps);
+            qualifier = "";
+            continue;
+        }
         steps.value = result_of(&steps);
         if (i + 1 < members)
-            steps.value = stored(&steps, steps.value);
+            steps.value = steps.values[i] = stored(&steps, steps.value);
         steps.carried = steps.y;
     }
     const frl_tensor *y = frl_layer_output(builder->whole, 0);
@@ -420,8 +532,8 @@ void frl_cl_finish(frl_cl_builder *builder, int lanes)
     else
         frl_text_print(&builder->definitions,
                        "#define FINISH(index, results) "
-                       "do { const int element = index; %s} while (0)\n",
-                       steps.source.characters);
+                       "do { %sint element = index; %s} while (0)\n",
+                       qualifier, steps.source.characters);
     frl_text_free(&steps.source);
 }
 

@@ -157,6 +157,14 @@ void frl_cl_size(frl_cl_builder *builder, const char *name, int64_t value)
     frl_cl_sizes(builder, name, 1, &value);
 }
 
+void frl_cl_steady_size(frl_cl_builder *builder, const char *name, int64_t value)
+{
+    if (builder->cl->specialises)
+        frl_cl_define(builder, "%s %" PRId64, name, value);
+    else
+        frl_cl_size(builder, name, value);
+}
+
 void frl_cl_set_pattern(frl_cl_builder *builder, const char *name, frl_cl_pattern pattern)
 {
     int64_t dims[8] = {0};
@@ -234,6 +242,27 @@ void frl_cl_operand(frl_cl_builder *builder, const char *name, const frl_tensor 
     frl_cl_operand_as(builder, name, tensor, frl_tensor_type(tensor));
 }
 
+void frl_cl_pass(frl_cl_builder *builder, size_t index, size_t count, size_t most)
+{
+    if (count > 1) {
+        frl_workload_set_scratch(builder->workload, FRL_MIN(count - 1, 2) * most * sizeof(float));
+        frl_cl_workspace(builder, "BETWEEN", FRL_CL_SCRATCH, FRL_FLOAT32);
+    }
+    if (index) {
+        frl_cl_size(builder, "FROM", (int64_t)((index - 1) % 2 * most));
+        frl_cl_define(builder, "LOAD(at) BETWEEN_DATA[FROM + (at)]");
+    } else {
+        frl_cl_operand(builder, "X", frl_layer_input(builder->layer, 0));
+        frl_cl_define(builder, "LOAD(at) GET(X, at)");
+    }
+    if (index + 1 == count) {
+        frl_cl_finish(builder, 1);
+        return;
+    }
+    frl_cl_size(builder, "TO", (int64_t)(index % 2 * most));
+    frl_cl_define(builder, "FINISH(index, results) BETWEEN_DATA[TO + (index)] = *(results)");
+}
+
 /* ---- Launches ---- */
 
 static void *keep(frl_cl_builder *builder, const void *bytes, size_t size)
@@ -260,6 +289,12 @@ static void append_launch(frl_cl_builder *builder, const char *name, frl_cl_laun
     builder->job->launch_count += *end != NULL;
 }
 
+size_t frl_cl_group_size(const frl_cl_builder *builder, size_t on_nvidia)
+{
+    return FRL_MIN(FRL_CL_GROUP * (builder->cl->device.has_ptx ? on_nvidia : 1),
+                   builder->job->most_items);
+}
+
 void frl_cl_add_launch(frl_cl_builder *builder, const char *name, const char *body, size_t items,
                        size_t group_size)
 {
@@ -283,7 +318,7 @@ void frl_cl_launch_over(frl_cl_builder *builder, const char *name, const char *b
                         size_t lanes)
 {
     /* So few work-items leave a large GPU waiting for its next group. */
-    const size_t group_size = builder->cl->device.has_ptx ? 4 * FRL_CL_GROUP : FRL_CL_GROUP;
+    const size_t group_size = frl_cl_group_size(builder, 4);
     frl_cl_size(builder, "COUNT", (int64_t)count);
     frl_cl_add_launch(builder, name, body, count / lanes, group_size);
 }

@@ -10,28 +10,34 @@
 enum {
     FRL_CL_MOST_ARGUMENTS = 128,
     FRL_CL_MOST_TILINGS = 48,
+    FRL_CL_MOST_MEMBERS = 32, /* of a fused layer */
 };
 
 /* The files of kernels/, which the build embeds. */
-extern const char frl_cl_common_source[], frl_cl_functions_source[], frl_cl_arg_reduce_source[],
+extern const char frl_cl_ptx_source[], frl_cl_portable_source[], frl_cl_common_source[],
+    frl_cl_functions_source[], frl_cl_scores_source[], frl_cl_self_test_source[],
+    frl_cl_append_source[], frl_cl_arg_reduce_source[], frl_cl_attention_source[],
+    frl_cl_attention_mma_source[], frl_cl_blend_source[], frl_cl_blocks_source[],
     frl_cl_check_source[], frl_cl_cumulate_source[], frl_cl_depthwise_source[],
-    frl_cl_index_source[], frl_cl_map_source[], frl_cl_move_source[], frl_cl_normalise_source[],
-    frl_cl_pool_source[], frl_cl_product_source[], frl_cl_recurrent_source[],
-    frl_cl_reduce_source[], frl_cl_remap_source[], frl_cl_resize_source[], frl_cl_softmax_source[],
-    frl_cl_top_k_source[];
+    frl_cl_fourier_source[], frl_cl_grid_sample_source[], frl_cl_index_source[],
+    frl_cl_map_source[], frl_cl_move_source[], frl_cl_normalise_source[], frl_cl_pool_source[],
+    frl_cl_product_source[], frl_cl_recurrent_source[], frl_cl_reduce_source[],
+    frl_cl_remap_source[], frl_cl_resize_source[], frl_cl_rotary_source[], frl_cl_softmax_source[],
+    frl_cl_staged_source[], frl_cl_top_k_source[];
 
 typedef struct frl_cl_builder {
     frl_cl *cl;
     frl_workload *workload;
     frl_cl_job *job;
     const frl_layer *whole; /* which may be fused */
-    const frl_layer *layer; /* its first member, or itself */
+    const frl_layer *layer; /* its main member, or itself */
     /* Sizes are constants. Otherwise the source may depend on no size but a constant's. */
     bool specialises;
     bool aliases; /* the output may lie on an input */
     /* The launch only gives its key in tuning files, which is a hash of its definitions. They must
      * then stay just as the first release wrote them, and nothing is uploaded. */
     bool gives_key;
+    bool serves_every_shape; /* of what it uploads from here on, as frl_shared has it */
     frl_error *error;
 
     /* Of the next launch. */
@@ -48,12 +54,17 @@ typedef struct frl_cl_op {
     bool finishes;
     bool only_moves; /* so it takes any type */
     frl_layout input_layout;
+    void (*declare_needs)(const frl_layer *layer, frl_needs *needs); /* optional: any others */
 } frl_cl_op;
 
-extern const frl_cl_op frl_cl_arg_reduce_op, frl_cl_conv_op, frl_cl_cumulate_op, frl_cl_check_op,
-    frl_cl_depthwise_op, frl_cl_index_op, frl_cl_map_op, frl_cl_matmul_op, frl_cl_move_op,
-    frl_cl_normalise_op, frl_cl_pool_op, frl_cl_recurrent_op, frl_cl_reduce_op, frl_cl_remap_op,
-    frl_cl_resize_op, frl_cl_softmax_op, frl_cl_top_k_op;
+extern const frl_cl_op frl_cl_append_op, frl_cl_arg_reduce_op, frl_cl_attention_op, frl_cl_blend_op,
+    frl_cl_blocks_op, frl_cl_conv_op, frl_cl_cumulate_op, frl_cl_check_op, frl_cl_depthwise_op,
+    frl_cl_fourier_op, frl_cl_grid_sample_op, frl_cl_index_op, frl_cl_map_op, frl_cl_matmul_op,
+    frl_cl_move_op, frl_cl_normalise_op, frl_cl_pool_op, frl_cl_recurrent_op, frl_cl_reduce_op,
+    frl_cl_remap_op, frl_cl_resize_op, frl_cl_rotary_op, frl_cl_softmax_op, frl_cl_top_k_op;
+
+/* NULL if there is none. */
+const frl_cl_op *frl_cl_op_of(const frl_layer *layer);
 
 extern const frl_cl_op frl_cl_frame_op;
 
@@ -68,6 +79,23 @@ static inline size_t frl_cl_member_count(const frl_layer *whole)
 static inline const frl_layer *frl_cl_member(const frl_layer *whole, size_t index)
 {
     return frl_layer_member_count(whole) ? frl_layer_member(whole, index) : whole;
+}
+
+/* The member whose kernel runs. Any before it only prepare its operands, within that kernel. */
+static inline const frl_layer *frl_cl_main_member(const frl_layer *whole)
+{
+    return frl_layer_member_count(whole) ? frl_layer_compiled(whole) : whole;
+}
+
+/* The member that gives the tensor, or NULL if it comes from outside. */
+static inline const frl_layer *frl_cl_member_giving(const frl_layer *whole,
+                                                    const frl_tensor *tensor)
+{
+    for (size_t i = 0; i < frl_layer_member_count(whole); i++) {
+        if (frl_layer_output(frl_layer_member(whole, i), 0) == tensor)
+            return frl_layer_member(whole, i);
+    }
+    return NULL;
 }
 
 static inline bool frl_cl_is_float(const frl_tensor *tensor)
@@ -117,6 +145,9 @@ void frl_cl_float(frl_cl_builder *builder, const char *name, double value);
 /* An int, int2 or int8 that is a constant if the builder specialises. */
 void frl_cl_size(frl_cl_builder *builder, const char *name, int64_t value);
 void frl_cl_sizes(frl_cl_builder *builder, const char *name, size_t count, const int64_t *values);
+/* For a size that plans of one layer seldom differ in, as a head's or a norm's: on a GPU it is a
+ * constant even if shapes vary. */
+void frl_cl_steady_size(frl_cl_builder *builder, const char *name, int64_t value);
 void frl_cl_set_pattern(frl_cl_builder *builder, const char *name, frl_cl_pattern pattern);
 /* IS_FLOAT, and VALUE, which is float or else `integer`. */
 void frl_cl_value_type(frl_cl_builder *builder, const frl_tensor *like, const char *integer);
@@ -142,6 +173,8 @@ void frl_cl_workspace(frl_cl_builder *builder, const char *name, frl_cl_source s
                       frl_type type);
 void frl_cl_memory(frl_cl_builder *builder, const char *name, cl_mem memory, frl_type type);
 
+/* How many work-items a group has: FRL_CL_GROUP, or `on_nvidia` times that; or fewer if need be. */
+size_t frl_cl_group_size(const frl_cl_builder *builder, size_t on_nvidia);
 /* Ends a kernel: `items` work-items at least, in groups of `group_size`. */
 void frl_cl_add_launch(frl_cl_builder *builder, const char *name, const char *body, size_t items,
                        size_t group_size);
@@ -163,6 +196,9 @@ typedef struct frl_cl_packing {
 /* As it is, if `packing` is NULL. */
 cl_mem frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
                      const frl_cl_packing *packing);
+/* For each batch and column, the int32 sum of a constant of int8. */
+cl_mem frl_cl_column_sums(frl_cl_builder *builder, const frl_tensor *constant,
+                          const frl_cl_packing *packing);
 /* Makes an operand of a constant that is [rows, depth], as [depth, rows]. */
 void frl_cl_transposed(frl_cl_builder *builder, const char *name, const frl_tensor *constant,
                        size_t rows, size_t depth);
@@ -180,6 +216,23 @@ int frl_cl_lanes(const frl_cl_builder *builder);
 /* LANES and FINISH, for what is left of the first layer once its kernel has a result, and for all
  * the layers that are fused to it. */
 void frl_cl_finish(frl_cl_builder *builder, int lanes);
+
+/* ---- fusion.c ---- */
+
+frl_error *frl_cl_rewrite(void *state, frl_part *part);
+
+/* ---- relocation.c: layers that only put a tensor's rows in another order ---- */
+
+bool frl_cl_relocates(const frl_layer *layer);
+/* Lists such layers from `source` to a tensor that has each of its rows once, if it is worth fusing
+ * them. Returns how many there are, up to `most`, and the last gives that tensor. */
+size_t frl_cl_find_relocation(const frl_cl *cl, const frl_part *part, const frl_tensor *source,
+                              const frl_layer **layers, size_t most);
+/* For each row of `source`, the element of `sink` at which it starts. False if some row has none.
+ * `whole` is NULL until the layers are fused.
+ */
+bool frl_cl_list_destinations(const frl_layer *whole, const frl_tensor *source,
+                              const frl_tensor *sink, int32_t *destinations);
 
 /* ---- tuner.c ---- */
 
@@ -215,7 +268,7 @@ void frl_cl_launch_best(frl_cl_builder *builder, const frl_cl_tunable *kernel);
 
 bool frl_cl_is_depthwise(const frl_layer *layer);
 bool frl_cl_supports_window(const frl_layer *layer, frl_reason *reason);
-/* TAPS, and all that WINDOW needs. */
+/* TAPS, and all that WINDOW needs, for the last two spatial axes. */
 void frl_cl_window(frl_cl_builder *builder, const int64_t *taps);
 /* X_ZERO, and W_ZERO(channel). */
 void frl_cl_zero_points(frl_cl_builder *builder);
@@ -225,6 +278,22 @@ const char *frl_cl_sum_type(const frl_layer *layer, int64_t terms);
 void frl_cl_fold(frl_cl_builder *builder, frl_function function);
 /* Reduces the axes whose bits are set, as the layer's FUNCTION says. */
 void frl_cl_reduce(frl_cl_builder *builder, unsigned axes);
+/* Whether a constant is in blocks, and can be read as it is. */
+bool frl_cl_is_in_blocks(const frl_tensor *constant);
+bool frl_cl_multiplies_blocks(const frl_layer *layer);
+/* Whether one kernel can give the results of both products by blocks. */
+bool frl_cl_are_twins(const frl_layer *product, const frl_layer *other);
+/* Whether such a product's kernel can also do this layer, which gives its input. */
+bool frl_cl_can_normalise_input(const frl_cl *cl, const frl_layer *norm);
+/* All that BLOCK_WEIGHT needs, for the matrix W. */
+void frl_cl_describe_blocks(frl_cl_builder *builder, const frl_tensor *constant);
+/* Whether attention adds its new rows to its past, as FRL_CAN_HOLD_CACHES allows. */
+bool frl_cl_appends(const frl_layer *attention);
+/* Whether kernels/resize.cl takes this resizing. */
+bool frl_cl_is_bilinear(const frl_layer *layer);
+/* LOAD(at) and FINISH for one of `count` passes from the layer's input to its output. What lies
+ * between them is floats in scratch, and at most `most` of them. */
+void frl_cl_pass(frl_cl_builder *builder, size_t index, size_t count, size_t most);
 /* Copies all of `x`, which is dense, to the output. */
 void frl_cl_copy_whole(frl_cl_builder *builder, const frl_tensor *x);
 

@@ -13,9 +13,21 @@
 
 enum {
     FRL_CL_ALIGNMENT = 16, /* of a tensor in a buffer: the widest load */
-    FRL_CL_GROUP = 64,     /* work-items; every device must allow so many */
+    FRL_CL_GROUP = 64,     /* work-items, unless the device or the kernel allows fewer */
+    FRL_CL_LEAST_GROUP = 8,
     FRL_CL_POOLED = 16,
 };
+
+/* Extensions for the dot product of four bytes. */
+typedef enum frl_cl_dot {
+    FRL_CL_DOT_NONE,
+    FRL_CL_DOT_KHR,
+    FRL_CL_DOT_ARM,
+} frl_cl_dot;
+
+/* clImportMemoryARM. */
+typedef cl_mem frl_cl_import_fn(cl_context context, cl_mem_flags flags, const intptr_t *properties,
+                                void *memory, size_t bytes, cl_int *status);
 
 typedef struct frl_cl_device {
     cl_device_id id;
@@ -23,12 +35,21 @@ typedef struct frl_cl_device {
     uint64_t identity; /* a hash of the device and its driver */
     size_t most_items; /* in a work-group */
     cl_ulong local_bytes;
-    cl_ulong most_bytes; /* in a buffer */
+    cl_ulong most_bytes;   /* in a buffer */
+    size_t argument_bytes; /* of a kernel */
     cl_uint units;
     bool is_gpu;
-    bool shares_memory; /* with the host */
-    bool has_ptx;       /* with dp4a */
-    bool has_matrices;  /* mma.sync, 16x8x16 */
+    bool can_profile;
+    bool shares_memory;                             /* with the host */
+    bool copies_wrapped_memory;                     /* even so, as Mali does */
+    frl_cl_import_fn *import_host, *import_dma_buf; /* or NULL */
+
+    /* The instructions that kernels may use. The self-test takes away those that fail it. */
+    frl_cl_dot dot;
+    bool has_halves;     /* arithmetic in fp16 */
+    bool has_ptx;        /* with dp4a */
+    bool has_matrices;   /* mma.sync, 16x8x16 */
+    bool has_warpgroups; /* wgmma, and all of a compute unit's local memory */
 } frl_cl_device;
 
 typedef struct frl_cl_spare {
@@ -43,14 +64,17 @@ typedef struct frl_cl {
     pid_t process;
     frl_cl_device device;
     cl_context context;
-    cl_command_queue queue;
-    cl_command_queue timed_queue;
+    cl_command_queue queue; /* for weights and mappings; and for runs, if it is the caller's */
+    cl_command_queue timed_queue; /* or NULL */
+    bool is_queue_lent;
     const char *cache_dir; /* or NULL */
     bool specialises;
     bool fuses;
     size_t trials; /* how many tilings the tuner tries for a kernel; 0 for no tuning */
 
-    pthread_mutex_t queue_lock; /* for a segment's commands, buffers' flags, and the pool */
+    /* For buffers' flags, the pool, and queueing on any queue: drivers serve one thread at a time
+     * far faster than several. */
+    pthread_mutex_t queue_lock;
     frl_cl_spare pool[FRL_CL_POOLED];
     size_t next_spare;
 
@@ -67,6 +91,9 @@ typedef struct frl_cl {
 /* Fills in the device, the context and the queues. Close it also after an error. */
 frl_error *frl_cl_open_device(frl_cl *cl);
 void frl_cl_close_device(frl_cl *cl);
+/* Its state is an frl_cl_runner. */
+frl_error *frl_cl_open_runner(void *state, void **runner_state);
+void frl_cl_close_runner(void *state, void *runner_state);
 /* A driver's threads do not survive `fork`, so a child may not call it, even to release. */
 frl_error *frl_cl_check_process(const frl_cl *cl);
 bool frl_cl_is_forked(const frl_cl *cl);
@@ -79,29 +106,45 @@ void frl_cl_warn(const frl_cl *cl, frl_error *error);
             frl_cl_warn(cl, FRL_CL_CALL(cl, Release##kind, object)); \
     } while (0)
 
+/* ---- capabilities.c ---- */
+
+#define FRL_CL_ASK(cl, id, what, answer) \
+    FRL_CL_CALL(cl, GetDeviceInfo, id, what, sizeof(answer), &(answer), NULL)
+
+/* Fills in all of the device but its `id`, or says why it cannot be used. */
+frl_error *frl_cl_learn_device(frl_cl *cl);
+
+/* ---- self_test.c ---- */
+
+frl_error *frl_cl_test_device(frl_cl *cl);
+
 /* ---- buffers.c ---- */
 
 typedef struct frl_cl_buffer {
     cl_mem memory;
     size_t offset; /* within `memory` */
     size_t bytes;
-    void *host;   /* what it was imported from, if that was the host's memory */
-    bool is_twin; /* `memory` is a copy of that, and not the same bytes */
+    void *host;       /* what it was imported from, if that was the host's memory */
+    bool is_twin;     /* `memory` is a copy of that, and not the same bytes */
+    bool is_imported; /* by Arm's extension, so no command but a kernel may touch `memory` */
     bool host_is_newer;
     bool device_is_newer;
+    cl_command_queue updater; /* on which the host's values were last sent */
+    int descriptor;           /* a copy of the one that `host` maps, or 0 */
+    size_t lead;              /* the bytes of that mapping before `host` */
 } frl_cl_buffer;
 
 extern const frl_buffer_kind frl_cl_buffer_kind;
 
 frl_error *frl_cl_create_memory(const frl_cl *cl, cl_mem_flags flags, size_t bytes, void *host,
                                 cl_mem *memory);
-/* Each brings one side of an import up to date, if it is not, without waiting. They need
- * `queue_lock`, and take NULL. */
-frl_error *frl_cl_update_device(const frl_cl *cl, frl_cl_buffer *buffer);
-frl_error *frl_cl_update_host(const frl_cl *cl, frl_cl_buffer *buffer);
-/* Gives up `queue_lock`. It waits even after an error, which it returns before its own, so that no
- * command outlives the memory that it was given. */
-frl_error *frl_cl_unlock_and_wait(frl_cl *cl, frl_error *error);
+/* Each brings one side of an import up to date, if it is not, without waiting. They take NULL. The
+ * first needs `queue_lock`, since runners may share an input. */
+frl_error *frl_cl_update_device(const frl_cl *cl, cl_command_queue queue, frl_cl_buffer *buffer);
+frl_error *frl_cl_update_host(const frl_cl *cl, cl_command_queue queue, frl_cl_buffer *buffer);
+/* It waits even after an error, which it returns before its own, so that no command outlives the
+ * memory that it was given. */
+frl_error *frl_cl_drain(const frl_cl *cl, cl_command_queue queue, frl_error *error);
 void frl_cl_empty_pool(frl_cl *cl);
 
 /* ---- Workloads ---- */
@@ -136,6 +179,9 @@ typedef struct frl_cl_launch {
 
 typedef struct frl_cl_job {
     frl_cl *cl;
+    const frl_layer *layer;
+    size_t
+        most_items; /* that its kernels were found to allow in a work-group, or the device does */
     frl_cl_launch *launches;
     size_t launch_count;
     double work;              /* of all its launches, as frl_cl_work_of gives it */
@@ -143,12 +189,21 @@ typedef struct frl_cl_job {
     bool checks_indices;
 } frl_cl_job;
 
+static inline void frl_cl_empty_job(frl_cl_job *job)
+{
+    *job = (frl_cl_job){job->cl, job->layer, job->most_items};
+}
+
 /* ---- programs.c ---- */
 
 /* Gives each launch of the jobs its program, compiling those that are new to the network as one. */
 frl_error *frl_cl_compile(frl_cl *cl, const frl_cl_job *const *jobs, size_t count);
 /* The same for one job, in a program that the caller releases and that no cache keeps. */
 frl_error *frl_cl_compile_trials(frl_cl *cl, const frl_cl_job *job, cl_program *program);
+/* The start of every program, and then `body`. The caller releases it, and no cache keeps it. */
+frl_error *frl_cl_compile_alone(frl_cl *cl, const char *body, cl_program *program);
+/* That the launch's kernel allows in a work-group, once it is compiled. */
+frl_error *frl_cl_most_items(const frl_cl *cl, const frl_cl_launch *launch, size_t *most);
 void frl_cl_release_programs(frl_cl *cl);
 
 /* ---- batches.c ---- */
@@ -163,31 +218,50 @@ typedef struct frl_cl_batch {
 /* One segment's launches, on their way to the queue. */
 typedef struct frl_cl_batches {
     frl_cl *cl;
+    cl_command_queue queue;
     const frl_call *const *calls;
-    frl_cl_batch earlier, open;
+    size_t count;
+    frl_cl_batch earlier,
+        open;          /* once both are closed, the earlier must end before more is queued */
     uint64_t start_ns; /* when the device began the oldest that has not been awaited */
+
+    /* What comes next: a call, one of its launches unless it has yet to begin, and a work-group. */
+    size_t call;
+    const frl_cl_launch *launch;
+    const cl_kernel *kernel;
+    size_t group;
 } frl_cl_batches;
+
+typedef struct frl_cl_runner {
+    cl_command_queue queue;
+    /* Of a segment that was submitted. */
+    frl_cl_batches batches;
+    int descriptor; /* an eventfd, or -1 until one is needed */
+    _Atomic uint64_t signalled_ns;
+} frl_cl_runner;
 
 /* A rough cost, in multiply-adds, of a layer that gives `output`. */
 double frl_cl_work_of(const frl_layer *layer, const frl_tensor *output);
-/* Queues a launch of that call, or part of it if the call is cancelled. It needs `queue_lock`,
- * and gives that up while it waits. */
-frl_error *frl_cl_batches_add(frl_cl_batches *batches, size_t index, const frl_cl_launch *launch,
-                              cl_kernel kernel);
-/* Once the queue has finished. */
-void frl_cl_batches_end(frl_cl_batches *batches);
+/* Queues as many work-groups of the present launch as suit a batch. */
+frl_error *frl_cl_batches_add(frl_cl_batches *batches);
+/* Once the earlier batch has ended, at that time. */
+void frl_cl_batches_retire(frl_cl_batches *batches, uint64_t end_ns);
+/* Once the queue has finished, at that time. */
+void frl_cl_batches_end(frl_cl_batches *batches, uint64_t end_ns);
 
 /* ---- run.c ---- */
 
 /* Creates `*kernel` if it is NULL, and sets its arguments. */
 frl_error *frl_cl_bind(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call,
                        cl_mem fault, cl_kernel *kernel);
-/* Runs the kernel alone, and waits. */
-frl_error *frl_cl_time(const frl_cl *cl, const frl_cl_launch *launch, cl_kernel kernel,
-                       uint64_t *nanoseconds);
+/* Runs the kernel alone, after all that is on `queue`, and waits. */
+frl_error *frl_cl_time(const frl_cl *cl, cl_command_queue queue, const frl_cl_launch *launch,
+                       cl_kernel kernel, uint64_t *nanoseconds);
 frl_error *frl_cl_attach(const frl_call *call, void **call_state);
 void frl_cl_detach(void *call_state);
 frl_error *frl_cl_run_segment(void *state, const frl_call *const *calls, size_t count);
+frl_error *frl_cl_submit(void *state, const frl_call *const *calls, size_t count, int *descriptor);
+frl_error *frl_cl_wait(void *state, const frl_call *const *calls, size_t count, int *descriptor);
 
 enum {
     FRL_CL_LAUNCHES,

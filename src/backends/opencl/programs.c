@@ -31,17 +31,33 @@ static cl_program find_program(const frl_cl *cl, uint64_t hash)
     return unit ? unit->program : NULL;
 }
 
+static void append_preamble(const frl_cl *cl, frl_text *source)
+{
+    const frl_cl_device *device = &cl->device;
+    frl_text_print(source,
+                   "#pragma OPENCL FP_CONTRACT OFF\n"
+                   "#define UNROLLS %d\n#define BYTE_DOT %d\n#define HALVES %d\n%s%s%s%s",
+                   cl->specialises, device->dot, device->has_halves,
+                   device->has_ptx ? frl_cl_ptx_source : frl_cl_portable_source,
+                   frl_cl_common_source, frl_cl_functions_source, frl_cl_scores_source);
+}
+
+static void undefine_macros(frl_text *source, const char *text)
+{
+    for (const char *name = text; (name = strstr(name, "#define "));) {
+        name += strlen("#define ");
+        frl_text_print(source, "#undef %.*s\n", (int)strcspn(name, " (\n"), name);
+    }
+}
+
 static void append_kernel(const frl_cl *cl, frl_text *source, const frl_cl_launch *launch)
 {
     if (!source->length)
-        frl_text_print(source, "#define PTX %d\n#define UNROLLS %d\n%s%s", cl->device.has_ptx,
-                       cl->specialises, frl_cl_common_source, frl_cl_functions_source);
+        append_preamble(cl, source);
     frl_text_print(source, "#define KERNEL_NAME %s\n%s%s#undef KERNEL_NAME\n", launch->name,
                    launch->definitions, launch->body);
-    for (const char *line = launch->definitions; *line; line = strchr(line, '\n') + 1) {
-        const char *name = line + strlen("#define ");
-        frl_text_print(source, "#undef %.*s\n", (int)strcspn(name, " ("), name);
-    }
+    undefine_macros(source, launch->definitions);
+    undefine_macros(source, launch->body);
 }
 
 /* Adds the start of the compiler's log to the error. */
@@ -190,6 +206,27 @@ frl_error *frl_cl_compile_trials(frl_cl *cl, const frl_cl_job *job, cl_program *
     frl_text_free(&source);
     for (frl_cl_launch *launch = job->launches; launch; launch = launch->next)
         launch->program = *program;
+    return error;
+}
+
+frl_error *frl_cl_compile_alone(frl_cl *cl, const char *body, cl_program *program)
+{
+    frl_text source = {&cl->allocator};
+    append_preamble(cl, &source);
+    frl_text_print(&source, "%s", body);
+    frl_error *error = build_source(cl, &source, program);
+    frl_text_free(&source);
+    return error;
+}
+
+frl_error *frl_cl_most_items(const frl_cl *cl, const frl_cl_launch *launch, size_t *most)
+{
+    cl_int status = CL_SUCCESS;
+    cl_kernel kernel = cl->api.CreateKernel(launch->program, launch->name, &status);
+    FRL_TRY(frl_cl_check(status, "clCreateKernel"));
+    frl_error *error = FRL_CL_CALL(cl, GetKernelWorkGroupInfo, kernel, cl->device.id,
+                                   CL_KERNEL_WORK_GROUP_SIZE, sizeof *most, most, NULL);
+    FRL_CL_RELEASE(cl, Kernel, kernel);
     return error;
 }
 

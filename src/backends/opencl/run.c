@@ -1,5 +1,7 @@
 /* A runner's kernels, and how a segment of them is queued and awaited. */
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/eventfd.h>
 
 #include "numerics/value_limits.h"
 #include "opencl.h"
@@ -37,18 +39,22 @@ static frl_error *set_operand(const frl_cl *cl, cl_kernel kernel, cl_uint *slot,
     return set_argument(cl, kernel, slot, sizeof start, &start);
 }
 
-frl_error *frl_cl_bind(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call,
-                       cl_mem fault_memory, cl_kernel *kernel)
+/* A kernel that was bound before keeps its values, so only its operands are set again. */
+static frl_error *set_arguments(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call,
+                                cl_mem fault_memory, cl_kernel *kernel)
 {
     cl_int status = CL_SUCCESS;
-    if (!*kernel)
+    const bool is_new = !*kernel;
+    if (is_new)
         *kernel = cl->api.CreateKernel(launch->program, launch->name, &status);
     FRL_TRY(frl_cl_check(status, "clCreateKernel"));
     cl_uint slot = 0;
     for (size_t i = 0; i < launch->argument_count; i++) {
         const frl_cl_argument *argument = &launch->arguments[i];
         const size_t index = argument->index;
-        if (argument->source == FRL_CL_VALUE)
+        if (argument->source == FRL_CL_VALUE && !is_new)
+            slot++;
+        else if (argument->source == FRL_CL_VALUE)
             FRL_TRY(set_argument(cl, *kernel, &slot, argument->bytes, argument->value));
         else if (argument->source == FRL_CL_INPUT)
             FRL_TRY(
@@ -62,6 +68,17 @@ frl_error *frl_cl_bind(const frl_cl *cl, const frl_cl_launch *launch, const frl_
             FRL_TRY(set_operand(cl, *kernel, &slot, &(frl_cl_buffer){fault_memory}, 0));
     }
     return NULL;
+}
+
+frl_error *frl_cl_bind(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call,
+                       cl_mem fault_memory, cl_kernel *kernel)
+{
+    frl_error *error = set_arguments(cl, launch, call, fault_memory, kernel);
+    if (error) {
+        FRL_CL_RELEASE(cl, Kernel, *kernel);
+        *kernel = NULL;
+    }
+    return error;
 }
 
 frl_error *frl_cl_attach(const frl_call *call, void **call_state)
@@ -107,12 +124,20 @@ static frl_error *duration_of(const frl_cl *cl, cl_event event, uint64_t *nanose
     return NULL;
 }
 
-frl_error *frl_cl_time(const frl_cl *cl, const frl_cl_launch *launch, cl_kernel kernel,
-                       uint64_t *nanoseconds)
+frl_error *frl_cl_time(const frl_cl *cl, cl_command_queue queue, const frl_cl_launch *launch,
+                       cl_kernel kernel, uint64_t *nanoseconds)
 {
     cl_event event = NULL;
-    FRL_TRY(FRL_CL_CALL(cl, Finish, cl->queue));
+    FRL_TRY(FRL_CL_CALL(cl, Finish, queue));
     const size_t items = launch->groups * launch->group_size;
+    if (!cl->timed_queue) {
+        const uint64_t start = frl_now_ns();
+        FRL_TRY(FRL_CL_CALL(cl, EnqueueNDRangeKernel, queue, kernel, 1, NULL, &items,
+                            &launch->group_size, 0, NULL, NULL));
+        FRL_TRY(FRL_CL_CALL(cl, Finish, queue));
+        *nanoseconds = frl_now_ns() - start;
+        return NULL;
+    }
     FRL_TRY(FRL_CL_CALL(cl, EnqueueNDRangeKernel, cl->timed_queue, kernel, 1, NULL, &items,
                         &launch->group_size, 0, NULL, &event));
     frl_error *error = duration_of(cl, event, nanoseconds);
@@ -120,64 +145,79 @@ frl_error *frl_cl_time(const frl_cl *cl, const frl_cl_launch *launch, cl_kernel 
     return error;
 }
 
-static frl_error *run_observed(const frl_cl *cl, const frl_call *call, const frl_cl_launch *launch,
-                               cl_kernel kernel)
+static frl_error *run_observed(frl_cl_batches *batches)
 {
     const uint64_t before = frl_now_ns();
     uint64_t duration = 0;
-    FRL_TRY(frl_cl_time(cl, launch, kernel, &duration));
+    FRL_TRY(frl_cl_time(batches->cl, batches->queue, batches->launch, *batches->kernel, &duration));
     const uint64_t after = frl_now_ns();
     duration = FRL_MIN(duration, after - before);
-    frl_call_event(call, "device", after - duration, duration);
+    frl_call_event(batches->calls[batches->call], "device", after - duration, duration);
+    batches->group = batches->launch->groups;
     return NULL;
 }
 
-static frl_error *enqueue_call(frl_cl_batches *batches, size_t index)
+static frl_error *begin_call(frl_cl_batches *batches, const frl_call *call)
 {
-    const frl_call *call = batches->calls[index];
     const frl_cl *cl = batches->cl;
-    bound_job *bound = call->call_state;
+    const bound_job *bound = call->call_state;
     for (size_t i = 0; i < frl_layer_input_count(call->layer); i++)
-        FRL_TRY(frl_cl_update_device(cl, call->inputs[i]));
+        FRL_TRY(frl_cl_update_device(cl, batches->queue, call->inputs[i]));
     for (size_t i = 0; i < frl_layer_output_count(call->layer); i++) {
         frl_cl_buffer *output = call->outputs[i];
         if (!output)
             continue;
         output->device_is_newer = true;
         output->host_is_newer = false;
+        output->updater = NULL;
     }
-    if (bound->fault_memory)
-        FRL_TRY(FRL_CL_CALL(cl, EnqueueFillBuffer, cl->queue, bound->fault_memory, &(int32_t){0},
-                            sizeof(int32_t), 0, sizeof(fault), 0, NULL, NULL));
-    cl_kernel *kernel = bound->kernels;
-    for (const frl_cl_launch *launch = bound->job->launches; launch; launch = launch->next)
-        FRL_TRY(frl_call_is_observed(call) ? run_observed(cl, call, launch, *kernel++)
-                                           : frl_cl_batches_add(batches, index, launch, *kernel++));
+    batches->launch = bound->job->launches;
+    batches->kernel = bound->kernels;
     frl_call_count(call, FRL_CL_LAUNCHES, bound->job->launch_count);
+    if (!bound->fault_memory)
+        return NULL;
+    return FRL_CL_CALL(cl, EnqueueFillBuffer, batches->queue, bound->fault_memory, &(int32_t){0},
+                       sizeof(int32_t), 0, sizeof(fault), 0, NULL, NULL);
+}
+
+static frl_error *enqueue_next(frl_cl_batches *batches, const frl_call *call)
+{
+    if (!batches->launch)
+        FRL_TRY(begin_call(batches, call));
+    if (batches->launch)
+        FRL_TRY(frl_call_is_observed(call) ? run_observed(batches) : frl_cl_batches_add(batches));
+    if (batches->launch && batches->group == batches->launch->groups) {
+        batches->launch = batches->launch->next;
+        batches->kernel++;
+        batches->group = 0;
+    }
+    batches->call += !batches->launch;
     return NULL;
 }
 
-static frl_error *enqueue_results(const frl_cl *cl, const frl_call *call)
+/* Queues launches until none is left, two batches are closed, or the run is cancelled. */
+static frl_error *feed(frl_cl_batches *batches)
+{
+    frl_error *error = NULL;
+    pthread_mutex_lock(&batches->cl->queue_lock);
+    while (!error && batches->call < batches->count && !batches->open.end &&
+           !frl_call_is_cancelled(batches->calls[0])) {
+        const frl_call *call = batches->calls[batches->call];
+        error = frl_call_error(call, enqueue_next(batches, call));
+    }
+    pthread_mutex_unlock(&batches->cl->queue_lock);
+    return error;
+}
+
+static frl_error *enqueue_results(const frl_cl_batches *batches, const frl_call *call)
 {
     bound_job *bound = call->call_state;
     for (size_t i = 0; i < frl_layer_output_count(call->layer); i++)
-        FRL_TRY(frl_cl_update_host(cl, call->outputs[i]));
+        FRL_TRY(frl_cl_update_host(batches->cl, batches->queue, call->outputs[i]));
     if (!bound->fault_memory)
         return NULL;
-    return FRL_CL_CALL(cl, EnqueueReadBuffer, cl->queue, bound->fault_memory, CL_FALSE, 0,
-                       sizeof(fault), &bound->found, 0, NULL, NULL);
-}
-
-static frl_error *enqueue_segment(frl_cl_batches *batches, const frl_call *const *calls,
-                                  size_t count)
-{
-    for (size_t i = 0; i < count && !frl_call_is_cancelled(calls[i]); i++)
-        FRL_TRY(frl_call_error(calls[i], enqueue_call(batches, i)));
-    if (frl_call_is_cancelled(calls[0]))
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        FRL_TRY(frl_call_error(calls[i], enqueue_results(batches->cl, calls[i])));
-    return NULL;
+    return FRL_CL_CALL(batches->cl, EnqueueReadBuffer, batches->queue, bound->fault_memory,
+                       CL_FALSE, 0, sizeof(fault), &bound->found, 0, NULL, NULL);
 }
 
 static frl_error *report_fault(const frl_call *call)
@@ -192,17 +232,100 @@ static frl_error *report_fault(const frl_call *call)
                                                  found->index, found->axis, found->size));
 }
 
-frl_error *frl_cl_run_segment(void *state, const frl_call *const *calls, size_t count)
+/* Empties the queue, also after an error. `end_ns` is when its kernels ended, or 0 if they have
+ * not.
+ */
+static frl_error *conclude(frl_cl_batches *batches, uint64_t end_ns, frl_error *error)
 {
-    frl_cl *cl = state;
-    FRL_TRY(frl_cl_check_process(cl));
-    pthread_mutex_lock(&cl->queue_lock);
-    frl_cl_batches batches = {cl, calls, .start_ns = frl_now_ns()};
-    frl_error *error = frl_cl_unlock_and_wait(cl, enqueue_segment(&batches, calls, count));
-    frl_cl_batches_end(&batches);
+    const frl_call *const *calls = batches->calls;
+    const size_t count = frl_call_is_cancelled(calls[0]) ? 0 : batches->count;
+    for (size_t i = 0; i < count && !error; i++)
+        error = frl_call_error(calls[i], enqueue_results(batches, calls[i]));
+    error = frl_cl_drain(batches->cl, batches->queue, error);
+    frl_cl_batches_end(batches, end_ns ? end_ns : frl_now_ns());
     FRL_TRY(error);
     frl_call_count(calls[0], FRL_CL_WAITS, 1);
     for (size_t i = 0; i < count; i++)
         FRL_TRY(report_fault(calls[i]));
     return NULL;
+}
+
+static frl_cl_batches *begin_segment(frl_cl *cl, const frl_call *const *calls, size_t count)
+{
+    frl_cl_runner *runner = calls[0]->runner_state;
+    runner->batches = (frl_cl_batches){cl, runner->queue, calls, count, .start_ns = frl_now_ns()};
+    return &runner->batches;
+}
+
+frl_error *frl_cl_run_segment(void *state, const frl_call *const *calls, size_t count)
+{
+    frl_cl *cl = state;
+    FRL_TRY(frl_cl_check_process(cl));
+    frl_cl_batches *batches = begin_segment(cl, calls, count);
+    frl_error *error = feed(batches);
+    while (!error && batches->open.end) {
+        error = FRL_CL_CALL(cl, WaitForEvents, 1, &batches->earlier.end);
+        frl_cl_batches_retire(batches, frl_now_ns());
+        error = error ? error : feed(batches);
+    }
+    return conclude(batches, 0, error);
+}
+
+/* ---- The same, with no thread held while the device works ---- */
+
+static void CL_CALLBACK signal_runner(cl_event event, cl_int status, void *user)
+{
+    frl_cl_runner *runner = user;
+    runner->signalled_ns = frl_now_ns();
+    eventfd_write(runner->descriptor, 1);
+}
+
+/* Has the descriptor signalled when there is room for another batch, or else when all is done. */
+static frl_error *feed_and_watch(frl_cl_runner *runner)
+{
+    frl_cl_batches *batches = &runner->batches;
+    const frl_cl *cl = batches->cl;
+    cl_event marker = NULL;
+    FRL_TRY(feed(batches));
+    if (!batches->open.end)
+        FRL_TRY(FRL_CL_CALL(cl, EnqueueMarkerWithWaitList, runner->queue, 0, NULL, &marker));
+    frl_error *error = FRL_CL_CALL(cl, Flush, runner->queue);
+    if (!error)
+        error = FRL_CL_CALL(cl, SetEventCallback, marker ? marker : batches->earlier.end,
+                            CL_COMPLETE, signal_runner, runner);
+    FRL_CL_RELEASE(cl, Event, marker);
+    return error;
+}
+
+static frl_error *proceed(frl_cl_runner *runner, int *descriptor)
+{
+    frl_error *error = feed_and_watch(runner);
+    if (error)
+        return conclude(&runner->batches, 0, error);
+    *descriptor = runner->descriptor;
+    return NULL;
+}
+
+frl_error *frl_cl_submit(void *state, const frl_call *const *calls, size_t count, int *descriptor)
+{
+    frl_cl_runner *runner = calls[0]->runner_state;
+    FRL_TRY(frl_cl_check_process(state));
+    if (runner->descriptor < 0 && (runner->descriptor = eventfd(0, EFD_CLOEXEC)) < 0)
+        return frl_error_create(FRL_ERROR_IO, "eventfd: %s", strerror(errno));
+    begin_segment(state, calls, count);
+    return proceed(runner, descriptor);
+}
+
+frl_error *frl_cl_wait(void *state, const frl_call *const *calls, size_t count, int *descriptor)
+{
+    frl_cl_runner *runner = calls[0]->runner_state;
+    FRL_TRY(frl_cl_check_process(state));
+    while (eventfd_read(runner->descriptor, &(eventfd_t){0}) && errno == EINTR)
+        continue;
+    if (frl_call_is_cancelled(calls[0]))
+        return conclude(&runner->batches, 0, NULL);
+    if (!runner->batches.open.end)
+        return conclude(&runner->batches, runner->signalled_ns, NULL);
+    frl_cl_batches_retire(&runner->batches, runner->signalled_ns);
+    return proceed(runner, descriptor);
 }

@@ -105,7 +105,7 @@ static uint64_t time_of(const frl_cl *cl, const frl_cl_launch *launch, const frl
     frl_error *error = frl_cl_bind(cl, launch, call, NULL, &kernel);
     for (int i = 0; i < TIMINGS && !error; i++) {
         uint64_t time = UINT64_MAX;
-        error = frl_cl_time(cl, launch, kernel, &time);
+        error = frl_cl_time(cl, cl->queue, launch, kernel, &time);
         least = FRL_MIN(least, time);
     }
     frl_cl_warn(cl, frl_error_wrap(error, "a tiling is passed over"));
@@ -136,7 +136,7 @@ static size_t fastest(const frl_cl_builder *builder, const frl_call *call,
     const frl_tensor *y = frl_layer_output(call->layer, 0);
     frl_context_log(cl->services, FRL_LOG_INFO,
                     "tuned the %s that gives %s: %.1f us, from %.1f us, among %zu tilings",
-                    frl_op_name(frl_layer_op(frl_cl_member(call->layer, 0))),
+                    frl_op_name(frl_layer_op(frl_cl_main_member(call->layer))),
                     frl_shape_text_of(frl_tensor_rank(y), frl_tensor_dims(y)).text,
                     (double)times[best] * 1e-3, (double)times[0] * 1e-3, index);
     return best;
@@ -185,7 +185,7 @@ static uint64_t key_of(frl_cl_builder *builder, const frl_cl_tunable *kernel)
     kernel->describe(builder, kernel->problem, kernel->tilings.tilings[0]);
     builder->gives_key = false;
     const char *text = builder->job->launches ? builder->job->launches->definitions : "";
-    *builder->job = (frl_cl_job){builder->cl};
+    frl_cl_empty_job(builder->job);
     return frl_hash_bytes(kernel->family, text, strlen(text));
 }
 
@@ -207,7 +207,7 @@ static frl_cl_tiling tune(frl_cl_builder *builder, const frl_cl_tunable *kernel,
     for (size_t i = 0; i < FRL_MIN(list->count, cl->trials); i++)
         kernel->describe(builder, kernel->problem, list->tilings[i]);
     frl_error *error = builder->error ? NULL : race(builder, list, &best);
-    *builder->job = (frl_cl_job){cl};
+    frl_cl_empty_job(builder->job);
     if (builder->error || (!error && frl_workload_is_cancelled(builder->workload)))
         return list->tilings[0]; /* the race was not run to its end */
     if (!error)

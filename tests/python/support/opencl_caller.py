@@ -59,7 +59,7 @@ class Device:
 
 
 class Network:
-    """A model of one input and one output, on the opencl backend alone."""
+    """A model of one output, on the opencl backend alone."""
 
     def __init__(self, path, handles, options):
         self.frl = frl = library()
@@ -80,18 +80,21 @@ class Network:
         self.device = frl.frl_network_backend_device(self.network, 0).decode()
 
     def wrap(self, memory, size, offset):
-        source, buffer = (
-            Source(ctypes.sizeof(Source), b"cl_mem", memory, -1, offset, size),
-            c_void_p(),
-        )
+        """`memory` is a cl_mem, an array or a descriptor."""
+        place = b"cl_mem", memory, -1
+        if isinstance(memory, np.ndarray):
+            place = b"host", memory.ctypes.data, -1
+        elif isinstance(memory, int):
+            place = b"fd", None, memory
+        source, buffer = Source(ctypes.sizeof(Source), *place, offset, size), c_void_p()
         check(self.frl.frl_buffer_import(self.network, None, byref(source), byref(buffer)))
         self.buffers.append(buffer)
         return buffer
 
-    def bind_input(self, memory, like, offset=0):
+    def bind_input(self, memory, like, offset=0, index=0):
         shape = TYPES[like.dtype], like.ndim, (c_int64 * like.ndim)(*like.shape)
         buffer = self.wrap(memory, like.nbytes, offset)
-        check(self.frl.frl_runner_bind_input_buffer(self.runner, 0, *shape, buffer))
+        check(self.frl.frl_runner_bind_input_buffer(self.runner, index, *shape, buffer))
 
     def bind_output(self, memory, like, offset=0):
         buffer = self.wrap(memory, like.nbytes, offset)

@@ -3,8 +3,8 @@ KERNEL
 {
     local long2 shared[GROUP];
     const int start = ROW_START;
-    FOLD_ROW(long2, best, shared, better, (long2)LONG_MIN,
-             ((long2)(KEY(GET(X, at), LEAST != 0), LAST_WINS ? i : -i)));
+    FOLD_ROW_BY(FOLD_PLAINLY, long2, best, shared, better, (long2)LONG_MIN,
+                ((long2)(KEY(GET(X, at), LEAST != 0), LAST_WINS ? i : -i)));
     const long winner = LAST_WINS ? best.y : -best.y;
     if (TEAM_MEMBER == 0 && TEAM_ROW < ROWS)
         FINISH(TEAM_ROW, &winner);

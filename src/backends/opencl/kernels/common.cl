@@ -1,11 +1,11 @@
 /* What every program starts with.
  *
- * Each other file here but functions.cl is one kernel, whose names in capitals the host gives:
- * as a constant where the kernel is specialised, and otherwise as an argument. A name that a `#if`
- * or an array's size uses is always a constant. For an operand X there are X_DATA, X_TYPE, X_READ
- * and X_WRITE, and perhaps a pattern, X_DIMS and X_STRIDES. FINISH(index, values) takes LANES
- * results, from that element of the output on, through the fused layers, and stores them. */
-#pragma OPENCL FP_CONTRACT OFF
+ * It comes after ptx.cl or portable.cl, and before functions.cl and scores.cl. Each other file here
+ * is one kernel, whose names in capitals the host gives: as a constant where the kernel is
+ * specialised, and otherwise as an argument. A name that a `#if` or an array's size uses is always
+ * a constant. For an operand X there are X_DATA, X_TYPE, X_READ and X_WRITE, and perhaps a pattern,
+ * X_DIMS and X_STRIDES. FINISH(index, values) takes LANES results, from that element of the output
+ * on, through the fused layers, and stores them. A kernel's own macros end with its file. */
 
 /* A long launch is queued in parts, and OpenCL leaves a part's offset out of its groups' numbers. */
 uint group_in_launch(void)
@@ -26,80 +26,6 @@ uint group_in_launch(void)
 #else
 #define UNROLL_BY(count)
 #define EACH(i, count) for (int i = 0; i < (count); i++)
-#endif
-
-/* ---- Instructions ---- */
-
-#if PTX
-
-static float from_half(ushort bits)
-{
-    float value;
-    __asm__("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-}
-
-static ushort to_half(float value)
-{
-    ushort bits;
-    __asm__("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-    return bits;
-}
-
-/* The assembler would fuse a plain product with a later sum, whatever FP_CONTRACT says. */
-static float rounded_product(float a, float b)
-{
-    float product;
-    __asm__("mul.rn.f32 %0, %1, %2;" : "=f"(product) : "f"(a), "f"(b));
-    return product;
-}
-
-#define DP4A(types) __asm__("dp4a." types " %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b))
-
-static int dot_bytes(int a, bool a_signed, int b, bool b_signed, int sum)
-{
-    if (a_signed && b_signed)
-        DP4A("s32.s32");
-    else if (a_signed)
-        DP4A("s32.u32");
-    else if (b_signed)
-        DP4A("u32.s32");
-    else
-        DP4A("u32.u32");
-    return sum;
-}
-
-#define multiply_add fma
-
-#else
-
-static float from_half(ushort bits)
-{
-    return vload_half(0, (const half *)&bits);
-}
-
-static ushort to_half(float value)
-{
-    ushort bits;
-    vstore_half_rte(value, 0, (half *)&bits);
-    return bits;
-}
-
-#define rounded_product(a, b) ((a) * (b))
-
-static int4 bytes_of(int word, bool is_signed)
-{
-    return is_signed ? convert_int4(as_char4(word)) : convert_int4(as_uchar4(word));
-}
-
-static int dot_bytes(int a, bool a_signed, int b, bool b_signed, int sum)
-{
-    const int4 products = bytes_of(a, a_signed) * bytes_of(b, b_signed);
-    return sum + products.x + products.y + products.z + products.w;
-}
-
-#define multiply_add mad
-
 #endif
 
 #define from_bfloat(bits) as_float((uint)(bits) << 16)
@@ -174,6 +100,27 @@ static int component(int8 vector, int index)
     EACH (lane, LANES)           \
         PUT(t, (at) + lane * t##_STRIDES.s7, (values)[lane])
 
+/* ---- A matrix in BLOCKs of BITS, as frl_blocks describes it. The host defines ZERO_POINT. ---- */
+
+#define FIELD(t, start, index) \
+    (t##_DATA[(start) + (index) / (8 / BITS)] >> (index) % (8 / BITS) * BITS & ((1 << BITS) - 1))
+#define BLOCK_SCALE(t, row, block) GET(t##_SCALES, (row) * BLOCKS + (block))
+#define BLOCK_WEIGHT(row, k)                                                              \
+    ((FIELD(W_FIELDS, (row) * FIELD_BYTES, k) - (float)ZERO_POINT(W, row, (k) / BLOCK)) * \
+     BLOCK_SCALE(W, row, (k) / BLOCK))
+
+/* ---- Rotary embedding ---- */
+
+/* A value of a row of t, turned. Its partner among the first WIDTH is DISTANCE away. */
+#define ALONG(t, row, column) GET(t, PLACE(t, row) + (column) * t##_STRIDE)
+#define PARTNER(t, row, column)                                        \
+    ((column) / t##_DISTANCE % 2 ? ALONG(t, row, column - t##_DISTANCE) \
+                                 : -ALONG(t, row, column + t##_DISTANCE))
+#define TURNED(t, row, column)                                                          \
+    ((column) < t##_WIDTH ? ALONG(t, row, column) * ALONG(t##_COSINES, row, column) +   \
+                                PARTNER(t, row, column) * ALONG(t##_SINES, row, column) \
+                          : ALONG(t, row, column))
+
 /* ---- Windows ---- */
 
 /* Each pair is down, then across. */
@@ -214,6 +161,29 @@ static int transposed_source_of(window along, int3 output, int2 tap)
     return rest.x || rest.y ? -1 : pixel_at(along, output.z, spread / along.stride);
 }
 
+/* ---- Teams ---- */
+
+/* The value of the work-item whose number differs in the bit `span`. All the group must call it. */
+static float exchange(float value, int span, local float *shared)
+{
+    if (span < WARP)
+        return shuffle_xor(value, span);
+    shared[get_local_id(0)] = value;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    value = shared[get_local_id(0) ^ span];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return value;
+}
+
+/* Folds a float among the work-items whose numbers differ only in the bits from `first` up to
+ * `end`, and gives each of them the result. */
+#define FOLD_ACROSS(total, fold, shared, first, end)                  \
+    UNROLL_BY(8)                                                      \
+    for (int span = (first); span < (end); span *= 2) {               \
+        const float other_part = exchange(total, span, shared);       \
+        total = fold(total, other_part);                              \
+    }
+
 /* ---- Rows: TEAM work-items share each of ROWS rows, which have MEMBERS elements ---- */
 
 #define TEAMS (GROUP / TEAM)
@@ -238,9 +208,13 @@ static int transposed_source_of(window along, int3 output, int2 tap)
         total = fold(total, term);                           \
     }
 
+#define FOLD_PLAINLY(type, total, lost, fold, term) total = fold(total, term);
+
 /* Gives all of a team the `term`s of its row, folded. A term may use the member `i` and its place
  * `at`. Folding in blocks keeps a long sum accurate. */
-#define FOLD_ROW(type, total, shared, fold, identity, term)                          \
+#define FOLD_ROW(type, total, shared, fold, identity, term) \
+    FOLD_ROW_BY(FOLD_LONG, type, total, shared, fold, identity, term)
+#define FOLD_ROW_BY(join, type, total, shared, fold, identity, term)                 \
     type total = identity;                                                           \
     type total##_lost = 0;                                                           \
     for (int first = TEAM_MEMBER; first < MEMBERS; first += 256 * TEAM) {            \
@@ -250,7 +224,7 @@ static int transposed_source_of(window along, int3 output, int2 tap)
             const int at = start + PLACE(MEMBER, i);                                 \
             part = fold(part, term);                                                 \
         }                                                                            \
-        FOLD_LONG(type, total, total##_lost, fold, part)                             \
+        join(type, total, total##_lost, fold, part)                                  \
     }                                                                                \
     if (TEAM > 1) {                                                                  \
         const int own = get_local_id(0);                                             \

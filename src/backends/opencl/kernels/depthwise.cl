@@ -16,11 +16,12 @@ KERNEL
     EACH (down, span.x) {
         EACH (across, span.y) {
             const int source = source_of(along, first, (int2)(down, across));
+            /* Padding loads a pixel too, since loads behind branches wait for one another. */
             VALUE x[LANES];
+            if (along.input.x && along.input.y)
+                GET_SOME(X, max(source, 0) * CHANNELS + channel, LANES, x);
             EACH (lane, LANES)
-                x[lane] = X_ZERO;
-            if (source >= 0)
-                GET_SOME(X, source * CHANNELS + channel, LANES, x);
+                x[lane] = source < 0 ? X_ZERO : x[lane];
             EACH (pixel, TILE_ROWS * TILE_COLUMNS) {
                 const int2 at = (int2)(pixel / TILE_COLUMNS, pixel % TILE_COLUMNS);
                 const int2 tap = (int2)(down, across) - at * along.stride;

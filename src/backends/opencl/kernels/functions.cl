@@ -139,6 +139,23 @@ static float real_clamp(float x, float least, float most)
 #define real_elu(x, alpha, beta) ((x) < 0 ? (alpha) * expm1(x) : (x))
 #define real_linear(x, alpha, beta) ((alpha) * (x) + (beta))
 
+/* ---- Shorter forms, whose error is far below the rounding of an fp16 result ---- */
+
+#define half_sigmoid(x) (1 / (1 + quick_exp2(-M_LOG2E_F * (x))))
+#define half_silu(x) ((x) * half_sigmoid(x))
+#define half_gelu_tanh(x) ((x) * half_sigmoid((x) * multiply_add(0.0713548139f * (x), x, 1.59576917f)))
+
+/* The normal distribution's tail is 2 to the power of a minimax fit, within 3e-5 of itself. */
+static float half_gelu(float x)
+{
+    const float a = fmin(fabs(x), 6.0f);
+    float fit = multiply_add(2.5584129e-05f, a, -0.00065436834f);
+    fit = multiply_add(multiply_add(fit, a, 0.0074649281f), a, -0.051959724f);
+    fit = multiply_add(multiply_add(fit, a, -0.46024754f), a, -1.1507051f);
+    const float tail = quick_exp2(multiply_add(fit, fabs(x), -1.0f));
+    return x * (x > 0 ? 1 - tail : tail);
+}
+
 /* `function` is an frl_activation. */
 static float activate(float x, int function, float alpha, float beta)
 {
@@ -224,7 +241,7 @@ static long whole_max(long a, long b)
 
 #define whole_abs(x) ((long)abs((long)(x)))
 #define whole_neg(x) whole_sub(0, x)
-#define whole_sign(x) (((x) > 0) - ((x) < 0))
+#define whole_sign(x) whole_clamp(x, -1, 1)
 #define whole_not(x) (~(x))
 #define whole_floor(x) (x)
 #define whole_ceil(x) (x)
@@ -280,6 +297,13 @@ static long rescale_sum(long a, long b, int sign, int8 by)
     const long right = rescale(whole_mul(b, 1L << by.s6), by.s7, by.s1, by.s4);
     return rescale(whole_add(left, sign * right), by.s7, by.s2, by.s5);
 }
+
+/* Shorter forms for ROUNDING_FLOAT, where every value fits an int. */
+#define narrow_encode(x, zero, least, most) (min(max(x, least - zero), most - zero) + zero)
+#define narrow_rescale(x, factor) nearest_int(rounded_product((float)(x), as_float(factor)))
+#define narrow_rescale_sum(a, b, sign, by)                      \
+    nearest_int(rounded_product((float)(a), as_float(by.s0)) + \
+                rounded_product((float)((sign) * (b)), as_float(by.s1)))
 
 /* Ties go away from zero. */
 static long rounded_quotient(long total, long count)

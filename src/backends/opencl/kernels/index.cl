@@ -21,7 +21,9 @@ KERNEL
             }
             picked += (int)(given < 0 ? given + size : given) * component(STEPS, i);
         }
-#if !SCATTERS
+#if defined BITS
+        PUT(Y, listed, BLOCK_WEIGHT(picked / ROW_LENGTH, picked % ROW_LENGTH));
+#elif !SCATTERS
         Y_DATA[listed] = X_DATA[picked];
 #elif defined COMBINE
         PUT(Y, picked, COMBINE(GET(Y, picked), GET(X, listed)));

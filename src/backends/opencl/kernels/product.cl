@@ -21,12 +21,16 @@
 /* A convolution's padding is a real zero. A tap that reaches no input of a transposed one adds
  * nothing, even if its weight is infinite. */
 #define COUNTS(i) (FORM <= WINDOWED || sources[i] >= 0)
-#define MMA(low, high, part, other, b)                                                         \
-    __asm__("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, "             \
-            "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                                    \
-            : "+f"((low)[0]), "+f"((low)[1]), "+f"((high)[0]), "+f"((high)[1])                 \
-            : "r"(a[i][part]), "r"(a[i + 1][part]), "r"(a[i][other]), "r"(a[i + 1][other]),    \
-              "r"(b[part]), "r"(b[other]))
+/* A tile's rows and columns beyond the edge repeat the last, and are not stored. */
+#define FIND_SOURCES(tap)                                                                     \
+    int sources[TILE_ROWS];                                                                   \
+    EACH (i, TILE_ROWS) {                                                                     \
+        const int row = min(ROW_OF(i), ROWS - 1);                                             \
+        const int2 at = (int2)(tap / TAPS.y, tap % TAPS.y);                                   \
+        sources[i] = FORM == PLAIN      ? row                                                 \
+                     : FORM == WINDOWED ? source_of(along, locate(along, row), at)            \
+                                        : transposed_source_of(along, locate(along, row), at); \
+    }
 
 KERNEL
 {
@@ -56,16 +60,46 @@ KERNEL
     int row_sums[TILE_ROWS] = {0};
     int column_sums[TILE_COLUMNS][4] = {0};
 #endif
+    bool is_summed = false;
+#ifdef IN_HALVES
+    /* Runs of 16 terms are summed in fp16. If anything overflows, it is all done again in float. */
     for (int tap = 0; tap < TAPS.x * TAPS.y; tap++) {
-        /* A tile's rows and columns beyond the edge repeat the last, and are not stored. */
-        int sources[TILE_ROWS];
-        EACH (i, TILE_ROWS) {
-            const int row = min(ROW_OF(i), ROWS - 1);
-            const int2 at = (int2)(tap / TAPS.y, tap % TAPS.y);
-            sources[i] = FORM == PLAIN      ? row
-                         : FORM == WINDOWED ? source_of(along, locate(along, row), at)
-                                            : transposed_source_of(along, locate(along, row), at);
+        FIND_SOURCES(tap);
+        for (int first = 4 * slice; first < DEPTH; first += 16 * SLICES) {
+            half4 runs[TILE_ROWS][TILE_COLUMNS] = {0};
+            for (int k = first; k < min(first + 16 * SLICES, DEPTH); k += 4 * SLICES) {
+                EACH (j, TILE_COLUMNS) {
+                    const int w_start = PLACE(W, batch) + tap * W_TAP + k * W_DEPTH +
+                                        min(COLUMN_OF(j), (COLUMNS - 1) & ~3);
+                    half4 b[4];
+                    EACH (step, 4)
+                        b[step] = *(global const half4 *)(W_DATA + w_start + step * W_DEPTH);
+                    EACH (i, TILE_ROWS) {
+                        const int at = PLACE(X, batch) + sources[i] * X_ROW + k;
+                        const half4 a = sources[i] < 0 ? 0 : *(global const half4 *)(X_DATA + at);
+                        runs[i][j] = mad((half4)a.x, b[0], mad((half4)a.y, b[1], runs[i][j]));
+                        runs[i][j] = mad((half4)a.z, b[2], mad((half4)a.w, b[3], runs[i][j]));
+                    }
+                }
+            }
+            EACH (quad, QUADS) {
+                float *own = sums[quad / TILE_COLUMNS][quad % TILE_COLUMNS];
+                const half4 run = runs[quad / TILE_COLUMNS][quad % TILE_COLUMNS];
+                vstore4(vload4(0, own) + convert_float4(run), 0, own);
+            }
         }
+    }
+    float all = 0;
+    EACH (i, 4 * QUADS)
+        all += sums[i / 4 / TILE_COLUMNS][i / 4 % TILE_COLUMNS][i % 4];
+    is_summed = isfinite(all);
+    EACH (i, 4 * QUADS) {
+        if (!is_summed)
+            sums[i / 4 / TILE_COLUMNS][i / 4 % TILE_COLUMNS][i % 4] = 0;
+    }
+#endif
+    for (int tap = 0; tap < TAPS.x * TAPS.y && !is_summed; tap++) {
+        FIND_SOURCES(tap);
         const int x_start = PLACE(X, batch) + own_depth;
         const int w_start = PLACE(W, batch) + tap * W_TAP;
 
@@ -94,8 +128,9 @@ KERNEL
                         float next[2][2];
                         EACH (c, 4)
                             next[c / 2][c % 2] = sums[i + c / 2][j][2 * pair + c % 2];
-                        MMA(next[0], next[1], 0, 1, b);
-                        MMA(next[0], next[1], 2, 3, b);
+                        EACH (c, 2)
+                            MMA(next[0], next[1], a[i][2 * c], a[i + 1][2 * c], a[i][2 * c + 1],
+                                a[i + 1][2 * c + 1], b[2 * c], b[2 * c + 1]);
                         EACH (c, 4) {
                             if (COUNTS(i + c / 2))
                                 sums[i + c / 2][j][2 * pair + c % 2] = next[c / 2][c % 2];

@@ -12,7 +12,6 @@ KERNEL
         sum = log1p(sum + (ones - 1));
     }
     FINISH_ROW(float, LOGARITHM ? EXPONENT - sum : exp(EXPONENT) / sum);
-#undef EXPONENT
 #else
     FOLD_ROW(long, top, shared, whole_max, LONG_MIN, GET(X, at));
 #define POWER ((long)GET(TABLE, top - GET(X, at)))
@@ -22,6 +21,5 @@ KERNEL
     FINISH_ROW(long, whole_min(Y_LEAST + ((fraction_product(POWER, reciprocal) +
                                            (1L << (shift - 1))) >> shift),
                                Y_LEAST + (1 << OUTPUT_BITS) - 1));
-#undef POWER
 #endif
 }

@@ -103,8 +103,13 @@ static void describe_index(frl_cl_builder *builder)
     if (function)
         frl_cl_define(builder, "COMBINE %s_%s", frl_cl_is_float(x) ? "real" : "whole",
                       frl_function_name(function));
-    frl_cl_operand_as(builder, "X", updates ? updates : x, type);
-    frl_cl_operand_as(builder, "Y", y, type);
+    if (!updates && frl_cl_is_in_blocks(x)) {
+        frl_cl_describe_blocks(builder, x);
+        frl_cl_operand(builder, "Y", y);
+    } else {
+        frl_cl_operand_as(builder, "X", updates ? updates : x, type);
+        frl_cl_operand_as(builder, "Y", y, type);
+    }
     frl_cl_operand(builder, "INDICES", frl_layer_input(layer, 1));
     frl_cl_workspace(builder, "FAULT", FRL_CL_FAULT, FRL_INT32);
     frl_cl_set_pattern(builder, "PICKED", job.picked);

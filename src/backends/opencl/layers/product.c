@@ -1,28 +1,16 @@
-/* Convolutions, transposed ones and matrix products, which all run as kernels/product.cl. */
+/* Convolutions, transposed ones and matrix products, which all can run as kernels/product.cl. */
 #include "product.h"
 
 #include <math.h>
 
 enum {
-    PLAIN,
-    WINDOWED,
-    TRANSPOSED
-};
-
-enum {
     USUAL_ROWS = 512 /* for which a kernel is tiled if its rows may vary */
 };
 
-/* Strides count the tensors' own elements, until `choose_method` makes them count the method's. */
-typedef struct product {
-    frl_cl_product_shape shape;
-    int form;
-    const int64_t *taps; /* of a convolution */
-    frl_cl_pattern x_batches, w_batches;
-    int64_t x_row, x_depth;
-    frl_cl_packing w; /* as it lies; and as it is packed, if it is constant */
-    int64_t w_batch, y_batch, y_row;
-} product;
+/* The same product for both kernels: in its tensors' own elements, and in those of a method. */
+typedef struct forms {
+    frl_cl_product plain, by_method;
+} forms;
 
 static bool is_packed(const frl_cl_builder *builder)
 {
@@ -30,7 +18,7 @@ static bool is_packed(const frl_cl_builder *builder)
 }
 
 /* The bytes of X that can be loaded at once, along the depth. */
-static size_t load_bytes(const frl_cl_builder *builder, const product *problem)
+static size_t load_bytes(const frl_cl_builder *builder, const frl_cl_product *problem)
 {
     const frl_tensor *x = frl_layer_input(builder->layer, 0);
     if (frl_layer_int(builder->layer, FRL_ATTR_TRANSPOSE_A) ||
@@ -40,13 +28,13 @@ static size_t load_bytes(const frl_cl_builder *builder, const product *problem)
     return FRL_MIN(frl_cl_row_alignment(builder->cl, x), bytes & -bytes);
 }
 
-static void choose_method(const frl_cl_builder *builder, product *problem)
+static void choose_method(const frl_cl_builder *builder, frl_cl_product *problem)
 {
     const frl_tensor *x = frl_layer_input(builder->layer, 0);
     const frl_tensor *w = frl_layer_input(builder->layer, 1);
     frl_cl_product_shape *shape = &problem->shape;
     const char *sum = frl_cl_sum_type(builder->layer, shape->taps * shape->depth);
-    const size_t loaded = load_bytes(builder, problem);
+    const size_t loaded = problem->load_bytes;
     shape->sum_bytes = frl_cl_is_float(x) || !strcmp(sum, "int") ? 4 : 8;
 
     int64_t joined = 1;
@@ -70,7 +58,7 @@ static void choose_method(const frl_cl_builder *builder, product *problem)
         problem->x_batches.strides[axis] /= joined;
 }
 
-static void describe_weights(frl_cl_builder *builder, const product *problem, frl_type type)
+static void describe_weights(frl_cl_builder *builder, const frl_cl_product *problem, frl_type type)
 {
     const frl_tensor *w = frl_layer_input(builder->layer, 1);
     frl_cl_packing layout = problem->w;
@@ -99,7 +87,7 @@ static void describe_weights(frl_cl_builder *builder, const product *problem, fr
     frl_cl_size(builder, "W_BATCH", problem->w_batch);
 }
 
-static void describe_operands(frl_cl_builder *builder, const product *problem)
+static void describe_operands(frl_cl_builder *builder, const frl_cl_product *problem)
 {
     const frl_tensor *x = frl_layer_input(builder->layer, 0);
     const frl_tensor *w = frl_layer_input(builder->layer, 1);
@@ -122,17 +110,31 @@ static void describe_operands(frl_cl_builder *builder, const product *problem)
     describe_weights(builder, problem, by_values ? frl_tensor_type(w) : FRL_INT32);
 }
 
+static bool sums_in_halves(const frl_cl_builder *builder, const frl_cl_product *problem)
+{
+    const frl_layer *layer = builder->layer;
+    return builder->cl->device.has_halves && !builder->gives_key && is_packed(builder) &&
+           problem->shape.step == 4 && problem->form != FRL_CL_TRANSPOSED &&
+           frl_tensor_type(frl_layer_input(layer, 0)) == FRL_FLOAT16 &&
+           frl_tensor_type(frl_layer_input(layer, 1)) == FRL_FLOAT16 &&
+           !frl_tensor_needs_exact(frl_layer_output(layer, 0));
+}
+
 static void describe_tiled(frl_cl_builder *builder, const void *argument, frl_cl_tiling tiling)
 {
     static const char *const names[] = {"product", "product_dot", "product_mma"};
-    const product *problem = argument;
+    if (tiling.group_columns == FRL_CL_WARPGROUP) {
+        frl_cl_describe_staged(builder, &((const forms *)argument)->plain, tiling);
+        return;
+    }
+    const frl_cl_product *problem = &((const forms *)argument)->by_method;
     const frl_cl_product_shape *shape = &problem->shape;
     describe_operands(builder, problem);
-    if (problem->form == PLAIN)
+    if (problem->form == FRL_CL_PLAIN)
         frl_cl_define(builder, "FORM PLAIN");
     else
         frl_cl_size(builder, "FORM", problem->form);
-    frl_cl_window(builder, problem->form == PLAIN ? NULL : problem->taps);
+    frl_cl_window(builder, problem->form == FRL_CL_PLAIN ? NULL : problem->taps);
     frl_cl_size(builder, "BATCHES", shape->batches);
     frl_cl_size(builder, "ROWS", shape->rows);
     frl_cl_size(builder, "COLUMNS", shape->columns);
@@ -146,6 +148,8 @@ static void describe_tiled(frl_cl_builder *builder, const void *argument, frl_cl
     frl_cl_define(builder, "GROUP_COLUMNS %d", tiling.group_columns);
     frl_cl_define(builder, "SLICES %d", tiling.slices);
     frl_cl_define(builder, "UNROLL %d", tiling.unroll);
+    if (sums_in_halves(builder, problem))
+        frl_cl_define(builder, "IN_HALVES 1");
     frl_cl_finish(builder, shape->columns % 4 ? 1 : frl_cl_lanes(builder));
 
     const size_t group_size = (size_t)tiling.group_rows * tiling.group_columns * tiling.slices;
@@ -158,22 +162,29 @@ static void describe_tiled(frl_cl_builder *builder, const void *argument, frl_cl
                       group_size);
 }
 
-static void launch(frl_cl_builder *builder, product *problem)
+static void launch(frl_cl_builder *builder, frl_cl_product *problem)
 {
     problem->w.taps = (size_t)problem->shape.taps;
     problem->w.depth = (size_t)problem->shape.depth;
     problem->w.columns = (size_t)problem->shape.columns;
-    choose_method(builder, problem);
-    frl_cl_tunable kernel = {UINT64_C(0x543e8c39ecca70a7), describe_tiled, problem};
-    frl_cl_product_shape expected = problem->shape;
+    problem->load_bytes = load_bytes(builder, problem);
+    forms both = {*problem, *problem};
+    choose_method(builder, &both.by_method);
+    forms expected = both;
     if (!builder->specialises) {
-        expected.rows = USUAL_ROWS;
-        expected.batches = (int64_t)problem->w.batches;
+        expected.plain.shape.rows = expected.by_method.shape.rows = USUAL_ROWS;
+        expected.plain.shape.batches = expected.by_method.shape.batches =
+            (int64_t)problem->w.batches;
     }
-    if (builder->specialises || (builder->cl->specialises && is_packed(builder)))
-        frl_cl_shortlist_products(&builder->cl->device, &expected, &kernel.tilings);
+    frl_cl_tunable kernel = {UINT64_C(0x543e8c39ecca70a7), describe_tiled, &both};
+    const uint16_t group = (uint16_t)frl_cl_group_size(builder, 1);
+    if (group == FRL_CL_GROUP &&
+        (builder->specialises || (builder->cl->specialises && is_packed(builder)))) {
+        frl_cl_shortlist_products(&builder->cl->device, &expected.by_method.shape, &kernel.tilings);
+        frl_cl_shortlist_staged(builder, &expected.plain, &kernel.additions);
+    }
     if (!kernel.tilings.count)
-        frl_cl_consider(&kernel.tilings, (frl_cl_tiling){4, 1, 8, 8, 1, 1}, INFINITY);
+        frl_cl_consider(&kernel.tilings, (frl_cl_tiling){4, 1, group / 8, 8, 1, 1}, INFINITY);
     frl_cl_launch_best(builder, &kernel);
 }
 
@@ -195,13 +206,13 @@ static void describe_conv(frl_cl_builder *builder)
     const int64_t *strides = frl_tensor_strides(w);
     const int64_t groups = frl_layer_int(layer, FRL_ATTR_GROUPS);
     const int64_t filters = dims[0] / groups;
-    product problem = {
+    frl_cl_product problem = {
         .shape = {.batches = groups,
                   .rows = frl_cl_span(frl_layer_output(layer, 0), 0, 3),
                   .columns = filters,
                   .taps = dims[1] * dims[2],
                   .depth = dims[3]},
-        .form = frl_layer_op(layer) == FRL_OP_CONV ? WINDOWED : TRANSPOSED,
+        .form = frl_layer_op(layer) == FRL_OP_CONV ? FRL_CL_WINDOWED : FRL_CL_TRANSPOSED,
         .taps = dims + 1,
         .x_row = frl_tensor_strides(x)[2],
         .x_depth = 1,
@@ -215,14 +226,14 @@ static void describe_conv(frl_cl_builder *builder)
         .y_row = dims[0],
     };
     if (is_pointwise(layer, problem.taps))
-        problem.form = PLAIN;
+        problem.form = FRL_CL_PLAIN;
     frl_cl_add_axis(&problem.x_batches, groups, dims[3]);
     frl_cl_add_axis(&problem.w_batches, groups, filters * strides[0]);
     launch(builder, &problem);
 }
 
 /* Batches that share their weights are more rows, if those are evenly spaced. */
-static void join_batches(product *problem)
+static void join_batches(frl_cl_product *problem)
 {
     frl_cl_pattern rows = problem->x_batches;
     frl_cl_add_axis(&rows, problem->shape.rows, problem->x_row);
@@ -245,7 +256,7 @@ static void describe_matmul(frl_cl_builder *builder)
     const int y_plane = frl_tensor_rank(y) - 2;
     const int x_flip = frl_layer_int(layer, FRL_ATTR_TRANSPOSE_A) != 0;
     const int w_flip = frl_layer_int(layer, FRL_ATTR_TRANSPOSE_B) != 0;
-    product problem = {
+    frl_cl_product problem = {
         .shape = {.batches = frl_cl_span(y, 0, y_plane),
                   .rows = frl_tensor_dims(y)[y_plane],
                   .columns = frl_cl_last_dim(y),

@@ -85,7 +85,7 @@ static void describe_activations(frl_cl_builder *builder, const frl_recurrence *
 static void describe_recurrent(frl_cl_builder *builder)
 {
     const frl_recurrence layer = frl_recurrence_of(builder->layer);
-    size_t group = FRL_CL_GROUP;
+    size_t group = frl_cl_group_size(builder, 1);
     while (builder->cl->device.has_ptx && group < FRL_MIN(layer.units, 512))
         group *= 2;
     describe_operands(builder);

@@ -6,6 +6,7 @@
 
 enum {
     ITEMS_TO_FILL_A_UNIT = 1024,
+    MOST_HELD = 32,      /* values of a norm, by a work-item */
     MOST_RANKED = 32768, /* each is compared with all the others */
 };
 
@@ -48,7 +49,7 @@ static void launch_rows(frl_cl_builder *builder, const char *name, const char *b
         frl_cl_add_axis(&patterns[axes >> axis & 1], size, frl_tensor_strides(x)[axis]);
         counts[axes >> axis & 1] *= size;
     }
-    const int64_t group = cl->device.has_ptx ? 4 * FRL_CL_GROUP : FRL_CL_GROUP;
+    const int64_t group = (int64_t)frl_cl_group_size(builder, 4);
     const bool is_adjacent = patterns[1].rank && patterns[1].strides[patterns[1].rank - 1] == 1;
     const int64_t team =
         cl->specialises ? team_size(cl, group, counts[0], counts[1], is_adjacent) : 1;
@@ -141,6 +142,49 @@ static void describe_softmax(frl_cl_builder *builder)
     launch_rows(builder, "softmax", frl_cl_softmax_source, axis_of(layer));
 }
 
+/* A team grows until its share of a row is small; and further, if there are few rows. */
+static int64_t holding_team(int64_t runs, int64_t group, bool are_rows_few)
+{
+    int64_t team = 1;
+    while (team < group && runs > team * (team < 8 || are_rows_few ? 1 : team < 32 ? 3 : 8))
+        team *= 2;
+    return team;
+}
+
+/* If the rows of a norm are dense, and short enough to stay in registers. */
+static bool launch_held_rows(frl_cl_builder *builder)
+{
+    const frl_tensor *x = frl_layer_input(builder->layer, 0);
+    const unsigned axes = axes_of(builder->layer);
+    const int rank = frl_tensor_rank(x);
+    const int first = rank - __builtin_popcount(axes);
+    const int64_t rows = frl_cl_span(x, 0, first);
+    const int64_t members = frl_cl_span(x, first, rank);
+    const int64_t group = (int64_t)frl_cl_group_size(builder, 2);
+    if (!builder->cl->specialises || !axes || __builtin_ctz(axes) != first ||
+        members > MOST_HELD * group || (!builder->specialises && first + 1 < rank))
+        return false;
+    const int lanes = frl_cl_lanes(builder);
+    const bool are_rows_few =
+        !builder->specialises || rows < 4 * (int64_t)builder->cl->device.units;
+    const int64_t team = holding_team(members / lanes, group, are_rows_few);
+    frl_cl_define(builder, "HELD %zu", frl_divide_up((size_t)(members / lanes), (size_t)team));
+    frl_cl_define(builder, "TEAM %" PRId64, team);
+    frl_cl_define(builder, "GROUP %" PRId64, group);
+    frl_cl_define(builder, "TEAM_IS_ADJACENT 1");
+    frl_cl_define(builder, "ROW_DIMS ((int8)0)");
+    frl_cl_define(builder, "ROW_STRIDES ((int8)MEMBERS)");
+    frl_cl_define(builder, "MEMBER_DIMS ((int8)0)");
+    frl_cl_define(builder, "MEMBER_STRIDES ((int8)1)");
+    frl_cl_size(builder, "ROWS", rows);
+    frl_cl_steady_size(builder, "MEMBERS", members);
+    frl_cl_operand(builder, "X", x);
+    frl_cl_finish(builder, lanes);
+    frl_cl_add_launch(builder, "normalise", frl_cl_normalise_source, (size_t)(rows * team),
+                      (size_t)group);
+    return true;
+}
+
 static void describe_normalise(frl_cl_builder *builder)
 {
     const int64_t function = frl_layer_int(builder->layer, FRL_ATTR_FUNCTION);
@@ -148,6 +192,9 @@ static void describe_normalise(frl_cl_builder *builder)
     frl_cl_size(builder, "IS_L2", function == FRL_FN_L2);
     frl_cl_size(builder, "DIVIDES", frl_tensor_needs_exact(frl_layer_output(builder->layer, 0)));
     frl_cl_float(builder, "EPSILON", frl_layer_float(builder->layer, FRL_ATTR_EPSILON));
+    if (launch_held_rows(builder))
+        return;
+    frl_cl_define(builder, "HELD 0");
     launch_rows(builder, "normalise", frl_cl_normalise_source, axes_of(builder->layer));
 }
 

@@ -6,23 +6,25 @@
 enum {
     MOST_REACH = 1 << 28,     /* of a window's coordinates, which are ints */
     MOST_DEPTHWISE_TAPS = 81, /* as its loops are unrolled */
-    MOST_BYTE_TERMS = 16384,  /* four sums of so many products of bytes fit in an int */
+    ITEMS_TO_FILL_A_UNIT = 1536,
+    MOST_BYTE_TERMS = 16384, /* four sums of so many products of bytes fit in an int */
 };
 
 bool frl_cl_supports_window(const frl_layer *layer, frl_reason *reason)
 {
     const frl_tensor *x = frl_layer_input(layer, 0);
-    if (frl_tensor_rank(x) != 4)
-        return frl_refuse(reason, "it takes two spatial axes, not %d", frl_tensor_rank(x) - 2);
+    const int axes = frl_tensor_rank(x) - 2;
+    if (axes != 2 && (axes != 3 || frl_layer_op(layer) != FRL_OP_POOL))
+        return frl_refuse(reason, "it takes two spatial axes, not %d", axes);
     const int64_t *taps = frl_layer_op(layer) == FRL_OP_POOL
                               ? frl_layer_ints(layer, FRL_ATTR_WINDOW, NULL)
                               : frl_tensor_dims(frl_layer_input(layer, 1)) + 1;
     const int64_t *pads = frl_layer_ints(layer, FRL_ATTR_PADS, NULL);
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < axes; i++) {
         const double reach =
             (double)taps[i] * (double)frl_layer_ints(layer, FRL_ATTR_DILATIONS, NULL)[i] +
             (double)frl_layer_ints(layer, FRL_ATTR_STRIDES, NULL)[i] * 4 + fabs((double)pads[i]) +
-            fabs((double)pads[2 + i]);
+            fabs((double)pads[axes + i]);
         if (reach > MOST_REACH)
             return frl_refuse(reason, "its window reaches too far");
     }
@@ -42,9 +44,10 @@ void frl_cl_window(frl_cl_builder *builder, const int64_t *taps)
         frl_layer_ints(layer, FRL_ATTR_DILATIONS, NULL),
         frl_layer_ints(layer, FRL_ATTR_PADS, NULL),
     };
+    const int skipped = frl_tensor_rank(frl_layer_input(layer, 0)) - 4;
     for (size_t i = 0; i < FRL_COUNT_OF(names); i++) {
         if (taps)
-            frl_cl_sizes(builder, names[i], 2, pairs[i]);
+            frl_cl_sizes(builder, names[i], 2, pairs[i] + skipped);
         else
             frl_cl_define(builder, "%s ((int2)1)", names[i]);
     }
@@ -145,10 +148,10 @@ static void describe_depthwise(frl_cl_builder *builder)
 {
     const int64_t *dilations = frl_layer_ints(builder->layer, FRL_ATTR_DILATIONS, NULL);
     const int64_t *strides = frl_layer_ints(builder->layer, FRL_ATTR_STRIDES, NULL);
-    const bool tiles = builder->specialises && dilations[0] * dilations[1] == 1 &&
-                       strides[0] <= 2 && strides[1] <= 2 &&
-                       frl_cl_span(frl_layer_input(builder->layer, 1), 1, 3) <= 25;
-    const uint16_t group = builder->cl->device.has_ptx ? 2 * FRL_CL_GROUP : FRL_CL_GROUP;
+    const bool can_tile = builder->specialises && dilations[0] * dilations[1] == 1 &&
+                          strides[0] <= 2 && strides[1] <= 2;
+    const bool tiles = can_tile && frl_cl_span(frl_layer_input(builder->layer, 1), 1, 3) <= 25;
+    const uint16_t group = (uint16_t)frl_cl_group_size(builder, 2);
     const uint16_t most = tiles ? 4 : 1;
     frl_cl_tunable kernel = {UINT64_C(0xaf28ed22ef6e4925), describe_tiled};
     for (uint16_t rows = 1; rows <= most; rows *= 2) {
@@ -156,6 +159,14 @@ static void describe_depthwise(frl_cl_builder *builder)
             const frl_cl_tiling tiling = {rows, columns, 1, group, 1, 1};
             frl_cl_consider(&kernel.tilings, tiling, depthwise_cost(builder, tiling));
         }
+    }
+    /* A large window's weights fit in registers only a row at a time. Sharing them along a row pays
+     * once there is more than enough work to hide the longer chain of loads. */
+    if (can_tile && !tiles) {
+        const size_t items = depthwise_items(builder, kernel.tilings.tilings[0]);
+        const bool is_crowded = items > ITEMS_TO_FILL_A_UNIT * (size_t)builder->cl->device.units;
+        frl_cl_consider(&kernel.additions, (frl_cl_tiling){1, 4, 1, group, 1, 1},
+                        kernel.tilings.costs[0] * (is_crowded ? 0.7 : 1.5));
     }
     frl_cl_launch_best(builder, &kernel);
 }
@@ -169,18 +180,46 @@ static bool supports_pool(const frl_layer *layer, frl_reason *reason)
 {
     if (frl_layer_int(layer, FRL_ATTR_FUNCTION) == FRL_FN_ARG_MAX)
         return frl_refuse(reason, "it does not pool for the place of the greatest");
-    const int64_t *window = frl_layer_ints(layer, FRL_ATTR_WINDOW, NULL);
+    size_t axes = 0;
+    const int64_t *window = frl_layer_ints(layer, FRL_ATTR_WINDOW, &axes);
+    double taps = 1;
+    for (size_t i = 0; i < axes; i++)
+        taps *= (double)window[i];
     return frl_cl_supports_window(layer, reason) &&
-           (window[0] * window[1] <= MOST_REACH || frl_refuse(reason, "its window is too large"));
+           (taps <= MOST_REACH || frl_refuse(reason, "its window is too large"));
 }
 
 /* Whether one window covers just the whole image, which is better shared among work-items. */
 static bool is_global(const frl_layer *layer)
 {
+    size_t axes = 0;
     const int64_t *dims = frl_tensor_dims(frl_layer_input(layer, 0));
-    const int64_t *window = frl_layer_ints(layer, FRL_ATTR_WINDOW, NULL);
+    const int64_t *window = frl_layer_ints(layer, FRL_ATTR_WINDOW, &axes);
     const int64_t *pads = frl_layer_ints(layer, FRL_ATTR_PADS, NULL);
-    return window[0] == dims[1] && window[1] == dims[2] && !(pads[0] | pads[1] | pads[2] | pads[3]);
+    for (size_t i = 0; i < axes; i++) {
+        if (window[i] != dims[1 + i] || pads[i] || pads[axes + i])
+            return false;
+    }
+    return true;
+}
+
+/* The first of three spatial axes: its input, output, stride, dilation, two pads and taps. */
+static void describe_planes(frl_cl_builder *builder)
+{
+    const frl_layer *layer = builder->layer;
+    if (frl_tensor_rank(frl_layer_input(layer, 0)) == 4) {
+        frl_cl_define(builder, "PLANES ((int8)(1, 1, 1, 1, 0, 0, 1, 0))");
+        return;
+    }
+    const int64_t *pads = frl_layer_ints(layer, FRL_ATTR_PADS, NULL);
+    const int64_t planes[8] = {frl_tensor_dims(frl_layer_input(layer, 0))[1],
+                               frl_tensor_dims(frl_layer_output(layer, 0))[1],
+                               frl_layer_ints(layer, FRL_ATTR_STRIDES, NULL)[0],
+                               frl_layer_ints(layer, FRL_ATTR_DILATIONS, NULL)[0],
+                               pads[0],
+                               pads[3],
+                               frl_layer_ints(layer, FRL_ATTR_WINDOW, NULL)[0]};
+    frl_cl_sizes(builder, "PLANES", 8, planes);
 }
 
 static void describe_pool(frl_cl_builder *builder)
@@ -188,8 +227,9 @@ static void describe_pool(frl_cl_builder *builder)
     const frl_layer *layer = builder->layer;
     const frl_tensor *x = frl_layer_input(layer, 0);
     const frl_function function = (frl_function)frl_layer_int(layer, FRL_ATTR_FUNCTION);
+    const int axes = frl_tensor_rank(x) - 2;
     if (is_global(layer) && function != FRL_FN_L2 && builder->cl->specialises) {
-        frl_cl_reduce(builder, 1 << 1 | 1 << 2);
+        frl_cl_reduce(builder, ((1U << axes) - 1) << 1);
         return;
     }
     frl_cl_value_type(builder, x, "long");
@@ -199,7 +239,8 @@ static void describe_pool(frl_cl_builder *builder)
     frl_cl_size(builder, "COUNTS_PADDING", frl_layer_int(layer, FRL_ATTR_COUNT_PADDING));
     frl_cl_size(builder, "X_ZERO", frl_tensor_zero_point(x, 0));
     frl_cl_size(builder, "CHANNELS", frl_cl_last_dim(x));
-    frl_cl_sizes(builder, "TRAIL", 2, frl_layer_ints(layer, FRL_ATTR_PADS, NULL) + 2);
+    frl_cl_sizes(builder, "TRAIL", 2, frl_layer_ints(layer, FRL_ATTR_PADS, NULL) + axes + axes - 2);
+    describe_planes(builder);
     frl_cl_window(builder, frl_layer_ints(layer, FRL_ATTR_WINDOW, NULL));
     frl_cl_operand(builder, "X", x);
     frl_cl_finish(builder, lanes_of(builder));

@@ -123,6 +123,17 @@ def test_threads_share_a_network():
         list(pool.map(work, range(4)))
 
 
+def test_one_thread_keeps_several_started_runs_going():
+    net = load(rectified_convolution())
+    runners = [net.runner() for _ in range(3)]
+    for images in floats(RANDOM, 4, len(runners), *IMAGE.shape):
+        for runner, image in zip(runners, images, strict=True):
+            runner.start([image])
+        for runner, image in zip(runners, images, strict=True):
+            (y,) = runner.wait().values()
+            assert relative_error(y, expected_of(image)) < 1e-5
+
+
 @pytest.mark.parametrize("index", [4, -5, 1 << 32, -(1 << 62)])
 def test_an_index_out_of_range_fails_that_run_alone(index):
     b = Builder()
