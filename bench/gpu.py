@@ -1,113 +1,161 @@
 """Times the opencl backend beside PyTorch with cuDNN, replayed as a CUDA graph.
 
-Run `python -m bench.gpu` after `make`, with a Python that has PyTorch for CUDA, torchvision, onnx
-and ml_dtypes. The models have seeded weights, so nothing is downloaded.
+Run `python -m bench.gpu` after `make`, with a Python that has PyTorch for CUDA, torchvision,
+transformers, onnx, onnxruntime and ml_dtypes.
 """
 
 import argparse
 import copy
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
 import torch
-import torchvision
 
+import ferrule
 import opencl_caller
+from bench import gpu_models
 from bench.timing import time_in_turns
 from corpus import relative_error
 
-MODELS = ["mobilenet_v2", "resnet50"]
-SETTINGS = [(1, "fp32"), (32, "fp32"), (32, "fp16")]
-BOUNDS = {"fp32": 1e-4, "fp16": 2e-2}
+MODELS = "mobilenet_v2 efficientnet_b0 resnet50 convnext_tiny swin_t bert vit_b_16".split()
+SETTINGS = [(1, "fp32"), (1, "fp16"), (32, "fp16")]
+MORE_SETTINGS = {"mobilenet_v2": [(32, "fp32")], "resnet50": [(32, "fp32"), (32, "int8")]}
+# The int8 model is compared with the float one, so its error is that of quantising.
+BOUNDS = {"fp32": 1e-4, "fp16": 2e-2, "int8": 1e-1}
+RUNNERS = 4
 
 
-def make_model(name: str) -> Any:
-    """Its batch norms take their statistics from noise, so that no layer's values die away."""
-    torch.manual_seed(0)
-    model = getattr(torchvision.models, name)().cuda()
-    for key, module in model.named_modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = 1
-            # As in a trained network, a block adds little to its input and cuts off little.
-            torch.nn.init.constant_(module.weight, 0.2 if key.endswith("bn3") else 1)
-            torch.nn.init.uniform_(module.bias, 0.5, 1.5)
-    with torch.no_grad():
-        model(torch.randn(8, 3, 224, 224, device="cuda"))
-    return model.eval()
+@dataclass
+class Row:
+    name: str
+    batch: int
+    precision: str
+
+    def path(self, folder: Path) -> Path:
+        return folder / f"{self.name}{'_int8' * (self.precision == 'int8')}.onnx"
+
+    def open(self, folder: Path, device: Any, options: dict[str, str]) -> Any:
+        options = {**options, "precision": "fp16" if self.precision == "fp16" else "fp32"}
+        for index, x in enumerate(gpu_models.example(self.name, self.batch)):
+            options[f"shape.x{index}"] = "x".join(map(str, x.shape))
+        return opencl_caller.Network(self.path(folder), {"context": device.context}, options)
 
 
-def export(model: Any, path: Path) -> None:
-    example = (torch.zeros(1, 3, 224, 224, device="cuda"),)
-    axes = {"x": {0: "batch"}}
-    torch.onnx.export(model, example, path, input_names=["x"], dynamic_axes=axes, dynamo=False)
+def rows_of(name: str) -> list[Row]:
+    return [Row(name, *setting) for setting in SETTINGS + MORE_SETTINGS.get(name, [])]
 
 
-def capture(model: Any, x: Any, precision: str, layout: Any) -> tuple[Callable[[], None], Any]:
-    dtype = torch.float16 if precision == "fp16" else torch.float32
+def prepare(name: str, folder: Path, options: dict[str, str]) -> None:
+    """Leaves the model's files and its compiled programs in the folder."""
+    torch.set_num_threads(2)
+    if not (path := folder / f"{name}.onnx").exists():
+        model = gpu_models.make(name)
+        torch.save(model, path.with_suffix(".pt"))
+        gpu_models.export(name, model, path)
+    device = opencl_caller.Device()
+
+    def compile_for(row: Row) -> None:
+        if not row.path(folder).exists():
+            gpu_models.quantise(name, path, row.path(folder))
+        row.open(folder, device, {**options, "opencl.tuning": "none"}).close()
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(compile_for, rows_of(name)))
+
+
+def capture(
+    model: Any, inputs: list[Any], dtype: Any, layout: Any
+) -> tuple[Callable[[], None], Any]:
     model = copy.deepcopy(model).to(dtype, memory_format=layout)
-    x = x.to(dtype, memory_format=layout)
+    inputs = [x.to(dtype, memory_format=layout) if x.ndim == 4 else x for x in inputs]
     graph = torch.cuda.CUDAGraph()
     with torch.no_grad():
         for _ in range(3):
-            model(x)
+            model(*inputs)
         with torch.cuda.graph(graph):
-            y = model(x)
+            y = model(*inputs)
 
-    def replay(keep: object = (model, x)) -> None:
+    def replay(keep: object = (model, inputs)) -> None:
         graph.replay()
         torch.cuda.synchronize()
 
     return replay, y
 
 
-def compare(model: Any, path: Path, batch: int, precision: str, options: dict[str, str]) -> bool:
-    """PyTorch's time is the better of its two layouts."""
-    x = torch.randn(batch, 3, 224, 224, device="cuda")
+def compare(row: Row, model: Any, device: Any, network: Any) -> bool:
+    """PyTorch's time is the better of its two layouts. Beside int8 it runs in float16."""
+    given = gpu_models.example(row.name, row.batch)
+    inputs = [x.cuda() for x in given]
     with torch.no_grad():
-        exact = copy.deepcopy(model).double()(x.double()).cpu().numpy()
+        precise = [x.double() if x.is_floating_point() else x for x in inputs]
+        exact = copy.deepcopy(model).double()(*precise).cpu().numpy()
+    dtype = torch.float32 if row.precision == "fp32" else torch.float16
     layouts = torch.contiguous_format, torch.channels_last
-    peers = [capture(model, x, precision, layout) for layout in layouts]
+    peers = [capture(model, inputs, dtype, layout) for layout in layouts]
 
-    device = opencl_caller.Device()
-    options = {**options, "precision": precision, "shape.x": f"{batch}x3x224x224"}
-    network = opencl_caller.Network(path, {"queue": device.queue}, options)
-    given, poison = x.cpu().numpy(), np.full(exact.shape, np.nan, np.float32)
+    poison = np.full(exact.shape, np.nan, np.float32)
     output = device.upload(poison)
-    network.bind_input(device.upload(given), given)
+    for index, x in enumerate(given):
+        network.bind_input(device.upload(x.numpy()), x.numpy(), index=index)
     network.bind_output(output, poison)
 
-    turns = time_in_turns([network.run, *(replay for replay, _ in peers)], 1)
+    turns = time_in_turns([network.run, *(replay for replay, _ in peers)], 0.3)
     ours, *theirs = (1000 * median(times) for times in turns)
     error = relative_error(device.download(output, poison), exact)
     their_error = max(relative_error(y.float().cpu().numpy(), exact) for _, y in peers)
     print(
-        f"{path.stem:13} {batch:5} {precision:>9} {ours:8.3f} {min(theirs):8.3f} "
+        f"{row.name:15} {row.batch:5} {row.precision:>9} {ours:8.3f} {min(theirs):8.3f} "
         f"{min(theirs) / ours:6.2f} {error:8.1e} {their_error:8.1e}  {network.device}",
         flush=True,
     )
     network.close()
-    return max(error, their_error) < BOUNDS[precision]
+    return max(error, their_error) < BOUNDS[row.precision]
 
 
 def time_to_be_ready(path: Path, options: dict[str, str]) -> None:
-    settings = [f"{key}={value}" for key, value in {**options, "shape.x": "1x3x224x224"}.items()]
+    settings = [f"{key}={value}" for key, value in {**options, "shape.x0": "1x3x224x224"}.items()]
     command = [sys.executable, "-m", "bench.ready", str(path), *settings]
     # An OpenCL loader may cut up the process's own list of drivers; os.environ still has it whole.
-    lines = [subprocess.check_output(command, env=os.environ, text=True) for _ in range(5)]
+    lines = [subprocess.check_output(command, env=os.environ, text=True) for _ in range(3)]
     lines.sort(key=lambda line: float(line.split()[0]))
-    print(f"{path.stem} is ready in {lines[2]}", end="")
+    print(f"{path.stem} is ready in {lines[1]}", end="")
+
+
+def time_runners(path: Path, options: dict[str, str]) -> bool:
+    """Each runner has a thread, takes its input from the host and gives its output there."""
+    net = ferrule.load(path, ["opencl"], options={**options, "shape.x0": "1x3x224x224"})
+    frames = [gpu_models.example(path.stem, 1)[0].numpy() for _ in range(RUNNERS)]
+    expected = [net.run([frame])[net.outputs[0].name] for frame in frames]
+
+    def runs_in_a_second(index: int) -> int:
+        runner, count = net.runner(), 0
+        runner.run([frames[index]])
+        end = time.perf_counter() + 1
+        while time.perf_counter() < end:
+            (y,) = runner.run([frames[index]]).values()
+            count += 1
+        return count if np.array_equal(y, expected[index]) else 0
+
+    with ThreadPoolExecutor(RUNNERS) as pool:
+        one, many = (list(pool.map(runs_in_a_second, range(count))) for count in (1, RUNNERS))
+    print(f"{path.stem}: {sum(one)} runs a second with one runner, {sum(many)} with {RUNNERS}")
+    return all(one + many)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
-    parser.add_argument("models", nargs="*", default=MODELS, help="of torchvision")
+    parser.add_argument("models", nargs="*", default=MODELS, help="bert, or of torchvision")
     parser.add_argument("--tuning", choices=["none", "quick", "full"], default="none")
     parser.add_argument("--folder", type=Path, help="keeps the models, programs and tuning")
     arguments = parser.parse_args()
@@ -120,14 +168,18 @@ def main() -> int:
         folder = arguments.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         options = {"cache_dir": str(folder), "opencl.tuning": arguments.tuning}
-        print("model         batch precision  Ferrule  PyTorch  speed    error   theirs  (ms)")
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+            for job in [pool.submit(prepare, name, folder, options) for name in arguments.models]:
+                job.result()
+        device = opencl_caller.Device()
+        print("model           batch precision  Ferrule  PyTorch  speed    error   theirs  (ms)")
         for name in arguments.models:
-            model, path = make_model(name), folder / f"{name}.onnx"
-            if not path.exists():
-                export(model, path)
-            for batch, precision in SETTINGS:
-                is_right &= compare(model, path, batch, precision, options)
-            time_to_be_ready(path, options)
+            model = torch.load(folder / f"{name}.pt", weights_only=False).cuda()
+            for row in rows_of(name):
+                is_right &= compare(row, model, device, row.open(folder, device, options))
+        if MODELS[0] in arguments.models:
+            time_to_be_ready(folder / f"{MODELS[0]}.onnx", options)
+            is_right &= time_runners(folder / f"{MODELS[0]}.onnx", options)
     return 0 if is_right else 1
 
 
