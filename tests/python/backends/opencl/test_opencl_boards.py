@@ -95,7 +95,7 @@ def test_dot_products_give_the_same_bits_or_are_done_without(board, cli, traits)
 def test_half_arithmetic_is_used_unless_it_overflows(board, overflows):
     x, weights = np.float16(IMAGE), np.float16(FILTER)
     if overflows:
-        x[..., :2], weights[..., 0], weights[..., 1] = 256, 300, -300
+        x[..., ::2], weights[..., ::4], weights[..., 2::4] = 256, 300, -300
     graph = Graph()
     model = graph.finish(graph.layer("conv", graph.input(x), weights, padding="same"))
     (in_halves,) = model.runner("opencl", **board("halves")).run()
