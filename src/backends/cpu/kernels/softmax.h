@@ -9,6 +9,7 @@ enum {
     /* Each pass takes several short rows, so that none waits for the end of its own last pass. */
     SOFTMAX_ROWS = 16,
     SOFTMAX_BATCH_FLOATS = 2048,
+    SOFTMAX_COLUMNS = 64,
 };
 
 /* The scaled values, with -infinity in the lanes past the end. */
@@ -153,28 +154,48 @@ static void softmax_along(const frl_cpu_softmax *softmax)
         softmax_rows(&job, false);
 }
 
+/* Up to SOFTMAX_COLUMNS series, a row at a time. One vector at a time would use part of each line
+ * of the cache, and rows that are a power of two apart would evict it before the next. */
+INLINE void softmax_columns(const frl_cpu_softmax *job, size_t first, size_t columns)
+{
+    const char *x = (const char *)job->x + first * 4;
+    char *y = (char *)job->y + first * 4;
+    const size_t vectors = frl_divide_up(columns, LANES);
+    vf32 most[SOFTMAX_COLUMNS / LANES];
+    vf32 prepared[SOFTMAX_COLUMNS / LANES];
+    softmax_sum sums[SOFTMAX_COLUMNS / LANES];
+    for (size_t v = 0; v < vectors; v++) {
+        most[v] = splat_f32(-INFINITY);
+        sums[v] = (softmax_sum){{0}};
+    }
+    for (size_t i = 0; i < job->length; i++)
+        EACH_VECTOR(columns, at, count,
+                    const vf32 logits = load_f32(x + i * job->x_stride + at * 4, count) * job->beta;
+                    most[at / LANES] = at_least(most[at / LANES], logits));
+    for (size_t i = 0; i < job->length; i++) {
+        for (size_t v = 0; v < vectors && i % SOFTMAX_RUN == SOFTMAX_RUN - 1; v++)
+            begin_run(&sums[v]);
+        EACH_VECTOR(columns, at, count,
+                    const vf32 logits = load_f32(x + i * job->x_stride + at * 4, count) * job->beta;
+                    const vf32 term =
+                        add_decay(&sums[at / LANES], logits - most[at / LANES], job->logarithmic);
+                    store_f32(y + i * job->y_stride + at * 4, term, count));
+    }
+    for (size_t v = 0; v < vectors; v++) {
+        end_terms(&sums[v]);
+        prepared[v] = prepare_sum(sums[v], job->logarithmic);
+    }
+    for (size_t i = 0; i < job->length; i++, y += job->y_stride)
+        EACH_VECTOR(
+            columns, at, count, const vf32 term = load_f32(y + at * 4, count);
+            store_f32(y + at * 4, normalised(term, prepared[at / LANES], job->logarithmic), count));
+}
+
 static void softmax_across(const frl_cpu_softmax *softmax)
 {
     const frl_cpu_softmax job = *softmax;
-    for (size_t at = 0; at < job.count; at += LANES) {
-        const size_t count = FRL_MIN(job.count - at, (size_t)LANES);
-        const char *x = (const char *)job.x + at * 4;
-        char *y = (char *)job.y + at * 4;
-        vf32 most = splat_f32(-INFINITY);
-        for (size_t i = 0; i < job.length; i++)
-            most = at_least(most, load_f32(x + i * job.x_stride, count) * job.beta);
-        softmax_sum sum = {{0}};
-        for (size_t i = 0; i < job.length; i++) {
-            if (i % SOFTMAX_RUN == SOFTMAX_RUN - 1)
-                begin_run(&sum);
-            const vf32 shifted = load_f32(x + i * job.x_stride, count) * job.beta - most;
-            store_f32(y + i * job.y_stride, add_decay(&sum, shifted, job.logarithmic), count);
-        }
-        end_terms(&sum);
-        const vf32 prepared = prepare_sum(sum, job.logarithmic);
-        for (size_t i = 0; i < job.length; i++, y += job.y_stride)
-            store_f32(y, normalised(load_f32(y, count), prepared, job.logarithmic), count);
-    }
+    for (size_t first = 0; first < job.count; first += SOFTMAX_COLUMNS)
+        softmax_columns(&job, first, FRL_MIN(job.count - first, (size_t)SOFTMAX_COLUMNS));
 }
 
 static void fill_softmax(frl_cpu_kernels *kernels)

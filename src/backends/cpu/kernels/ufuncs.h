@@ -60,8 +60,7 @@ INLINE int32_t quotient_i32(int32_t a, int32_t b)
     X(CAST, NONE, T, BOOL, a != 0) \
     X(CAST, NONE, T, UINT8, a) \
     X(CAST, NONE, T, INT8, a) \
-    X(CAST, NONE, T, INT16, a) \
-    X(CAST, NONE, T, FLOAT32, a)
+    X(CAST, NONE, T, INT16, a)
 
 #define VECTOR_UFUNCS(X) \
     COMPARISONS(X, FLOAT32) \
@@ -94,6 +93,7 @@ INLINE int32_t quotient_i32(int32_t a, int32_t b)
     X(CAST, NONE, INT8, INT32, a) \
     NARROWING_CASTS(X, INT32) \
     X(CAST, NONE, INT32, INT64, a) \
+    X(CAST, NONE, INT32, FLOAT32, a) \
     NARROWING_CASTS(X, INT64) \
     X(CAST, NONE, INT64, INT32, a) \
     X(CAST, NONE, FLOAT32, BOOL, a != 0) \
@@ -175,10 +175,32 @@ static void UFUNC_NAME(CAST, NONE, FLOAT32, INT64)(const frl_cpu_ufunc_job *job)
     }
 }
 
+/* Likewise from it. */
+static void UFUNC_NAME(CAST, NONE, INT64, FLOAT32)(const frl_cpu_ufunc_job *job)
+{
+    const int64_t *x = job->x[0];
+    float *y = job->y;
+    size_t left = job->count;
+    for (; left >= FRL_CPU_UFUNC_CHUNK;
+         left -= FRL_CPU_UFUNC_CHUNK, x += FRL_CPU_UFUNC_CHUNK, y += FRL_CPU_UFUNC_CHUNK) {
+        uint64_t bits = 0;
+        UFUNC_INDEPENDENT
+        for (size_t i = 0; i < FRL_CPU_UFUNC_CHUNK; i++) {
+            bits |= (uint64_t)x[i] + 0x80000000U;
+            y[i] = (float)(int32_t)x[i];
+        }
+        if (bits >> 32)
+            break;
+    }
+    for (size_t i = 0; i < left; i++)
+        y[i] = (float)x[i];
+}
+
 #define OWN_CASTS(X)                    \
     X(CAST, NONE, FLOAT32, FLOAT16, a)  \
     X(CAST, NONE, FLOAT16, FLOAT32, a)  \
     X(CAST, NONE, FLOAT32, BFLOAT16, a) \
+    X(CAST, NONE, INT64, FLOAT32, a)    \
     X(CAST, NONE, FLOAT32, INT64, a)
 
 static void fill_ufuncs(frl_cpu_kernels *kernels)

@@ -116,6 +116,16 @@ def test_cast(source, target):
     assert_like_ref(graph, graph.layer("cast", x, dtype=target))
 
 
+@pytest.mark.parametrize("late", [5, 2**31 - 1, 2**31, -(2**31), -(2**31) - 1])
+def test_casts_between_int64_and_floats_that_mostly_fit_int32(late):
+    values = np.arange(-300, 300) * 7001
+    values[400] = late
+    graph = Graph()
+    real = graph.layer("cast", graph.input(values), dtype=np.float32)
+    whole = graph.layer("cast", graph.input(np.float32(values)), dtype=np.int64)
+    assert_like_ref(graph, real, whole)
+
+
 def test_every_float16_widens_and_comes_back():
     values = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     with np.errstate(all="ignore"):
