@@ -1,7 +1,7 @@
 /* I/O bindings: the lists that a run takes, kept between runs. */
 #include "ort.h"
 
-/* It has room for each of the model's ports. The names are the network's, and it holds the values.
+/* It has room for each of the model's ports. The names are the session's, and it holds the values.
  */
 typedef struct bound_list {
     size_t count;
@@ -11,7 +11,7 @@ typedef struct bound_list {
 } bound_list;
 
 struct OrtIoBinding {
-    const frl_network *network;
+    const OrtSession *session;
     bound_list inputs;
     bound_list outputs;
 };
@@ -41,14 +41,14 @@ static void free_list(bound_list *list)
 }
 
 /* `value` may be NULL. */
-static void put(bound_list *list, const frl_tensor *port, const OrtValue *value)
+static void put(bound_list *list, const char *name, const OrtValue *value)
 {
     size_t place = 0;
-    while (place < list->count && list->names[place] != frl_tensor_name(port))
+    while (place < list->count && list->names[place] != name)
         place++;
     list->count += place == list->count;
     OrtValue *old = list->values[place];
-    list->names[place] = frl_tensor_name(port);
+    list->names[place] = name;
     list->values[place] = value ? ort_value_hold(value) : NULL;
     list->is_given[place] = value != NULL;
     ort_ReleaseValue(old);
@@ -58,12 +58,13 @@ OrtStatus *ort_CreateIoBinding(OrtSession *session, OrtIoBinding **out)
 {
     ORT_NEEDS(session, out);
     OrtIoBinding *binding = calloc(1, sizeof *binding);
-    if (!binding || !make_room(&binding->inputs, frl_network_input_count(session->network)) ||
+    const frl_declared_graph *graph = frl_model_declared_graph(session->model, 0);
+    if (!binding || !make_room(&binding->inputs, graph->input_count + graph->default_count) ||
         !make_room(&binding->outputs, frl_network_output_count(session->network))) {
         ort_ReleaseIoBinding(binding);
         return ort_out_of_memory();
     }
-    binding->network = session->network;
+    binding->session = session;
     *out = binding;
     return NULL;
 }
@@ -80,17 +81,24 @@ void ort_ReleaseIoBinding(OrtIoBinding *binding)
 OrtStatus *ort_BindInput(OrtIoBinding *binding, const char *name, const OrtValue *value)
 {
     ORT_NEEDS(binding, name, value);
+    const frl_declared_tensor *initialiser = ort_default_named(binding->session, name);
+    if (initialiser) {
+        put(&binding->inputs, initialiser->name, value);
+        return NULL;
+    }
     size_t index = 0;
-    ORT_TRY(ort_status_of(frl_network_find_input(binding->network, name, &index)));
-    put(&binding->inputs, frl_network_input(binding->network, index), value);
+    ORT_TRY(ort_status_of(frl_network_find_input(binding->session->network, name, &index)));
+    put(&binding->inputs, frl_tensor_name(frl_network_input(binding->session->network, index)),
+        value);
     return NULL;
 }
 
 static OrtStatus *bind_output(OrtIoBinding *binding, const char *name, const OrtValue *value)
 {
     size_t index = 0;
-    ORT_TRY(ort_status_of(frl_network_find_output(binding->network, name, &index)));
-    put(&binding->outputs, frl_network_output(binding->network, index), value);
+    ORT_TRY(ort_status_of(frl_network_find_output(binding->session->network, name, &index)));
+    put(&binding->outputs, frl_tensor_name(frl_network_output(binding->session->network, index)),
+        value);
     return NULL;
 }
 

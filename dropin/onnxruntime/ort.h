@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "../common.h"
 #include "api.h"
@@ -137,7 +138,25 @@ struct OrtSession {
     bool runs_in_turn; /* state or seeded noise goes on from run to run */
     pthread_mutex_t lock;
     ort_worker *idle_workers;
+
+    /* What it takes to prepare the model again, once some of its initialisers are fed. */
+    frl_options *options;
+    size_t size; /* of `bytes` */
+    char *path;
+    struct stat file;
+    /* The sessions that came of that, and in each the value of its option `feed`. */
+    OrtSession *next_variant;
+    char *fed;
 };
+
+/* The overridable initialiser of this name, or NULL. */
+const frl_declared_tensor *ort_default_named(const OrtSession *session, const char *name);
+/* The session in which each of these that is an initialiser is an input. It belongs to `session`.
+ */
+OrtStatus *ort_session_feeding(OrtSession *session, const char *const *names, size_t count,
+                               OrtSession **out);
+/* Reads and prepares the model of `parent` with its options. */
+OrtStatus *ort_load_variant(OrtSession *variant, const OrtSession *parent);
 
 void ort_workers_free(ort_worker *workers);
 

@@ -306,6 +306,7 @@ OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options,
     if (!output_count)
         return ort_fail(ORT_INVALID_ARGUMENT, "a run must ask for at least one output");
     ORT_NEEDS(output_names, outputs);
+    ORT_TRY(ort_session_feeding(session, input_names, input_count, &session));
     return run(&(request){session, options, input_names, inputs, input_count, output_names,
                           output_count, outputs});
 }

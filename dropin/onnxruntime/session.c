@@ -88,8 +88,11 @@ static frl_error *honour_entries(const OrtKeyValuePairs *entries, frl_options *o
 /* The caller may free its bytes as soon as the session exists. */
 static frl_error *read_model(OrtSession *session, source from, const frl_options *options)
 {
-    if (from.path)
+    if (from.path) {
+        session->path = stat(from.path, &session->file) ? NULL : realpath(from.path, NULL);
         return frl_model_open(from.path, options, &session->model);
+    }
+    session->size = from.size;
     session->bytes = dropin_allocate(from.size);
     if (!session->bytes)
         return frl_out_of_memory();
@@ -133,6 +136,27 @@ static OrtStatus *load(OrtSession *session, source from, const OrtSessionOptions
     return loading_status(create_network(session, given, options), ORT_INVALID_GRAPH);
 }
 
+static bool file_is_unchanged(const OrtSession *session)
+{
+    struct stat now;
+    return session->path && !stat(session->path, &now) && now.st_size == session->file.st_size &&
+           !memcmp(&now.st_mtim, &session->file.st_mtim, sizeof now.st_mtim);
+}
+
+OrtStatus *ort_load_variant(OrtSession *variant, const OrtSession *parent)
+{
+    frl_options *options = parent->options;
+    if (!parent->bytes && !file_is_unchanged(parent))
+        return ort_fail(ORT_NO_SUCHFILE, "cannot feed %s: the model's file has changed or gone",
+                        variant->fed);
+    ORT_TRY(ort_status_of(frl_options_set(options, "feed", variant->fed)));
+    ORT_TRY(ort_status_of(
+        parent->bytes ? frl_model_open_memory(parent->bytes, parent->size, options, &variant->model)
+                      : frl_model_open(parent->path, options, &variant->model)));
+    variant->runs_in_turn = parent->runs_in_turn;
+    return ort_status_of(frl_network_create(variant->model, options, &variant->network));
+}
+
 static OrtStatus *create_session(const OrtEnv *env, source from, const OrtSessionOptions *given,
                                  OrtSession **out)
 {
@@ -150,7 +174,11 @@ static OrtStatus *create_session(const OrtEnv *env, source from, const OrtSessio
         *session = (OrtSession){.logger = choose_logger(&env->logger, &given->logger),
                                 .lock = PTHREAD_MUTEX_INITIALIZER};
     OrtStatus *status = session ? load(session, from, given, options) : ort_out_of_memory();
-    frl_options_free(options);
+    frl_options_set_cancel_callback(options, NULL, NULL);
+    if (session)
+        session->options = options;
+    else
+        frl_options_free(options);
     if (status)
         ort_ReleaseSession(session);
     *out = status ? NULL : session;
@@ -190,10 +218,14 @@ void ort_ReleaseSession(OrtSession *session)
 {
     if (!session)
         return;
+    ort_ReleaseSession(session->next_variant);
     ort_workers_free(session->idle_workers);
     frl_network_free(session->network);
     frl_model_free(session->model);
+    frl_options_free(session->options);
     free(session->bytes);
+    free(session->path);
+    free(session->fed);
     pthread_mutex_destroy(&session->lock);
     free(session);
 }
@@ -211,14 +243,6 @@ OrtStatus *ort_SessionGetOutputCount(const OrtSession *session, size_t *out)
 {
     ORT_NEEDS(session, out);
     *out = frl_network_output_count(session->network);
-    return NULL;
-}
-
-/* Initialisers cannot be fed. */
-OrtStatus *ort_SessionGetOverridableInitializerCount(const OrtSession *session, size_t *out)
-{
-    ORT_NEEDS(session, out);
-    *out = 0;
     return NULL;
 }
 

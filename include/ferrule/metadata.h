@@ -37,13 +37,17 @@ typedef struct frl_declared_graph {
     size_t size;
     const char *name;
     const char *description;
-    /* Every tensor of a TFLite subgraph; an ONNX graph's inputs and then its outputs. */
+    /* Every tensor of a TFLite subgraph; an ONNX graph's inputs, outputs and then defaults. */
     size_t tensor_count;
     /* Indices of tensors, in the order of the inputs and outputs of a network that runs it. */
     size_t input_count;
     const size_t *inputs;
     size_t output_count;
     const size_t *outputs;
+    /* ONNX's inputs that have a default value. They are constants unless the option `feed` names
+     * them. */
+    size_t default_count;
+    const size_t *defaults;
 } frl_declared_graph;
 
 typedef struct frl_declared_tensor {

@@ -20,6 +20,7 @@ class DeclaredGraph(NamedTuple):
     tensor_count: int
     inputs: list[int]
     outputs: list[int]
+    defaults: list[int]
 
 
 class DeclaredSignature(NamedTuple):

@@ -37,6 +37,10 @@ def type_name(dtype_name: str) -> str:
     return f"tensor({_ONNX_NAMES.get(dtype_name, dtype_name)})"
 
 
+def type_name_of_code(code: int) -> str:
+    return type_name(next((name for name in _ONNX_CODES if _ONNX_CODES[name] == code), "undefined"))
+
+
 def _dtype_of(element_type: ElementType) -> np.dtype[Any]:
     wanted = element_type if isinstance(element_type, int) else np.dtype(element_type).name
     for name, code in _ONNX_CODES.items():

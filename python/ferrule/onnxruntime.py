@@ -3,6 +3,7 @@
 import ferrule.onnxruntime as ort  # was: import onnxruntime as ort
 """
 
+import copy
 import os
 import threading
 import warnings
@@ -25,7 +26,7 @@ from ferrule._ort_settings import (
     RunOptions,
     SessionOptions,
 )
-from ferrule._ort_values import IOBinding, OrtValue, type_name
+from ferrule._ort_values import IOBinding, OrtValue, type_name, type_name_of_code
 
 __all__ = [
     "ExecutionMode",
@@ -95,6 +96,19 @@ def _node_args(
         kind = type_name("undefined" if port.dtype is None else port.dtype.name)
         arguments.append(NodeArg(port.name, kind, shape))
     return arguments
+
+
+def _default_arg(tensor: DeclaredTensor) -> NodeArg:
+    sizes = zip(tensor.dims, tensor.dim_names, strict=True)
+    shape = [(name or None) if size < 0 else size for size, name in sizes]
+    return NodeArg(tensor.name, type_name_of_code(tensor.type_code), shape)
+
+
+def _stamp_of(source: Source) -> tuple[int, int] | None:
+    if not isinstance(source, str) or not os.path.exists(source):
+        return None
+    status = os.stat(source)
+    return status.st_size, status.st_mtime_ns
 
 
 def _metadata_of(model: Model) -> ModelMetadata:
@@ -171,6 +185,27 @@ class InferenceSession:
         self._output_names = [port.name for port in self._network.outputs]
         self._input_names = {port.name for port in self._network.inputs}
         self._scalars = {port.name for port in self._network.inputs if port.shape == ()}
+        self._defaults = {
+            tensor.name: _default_arg(tensor)
+            for tensor in (model.tensor(0, i) for i in graph.defaults)
+        }
+        # What it takes to prepare the model again, once some of those are fed.
+        self._source = os.path.abspath(self._model_path) if self._model_path else model.contents()
+        self._stamp, self._given = _stamp_of(self._source), given
+        self._first_settings = copy.deepcopy(self._settings)
+        self._variants: dict[str, InferenceSession] = {}
+
+    def _feeding(self, names: set[str]) -> "InferenceSession":
+        """The session in which those initialisers are inputs."""
+        key = ",".join(sorted(names))
+        if key not in self._variants:
+            if _stamp_of(self._source) != self._stamp:
+                raise failure(f"cannot feed {key}: the model's file has changed or gone", "io")
+            options = {**self._given, "feed": f"{key},{self._given.get('feed', '')}"}
+            self._variants[key] = InferenceSession(
+                self._source, self._first_settings, options=options
+            )
+        return self._variants[key]
 
     def run(
         self,
@@ -196,6 +231,8 @@ class InferenceSession:
                 for name, value in feeds.items()
                 if value is not None
             }
+            if fed := feeds.keys() & self._defaults.keys():
+                return self._feeding(fed)._run(names, feeds, run_options, out)
         try:
             results = self._run_in_turn(run_options._flag if run_options else None, feeds, out)
         except Error as error:
@@ -284,7 +321,7 @@ class InferenceSession:
         return list(self._outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return []
+        return list(self._defaults.values())
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._metadata

@@ -134,10 +134,11 @@ static PyObject *zero_point_at(const void *items, size_t index)
 static PyObject *graph_at(const void *model, size_t index)
 {
     const frl_declared_graph *graph = frl_model_declared_graph(model, index);
-    return Py_BuildValue("NNnNN", decode_text(graph->name), decode_text(graph->description),
+    return Py_BuildValue("NNnNNN", decode_text(graph->name), decode_text(graph->description),
                          (Py_ssize_t)graph->tensor_count,
                          list_of(graph->input_count, graph->inputs, index_at),
-                         list_of(graph->output_count, graph->outputs, index_at));
+                         list_of(graph->output_count, graph->outputs, index_at),
+                         list_of(graph->default_count, graph->defaults, index_at));
 }
 
 static PyObject *signature_at(const void *model, size_t index)

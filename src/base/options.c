@@ -24,6 +24,7 @@ static const general_key general_keys[] = {
     {"backends", FRL_DEFAULT_BACKENDS},
     {"plugins"},
     {"signature"},
+    {"feed"},
     {"frame"},
     {"cache_dir"},
     {"cache_dir_limit", "0", .most = UINT64_MAX},

@@ -16,11 +16,17 @@ bool frl_is_onnx(const uint8_t *bytes, size_t size);
 bool frl_is_tosa(const uint8_t *bytes, size_t size);
 bool frl_is_armnn(const uint8_t *bytes, size_t size);
 
-frl_error *frl_read_saved(frl_model *model, const uint8_t *bytes, size_t size);
-frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size);
-frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size);
-frl_error *frl_read_tosa(frl_model *model, const uint8_t *bytes, size_t size);
-frl_error *frl_read_armnn(frl_model *model, const uint8_t *bytes, size_t size);
+/* `options` may be NULL. */
+frl_error *frl_read_saved(frl_model *model, const uint8_t *bytes, size_t size,
+                          const frl_options *options);
+frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size,
+                           const frl_options *options);
+frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size,
+                         const frl_options *options);
+frl_error *frl_read_tosa(frl_model *model, const uint8_t *bytes, size_t size,
+                         const frl_options *options);
+frl_error *frl_read_armnn(frl_model *model, const uint8_t *bytes, size_t size,
+                          const frl_options *options);
 
 #define FRL_LFS_MARK "version https://git-lfs"
 #define FRL_LFS_POINTER "a Git LFS pointer; `git lfs pull` fetches the file itself"

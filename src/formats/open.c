@@ -11,7 +11,8 @@ enum {
 typedef struct format {
     const char *name;
     bool (*matches)(const uint8_t *bytes, size_t size);
-    frl_error *(*read)(frl_model *model, const uint8_t *bytes, size_t size);
+    frl_error *(*read)(frl_model *model, const uint8_t *bytes, size_t size,
+                       const frl_options *options);
 } format;
 
 /* ONNX's and Arm NN's files have no identifier and are told by their looks, so they come last. */
@@ -51,14 +52,15 @@ static const format *format_of(const uint8_t *bytes, size_t size)
     return candidate->name ? candidate : NULL;
 }
 
-static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size)
+static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size,
+                             const frl_options *options)
 {
     if (!size)
         return frl_error_create(FRL_ERROR_MODEL, "the file is empty");
     const format *candidate = format_of(bytes, size);
     if (candidate) {
         model->format = candidate->name;
-        frl_error *error = candidate->read(model, bytes, size);
+        frl_error *error = candidate->read(model, bytes, size, options);
         /* What would be a caller's mistake in the builder is here the file's. */
         return frl_error_recode(error ? error : frl_model_seal(model), FRL_ERROR_ARGUMENT,
                                 FRL_ERROR_MODEL);
@@ -76,7 +78,7 @@ static frl_error *read_model(frl_model *model, const uint8_t *bytes, size_t size
 }
 
 /* What is no model may be huge, so the rest is read only if its start looks right. */
-static frl_error *read_file(frl_model *model, const char *path)
+static frl_error *read_file(frl_model *model, const char *path, const frl_options *options)
 {
     frl_cancellation *cancellation = model->builder.cancellation;
     frl_file *file = NULL;
@@ -84,9 +86,9 @@ static frl_error *read_file(frl_model *model, const char *path)
     size_t start = FRL_MIN(file->size, (size_t)TELLING_BYTES);
     FRL_TRY(frl_file_load(file, 0, start, cancellation));
     if (!format_of(file->bytes, start))
-        return read_model(model, file->bytes, start);
+        return read_model(model, file->bytes, start, options);
     FRL_TRY(frl_file_load(file, start, file->size - start, cancellation));
-    return read_model(model, file->bytes, file->size);
+    return read_model(model, file->bytes, file->size, options);
 }
 
 static frl_error *conclude(frl_model **model, frl_error *error)
@@ -111,7 +113,7 @@ frl_error *frl_model_open(const char *path, const frl_options *options, frl_mode
     FRL_TRY(frl_model_new(options, path, model));
     frl_cancellation cancellation = frl_options_cancellation(options);
     (*model)->builder.cancellation = &cancellation;
-    return conclude(model, read_file(*model, path));
+    return conclude(model, read_file(*model, path, options));
 }
 
 frl_error *frl_model_open_memory(const void *bytes, size_t size, const frl_options *options,
@@ -121,5 +123,5 @@ frl_error *frl_model_open_memory(const void *bytes, size_t size, const frl_optio
     frl_cancellation cancellation = frl_options_cancellation(options);
     (*model)->builder.cancellation = &cancellation;
     (*model)->stored_bytes = size;
-    return conclude(model, read_model(*model, bytes, bytes ? size : 0));
+    return conclude(model, read_model(*model, bytes, bytes ? size : 0, options));
 }

@@ -381,7 +381,8 @@ bool frl_is_saved(const uint8_t *bytes, size_t size)
     return size >= 4 && !memcmp(bytes, FRL_SAVED_MAGIC, 4);
 }
 
-frl_error *frl_read_saved(frl_model *model, const uint8_t *bytes, size_t size)
+frl_error *frl_read_saved(frl_model *model, const uint8_t *bytes, size_t size,
+                          const frl_options *options)
 {
     frl_saved_header header = {0};
     memcpy(&header, bytes, FRL_MIN(size, sizeof header));

@@ -305,7 +305,8 @@ static void read_network(network *net)
         frl_graph_fail(net->reader.graph, FRL_ERROR_MODEL, "the network has no Output layer");
 }
 
-frl_error *frl_read_armnn(frl_model *model, const uint8_t *bytes, size_t size)
+frl_error *frl_read_armnn(frl_model *model, const uint8_t *bytes, size_t size,
+                          const frl_options *options)
 {
     network net = {
         .reader = {.graph = frl_model_add_graph(model, ""),

@@ -57,7 +57,13 @@ static frl_declared_tensor read_port(frl_graph *graph, frl_proto info)
     };
 }
 
-static frl_graph_declaration read_graph(onnx_scope *scope, frl_proto message)
+static bool is_initialiser(const onnx_scope *scope, frl_proto info)
+{
+    const onnx_value *value = frl_onnx_recall(&scope->values, frl_proto_get(info, ONNX_INFO_NAME));
+    return value && value->initialiser.bytes;
+}
+
+static frl_graph_declaration read_graph(onnx_scope *scope, frl_proto message, bool has_defaults)
 {
     frl_graph *graph = scope->graph;
     size_t most =
@@ -68,14 +74,17 @@ static frl_graph_declaration read_graph(onnx_scope *scope, frl_proto message)
         return (frl_graph_declaration){0};
     size_t count = 0;
     for (frl_proto rest = message, info; frl_proto_next(&rest, ONNX_GRAPH_INPUT, &info);) {
-        const onnx_value *value =
-            frl_onnx_recall(&scope->values, frl_proto_get(info, ONNX_INFO_NAME));
-        if (value && !value->initialiser.bytes)
+        if (!is_initialiser(scope, info))
             tensors[count++] = read_port(graph, info);
     }
     size_t input_count = count;
     for (frl_proto rest = message, info; frl_proto_next(&rest, ONNX_GRAPH_OUTPUT, &info);)
         tensors[count++] = read_port(graph, info);
+    size_t port_count = count;
+    for (frl_proto rest = message, info; frl_proto_next(&rest, ONNX_GRAPH_INPUT, &info);) {
+        if (has_defaults && is_initialiser(scope, info))
+            tensors[count++] = read_port(graph, info);
+    }
     for (size_t i = 0; i < count; i++)
         indices[i] = i;
     frl_declared_graph declared = {
@@ -85,8 +94,10 @@ static frl_graph_declaration read_graph(onnx_scope *scope, frl_proto message)
         .tensor_count = count,
         .input_count = input_count,
         .inputs = indices,
-        .output_count = count - input_count,
+        .output_count = port_count - input_count,
         .outputs = indices + input_count,
+        .default_count = count - port_count,
+        .defaults = indices + port_count,
     };
     return (frl_graph_declaration){declared, tensors};
 }
@@ -100,7 +111,8 @@ void frl_onnx_keep_declarations(onnx_scope *scope, frl_proto model, frl_proto gr
     frl_graph_declaration *main = frl_graph_allocate(scope->graph, 1, sizeof *main);
     if (!all || !main)
         return;
-    *main = read_graph(scope, graph);
+    /* Before version 4, a file had to list every weight as an input. */
+    *main = read_graph(scope, graph, frl_proto_int(model, ONNX_MODEL_IR_VERSION, 0) >= 4);
     *all = (frl_declarations){read_metadata(scope->graph, model), 1, main};
     scope->reader->model->declarations = all;
 }

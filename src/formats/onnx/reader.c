@@ -1,6 +1,7 @@
 /* The model's own message: its operator sets, its functions, and the ports of its graph. */
 #include <inttypes.h>
 
+#include "base/options.h"
 #include "formats/formats.h"
 #include "formats/lowerings.h"
 #include "formats/onnx/narrow.h"
@@ -72,6 +73,32 @@ static frl_tensor *add_input(frl_graph *graph, const char *name, frl_proto type)
     return NULL;
 }
 
+static bool is_listed_as_input(frl_proto graph, frl_proto name)
+{
+    for (frl_proto info; frl_proto_next(&graph, ONNX_GRAPH_INPUT, &info);) {
+        frl_proto listed = frl_proto_get(info, ONNX_INFO_NAME);
+        if (name.size && listed.size == name.size && !memcmp(listed.bytes, name.bytes, name.size))
+            return true;
+    }
+    return false;
+}
+
+/* Forgets the stored values of the inputs that the option `feed` names. */
+static void drop_defaults(onnx_scope *scope, frl_proto graph, const char *names)
+{
+    while (names && *names) {
+        frl_proto name = {(const uint8_t *)names, strcspn(names, ","), graph.fault};
+        onnx_value *value = frl_onnx_recall(&scope->values, name);
+        if (value && is_listed_as_input(graph, name))
+            *value = (onnx_value){.name = value->name, .type = value->type};
+        else
+            frl_graph_fail(scope->graph, FRL_ERROR_OPTION,
+                           "option 'feed': '%.*s' is no initialiser that is listed as an input",
+                           (int)name.size, names);
+        names += name.size + (names[name.size] == ',');
+    }
+}
+
 static void read_inputs(onnx_scope *scope, frl_proto graph)
 {
     frl_proto info;
@@ -115,7 +142,7 @@ static void read_outputs(onnx_scope *scope, frl_proto graph)
     }
 }
 
-static void read_model(onnx_reader *reader, frl_proto model, frl_proto graph)
+static void read_model(onnx_reader *reader, frl_proto model, frl_proto graph, const char *fed)
 {
     frl_name_map opsets;
     onnx_scope scope = {
@@ -129,6 +156,7 @@ static void read_model(onnx_reader *reader, frl_proto model, frl_proto graph)
     read_opsets(&scope, model, ONNX_MODEL_OPSET, &opsets);
     read_functions(&scope, model);
     frl_onnx_declare_graph(&scope, graph);
+    drop_defaults(&scope, graph, fed);
     read_inputs(&scope, graph);
     frl_onnx_lower_nodes(&scope, graph, ONNX_GRAPH_NODE);
     read_outputs(&scope, graph);
@@ -136,7 +164,8 @@ static void read_model(onnx_reader *reader, frl_proto model, frl_proto graph)
         frl_onnx_keep_declarations(&scope, model, graph);
 }
 
-frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size)
+frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size,
+                         const frl_options *options)
 {
     onnx_reader reader = {
         .model = model,
@@ -159,7 +188,7 @@ frl_error *frl_read_onnx(frl_model *model, const uint8_t *bytes, size_t size)
         return frl_error_create(FRL_ERROR_MODEL,
                                 "the file is truncated: it ends with no operator set");
     if (!reader.fault.at)
-        read_model(&reader, message, graph);
+        read_model(&reader, message, graph, options ? frl_option(options, "feed") : NULL);
     frl_arena_free(&reader.scratch);
     if (!reader.fault.at)
         return NULL;

@@ -204,7 +204,8 @@ static frl_error *first_of(frl_error *cause, frl_error *effect)
     return cause;
 }
 
-frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size)
+frl_error *frl_read_tflite(frl_model *model, const uint8_t *bytes, size_t size,
+                           const frl_options *options)
 {
     frl_lite_decoder decoder = {
         .file = {.bytes = bytes, .size = size},

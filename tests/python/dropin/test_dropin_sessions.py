@@ -81,6 +81,42 @@ def test_one_buffer_is_a_states_input_and_output(library, shift):
     np.testing.assert_equal(y, expected)
 
 
+@pytest.mark.parametrize("is_file", [False, True])
+def test_an_initialiser_holds_its_default_unless_it_is_fed(library, tmp_path, is_file):
+    model = parsed("""g(float[2] w, float[2] x, float[2] b) => (float[2] y)
+        <float[2] w = {1, 2}, float[2] b = {3, 4}> { p = Mul(x, w) y = Add(p, b) }""")
+    onnx.save(model, path := tmp_path / "model.onnx")
+    session = (
+        library.make("CreateSession", library.env, bytes(path), None)
+        if is_file
+        else library.session(model)
+    )
+    allocator = library.make("GetAllocatorWithDefaultOptions")
+    assert library.make("SessionGetOverridableInitializerCount", session) == 2
+    name = library.make("SessionGetOverridableInitializerName", session, 1, allocator)
+    assert ctypes.string_at(name) == b"b"
+    with pytest.raises(RuntimeError, match="the model has 2"):
+        library.make("SessionGetOverridableInitializerTypeInfo", session, 2)
+
+    x, y, other = np.float32([[5, 7], [0, 0], [-1, 9]])
+    for fed in [{}, {"w": other}, {"b": other, "w": x}, {"w": x}, {}]:
+        library.run(session, fed | {"x": x}, {"y": y})
+        np.testing.assert_equal(y, x * fed.get("w", [1, 2]) + fed.get("b", [3, 4]))
+
+    binding = library.make("CreateIoBinding", session)
+    for call, arrays in [("BindInput", {"x": x, "w": other, "b": x}), ("BindOutput", {"y": y})]:
+        for name, value in zip(*library.lists(arrays), strict=True):
+            library.call(call, binding, name, value)
+    library.call("RunWithBinding", session, None, binding)
+    np.testing.assert_equal(y, x * other + x)
+    if is_file:
+        path.unlink()
+        with pytest.raises(RuntimeError, match="has changed or gone"):
+            library.run(session, {"x": x, "b": x}, {"y": y})
+    library.slot("ReleaseIoBinding", 1)(binding)
+    library.slot("ReleaseSession", 1)(session)
+
+
 def test_an_entry_keeps_the_inputs_of_products_in_float(library, monkeypatch):
     model = parsed("""g(float[1, 256] x) => (float[1, 256] y) { y = com.microsoft.MatMulNBits
         <K = 256, N = 256, bits = 4, block_size = 32, accuracy_level = 4>(x, w, s) }""")

@@ -162,6 +162,52 @@ def test_a_scalar_takes_one_value_of_any_rank(scale):
     assert_alike(lambda ort: ort.InferenceSession(model).run(None, {"x": A, "s": scale}))
 
 
+WITH_DEFAULTS = """g(float[2] w, float[n] x, float b) => (float[n] y)
+    <float[2] w = {1, 2}, float b = {3}, float c = {4}>
+    { p = Mul(x, w) q = Mul(b, c) y = Add(p, q) }"""
+
+
+@pytest.mark.parametrize("ir_version", [3, 8])
+def test_overridable_initialisers_are_listed(ir_version):
+    def application(ort):
+        model = parsed(WITH_DEFAULTS.replace("float b)", "float b, float c)"), ir_version)
+        listed = ort.InferenceSession(model).get_overridable_initializers()
+        return [(each.name, each.type, each.shape) for each in listed]
+
+    assert_alike(application)
+
+
+def test_an_initialiser_holds_its_default_unless_it_is_fed():
+    x, w, b = np.float32([5, 7]), np.float32([-1, 9]), np.array(10, np.float32)
+
+    def application(ort):
+        session = ort.InferenceSession(parsed(WITH_DEFAULTS))
+        with pytest.raises(Exception, match="c"):
+            session.run(None, {"x": x, "c": b})
+        runs = [{}, {"w": w}, {"b": b}, {"b": b, "w": w}, {"w": -w}, {}]
+        return [session.run(None, {"x": x} | fed) for fed in runs]
+
+    assert_alike(application)
+
+
+def test_an_initialiser_is_not_fed_to_a_file_that_has_changed(tmp_path):
+    path = tmp_path / "model.onnx"
+    path.write_bytes(parsed(WITH_DEFAULTS))
+    session, x = ours.InferenceSession(path), np.float32([5, 7])
+    np.testing.assert_equal(session.run(None, {"x": x, "w": x}), [x * x + 12])
+    path.write_bytes(annotated())
+    with pytest.raises(ferrule.Error, match="has changed"):
+        session.run(None, {"x": x, "b": 1.0})
+
+
+def test_an_option_makes_initialisers_inputs():
+    network = ferrule.load(parsed(WITH_DEFAULTS), options={"feed": "b,w"})
+    assert [port.name for port in network.inputs] == ["w", "x", "b"]
+    for name in ("c", "absent"):
+        with pytest.raises(ferrule.Error, match=f"'{name}' is no initialiser that is listed"):
+            ferrule.load(parsed(WITH_DEFAULTS), options={"feed": name})
+
+
 def test_a_feed_of_none_is_left_out():
     assert_alike(lambda ort: ort.InferenceSession(annotated()).run(None, FEEDS | {"mask": None}))
 

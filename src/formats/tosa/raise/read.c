@@ -89,7 +89,8 @@ bool frl_is_tosa(const uint8_t *bytes, size_t size)
     return frl_flat_is(bytes, size, TOSA_IDENTIFIER);
 }
 
-frl_error *frl_read_tosa(frl_model *model, const uint8_t *bytes, size_t size)
+frl_error *frl_read_tosa(frl_model *model, const uint8_t *bytes, size_t size,
+                         const frl_options *options)
 {
     tosa_program program = {.arena.allocator = &model->allocator};
     frl_tosa_decode(&program, bytes, size);
