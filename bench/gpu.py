@@ -28,7 +28,15 @@ from bench import gpu_models
 from bench.timing import time_in_turns
 from corpus import relative_error
 
-MODELS = "mobilenet_v2 efficientnet_b0 resnet50 convnext_tiny swin_t bert vit_b_16".split()
+MODELS = [
+    "mobilenet_v2",
+    "efficientnet_b0",
+    "resnet50",
+    "convnext_tiny",
+    "swin_t",
+    "bert",
+    "vit_b_16",
+]
 SETTINGS = [(1, "fp32"), (1, "fp16"), (32, "fp16")]
 MORE_SETTINGS = {"mobilenet_v2": [(32, "fp32")], "resnet50": [(32, "fp32"), (32, "int8")]}
 # The int8 model is compared with the float one, so its error is that of quantising.

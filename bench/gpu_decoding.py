@@ -59,7 +59,7 @@ def capture(model: Any, length: int) -> Callable[[], None]:
     cache = StaticCache(position, length + SPARE)
     mask = (torch.arange(length + SPARE) <= length).view(1, 1, 1, -1).cuda()
 
-    @torch.no_grad()
+    @torch.no_grad()  # type: ignore[untyped-decorator]
     def step() -> Any:
         x = model.model.embed_tokens(token)
         angles = model.model.rotary_emb(x, position[None])
@@ -117,9 +117,10 @@ def show_memory(net: ferrule.Network, file_bytes: int) -> None:
     for past in range(2):
         net.run(token_feeds(NAMES, [7], past))
         free.append(torch.cuda.mem_get_info()[0])
+    cache = net.counters()["cache_bytes"]
     print(
         f"on the device it takes {(free[0] - free[1]) / file_bytes:.2f} times its file, and then "
-        f"{(free[1] - free[2]) / 1e6:.0f} MB for a cache of {net.counters()['cache_bytes'] / 1e6:.0f}"
+        f"{(free[1] - free[2]) / 1e6:.0f} MB for a cache of {cache / 1e6:.0f}"
     )
 
 

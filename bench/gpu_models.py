@@ -9,7 +9,7 @@ import torchvision
 TOKENS = 128
 
 
-class Encoder(torch.nn.Module):
+class Encoder(torch.nn.Module):  # type: ignore[misc]
     """BERT-base, from tokens and their mask to the last hidden state."""
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ def quantise(name: str, path: Path, quantised: Path) -> None:
 
     feeds = iter([{"x0": example(name, 4)[0].numpy()}])
 
-    class Reader(quantization.CalibrationDataReader):
+    class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
         def get_next(self) -> Any:
             return next(feeds, None)
 
