@@ -100,10 +100,9 @@ def _distance(net: ferrule.Network, ours: Iterable[Array], theirs: Iterable[Arra
     return max(_difference(*row) for row in zip(ours, theirs, net.outputs, strict=True))
 
 
-def _error(net: ferrule.Network, ours: Runtime, peer: Runtime) -> float:
-    ours.reset()
-    peer.reset()
-    return _distance(net, ours.run(), peer.run())
+def _error(net: ferrule.Network, runtime: Runtime, expected: list[Array]) -> float:
+    runtime.reset()
+    return _distance(net, runtime.run(), expected)
 
 
 def _is_as_near_to_float32(net: ferrule.Network, subject: Subject, peer: Runtime) -> bool:
@@ -147,7 +146,7 @@ def _profile(net: ferrule.Network, inputs: list[Array], runs: int) -> list[Step]
 
 
 def _load_rivals(
-    result: Result, subject: Subject, net: ferrule.Network, peer: Runtime, names: list[str]
+    result: Result, subject: Subject, net: ferrule.Network, expected: list[Array], names: list[str]
 ) -> list[Runtime]:
     runtimes = []
     for name in names:
@@ -157,7 +156,7 @@ def _load_rivals(
         except CannotRunError as error:
             rival.problem = str(error)
             continue
-        rival.error = _error(net, runtimes[-1], peer)
+        rival.error = _error(net, runtimes[-1], expected)
         if rival.error > max(_tolerance(subject), 2 * result.error):
             rival.problem = f"its outputs differ by {rival.error:.2g}"
     return runtimes
@@ -185,10 +184,11 @@ def _fill(result: Result, settings: Settings) -> None:
     peer, *beside = peers(path, inputs, result.threads, subject.is_quantised)
     result.devices, result.peer = net.backends, peer.name
 
-    result.error = _error(net, ours, peer)
-    beside += _load_rivals(result, subject, net, peer, settings.rivals)
+    expected = list(peer.run())  # first, since LiteRT cannot reset resource variables
+    result.error = _error(net, ours, expected)
+    beside += _load_rivals(result, subject, net, expected, settings.rivals)
     _time(result, [ours, peer, *beside], settings)
-    result.error = max(result.error, _error(net, ours, peer))
+    result.error = max(result.error, _error(net, ours, expected))
     tolerance = _tolerance(subject)
     if result.error > tolerance and not (
         _is_as_near_to_float32(net, subject, peer)

@@ -41,6 +41,11 @@ def test_a_set_is_chosen_and_its_time_on_ref_is_given(corpus):
     assert [(row["set"], row["ref_share"]) for row in report["results"]] == [("wider", 1)]
 
 
+def test_a_model_with_state_is_checked_from_its_start(corpus):
+    status, report = bench(corpus, "--quick", "okay_nabu")
+    assert (status, report["results"][0]["error"]) == (0, 0)
+
+
 def test_a_model_that_does_not_load_is_reported(corpus):
     status, report = bench(corpus, "-O", "backends=absent", "mnist_f32.onnx")
     assert status == 1
