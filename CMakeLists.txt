@@ -67,10 +67,9 @@ endif()
 
 # The runtime folds constants with ref's kernels, so they stay even if the backend is left out.
 file(GLOB sources CONFIGURE_DEPENDS
-     src/support/*.c src/base/*.c src/graph/*.c src/graph/rules/*.c src/formats/*.c src/passes/*.c
-     src/passes/*/*.c
-     src/runtime/*.c
-     src/runtime/*/*.c src/numerics/*.c src/inspect/*.c src/backends/ref/*.c)
+     src/support/*.c src/base/*.c src/graph/*.c src/graph/*/*.c src/formats/*.c src/passes/*.c
+     src/passes/*/*.c src/runtime/*.c src/runtime/*/*.c src/numerics/*.c
+     src/inspect/*.c src/backends/ref/*.c)
 if(FERRULE_REPORTS)
   list(FILTER sources EXCLUDE REGEX "/inspect/left_out\\.c$")
 else()

@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime as ort
-import tflite_builder
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
-from block_matrices import draw_matrix, model_of
 from numpy.typing import NDArray
 
 import ferrule
+import tflite_builder
 from bench.ceiling import reader
+from block_matrices import draw_matrix, model_of
 
 STREAMED_BYTES, REUSED_BYTES = 96 << 20, 4 << 20
 FEW_ROWS = 8

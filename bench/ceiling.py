@@ -1,4 +1,4 @@
-"""The processor's highest rates of multiply-adds and of reading memory, which ceiling.c measures."""
+"""The processor's peak rates of multiply-adds and of reading memory, which ceiling.c measures."""
 
 import ctypes
 import mmap

@@ -1,5 +1,5 @@
 /* Sampling a frame. Places and weights are multiples of an eighth, so every step is exact. */
-#include "backends/cpu/frame_kernels.h"
+#include "backends/cpu/jobs/frame.h"
 #include "harness.h"
 
 enum {

@@ -2,8 +2,8 @@
  * rare. */
 #include <math.h>
 
+#include "jobs/ufunc.h"
 #include "numerics/checked.h"
-#include "ufunc.h"
 
 /* Division by 0 gives 0, and that of the least integer by -1 wraps. */
 static inline int64_t quotient(int64_t a, int64_t b)

@@ -1,4 +1,4 @@
-/* The recurrent layer's types and shapes. unroll.c has its decomposition. */
+/* The recurrent layer's types and shapes. parts/unroll.c has its decomposition. */
 #include "graph/rules/quantised.h"
 #include "numerics/fixed_lstm.h"
 

@@ -117,10 +117,10 @@ frl_rule frl_suppress_types, frl_suppress_resolve, frl_detect_types, frl_detect_
 frl_rule frl_einsum_types;
 frl_expansion frl_einsum_expand;
 
-/* window_parts.c */
+/* parts/window.c */
 frl_expansion frl_conv_decompose, frl_transpose_conv_decompose, frl_pool_decompose;
 
-/* recurrent.c, unroll.c */
+/* recurrent.c, parts/unroll.c */
 frl_rule frl_recurrent_types, frl_recurrent_resolve;
 frl_expansion frl_recurrent_expand, frl_recurrent_decompose;
 
@@ -129,7 +129,7 @@ bool frl_check_dynamic(const frl_layer *layer);
 frl_expansion frl_dynamic_expand, frl_dynamic_decompose;
 frl_rule frl_dequantise_resolve;
 
-/* decompose.c */
+/* parts/decompose.c */
 frl_expansion frl_unary_decompose, frl_binary_decompose, frl_softmax_decompose,
     frl_normalise_decompose;
 

@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose
 import ferrule
 import ferrule.onnxruntime as ort
 import onnx_oracle
-import onnx_oracle
 import tflite_builder as tflite
 from ferrule.litert import Interpreter
 from onnx_builder import Builder, int64s

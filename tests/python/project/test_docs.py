@@ -9,7 +9,8 @@ from operators_page import write_page
 from pins import assert_pinned
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[de]*/README.md")])
-FOLDERS = "bench|cli|cmake|conformance|delegate|demo|docs|dropin|examples|include|python|scripts|src|tests"
+FOLDERS = "bench|cli|cmake|conformance|delegate|demo|docs|dropin|examples|include|python|scripts"
+FOLDERS += "|src|tests"
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 

@@ -2,7 +2,7 @@
 #ifndef FRL_CPU_KERNELS_BLOCK_PANEL_H
 #define FRL_CPU_KERNELS_BLOCK_PANEL_H
 
-#include "backends/cpu/block_kernels.h"
+#include "backends/cpu/jobs/blocks.h"
 #include "tile.h"
 
 enum {

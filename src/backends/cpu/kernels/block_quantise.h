@@ -2,7 +2,7 @@
 #ifndef FRL_CPU_KERNELS_BLOCK_QUANTISE_H
 #define FRL_CPU_KERNELS_BLOCK_QUANTISE_H
 
-#include "backends/cpu/block_kernels.h"
+#include "backends/cpu/jobs/blocks.h"
 #include "backends/cpu/vector/byte_dot.h"
 
 /* Neither a scale nor its reciprocal may leave the normal floats. */

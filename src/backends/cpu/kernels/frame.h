@@ -4,7 +4,7 @@
 #ifndef FRL_CPU_KERNELS_FRAME_H
 #define FRL_CPU_KERNELS_FRAME_H
 
-#include "backends/cpu/frame_kernels.h"
+#include "backends/cpu/jobs/frame.h"
 #include "backends/cpu/vector/pairs.h"
 #include "backends/cpu/vector/permute.h"
 

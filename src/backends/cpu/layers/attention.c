@@ -9,7 +9,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "backends/cpu/ufunc.h"
+#include "backends/cpu/jobs/ufunc.h"
 #include "numerics/cached_keys.h"
 
 enum {

@@ -2,8 +2,8 @@
 #ifndef FRL_CPU_PRODUCT_BLOCK_WEIGHTS_H
 #define FRL_CPU_PRODUCT_BLOCK_WEIGHTS_H
 
-#include "backends/cpu/block_kernels.h"
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/jobs/blocks.h"
 
 /* A matrix [rows, depth] as frl_blocks describes it. Its rows are a product's columns. */
 typedef struct frl_cpu_block_matrix {

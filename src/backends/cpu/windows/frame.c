@@ -1,5 +1,5 @@
 /* Sampling a camera's frame, in bands of rows. */
-#include "backends/cpu/frame_kernels.h"
+#include "backends/cpu/jobs/frame.h"
 #include "backends/cpu/windows/windows.h"
 
 typedef struct frame_step {

@@ -1,4 +1,4 @@
-/* The operators that make each output from a list of inputs, with the kernels of mixing.h. */
+/* The operators that make each output from a list of inputs, with the kernels of jobs/mixing.h. */
 #ifndef FRL_CPU_WINDOWS_WINDOWS_H
 #define FRL_CPU_WINDOWS_WINDOWS_H
 

@@ -1,6 +1,6 @@
 /* What the kernel of FRAME is given. kernels.h has the rules for all kernels. */
-#ifndef FRL_CPU_FRAME_KERNELS_H
-#define FRL_CPU_FRAME_KERNELS_H
+#ifndef FRL_CPU_JOBS_FRAME_H
+#define FRL_CPU_JOBS_FRAME_H
 
 #include "numerics/frame.h"
 

@@ -1,8 +1,8 @@
 /* Ufuncs, as NumPy calls them: elementwise functions that are each one C expression in a plain
  * loop. They serve masks, indices, comparisons, selects and casts, whose many types would be too
  * many to write over the vector layer. */
-#ifndef FRL_CPU_UFUNC_H
-#define FRL_CPU_UFUNC_H
+#ifndef FRL_CPU_JOBS_UFUNC_H
+#define FRL_CPU_JOBS_UFUNC_H
 
 #include "ferrule/graph.h"
 

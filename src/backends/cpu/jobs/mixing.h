@@ -1,11 +1,9 @@
 /* What the kernels are given that make each output from a list of inputs: for resizing, pooling and
  * sampling. The rules of kernels.h apply. */
-#ifndef FRL_CPU_MIXING_H
-#define FRL_CPU_MIXING_H
+#ifndef FRL_CPU_JOBS_MIXING_H
+#define FRL_CPU_JOBS_MIXING_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "product.h"
 
 typedef enum frl_cpu_mix {
     FRL_CPU_MIX_SUM,  /* of each term times its weight */
@@ -55,5 +53,23 @@ typedef struct frl_cpu_mixers {
      * a term. */
     void (*place_largest)(const frl_cpu_row_mixing *job);
 } frl_cpu_mixers;
+
+/* The two inputs that an output lies between, and the second's share: in 1024ths for blend_fixed.
+ */
+typedef struct frl_cpu_tap {
+    size_t first, second;
+    float share;
+    uint32_t run; /* how many taps from this one on have the same inputs */
+} frl_cpu_tap;
+
+/* One line of a bilinear resize. */
+typedef struct frl_cpu_blend {
+    const void *x;
+    void *y;
+    size_t pixels, channels, y_stride;
+    frl_cpu_tap down;
+    const frl_cpu_tap *across;
+    int32_t flip;
+} frl_cpu_blend;
 
 #endif

@@ -1,6 +1,6 @@
 /* The jobs of the kernels behind top-k and non-maximum suppression. */
-#ifndef FRL_CPU_SELECTION_KERNELS_H
-#define FRL_CPU_SELECTION_KERNELS_H
+#ifndef FRL_CPU_JOBS_SELECTION_H
+#define FRL_CPU_JOBS_SELECTION_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* Convolutions and pools as simpler ones, for a backend that refuses them. Each function takes one
  * step, and its parts may be decomposed in turn. Integer sums stay the same. */
-#include "graph/edit.h"
 #include "graph/rules/window.h"
+#include "graph/edit.h"
 
 enum {
     MOST_PHASES = 4096

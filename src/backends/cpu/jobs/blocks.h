@@ -1,8 +1,8 @@
 /* What the microkernels for block-quantised weights are given. kernels.h has their table. */
-#ifndef FRL_CPU_BLOCK_KERNELS_H
-#define FRL_CPU_BLOCK_KERNELS_H
+#ifndef FRL_CPU_JOBS_BLOCKS_H
+#define FRL_CPU_JOBS_BLOCKS_H
 
-#include "kernels.h"
+#include "backends/cpu/kernels.h"
 
 enum {
     /* Steps of depth that the kernels take at once: one word of two-bit weights. */
