@@ -26,11 +26,11 @@ typedef struct lane_tile {
 } lane_tile;
 
 /* Some lines of the panel, and what has been loaded for them. */
-typedef struct operands {
+typedef struct lane_operands {
     const char *base;
     vi32 inputs[MOST_TILE_ROWS];
     vi32 weights[MOST_WEIGHT_LOADS];
-} operands;
+} lane_operands;
 
 /* How far the loads of weights run ahead: as far as they need to, or as the registers allow. */
 INLINE size_t lead_of(lane_tile tile, size_t lines)
@@ -52,7 +52,7 @@ INLINE vi32 load_weights(lane_tile tile, size_t lines, size_t index, const char 
 }
 
 INLINE void start_lines(lane_tile tile, const char *const *rows, size_t at, size_t lines,
-                        operands *now)
+                        lane_operands *now)
 {
     const size_t lead = lead_of(tile, lines);
     UNROLL
@@ -65,7 +65,7 @@ INLINE void start_lines(lane_tile tile, const char *const *rows, size_t at, size
 
 /* If it `goes_on`, it also starts the next lines, whose inputs are at `at`. */
 INLINE void multiply_lines(lane_tile tile, const char *const *rows, size_t at, size_t lines,
-                           bool goes_on, operands *now, vi32 *sums)
+                           bool goes_on, lane_operands *now, vi32 *sums)
 {
     const size_t planes = tile.integer && INTEGER_PRODUCT == BY_INT16 ? 2 : 1;
     const size_t loads = lines * tile.vectors;
@@ -94,7 +94,7 @@ INLINE const char *multiply_run(lane_tile tile, const char *const *rows, size_t 
 {
     const size_t lines = VECTOR_BYTES / tile.word_bytes;
     const size_t last = end - (end - at) % VECTOR_BYTES;
-    operands now;
+    lane_operands now;
     now.base = line;
     if (at != last) {
         start_lines(tile, rows, at, lines, &now);
