@@ -99,11 +99,15 @@ if(FERRULE_TESTS)
 endif()
 include(cmake/parts.cmake)
 
-# Code that a run never enters is built for size. Loading is no slower for it: most of that code
-# runs once, and its time goes on fetching it.
+# `ref`, and code that only loads, plans or reports, are built for size, but for the loops that
+# loading spends its time in. The tables that unwind a stack would add a tenth to the library.
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT FERRULE_SANITIZE)
-  file(GLOB_RECURSE cold src/formats/*.c src/inspect/*.c src/backends/opencl/*.c)
-  list(FILTER cold EXCLUDE REGEX "/(protobuf|flatbuffer|decode_tensors)\\.c$")
+  target_compile_options(ferrule_static PRIVATE -fno-asynchronous-unwind-tables -fno-unwind-tables)
+  file(GLOB_RECURSE cold src/formats/*.c src/inspect/*.c src/backends/opencl/*.c
+       src/backends/ref/*.c src/backends/tosa/*.c src/graph/*.c src/passes/*.c src/runtime/*.c)
+  list(FILTER cold EXCLUDE REGEX "/runtime/(running|services)/")
+  list(FILTER cold EXCLUDE REGEX
+       "/(protobuf|flatbuffer|decode_tensors|graph/(graph|constant)|ref/(weighted|values|move))\\.c$")
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS -Os)
 endif()
 if(FERRULE_CLI)
