@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell starts a background job with SIGINT ignored, and some tests press Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if folder := config.getoption("--seeds"):
         from seeds import Keeper
 

@@ -200,9 +200,8 @@ def test_a_cancelled_run_leaves_the_state(backends):
 
 @pytest.fixture
 def ctrl_c():
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield lambda: os.kill(os.getpid(), signal.SIGINT)
-    signal.signal(signal.SIGINT, previous)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def test_ctrl_c_stops_a_long_run_after_brief_ones(ctrl_c):
