@@ -60,6 +60,46 @@ static frl_error *check_inputs(const frl_graph *graph)
     return NULL;
 }
 
+/* Whether each of the layer's results is one output of the model, and nothing else. */
+static bool only_ends_model(const frl_layer *layer)
+{
+    for (size_t i = 0; i < layer->output_count; i++) {
+        if (layer->outputs[i]->use_count != 1 || layer->outputs[i]->uses->layer)
+            return false;
+    }
+    return true;
+}
+
+/* TOSA cannot sort, so an SSD ends before its post-processing, with the boxes' encodings and the
+ * scores as the model stores them. An output that goes has no name. */
+static void name_outputs(const frl_network *network, const char **names)
+{
+    frl_graph *graph = network->graph;
+    for (size_t i = 0; i < network->output_count; i++)
+        names[i] = frl_graph_output(graph, i)->name;
+    FRL_EACH_LAYER (layer, graph) {
+        if (layer->op != FRL_OP_DETECT || !only_ends_model(layer))
+            continue;
+        for (size_t i = 0, kept = 0; i < network->output_count; i++) {
+            frl_tensor *result = (frl_tensor *)frl_graph_result(graph, i);
+            if (result->producer != layer)
+                continue;
+            frl_tensor *raw = frl_input(layer, kept > 0);
+            if (raw->producer && raw->producer->op == FRL_OP_DEQUANTISE)
+                raw = frl_input(raw->producer, 0);
+            names[i] = kept < 2 ? kept ? "scores" : "box_encodings" : NULL;
+            if (kept++ < 2)
+                frl_log(network->options, FRL_LOG_WARNING,
+                        "TOSA has no detection post-processing, so its input is the output '%s', "
+                        "%s, with scale %g and zero point %d",
+                        names[i], FRL_SHAPE_OF(raw), (double)frl_tensor_scale(raw, 0),
+                        (int)frl_tensor_zero_point(raw, 0));
+            frl_replace_uses(result, raw);
+        }
+    }
+    frl_remove_dead(graph);
+}
+
 static bool is_resolved(const frl_graph *graph)
 {
     FRL_EACH_LAYER (layer, graph) {
@@ -127,7 +167,7 @@ static frl_error *read_constant(void *user, const frl_tensor *constant, const vo
     return frl_builder_take_error(constant->graph->builder);
 }
 
-static void lower_network(tosa_lowering *lowering, const frl_network *network)
+static void lower_network(tosa_lowering *lowering, const frl_network *network, const char **names)
 {
     const frl_graph *graph = network->graph;
     tosa_value **variables =
@@ -141,19 +181,24 @@ static void lower_network(tosa_lowering *lowering, const frl_network *network)
             lowering, frl_graph_input(graph, network->input_count + i), network->initial_state[i]);
     FRL_EACH_LAYER (layer, graph)
         frl_tosa_lower_layer(lowering, layer);
-    for (size_t i = 0; i < network->output_count; i++)
-        frl_tosa_lower_output(lowering, frl_graph_result(graph, i),
-                              frl_graph_output(graph, i)->name);
+    for (size_t i = 0; i < network->output_count; i++) {
+        if (names[i])
+            frl_tosa_lower_output(lowering, frl_graph_result(graph, i), names[i]);
+    }
     for (size_t i = 0; i < network->state_count; i++)
         frl_tosa_lower_update(lowering, variables[i],
                               frl_graph_result(graph, network->output_count + i));
 }
 
-static frl_error *fit_network(frl_network *network)
+static frl_error *fit_network(frl_network *network, const char ***names)
 {
     FRL_TRY(close_batches(network));
     FRL_TRY(frl_simplify(network, false));
     FRL_TRY(check_inputs(network->graph));
+    *names = frl_arena_allocate(&network->builder.arena, network->output_count, sizeof **names);
+    if (!*names)
+        return frl_out_of_memory();
+    name_outputs(network, *names);
     if (is_resolved(network->graph) && frl_option_number(network->options, "optimise"))
         frl_optimise(network->graph);
     frl_mark_exactness(network->graph);
@@ -167,11 +212,12 @@ static frl_error *fit_network(frl_network *network)
 
 static frl_error *export_network(frl_network *network, const char *path)
 {
-    FRL_TRY(frl_model_wrap_error(network->model, fit_network(network)));
+    const char **names = NULL;
+    FRL_TRY(frl_model_wrap_error(network->model, fit_network(network, &names)));
     tosa_lowering lowering;
     frl_piece file = {0};
     frl_tosa_begin_lowering(&lowering, network->allocator, read_constant, NULL);
-    lower_network(&lowering, network);
+    lower_network(&lowering, network, names);
     file.bytes = frl_tosa_end_lowering(&lowering, &file.size);
     frl_error *error = file.bytes ? frl_write_file(path, 1, &file, true) : NULL;
     FRL_TRY(frl_model_wrap_error(network->model, frl_tosa_finish(&lowering.program)));

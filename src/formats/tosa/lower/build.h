@@ -125,6 +125,7 @@ tosa_lower_fn frl_tosa_lower_conv, frl_tosa_lower_matmul, frl_tosa_lower_pool;
 tosa_lower_fn frl_tosa_lower_resize;
 /* movement.c */
 tosa_lower_fn frl_tosa_lower_copy, frl_tosa_lower_transpose, frl_tosa_lower_slice,
-    frl_tosa_lower_concat, frl_tosa_lower_pad, frl_tosa_lower_broadcast, frl_tosa_lower_gather;
+    frl_tosa_lower_concat, frl_tosa_lower_pad, frl_tosa_lower_broadcast, frl_tosa_lower_gather,
+    frl_tosa_lower_gather_nd;
 
 #endif

@@ -87,7 +87,7 @@ tosa_value *frl_tosa_lower_unary(tosa_lowering *self)
     }
 }
 
-/* Whether no element can be subnormal in float32. */
+/* Whether no element can be zero, or subnormal in float32. A float16 may still be zero. */
 static bool is_normal(const frl_tensor *x)
 {
     for (size_t i = 0; x->data && i < frl_tensor_count(x); i++) {
@@ -95,6 +95,28 @@ static bool is_normal(const frl_tensor *x)
             return false;
     }
     return x->data || x->type == FRL_FLOAT16;
+}
+
+/* Of integers. INTDIV truncates, so a quotient is one too high where the signs differ. It is
+ * undefined for a divisor of zero, where the layer gives zero. */
+static tosa_value *divide(frl_function function, tosa_value *a, tosa_value *b, bool is_nonzero)
+{
+    tosa_value *zero = frl_tosa_number(a, 0);
+    if (!is_nonzero) {
+        tosa_value *is_zero = frl_tosa_binary(TOSA_EQUAL, b, zero);
+        a = frl_tosa_select(is_zero, zero, a);
+        b = frl_tosa_select(is_zero, frl_tosa_number(b, 1), b);
+    }
+    tosa_value *quotient = frl_tosa_binary(TOSA_INTDIV, a, b);
+    tosa_value *rest = frl_tosa_binary(TOSA_SUB, a, frl_tosa_multiply(quotient, b, 0));
+    if (function == FRL_FN_REMAINDER)
+        return rest;
+    tosa_value *signs = frl_tosa_binary(TOSA_BITWISE_XOR, rest, b);
+    tosa_value *is_high = frl_tosa_binary(TOSA_LOGICAL_AND, differ(rest, zero),
+                                          frl_tosa_binary(TOSA_GREATER, zero, signs));
+    if (function == FRL_FN_MOD)
+        return frl_tosa_binary(TOSA_ADD, rest, frl_tosa_select(is_high, b, zero));
+    return frl_tosa_binary(TOSA_SUB, quotient, frl_tosa_cast(is_high, TOSA_INT32));
 }
 
 static tosa_value *combine(tosa_lowering *self, frl_function function, tosa_value *a, tosa_value *b)
@@ -109,6 +131,11 @@ static tosa_value *combine(tosa_lowering *self, frl_function function, tosa_valu
         return frl_tosa_multiply(a, b, 0);
     case FRL_FN_DIV:
         return frl_tosa_quotient(self, a, b, is_normal(frl_input(self->layer, 1)));
+    case FRL_FN_FLOOR_DIV:
+    case FRL_FN_MOD:
+    case FRL_FN_REMAINDER:
+        return a->type == TOSA_INT32 ? divide(function, a, b, is_normal(frl_input(self->layer, 1)))
+                                     : refuse_function(self);
     case FRL_FN_NOT_EQUAL:
         return differ(a, b);
     case FRL_FN_LESS:

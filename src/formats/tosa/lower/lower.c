@@ -138,6 +138,7 @@ static tosa_lower_fn *const lowerings[] = {
     [FRL_OP_TRANSPOSE] = frl_tosa_lower_transpose, [FRL_OP_SLICE] = frl_tosa_lower_slice,
     [FRL_OP_CONCAT] = frl_tosa_lower_concat,       [FRL_OP_PAD] = frl_tosa_lower_pad,
     [FRL_OP_BROADCAST] = frl_tosa_lower_broadcast, [FRL_OP_GATHER] = frl_tosa_lower_gather,
+    [FRL_OP_GATHER_ND] = frl_tosa_lower_gather_nd,
 };
 
 void frl_tosa_lower_layer(tosa_lowering *self, const frl_layer *layer)

@@ -304,3 +304,34 @@ tosa_value *frl_tosa_lower_gather(tosa_lowering *self)
     tosa_value *indices = from_start(frl_tosa_operand_as(self, 1, TOSA_INT32), x->shape.dims[axis]);
     return gather(x, (int)frl_tosa_attribute(self, FRL_ATTR_BATCH_DIMS), axis, indices);
 }
+
+/* The coordinates become one index, which is out of range if any of them is. */
+tosa_value *frl_tosa_lower_gather_nd(tosa_lowering *self)
+{
+    const int first = (int)frl_tosa_attribute(self, FRL_ATTR_BATCH_DIMS);
+    tosa_value *x = frl_tosa_operand(self, 0);
+    tosa_value *rows = frl_tosa_operand_as(self, 1, TOSA_INT32);
+    if (self->program.error)
+        return frl_tosa_fail(&self->program, NULL);
+    const int depth = (int)rows->shape.dims[rows->shape.rank - 1];
+    const int64_t count = (int64_t)frl_tosa_count(rows) / depth;
+    rows = frl_tosa_reshape(rows, FRL_INTS(count, depth));
+    tosa_value *index = NULL;
+    tosa_value *is_inside = NULL;
+    for (int i = 0; i < depth; i++) {
+        const int64_t size = x->shape.dims[first + i];
+        tosa_value *place = from_start(frl_tosa_slice(rows, 1, i, 1), size);
+        place = frl_tosa_reshape(place, FRL_INTS(count));
+        tosa_value *held = frl_tosa_clamp(place, 0, (double)size - 1);
+        tosa_value *fits = frl_tosa_binary(TOSA_EQUAL, held, place);
+        is_inside = i ? frl_tosa_binary(TOSA_LOGICAL_AND, is_inside, fits) : fits;
+        index =
+            i ? frl_tosa_binary(TOSA_ADD, frl_tosa_binary_by(TOSA_MUL, index, (double)size), held)
+              : held;
+    }
+    const int64_t places = frl_tosa_span(&x->shape, first, first + depth);
+    x = frl_tosa_reshape(x, FRL_INTS(frl_tosa_span(&x->shape, 0, first), places,
+                                     frl_tosa_span(&x->shape, first + depth, x->shape.rank)));
+    return gather(x, 1, 1,
+                  frl_tosa_select(is_inside, index, frl_tosa_number(rows, (double)places)));
+}

@@ -168,6 +168,25 @@ static tosa_value *term_of(tosa_lowering *self, size_t input, const rescaling *b
     return frl_tosa_rescale(x, 0, own, by->rounding, TOSA_INT32);
 }
 
+/* A RESCALE needs a shift of 2 or more, and an input below 2^(shift - 1). A product that is larger
+ * saturates, and so does any but 0 when the factor is 2^17 or more. */
+static tosa_value *requantise_product(tosa_lowering *self, tosa_value *product, rescaling by)
+{
+    enum {
+        SATURATING_SHIFT = 13
+    };
+    const size_t bytes = frl_type_size(frl_input(self->layer, 0)->type) +
+                         frl_type_size(frl_input(self->layer, 1)->type);
+    if (by.rounding == FRL_ROUNDING_FLOAT || by.count != 1 ||
+        by.shifts[0] > FRL_MIN(8 * (int64_t)bytes, 31) || by.multipliers[0] < unity.multiplier ||
+        frl_type_size(frl_tosa_result(self)->type) > 2)
+        return requantise(self, product, by);
+    const int64_t shift = FRL_MAX(by.shifts[0], SATURATING_SHIFT);
+    const double most = ldexp(1, (int)shift - 2);
+    by.shifts = &shift;
+    return requantise(self, frl_tosa_clamp(product, -most, most), by);
+}
+
 tosa_value *frl_tosa_lower_quantised_binary(tosa_lowering *self)
 {
     rescaling by = rescaling_of(self);
@@ -176,7 +195,7 @@ tosa_value *frl_tosa_lower_quantised_binary(tosa_lowering *self)
     for (size_t i = 0; i < 2; i++)
         terms[i] = function == FRL_FN_MUL ? frl_tosa_centred(self, i) : term_of(self, i, &by);
     if (function == FRL_FN_MUL)
-        return requantise(self, frl_tosa_multiply(terms[0], terms[1], 0), by);
+        return requantise_product(self, frl_tosa_multiply(terms[0], terms[1], 0), by);
     tosa_value *sum =
         frl_tosa_binary(function == FRL_FN_ADD ? TOSA_ADD : TOSA_SUB, terms[0], terms[1]);
     if (by.rounding == FRL_ROUNDING_FLOAT)

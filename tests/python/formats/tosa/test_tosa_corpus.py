@@ -3,8 +3,10 @@
 import pytest
 
 import ferrule
+import tflite_oracle
 import tosa_oracle
 from corpus import inputs, model_path
+from tflite_builder import pack, unpack
 from tosa_oracle import assert_same, results_of
 
 SMALL = ["kws_dscnn_i8.tflite", "kws_dscnn_i16.tflite", "mnist_f32.onnx"]
@@ -19,6 +21,7 @@ LARGE = [
 ]
 MODELS = SMALL + [pytest.param(name, marks=pytest.mark.full) for name in LARGE]
 OF_8_BITS = [name for name in SMALL + LARGE if "8.tflite" in name]
+MODELS += [pytest.param("movenet_lightning_i8.tflite", marks=pytest.mark.full)]
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -71,3 +74,20 @@ def test_vela_compiles_the_8_bit_exports(corpus, model, tmp_path):
     ferrule.export_tosa(model_path(corpus, model), tmp_path / "model.tosa")
     for accelerator in ("ethos-u55-128", "ethos-u85-256"):
         assert "CPU operators = 0" in tosa_oracle.vela_report(tmp_path / "model.tosa", accelerator)
+
+
+@pytest.mark.arm_tools
+@pytest.mark.full
+def test_an_ssd_ends_before_its_post_processing(corpus, tmp_path):
+    model = "ssd_mobilenet_v1_u8.tflite"
+    path, given = model_path(corpus, model), inputs(corpus, model)
+    ferrule.export_tosa(path, tmp_path / "model.tosa")
+    exported = ferrule.load(tmp_path / "model.tosa").run(given)
+    assert list(exported) == ["box_encodings", "scores"]
+    table = unpack(path.read_bytes())
+    table.subgraphs[0].outputs = table.subgraphs[0].operators.pop().inputs[:2]
+    table.operatorCodes = [code for code in table.operatorCodes if not code.customCode]
+    expected = tflite_oracle.run(pack(table), given)
+    assert_same(exported.values(), expected)
+    assert_same(tosa_oracle.reference_results(tmp_path, {"model": given})["model"], expected)
+    assert "CPU operators = 0" in tosa_oracle.vela_report(tmp_path / "model.tosa", "ethos-u85-256")

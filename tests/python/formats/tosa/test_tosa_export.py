@@ -10,7 +10,7 @@ from onnx import helper
 import ferrule
 import graphs
 import tosa_oracle
-from tflite_builder import single
+from tflite_builder import Scale, Spec, Value, single
 from tflite_cases import Draw
 from tflite_checks import as_pairs
 from tflite_operators import GENERATORS
@@ -152,6 +152,8 @@ def test_the_reference_model_agrees_on_each_tflite_operator_that_exports(tmp_pat
             inputs[label] = [as_pairs(x) for x in given]
             network = ferrule.load(model, ["ref"], threads=1, options={"rounding": "fixed"})
             expected[label] = network.run(inputs[label]).values()
+            if name == "TFLite_Detection_PostProcess":  # the export ends before it
+                expected[label] = inputs[label][:2]
             # Integers that are made from the results of float layers are not promised their bits.
             layers = {layer["op"] for layer in network.explain()["layers"]}
             steps[label] = int({"dequantise", "quantise"} <= layers)
@@ -165,3 +167,15 @@ def test_the_reference_model_agrees_on_each_tflite_operator_that_exports(tmp_pat
         except AssertionError as error:
             wrong[label] = str(error)[:200]
     assert wrong == {}
+
+
+@pytest.mark.arm_tools
+@pytest.mark.parametrize("bits", [0, 12, 16, 20, 29, 33])
+def test_a_product_with_a_huge_factor_saturates(tmp_path, bits):
+    a, b = np.int8([0, 1, -1, 3, 127, -128]), np.int8([5, 1, 1, -2, 127, 127])
+    operands = [Value(a, Scale(1.0)), Value(b, Scale(1.0))]
+    model, given = single("MUL", operands, Spec(np.int8, Scale(2.0**-bits, 3)))
+    ferrule.export_tosa(model, tmp_path / "model.tosa")
+    expected = [np.int8(np.clip(a * 2.0**bits * np.float64(b) + 3, -128, 127))]
+    assert_same(ferrule.load(tmp_path / "model.tosa").run(given).values(), expected)
+    assert_same(tosa_oracle.reference_results(tmp_path, {"model": given})["model"], expected)
