@@ -45,7 +45,7 @@ static const struct {
     {frl_recognise_gated, {OP(BINARY)}, RECOGNISE},
     {frl_recognise_hard_sigmoid, {OP(BINARY), OP(CLAMP)}, RECOGNISE},
     {frl_recognise_normalisation, {OP(BINARY)}, RECOGNISE},
-    {frl_recognise_rotary, {OP(BINARY)}, RECOGNISE},
+    {frl_recognise_rotary, {OP(BINARY), OP(CONCAT)}, RECOGNISE},
     {frl_recognise_attention, {OP(MATMUL)}, RECOGNISE},
     {frl_recognise_causal_mask, {OP(ATTENTION)}, RECOGNISE},
     {frl_sink_broadcast, {ARITHMETIC, OP(CAST), OP(SELECT)}, TIDY},

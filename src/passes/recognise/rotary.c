@@ -1,4 +1,5 @@
-/* Rotary position embedding that was exported in pieces: x * cosines + rotate_half(x) * sines. */
+/* Rotary position embedding that was exported in pieces: x * cosines + rotate_half(x) * sines, or
+ * for the halves a and b of x, concat(a * cosines - b * sines, b * cosines + a * sines). */
 #include "passes/rewrite.h"
 
 static const frl_layer *made_by(const frl_tensor *tensor, frl_op op, frl_function function)
@@ -70,8 +71,86 @@ static bool recognise(frl_layer *sum, const frl_layer *along, const frl_layer *a
                                                           FRL_TENSORS(x, cosines, sines))));
 }
 
+/* Whether two slices of one tensor differ only in that b starts each row where a ends it. */
+static bool are_neighbours(const frl_layer *a, const frl_layer *b)
+{
+    if (!a || !b || frl_input(a, 0) != frl_input(b, 0) ||
+        !frl_same_shape(a->outputs[0], b->outputs[0]))
+        return false;
+    const frl_tensor *half = a->outputs[0];
+    for (int axis = 0; axis < half->rank; axis++) {
+        const int64_t apart = frl_list_of(b, FRL_ATTR_STARTS).values[axis] -
+                              frl_list_of(a, FRL_ATTR_STARTS).values[axis];
+        if (apart != (axis == half->rank - 1 ? half->dims[axis] : 0) ||
+            frl_list_of(a, FRL_ATTR_STEPS).values[axis] != 1 ||
+            frl_list_of(b, FRL_ATTR_STEPS).values[axis] != 1)
+            return false;
+    }
+    return true;
+}
+
+/* The slice that covers that one and its neighbour. */
+static frl_tensor *both_halves(const frl_layer *first)
+{
+    const frl_tensor *half = first->outputs[0];
+    const int64_t *starts = frl_list_of(first, FRL_ATTR_STARTS).values;
+    int64_t ends[FRL_MAX_RANK];
+    for (int axis = 0; axis < half->rank; axis++)
+        ends[axis] = starts[axis] + half->dims[axis] * (axis == half->rank - 1 ? 2 : 1);
+    frl_layer *slice = frl_begin_on(FRL_OP_SLICE, frl_input(first, 0));
+    frl_layer_set_ints(slice, FRL_ATTR_STARTS, (size_t)half->rank, starts);
+    frl_layer_set_ints(slice, FRL_ATTR_ENDS, (size_t)half->rank, ends);
+    return frl_layer_end(slice);
+}
+
+static bool multiplies(const frl_layer *product, const frl_tensor *a, const frl_tensor *b)
+{
+    return (frl_input(product, 0) == a && frl_input(product, 1) == b) ||
+           (frl_input(product, 0) == b && frl_input(product, 1) == a);
+}
+
+static bool recognise_joined(frl_layer *concat)
+{
+    const frl_tensor *y = concat->outputs[0];
+    if (concat->input_count != 2 || frl_layer_int(concat, FRL_ATTR_AXIS) != y->rank - 1)
+        return false;
+    const frl_layer *pieces[6] = {made_by(frl_input(concat, 0), FRL_OP_BINARY, FRL_FN_SUB),
+                                  made_by(frl_input(concat, 1), FRL_OP_BINARY, FRL_FN_ADD)};
+    const frl_layer **products = pieces + 2;
+    for (size_t i = 0; i < 4; i++) {
+        if (!pieces[i / 2])
+            return false;
+        products[i] = made_by(frl_input(pieces[i / 2], i % 2), FRL_OP_BINARY, FRL_FN_MUL);
+        if (!products[i])
+            return false;
+    }
+    for (size_t sides = 0; sides < 8; sides++) {
+        frl_tensor *a = frl_input(products[0], sides & 1);
+        frl_tensor *cosines = frl_input(products[0], !(sides & 1));
+        frl_tensor *b = frl_input(products[1], sides >> 1 & 1);
+        frl_tensor *sines = frl_input(products[1], !(sides >> 1 & 1));
+        const frl_layer *first = frl_feeder(a, FRL_OP_SLICE);
+        if (!multiplies(products[2 + sides / 4], b, cosines) ||
+            !multiplies(products[3 - sides / 4], a, sines) ||
+            !are_neighbours(first, frl_feeder(b, FRL_OP_SLICE)) ||
+            !frl_same_shape(a, frl_input(concat, 0)) || !has_rows_like(cosines, a) ||
+            !has_rows_like(sines, a))
+            continue;
+        for (size_t i = 0; i < FRL_COUNT_OF(pieces); i++)
+            frl_edit_include(pieces[i]);
+        frl_tensor *inputs[] = {both_halves(first),
+                                frl_make_concat(-1, FRL_TENSORS(cosines, cosines)),
+                                frl_make_concat(-1, FRL_TENSORS(sines, sines))};
+        return frl_replace(concat, frl_layer_end(frl_layer_begin(concat->graph, FRL_OP_ROTARY,
+                                                                 FRL_COUNT_OF(inputs), inputs)));
+    }
+    return false;
+}
+
 bool frl_recognise_rotary(frl_layer *layer)
 {
+    if (layer->op == FRL_OP_CONCAT)
+        return frl_may_round(layer->outputs[0]) && recognise_joined(layer);
     if (frl_function_of(layer) != FRL_FN_ADD || frl_is_clamped(layer) ||
         layer->outputs[0]->type != FRL_FLOAT32 || !frl_may_round(layer->outputs[0]))
         return false;

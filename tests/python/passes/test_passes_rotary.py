@@ -48,3 +48,15 @@ def test_the_operator_reads_heads_where_they_lie(order, interleaved, turning):
     expected = onnx_oracle.run(m.bytes(y), m.feeds)[y]
     np.testing.assert_allclose(net.run(m.feeds)[y], expected, atol=1e-5)
     assert Plan(net).ops.count("rotary") == 1
+
+
+@pytest.mark.parametrize(
+    ("second", "first_sum", "turns"), [(4, "Sub", True), (3, "Sub", False), (4, "Add", False)]
+)
+def test_halves_that_turn_apart_and_are_joined(second, first_sum, turns):
+    m = Model()
+    x, cosines, sines = m.random(2, 5, 9), m.random(5, 4), m.random(5, 4)
+    a, b = m.Slice(x, [0], [4], [2]), m.Slice(x, [second], [second + 4], [2])
+    low = getattr(m, first_sum)(m.Mul(a, cosines), m.Mul(sines, b))
+    y = m.Concat(low, m.Add(m.Mul(a, sines), m.Mul(b, cosines)), axis=-1)
+    assert ("rotary" in planned(m, y).ops) == turns
