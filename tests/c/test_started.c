@@ -2,6 +2,7 @@
  * asynchronously; and their time limit. */
 #include <dirent.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -428,6 +429,20 @@ static int use_in_child(stream *one)
     return status;
 }
 
+typedef struct forking {
+    stream *one;
+    pid_t child;
+} forking;
+
+static void *fork_and_use(void *argument)
+{
+    forking *self = argument;
+    self->child = fork();
+    if (!self->child)
+        _exit(use_in_child(self->one));
+    return NULL;
+}
+
 static void a_fork_leaves_a_started_run_to_the_parent(void **state)
 {
 #ifdef __SANITIZE_THREAD__
@@ -440,11 +455,13 @@ static void a_fork_leaves_a_started_run_to_the_parent(void **state)
     frl_network_free(network);
     start(&one);
     await_arrivals(&gate, 1);
-    const pid_t child = fork();
-    if (!child)
-        _exit(use_in_child(&one));
+    /* From the newest thread: qemu 7.2 aborts if the child of any other starts one. */
+    forking parent = {&one};
+    pthread_t newest;
+    assert_int_equal(pthread_create(&newest, NULL, fork_and_use, &parent), 0);
+    assert_int_equal(pthread_join(newest, NULL), 0);
     int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(waitpid(parent.child, &status, 0), parent.child);
     assert_int_equal(status, 0);
     assert_false(has_ended(one.runner, 0));
     eventfd_write(gate.descriptor, 1);
