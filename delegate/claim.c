@@ -64,6 +64,8 @@ static const char *obstacle_to(const host_context *context, const host_node *nod
         return "Ferrule does not have it";
     if ((row && row->types & FRL_LITE_RESOURCE) || !node->outputs->count)
         return "LiteRT keeps subgraphs and resources to itself";
+    if (row && row->types & FRL_LITE_FILE_ONLY)
+        return "Ferrule reads it only from a file";
     if (!tensors_suit(context, node->inputs, true) ||
         !tensors_suit(context, node->outputs, false) ||
         !tensors_suit(context, node->intermediates, false))

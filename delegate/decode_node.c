@@ -151,6 +151,7 @@ void frl_host_decode_node(frl_lite_decoder *decoder, const host_node *node,
     *record = (frl_lite_operator){
         .code = kernel->code,
         .custom_name = kernel->custom_name ? kernel->custom_name : "",
+        .version = kernel->version,
         .inputs = frl_host_decode_ints(decoder, node->inputs),
         .outputs = frl_host_decode_ints(decoder, node->outputs),
         .intermediates = frl_host_decode_ints(decoder, node->intermediates),

@@ -161,6 +161,29 @@ def small(family: str, attention: str, exporter: str, path: Path) -> None:
     export(model.encoder if family == "t5" else model, inputs, path, 2, **EXPORTERS[exporter])
 
 
+class Lists(torch.nn.Module):  # type: ignore[misc]
+    """What the exporters write with sequences, or in training mode."""
+
+    def __init__(self) -> None:
+        import timm  # the builder's environment lacks it
+
+        super().__init__()
+        self.bags = torch.nn.EmbeddingBag(20, 6, mode="mean")
+        self.standardised = timm.layers.StdConv2d(3, 4, 3)
+        self.untracked = torch.nn.BatchNorm2d(4, track_running_stats=False)
+
+    def forward(self, x: Any, ids: Any) -> Any:
+        rows = self.bags(ids, torch.tensor([0, 2, 5]))
+        stacked = torch.hstack([rows, rows * 2]), torch.vstack([rows, rows[0]])
+        return *stacked, self.untracked(self.standardised(x))
+
+
+def lists(exporter: str, path: Path) -> None:
+    torch.manual_seed(0)
+    samples = torch.randn(2, 3, 8, 8), torch.randint(20, (9,))
+    torch.onnx.export(Lists().eval(), samples, path, dynamo=exporter == "dynamo")
+
+
 def small_with_optimum(family: str, path: Path) -> None:
     """A whole model with seeded weights, in one file or several, as Optimum exports it."""
     from optimum.exporters.onnx import onnx_export_from_model
@@ -229,6 +252,7 @@ MAKERS: dict[str, Maker] = {
     "whisper": whisper,
     "whisper_for_sherpa": partial(sherpa_whisper.export, "openai/whisper-tiny"),
     "whisper_int8": partial(dynamic_int8, "whisper"),
+    **{f"lists_{exporter}": partial(lists, exporter) for exporter in ("script", "dynamo")},
     **{f"whole_{family}": partial(small_with_optimum, family) for family in WHOLE_FAMILIES},
     **{
         "_".join(form): partial(small, *form)

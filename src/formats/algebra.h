@@ -168,6 +168,23 @@ static inline frl_tensor *scatter_elements(frl_tensor *x, frl_tensor *indices, f
     return frl_layer_end(layer);
 }
 
+/* ---- The bits of hashes and random numbers ---- */
+
+static inline frl_tensor *word(frl_graph *graph, uint64_t value)
+{
+    return frl_graph_add_constant(graph, FRL_UINT64, 0, NULL, &value);
+}
+
+static inline frl_tensor *exclusive_or(frl_tensor *a, frl_tensor *b)
+{
+    return frl_make_binary(FRL_FN_XOR, a, b);
+}
+
+static inline frl_tensor *stirred(frl_tensor *x, int shift)
+{
+    return exclusive_or(x, frl_make_binary_by(FRL_FN_SHIFT_RIGHT, x, shift));
+}
+
 /* ---- Shapes, as int64 lists ---- */
 
 #define LIST(graph, ...) frl_make_ints(graph, FRL_INTS(__VA_ARGS__))

@@ -168,3 +168,28 @@ frl_layer *frl_begin_custom(frl_graph *graph, const char *name, size_t input_cou
     }
     return layer;
 }
+
+frl_tensor *frl_lower_noise_counter(frl_graph *graph, const char *name, bool is_seeded,
+                                    uint64_t start)
+{
+    if (graph->nesting) {
+        frl_graph_fail(graph, FRL_ERROR_UNSUPPORTED, "it is not implemented in branches and loops");
+        return NULL;
+    }
+    frl_tensor *initial =
+        word(graph, is_seeded ? start : frl_unseeded_noise_start(graph->state_count));
+    const frl_state *state = frl_state_new(
+        graph, is_seeded ? FRL_STATE_SEEDED_NOISE : FRL_STATE_UNSEEDED_NOISE, name, initial);
+    return state ? state->tensor : NULL;
+}
+
+/* A draw's class is how many of the running sums of the classes' weights it has reached. */
+frl_tensor *frl_lower_draws(frl_tensor *weights, frl_tensor *fractions, frl_type type)
+{
+    frl_layer *running = frl_begin_on(FRL_OP_CUMULATE, weights);
+    frl_layer_set_int(running, FRL_ATTR_FUNCTION, FRL_FN_ADD);
+    frl_tensor *sums = unsqueeze(frl_layer_end(running), 1);
+    frl_tensor *drawn = product(unsqueeze(fractions, 2), frl_make_slice(sums, 2, -1, TO_THE_END));
+    frl_tensor *reached = frl_make_binary(FRL_FN_LESS_EQUAL, frl_make_slice(sums, 2, 0, -1), drawn);
+    return frl_make_reduce(FRL_FN_ADD, frl_make_cast(reached, type), FRL_INTS(2), false);
+}

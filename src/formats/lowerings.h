@@ -10,6 +10,13 @@ frl_tensor *frl_lower_one_hot(frl_tensor *indices, frl_tensor *depth, int64_t ax
 frl_tensor *frl_lower_reverse_sequence(frl_tensor *x, frl_tensor *lengths, int64_t step_axis,
                                        int64_t batch_axis);
 
+/* A random operator's place in its sequence, as a uint64 state that the caller must update. Only a
+ * seeded one begins at `start`. */
+frl_tensor *frl_lower_noise_counter(frl_graph *graph, const char *name, bool is_seeded,
+                                    uint64_t start);
+/* The class that each of `fractions` [B, N], from 0 up to 1, draws by `weights` [B, classes]. */
+frl_tensor *frl_lower_draws(frl_tensor *weights, frl_tensor *fractions, frl_type type);
+
 /* For the N columns of `words`, int64 keys that are ordered as the columns are in a dictionary. It
  * sorts each row, merges neighbouring rows' ranks, and repeats until one is left. */
 frl_tensor *frl_lower_dictionary_keys(frl_tensor *words);

@@ -14,9 +14,11 @@ typedef enum field_kind {
     SPARE,   /* the tensors say the same, or it only tunes LiteRT's own kernels */
     BYTE,
     INT,
+    LONG,
     FLOAT,
     TEXT,
     INTS,
+    LONGS,
     BOUNDARIES,
 } field_kind;
 
@@ -36,12 +38,14 @@ typedef struct option_table {
 #define ACTIVATION AS(BYTE, activation)
 #define PADDING_AND_STRIDES AS(BYTE, padding), AS(INT, strides[2]), AS(INT, strides[1])
 #define DILATIONS AS(INT, dilations[2]), AS(INT, dilations[1])
+#define THREE_LISTS AS(LONGS, lists[0]), AS(LONGS, lists[1]), AS(LONGS, lists[2])
 #define LSTM_GATES ACTIVATION, AS(FLOAT, cell_clip), AS(FLOAT, projection_clip)
 
 /* A kind that is not here has no fields. */
 static const option_table tables[] = {
     /* Conv2D */ {1, {PADDING_AND_STRIDES, ACTIVATION, DILATIONS, {SPARE}}},
     /* DepthwiseConv2D */ {2, {PADDING_AND_STRIDES, {SPARE}, ACTIVATION, DILATIONS}},
+    /* LSHProjection */ {4, {AS(BYTE, mode)}},
     /* Pool2D */ {5, {PADDING_AND_STRIDES, AS(INT, window[2]), AS(INT, window[1]), ACTIVATION}},
     /* SVDF */ {6, {AS(INT, size), ACTIVATION, {SPARE}}},
     /* RNN */ {7, {ACTIVATION, {SPARE}}},
@@ -102,27 +106,40 @@ static const option_table tables[] = {
      {AS(BYTE, padding), AS(INT, strides[0]), AS(INT, strides[2]), AS(INT, strides[1]), ACTIVATION,
       AS(INT, dilations[0]), DILATIONS}},
     /* VarHandle */ {111, {AS(TEXT, container), AS(TEXT, name)}},
+    /* Random */ {114, {AS(LONG, seeds[0]), AS(LONG, seeds[1])}},
     /* Bucketize */ {115, {AS(BOUNDARIES, boundaries)}},
     /* Gelu */ {116, {AS(BYTE, approximate)}},
+    /* StablehloScatter */
+    {SECOND_UNION + 7, {{SPARE}, THREE_LISTS, AS(LONG, axis), {SPARE}, AS(INT, subgraphs[0])}},
+    /* StablehloPad */ {SECOND_UNION + 10, {THREE_LISTS}},
+    /* StablehloReduceWindow */
+    {SECOND_UNION + 13,
+     {THREE_LISTS, AS(LONGS, lists[3]), AS(LONGS, lists[4]), AS(INT, subgraphs[0])}},
+    /* StablehloGather */
+    {SECOND_UNION + 16, {THREE_LISTS, AS(LONG, axis), AS(LONGS, lists[3]), {SPARE}}},
+    /* StablehloRngBitGenerator */ {SECOND_UNION + 19, {AS(BYTE, mode)}},
     /* ReduceWindow */ {SECOND_UNION + 20, {AS(INT, mode)}},
     /* StableHLOComposite */
     {SECOND_UNION + 21, {AS(TEXT, name), AS(INT, subgraphs[0]), {SPARE}, {SPARE}, {SPARE}}},
+    /* StablehloCase */ {SECOND_UNION + 23, {AS(INTS, branches)}},
 };
 
 static void decode_field(frl_lite_decoder *decoder, frl_flat_table table, size_t index,
                          option_field field, frl_lite_options *options)
 {
     void *member = (char *)options + field.offset;
-    if (field.kind == BYTE || field.kind == INT) {
+    const size_t width = field.kind == BYTE ? 1 : field.kind == LONG || field.kind == LONGS ? 8 : 4;
+    if (field.kind == BYTE || field.kind == INT || field.kind == LONG) {
         /* The record's default is the schema's, but for a subgraph's -1. */
         int64_t *value = member;
-        *value = frl_flat_int(table, index, field.kind == BYTE ? 1 : 4, FRL_MAX(*value, 0));
+        *value = frl_flat_int(table, index, width, FRL_MAX(*value, 0));
     } else if (field.kind == FLOAT) {
         *(float *)member = frl_flat_float(table, index, 0);
     } else if (field.kind == TEXT) {
         *(const char **)member = frl_flat_string(table, index);
-    } else if (field.kind == INTS) {
-        *(frl_lite_ints *)member = frl_lite_decode_ints(decoder, frl_flat_list(table, index, 4));
+    } else if (field.kind == INTS || field.kind == LONGS) {
+        *(frl_lite_ints *)member =
+            frl_lite_decode_ints(decoder, frl_flat_list(table, index, width));
     } else if (field.kind == BOUNDARIES) {
         frl_flat_vector list = frl_flat_list(table, index, 4);
         options->boundaries = list.bytes;

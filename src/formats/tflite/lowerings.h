@@ -50,6 +50,8 @@ frl_lite_lowering frl_lite_gather, frl_lite_gather_nd, frl_lite_embedding_lookup
 frl_lite_lowering frl_lite_scatter_nd, frl_lite_sparse_to_dense, frl_lite_dynamic_update_slice,
     frl_lite_dilate, frl_lite_matrix_diag, frl_lite_matrix_set_diag, frl_lite_unsorted_segment,
     frl_lite_segment_sum, frl_lite_embedding_lookup_sparse;
+/* Spreads the elements so many places apart along each axis, with a scalar between them. */
+frl_tensor *frl_lite_dilated(frl_tensor *x, frl_tensor *dilations, frl_tensor *filling);
 
 /* signal.c */
 frl_lite_lowering frl_lite_rfft2d, frl_lite_real, frl_lite_imag, frl_lite_complex_abs,
@@ -71,8 +73,29 @@ frl_lite_lowering frl_lite_non_max_suppression, frl_lite_detection_post_process;
 /* mediapipe.c */
 frl_lite_lowering frl_lite_transpose_conv_bias, frl_lite_max_pool_with_argmax, frl_lite_max_unpool;
 
+/* landmarks.c */
+frl_lite_lowering frl_lite_landmarks_to_transform, frl_lite_transform_landmarks,
+    frl_lite_transform_tensor;
+
+/* random.c */
+frl_lite_lowering frl_lite_random_uniform, frl_lite_random_normal, frl_lite_multinomial,
+    frl_lite_rng_bit_generator;
+
+/* projection.c */
+frl_lite_lowering frl_lite_lsh_projection;
+
+/* stablehlo.c */
+frl_lite_lowering frl_lite_stablehlo_binary, frl_lite_stablehlo_pad,
+    frl_lite_stablehlo_reduce_window;
+/* What the operator's body does to two values. It is 0 for a failure, and with `may_replace` for a
+ * body that gives its second input. */
+frl_function frl_lite_body_function(frl_lite_call *call, bool may_replace);
+
+/* stablehlo_index.c */
+frl_lite_lowering frl_lite_stablehlo_gather, frl_lite_stablehlo_scatter;
+
 /* control.c */
-frl_lite_lowering frl_lite_if, frl_lite_while, frl_lite_composite;
+frl_lite_lowering frl_lite_if, frl_lite_case, frl_lite_while, frl_lite_composite;
 
 /* variables.c */
 frl_lite_lowering frl_lite_var_handle, frl_lite_read_variable, frl_lite_assign_variable,

@@ -41,6 +41,8 @@ enum {
     FRL_LITE_RESOURCE = 1 << 7,
     /* Complex too, by lowering the operator once for each part. */
     FRL_LITE_PARTWISE = 1 << 8,
+    /* No type: the delegate decodes none of this family's options, and leaves it to the host. */
+    FRL_LITE_FILE_ONLY = 1 << 9,
 };
 
 enum {

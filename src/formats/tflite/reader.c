@@ -93,6 +93,7 @@ static frl_error *decode_operator(frl_lite_decoder *decoder, frl_flat_table tabl
     int64_t wide = frl_flat_int(code, CODE_WIDE, 4, 0);
     record->code = FRL_MAX(narrow, wide);
     record->custom_name = frl_flat_string(code, CODE_CUSTOM_NAME);
+    record->version = frl_flat_int(code, CODE_VERSION, 4, 1);
     record->custom_data = frl_lite_decode_bytes(table, OPERATOR_CUSTOM_OPTIONS,
                                                 OPERATOR_LARGE_OPTIONS, &record->custom_size);
     frl_lite_decode_options(decoder, table, record);

@@ -95,7 +95,10 @@ typedef struct frl_lite_options {
     float max;
     float cell_clip;
     float projection_clip;
+    int64_t seeds[2];
     frl_lite_ints dims;
+    frl_lite_ints lists[5];    /* a StableHLO operator's, in the schema's order */
+    frl_lite_ints branches;    /* the subgraphs of a case */
     const uint8_t *boundaries; /* float32, at any address */
     size_t boundary_count;
     const char *container;
@@ -120,6 +123,7 @@ enum {
 typedef struct frl_lite_operator {
     int64_t code;
     const char *custom_name;
+    int64_t version;
     frl_lite_ints inputs; /* -1 for one that is omitted */
     frl_lite_ints outputs;
     frl_lite_ints intermediates;

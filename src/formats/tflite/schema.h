@@ -18,6 +18,7 @@ enum {
 
     CODE_NARROW = 0,
     CODE_CUSTOM_NAME = 1,
+    CODE_VERSION = 2,
     CODE_WIDE = 3,
 
     OPERATOR_CODE = 0,

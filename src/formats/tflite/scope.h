@@ -101,6 +101,8 @@ frl_tensor *frl_lite_compressed_input(frl_lite_call *call, size_t index);
 /* Whether a subgraph, or one that it calls, uses a variable. The first call for a subgraph makes
  * the states of its variable tensors. */
 bool frl_lite_uses_variables(frl_lite_context *context, int64_t index);
+/* The same of every subgraph that an operator calls. */
+bool frl_lite_calls_use_variables(frl_lite_context *context, const frl_lite_options *options);
 frl_lite_variable *frl_lite_tensor_variable(frl_lite_context *context,
                                             const frl_lite_tensor *tensor);
 /* Starts the variables that this signature takes over from others. */

@@ -63,6 +63,16 @@ static frl_tensor *zeros_like(frl_lite_context *context, const frl_lite_tensor *
                              &(frl_lite_tensor){.declared = tensor->declared});
 }
 
+bool frl_lite_calls_use_variables(frl_lite_context *context, const frl_lite_options *options)
+{
+    bool found = false;
+    for (size_t i = 0; i < 2 && options->subgraphs[i] >= 0; i++)
+        found |= frl_lite_uses_variables(context, options->subgraphs[i]);
+    for (size_t i = 0; i < options->branches.count; i++)
+        found |= frl_lite_uses_variables(context, options->branches.values[i]);
+    return found;
+}
+
 static bool survey(frl_lite_context *context, const frl_lite_subgraph *subgraph)
 {
     bool found = false;
@@ -76,11 +86,8 @@ static bool survey(frl_lite_context *context, const frl_lite_subgraph *subgraph)
         found |= tensor->is_variable || tensor->is_resource;
     }
     context->depth++;
-    for (size_t i = 0; i < subgraph->operator_count; i++) {
-        const int64_t *called = subgraph->operators[i].options.subgraphs;
-        for (size_t j = 0; j < 2 && called[j] >= 0; j++)
-            found |= frl_lite_uses_variables(context, called[j]);
-    }
+    for (size_t i = 0; i < subgraph->operator_count; i++)
+        found |= frl_lite_calls_use_variables(context, &subgraph->operators[i].options);
     context->depth--;
     return found;
 }

@@ -130,7 +130,7 @@ def test_litert_runs_what_ferrule_lacks(capfd):
     interpreter = delegated(model, {"logging-severity": "info"})
     assert len(partitions(interpreter)) == 2
     assert capfd.readouterr().err.splitlines() == [
-        "ferrule: left to LiteRT: layer 2 (STABLEHLO_MAXIMUM): Ferrule does not have it",
+        "ferrule: left to LiteRT: layer 2 (STABLEHLO_MAXIMUM): Ferrule reads it only from a file",
         "ferrule: took 4 of 5 operators, in 2 partitions",
     ]
     for size in (8, 11, 8):

@@ -52,6 +52,25 @@ def architectures(names: Sequence[str]) -> list[Path]:
     return [folder / "model.onnx" for folder in folders]
 
 
+def litert_torch(name: str) -> Path:
+    """Of a model that scripts/export_litert_torch.py knows."""
+    model = _FOLDER / f"{name}.tflite"
+    _make([model], "litert-torch", _SCRIPTS / "export_litert_torch.py", _FOLDER, name)
+    return model
+
+
+def signature_feeds(ports: dict[str, Any]) -> Feeds:
+    """Seeded values for LiteRT's details of a signature's inputs. Positions start at 100."""
+    random, feeds = np.random.default_rng(0), {}
+    for name, port in ports.items():
+        shape, dtype = port["shape"], port["dtype"]
+        values = (
+            random.normal(size=shape) if dtype == np.float32 else random.integers(8, size=shape)
+        )
+        feeds[name] = (np.arange(shape[0]) + 100 if name == "input_pos" else values).astype(dtype)
+    return feeds
+
+
 def onnx_cases(after: int) -> Path:
     """A folder of the newest onnx package's node cases for the opsets after that one."""
     folder = _FOLDER / f"onnx_cases_after_{after}"

@@ -21,6 +21,7 @@ PREFACE = """\
 
 Each operator's row has the types of its main input, and the backends that run it when listed alone.
 A star means that the backend takes only some of its test models, and leaves the rest to the next.
+"By layer" means that a backend takes those of the layers within the operator that it has.
 Other attributes and types may fare otherwise: the [last table](#layers) has the types of each
 [layer](layers.md), and `ferrule explain MODEL -b LIST` the exact answer for a given model.
 
@@ -110,11 +111,11 @@ def backends_for(models):
     for name in CLAIMS:
         taken = [takes(name, *model) for model in sound]
         found += [name + ("" if all(taken) else "*")] if any(taken) else []
-    return ", ".join(found) if sound else "any"
+    return ", ".join(found) if sound else "by layer"
 
 
 def tflite_models(name):
-    """None for control flow and variables, which the runtime has itself."""
+    """None for control flow, variables, StableHLO and MediaPipe's landmarks."""
     if name in MEDIAPIPE:
         shapes, outputs = MEDIAPIPE[name]
         operands = [np.zeros(shape, np.float32) for shape in shapes]
@@ -132,7 +133,8 @@ def tflite_section():
 
     def members(expression):
         for word in expression.replace("FRL_LITE_", "").split(" | "):
-            yield from [word] if word in TFLITE_TYPES else members(sets[word])
+            if word != "FILE_ONLY":
+                yield from [word] if word in TFLITE_TYPES else members(sets[word])
 
     rows = []
     for name, expression in sorted(re.findall(r'\{"(\w+)",\s+frl_\w+,\s+([^,]+),', source)):
@@ -189,7 +191,7 @@ def onnx_section():
     rows, others = [], []
     for name, since in re.findall(r'\{"([\w.:]+)", (\d+),', source):
         if name in ("If", "Loop", "Scan"):
-            rows.append([name, since, "any", "any"])
+            rows.append([name, since, "any", "by layer"])
         elif name in cases:
             models = [(case.model.SerializeToString(), case.inputs()) for case in cases[name]]
             rows.append([name, since, onnx_types(cases[name][0]), backends_for(models)])

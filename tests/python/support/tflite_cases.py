@@ -1,8 +1,8 @@
 """What seeded one-operator models are made with.
 
 A generator takes an operator's name and a Draw, and gives a Case. tflite_compute_cases.py has the
-operators that compute, tflite_layout_cases.py those that move values, and tflite_recurrent_cases.py
-those that have a state.
+operators that compute, tflite_layout_cases.py those that move values, tflite_random_cases.py those
+that draw or hash, and tflite_recurrent_cases.py those that have a state.
 """
 
 from typing import Any, NamedTuple

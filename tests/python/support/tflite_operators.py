@@ -8,6 +8,7 @@ import numpy as np
 import tflite_compute_cases  # noqa: F401 (it registers its generators)
 import tflite_layout_cases  # noqa: F401 (likewise)
 import tflite_oracle as oracle
+import tflite_random_cases  # noqa: F401 (likewise)
 import tflite_recurrent_cases  # noqa: F401 (likewise)
 from tflite_builder import pack, single, unpack
 from tflite_cases import GENERATORS, Draw, dequantised

@@ -3,32 +3,16 @@
 #include <math.h>
 
 #include "formats/algebra.h"
+#include "formats/lowerings.h"
 #include "formats/onnx/operators.h"
 #include "support/hash.h"
-
-static frl_tensor *word(frl_graph *graph, uint64_t value)
-{
-    return frl_graph_add_constant(graph, FRL_UINT64, 0, NULL, &value);
-}
-
-static frl_tensor *stirred(frl_tensor *x, int shift)
-{
-    return frl_make_binary(FRL_FN_XOR, x, frl_make_binary_by(FRL_FN_SHIFT_RIGHT, x, shift));
-}
 
 static frl_tensor *next_words(onnx_node *node, frl_tensor *shape)
 {
     frl_graph *graph = node->graph;
-    if (graph->nesting)
-        return frl_onnx_refuse(node, "it is not implemented in branches and loops");
     float seed = frl_onnx_float(node, "seed", 0);
-    const bool is_seeded = frl_onnx_has(node, "seed");
-    const uint64_t start = is_seeded ? frl_hash_bytes(1, &seed, sizeof seed)
-                                     : frl_unseeded_noise_start(graph->state_count);
-    const frl_state *place =
-        frl_state_new(graph, is_seeded ? FRL_STATE_SEEDED_NOISE : FRL_STATE_UNSEEDED_NOISE,
-                      node->name, word(graph, start));
-    frl_tensor *state = place ? place->tensor : NULL;
+    frl_tensor *state = frl_lower_noise_counter(graph, node->name, frl_onnx_has(node, "seed"),
+                                                frl_hash_bytes(1, &seed, sizeof seed));
     frl_tensor *step = word(graph, 0x9e3779b97f4a7c15);
     frl_tensor *count = size_of(shape);
     frl_graph_update_state(graph, state,
@@ -78,17 +62,11 @@ frl_tensor *frl_onnx_bernoulli(onnx_node *node)
     return frl_make_cast(y, frl_onnx_type(node, "dtype", chances->type));
 }
 
-/* A draw's class is how many of the running sums of the classes' weights it has reached. */
 frl_tensor *frl_onnx_multinomial(onnx_node *node)
 {
     frl_tensor *logits = frl_make_cast(node->inputs[0], FRL_FLOAT32);
-    frl_layer *running = frl_begin_on(FRL_OP_CUMULATE, frl_onnx_softmax_along(logits, 1, false));
-    frl_layer_set_int(running, FRL_ATTR_FUNCTION, FRL_FN_ADD);
-    frl_tensor *sums = unsqueeze(frl_layer_end(running), 1);
-    frl_tensor *each = LIST(node->graph, frl_onnx_size(node, "sample_size", 1, 0), 1);
+    frl_tensor *each = LIST(node->graph, frl_onnx_size(node, "sample_size", 1, 0));
     frl_tensor *drawn = fraction(next_words(node, JOIN(dimension(logits, 0), each)), 40);
-    drawn = product(drawn, frl_make_slice(sums, 2, -1, TO_THE_END));
-    frl_tensor *reached = frl_make_binary(FRL_FN_LESS_EQUAL, frl_make_slice(sums, 2, 0, -1), drawn);
-    const frl_type type = frl_onnx_type(node, "dtype", FRL_INT32);
-    return frl_make_reduce(FRL_FN_ADD, frl_make_cast(reached, type), FRL_INTS(2), false);
+    return frl_lower_draws(frl_onnx_softmax_along(logits, 1, false), drawn,
+                           frl_onnx_type(node, "dtype", FRL_INT32));
 }

@@ -1,4 +1,4 @@
-/* Operators that call subgraphs: IF, WHILE and composites.
+/* Operators that call subgraphs: IF, CASE, WHILE and composites.
  *
  * A body has no other way to the variables, so where it uses any, they travel through it as further
  * operands. Constants and resources are put straight into it. */
@@ -49,8 +49,7 @@ static bool begin_crossing(frl_lite_call *call, size_t first_argument, crossing 
 {
     frl_lite_context *context = call->scope->context;
     *way = (crossing){context, arguments_of(call, first_argument), .input_count = 1};
-    bool needed = frl_lite_uses_variables(context, call->options->subgraphs[0]) ||
-                  frl_lite_uses_variables(context, call->options->subgraphs[1]);
+    bool needed = frl_lite_calls_use_variables(context, call->options);
     size_t most = 0;
     for (frl_lite_variable *variable = context->variables; variable; variable = variable->next)
         most += needed;
@@ -117,16 +116,51 @@ static frl_lite_value pass_in(frl_graph *body, frl_lite_value argument)
     return argument;
 }
 
-static frl_graph *lower_branch(frl_lite_call *call, const crossing *way, int64_t subgraph)
+static void lower_choice(frl_lite_call *call, size_t first, size_t end);
+
+static frl_lite_ints branches_of(const frl_lite_call *call)
 {
-    frl_lite_values inner = arguments_of(call, 1);
+    const frl_lite_options *options = call->options;
+    return options->branches.count ? options->branches : (frl_lite_ints){2, options->subgraphs};
+}
+
+/* The results of a further choice within a body, whose arguments start with the index. */
+static frl_lite_values choose_within(const frl_lite_call *outer, frl_graph *body,
+                                     frl_lite_values arguments, size_t first, size_t end)
+{
+    frl_lite_context *context = outer->scope->context;
+    frl_lite_call call = *outer;
+    frl_lite_values results = {call.output_count};
+    call.graph = body;
+    call.in = frl_lite_scratch(context, arguments.count, sizeof(void *));
+    call.results = frl_lite_scratch(context, results.count + 1, sizeof(void *));
+    results.items = frl_lite_scratch(context, results.count, sizeof *results.items);
+    if (frl_graph_failed(body))
+        return (frl_lite_values){0};
+    for (size_t i = 0; i < arguments.count; i++)
+        call.in[i] = arguments.items[i].tensor;
+    lower_choice(&call, first, end);
+    for (size_t i = 0; i < results.count; i++)
+        results.items[i].tensor = call.results[i];
+    return results;
+}
+
+/* A body for the branches from `first` up to `end`. */
+static frl_graph *lower_branch(frl_lite_call *call, const crossing *way, size_t first, size_t end)
+{
+    const size_t skipped = call->input_count - way->arguments.count;
+    frl_lite_values inner = arguments_of(call, skipped);
     frl_graph *body = frl_graph_add_body(call->graph);
     if (!body)
         return NULL;
     enter_variables(way, body);
     for (size_t i = 0; i < inner.count; i++)
         inner.items[i] = pass_in(body, inner.items[i]);
-    frl_lite_values results = frl_lite_inline(way->context, body, subgraph, inner);
+    frl_lite_values past_index = {call->input_count - 1, inner.items + !skipped};
+    frl_lite_values results =
+        end - first > 1
+            ? choose_within(call, body, inner, first, end)
+            : frl_lite_inline(way->context, body, branches_of(call).values[first], past_index);
     leave_variables(way, body);
     if (!has_results(call, results, call->output_count))
         return NULL;
@@ -138,19 +172,22 @@ static frl_graph *lower_branch(frl_lite_call *call, const crossing *way, int64_t
     return body;
 }
 
-frl_tensor *frl_lite_if(frl_lite_call *call)
+/* One IF between the two halves of those branches. An index that is out of range takes the last. */
+static void lower_choice(frl_lite_call *call, size_t first, size_t end)
 {
     crossing way;
-    if (!call->in[0])
-        return frl_lite_fail(call, "its condition is a resource");
-    if (!begin_crossing(call, 1, &way))
-        return NULL;
+    const size_t middle = (first + end) / 2;
+    if (!begin_crossing(call, end - first > 2 ? 0 : 1, &way))
+        return;
     way.inputs[0] = as_scalar(call->in[0]);
+    if (call->options->branches.count)
+        way.inputs[0] = frl_make_binary_by(FRL_FN_LESS, frl_make_cast(way.inputs[0], FRL_UINT64),
+                                           (double)middle);
     for (size_t i = 0; i < way.arguments.count; i++)
         if (needs_operand(way.arguments.items[i]))
             way.inputs[way.input_count++] = way.arguments.items[i].tensor;
-    frl_graph *then_body = lower_branch(call, &way, call->options->subgraphs[0]);
-    frl_graph *else_body = lower_branch(call, &way, call->options->subgraphs[1]);
+    frl_graph *then_body = lower_branch(call, &way, first, middle);
+    frl_graph *else_body = lower_branch(call, &way, middle, end);
 
     frl_layer *layer = frl_layer_begin(call->graph, FRL_OP_IF, way.input_count, way.inputs);
     frl_layer_set_graph(layer, FRL_ATTR_BODY, then_body);
@@ -160,6 +197,13 @@ frl_tensor *frl_lite_if(frl_lite_call *call)
     take_variables(&way, layer);
     for (size_t i = 0; i < call->output_count; i++)
         call->results[i] = frl_layer_result(layer, way.variable_count + i);
+}
+
+frl_tensor *frl_lite_if(frl_lite_call *call)
+{
+    if (!call->in[0])
+        return frl_lite_fail(call, "its condition is a resource");
+    lower_choice(call, 0, branches_of(call).count);
     return call->results[0];
 }
 
@@ -247,13 +291,26 @@ frl_tensor *frl_lite_while(frl_lite_call *call)
     return call->results[0];
 }
 
-frl_tensor *frl_lite_composite(frl_lite_call *call)
+static frl_tensor *lower_in_place(frl_lite_call *call, int64_t subgraph, size_t first_argument)
 {
-    frl_lite_values results = frl_lite_inline(call->scope->context, call->graph,
-                                              call->options->subgraphs[0], arguments_of(call, 0));
+    frl_lite_values results = frl_lite_inline(call->scope->context, call->graph, subgraph,
+                                              arguments_of(call, first_argument));
     if (!has_results(call, results, call->output_count))
         return NULL;
     for (size_t i = 0; i < results.count; i++)
         set_result(call, i, results.items[i]);
     return call->results[0];
+}
+
+frl_tensor *frl_lite_composite(frl_lite_call *call)
+{
+    return lower_in_place(call, call->options->subgraphs[0], 0);
+}
+
+frl_tensor *frl_lite_case(frl_lite_call *call)
+{
+    frl_lite_ints branches = call->options->branches;
+    if (!branches.count)
+        return frl_lite_fail(call, "it has no branches");
+    return branches.count > 1 ? frl_lite_if(call) : lower_in_place(call, branches.values[0], 1);
 }

@@ -25,27 +25,37 @@ frl_tensor *frl_lite_sparse_to_dense(frl_lite_call *call)
     return frl_make_scatter(0, broadcast_to(background, call->in[1]), indices, values);
 }
 
-/* The start is moved so that the update fits. */
+/* The start is moved so that the update fits. The last axes that it covers whole need no index. */
 frl_tensor *frl_lite_dynamic_update_slice(frl_lite_call *call)
 {
     frl_tensor *extent = frl_make_shape(call->in[1]);
     frl_tensor *latest = minus(frl_make_shape(call->in[0]), extent);
     frl_tensor *start = frl_make_binary(FRL_FN_MIN, as_index(call->in[2]), latest);
     start = frl_make_binary_by(FRL_FN_MAX, start, 0);
-    frl_tensor *places = plus(frl_make_lattice(extent), start);
-    frl_tensor *values = flat(frl_lite_as_output(call, call->in[1]));
+    frl_tensor *is_partial = as_index(frl_make_binary_by(FRL_FN_NOT_EQUAL, latest, 0));
+    frl_tensor *ends = product(is_partial, shifted(axes_of(call->in[0]), 1));
+    frl_tensor *indexed = frl_make_reduce(FRL_FN_MAX, JOIN(ends, ones_for(ends)), 0, NULL, true);
+    frl_tensor *places = plus(frl_make_lattice(frl_make_cut(extent, 0, NULL, indexed)),
+                              frl_make_cut(start, 0, NULL, indexed));
+    frl_tensor *values =
+        reshape_to(frl_lite_as_output(call, call->in[1]),
+                   JOIN(dimension(places, 0), frl_make_cut(extent, 0, indexed, NULL)));
     return frl_make_scatter(0, frl_lite_as_output(call, call->in[0]), places, values);
+}
+
+frl_tensor *frl_lite_dilated(frl_tensor *x, frl_tensor *dilations, frl_tensor *filling)
+{
+    frl_tensor *gaps = shifted(frl_make_shape(x), -1);
+    frl_tensor *shape = shifted(product(gaps, dilations), 1);
+    frl_tensor *background = broadcast_to(filling, shape);
+    frl_tensor *places = product(frl_make_lattice(frl_make_shape(x)), dilations);
+    return frl_make_scatter(0, background, places, flat(x));
 }
 
 frl_tensor *frl_lite_dilate(frl_lite_call *call)
 {
-    frl_tensor *x = frl_make_unscaled(call->in[0]);
-    frl_tensor *dilations = as_index(call->in[1]);
-    frl_tensor *gaps = shifted(frl_make_shape(x), -1);
-    frl_tensor *shape = shifted(product(gaps, dilations), 1);
-    frl_tensor *background = broadcast_to(as_scalar(frl_make_unscaled(call->in[2])), shape);
-    frl_tensor *places = product(frl_make_lattice(frl_make_shape(x)), dilations);
-    return frl_make_scatter(0, background, places, flat(x));
+    return frl_lite_dilated(frl_make_unscaled(call->in[0]), as_index(call->in[1]),
+                            as_scalar(frl_make_unscaled(call->in[2])));
 }
 
 /* Puts `diagonal` into `matrices`, which broadcast to `rows` by `columns`. */

@@ -180,3 +180,11 @@ def test_optimum_s_exports(small_models, family, backends):
     for path in files:
         steps = [(2, 1, 3), (1, 2, 4)] if "with_past" in path.name else [(2, 3, 0), (1, 2, 4)]
         agreeing(path, [seeded_inputs(path, *step) for step in steps], backends)
+
+
+@pytest.mark.parametrize("exporter", ["script", "dynamo"])
+def test_modules_that_export_with_sequences_or_in_training_mode(exporter, backends):
+    path, random = exports.path(f"lists_{exporter}"), np.random.default_rng(0)
+    values = random.standard_normal((2, 3, 8, 8), "f"), random.integers(20, size=9)
+    names = [tensor.name for tensor in ferrule.load(path).inputs]
+    agreeing(path, [dict(zip(names, values, strict=True))], backends)

@@ -91,7 +91,7 @@ def test_everything_unsupported_is_listed_at_once():
     shuffled = options("FullyConnected", weightsFormat=1)
     main.output(
         main.op("FlexErfinv", [x], row, b"options"),
-        main.op("RANDOM_UNIFORM", [main.constant(np.array([2, 2], np.int32))], row),
+        main.op("SKIP_GRAM", [x], row),
         main.op("FULLY_CONNECTED", [x, x], row, shuffled),
         main.op("ADD", [x, x], row, options("Add", fusedActivationFunction=5)),
         main.op("RESHAPE", [main.input("STRING", [1])], Spec("STRING", None, [])),
@@ -102,7 +102,7 @@ def test_everything_unsupported_is_listed_at_once():
         ferrule.load(model.build())
     for words in (
         "FlexErfinv",
-        "RANDOM_UNIFORM",
+        "SKIP_GRAM",
         "shuffled weights are not implemented",
         "the fused activation 5",
         "is a string",

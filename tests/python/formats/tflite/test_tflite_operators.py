@@ -14,10 +14,7 @@ from tflite_recurrent_cases import Lstm, lstm_fields, matrix, state, vector
 
 # Tested in test_tflite_control.py and test_tflite_weights.py, as they need more than one operator.
 TESTED_IN_MODELS = "IF WHILE CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE DENSIFY"
-REFUSED = """
-    HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE LSH_PROJECTION SKIP_GRAM
-    RANDOM_UNIFORM RANDOM_STANDARD_NORMAL MULTINOMIAL
-"""
+REFUSED = "HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE SKIP_GRAM"  # all take strings
 # Codes of the schema that LiteRT has no kernel for.
 NOT_OPERATORS = "CONCAT_EMBEDDINGS CALL CUSTOM DELEGATE PLACEHOLDER_FOR_GREATER_OP_CODES"
 # What Arm NN's parser or delegate reads, by their manuals.
@@ -145,4 +142,4 @@ def test_all_but_the_refused_operators_are_tested():
     classic -= set(NOT_OPERATORS.split())
     tested = classic & {*GENERATORS, *TESTED_IN_MODELS.split()}
     assert classic - tested == set(REFUSED.split())
-    assert (len(tested), len(classic)) == (150, 159)
+    assert (len(tested), len(classic)) == (154, 159)
