@@ -30,7 +30,7 @@ static void observe(void *user, const frl_event *event)
         *best = (best_step){best->type, rate, event->duration_ns};
 }
 
-static void build_ideal(frl_graph *graph, frl_type type, int64_t side, const void *zeros)
+static void build_ideal(frl_graph *graph, frl_type type, int64_t side, const void *values)
 {
     const int64_t dims[] = {side, side};
     frl_tensor *x = frl_graph_add_input(graph, "x", type ? type : FRL_FLOAT32, 2, dims);
@@ -40,7 +40,7 @@ static void build_ideal(frl_graph *graph, frl_type type, int64_t side, const voi
     }
     bool quantised = type == FRL_INT8 || type == FRL_INT16;
     frl_tensor *weights =
-        frl_graph_borrow_constant(graph, quantised ? FRL_INT8 : type, 2, dims, zeros);
+        frl_graph_borrow_constant(graph, quantised ? FRL_INT8 : type, 2, dims, values);
     if (quantised) {
         frl_tensor_set_scale(x, 1, 0);
         frl_tensor_set_scale(weights, 1.0F / 128, 0);
@@ -50,16 +50,16 @@ static void build_ideal(frl_graph *graph, frl_type type, int64_t side, const voi
     frl_graph_add_output(graph, "y", x ? frl_end_like(product, x) : NULL);
 }
 
-static frl_error *time_ideal(const frl_options *options, int64_t side, const void *zeros,
+static frl_error *time_ideal(const frl_options *options, int64_t side, const void *values,
                              best_step *best)
 {
     frl_graph *graph = NULL;
     frl_runner *runner = NULL;
     FRL_TRY(frl_graph_create(options, &graph));
-    build_ideal(graph, best->type, side, zeros);
+    build_ideal(graph, best->type, side, values);
     FRL_TRY(frl_trial_runner(graph, options, &runner));
     const frl_tensor *x = frl_graph_input(graph, 0);
-    frl_error *error = frl_runner_set_input(runner, 0, x->type, x->rank, x->dims, zeros);
+    frl_error *error = frl_runner_set_input(runner, 0, x->type, x->rank, x->dims, values);
     frl_runner_observe(runner, observe, best);
     uint64_t end = frl_now_ns() + NS_FOR_EACH_SIZE;
     for (int runs = 0; !error && (runs < LEAST_RUNS || frl_now_ns() < end); runs++)
@@ -68,17 +68,24 @@ static frl_error *time_ideal(const frl_options *options, int64_t side, const voi
     return error;
 }
 
+/* Not zeros, which a backend may skip. These bytes are an ordinary number in every type. */
+enum {
+    FILLING = 0x3c
+};
+
 static frl_error *measure(frl_options *options, frl_ceiling *ceiling)
 {
     FRL_TRY(frl_options_set(options, "backends", ceiling->backend));
     best_step best = {0};
     for (size_t side = LEAST_SIDE; side <= MOST_SIDE && best.duration_ns < LONG_ENOUGH_NS;
          side *= 2) {
-        void *zeros = frl_allocate(&options->allocator, side * side * sizeof(double));
+        void *values = frl_allocate(&options->allocator, side * side * sizeof(double));
+        if (values)
+            memset(values, FILLING, side * side * sizeof(double));
         best = (best_step){ceiling->type};
         frl_error *error =
-            zeros ? time_ideal(options, (int64_t)side, zeros, &best) : frl_out_of_memory();
-        frl_release(&options->allocator, zeros);
+            values ? time_ideal(options, (int64_t)side, values, &best) : frl_out_of_memory();
+        frl_release(&options->allocator, values);
         if (frl_error_code(error) == FRL_ERROR_MEMORY)
             return error;
         frl_error_free(error);
