@@ -471,6 +471,8 @@ static frl_cpu_depthwise draw_window(trial *t, frl_cpu_window window)
     frl_cpu_depthwise job = {.channels = window == FRL_CPU_FEW_CHANNELS
                                              ? draw_size(t, 1, lanes - 1, lanes / 2)
                                              : draw_size(t, lanes, 36, 32)};
+    if (shapes[window][0] == 3 && window < FRL_CPU_GROUPED && draw_size(t, 0, 1, 1))
+        job.channels = 4 * draw_size(t, 4, 36, 16);
     job.down = draw_axis(t, t->is_timed ? shapes[window][0] : 0, 0);
     job.across = draw_axis(t, shapes[window][0], shapes[window][1]);
     job.group = window >= FRL_CPU_GROUPED ? 2 * draw_size(t, 1, 2, 2) : 1;

@@ -5,13 +5,13 @@
 #define FRL_CPU_KERNELS_DEPTHWISE_H
 
 #include "backends/cpu/vector/permute.h"
-#include "slide.h"
+#include "slide_bytes.h"
 
 enum {
     TILE_PIXELS = MOST_TILE_ROWS,
     /* A wide window makes long chains of dependent sums, so it needs more of them side by side. */
     WIDE_TILE_PIXELS = TILE_VECTORS > 2 ? 14 : 10,
-    MOST_TAPS_AT_ONCE = 5,
+    MOST_TAPS_AT_ONCE = LANES == 16 ? 7 : 5,
     PIXEL_VECTORS = 4,
 };
 
@@ -161,6 +161,8 @@ INLINE const float *add_line(const frl_cpu_depthwise *job, window_shape shape, w
 {
     if (shape.is_wide) {
         size_t left = job->across.kernel;
+        if (MOST_TAPS_AT_ONCE > shape.taps && left % MOST_TAPS_AT_ONCE == 0)
+            add_runs_of_taps(shape, MOST_TAPS_AT_ONCE, tile, &walk, &taps, &left);
         add_runs_of_taps(shape, shape.taps, tile, &walk, &taps, &left);
         add_runs_of_taps(shape, 2, tile, &walk, &taps, &left);
         add_runs_of_taps(shape, 1, tile, &walk, &taps, &left);
@@ -283,6 +285,12 @@ INLINE void filter_lines(const frl_cpu_depthwise *restrict job, window_shape sha
         slide_job(job);
         return;
     }
+#if DOT_DEPTH == 4
+    if (shape.element != FRL_CPU_F32 && shape.taps == SLIDE_SIDE && can_slide_bytes(job)) {
+        slide_byte_job(job, (shape.element == FRL_CPU_I8 ? 128 : 0) ^ DOT_FLIP);
+        return;
+    }
+#endif
     const ending end = ending_of(&job->result);
     if ((shape.taps == 1 || shape.is_wide) && !shape.has_few_channels && !shape.is_grouped &&
         !job->in_bytes && is_one_pixel(job)) {
