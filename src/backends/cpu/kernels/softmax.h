@@ -10,6 +10,7 @@ enum {
     SOFTMAX_ROWS = 16,
     SOFTMAX_BATCH_FLOATS = 2048,
     SOFTMAX_COLUMNS = 64,
+    LONGEST_SHORT_ROW = LANES - 1,
 };
 
 /* The scaled values, with -infinity in the lanes past the end. */
@@ -145,15 +146,6 @@ INLINE void softmax_rows(const frl_cpu_softmax *job, bool logarithmic)
     }
 }
 
-static void softmax_along(const frl_cpu_softmax *softmax)
-{
-    const frl_cpu_softmax job = *softmax;
-    if (job.logarithmic)
-        softmax_rows(&job, true);
-    else
-        softmax_rows(&job, false);
-}
-
 /* Up to SOFTMAX_COLUMNS series, a row at a time. One vector at a time would use part of each line
  * of the cache, and rows that are a power of two apart would evict it before the next. */
 INLINE void softmax_columns(const frl_cpu_softmax *job, size_t first, size_t columns)
@@ -191,11 +183,43 @@ INLINE void softmax_columns(const frl_cpu_softmax *job, size_t first, size_t col
             store_f32(y + at * 4, normalised(term, prepared[at / LANES], job->logarithmic), count));
 }
 
-static void softmax_across(const frl_cpu_softmax *softmax)
+__attribute__((noinline)) static void softmax_across(const frl_cpu_softmax *softmax)
 {
     const frl_cpu_softmax job = *softmax;
     for (size_t first = 0; first < job.count; first += SOFTMAX_COLUMNS)
         softmax_columns(&job, first, FRL_MIN(job.count - first, (size_t)SOFTMAX_COLUMNS));
+}
+
+/* Rows that would leave most of a vector idle are transposed, so that each has a lane. */
+INLINE void softmax_short_rows(const frl_cpu_softmax *job)
+{
+    float turned[LONGEST_SHORT_ROW][SOFTMAX_COLUMNS];
+    frl_cpu_softmax across = *job;
+    across.x = across.y = turned;
+    across.x_stride = across.y_stride = sizeof *turned;
+    for (size_t top = 0; top < job->count; top += SOFTMAX_COLUMNS) {
+        const char *x = (const char *)job->x + top * job->x_stride;
+        char *y = (char *)job->y + top * job->y_stride;
+        across.count = FRL_MIN(job->count - top, (size_t)SOFTMAX_COLUMNS);
+        for (size_t i = 0; i < job->length; i++)
+            for (size_t row = 0; row < across.count; row++)
+                memcpy(&turned[i][row], x + row * job->x_stride + i * 4, 4);
+        softmax_across(&across);
+        for (size_t i = 0; i < job->length; i++)
+            for (size_t row = 0; row < across.count; row++)
+                memcpy(y + row * job->y_stride + i * 4, &turned[i][row], 4);
+    }
+}
+
+static void softmax_along(const frl_cpu_softmax *softmax)
+{
+    const frl_cpu_softmax job = *softmax;
+    if (job.length <= LONGEST_SHORT_ROW)
+        softmax_short_rows(&job);
+    else if (job.logarithmic)
+        softmax_rows(&job, true);
+    else
+        softmax_rows(&job, false);
 }
 
 static void fill_softmax(frl_cpu_kernels *kernels)
