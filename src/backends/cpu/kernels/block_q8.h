@@ -322,8 +322,7 @@ INLINE void add_short_blocks(const frl_cpu_block_layout *layout, block_tile tile
 /* Likewise for one row by longer blocks of four bits, each of which is scaled only once. */
 INLINE bool has_long_blocks(const frl_cpu_block_layout *layout)
 {
-    return LANES > 4 && LONGEST_RUN == SHORT_BLOCK && layout->bits == 4 &&
-           layout->group >= SHORT_BLOCK;
+    return LANES > 4 && layout->bits == 4 && layout->group >= LONGEST_RUN;
 }
 
 INLINE void add_long_blocks(const frl_cpu_block_layout *layout, block_tile tile, block_operands at,
@@ -339,10 +338,12 @@ INLINE void add_long_blocks(const frl_cpu_block_layout *layout, block_tile tile,
             load_zeros(layout, tile, &at, 0, header.zeros);
         EACH_PANEL(tile, v) at.panels[v] += layout->lines_offset;
         for (const size_t end = left - FRL_MIN(left, layout->block); left > end; left -= group) {
-            for (size_t chunk = 0; chunk < group; chunk += SHORT_BLOCK) {
+            for (size_t chunk = 0; chunk < group; chunk += LONGEST_RUN) {
                 block_run run;
                 begin_sums(tile, &at, (block_cursor){.chunk = chunk}, &run);
-                multiply_two_chunks(tile, &at, chunk, run.sums);
+                UNROLL
+                for (size_t part = 0; part < LONGEST_RUN; part += SHORT_BLOCK)
+                    multiply_two_chunks(tile, &at, chunk + part, run.sums);
                 scale_sums(tile, &at, &run, &header, has_zeros, unscaled);
             }
             at.rows[0] += group_step;

@@ -217,15 +217,18 @@ __attribute__((noinline)) static size_t quantise_while_sure(const char *x, char 
     return at;
 }
 
-/* The general kernel takes what is in doubt, and each row's end. Where doubt follows doubt, as when
- * most values are ties, it takes more and more. */
-static void quantise_q8(const frl_cpu_rows *rows, const frl_cpu_math *math)
+/* `general` takes what is in doubt, and each row's end. Where doubt follows doubt, as when most
+ * values are ties, it takes more and more. */
+__attribute__((noinline)) static void quantise_or(frl_cpu_map_fn *general, const frl_cpu_rows *rows,
+                                                  const frl_cpu_math *math)
 {
     const float factor = WHOLE_STEP / math->scales[0];
     if (rows->columns < VECTOR_BYTES || !isnormal(factor)) {
-        quantise_integers(rows, math);
+        general(rows, math);
         return;
     }
+    frl_cpu_rows part = *rows;
+    part.rows = 1;
     for (size_t row = 0; row < rows->rows; row++) {
         const char *x = (const char *)rows->a + row * rows->a_stride;
         char *y = (char *)rows->y + row * rows->y_stride;
@@ -233,10 +236,18 @@ static void quantise_q8(const frl_cpu_rows *rows, const frl_cpu_math *math)
             const size_t from = at;
             at = quantise_while_sure(x, y, at, rows->columns, factor, math);
             count = FRL_MIN(rows->columns - at, (at == from ? count : 0) + VECTOR_BYTES);
+            part.columns = count;
+            part.a = x + at * 4;
+            part.y = y + at;
             if (count)
-                quantise_integers(&(frl_cpu_rows){1, count, x + at * 4, x, y + at}, math);
+                general(&part, math);
         }
     }
+}
+
+static void quantise_q8(const frl_cpu_rows *rows, const frl_cpu_math *math)
+{
+    quantise_or(quantise_integers, rows, math);
 }
 
 INLINE void quantise_vector_by_operands(map_place place, int32_t flip)
@@ -255,8 +266,23 @@ INLINE void quantise_vector_by_operands(map_place place, int32_t flip)
     store_bytes(place.y + place.at, pack_bytes(four, flip) ^ (uint8_t)flip, place.count);
 }
 
-DEFINE_MAP_OF(VECTOR_BYTES, quantise_by_operands,
-              quantise_vector_by_operands(place, math.range.flip))
+DEFINE_MAP_OF(VECTOR_BYTES, divide_by_operands, quantise_vector_by_operands(place, math.range.flip))
+
+/* An ordinary scale and zero point, the same for every row, make it a plain quantisation. */
+static void quantise_by_operands(const frl_cpu_rows *rows, const frl_cpu_math *given)
+{
+    frl_cpu_math math = *given;
+    const float zero = *(const float *)rows->c;
+    math.scales[0] = *(const float *)rows->b;
+    if (rows->b_stride || rows->c_stride || !isnormal(math.scales[0]) || math.scales[0] < 0 ||
+        zero != floorf(zero) || zero < (float)math.range.least || zero > (float)math.range.most) {
+        divide_by_operands(rows, given);
+        return;
+    }
+    math.range.zero = (int32_t)zero;
+    math.ties = FRL_CPU_TIES_EVEN;
+    quantise_or(divide_by_operands, rows, &math);
+}
 
 DEFINE_MAP(dequantise_q8, const vi32 bytes = load_u8(place.a + place.at, place.count) ^ math.a.flip;
            store_f32(place.y + place.at * 4, to_f32(bytes - math.a.zero) * math.scales[0],

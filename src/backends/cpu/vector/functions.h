@@ -237,6 +237,8 @@ INLINE vf32 in_turn(vf32 value)
 {
 #if LANES == 8
     __asm__ volatile("" : "+x"(value));
+#elif LANES == 16 && !defined(FRL_CPU_SIMDE)
+    __asm__ volatile("" : "+v"(value));
 #endif
     return value;
 }
