@@ -17,7 +17,8 @@ enum {
     /* The share of the work that may be done twice, where bands meet, is one in this many. */
     REPEATED_SHARE = 16,
     /* And this much more for each section, in multiply-adds: what threads lose by waiting for each
-     * other after a layer, and exchanging lines. */
+     * other after a layer, and exchanging lines. It is at most a quarter, since the tiniest
+     * networks run on one thread anyway. */
     HANDOVER_WORK = 50000,
     /* A member has at most three, and a section's own comes first. */
     MOST_INPUTS = 3 * FRL_CPU_MOST_PIPED_LAYERS + 1,
@@ -124,7 +125,7 @@ static size_t most_bands(const frl_layer *const *heads, size_t count)
         overlap = FRL_MAX(frl_cpu_reach(down, overlap + 1), down.stride) - down.stride;
     }
     const size_t lines = section_of(heads[count - 1]).down.output;
-    const double spare = all / REPEATED_SHARE + (double)count * HANDOVER_WORK;
+    const double spare = all / REPEATED_SHARE + FRL_MIN((double)count * HANDOVER_WORK, all / 4);
     return (size_t)FRL_MIN(1 + spare / (repeated + 1), (double)lines);
 }
 

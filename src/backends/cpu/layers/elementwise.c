@@ -5,6 +5,7 @@ enum {
     /* Of a row that is worth starting with a few elements by themselves. */
     LONG_ROW_BYTES = 4096,
     MOST_SHARING_ROWS = 16,
+    CACHE_BYTES_A_CYCLE = 32,
 };
 
 static frl_function function_of(const frl_layer *layer)
@@ -135,7 +136,9 @@ static frl_error *create(frl_cpu_build *build, const char **kernel)
     const size_t lanes = build->cpu->kernels.lanes;
     const size_t columns = chain->dims[0];
     const size_t rows = frl_tensor_count(frl_layer_output(build->whole, 0)) / columns;
-    const double cycles = (double)rows * (double)frl_round_up(columns, lanes) * chain->cycles;
+    const double moving = 2.0 * (double)chain->widest / CACHE_BYTES_A_CYCLE;
+    const double cycles =
+        (double)rows * (double)frl_round_up(columns, lanes) * FRL_MAX(chain->cycles, moving);
     const size_t tasks = frl_cpu_plan_tasks(build, cycles);
     const size_t most = chain->link_count > 1 ? FRL_CPU_BLOCK_BYTES / 3 / chain->widest : SIZE_MAX;
     self->columns = (frl_cpu_split){

@@ -19,6 +19,9 @@
 enum {
     /* Of the shared steps together: less does not pay for waking anyone. */
     LEAST_POOL_CYCLES = 60000,
+    /* Between runs that follow so closely the workers stay awake, and then less will do. */
+    BUSY_NS = 100 * 1000,
+    LEAST_BUSY_CYCLES = 16000,
     PAUSES_BEFORE_YIELD = 2000,
 };
 
@@ -29,6 +32,7 @@ typedef struct counter {
 } counter;
 
 typedef struct runner_state {
+    uint64_t last_small_ns; /* when a segment between the two bounds last began */
     counter done;
     counter claimed[]; /* for each thread's share: tasks below this number are taken */
 } runner_state;
@@ -48,7 +52,10 @@ frl_error *frl_cpu_open_runner(void *state, void **runner)
     const frl_cpu *cpu = state;
     *runner =
         frl_context_allocate(cpu->context, sizeof(runner_state) + cpu->threads * sizeof(counter));
-    return *runner ? NULL : frl_out_of_memory();
+    if (!*runner)
+        return frl_out_of_memory();
+    ((runner_state *)*runner)->last_small_ns = 0;
+    return NULL;
 }
 
 void frl_cpu_close_runner(void *state, void *runner)
@@ -246,6 +253,15 @@ static void take_part(void *argument, size_t thread)
     }
 }
 
+static bool is_worth_sharing(runner_state *state, double cycles)
+{
+    if (cycles < LEAST_BUSY_CYCLES || cycles >= LEAST_POOL_CYCLES)
+        return cycles >= LEAST_POOL_CYCLES;
+    const uint64_t before = state->last_small_ns;
+    state->last_small_ns = frl_now_ns();
+    return state->last_small_ns - before < BUSY_NS;
+}
+
 static frl_error *run_segment(const frl_cpu *cpu, const frl_call *const *calls, size_t count)
 {
     segment run = {.cpu = cpu, .calls = calls, .count = count};
@@ -257,7 +273,7 @@ static frl_error *run_segment(const frl_cpu *cpu, const frl_call *const *calls, 
             run.shared_end = i + 1;
         }
     }
-    if (shared_cycles < LEAST_POOL_CYCLES) {
+    if (!count || !is_worth_sharing(calls[0]->runner_state, shared_cycles)) {
         for (size_t i = 0; i < count; i++)
             FRL_TRY(run_alone(calls[i]));
         return NULL;
