@@ -62,7 +62,7 @@ def lay_out_libc(target: str, folder: Path) -> list[str]:
             shutil.copy(path, folder)
     shutil.rmtree(cache)
     includes = [*zig, "libc", "-includes", "-target", target]
-    return subprocess.check_output(includes, text=True).splitlines()
+    return list(map(os.path.abspath, subprocess.check_output(includes, text=True).splitlines()))
 
 
 def glibc_flags(machine: Machine, folder: Path) -> tuple[list[str], list[str]]:

@@ -26,7 +26,7 @@ struct frl_dispatcher {
     atomic_size_t job_count;
     pthread_mutex_t lock; /* of the next two */
     size_t free_turns;
-    TAILQ_HEAD(, frl_job) queue;
+    frl_job *queue;
     size_t thread_limit;
     size_t thread_count;
     frl_thread threads[];
@@ -86,7 +86,6 @@ static frl_error *create(const frl_allocator *allocator, frl_dispatcher **dispat
     self->process = getpid();
     self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->free_turns = limit - 1;
-    TAILQ_INIT(&self->queue);
     self->thread_limit = limit;
     self->events = epoll_create1(EPOLL_CLOEXEC);
     self->stop = eventfd(0, EFD_CLOEXEC);
@@ -181,6 +180,15 @@ bool frl_job_park(frl_job *job, int descriptor)
     return false;
 }
 
+/* What points to the job in the queue; for NULL, its end. */
+static frl_job **link_to(frl_dispatcher *dispatcher, const frl_job *job)
+{
+    frl_job **link = &dispatcher->queue;
+    while (*link != job)
+        link = &(*link)->next_queued;
+    return link;
+}
+
 bool frl_job_take_turn(frl_job *job)
 {
     frl_dispatcher *dispatcher = job->dispatcher;
@@ -189,8 +197,9 @@ bool frl_job_take_turn(frl_job *job)
         job->has_turn = dispatcher->free_turns > 0;
         job->is_queued = !job->has_turn;
         dispatcher->free_turns -= job->has_turn;
+        job->next_queued = NULL;
         if (job->is_queued)
-            TAILQ_INSERT_TAIL(&dispatcher->queue, job, in_queue);
+            *link_to(dispatcher, NULL) = job;
     }
     const bool has_turn = job->has_turn;
     pthread_mutex_unlock(&dispatcher->lock);
@@ -199,7 +208,7 @@ bool frl_job_take_turn(frl_job *job)
 
 static void leave_queue(frl_job *job)
 {
-    TAILQ_REMOVE(&job->dispatcher->queue, job, in_queue);
+    *link_to(job->dispatcher, job) = job->next_queued;
     job->is_queued = false;
 }
 
@@ -207,7 +216,7 @@ void frl_job_end_turn(frl_job *job)
 {
     frl_dispatcher *dispatcher = job->dispatcher;
     pthread_mutex_lock(&dispatcher->lock);
-    frl_job *next = TAILQ_FIRST(&dispatcher->queue);
+    frl_job *next = dispatcher->queue;
     if (job->is_queued) {
         leave_queue(job);
     } else if (job->has_turn && next) {

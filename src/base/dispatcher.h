@@ -4,8 +4,6 @@
 #ifndef FRL_BASE_DISPATCHER_H
 #define FRL_BASE_DISPATCHER_H
 
-#include <sys/queue.h>
-
 #include "base/thread.h"
 
 typedef struct frl_dispatcher frl_dispatcher;
@@ -19,7 +17,7 @@ typedef struct frl_job {
     /* The dispatcher's lock guards the rest. */
     bool has_turn;
     bool is_queued;
-    TAILQ_ENTRY(frl_job) in_queue;
+    struct frl_job *next_queued;
 } frl_job;
 
 /* Gives the job a dispatcher: `*shared`, which it makes if that is NULL or a parent process's. The
