@@ -60,7 +60,8 @@ typedef enum frl_op {
     /* (x, table). table[x - the type's least value], for 8- or 16-bit x and a table of any type. */
     FRL_OP_TABLE = 14,
 
-    /* (x) FUNCTION (ADD, MUL, MIN, MAX, MEAN, AND, OR), AXES (unset: all), KEEP_DIMS, rescale */
+    /* (x) FUNCTION (ADD, MUL, MIN, MAX, MEAN, AND, OR), AXES (unset: all), KEEP_DIMS, rescale,
+     * DROP_NAN (the mean of no values is 0; resolved, it is gone) */
     FRL_OP_REDUCE = 15,
     /* (x) FUNCTION (ARG_MIN, ARG_MAX), AXIS, KEEP_DIMS, REVERSE (the last of equals wins). int64,
      * unless the output is made int32. */

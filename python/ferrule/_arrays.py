@@ -54,6 +54,8 @@ def check_names(given: Mapping[str, Any], names: list[str], what: str, code: str
         if key not in names:
             nearest = difflib.get_close_matches(str(key), names, n=1)
             hint = f"did you mean {nearest[0]!r}?" if nearest else f"it has {_quoted(names)}"
+            if what == "input" and not nearest:
+                hint += ". An initialiser becomes one if the option 'feed' names it"
             raise Error(f"the model has no {what} {key!r}; {hint}", code)
 
 

@@ -107,14 +107,20 @@ frl_tensor *frl_make_fit(frl_tensor *x, int64_t axis, frl_tensor *size, double v
     return frl_layer_end(pad);
 }
 
-frl_tensor *frl_make_reduce_over(frl_function function, frl_tensor *x, frl_tensor *axes,
+frl_layer *frl_begin_reduce_over(frl_function function, frl_tensor *x, frl_tensor *axes,
                                  bool keep_dims)
 {
     frl_layer *reduce = frl_begin_on(FRL_OP_REDUCE, x);
     frl_layer_set_int(reduce, FRL_ATTR_FUNCTION, function);
     frl_layer_set_int(reduce, FRL_ATTR_KEEP_DIMS, keep_dims);
     bind_if(reduce, FRL_ATTR_AXES, axes);
-    return frl_layer_end(reduce);
+    return reduce;
+}
+
+frl_tensor *frl_make_reduce_over(frl_function function, frl_tensor *x, frl_tensor *axes,
+                                 bool keep_dims)
+{
+    return frl_layer_end(frl_begin_reduce_over(function, x, axes, keep_dims));
 }
 
 frl_tensor *frl_make_axes_with_first(frl_tensor *axes)

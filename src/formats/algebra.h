@@ -31,6 +31,8 @@ frl_tensor *frl_make_fit(frl_tensor *x, int64_t axis, frl_tensor *size, double v
  * of one. It happens only if the result is used. */
 frl_tensor *frl_make_checked(const char *name, frl_tensor *x, frl_tensor *least, frl_tensor *most);
 /* `axes` is a tensor, or NULL for all. */
+frl_layer *frl_begin_reduce_over(frl_function function, frl_tensor *x, frl_tensor *axes,
+                                 bool keep_dims);
 frl_tensor *frl_make_reduce_over(frl_function function, frl_tensor *x, frl_tensor *axes,
                                  bool keep_dims);
 /* To reduce over a list of axes that may turn out to be empty, which would mean all: give the input

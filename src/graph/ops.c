@@ -67,7 +67,7 @@ static const frl_op_row ops[] = {
     [FRL_OP_TABLE] = {"table", 1, 2, 2, 1, no_attributes, frl_table_types, NULL, frl_table_resolve},
     [FRL_OP_REDUCE] = {"reduce", 1, 1, 1, 1,
                        TAKES(FRL_ATTR_FUNCTION, FRL_ATTR_AXES, FRL_ATTR_KEEP_DIMS,
-                             RESCALE_ATTRIBUTES),
+                             FRL_ATTR_DROP_NAN, RESCALE_ATTRIBUTES),
                        frl_reduce_types, frl_reduce_expand, frl_reduce_resolve},
     [FRL_OP_ARG_REDUCE] = {"arg_reduce", 1, 1, 1, 1,
                            TAKES(FRL_ATTR_FUNCTION, FRL_ATTR_AXIS, FRL_ATTR_KEEP_DIMS,

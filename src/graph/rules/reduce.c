@@ -58,6 +58,10 @@ bool frl_reduce_resolve(frl_layer *layer)
     if (!frl_resolve_axis_set(layer, frl_input(layer, 0)->rank, 0, reduced) ||
         !give_reduced_shape(layer, reduced))
         return false;
+    if (frl_layer_int(layer, FRL_ATTR_DROP_NAN) && frl_function_of(layer) == FRL_FN_MEAN &&
+        !frl_tensor_count(frl_input(layer, 0)))
+        frl_layer_set_int(layer, FRL_ATTR_FUNCTION, FRL_FN_ADD);
+    frl_layer_unset(layer, FRL_ATTR_DROP_NAN);
     if (is_integer_sum(layer))
         return frl_resolve_rescale(layer, &rescaling);
     frl_drop_rescale(layer);

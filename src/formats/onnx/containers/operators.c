@@ -69,6 +69,10 @@ frl_tensor *frl_onnx_split_to_sequence(onnx_node *node)
     frl_tensor *x = node->inputs[0];
     frl_tensor *split = node->inputs[1];
     onnx_container pieces = {ONNX_PIECES, .whole = x, .axis = frl_onnx_axis(node, "axis", 0)};
+    /* PyTorch's `unbind` counts on ONNX Runtime, where a size of 1 is as good as none. */
+    double size = 0;
+    if (split && split->rank == 0 && frl_constant_scalar(split, &size) && size == 1)
+        split = NULL;
     pieces.squeezes = !frl_onnx_int(node, "keepdims", 1) && !split;
     frl_tensor *total = dimension(x, pieces.axis);
     pieces.sizes = split ? piece_sizes(split, total) : filled(FRL_INT64, 1, total);

@@ -15,7 +15,13 @@ static frl_tensor *apply(frl_function function, frl_tensor *x, reduction over)
 {
     if (type_of(x) == FRL_BOOL && (function == FRL_FN_MIN || function == FRL_FN_MAX))
         function = function == FRL_FN_MIN ? FRL_FN_AND : FRL_FN_OR;
-    return over.none ? x : frl_make_reduce_over(function, x, over.axes, over.keep_dims);
+    if (over.none)
+        return x;
+    frl_layer *layer = frl_begin_reduce_over(function, x, over.axes, over.keep_dims);
+    /* As in ONNX Runtime, on which PyTorch's EmbeddingBag counts for an empty bag. */
+    if (function == FRL_FN_MEAN)
+        frl_layer_set_int(layer, FRL_ATTR_DROP_NAN, 1);
+    return frl_layer_end(layer);
 }
 
 static frl_tensor *log_sum_exp(frl_tensor *x, reduction over)

@@ -37,6 +37,7 @@ def items(b, sequence, positions, given=np.int64):
 
 SPLITS = {
     "unbound": (None, {"axis": -1, "keepdims": 0}),
+    "unbound by PyTorch": (np.int64(1), {"axis": 0, "keepdims": 0}),
     "single": (None, {"axis": 1}),
     "even but for the last": (np.int64(3), {"axis": 1}),
     "listed": (int64s(4, 1, 2), {"axis": -2}),
@@ -155,3 +156,10 @@ def test_misuse_is_an_error(misuse, message):
     b = Builder()
     with pytest.raises(ferrule.Error, match=message):
         ferrule.load(b.bytes(misuse(b, b.node("SequenceConstruct", b.input(X)))))
+
+
+@either_way
+def test_the_mean_of_an_empty_bag_is_zero(open_shapes, backends):
+    b = Builder(open_shapes=open_shapes)
+    y = b.node("ReduceMean", b.input(X[:0]), int64s(0), keepdims=0)
+    np.testing.assert_array_equal(ferrule.load(b.bytes(y), backends).run(b.feeds)[y], X[0] * 0)
