@@ -77,6 +77,17 @@ static frl_error *honour_entries(const OrtKeyValuePairs *entries, frl_options *o
         {"mlas.qnbit.force_fp32", "quantise_inputs", "never"},
         {"optimization.enable_gelu_approximation", "fast_math", "1"},
     };
+    static const char *const refused[] = {
+        "session.disable_quant_qdq", "session.enable_quant_qdq_cleanup",
+        "session.qdq_matmulnbits_accuracy_level", "session.set_denormal_as_zero"};
+    for (size_t i = 0; i < DROPIN_COUNT(refused); i++) {
+        const char *given = ort_GetKeyValue(entries, refused[i]);
+        if (given && *given && strcmp(given, "0") != 0)
+            return frl_error_create(
+                FRL_ERROR_UNSUPPORTED,
+                "Ferrule cannot honour the entry %s=%s, which could change results", refused[i],
+                given);
+    }
     for (size_t i = 0; i < DROPIN_COUNT(meanings); i++) {
         const char *given = ort_GetKeyValue(entries, meanings[i].entry);
         if (given && strcmp(given, "1") == 0 && !dropin_sets(meanings[i].key))

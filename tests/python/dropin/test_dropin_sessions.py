@@ -135,3 +135,5 @@ def test_an_entry_keeps_the_inputs_of_products_in_float(library, monkeypatch):
     assert error("mlas.qnbit.force_fp32") < 1e-5 < 1e-3 < error()
     monkeypatch.setenv("FERRULE_OPTIONS", "quantise_inputs=auto")
     assert error("mlas.qnbit.force_fp32") > 1e-3
+    with pytest.raises(RuntimeError, match="cannot honour the entry"):
+        error("session.set_denormal_as_zero")
