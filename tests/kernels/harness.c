@@ -112,6 +112,15 @@ float *new_floats(trial *t, size_t count, bool wild)
     return floats;
 }
 
+float *without_flushed(float *floats, size_t count)
+{
+#ifdef __arm__
+    for (size_t i = 0; i < count; i++)
+        floats[i] = fpclassify(floats[i]) == FP_SUBNORMAL ? copysignf(0, floats[i]) : floats[i];
+#endif
+    return floats;
+}
+
 uint8_t saturated(double whole, frl_cpu_range range)
 {
     return (uint8_t)(int)fmin(fmax(whole + range.zero, range.least), range.most);

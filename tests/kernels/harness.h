@@ -61,6 +61,8 @@ void *new_output(trial *t, size_t bytes);
 uint8_t *new_bytes(trial *t, size_t count);
 /* `wild` ones include infinities, NaNs, zeros and very large and small values. */
 float *new_floats(trial *t, size_t count, bool wild);
+/* 32-bit NEON takes subnormal floats for zeros, so there this makes them so. */
+float *without_flushed(float *floats, size_t count);
 
 /* The bytes or elements that rows span, with nothing after the last. */
 static inline size_t span_of(size_t rows, size_t columns, size_t stride)

@@ -91,7 +91,7 @@ static const uint8_t *draw_operand(trial *t, const frl_cpu_rows *rows, bool repe
     const size_t pitch = draw_size(t, 0, 3, 1) ? columns + draw_size(t, 0, 2, 0) : 0;
     const size_t count = span_of(rows->rows, columns, pitch);
     *stride = pitch * sizeof(float);
-    return (uint8_t *)(is_binary(t->variant) ? new_floats(t, count, true)
+    return (uint8_t *)(is_binary(t->variant) ? without_flushed(new_floats(t, count, true), count)
                                              : new_arguments(t, count));
 }
 

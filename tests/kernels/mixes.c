@@ -25,7 +25,7 @@ static void add_term(mixture *mixed, int mix, float value, frl_cpu_term term)
 /* Sums take ordinary values and NaNs, so that they do not overflow or cancel. */
 static float *draw_inputs(trial *t, size_t count)
 {
-    float *x = new_floats(t, count, t->variant != FRL_CPU_MIX_SUM);
+    float *x = without_flushed(new_floats(t, count, t->variant != FRL_CPU_MIX_SUM), count);
     if (!t->is_timed)
         x[draw_size(t, 0, count - 1, 0)] = NAN;
     return x;

@@ -71,11 +71,17 @@ def test_a_published_model_is_one_partition_with_ferrules_own_results(corpus, mo
     assert [y.tobytes() for y in invoke(interpreter, arrays)] == [y.tobytes() for y in expected]
 
 
+# Their generators' state, or their hashes, stay with LiteRT.
+LEFT_TO_LITERT = {"LSH_PROJECTION", "MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
+
+
 def check_operator(name, seeds):
     for index, (kind, _) in enumerate(GENERATORS[name]):
         for seed in seeds:
             case, model, runs, expected = prepared(name, index, seed)
-            interpreter = delegated(model, {"rounding": "fixed", **STRICT})
+            is_taken = name not in LEFT_TO_LITERT
+            interpreter = delegated(model, {"rounding": "fixed", **(STRICT if is_taken else {})})
+            assert is_taken or not partitions(interpreter)
             for arrays, wanted in zip(runs, expected, strict=True):
                 for actual, array in zip(invoke(interpreter, arrays), wanted, strict=True):
                     place = f"{kind}, seed {seed}"

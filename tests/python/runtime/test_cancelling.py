@@ -24,9 +24,9 @@ def values(*shape, dtype=np.float32):
 
 
 @contextlib.contextmanager
-def stopped(stop, after):
-    """Another thread calls `stop` after so much work. Gives a list that will hold when it did."""
-    moments, start, ended = [], time.process_time(), threading.Event()
+def stopped(stop, after, moments):
+    """Another thread calls `stop` after so much work, and adds the time to `moments`."""
+    start, ended = time.process_time(), threading.Event()
 
     def watch():
         while time.process_time() < start + after:
@@ -38,14 +38,15 @@ def stopped(stop, after):
     thread = threading.Thread(target=watch)
     try:
         thread.start()
-        yield moments
+        yield
     finally:
         ended.set()
         thread.join()
 
 
 def delay(work, stop, after, raises):
-    with pytest.raises(raises) as caught, stopped(stop, after) as moments:
+    moments = []
+    with pytest.raises(raises) as caught, stopped(stop, after, moments):
         while True:
             work()
     assert raises is KeyboardInterrupt or caught.value.code == "cancelled"
@@ -223,7 +224,7 @@ def test_a_programs_own_handler_lets_the_run_finish(ctrl_c):
     b, heard = Builder(), []
     net = ferrule.load(b.bytes(product(b)), threads=1)
     signal.signal(signal.SIGINT, lambda *_: heard.append(True))
-    with stopped(ctrl_c, 0.005):
+    with stopped(ctrl_c, 0.005, []):
         while not heard:
             net.run(b.feeds)
     assert heard == [True]

@@ -7,7 +7,7 @@ enum {
     /* The packed filter starts with its form, then has its columns, and then its taps. */
     FORM_BYTES = 64,
     /* A line that costs more, as a long filter over a recording does, is made in pieces. */
-    MOST_PIECE_CYCLES = 4 * 1000 * 1000,
+    MOST_PIECE_CYCLES = 1000 * 1000,
     LEAST_PIECE_PIXELS = 64,
     /* Bounds on what is staged for joined pixels: of a line, and under the dilated window. */
     MOST_JOINED_PIXELS = 1024,
