@@ -575,6 +575,9 @@ FRL_API const frl_tensor *frl_graph_output(const frl_graph *graph, size_t index)
 /* The tensor that an output gives. */
 FRL_API const frl_tensor *frl_graph_result(const frl_graph *graph, size_t index);
 FRL_API size_t frl_graph_state_count(const frl_graph *graph);
+/* What frl_graph_add_state returned and was given, and the next value, which may be NULL. */
+FRL_API const frl_tensor *frl_graph_state(const frl_graph *graph, size_t index,
+                                          const frl_tensor **initial, const frl_tensor **next);
 
 /* What a file may say about an input or output. Check the type: it is the file's word. */
 #define FRL_METADATA_MEAN                                                  \
@@ -590,6 +593,9 @@ FRL_API const frl_tensor *frl_graph_input_metadata(const frl_graph *graph, size_
                                                    const char *key);
 FRL_API const frl_tensor *frl_graph_output_metadata(const frl_graph *graph, size_t index,
                                                     const char *key);
+/* For building: says that of the input, or the output, that was added last. */
+FRL_API void frl_graph_describe_input(frl_graph *graph, const char *key, frl_tensor *constant);
+FRL_API void frl_graph_describe_output(frl_graph *graph, const char *key, frl_tensor *constant);
 
 /* Layers come in an order in which they can run. */
 FRL_API const frl_layer *frl_graph_first_layer(const frl_graph *graph);

@@ -338,6 +338,16 @@ size_t frl_graph_state_count(const frl_graph *graph)
     return graph->state_count;
 }
 
+const frl_tensor *frl_graph_state(const frl_graph *graph, size_t index, const frl_tensor **initial,
+                                  const frl_tensor **next)
+{
+    if (index >= graph->state_count)
+        return NULL;
+    *initial = graph->states[index]->initial;
+    *next = graph->states[index]->next.tensor;
+    return graph->states[index]->tensor;
+}
+
 const frl_tensor *frl_graph_input(const frl_graph *graph, size_t index)
 {
     return index < graph->input_count ? graph->inputs[index]->tensor : NULL;
@@ -368,6 +378,31 @@ void frl_port_add_metadata(frl_port *port, frl_tensor *constant)
         return;
     items[port->metadata_count++] = constant;
     port->metadata = items;
+}
+
+static void describe_last(frl_graph *graph, bool is_output, const char *key, frl_tensor *constant)
+{
+    if (frl_graph_failed(graph))
+        return;
+    const size_t count = is_output ? graph->output_count : graph->input_count;
+    if (!count || !key || !constant || !constant->is_constant) {
+        frl_graph_fail(graph, FRL_ERROR_ARGUMENT, "metadata needs a port, a key and a constant");
+        return;
+    }
+    frl_tensor *named = frl_constant_clone(graph, constant);
+    frl_tensor_set_name(named, key);
+    if (named)
+        frl_port_add_metadata((is_output ? graph->outputs : graph->inputs)[count - 1], named);
+}
+
+void frl_graph_describe_input(frl_graph *graph, const char *key, frl_tensor *constant)
+{
+    describe_last(graph, false, key, constant);
+}
+
+void frl_graph_describe_output(frl_graph *graph, const char *key, frl_tensor *constant)
+{
+    describe_last(graph, true, key, constant);
 }
 
 static const frl_tensor *find_metadata(const frl_port *port, const char *key)
