@@ -65,6 +65,15 @@ static const char *store_seconds(const char *value, void *field)
     return !*end && seconds > 0 && isfinite(seconds) ? NULL : "a number above 0";
 }
 
+static const char *store_share(const char *value, void *field)
+{
+    char *end = NULL;
+    double share = strtod(value, &end);
+    share /= *end == '%' ? 100 : 1;
+    *(double *)field = share;
+    return !end[*end == '%'] && share > 0 && share < 1 ? NULL : "a share such as 0.02 or 2%";
+}
+
 static const char *store_bound(const char *value, void *field)
 {
     char *end = NULL;
@@ -126,7 +135,7 @@ static const flag flags[] = {
     {"output", 'o', "DIR", TAKES_RESULTS, store_text, FIELD(output),
      "write output_0.npy, output_1.npy, ... there"},
     {"output", 'o', "FILE", TAKES_FILE, store_text, FIELD(output), "the file to write"},
-    {"labels", 0, "FILE", TAKES_RESULTS, store_text, FIELD(labels),
+    {"labels", 0, "FILE", TAKES_RESULTS | TAKES_TRUTH, store_text, FIELD(labels),
      "the classes, one to a line or in JSON"},
     {"top", 0, "K", TAKES_RESULTS, store_count, FIELD(top), "show the K best classes (5)"},
     {"draw", 0, "FILE.png", TAKES_RESULTS, store_text, FIELD(draw),
@@ -165,6 +174,18 @@ static const flag flags[] = {
      "give a language model a prompt of N tokens (1)"},
     {"decode", 0, "N", TAKES_TOKENS, store_count, FIELD(decode),
      "then decode N tokens, with the cache carried"},
+    {"budget", 0, "ERROR", TAKES_QUANTISING, store_share, FIELD(budget),
+     "keep layers wide to stay within this error, such as 2%"},
+    {"ports", 0, "TYPE", TAKES_QUANTISING, store_text, FIELD(ports),
+     "make float inputs and outputs int8 or uint8"},
+    {"weights", 0, "TYPE", TAKES_QUANTISING, store_text, FIELD(weights),
+     "narrow only the weights: int4, int8 or float16"},
+    {"block", 0, "N", TAKES_QUANTISING, store_count, FIELD(block),
+     "how many of those share a scale (32)"},
+    {"truth", 0, "FILE", TAKES_TRUTH, store_text, FIELD(truth),
+     "each file's name and class, or just its class"},
+    {"against", 0, "MODEL", TAKES_TRUTH, store_text, FIELD(against),
+     "measure the agreement with this model"},
     {"check", 0, "NAME", TAKES_CHECK, store_text, FIELD(check), "compare this backend with ref"},
     {"cases", 0, "N", TAKES_CHECK, store_count, FIELD(cases),
      "at least N for each layer and type (16)"},

@@ -16,6 +16,8 @@ typedef enum flag_group {
     TAKES_TRACE = 128,
     TAKES_COMPARISON = 256,
     TAKES_TOKENS = 512,
+    TAKES_QUANTISING = 1024,
+    TAKES_TRUTH = 2048,
     TAKES_STREAMS = 1 << 16,
 } flag_group;
 
@@ -82,6 +84,12 @@ typedef struct arguments {
     text_list expected;
     optional_number tolerance;
     const char *case_file;
+
+    double budget;
+    const char *ports;
+    const char *weights;
+    uint64_t block;
+    const char *truth;
 
     const char *check;
     uint64_t cases;

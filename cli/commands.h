@@ -11,6 +11,8 @@ exit_status command_explain(const arguments *given);
 exit_status command_profile(const arguments *given);
 exit_status command_compare(const arguments *given);
 exit_status command_save(const arguments *given);
+exit_status command_quantise(const arguments *given);
+exit_status command_evaluate(const arguments *given);
 exit_status command_export(const arguments *given);
 exit_status command_backends(const arguments *given);
 /* Its flags are Arm NN's, so it reads them itself (armnn/). */

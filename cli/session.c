@@ -120,7 +120,7 @@ static frl_error *set_shape(session *opened, const char *word)
     return error;
 }
 
-static frl_error *open_model(session *opened)
+frl_error *session_open(session *opened)
 {
     TRY(options_from_flags(opened->given, &opened->options));
     double start = now_ms();
@@ -142,19 +142,24 @@ static void free_inputs(session *opened)
     free(opened->inputs);
 }
 
+void session_close(session *opened)
+{
+    fallbacks_tell(&opened->on_ref);
+    frl_runner_free(opened->runner);
+    free_inputs(opened);
+    frl_network_free(opened->network);
+    protect_model(NULL);
+    frl_model_free(opened->model);
+    frl_options_free(opened->options);
+}
+
 exit_status with_model(const arguments *given, frl_error *(*work)(session *opened))
 {
     session opened = {.given = given};
-    frl_error *error = open_model(&opened);
+    frl_error *error = session_open(&opened);
     if (!error)
         error = work(&opened);
-    fallbacks_tell(&opened.on_ref);
-    frl_runner_free(opened.runner);
-    free_inputs(&opened);
-    frl_network_free(opened.network);
-    protect_model(NULL);
-    frl_model_free(opened.model);
-    frl_options_free(opened.options);
+    session_close(&opened);
     return !error && opened.found_difference ? STATUS_DIFFERENT : conclude(error);
 }
 

@@ -24,6 +24,9 @@ frl_error *option_from_pair(frl_options *options, const char *pair);
 /* Everything but --shape, which needs the model. Free the options also after an error. */
 frl_error *options_from_flags(const arguments *given, frl_options **options);
 
+/* Start the session with `given`, and close it also after an error. */
+frl_error *session_open(session *opened);
+void session_close(session *opened);
 /* Opens the model, calls `work`, closes everything, and reports any error. */
 exit_status with_model(const arguments *given, frl_error *(*work)(session *opened));
 /* The index of the one that the options choose. */

@@ -8,6 +8,7 @@ tests/python/support/exports.py makes those and calls this.
 """
 
 import argparse
+import importlib
 import json
 import shutil
 import subprocess
@@ -99,6 +100,11 @@ def export(model: Any, inputs: dict[str, Any], path: Path, open_axes: int, **how
 def vit(path: Path) -> None:
     model = transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
     export(model, {"pixel_values": torch.zeros(2, 3, 224, 224)}, path, 1, dynamo=True)
+
+
+def trained_resnet(name: str, path: Path) -> None:
+    model = importlib.import_module("timm").create_model(f"{name}.a1_in1k", pretrained=True)
+    torch.onnx.export(model.eval(), torch.zeros(1, 3, 224, 224), path, dynamo=False)
 
 
 def whisper_encoder(path: Path) -> None:
@@ -244,6 +250,7 @@ MAKERS: dict[str, Maker] = {
     "piper": partial(download, *PIPER),
     "piper_for_sherpa": piper_for_sherpa,
     "vit": vit,
+    **{f"trained_{name}": partial(trained_resnet, name) for name in ("resnet18", "resnet50")},
     "whisper_encoder": whisper_encoder,
     "distilgpt2": partial(with_optimum, "distilbert/distilgpt2", "text-generation-with-past"),
     "smollm2": partial(with_optimum, SMOLLM2, "text-generation-with-past"),

@@ -8,6 +8,11 @@
 #include "file.h"
 #include "output/protect.h"
 
+enum {
+    /* A link may lead back up. */
+    MOST_LEVELS = 4
+};
+
 static void add_word(listing *list, char *word)
 {
     list->words = (char **)reallocate((void *)list->words, list->count + 1, sizeof(char *));
@@ -38,25 +43,31 @@ static int is_data(const struct dirent *entry)
            strcasecmp(entry->d_name, "desktop.ini") != 0;
 }
 
-static frl_error *list_folder(const char *word, const char *folder, listing *list)
+/* It goes `levels` further down. `folder` is the end of `word`. */
+static frl_error *list_folder(const char *word, const char *folder, size_t levels, listing *list)
 {
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_data, versionsort);
     if (count < 0)
-        return frl_error_create(FRL_ERROR_IO, "cannot list the folder: %s", strerror(errno));
+        return frl_error_create(FRL_ERROR_IO, "%s: cannot list the folder: %s", folder,
+                                strerror(errno));
     const char *slash = word[strlen(word) - 1] == '/' ? "" : "/";
+    frl_error *error = NULL;
     for (int i = 0; i < count; i++) {
         char *named = format_text("%s%s%s", word, slash, entries[i]->d_name);
-        protect_file(named + (folder - word));
-        if (is_folder(named + (folder - word)))
-            free(named);
-        else
+        const char *path = named + (folder - word);
+        protect_file(path);
+        if (!is_folder(path)) {
             add_word(list, named);
+        } else {
+            error = error || !levels ? error : list_folder(named, path, levels - 1, list);
+            free(named);
+        }
         free(entries[i]);
     }
     free((void *)entries);
     list->is_folder = true;
-    return list->count ? NULL : bad_input("the folder has no files");
+    return error;
 }
 
 static bool has_stem(const char *path, const char *stem)
@@ -96,7 +107,8 @@ static void take_as_one_run(batch *files, const frl_graph *graph)
     *files = named;
 }
 
-frl_error *batch_list(const arguments *given, const frl_graph *graph, batch *files)
+static frl_error *list_all(const arguments *given, const frl_graph *graph, size_t levels,
+                           batch *files)
 {
     *files = (batch){.runs = 1};
     for (size_t i = 0; i < given->inputs.count; i++) {
@@ -107,7 +119,9 @@ frl_error *batch_list(const arguments *given, const frl_graph *graph, batch *fil
             add_word(list, format_text("%s", word));
             continue;
         }
-        TRY(frl_error_wrap(list_folder(word, path, list), "%s", path));
+        TRY(list_folder(word, path, levels, list));
+        if (!list->count)
+            return bad_input("%s: the folder has no files", path);
         if (files->has_folder && list->count != files->runs)
             return bad_input("%s: the folder has %zu files, but an earlier one has %zu", path,
                              list->count, files->runs);
@@ -118,6 +132,16 @@ frl_error *batch_list(const arguments *given, const frl_graph *graph, batch *fil
         path_of_input(graph, given->inputs.items[0]) == given->inputs.items[0])
         take_as_one_run(files, graph);
     return NULL;
+}
+
+frl_error *batch_list(const arguments *given, const frl_graph *graph, batch *files)
+{
+    return list_all(given, graph, 0, files);
+}
+
+frl_error *batch_list_deeply(const arguments *given, const frl_graph *graph, batch *files)
+{
+    return list_all(given, graph, MOST_LEVELS, files);
 }
 
 void batch_free(batch *files)

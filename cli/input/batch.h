@@ -1,4 +1,4 @@
-/* Folders among the inputs of `ferrule run`. */
+/* Folders among a command's inputs. */
 #ifndef CLI_BATCH_H
 #define CLI_BATCH_H
 
@@ -24,6 +24,8 @@ const char *path_of_input(const frl_graph *graph, const char *word);
 /* A lone folder with a file named after each of several inputs is one run. Call `batch_free` also
  * after an error. */
 frl_error *batch_list(const arguments *given, const frl_graph *graph, batch *files);
+/* The same with the files of folders within folders, as when each class has its own. */
+frl_error *batch_list_deeply(const arguments *given, const frl_graph *graph, batch *files);
 void batch_free(batch *files);
 
 /* The flags for one run, whose files go into a folder of its own. */

@@ -27,8 +27,7 @@ static size_t count_classes(const frl_tensor *output)
     return 0;
 }
 
-/* Among several outputs, it takes the labels, or --top without them, to single one out. */
-static bool find_scores(const session *opened, size_t label_count, size_t *index)
+size_t find_scores(const session *opened, size_t label_count, size_t *index)
 {
     size_t outputs = frl_graph_output_count(session_graph(opened));
     for (*index = 0; *index < outputs; ++*index) {
@@ -38,9 +37,9 @@ static bool find_scores(const session *opened, size_t label_count, size_t *index
                                  : opened->given->top > 0;
         if (classes > 0 &&
             (suits || (outputs == 1 && (label_count || frl_tensor_rank(output) <= 2))))
-            return true;
+            return classes;
     }
-    return false;
+    return 0;
 }
 
 static int best_first(const void *left, const void *right)
@@ -58,13 +57,13 @@ ranking rank_classes(const session *opened, const label_list *labels)
 {
     const arguments *given = opened->given;
     ranking result = {0};
-    if (!find_scores(opened, labels->names.count, &result.output)) {
+    const size_t classes = find_scores(opened, labels->names.count, &result.output);
+    if (!classes) {
         if (given->labels || given->top)
             note("%s: no output is a score for each class, so none is ranked", given->model);
         return result;
     }
     const frl_tensor *output = frl_runner_output(opened->runner, result.output);
-    size_t classes = count_classes(output);
     if (classes < frl_tensor_count(output) && !given->labels && !given->top)
         return result;
     if (classes < frl_tensor_count(output))

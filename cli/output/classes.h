@@ -16,6 +16,9 @@ typedef struct ranking {
     scored_class *best;
 } ranking;
 
+/* Finds the output that holds a score for each class, and returns how many there are, or 0. Among
+ * several outputs, it takes the labels, or --top without them, to single one out. */
+size_t find_scores(const session *opened, size_t label_count, size_t *index);
 /* Ranks the output that holds a score for each class, if there is one. `labels` may be empty,
  * and must outlive the result. Free `best`. */
 ranking rank_classes(const session *opened, const label_list *labels);

@@ -10,6 +10,7 @@ from ferrule._files import delegate_path
 from ferrule._frames import Crop
 from ferrule._inspect import Comparison, Profile
 from ferrule._network import Event, Network, Runner, TensorInfo, export_tosa, load
+from ferrule._quantise import evaluate, quantise
 from ferrule._stand_in import stand_in
 
 __all__ = [
@@ -23,7 +24,9 @@ __all__ = [
     "TensorInfo",
     "__version__",
     "delegate_path",
+    "evaluate",
     "export_tosa",
     "load",
+    "quantise",
     "stand_in",
 ]

@@ -60,16 +60,18 @@ PICTURE_MODELS = {
 }
 
 
-def _picture(corpus: Path, model: Picture) -> Array:
-    with Image.open(corpus / "inputs" / model.photo) as photo:
-        resized = photo.convert("RGB").resize(
-            (model.width, model.height), Image.Resampling.BILINEAR
-        )
+def as_input(photo: Image.Image, model: Picture) -> Array:
+    resized = photo.convert("RGB").resize((model.width, model.height), Image.Resampling.BILINEAR)
     pixels = np.array(resized)[None, :, :, :: -1 if model.bgr else 1]
     if model.deviation is not None:
         centred = pixels - np.asarray(model.mean, np.float64)
         pixels = (centred / np.asarray(model.deviation)).astype(np.float32)
     return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2) if model.channels_first else pixels)
+
+
+def _picture(corpus: Path, model: Picture) -> Array:
+    with Image.open(corpus / "inputs" / model.photo) as photo:
+        return as_input(photo, model)
 
 
 def _digit() -> Array:

@@ -36,14 +36,20 @@ def _build(builder, value):
     return builder.EndObject()
 
 
-def described(shape, about_input, labels=b"red\ngreen\nblue\n", outside=False):
-    """A model that passes float values on, and whose output has labels."""
+def described(shape, about_input, labels=b"red\ngreen\nblue\n", outside=False, weights=None):
+    """A model that passes float values on, or multiplies them, and whose output has labels."""
     builder = flatbuffers.Builder()
     about_output = {6: [{0: "notes.txt", 2: 1}, {0: "labels.txt", 2: 2}]}
     builder.Finish(_build(builder, {3: [{2: [about_input], 3: [about_output]}]}), b"M001")
 
     operand = np.zeros(shape, np.float32)
     model = lite.unpack(lite.single("ABS", [operand], lite.Spec(np.float32))[0])
+    if weights is not None:
+        built = lite.Model()
+        operands = [built.main.input(np.float32, shape), built.main.constant(weights), -1]
+        table = lite.options("FullyConnected")
+        built.main.output(built.main.op("FULLY_CONNECTED", operands, lite.Spec(np.float32), table))
+        model = lite.unpack(built.build())
     model.metadata = [schema.MetadataT(name="TFLITE_METADATA", buffer=len(model.buffers))]
     metadata = bytes(builder.Output())
     inside = schema.BufferT(data=np.frombuffer(metadata, np.uint8))
@@ -84,6 +90,19 @@ def test_labels_and_normalisation_apply_unless_flags_are_given(cli, green):
     values, printed = cli.output("model", "-i", green, "--std", "10", "--labels", "labels")
     assert values.ravel().tolist() == [2, 22, 4]
     assert "grün (class 1)" in printed
+
+
+def test_a_quantised_model_keeps_both(cli, green):
+    (cli.folder / "model").write_bytes(
+        described([1, 1, 1, 3], NORMALISED, weights=np.eye(3, dtype="f"))
+    )
+    for shade in range(5):
+        (cli.folder / f"photos/{shade}").mkdir(parents=True)
+        Image.new("RGB", (4, 4), (0, 255 - shade, 0)).save(cli.folder / f"photos/{shade}/x.png")
+    assert "calibrating" in cli("quantise", "model", "-i", "photos", "-o", "quantised").stderr
+    values, printed = cli.output("quantised", "-i", green)
+    np.testing.assert_allclose(values.ravel(), [5, 100, 5], atol=0.3)
+    assert "green (class 1)" in printed
 
 
 @pytest.mark.parametrize("rate", [16000, 44100])
