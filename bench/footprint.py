@@ -177,7 +177,7 @@ def main() -> None:
     add("models", nargs="*", help="parts of models' file names (default: the whole corpus)")
     add("-t", "--threads", type=int, action="append", help="default: 1 and 2")
     add("--only", choices=["start", "growth", "size"])
-    add("--starts", type=int, default=9, help="of each model in each way (default: 9)")
+    add("--starts", type=int, default=31, help="of each model in each way (default: 31)")
     add("-s", "--seconds", type=float, default=1, help="for each figure of growth (default: 1)")
     add("--corpus", type=Path, default=os.environ.get("FERRULE_CORPUS"))
     given = parser.parse_args()
