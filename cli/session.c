@@ -181,6 +181,17 @@ frl_error *session_bind(session *opened)
     return session_load_inputs(opened);
 }
 
+frl_error *session_bind_run(session *opened, const batch *files, size_t run)
+{
+    const arguments *given = opened->given;
+    batch_item each = batch_item_of(given, files, run);
+    opened->given = &each.flags;
+    frl_error *error = session_bind(opened);
+    opened->given = given;
+    batch_item_free(&each);
+    return error;
+}
+
 frl_error *session_load_inputs(session *opened)
 {
     free_inputs(opened);

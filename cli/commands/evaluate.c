@@ -40,17 +40,6 @@ static size_t output_count(const session *opened)
     return frl_network_output_count(opened->network);
 }
 
-static frl_error *run_side(session *opened, const batch *files, size_t run)
-{
-    const arguments *given = opened->given;
-    batch_item each = batch_item_of(given, files, run);
-    opened->given = &each.flags;
-    frl_error *error = session_bind(opened);
-    opened->given = given;
-    batch_item_free(&each);
-    return error ? error : frl_runner_run(opened->runner);
-}
-
 /* It needs the first run's outputs. */
 static frl_error *find_classes(evaluation *self)
 {
@@ -75,7 +64,21 @@ static frl_error *find_classes(evaluation *self)
     self->right = allocate(self->known.count, sizeof *self->right);
     frl_error *error = truth_classes(&self->known, names, self->classes, self->right);
     free((void *)names);
-    return error;
+    if (!error || !self->sides[1] || given->truth)
+        return error;
+    note("the folders are not taken as classes: %s", frl_error_message(error));
+    frl_error_free(error);
+    free(self->right);
+    self->right = NULL;
+    return NULL;
+}
+
+static void tell_of_made_up(const session *opened)
+{
+    for (const input *each = opened->inputs; each < opened->inputs + opened->input_count; each++) {
+        if (!each->path)
+            note("input '%s': %s", frl_tensor_name(each->tensor), each->description);
+    }
 }
 
 /* Of equal scores the first wins, and a NaN comes last. */
@@ -182,8 +185,12 @@ static frl_error *evaluate(evaluation *self)
     TRY(prepare(self));
     for (size_t run = 0; run < self->files.runs; run++) {
         show_progress("evaluating", run, self->files.runs);
-        for (size_t side = 0; side < side_count(self); side++)
-            TRY(run_side(self->sides[side], &self->files, run));
+        for (size_t side = 0; side < side_count(self); side++) {
+            TRY(session_bind_run(self->sides[side], &self->files, run));
+            TRY(frl_runner_run(self->sides[side]->runner));
+        }
+        if (!run)
+            tell_of_made_up(self->sides[0]);
         TRY(run ? NULL : find_classes(self));
         TRY(tally(self, run));
     }

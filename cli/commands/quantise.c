@@ -11,6 +11,8 @@ enum {
     USUAL_BLOCK = 32
 };
 
+#define LARGE_ERROR 0.1
+
 typedef struct job {
     session *opened;
     source_model source;
@@ -50,7 +52,9 @@ static frl_error *quantise_weights(job *self)
         (narrowing){bits_named(given->weights), given->block ? given->block : USUAL_BLOCK};
     self->told.weights = &self->weights;
     TRY(narrow_model(&self->source, &self->weights, &self->result));
-    return self->weights.count ? NULL : nothing_to_do(self, "no layer has many float weights");
+    return self->weights.count
+               ? NULL
+               : nothing_to_do(self, "no layer has many float weights that the type can hold");
 }
 
 static frl_error *quantise_wholly(job *self)
@@ -96,8 +100,8 @@ static frl_error *perform(job *self)
         TRY(samples_list(opened, !given->weights, &self->inputs));
     }
     TRY(check_target(given->output));
-    if (given->inputs.count || option_given(given, "signature"))
-        TRY(session_create(opened));
+    if (!opened->network && option_given(given, "signature"))
+        TRY(session_create(opened)); /* which checks its name */
     if (frl_model_signature_count(opened->model) > 1)
         note("only the signature '%s' is written; -O signature=NAME chooses",
              frl_model_signature_name(opened->model, session_signature(opened)));
@@ -105,6 +109,8 @@ static frl_error *perform(job *self)
     TRY(measure(self));
     TRY(frl_model_save(self->result, given->output));
     summary_tell(opened, &self->told);
+    if (self->told.worst > LARGE_ERROR && !given->weights && given->budget == 0)
+        note("the error is large: --budget would keep the most harmful layers wide");
     return NULL;
 }
 
@@ -125,6 +131,9 @@ static frl_error *check_flags(const arguments *given)
 {
     if (!given->output)
         return bad_usage("quantise needs a file to write: -o FILE.frl");
+    if (has_extension(given->output, " .onnx .tflite .tosa .armnn "))
+        return bad_usage("quantise writes Ferrule's own format, so not '%s': name it .frl",
+                         given->output);
     if (given->ports && !ports_named(given->ports))
         return bad_usage("--ports takes int8 or uint8, not '%s'", given->ports);
     if (given->weights && !bits_named(given->weights))

@@ -13,6 +13,7 @@ typedef struct balance {
     bool is_barred;
     size_t channels;
     bool channels_first;
+    int rank;
     float *peaks;   /* the largest share of any member's range that it uses */
     float *weights; /* likewise of any reader's row */
 } balance;
@@ -21,6 +22,22 @@ typedef struct balance {
 static bool has_scalable_bounds(const node *at)
 {
     return (at->least == 0 || at->least == -INFINITY) && at->most > 0;
+}
+
+static bool pads_channels(const frl_layer *pad, const statistics *seen)
+{
+    size_t count = 0;
+    size_t axis_count = 0;
+    const int64_t *pads = frl_layer_ints(pad, FRL_ATTR_PADS, &count);
+    const int64_t *axes = frl_layer_ints(pad, FRL_ATTR_AXES, &axis_count);
+    const int64_t channels = seen->channels_first ? 1 : seen->rank - 1;
+    bool touches = frl_layer_bound(pad, FRL_ATTR_PADS) || frl_layer_bound(pad, FRL_ATTR_AXES);
+    for (size_t i = 0; count >= 2 && i < count; i++) {
+        const size_t place = i % (count / 2);
+        const int64_t axis = place < axis_count ? axes[place] : (int64_t)place;
+        touches |= pads[i] && (axis == channels || axis + seen->rank == channels);
+    }
+    return touches;
 }
 
 static bool commutes(const flow *self, const node *at)
@@ -32,8 +49,16 @@ static bool commutes(const flow *self, const node *at)
     if (op == FRL_OP_BINARY)
         return input_of(self, at, 1) ? function == FRL_FN_ADD || function == FRL_FN_SUB
                                      : function == FRL_FN_PRELU;
-    return op == FRL_OP_CLAMP || op == FRL_OP_POOL || op == FRL_OP_PAD || op == FRL_OP_RESIZE ||
-           (op == FRL_OP_UNARY && function == FRL_FN_LEAKY_RELU);
+    const statistics *seen = &input_of(self, at, 0)->seen;
+    if (op == FRL_OP_POOL)
+        return is_channels_first(at) == seen->channels_first;
+    if (op == FRL_OP_PAD)
+        return !pads_channels(at->layer, seen);
+    /* A resize that keeps the number of channels may still blend them, within a region. */
+    if (op == FRL_OP_RESIZE)
+        return frl_layer_int(at->layer, FRL_ATTR_COORDINATES) != FRL_COORDINATES_REGION &&
+               !frl_layer_has(at->layer, FRL_ATTR_BETA);
+    return op == FRL_OP_CLAMP || (op == FRL_OP_UNARY && function == FRL_FN_LEAKY_RELU);
 }
 
 static balance *balance_of(const flow *self, balance *all, value *member)
@@ -51,11 +76,14 @@ static void add_member(balance *group, const value *member)
 {
     const statistics *seen = &member->seen;
     if (!group->peaks)
-        *group = (balance){group->is_barred, seen->channels, seen->channels_first,
+        *group = (balance){group->is_barred,
+                           seen->channels,
+                           seen->channels_first,
+                           seen->rank,
                            allocate(seen->channels + 1, sizeof(float)),
                            allocate(seen->channels + 1, sizeof(float))};
     group->is_barred |= !member->maker || !member->follows_integers || !seen->channels ||
-                        seen->channels != group->channels ||
+                        seen->channels != group->channels || seen->rank != group->rank ||
                         seen->channels_first != group->channels_first;
     const float range = fmaxf(seen->most, -seen->least);
     for (size_t c = 0; !group->is_barred && c < group->channels; c++)

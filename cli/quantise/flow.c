@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define LEAST_WILD 1000
+
 value *input_of(const flow *self, const node *at, size_t index)
 {
     return map_get(&self->value_of, frl_layer_input(at->layer, index));
@@ -38,37 +40,64 @@ static frl_function function_of(const node *at)
     return (frl_function)frl_layer_int(at->layer, FRL_ATTR_FUNCTION);
 }
 
+static bool only_moves(frl_op op)
+{
+    return op >= FRL_OP_COPY && op <= FRL_OP_GATHER && op != FRL_OP_BITCAST;
+}
+
 static bool is_zero(const frl_tensor *tensor)
 {
     return frl_tensor_is_constant(tensor) && frl_tensor_count(tensor) == 1 &&
            frl_load_float(frl_tensor_data(tensor), frl_tensor_type(tensor), 0) == 0;
 }
 
-static bool is_scalar(const source_model *source, const frl_tensor *tensor)
+typedef enum constant_kind {
+    SCALAR,
+    TAME,
+    WILD /* such as a mask, beside which ordinary values would get no steps */
+} constant_kind;
+
+static constant_kind kind_of(const source_model *source, const frl_tensor *tensor)
 {
     array values = {0};
     frl_error_free(fixed_values(source, tensor, &values));
+    constant_kind kind = !values.data ? WILD : values.count == 1 ? SCALAR : TAME;
+    for (size_t i = 0; kind == TAME && i < values.count; i++)
+        kind = fabsf(((const float *)values.data)[i]) < LEAST_WILD ? TAME : WILD;
     free(values.data);
-    return values.data && values.count == 1;
+    return kind;
+}
+
+/* Through moves alone. */
+static bool is_final(const frl_layer *layer)
+{
+    const frl_tensor *y = frl_layer_output(layer, 0);
+    for (size_t i = 0; i < frl_tensor_use_count(y); i++) {
+        const frl_layer *reader = frl_tensor_user(y, i);
+        if (reader && !(only_moves(frl_layer_op(reader)) && is_final(reader)))
+            return false;
+    }
+    return true;
 }
 
 static role elementwise_role(const flow *self, const node *at)
 {
     value *root = NULL;
     bool has_two_roots = false;
-    bool has_vector = false;
+    constant_kind constants = SCALAR;
     for (size_t i = 0; i < frl_layer_input_count(at->layer); i++) {
         const frl_tensor *operand = frl_layer_input(at->layer, i);
         const value *x = input_of(self, at, i);
         if (x ? !x->follows_integers : operand && !is_fixed(self->source, operand))
             return ROLE_FLOAT;
         has_two_roots |= x && root && x->root != root;
-        has_vector |= !x && operand && !is_scalar(self->source, operand);
+        if (!x && operand && constants == SCALAR)
+            constants = kind_of(self->source, operand);
         root = x ? x->root : root;
     }
     if (!root)
         return ROLE_FLOAT;
-    if (!has_two_roots && !has_vector) {
+    if (!has_two_roots && constants == SCALAR) {
         at->result->root = root;
         return ROLE_POINTWISE;
     }
@@ -76,7 +105,9 @@ static role elementwise_role(const flow *self, const node *at)
     const bool has_integer_form =
         function == FRL_FN_ADD || function == FRL_FN_SUB || function == FRL_FN_MUL;
     /* A constant loses digits as bytes, which is worth it only to stay on an accelerator. */
-    return has_integer_form && (has_two_roots || self->port_type) ? ROLE_ARITHMETIC : ROLE_BRIDGE;
+    return has_integer_form && (has_two_roots || (self->port_type && constants == TAME))
+               ? ROLE_ARITHMETIC
+               : ROLE_BRIDGE;
 }
 
 /* Integers are blended in the order of axes that they have, which is slow with channels first. */
@@ -115,15 +146,17 @@ static role role_of(const flow *self, const node *at)
         return function_of(at) == FRL_FN_MEAN || function_of(at) == FRL_FN_MAX ? ROLE_MOVE
                                                                                : ROLE_FLOAT;
     case FRL_OP_SOFTMAX:
-        return self->port_type && !frl_layer_int(at->layer, FRL_ATTR_LOGARITHM) ? ROLE_SOFTMAX
-                                                                                : ROLE_FLOAT;
+        /* Steps of 1/256 are too coarse for anything that computes with the result. */
+        return self->port_type && is_final(at->layer) &&
+                       !frl_layer_int(at->layer, FRL_ATTR_LOGARITHM)
+                   ? ROLE_SOFTMAX
+                   : ROLE_FLOAT;
     case FRL_OP_PAD:
         return !second || is_zero(second) ? ROLE_MOVE : ROLE_FLOAT;
     case FRL_OP_RESIZE:
         return resize_role(self, at);
     default:
-        return op >= FRL_OP_COPY && op <= FRL_OP_GATHER && op != FRL_OP_BITCAST ? ROLE_MOVE
-                                                                                : ROLE_FLOAT;
+        return only_moves(op) ? ROLE_MOVE : ROLE_FLOAT;
     }
 }
 
@@ -245,6 +278,9 @@ void flow_avoid_nonfinite(flow *self)
         const bool avoids = at->role != ROLE_ABSORBED && meets_nonfinite(self, at);
         if (at->role == ROLE_PRODUCT && !avoids)
             self->products[self->product_count++] = at;
+        else if (at->role == ROLE_PRODUCT)
+            note("%s stays in float32: on these inputs it meets values that are not finite",
+                 layer_phrase(at->layer).text);
         for (size_t i = 0; avoids && i < frl_layer_output_count(at->layer); i++) {
             if (output_of(self, at, i))
                 output_of(self, at, i)->follows_integers = false;

@@ -18,10 +18,33 @@ enum {
     TURN_MS = 30,
 };
 
+static frl_error *check_input(const input *given)
+{
+    const array *values = &given->values;
+    if (!given->path && values->count)
+        return bad_usage("input '%s' is not given, and made-up values would mislead: add -i "
+                         "%s=FOLDER, or a file for every run",
+                         frl_tensor_name(given->tensor), frl_tensor_name(given->tensor));
+    for (size_t i = 0; frl_type_is_float(values->type) && i < values->count; i++) {
+        if (isnan(frl_load_float(values->data, values->type, i)))
+            return bad_input("%s: it holds a NaN", given->path);
+    }
+    return NULL;
+}
+
+static frl_error *load(const samples *self, size_t run)
+{
+    TRY(session_bind_run(self->opened, &self->files, run));
+    for (size_t i = 0; i < self->opened->input_count; i++)
+        TRY(check_input(&self->opened->inputs[i]));
+    return NULL;
+}
+
 frl_error *samples_list(session *opened, bool calibrates, samples *self)
 {
     *self = (samples){opened};
     TRY(batch_list_deeply(opened->given, session_graph(opened), &self->files));
+    TRY(load(self, 0));
     const size_t runs = self->files.runs;
     self->held_back = calibrates ? (runs + HELD_BACK_SHARE - 1) / HELD_BACK_SHARE : runs;
     if (calibrates && runs < LEAST_INPUTS)
@@ -37,17 +60,6 @@ frl_error *samples_list(session *opened, bool calibrates, samples *self)
 static size_t held_back_run(const samples *self, size_t index)
 {
     return (index + 1) * self->files.runs / self->held_back - 1;
-}
-
-static frl_error *load(const samples *self, size_t run)
-{
-    const arguments *given = self->opened->given;
-    batch_item each = batch_item_of(given, &self->files, run);
-    self->opened->given = &each.flags;
-    frl_error *error = session_bind(self->opened);
-    self->opened->given = given;
-    batch_item_free(&each);
-    return error;
 }
 
 /* Gives the loaded inputs to a runner of `model`, quantised where its ports are. */
@@ -88,27 +100,20 @@ typedef struct variety {
     bool differs, has_texture;
 } variety;
 
-static frl_error *look_at_inputs(const session *opened, size_t done, variety *seen)
+static void look_at_inputs(const session *opened, size_t done, variety *seen)
 {
     uint64_t hash = 0;
     for (const input *each = opened->inputs; each < opened->inputs + opened->input_count; each++) {
         const array *values = &each->values;
         const size_t bytes = array_bytes(values);
         const size_t size = frl_type_size(values->type);
-        if (!each->path)
-            continue;
         hash = frl_hash_bytes(hash, values->data, bytes);
         seen->has_texture |=
             values->count == 1 ||
             (bytes && memcmp(values->data, (char *)values->data + size, bytes - size) != 0);
-        for (size_t i = 0; frl_type_is_float(values->type) && i < values->count; i++) {
-            if (isnan(frl_load_float(values->data, values->type, i)))
-                return bad_input("%s: it holds a NaN, so it cannot calibrate", each->path);
-        }
     }
     seen->first_hash = done ? seen->first_hash : hash;
     seen->differs |= hash != seen->first_hash;
-    return NULL;
 }
 
 static frl_error *observe(const samples *self, const char *phase, const frl_model *probe,
@@ -123,7 +128,7 @@ static frl_error *observe(const samples *self, const char *phase, const frl_mode
         }
         show_progress(phase, run - skipped, all);
         TRY(load(self, run));
-        TRY(look_at_inputs(self->opened, run - skipped, &seen));
+        look_at_inputs(self->opened, run - skipped, &seen);
         TRY(feed(self, probe, runner));
         TRY(frl_runner_run(runner));
         for (size_t i = 0, output = 0; i < graph->value_count; i++) {

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,10 +28,14 @@ def _input_flags(inputs: Samples, scratch: Path) -> list[str]:
     if isinstance(inputs, str | PathLike):
         return [f"--input={fspath(inputs)}"]
     if isinstance(inputs, Mapping):
+        if not all(isinstance(folder, str | PathLike) for folder in inputs.values()):
+            raise Error("a dict of inputs names folders; for arrays, give a dict for each run")
         return [f"--input={name}={fspath(folder)}" for name, folder in inputs.items()]
     folders: dict[str, Path] = {}
     for index, sample in enumerate(inputs):
         for name, value in (sample if isinstance(sample, Mapping) else {"": sample}).items():
+            if isinstance(value, str | PathLike):
+                raise Error(f"run {index} is given a path; give arrays, or one folder of files")
             folder = folders.setdefault(name, scratch / str(len(folders)))
             folder.mkdir(exist_ok=True)
             np.save(folder / f"{index}.npy", np.asarray(value))
@@ -74,7 +79,8 @@ def _call(
                 )
                 _logger.info("%s", line.removeprefix("ferrule: ").rstrip())
         if process.returncode:
-            raise Error(said.rstrip(), "option" if process.returncode == _USAGE_STATUS else "input")
+            said = re.sub(re.escape(scratch) + r"/\d+/(\d+)\.npy", r"run \1", said.rstrip())
+            raise Error(said, "option" if process.returncode == _USAGE_STATUS else "input")
         report.seek(0)
         result: dict[str, Any] = json.load(report)
         return result

@@ -81,8 +81,8 @@ def test_a_wrong_list_is_named(cli, model, text, message):
 
 
 def test_agreement_needs_no_classes(cli, model):
-    lay_out(cli)
-    assert "not known" in cli.error("evaluate", model, "-i", "inputs", status=2)
+    lay_out(cli, lambda right: f"day {right}")
+    assert "not known" in cli.error("evaluate", model, "-i", "inputs/day 5", status=2)
     (cli.folder / model).rename(cli.folder / "first.onnx")
     shift = np.float32([[0, 0, 0, 0, 0, -9, 0]])
     ports = [[(name, np.float32, shift.shape)] for name in "xy"]

@@ -82,12 +82,37 @@ def masked(b, x):
     return conv(b, b.node("Softmax", scores))
 
 
+def across_channels(b, x):
+    """Neither a pool nor a pad of the channels commutes with a factor for each."""
+    y = b.node(
+        "Pad", relu_conv(b, x, gains=np.float32([1, 0.2] * 4)), int64s(0, 1, 0, 0, 0, -1, 0, 0)
+    )
+    y = b.node("Relu", b.node("MatMul", conv(b, y), normal(1, 12, 12) * np.float32([1, 0.2] * 6)))
+    y = b.node("MaxPool", y, kernel_shape=[1, 3], pads=[0, 1, 0, 1])
+    return b.node("MatMul", y, normal(2, 12, 12))
+
+
+def log_of_masked(b, x):
+    scores = b.node("Add", conv(b, x), np.float32(np.tri(12) - 1) * 1e9)
+    return b.node("Log", b.node("Softmax", conv(b, b.node("Softmax", scores), gains=30), axis=1))
+
+
 def two_outputs(b, x):
     y = relu_conv(b, x)
     return [y, conv(b, b.node("Clip", conv(b, y), np.float32(-0.5), np.float32(1)))]
 
 
-NETWORKS = [residual, excited, shuffled, upsampled, dense, masked, two_outputs]
+NETWORKS = [
+    residual,
+    excited,
+    shuffled,
+    upsampled,
+    dense,
+    masked,
+    across_channels,
+    log_of_masked,
+    two_outputs,
+]
 
 
 def written(folder, network, open_shapes=False):
@@ -147,7 +172,9 @@ def test_every_backend_gives_the_same_bits(network, tmp_path):
         np.testing.assert_array_equal(results(tmp_path / "q.frl", pictures(2), [backend]), expected)
 
 
-@pytest.mark.parametrize("network", [residual, excited, shuffled, upsampled, dense])
+@pytest.mark.parametrize(
+    "network", [residual, excited, shuffled, upsampled, dense, across_channels]
+)
 def test_folding_and_equalising_change_nothing_by_themselves(network, tmp_path):
     """The last layer's share of the output is tiny, so it alone can stay in int8."""
 
@@ -280,7 +307,10 @@ def test_filters_are_narrowed_by_channel(tmp_path):
         (pictures(3), {}, "3 inputs are too few"),
         (pictures(1) * 6, {}, r"constant \(all are the same\)"),
         ([np.full(SHAPE, i, np.float32) for i in range(6)], {}, "each holds one value"),
-        ([np.full(SHAPE, np.nan, np.float32), *pictures(5)], {}, "0.npy: it holds a NaN"),
+        ([np.full(SHAPE, np.nan, np.float32), *pictures(5)], {}, "run 0: it holds a NaN"),
+        ([*pictures(4), np.full(SHAPE, np.nan, np.float32)], {}, "run 4: it holds a NaN"),
+        ([{"y": x} for x in pictures(5)], {}, "there is no input 'y'"),
+        ({"x": np.stack(pictures(5))}, {}, "names folders"),
         (pictures(6), {"budget": 1e-6}, "a budget of 0.0001% cannot be met"),
         (pictures(6), {"budget": 2}, "takes a share"),
         (pictures(6), {"ports": "int4"}, "takes int8 or uint8"),
@@ -293,6 +323,16 @@ def test_bad_input_is_named_and_nothing_is_written(runs, how, message, tmp_path)
     with pytest.raises(ferrule.Error, match=message):
         ferrule.quantise(written(tmp_path, residual), tmp_path / "q.frl", runs, **how)
     assert not (tmp_path / "q.frl").exists()
+
+
+def test_every_input_must_be_given(tmp_path):
+    source = written(
+        tmp_path, lambda b, x: conv(b, b.node("Add", x, b.input(normal(1, *SHAPE), "y")))
+    )
+    with pytest.raises(ferrule.Error, match="input 'y' is not given"):
+        ferrule.quantise(source, tmp_path / "q.frl", [{"x": x} for x in pictures(5)])
+    runs = [{"x": x, "y": 9 * x} for x in pictures(5)]
+    assert ferrule.quantise(source, tmp_path / "q.frl", runs)["error"] < 0.05
 
 
 def test_neither_the_original_nor_an_input_is_written_over(cli):
