@@ -52,13 +52,7 @@ def peer_session(path: Path, threads: int) -> Any:
     return onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
 
 
-# What has been shown: for each label, its cells of the table in docs/transformers.md.
-ROWS: dict[str, list[str]] = {}
-
-
 def show(label: str, ours: float, theirs: float, aim: float | None, note: str = "") -> None:
-    share = f", {note.split()[0]} of the bandwidth" if "GB/s" in note else ""
-    ROWS.setdefault(label, []).append(f"{ours * 1e3:.3g} | {theirs / ours:.2f}x{share}")
     figures = f"{ours * 1e3:>11.2f}{theirs * 1e3:>10.2f}{theirs / ours:>7.2f}x"
     figures += f"{aim:>6.2f}x" if aim else " " * 7
     print(f"{label:<48}{figures}  {note}".rstrip(), flush=True)

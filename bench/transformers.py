@@ -131,7 +131,6 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(_CASES)} (default: all)")
     parser.add_argument("-t", "--threads", type=int, action="append", help="default: 1 and 2")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
-    parser.add_argument("--table", action="store_true", help="end with the docs' table")
     add_options(parser)
     arguments = parser.parse_args()
     for case in set(arguments.cases) - set(_CASES):
@@ -147,10 +146,6 @@ def main() -> int:
         for case in arguments.cases or _CASES:
             if not _CASES[case](Setting(threads, options, clock)):
                 failed.append(case)
-    if arguments.table:
-        print()
-        for label, cells in decoding.ROWS.items():
-            print(f"| {label} | {' | '.join(cells)} |")
     if failed:
         print(f"FAILED: {', '.join(failed)}")
     return bool(failed)

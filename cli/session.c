@@ -5,6 +5,7 @@
 
 #include "decoding.h"
 #include "ferrule/inspect.h"
+#include "input/batch.h"
 #include "output/protect.h"
 #include "tensors.h"
 

@@ -2,10 +2,11 @@
 #ifndef CLI_SESSION_H
 #define CLI_SESSION_H
 
-#include "input/batch.h"
 #include "input/inputs.h"
 #include "output/fallbacks.h"
 #include "support/json.h"
+
+struct batch;
 
 typedef struct session {
     const arguments *given;
@@ -40,7 +41,7 @@ frl_error *session_create(session *opened);
 /* Does that if need be, and binds the inputs that the flags now name, from the initial state. */
 frl_error *session_bind(session *opened);
 /* The same with the files of one of the batch's runs. */
-frl_error *session_bind_run(session *opened, const batch *files, size_t run);
+frl_error *session_bind_run(session *opened, const struct batch *files, size_t run);
 /* Only binds them, so the state stays. */
 frl_error *session_load_inputs(session *opened);
 /* Whether a picture or a random input decided a size that the model leaves open. */
