@@ -104,6 +104,7 @@ static void mix_lanes(const frl_cpu_separable *self, const frl_cpu_task *task,
     job.rows = block->lines.count;
     job.columns = block->pixels.count * self->channels;
     job.bases += entry;
+    job.in_order += entry;
     job.indices += entry * kernels->lanes;
     job.weights += self->mix == FRL_CPU_MIX_SUM ? entry * kernels->lanes : 0;
     kernels->mix.lanes[self->mix](&job);

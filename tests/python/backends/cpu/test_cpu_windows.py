@@ -238,3 +238,14 @@ def test_a_depthwise_window_over_the_whole_input(channels, window, dtype):
     for level in levels():
         actual = ferrule.load(m.bytes(y), ["cpu"], 1, {"cpu.isa": level}).run(m.feeds)[y]
         np.testing.assert_allclose(actual, expected, 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("length", [867, 4099, 20_011])
+def test_a_long_line_is_resized_in_pieces(length):
+    m = Model()
+    how = {"mode": "cubic", "coordinate_transformation_mode": "asymmetric"}
+    y = m.Resize(m.random(1, length), None, None, np.int64([1, 2 * length]), **how)
+    expected = ferrule.load(m.bytes(y), ["ref"]).run(m.feeds)[y]
+    for level in levels():
+        actual = ferrule.load(m.bytes(y), ["cpu"], 2, {"cpu.isa": level}).run(m.feeds)[y]
+        np.testing.assert_allclose(actual, expected, 0, 1e-5)
