@@ -213,6 +213,8 @@ bool frl_append_types(frl_layer *layer)
     if (frl_input(layer, 2)->type != FRL_INT64)
         return frl_layer_fail(layer, "the starts are %s but must be int64",
                               frl_type_name(frl_input(layer, 2)->type));
+    if (frl_is_quantised(frl_input(layer, 0)) || frl_is_quantised(frl_input(layer, 1)))
+        return frl_layer_unsupported(layer, "a cache cannot be quantised");
     return frl_check_domain(layer, frl_input(layer, 0), "the past", FRL_ON_FLOATS) &&
            frl_check_pair_alike(layer, 0, 1) && frl_give_type_of(layer, frl_input(layer, 0));
 }
