@@ -5,6 +5,11 @@
 #include "chain.h"
 #include "pipeline.h"
 
+enum {
+    /* A substitution takes time for every layer that lies between its members. */
+    FARTHEST_USER = 256
+};
+
 typedef struct fusion {
     const frl_cpu *cpu;
     frl_part *part;
@@ -13,13 +18,21 @@ typedef struct fusion {
     size_t member_count, head_count;
 } fusion;
 
+static bool follows_soon(const frl_layer *layer, const frl_layer *later)
+{
+    for (size_t i = 0; i < FARTHEST_USER && layer && layer != later; i++)
+        layer = frl_layer_next(layer);
+    return layer == later;
+}
+
 /* The one layer that uses the last member's result, perhaps twice; or NULL. */
 static const frl_layer *only_user(const fusion *fused)
 {
     const frl_tensor *y = frl_layer_output(fused->members[fused->member_count - 1], 0);
     const size_t uses = frl_tensor_use_count(y);
     const frl_layer *user = uses ? frl_tensor_user(y, 0) : NULL;
-    if (!user || uses > 2 || frl_tensor_user(y, uses - 1) != user)
+    if (!user || uses > 2 || frl_tensor_user(y, uses - 1) != user ||
+        !follows_soon(frl_tensor_producer(y), user))
         return NULL;
     return frl_part_contains(fused->part, user) && frl_cpu_is_fast(fused->cpu, user) ? user : NULL;
 }
