@@ -160,8 +160,7 @@ static bool samples_are_short(const frl_tensor *weights)
     return long_values < LEAST_TRAINED;
 }
 
-/* Whether the layer's sums may be exact, as they are not after trained weights. */
-static bool has_short_weights(const frl_layer *layer)
+bool frl_has_short_weights(const frl_layer *layer)
 {
     const frl_tensor *weights = frl_input(layer, 1);
     if (weights && !weights->is_constant)
@@ -246,7 +245,7 @@ static frl_exactness passed_need(const frl_layer *layer, size_t input, frl_exact
     if ((!need.anywhere && !need.at_zero) || !keeps_exact_values(layer))
         return none;
     if (is_weighted(layer))
-        return has_short_weights(layer) ? need : weakened(need);
+        return frl_has_short_weights(layer) ? need : weakened(need);
     if (layer->op != FRL_OP_BINARY)
         return need;
     const frl_tensor *x = frl_input(layer, input);
@@ -329,5 +328,5 @@ bool frl_may_round(const frl_tensor *tensor)
         return !reach;
     /* A weaker need is for zeros, which every rewrite keeps, or for ties among exact sums. */
     const frl_layer *producer = tensor->producer;
-    return !producer || !is_weighted(producer) || !has_short_weights(producer);
+    return !producer || !is_weighted(producer) || !frl_has_short_weights(producer);
 }

@@ -16,6 +16,9 @@ void frl_pass_on_exactness(const frl_layer *layer, size_t first_id);
  * that reorders float arithmetic, or multiplies by a reciprocal, asks this. */
 bool frl_may_round(const frl_tensor *tensor);
 
+/* Whether a product's sums may be exact, as they are not after trained weights. */
+bool frl_has_short_weights(const frl_layer *layer);
+
 /* Whether the option `fast_math` is set, so that rewrites need only hold for ordinary values. */
 static inline bool frl_allows_fast_math(const frl_graph *graph)
 {

@@ -82,6 +82,19 @@ static frl_tensor *scaled_weights(const frl_layer *layer, frl_function function,
     return frl_make_binary(function, weights, frl_make_reshape(constant, (size_t)rank, dims));
 }
 
+/* With a factor in them, equal weights would all round alike, and their errors would add up. */
+static bool counts_many(const frl_layer *producer)
+{
+    enum {
+        LEAST_TERMS = 64
+    };
+    const frl_tensor *weights = frl_input(producer, 1);
+    const frl_tensor *y = producer->outputs[0];
+    return producer->op != FRL_OP_NORMALISE && !frl_allows_fast_math(producer->graph) &&
+           frl_tensor_count(weights) >= LEAST_TERMS * (size_t)y->dims[y->rank - 1] &&
+           frl_has_short_weights(producer);
+}
+
 bool frl_fold_affine(frl_layer *layer)
 {
     frl_function function = frl_function_of(layer);
@@ -104,7 +117,7 @@ bool frl_fold_affine(frl_layer *layer)
         !(frl_may_round(x) || folds_exactly(producer, function)))
         return false;
     if ((producer->op == FRL_OP_NORMALISE && frl_is_clamped(layer)) ||
-        (scales && frl_keeps_narrow_weights(producer)))
+        (scales && (frl_keeps_narrow_weights(producer) || counts_many(producer))))
         return false;
 
     if (scales)
