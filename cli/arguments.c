@@ -194,6 +194,8 @@ static const flag flags[] = {
      "only this one, as a failure names it"},
     {"timeout", 0, "S", TAKES_CHECK, store_seconds, FIELD(timeout),
      "a case that takes longer has hung (20)"},
+    {"serial", 0, NULL, TAKES_CHECK, store_switch, FIELD(serial),
+     "never run two runners at once, as for a simulator"},
     {"seed", 0, "N", TAKES_INPUTS | TAKES_CHECK, store_whole, FIELD(seed),
      "the seed of random values (0)"},
 

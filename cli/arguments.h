@@ -96,6 +96,7 @@ typedef struct arguments {
     const char *only_layer;
     const char *only_case;
     double timeout;
+    bool serial;
 } arguments;
 
 /* `argv[0]` is the command's name. Call `arguments_free` even if this fails. */

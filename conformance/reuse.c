@@ -108,7 +108,7 @@ static frl_error *run_together(const reuse *self)
 
 static frl_error *try_concurrency(reuse *self)
 {
-    for (size_t round = 0; round < CONCURRENT_ROUNDS; round++) {
+    for (size_t round = 0; round < CONCURRENT_ROUNDS && !self->tested->given->serial; round++) {
         if (feed(self, &self->sides[0], 0, 1 + 2 * round) &&
             feed(self, &self->sides[1], 0, 2 + 2 * round))
             TRY(frl_error_wrap(run_together(self), "with two runners at once"));

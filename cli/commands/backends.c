@@ -131,8 +131,9 @@ static frl_error *list_or_check(const arguments *given, frl_registry *registry, 
         *status = check_backend(given, frl_registry_backend(registry, index));
         return NULL;
     }
-    if (given->cases || given->only_layer || given->only_case || given->timeout > 0)
-        return bad_usage("--cases, --layer, --case and --timeout go with --check NAME");
+    if (given->cases || given->only_layer || given->only_case || given->timeout > 0 ||
+        given->serial)
+        return bad_usage("--cases, --layer, --case, --serial and --timeout go with --check NAME");
     bool *chosen = allocate(frl_registry_count(registry), sizeof *chosen);
     frl_error *error = given->backends ? choose(registry, given->backends, chosen) : NULL;
     if (!error)

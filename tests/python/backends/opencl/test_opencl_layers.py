@@ -36,5 +36,6 @@ def test_no_races_or_stray_accesses_within_a_phones_limits(cli, layer):
     settings = {"MAX_WGSIZE": 64, "LOCAL_MEM_SIZE": 16384, "DATA_RACES": 1, "CHECK_API": 1}
     environment = os.environ | {f"OCLGRIND_{key}": str(value) for key, value in settings.items()}
     flags = "--layer", layer, "--cases", 1, "--timeout", 300, "-O", f"opencl.library={library}"
+    flags += ("--serial",)  # it aborts if two threads run kernels
     printed = cli("backends", "--check", "opencl", *flags, *SPECIALISED, env=environment).stderr
     assert [line for line in printed.splitlines() if not line.endswith(" generated.")] == []
