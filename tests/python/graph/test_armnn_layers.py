@@ -8,7 +8,7 @@ from graphs import Error
 from layer_oracles import assert_close
 
 TOLERANCES = {"ref": 1e-5, "cpu": 1e-4, "opencl": 1e-4}
-REFUSED_BY_OPENCL = "DetectionPostProcess", "Pooling3d"
+REFUSED_BY_OPENCL = "DetectionPostProcess"
 each_backend = pytest.mark.parametrize(
     "backend", ["ref", "cpu", pytest.param("opencl", marks=pytest.mark.full)]
 )
@@ -16,7 +16,7 @@ each_backend = pytest.mark.parametrize(
 
 def assert_gives(name, graph, built, expected):
     if graph.backend == "opencl" and name.startswith(REFUSED_BY_OPENCL):
-        with pytest.raises(Error, match=r"no kernel for detect|two spatial axes"):
+        with pytest.raises(Error, match="no kernel for detect"):
             graph.run(*built)
         return
     for actual, wanted in zip(built and graph.run(*built), expected, strict=True):

@@ -43,7 +43,7 @@ def agreeing(path, many_feeds, backends=None):
 
 def assert_fused(net, attentions):
     ops = Plan(net).ops
-    assert ops.count("attention") == attentions
+    assert ops.count("attention") + ops.count("cached_attention") == attentions
     assert not {"softmax", "reduce", "erf"} & set(ops)
 
 

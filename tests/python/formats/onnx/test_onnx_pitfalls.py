@@ -285,7 +285,8 @@ def test_unique_slices_take_no_table_of_all_pairs(backends, shape, axis):
     x = np.take(x, rng.integers(0, shape[axis], shape[axis]), axis)
     b = Builder()
     model = b.bytes(*b.node("Unique", b.input(x), axis=axis, outputs=4))
-    network = ferrule.load(model, backends=backends, options={"memory_limit": "64M"})
+    listed = [*backends, "cpu"] if backends == ["opencl"] else backends  # for its NON_ZERO
+    network = ferrule.load(model, backends=listed, options={"memory_limit": "64M"})
     expected = np.unique(x, True, True, True, axis=axis)
     for actual, wanted in zip(network.run(b.feeds).values(), expected, strict=True):
         np.testing.assert_array_equal(actual, wanted.reshape(actual.shape))
