@@ -243,7 +243,10 @@ static void *warm_up_runner(void *argument)
 {
     warm_up *self = argument;
     self->error = run_two_sizes(self->runner);
-    sem_post(&self->has_stopped);
+    if (self->points_left >= 0) {
+        sem_post(&self->has_stopped);
+        sem_wait(&self->may_go_on);
+    }
     return NULL;
 }
 
@@ -271,7 +274,14 @@ static bool fork_at(long point)
     warm_up self = {.points_left = -1};
     sem_init(&self.has_stopped, 0, 0);
     sem_init(&self.may_go_on, 0, 0);
-    frl_options *options = options_from("threads=2 plan_cache=1");
+    /* No thread may be starting or ending at the fork: AddressSanitizer allocates for it then, and
+     * unlike libc's, its allocator's locks stay taken in the child. */
+    frl_pool *pool = NULL;
+    assert_ok(frl_pool_create(2, &pool));
+    assert_true(workers_come(pool));
+    frl_options *options = options_from("plan_cache=1");
+    frl_options_set_pool(options, pool);
+    frl_pool_free(pool);
     frl_options_set_allocator(options, &(frl_allocator){.size = sizeof(frl_allocator),
                                                         .allocate = allocate_at_point,
                                                         .release = release_at_point,
