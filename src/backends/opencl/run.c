@@ -289,10 +289,11 @@ static frl_error *feed_and_watch(frl_cl_runner *runner)
     FRL_TRY(feed(batches));
     if (!batches->open.end)
         FRL_TRY(FRL_CL_CALL(cl, EnqueueMarkerWithWaitList, runner->queue, 0, NULL, &marker));
-    frl_error *error = FRL_CL_CALL(cl, Flush, runner->queue);
+    /* Before the flush: Oclgrind runs the queue there, and never calls back for a past event. */
+    frl_error *error = FRL_CL_CALL(cl, SetEventCallback, marker ? marker : batches->earlier.end,
+                                   CL_COMPLETE, signal_runner, runner);
     if (!error)
-        error = FRL_CL_CALL(cl, SetEventCallback, marker ? marker : batches->earlier.end,
-                            CL_COMPLETE, signal_runner, runner);
+        error = FRL_CL_CALL(cl, Flush, runner->queue);
     FRL_CL_RELEASE(cl, Event, marker);
     return error;
 }
