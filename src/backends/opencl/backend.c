@@ -93,8 +93,10 @@ static frl_error *set_up(frl_cl *cl)
 {
     size_t tuning = 0;
     size_t specialise = 0;
+    size_t megakernel = 0;
     FRL_TRY(choice_of(cl->services, "tuning", (const char *[]){"none", "quick", "full"}, &tuning));
     FRL_TRY(choice_of(cl->services, "specialise", (const char *[]){"auto", "0", "1"}, &specialise));
+    FRL_TRY(choice_of(cl->services, "megakernel", (const char *[]){"auto", "0", "1"}, &megakernel));
     FRL_TRY(frl_cl_open_device(cl));
     const char *optimise = frl_context_option(cl->services, "optimise");
     const char *cache_dir = frl_context_option(cl->services, "cache_dir");
@@ -104,6 +106,11 @@ static frl_error *set_up(frl_cl *cl)
     cl->cache_dir = cache_dir && *cache_dir ? cache_dir : NULL;
     frl_context_set_device(cl->services, "%s", cl->device.name);
     FRL_TRY(frl_cl_test_device(cl));
+    cl->has_megakernels = (const bool[]){cl->device.has_warpgroups, false, true}[megakernel];
+    if (cl->has_megakernels && cl->device.is_gpu && !cl->device.has_warpgroups)
+        return frl_error_create(FRL_ERROR_OPTION,
+                                "opencl.megakernel is 1, which needs a processor or one of "
+                                "NVIDIA's Hopper GPUs, but the device is %s", cl->device.name);
     return frl_cl_load_tunings(cl);
 }
 
@@ -258,7 +265,7 @@ static frl_error *describe(frl_workload *workload, frl_cl_job *job)
 {
     const size_t room = job->cl->device.argument_bytes;
     FRL_TRY(
-        describe_as(workload, job, job->cl->specialises && !frl_workload_shapes_vary(workload)));
+        describe_as(workload, job, job->cl->specialises && !job->shapes_vary));
     if (argument_bytes(job) > room)
         FRL_TRY(describe_as(workload, job, true));
     if (argument_bytes(job) <= room)
@@ -275,7 +282,7 @@ static frl_error *create(void *state, const frl_layer *whole, frl_workload *work
     frl_cl_job *job = frl_workload_allocate(workload, sizeof *job);
     if (!job)
         return frl_out_of_memory();
-    *job = (frl_cl_job){cl, whole, cl->device.most_items};
+    *job = (frl_cl_job){cl, whole, cl->device.most_items, frl_workload_shapes_vary(workload)};
     FRL_TRY(describe(workload, job));
 
     char name[64];
@@ -293,8 +300,9 @@ static frl_error *fit_groups(frl_workload *workload, bool *has_changed)
 {
     frl_cl_job *job = (frl_cl_job *)frl_workload_data(workload);
     for (const frl_cl_launch *launch = job->launches; launch; launch = launch->next) {
-        size_t most = 0;
-        FRL_TRY(frl_cl_most_items(job->cl, launch, &most));
+        size_t most = SIZE_MAX;
+        if (!launch->is_step)
+            FRL_TRY(frl_cl_most_items(job->cl, launch, &most));
         if (launch->group_size <= most)
             continue;
         job->most_items = FRL_MIN(job->most_items, launch->group_size) / 2;
@@ -341,7 +349,7 @@ const frl_backend frl_opencl_backend = {
     .alias = "GpuAcc",
     .description = "a GPU, or any other device with OpenCL 1.2",
     .capabilities = FRL_CAN_STORE_FP16 | FRL_CAN_GATHER_BLOCKS | FRL_CAN_HOLD_CACHES,
-    .option_keys = (const char *const[]){"device", "tuning", "specialise", "library", NULL},
+    .option_keys = (const char *const[]){"device", "tuning", "specialise", "megakernel", "library", NULL},
     .handle_keys = (const char *const[]){"context", "queue", NULL},
     .counter_names =
         (const char *const[]){[FRL_CL_LAUNCHES] = "launches", [FRL_CL_WAITS] = "waits", NULL},

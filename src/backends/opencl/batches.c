@@ -7,7 +7,7 @@
  * batch, and is never waited for here. */
 #include <math.h>
 
-#include "opencl.h"
+#include "megakernel.h"
 #include "support/clock.h"
 
 enum {
@@ -91,6 +91,18 @@ void frl_cl_batches_retire(frl_cl_batches *batches, uint64_t end_ns)
     batches->open = (frl_cl_batch){0};
 }
 
+/* A step waits for others to share its launch, unless the batch's `end` is wanted. */
+static frl_error *queue(frl_cl_batches *batches, frl_cl_range range, cl_event *end)
+{
+    if (batches->launch->is_step) {
+        FRL_TRY(frl_cl_add_step(batches));
+        return end ? frl_cl_queue_steps(batches, end) : NULL;
+    }
+    FRL_TRY(frl_cl_queue_steps(batches, NULL));
+    frl_call_count(batches->calls[batches->call], FRL_CL_LAUNCHES, !range.first_group);
+    return frl_cl_enqueue(batches->cl, batches->queue, range, end);
+}
+
 frl_error *frl_cl_batches_add(frl_cl_batches *batches)
 {
     const frl_cl *cl = batches->cl;
@@ -101,18 +113,16 @@ frl_error *frl_cl_batches_add(frl_cl_batches *batches)
     const double groups_at_once =
         (double)FRL_MAX(cl->device.units, 1) * (cl->device.is_gpu ? GPU_GROUPS_PER_UNIT : 1);
     const double fitting = ceil(batch_work(job) / group_work / groups_at_once) * groups_at_once;
-    const size_t groups = (size_t)FRL_MIN(fitting, (double)(launch->groups - batches->group));
-    const size_t first_item = batches->group * launch->group_size;
-    const size_t items = groups * launch->group_size;
+    const size_t left = launch->groups - batches->group;
+    const size_t groups = launch->is_step ? left : (size_t)FRL_MIN(fitting, (double)left);
+    const frl_cl_range range = {*batches->kernel, groups, launch->group_size, batches->group};
     batches->group += groups;
     open->first_call = open->end_call ? open->first_call : batches->call;
     open->end_call = batches->call + 1;
     open->work += (double)groups * group_work;
     open->fullness += (double)groups * group_work / batch_work(job);
     const bool closes = batches->group < launch->groups || open->fullness >= 1;
-    FRL_TRY(FRL_CL_CALL(cl, EnqueueNDRangeKernel, batches->queue, *batches->kernel, 1,
-                        first_item ? &first_item : NULL, &items, &launch->group_size, 0, NULL,
-                        closes ? &open->end : NULL));
+    FRL_TRY(queue(batches, range, closes ? &open->end : NULL));
     if (closes && !batches->earlier.end)
         frl_cl_batches_retire(batches, 0);
     return NULL;

@@ -74,6 +74,7 @@ void frl_cl_empty_pool(frl_cl *cl)
 {
     for (size_t i = 0; i < FRL_CL_POOLED; i++)
         FRL_CL_RELEASE(cl, MemObject, cl->pool[i].memory);
+    FRL_CL_RELEASE(cl, MemObject, cl->slab.memory);
 }
 
 static frl_error *take_twin(frl_cl *cl, frl_cl_buffer *buffer)

@@ -3,7 +3,7 @@
 
 typedef struct uploaded {
     const frl_cl *cl;
-    cl_mem memory;
+    frl_cl_buffer buffer;
 } uploaded;
 
 typedef struct upload {
@@ -19,8 +19,12 @@ enum {
     BLOCK = 16, /* columns that are packed together, so that their rows stay in cache */
     /* Packed and sent at once. Fresh pages for a whole constant would cost more than the packing.
      */
-    SLAB_BYTES = 256 * 1024,
+    PIECE_BYTES = 256 * 1024,
     PREFETCHED = 512,
+    /* A megakernel's launch pays for each of its buffers, so small constants share them. */
+    SLAB_BYTES = 8 << 20,
+    MOST_IN_SLAB = SLAB_BYTES / 8,
+    SLAB_ALIGNMENT = 256,
 };
 
 /* The bytes of one step along the depth, for all the columns. */
@@ -95,34 +99,34 @@ static void pack(const frl_cl_packing *packing, const char *values, size_t size,
     }
 }
 
-static frl_error *send(const frl_cl *cl, cl_mem memory, size_t offset, size_t bytes,
+static frl_error *send(const frl_cl *cl, const frl_cl_buffer *to, size_t offset, size_t bytes,
                        const void *values)
 {
-    return FRL_CL_CALL(cl, EnqueueWriteBuffer, cl->queue, memory, CL_TRUE, offset, bytes, values, 0,
+    return FRL_CL_CALL(cl, EnqueueWriteBuffer, cl->queue, to->memory, CL_TRUE, to->offset + offset, bytes, values, 0,
                        NULL, NULL);
 }
 
-static frl_error *send_packed(const upload *request, const void *values, cl_mem memory)
+static frl_error *send_packed(const upload *request, const void *values, const frl_cl_buffer *to)
 {
     const frl_cl *cl = request->builder->cl;
     const size_t size = frl_cl_element_size(request->constant);
     const size_t bytes = line_bytes(request->packing, size);
     const size_t count = line_count(request->packing);
-    const size_t at_once = FRL_MIN(frl_divide_up(SLAB_BYTES, bytes), count);
-    char *slab = frl_context_allocate(cl->services, at_once * bytes);
-    frl_error *error = slab ? NULL : frl_out_of_memory();
+    const size_t at_once = FRL_MIN(frl_divide_up(PIECE_BYTES, bytes), count);
+    char *piece = frl_context_allocate(cl->services, at_once * bytes);
+    frl_error *error = piece ? NULL : frl_out_of_memory();
     for (size_t line = 0; line < count && !error; line += at_once) {
         const size_t end = FRL_MIN(line + at_once, count);
         if (line && request->packing->depth % request->packing->together)
-            memset(slab, 0, at_once * bytes);
-        pack(request->packing, values, size, line, end, slab);
-        error = send(cl, memory, line * bytes, (end - line) * bytes, slab);
+            memset(piece, 0, at_once * bytes);
+        pack(request->packing, values, size, line, end, piece);
+        error = send(cl, to, line * bytes, (end - line) * bytes, piece);
     }
-    frl_context_release(cl->services, slab);
+    frl_context_release(cl->services, piece);
     return error;
 }
 
-static frl_error *send_column_sums(const upload *request, const int8_t *values, cl_mem memory)
+static frl_error *send_column_sums(const upload *request, const int8_t *values, const frl_cl_buffer *to)
 {
     const frl_cl *cl = request->builder->cl;
     const frl_cl_packing *packing = request->packing;
@@ -137,8 +141,34 @@ static frl_error *send_column_sums(const upload *request, const int8_t *values, 
                 sums[i] += column[tap * packing->tap_stride + k * packing->depth_stride];
         }
     }
-    frl_error *error = send(cl, memory, 0, request->bytes, sums);
+    frl_error *error = send(cl, to, 0, request->bytes, sums);
     frl_context_release(cl->services, sums);
+    return error;
+}
+
+/* A slab goes when the last of its constants does, and a later one has taken its place. */
+static frl_error *take_from_slab(frl_cl *cl, frl_cl_buffer *buffer)
+{
+    if (!cl->slab.memory || cl->slab.bytes + buffer->bytes > SLAB_BYTES) {
+        FRL_CL_RELEASE(cl, MemObject, cl->slab.memory);
+        cl->slab = (frl_cl_spare){0};
+        FRL_TRY(frl_cl_create_memory(cl, CL_MEM_READ_ONLY, SLAB_BYTES, NULL, &cl->slab.memory));
+    }
+    FRL_TRY(FRL_CL_CALL(cl, RetainMemObject, cl->slab.memory));
+    buffer->memory = cl->slab.memory;
+    buffer->offset = cl->slab.bytes;
+    cl->slab.bytes += frl_round_up(buffer->bytes, SLAB_ALIGNMENT);
+    return NULL;
+}
+
+static frl_error *find_room(frl_cl *cl, frl_cl_buffer *buffer)
+{
+    if (!cl->has_megakernels || buffer->bytes > MOST_IN_SLAB)
+        return frl_cl_create_memory(cl, CL_MEM_READ_ONLY, FRL_MAX(buffer->bytes, 1), NULL,
+                                    &buffer->memory);
+    pthread_mutex_lock(&cl->queue_lock);
+    frl_error *error = take_from_slab(cl, buffer);
+    pthread_mutex_unlock(&cl->queue_lock);
     return error;
 }
 
@@ -147,33 +177,33 @@ static frl_error *send_column_sums(const upload *request, const int8_t *values, 
 static frl_error *fill(void *argument, void *memory)
 {
     const upload *request = argument;
+    frl_cl *cl = request->builder->cl;
     uploaded *entry = memory;
-    const frl_cl *cl = entry->cl = request->builder->cl;
+    *entry = (uploaded){cl, {.bytes = request->bytes}};
     const void *values = request->table;
     if (request->constant && request->bytes)
         FRL_TRY(frl_workload_constant(request->builder->workload, request->constant, &values));
-    FRL_TRY(frl_cl_create_memory(cl, CL_MEM_READ_ONLY, FRL_MAX(request->bytes, 1), NULL,
-                                 &entry->memory));
+    FRL_TRY(find_room(cl, &entry->buffer));
     if (!request->bytes)
         return NULL;
-    frl_error *error = request->sums_columns ? send_column_sums(request, values, entry->memory)
-                       : request->packing    ? send_packed(request, values, entry->memory)
-                                             : send(cl, entry->memory, 0, request->bytes, values);
+    frl_error *error = request->sums_columns ? send_column_sums(request, values, &entry->buffer)
+                       : request->packing    ? send_packed(request, values, &entry->buffer)
+                                             : send(cl, &entry->buffer, 0, request->bytes, values);
     /* Runs are on other queues. */
     if (!error)
         error = FRL_CL_CALL(cl, Finish, cl->queue);
     if (error)
-        FRL_CL_RELEASE(cl, MemObject, entry->memory);
+        FRL_CL_RELEASE(cl, MemObject, entry->buffer.memory);
     return error;
 }
 
 static void destroy(void *memory)
 {
     const uploaded *entry = memory;
-    FRL_CL_RELEASE(entry->cl, MemObject, entry->memory);
+    FRL_CL_RELEASE(entry->cl, MemObject, entry->buffer.memory);
 }
 
-static cl_mem share(upload *request, const void *key, size_t key_bytes)
+static const frl_cl_buffer *share(upload *request, const void *key, size_t key_bytes)
 {
     frl_cl_builder *builder = request->builder;
     const frl_shared shared = {.size = sizeof shared,
@@ -188,10 +218,10 @@ static cl_mem share(upload *request, const void *key, size_t key_bytes)
     const void *entry = NULL;
     if (!builder->error && !builder->gives_key)
         frl_cl_fail(builder, frl_workload_share(builder->workload, &shared, &entry));
-    return entry ? ((const uploaded *)entry)->memory : NULL;
+    return entry ? &((const uploaded *)entry)->buffer : NULL;
 }
 
-static cl_mem share_constant(upload *request)
+static const frl_cl_buffer *share_constant(upload *request)
 {
     /* A table's key ends in a zero, and this does not. */
     char key[sizeof(uint64_t) + sizeof(frl_cl_packing) + 1] = {0};
@@ -202,7 +232,7 @@ static cl_mem share_constant(upload *request)
     return share(request, key, sizeof key);
 }
 
-cl_mem frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
+const frl_cl_buffer *frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
                      const frl_cl_packing *packing)
 {
     upload request = {builder, constant, packing, .bytes = frl_tensor_bytes(constant)};
@@ -211,7 +241,7 @@ cl_mem frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
     return share_constant(&request);
 }
 
-cl_mem frl_cl_column_sums(frl_cl_builder *builder, const frl_tensor *constant,
+const frl_cl_buffer *frl_cl_column_sums(frl_cl_builder *builder, const frl_tensor *constant,
                           const frl_cl_packing *packing)
 {
     const size_t bytes = packing->batches * packing->columns * sizeof(int32_t);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "opencl.h"
+#include "megakernel.h"
 
 enum {
     MOST_PLATFORMS = 16,
@@ -193,6 +193,7 @@ void frl_cl_close_runner(void *state, void *runner_state)
     frl_cl_runner *runner = runner_state;
     if (!cl->is_queue_lent)
         FRL_CL_RELEASE(cl, CommandQueue, runner->queue);
+    frl_cl_free_steps(cl, runner->steps);
     if (runner->descriptor >= 0)
         close(runner->descriptor);
     frl_context_release(cl->services, runner);

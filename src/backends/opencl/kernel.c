@@ -109,26 +109,22 @@ void frl_cl_define(frl_cl_builder *builder, const char *format, ...)
     frl_text_print(&builder->definitions, "#define %s\n", line);
 }
 
-static void add_argument(frl_cl_builder *builder, frl_cl_argument argument)
+static void add_argument(frl_cl_builder *builder, const char *name, frl_cl_argument argument)
 {
+    snprintf(argument.name, sizeof argument.name, "%s", name);
     if (builder->argument_count == FRL_CL_MOST_ARGUMENTS)
         frl_cl_fail(builder, frl_error_create(FRL_ERROR_LIMIT, "a kernel has too many arguments"));
     else
         builder->arguments[builder->argument_count++] = argument;
 }
 
-static void add_value(frl_cl_builder *builder, const void *value, size_t bytes)
-{
-    frl_cl_argument argument = {FRL_CL_VALUE, .bytes = bytes};
-    memcpy(argument.value, value, bytes);
-    add_argument(builder, argument);
-}
-
 void frl_cl_value(frl_cl_builder *builder, const char *name, const char *type, const void *value,
                   size_t bytes)
 {
     frl_text_print(&builder->parameters, ", %s %s", type, name);
-    add_value(builder, value, bytes);
+    frl_cl_argument argument = {FRL_CL_VALUE, .bytes = bytes, .type = type};
+    memcpy(argument.value, value, bytes);
+    add_argument(builder, name, argument);
 }
 
 void frl_cl_float(frl_cl_builder *builder, const char *name, double value)
@@ -188,12 +184,18 @@ void frl_cl_value_type(frl_cl_builder *builder, const frl_tensor *like, const ch
 
 /* ---- Operands ---- */
 
-static void declare_operand(frl_cl_builder *builder, const char *name, frl_type type, bool writes)
+static void add_operand(frl_cl_builder *builder, const char *name, frl_type type,
+                        frl_cl_argument argument)
 {
+    static const char *const pointers[2][2] = {{"const char *restrict ", "const char *"},
+                                               {"char *restrict ", "char *"}};
     const frl_cl_type *stored = frl_cl_type_of(type);
+    const bool writes = argument.source != FRL_CL_INPUT && argument.source != FRL_CL_CONSTANT;
     const char *qualifier = writes ? "" : "const ";
-    frl_text_print(&builder->parameters, ", global %schar *%s%s_BUFFER, ulong %s_OFFSET", qualifier,
-                   builder->aliases ? "" : "restrict ", name, name);
+    argument.type = pointers[writes][builder->aliases];
+    add_argument(builder, name, argument);
+    frl_text_print(&builder->parameters, ", global %s%s_BUFFER, ulong %s_OFFSET", argument.type,
+                   name, name);
     frl_cl_define(builder, "%s_DATA ((global %s%s *)(%s_BUFFER + %s_OFFSET))", name, qualifier,
                   stored->name, name, name);
     frl_cl_define(builder, "%s_TYPE %s", name, stored->name);
@@ -202,18 +204,15 @@ static void declare_operand(frl_cl_builder *builder, const char *name, frl_type 
         frl_cl_define(builder, "%s_WRITE %s", name, stored->write);
 }
 
-void frl_cl_memory(frl_cl_builder *builder, const char *name, cl_mem memory, frl_type type)
+void frl_cl_memory(frl_cl_builder *builder, const char *name, const frl_cl_buffer *constant, frl_type type)
 {
-    declare_operand(builder, name, type, false);
-    add_value(builder, (const void *)&memory, sizeof memory);
-    add_value(builder, &(cl_ulong){0}, sizeof(cl_ulong));
+    add_operand(builder, name, type, (frl_cl_argument){FRL_CL_CONSTANT, .constant = constant});
 }
 
 void frl_cl_workspace(frl_cl_builder *builder, const char *name, frl_cl_source source,
                       frl_type type)
 {
-    declare_operand(builder, name, type, true);
-    add_argument(builder, (frl_cl_argument){source});
+    add_operand(builder, name, type, (frl_cl_argument){source});
     builder->job->checks_indices |= source == FRL_CL_FAULT;
 }
 
@@ -233,8 +232,7 @@ void frl_cl_operand_as(frl_cl_builder *builder, const char *name, const frl_tens
            argument.index + 1 < frl_layer_input_count(builder->whole) &&
            frl_layer_input(builder->whole, argument.index) != tensor)
         argument.index++;
-    declare_operand(builder, name, type, argument.source == FRL_CL_OUTPUT);
-    add_argument(builder, argument);
+    add_operand(builder, name, type, argument);
 }
 
 void frl_cl_operand(frl_cl_builder *builder, const char *name, const frl_tensor *tensor)
@@ -310,7 +308,9 @@ void frl_cl_add_launch(frl_cl_builder *builder, const char *name, const char *bo
                       (frl_cl_launch){.body = body,
                                       .groups = frl_divide_up(items, group_size),
                                       .group_size = group_size,
-                                      .argument_count = builder->argument_count});
+                                      .argument_count = builder->argument_count,
+.runs_alone = builder->runs_alone});
+    builder->runs_alone = false;
     builder->definitions.length = builder->parameters.length = builder->argument_count = 0;
 }
 

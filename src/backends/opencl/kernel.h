@@ -20,7 +20,7 @@ extern const char frl_cl_ptx_source[], frl_cl_portable_source[], frl_cl_common_s
     frl_cl_attention_mma_source[], frl_cl_blend_source[], frl_cl_blocks_source[],
     frl_cl_check_source[], frl_cl_cumulate_source[], frl_cl_depthwise_source[],
     frl_cl_fourier_source[], frl_cl_grid_sample_source[], frl_cl_index_source[],
-    frl_cl_map_source[], frl_cl_move_source[], frl_cl_normalise_source[], frl_cl_pool_source[],
+    frl_cl_map_source[], frl_cl_megakernel_source[], frl_cl_member_source[], frl_cl_move_source[], frl_cl_normalise_source[], frl_cl_pool_source[],
     frl_cl_product_source[], frl_cl_recurrent_source[], frl_cl_reduce_source[],
     frl_cl_remap_source[], frl_cl_resize_source[], frl_cl_rotary_source[], frl_cl_softmax_source[],
     frl_cl_staged_source[], frl_cl_top_k_source[];
@@ -43,6 +43,7 @@ typedef struct frl_cl_builder {
     /* Of the next launch. */
     frl_text definitions;
     frl_text parameters;
+    bool runs_alone;
     size_t argument_count;
     frl_cl_argument arguments[FRL_CL_MOST_ARGUMENTS];
 } frl_cl_builder;
@@ -171,7 +172,7 @@ void frl_cl_operand(frl_cl_builder *builder, const char *name, const frl_tensor 
 /* Memory that is no tensor's: FRL_CL_SCRATCH or FRL_CL_FAULT. */
 void frl_cl_workspace(frl_cl_builder *builder, const char *name, frl_cl_source source,
                       frl_type type);
-void frl_cl_memory(frl_cl_builder *builder, const char *name, cl_mem memory, frl_type type);
+void frl_cl_memory(frl_cl_builder *builder, const char *name, const frl_cl_buffer *constant, frl_type type);
 
 /* How many work-items a group has: FRL_CL_GROUP, or `on_nvidia` times that; or fewer if need be. */
 size_t frl_cl_group_size(const frl_cl_builder *builder, size_t on_nvidia);
@@ -194,10 +195,10 @@ typedef struct frl_cl_packing {
 } frl_cl_packing;
 
 /* As it is, if `packing` is NULL. */
-cl_mem frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
+const frl_cl_buffer *frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
                      const frl_cl_packing *packing);
 /* For each batch and column, the int32 sum of a constant of int8. */
-cl_mem frl_cl_column_sums(frl_cl_builder *builder, const frl_tensor *constant,
+const frl_cl_buffer *frl_cl_column_sums(frl_cl_builder *builder, const frl_tensor *constant,
                           const frl_cl_packing *packing);
 /* Makes an operand of a constant that is [rows, depth], as [depth, rows]. */
 void frl_cl_transposed(frl_cl_builder *builder, const char *name, const frl_tensor *constant,

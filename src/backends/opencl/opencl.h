@@ -9,6 +9,7 @@
 
 #include "api.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "numerics/checked.h"
 
 enum {
@@ -70,13 +71,16 @@ typedef struct frl_cl {
     const char *cache_dir; /* or NULL */
     bool specialises;
     bool fuses;
+    bool has_megakernels;
+    _Atomic size_t busy_runners; /* that are within a segment */
     size_t trials; /* how many tilings the tuner tries for a kernel; 0 for no tuning */
 
-    /* For buffers' flags, the pool, and queueing on any queue: drivers serve one thread at a time
+    /* For buffers' flags, the pool, the slab, and queueing on any queue: drivers serve one thread at a time
      * far faster than several. */
     pthread_mutex_t queue_lock;
     frl_cl_spare pool[FRL_CL_POOLED];
     size_t next_spare;
+    frl_cl_spare slab; /* which small constants share, and how much of it they have taken */
 
     pthread_mutex_t compile_lock; /* for the rest */
     frl_arena arena;
@@ -151,10 +155,11 @@ void frl_cl_empty_pool(frl_cl *cl);
 
 typedef enum frl_cl_source {
     FRL_CL_VALUE,
-    FRL_CL_INPUT, /* these three are a buffer and an offset */
+    FRL_CL_INPUT, /* from here on, each is a buffer and an offset */
     FRL_CL_OUTPUT,
     FRL_CL_SCRATCH,
     FRL_CL_FAULT,
+    FRL_CL_CONSTANT,
 } frl_cl_source;
 
 typedef struct frl_cl_argument {
@@ -162,6 +167,9 @@ typedef struct frl_cl_argument {
     size_t index; /* of an input or output */
     size_t bytes; /* of a value */
     int32_t value[8];
+    const frl_cl_buffer *constant;
+    const char *type; /* in OpenCL C */
+    char name[40];
 } frl_cl_argument;
 
 typedef struct frl_cl_launch {
@@ -174,7 +182,13 @@ typedef struct frl_cl_launch {
     size_t group_size;
     size_t argument_count;
     const frl_cl_argument *arguments;
-    cl_program program; /* once it is compiled */
+    bool runs_alone; /* it needs more registers or local memory than a megakernel has */
+
+    /* Once it is compiled. */
+    bool is_step;
+    cl_program program;    /* unless it is a step */
+    cl_program megakernel; /* if it is, and then: */
+    size_t kind;           /* its place among the members */
 } frl_cl_launch;
 
 typedef struct frl_cl_job {
@@ -182,6 +196,7 @@ typedef struct frl_cl_job {
     const frl_layer *layer;
     size_t
         most_items; /* that its kernels were found to allow in a work-group, or the device does */
+    bool shapes_vary;
     frl_cl_launch *launches;
     size_t launch_count;
     double work;              /* of all its launches, as frl_cl_work_of gives it */
@@ -191,7 +206,7 @@ typedef struct frl_cl_job {
 
 static inline void frl_cl_empty_job(frl_cl_job *job)
 {
-    *job = (frl_cl_job){job->cl, job->layer, job->most_items};
+    *job = (frl_cl_job){job->cl, job->layer, job->most_items, job->shapes_vary};
 }
 
 /* ---- programs.c ---- */
@@ -205,6 +220,8 @@ frl_error *frl_cl_compile_alone(frl_cl *cl, const char *body, cl_program *progra
 /* That the launch's kernel allows in a work-group, once it is compiled. */
 frl_error *frl_cl_most_items(const frl_cl *cl, const frl_cl_launch *launch, size_t *most);
 void frl_cl_release_programs(frl_cl *cl);
+/* Ends each macro that the source defines from `start` on. */
+void frl_cl_undefine_macros(frl_text *source, size_t start);
 
 /* ---- batches.c ---- */
 
@@ -215,10 +232,13 @@ typedef struct frl_cl_batch {
     cl_event end;    /* once it is closed */
 } frl_cl_batch;
 
+typedef struct frl_cl_steps frl_cl_steps;
+
 /* One segment's launches, on their way to the queue. */
 typedef struct frl_cl_batches {
     frl_cl *cl;
     cl_command_queue queue;
+    frl_cl_steps *steps; /* the runner's */
     const frl_call *const *calls;
     size_t count;
     frl_cl_batch earlier,
@@ -227,6 +247,7 @@ typedef struct frl_cl_batches {
 
     /* What comes next: a call, one of its launches unless it has yet to begin, and a work-group. */
     size_t call;
+    cl_mem fault_memory; /* the call's, if it checks indices */
     const frl_cl_launch *launch;
     const cl_kernel *kernel;
     size_t group;
@@ -234,6 +255,7 @@ typedef struct frl_cl_batches {
 
 typedef struct frl_cl_runner {
     cl_command_queue queue;
+    frl_cl_steps *steps; /* or NULL */
     /* Of a segment that was submitted. */
     frl_cl_batches batches;
     int descriptor; /* an eventfd, or -1 until one is needed */
@@ -251,12 +273,24 @@ void frl_cl_batches_end(frl_cl_batches *batches, uint64_t end_ns);
 
 /* ---- run.c ---- */
 
+typedef struct frl_cl_range {
+    cl_kernel kernel;
+    size_t groups, group_size;
+    size_t first_group;
+} frl_cl_range;
+
+/* Where an argument that is no value lies. An empty tensor may have no memory. */
+frl_cl_buffer frl_cl_operand_of(const frl_cl_argument *argument, const frl_call *call,
+                                cl_mem fault);
+/* `event` may be NULL. */
+frl_error *frl_cl_enqueue(const frl_cl *cl, cl_command_queue queue, frl_cl_range range,
+                          cl_event *event);
 /* Creates `*kernel` if it is NULL, and sets its arguments. */
 frl_error *frl_cl_bind(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call,
                        cl_mem fault, cl_kernel *kernel);
 /* Runs the kernel alone, after all that is on `queue`, and waits. */
-frl_error *frl_cl_time(const frl_cl *cl, cl_command_queue queue, const frl_cl_launch *launch,
-                       cl_kernel kernel, uint64_t *nanoseconds);
+frl_error *frl_cl_time(const frl_cl *cl, cl_command_queue queue, frl_cl_range range,
+                       uint64_t *nanoseconds);
 frl_error *frl_cl_attach(const frl_call *call, void **call_state);
 void frl_cl_detach(void *call_state);
 frl_error *frl_cl_run_segment(void *state, const frl_call *const *calls, size_t count);

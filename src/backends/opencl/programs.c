@@ -1,6 +1,8 @@
-/* Compiles the kernels of a plan as one program, and keeps its binary in `cache_dir`. */
-#include "base/text.h"
+/* Compiles the kernels of a plan as one program, and its steps as another, and keeps their binaries in `cache_dir`. */
+#include <stdio.h>
+
 #include "kernel.h"
+#include "megakernel.h"
 #include "support/clock.h"
 #include "support/hash.h"
 
@@ -10,23 +12,29 @@ static const char build_options[] = "-cl-std=CL1.2 -w";
 typedef struct frl_cl_compiled {
     struct frl_cl_compiled *next;
     cl_program program;
+    bool is_megakernel;
     size_t count;
-    uint64_t hashes[]; /* of its kernels */
+    uint64_t hashes[]; /* of its kernels, or of its members */
 } compiled;
+
+/* Its count, if it does not have that kernel. */
+static size_t place_in(const compiled *unit, uint64_t hash)
+{
+    size_t place = 0;
+    while (place < unit->count && unit->hashes[place] != hash)
+        place++;
+    return place;
+}
 
 static bool holds(const compiled *unit, uint64_t hash)
 {
-    for (size_t i = 0; i < unit->count; i++) {
-        if (unit->hashes[i] == hash)
-            return true;
-    }
-    return false;
+    return place_in(unit, hash) < unit->count;
 }
 
 static cl_program find_program(const frl_cl *cl, uint64_t hash)
 {
     const compiled *unit = cl->compiled;
-    while (unit && !holds(unit, hash))
+    while (unit && (unit->is_megakernel || !holds(unit, hash)))
         unit = unit->next;
     return unit ? unit->program : NULL;
 }
@@ -42,11 +50,18 @@ static void append_preamble(const frl_cl *cl, frl_text *source)
                    frl_cl_common_source, frl_cl_functions_source, frl_cl_scores_source);
 }
 
-static void undefine_macros(frl_text *source, const char *text)
+void frl_cl_undefine_macros(frl_text *source, size_t start)
 {
-    for (const char *name = text; (name = strstr(name, "#define "));) {
-        name += strlen("#define ");
-        frl_text_print(source, "#undef %.*s\n", (int)strcspn(name, " (\n"), name);
+    const size_t end = source->length;
+    for (size_t at = start; !source->failed && at < end;) {
+        const char *found = memmem(source->characters + at, end - at, "#define ", strlen("#define "));
+        if (!found)
+            return;
+        char name[64];
+        found += strlen("#define ");
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(found, " (\n"), found);
+        at = (size_t)(found - source->characters);
+        frl_text_print(source, "#undef %s\n", name);
     }
 }
 
@@ -54,10 +69,10 @@ static void append_kernel(const frl_cl *cl, frl_text *source, const frl_cl_launc
 {
     if (!source->length)
         append_preamble(cl, source);
-    frl_text_print(source, "#define KERNEL_NAME %s\n%s%s#undef KERNEL_NAME\n", launch->name,
-                   launch->definitions, launch->body);
-    undefine_macros(source, launch->definitions);
-    undefine_macros(source, launch->body);
+    const size_t start = source->length;
+    frl_text_print(source, "#define KERNEL_NAME %s\n%s%s", launch->name, launch->definitions,
+                   launch->body);
+    frl_cl_undefine_macros(source, start);
 }
 
 /* Adds the start of the compiler's log to the error. */
@@ -157,38 +172,107 @@ static frl_error *load_or_build(const frl_cl *cl, const frl_text *source, compil
     return NULL;
 }
 
-static frl_error *compile_missing(frl_cl *cl, const frl_cl_job *const *jobs, size_t count)
+/* Where shapes vary, size decides whether a launch is a step. It is compiled both ways, so that a
+ * new size compiles nothing. */
+static bool is_wanted(const frl_cl_job *job, const frl_cl_launch *launch, bool as_member)
 {
-    size_t most = 0;
+    if (!as_member)
+        return (!launch->is_step || job->shapes_vary) && !find_program(job->cl, launch->hash);
+    return launch->is_step || (job->shapes_vary && frl_cl_can_be_step(job->cl, launch));
+}
+
+static void list_kernels(const frl_cl_job *const *jobs, size_t count, compiled *unit,
+                         const frl_cl_launch **launches)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (const frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next) {
+            if (holds(unit, launch->hash) || !is_wanted(jobs[i], launch, unit->is_megakernel))
+                continue;
+            launches[unit->count] = launch;
+            unit->hashes[unit->count++] = launch->hash;
+        }
+    }
+}
+
+static const compiled *find_megakernel(const frl_cl *cl, const compiled *wanted)
+{
+    for (const compiled *unit = cl->compiled; unit; unit = unit->next) {
+        size_t held = 0;
+        while (unit->is_megakernel && held < wanted->count && holds(unit, wanted->hashes[held]))
+            held++;
+        if (held == wanted->count)
+            return unit;
+    }
+    return NULL;
+}
+
+static frl_error *compile_unit(frl_cl *cl, const frl_cl_launch *const *launches, compiled *unit)
+{
+    frl_text source = {&cl->allocator};
+    append_preamble(cl, &source);
+    if (unit->is_megakernel)
+        frl_cl_write_megakernel(cl, launches, unit->count, &source);
+    for (size_t i = 0; i < unit->count && !unit->is_megakernel; i++)
+        append_kernel(cl, &source, launches[i]);
+    frl_error *error = load_or_build(cl, &source, unit);
+    frl_text_free(&source);
+    return error;
+}
+
+/* `megakernel` is NULL for the kernels that run alone. Otherwise it gets the one that has all the
+ * jobs' steps. */
+static frl_error *compile_missing(frl_cl *cl, const frl_cl_job *const *jobs, size_t count,
+                                  const compiled **megakernel)
+{
+    size_t most = 1;
     for (size_t i = 0; i < count; i++)
         most += jobs[i]->launch_count;
     compiled *unit = frl_context_allocate(cl->services, sizeof *unit + most * sizeof(uint64_t));
-    if (!unit)
-        return frl_out_of_memory();
-    frl_text source = {&cl->allocator};
-    for (size_t i = 0; i < count; i++) {
-        for (const frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next) {
-            if (holds(unit, launch->hash) || find_program(cl, launch->hash))
-                continue;
-            unit->hashes[unit->count++] = launch->hash;
-            append_kernel(cl, &source, launch);
-        }
+    const frl_cl_launch **launches = frl_context_allocate(cl->services, most * sizeof(void *));
+    frl_error *error = unit && launches ? NULL : frl_out_of_memory();
+    if (unit && launches) {
+        unit->is_megakernel = megakernel;
+        list_kernels(jobs, count, unit, launches);
+        if (megakernel)
+            *megakernel = find_megakernel(cl, unit);
+        if (unit->count && !(megakernel && *megakernel))
+            error = compile_unit(cl, launches, unit);
     }
-    frl_error *error = unit->count ? load_or_build(cl, &source, unit) : NULL;
-    frl_text_free(&source);
-    if (unit->program) {
-        unit->next = cl->compiled;
-        cl->compiled = unit;
-    } else {
+    frl_context_release(cl->services, (void *)launches);
+    if (!unit || !unit->program) {
         frl_context_release(cl->services, unit);
+        return error;
     }
-    return error;
+    unit->next = cl->compiled;
+    cl->compiled = unit;
+    if (megakernel)
+        *megakernel = unit;
+    return NULL;
+}
+
+static void join_megakernel(const frl_cl_job *job, const compiled *megakernel)
+{
+    for (frl_cl_launch *launch = job->launches; launch; launch = launch->next) {
+        launch->is_step = launch->is_step && megakernel;
+        if (!launch->is_step)
+            continue;
+        launch->megakernel = megakernel->program;
+        launch->kind = place_in(megakernel, launch->hash);
+    }
 }
 
 frl_error *frl_cl_compile(frl_cl *cl, const frl_cl_job *const *jobs, size_t count)
 {
     pthread_mutex_lock(&cl->compile_lock);
-    frl_error *error = compile_missing(cl, jobs, count);
+    if (cl->has_megakernels) {
+        const compiled *megakernel = NULL;
+        frl_cl_choose_steps(cl, jobs, count);
+        frl_cl_warn(cl, frl_error_wrap(compile_missing(cl, jobs, count, &megakernel),
+                                       "each kernel is launched alone"));
+        for (size_t i = 0; i < count; i++)
+            join_megakernel(jobs[i], megakernel);
+    }
+    frl_error *error = compile_missing(cl, jobs, count, NULL);
     for (size_t i = 0; i < count && !error; i++) {
         for (frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next)
             launch->program = find_program(cl, launch->hash);

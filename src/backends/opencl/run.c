@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <sys/eventfd.h>
 
+#include "megakernel.h"
 #include "numerics/value_limits.h"
-#include "opencl.h"
 #include "support/clock.h"
 
 /* As index.cl and check.cl write it. */
@@ -20,6 +20,7 @@ typedef struct bound_job {
     const frl_cl_job *job;
     cl_mem fault_memory;
     fault found;
+    bool is_clear; /* that memory, since the last run was seen to find no fault */
     cl_kernel kernels[];
 } bound_job;
 
@@ -29,43 +30,58 @@ static frl_error *set_argument(const frl_cl *cl, cl_kernel kernel, cl_uint *slot
     return FRL_CL_CALL(cl, SetKernelArg, kernel, (*slot)++, bytes, value);
 }
 
-/* An empty tensor may have no buffer. */
-static frl_error *set_operand(const frl_cl *cl, cl_kernel kernel, cl_uint *slot,
-                              const frl_cl_buffer *buffer, size_t offset)
+static frl_cl_buffer part_of(const frl_cl_buffer *buffer, size_t offset)
 {
-    cl_mem memory = buffer ? buffer->memory : NULL;
-    const cl_ulong start = buffer ? buffer->offset + offset : 0;
-    FRL_TRY(set_argument(cl, kernel, slot, sizeof memory, (const void *)&memory));
+    return buffer ? (frl_cl_buffer){buffer->memory, buffer->offset + offset} : (frl_cl_buffer){0};
+}
+
+frl_cl_buffer frl_cl_operand_of(const frl_cl_argument *argument, const frl_call *call,
+                                cl_mem fault_memory)
+{
+    switch (argument->source) {
+    case FRL_CL_INPUT:
+        return part_of(call->inputs[argument->index], call->input_offsets[argument->index]);
+    case FRL_CL_OUTPUT:
+        return part_of(call->outputs[argument->index], call->output_offsets[argument->index]);
+    case FRL_CL_SCRATCH:
+        return part_of(call->scratch, call->scratch_offset);
+    case FRL_CL_CONSTANT:
+        return *argument->constant;
+    default:
+        return (frl_cl_buffer){fault_memory};
+    }
+}
+
+static frl_error *set_operand(const frl_cl *cl, cl_kernel kernel, cl_uint *slot,
+                              frl_cl_buffer operand)
+{
+    const cl_ulong start = operand.offset;
+    FRL_TRY(set_argument(cl, kernel, slot, sizeof(cl_mem), (const void *)&operand.memory));
     return set_argument(cl, kernel, slot, sizeof start, &start);
 }
 
-/* A kernel that was bound before keeps its values, so only its operands are set again. */
+/* A kernel that was bound before keeps its values, so only its operands are set again. A step's
+ * arguments are listed as it is queued. */
 static frl_error *set_arguments(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call,
                                 cl_mem fault_memory, cl_kernel *kernel)
 {
     cl_int status = CL_SUCCESS;
     const bool is_new = !*kernel;
     if (is_new)
-        *kernel = cl->api.CreateKernel(launch->program, launch->name, &status);
+        *kernel = launch->is_step ? cl->api.CreateKernel(launch->megakernel, "megakernel", &status)
+                                  : cl->api.CreateKernel(launch->program, launch->name, &status);
     FRL_TRY(frl_cl_check(status, "clCreateKernel"));
+    if (launch->is_step)
+        return frl_cl_create_steps(cl, call->runner_state);
     cl_uint slot = 0;
     for (size_t i = 0; i < launch->argument_count; i++) {
         const frl_cl_argument *argument = &launch->arguments[i];
-        const size_t index = argument->index;
-        if (argument->source == FRL_CL_VALUE && !is_new)
-            slot++;
-        else if (argument->source == FRL_CL_VALUE)
+        if (argument->source != FRL_CL_VALUE)
+            FRL_TRY(set_operand(cl, *kernel, &slot, frl_cl_operand_of(argument, call, fault_memory)));
+        else if (is_new)
             FRL_TRY(set_argument(cl, *kernel, &slot, argument->bytes, argument->value));
-        else if (argument->source == FRL_CL_INPUT)
-            FRL_TRY(
-                set_operand(cl, *kernel, &slot, call->inputs[index], call->input_offsets[index]));
-        else if (argument->source == FRL_CL_OUTPUT)
-            FRL_TRY(
-                set_operand(cl, *kernel, &slot, call->outputs[index], call->output_offsets[index]));
-        else if (argument->source == FRL_CL_SCRATCH)
-            FRL_TRY(set_operand(cl, *kernel, &slot, call->scratch, call->scratch_offset));
         else
-            FRL_TRY(set_operand(cl, *kernel, &slot, &(frl_cl_buffer){fault_memory}, 0));
+            slot++;
     }
     return NULL;
 }
@@ -124,22 +140,28 @@ static frl_error *duration_of(const frl_cl *cl, cl_event event, uint64_t *nanose
     return NULL;
 }
 
-frl_error *frl_cl_time(const frl_cl *cl, cl_command_queue queue, const frl_cl_launch *launch,
-                       cl_kernel kernel, uint64_t *nanoseconds)
+frl_error *frl_cl_enqueue(const frl_cl *cl, cl_command_queue queue, frl_cl_range range,
+                          cl_event *event)
+{
+    const size_t first_item = range.first_group * range.group_size;
+    const size_t items = range.groups * range.group_size;
+    return FRL_CL_CALL(cl, EnqueueNDRangeKernel, queue, range.kernel, 1,
+                       first_item ? &first_item : NULL, &items, &range.group_size, 0, NULL, event);
+}
+
+frl_error *frl_cl_time(const frl_cl *cl, cl_command_queue queue, frl_cl_range range,
+                       uint64_t *nanoseconds)
 {
     cl_event event = NULL;
     FRL_TRY(FRL_CL_CALL(cl, Finish, queue));
-    const size_t items = launch->groups * launch->group_size;
     if (!cl->timed_queue) {
         const uint64_t start = frl_now_ns();
-        FRL_TRY(FRL_CL_CALL(cl, EnqueueNDRangeKernel, queue, kernel, 1, NULL, &items,
-                            &launch->group_size, 0, NULL, NULL));
+        FRL_TRY(frl_cl_enqueue(cl, queue, range, NULL));
         FRL_TRY(FRL_CL_CALL(cl, Finish, queue));
         *nanoseconds = frl_now_ns() - start;
         return NULL;
     }
-    FRL_TRY(FRL_CL_CALL(cl, EnqueueNDRangeKernel, cl->timed_queue, kernel, 1, NULL, &items,
-                        &launch->group_size, 0, NULL, &event));
+    FRL_TRY(frl_cl_enqueue(cl, cl->timed_queue, range, &event));
     frl_error *error = duration_of(cl, event, nanoseconds);
     FRL_CL_RELEASE(cl, Event, event);
     return error;
@@ -147,20 +169,27 @@ frl_error *frl_cl_time(const frl_cl *cl, cl_command_queue queue, const frl_cl_la
 
 static frl_error *run_observed(frl_cl_batches *batches)
 {
+    const frl_cl_launch *launch = batches->launch;
     const uint64_t before = frl_now_ns();
+    frl_cl_range range = {*batches->kernel, launch->groups, launch->group_size};
+    if (launch->is_step) {
+        FRL_TRY(frl_cl_add_step(batches));
+        FRL_TRY(frl_cl_bind_steps(batches, &range));
+    }
     uint64_t duration = 0;
-    FRL_TRY(frl_cl_time(batches->cl, batches->queue, batches->launch, *batches->kernel, &duration));
+    FRL_TRY(frl_cl_time(batches->cl, batches->queue, range, &duration));
     const uint64_t after = frl_now_ns();
     duration = FRL_MIN(duration, after - before);
     frl_call_event(batches->calls[batches->call], "device", after - duration, duration);
-    batches->group = batches->launch->groups;
+    frl_call_count(batches->calls[batches->call], FRL_CL_LAUNCHES, 1);
+    batches->group = launch->groups;
     return NULL;
 }
 
 static frl_error *begin_call(frl_cl_batches *batches, const frl_call *call)
 {
     const frl_cl *cl = batches->cl;
-    const bound_job *bound = call->call_state;
+    bound_job *bound = call->call_state;
     for (size_t i = 0; i < frl_layer_input_count(call->layer); i++)
         FRL_TRY(frl_cl_update_device(cl, batches->queue, call->inputs[i]));
     for (size_t i = 0; i < frl_layer_output_count(call->layer); i++) {
@@ -173,8 +202,10 @@ static frl_error *begin_call(frl_cl_batches *batches, const frl_call *call)
     }
     batches->launch = bound->job->launches;
     batches->kernel = bound->kernels;
-    frl_call_count(call, FRL_CL_LAUNCHES, bound->job->launch_count);
-    if (!bound->fault_memory)
+    batches->fault_memory = bound->fault_memory;
+    const bool is_clear = bound->is_clear;
+    bound->is_clear = false;
+    if (!bound->fault_memory || is_clear)
         return NULL;
     return FRL_CL_CALL(cl, EnqueueFillBuffer, batches->queue, bound->fault_memory, &(int32_t){0},
                        sizeof(int32_t), 0, sizeof(fault), 0, NULL, NULL);
@@ -205,6 +236,8 @@ static frl_error *feed(frl_cl_batches *batches)
         const frl_call *call = batches->calls[batches->call];
         error = frl_call_error(call, enqueue_next(batches, call));
     }
+    if (!error)
+        error = frl_cl_queue_steps(batches, NULL);
     pthread_mutex_unlock(&batches->cl->queue_lock);
     return error;
 }
@@ -222,8 +255,10 @@ static frl_error *enqueue_results(const frl_cl_batches *batches, const frl_call 
 
 static frl_error *report_fault(const frl_call *call)
 {
-    const fault *found = &((const bound_job *)call->call_state)->found;
-    if (!found->happened)
+    bound_job *bound = call->call_state;
+    const fault *found = &bound->found;
+    bound->is_clear = !found->happened;
+    if (bound->is_clear)
         return NULL;
     if (frl_layer_op(call->layer) == FRL_OP_CHECK)
         return frl_call_error(call, frl_check_values(call->layer, &found->index, 1));
@@ -243,6 +278,7 @@ static frl_error *conclude(frl_cl_batches *batches, uint64_t end_ns, frl_error *
         error = frl_call_error(calls[i], enqueue_results(batches, calls[i]));
     error = frl_cl_drain(batches->cl, batches->queue, error);
     frl_cl_batches_end(batches, end_ns ? end_ns : frl_now_ns());
+    batches->cl->busy_runners--;
     FRL_TRY(error);
     frl_call_count(calls[0], FRL_CL_WAITS, 1);
     for (size_t i = 0; i < count; i++)
@@ -253,7 +289,9 @@ static frl_error *conclude(frl_cl_batches *batches, uint64_t end_ns, frl_error *
 static frl_cl_batches *begin_segment(frl_cl *cl, const frl_call *const *calls, size_t count)
 {
     frl_cl_runner *runner = calls[0]->runner_state;
-    runner->batches = (frl_cl_batches){cl, runner->queue, calls, count, .start_ns = frl_now_ns()};
+    runner->batches = (frl_cl_batches){cl, runner->queue, runner->steps, calls, count, .start_ns = frl_now_ns()};
+    frl_cl_rewind_steps(runner->steps);
+    cl->busy_runners++;
     return &runner->batches;
 }
 

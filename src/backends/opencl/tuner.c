@@ -105,7 +105,7 @@ static uint64_t time_of(const frl_cl *cl, const frl_cl_launch *launch, const frl
     frl_error *error = frl_cl_bind(cl, launch, call, NULL, &kernel);
     for (int i = 0; i < TIMINGS && !error; i++) {
         uint64_t time = UINT64_MAX;
-        error = frl_cl_time(cl, cl->queue, launch, kernel, &time);
+        error = frl_cl_time(cl, cl->queue, (frl_cl_range){kernel, launch->groups, launch->group_size}, &time);
         least = FRL_MIN(least, time);
     }
     frl_cl_warn(cl, frl_error_wrap(error, "a tiling is passed over"));

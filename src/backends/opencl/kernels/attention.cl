@@ -42,12 +42,15 @@
     GET_QUAD(t, PLACE(t, head) + (key) * t##_ROW, quad, count, to)
 #endif
 
+#define LOCALS(F)                               \
+    F(float4, queries, TILE * MOST_DEPTH_QUADS) \
+    F(float, weights, GROUP * TILE)             \
+    F(float4, shares, GROUP)                    \
+    F(float, factors, TILE)
+
 KERNEL
 {
-    local float4 queries[TILE * MOST_DEPTH_QUADS];
-    local float weights[GROUP * TILE];
-    local float4 shares[GROUP];
-    local float factors[TILE];
+    DECLARE_LOCALS
     local float *shared = (local float *)shares;
     const int item = get_local_id(0);
     const uint block = get_group_id(0) / (uint)VALUE_PARTS;

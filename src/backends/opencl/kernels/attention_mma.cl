@@ -6,6 +6,9 @@
 /* An odd number of pieces, so that eight rows lie in different banks. */
 #define K_PITCH (2 * KEY_STEPS + 1)
 #define V_PITCH (2 * VALUE_STEPS + 1)
+#define LOCALS(F) F(int4, keys, 2 * KEY_TILE * K_PITCH) F(int4, values, 2 * KEY_TILE * V_PITCH)
+#define KEYS_OF(round) (keys + (round) % 2 * KEY_TILE * K_PITCH)
+#define VALUES_OF(round) (values + (round) % 2 * KEY_TILE * V_PITCH)
 
 #define COPY_TILE(t, to, first, depth)                                                     \
     EACH (turn, DIVIDE_UP(KEY_TILE * (t##_PITCH - 1), GROUP)) {                            \
@@ -19,15 +22,14 @@
 
 #define COPY_TILES(round)                                                       \
     if ((round) * KEY_TILE < KEYS) {                                            \
-        COPY_TILE(K, keys[(round) % 2], (round) * KEY_TILE, DEPTH)              \
-        COPY_TILE(V, values[(round) % 2], (round) * KEY_TILE, VALUE_DEPTH)      \
+        COPY_TILE(K, KEYS_OF(round), (round) * KEY_TILE, DEPTH)                 \
+        COPY_TILE(V, VALUES_OF(round), (round) * KEY_TILE, VALUE_DEPTH)         \
     }                                                                           \
     COMMIT_COPIES()
 
 KERNEL
 {
-    local int4 keys[2][KEY_TILE * K_PITCH];
-    local int4 values[2][KEY_TILE * V_PITCH];
+    DECLARE_LOCALS
     const uint item = get_local_id(0);
     const uint own = item % WARP;
     const int head = get_group_id(0) / (uint)DIVIDE_UP(ROWS, GROUP / 2);
@@ -61,7 +63,7 @@ KERNEL
         EACH (step, KEY_STEPS) {
             EACH (j, KEY_TILE / 16) {
                 int k[4];
-                LOAD_MATRICES(k, keys[round % 2] + (16 * j + own / 16 * 8 + own % 8) * K_PITCH +
+                LOAD_MATRICES(k, KEYS_OF(round) + (16 * j + own / 16 * 8 + own % 8) * K_PITCH +
                                      2 * step + own / 8 % 2);
                 EACH (i, 2)
                     MMA(scores[0][2 * j + i], scores[1][2 * j + i], queries[0][2 * step],
@@ -98,7 +100,7 @@ KERNEL
         EACH (j, KEY_TILE / 16) {
             EACH (step, VALUE_STEPS) {
                 int v[4];
-                LOAD_TRANSPOSED_MATRICES(v, values[round % 2] + (16 * j + own % 16) * V_PITCH +
+                LOAD_TRANSPOSED_MATRICES(v, VALUES_OF(round) + (16 * j + own % 16) * V_PITCH +
                                                 2 * step + own / 16);
                 EACH (i, 2)
                     MMA(sums[0][2 * step + i], sums[1][2 * step + i], weights[0][2 * j],

@@ -19,17 +19,21 @@
 #define EACH_OWN(k)                             \
     EACH (turn, DIVIDE_UP(ROW_LENGTH, GROUP))   \
         for (int k = turn * GROUP + get_local_id(0); k < ROW_LENGTH; k = ROW_LENGTH)
+#if NORMALISES
+#define LOCALS(F) F(float, shared, GROUP) F(float, normalised, ROW_LENGTH)
+#else
+#define LOCALS(F) F(float, shared, GROUP)
+#endif
 
 KERNEL
 {
-    local float shared[GROUP];
+    DECLARE_LOCALS
     const int member = get_local_id(0) % TEAM;
     const uint column_tiles = DIVIDE_UP(COLUMNS, TILE_COLUMNS);
     const uint tile = get_global_id(0) / TEAM;
     const int first_column = tile % column_tiles * TILE_COLUMNS;
     const int first_row = tile / column_tiles * TILE_ROWS;
 #if NORMALISES
-    local float normalised[ROW_LENGTH] __attribute__((aligned(16)));
     float held[DIVIDE_UP(ROW_LENGTH, GROUP)] = {0};
     float gains[DIVIDE_UP(ROW_LENGTH, GROUP)];
     float squares = 0;

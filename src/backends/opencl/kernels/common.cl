@@ -28,6 +28,11 @@ uint group_in_launch(void)
 #define EACH(i, count) for (int i = 0; i < (count); i++)
 #endif
 
+/* A kernel lists its arrays in local memory, as LOCALS(F) F(type, name, count) ..., so that a
+ * megakernel can lay them over those of its other members. */
+#define DECLARE_ARRAY(type, name, count) local type name[count] __attribute__((aligned(16)));
+#define DECLARE_LOCALS LOCALS(DECLARE_ARRAY)
+
 #define from_bfloat(bits) as_float((uint)(bits) << 16)
 
 static ushort to_bfloat(float value)
@@ -163,25 +168,21 @@ static int transposed_source_of(window along, int3 output, int2 tap)
 
 /* ---- Teams ---- */
 
-/* The value of the work-item whose number differs in the bit `span`. All the group must call it. */
-static float exchange(float value, int span, local float *shared)
-{
-    if (span < WARP)
-        return shuffle_xor(value, span);
-    shared[get_local_id(0)] = value;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    value = shared[get_local_id(0) ^ span];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return value;
-}
-
 /* Folds a float among the work-items whose numbers differ only in the bits from `first` up to
- * `end`, and gives each of them the result. */
-#define FOLD_ACROSS(total, fold, shared, first, end)                  \
-    UNROLL_BY(8)                                                      \
-    for (int span = (first); span < (end); span *= 2) {               \
-        const float other_part = exchange(total, span, shared);       \
-        total = fold(total, other_part);                              \
+ * `end`, and gives each of them the result. All the group must take part. */
+#define FOLD_ACROSS(total, fold, shared, first, end)                       \
+    UNROLL_BY(8)                                                           \
+    for (int span = (first); span < (end); span *= 2) {                    \
+        float other_part;                                                  \
+        if (span < WARP) {                                                 \
+            other_part = shuffle_xor(total, span);                         \
+        } else {                                                           \
+            ((local float *)shared)[get_local_id(0)] = total;              \
+            barrier(CLK_LOCAL_MEM_FENCE);                                  \
+            other_part = ((local float *)shared)[get_local_id(0) ^ span];  \
+            barrier(CLK_LOCAL_MEM_FENCE);                                  \
+        }                                                                  \
+        total = fold(total, other_part);                                   \
     }
 
 /* ---- Rows: TEAM work-items share each of ROWS rows, which have MEMBERS elements ---- */

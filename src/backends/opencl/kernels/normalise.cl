@@ -21,10 +21,11 @@
 #define SQUARED_SPREAD(squares, epsilon) \
     (IS_L2 ? real_max(squares, epsilon) : real_div(squares, MEMBERS) + (epsilon))
 #define RESULT (DIVIDES ? real_div(DEVIATION(OWN) * scale, spread) : DEVIATION(OWN) * factor)
+#define LOCALS(F) F(float, shared, GROUP)
 
 KERNEL
 {
-    local float shared[GROUP];
+    DECLARE_LOCALS
     const int start = ROW_START;
 #if HELD
     float held[HELD][LANES];

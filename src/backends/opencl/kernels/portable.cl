@@ -56,3 +56,23 @@ static int dot_bytes(int a, bool a_signed, int b, bool b_signed, int sum)
 /* No work-items are known to run in step. */
 #define WARP 1
 #define shuffle_xor(value, span) (value)
+
+/* ---- For megakernel.cl, on a device whose caches are coherent ---- */
+
+#define opaque(value) (value)
+#define prefetch_share(start, bytes, part, parts)
+
+static void await_count(volatile global uint *count, uint least)
+{
+    while (atomic_or(count, 0) < least)
+        continue;
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+}
+
+static uint draw_in_order(volatile global uint *count)
+{
+    mem_fence(CLK_GLOBAL_MEM_FENCE);
+    return atomic_inc(count);
+}
+
+#define raise_count draw_in_order

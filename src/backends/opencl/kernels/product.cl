@@ -31,6 +31,9 @@
                      : FORM == WINDOWED ? source_of(along, locate(along, row), at)            \
                                         : transposed_source_of(along, locate(along, row), at); \
     }
+#if SLICES > 1
+#define LOCALS(F) F(JOIN(VALUE, 4), shares, SLICES * QUADS * PLANE)
+#endif
 
 KERNEL
 {
@@ -190,10 +193,11 @@ KERNEL
 #endif
 
 #if SLICES > 1
-    local JOIN(VALUE, 4) shares[SLICES][QUADS][PLANE];
+    DECLARE_LOCALS
     EACH (quad, QUADS) {
         const VALUE *own = sums[quad / TILE_COLUMNS][quad % TILE_COLUMNS];
-        shares[slice][quad][item] = (JOIN(VALUE, 4))(own[0], own[1], own[2], own[3]);
+        shares[(slice * QUADS + quad) * PLANE + item] =
+            (JOIN(VALUE, 4))(own[0], own[1], own[2], own[3]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif
@@ -206,7 +210,7 @@ KERNEL
 #if SLICES > 1
         JOIN(VALUE, 4) total = 0;
         EACH (other, SLICES)
-            total += shares[other][quad][item];
+            total += shares[(other * QUADS + quad) * PLANE + item];
         const VALUE totals[4] = {total.x, total.y, total.z, total.w};
 #else
         const VALUE *totals = sums[quad / TILE_COLUMNS][quad % TILE_COLUMNS];

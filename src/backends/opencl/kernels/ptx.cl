@@ -156,3 +156,45 @@ static void begin_copy(local int4 *to, global const int4 *from, bool copies)
 #define WGMMA_F16(n, sums, a, b) WGMMA_AS(n, "k16.f32.f16.f16", "1, 1, 1, 0, 0", sums, a, b)
 #define WGMMA_S8(n, sums, a, b) WGMMA_AS(n, "k32.s32.s8.s8", "1", sums, a, b)
 #define WGMMA_U8(n, sums, a, b) WGMMA_AS(n, "k32.s32.u8.s8", "1", sums, a, b)
+
+/* ---- For megakernel.cl, on Hopper ---- */
+
+/* What follows from the result is not hoisted out of a loop, where it would hold registers. */
+static uint opaque(uint value)
+{
+    __asm__ volatile("" : "+r"(value));
+    return value;
+}
+
+#define numbered_barrier(number, items) \
+    __asm__ volatile("bar.sync %0, %1;" ::"r"(number), "n"(items) : "memory")
+
+/* Has one of so many parts brought to the cache that all units share. */
+#define prefetch_share(start, bytes, part, parts)                                              \
+    do {                                                                                       \
+        const uint share = DIVIDE_UP(bytes, 128 * (parts)) * 128;                              \
+        if ((part) * share < ((bytes) & ~15))                                                  \
+            __asm__ volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"((start) + (part) * share), \
+                             "r"(min(share, ((bytes) & ~15) - (part) * share)));               \
+    } while (0)
+
+/* After it, the work-group sees all that was written before each raising of the count. */
+static void await_count(volatile global uint *count, uint least)
+{
+    uint seen;
+    do
+        __asm__ volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(count) : "memory");
+    while (seen < least);
+}
+
+static void raise_count(volatile global uint *count)
+{
+    __asm__ volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(count) : "memory");
+}
+
+static uint draw_in_order(volatile global uint *count)
+{
+    uint drawn;
+    __asm__ volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;" : "=r"(drawn) : "l"(count) : "memory");
+    return drawn;
+}

@@ -1,7 +1,9 @@
 /* Folds each row to one value. A mean of integers truncates, unless it ROUNDS as a pool's does. */
+#define LOCALS(F) F(VALUE, shared, GROUP)
+
 KERNEL
 {
-    local VALUE shared[GROUP];
+    DECLARE_LOCALS
     const int start = ROW_START;
     FOLD_ROW(VALUE, total, shared, FOLD, IDENTITY, GET(X, at));
 #if IS_FLOAT

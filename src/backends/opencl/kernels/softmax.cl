@@ -1,6 +1,8 @@
+#define LOCALS(F) F(VALUE, shared, GROUP)
+
 KERNEL
 {
-    local VALUE shared[GROUP];
+    DECLARE_LOCALS
     const int start = ROW_START;
 #if IS_FLOAT
     FOLD_ROW(float, top, shared, fmax, -INFINITY, rounded_product(BETA, GET(X, at)));

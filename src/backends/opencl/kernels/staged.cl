@@ -11,6 +11,7 @@
 #define RESULT_PITCH (BLOCK_COLUMNS + 8)
 #define RESULT_PIECES (GROUP / WARP * 8 * RESULT_PITCH / 4)
 #define TILE_PIECES (STAGES * STAGE_PIECES > RESULT_PIECES ? STAGES * STAGE_PIECES : RESULT_PIECES)
+#define LOCALS(F) F(int4, memory, TILE_PIECES + 64)
 #define STEPS DIVIDE_UP(CHUNKS, 2)
 /* With stages to spare, a step's products may still run while the next step's are issued. */
 #define PENDING (STAGES >= 4 || STAGES >= STEPS)
@@ -76,7 +77,7 @@
 KERNEL
 {
     ALLOW_WGMMA();
-    local int4 memory[TILE_PIECES + 64];
+    DECLARE_LOCALS
     local int4 *tiles = memory + (-local_address(memory) & 1023) / 16;
     const uint item = get_local_id(0);
     const uint column_blocks = DIVIDE_UP(COLUMNS, BLOCK_COLUMNS);

@@ -1,6 +1,7 @@
 /* Products on Hopper's tensor cores: which can run as kernels/staged.cl, and in what tiling. */
 #include <math.h>
 
+#include "backends/opencl/megakernel.h"
 #include "product.h"
 
 enum {
@@ -66,15 +67,24 @@ static size_t group_count(const frl_cl_product_shape *shape, frl_cl_tiling tilin
            frl_divide_up((size_t)shape->columns, tiling.tile_columns);
 }
 
-/* How many work-groups a compute unit holds at once, or 0 if not even one fits. */
-static size_t resident_groups(frl_cl_tiling tiling)
+static size_t local_bytes(frl_cl_tiling tiling)
 {
     const size_t rows = 64 * (size_t)tiling.group_rows;
     const size_t stages = tiling.unroll * (rows + tiling.tile_columns) * STEP_BYTES;
     const size_t results = rows / 2 * (tiling.tile_columns + 8) * sizeof(float);
-    const size_t registers = 2 * rows * (tiling.tile_columns / 2 + OTHER_REGISTERS);
-    return FRL_MIN(UNIT_LOCAL_BYTES / (FRL_MAX(stages, results) + GROUP_OVERHEAD_BYTES),
-                   UNIT_REGISTERS / registers);
+    return FRL_MAX(stages, results) + GROUP_OVERHEAD_BYTES;
+}
+
+static size_t item_registers(frl_cl_tiling tiling)
+{
+    return tiling.tile_columns / 2U + OTHER_REGISTERS;
+}
+
+/* How many work-groups a compute unit holds at once, or 0 if not even one fits. */
+static size_t resident_groups(frl_cl_tiling tiling)
+{
+    const size_t registers = FRL_CL_WARPGROUP * (size_t)tiling.group_rows * item_registers(tiling);
+    return FRL_MIN(UNIT_LOCAL_BYTES / local_bytes(tiling), UNIT_REGISTERS / registers);
 }
 
 /* In the cycles of tilings.c. A unit is held up by its tensor cores or its loads, or else each of
@@ -184,6 +194,8 @@ void frl_cl_describe_staged(frl_cl_builder *builder, const frl_cl_product *probl
     frl_cl_define(builder, "FINISHED_AT_ONCE %d",
                   tiling.tile_columns % 96 ? FRL_MIN(tiling.tile_columns / 16, 8) : 6);
     frl_cl_finish(builder, shape->columns % 4 ? 1 : frl_cl_lanes(builder));
+    builder->runs_alone = local_bytes(tiling) > FRL_CL_MEMBERS_LOCAL_BYTES ||
+                          item_registers(tiling) > FRL_CL_MEGAKERNEL_REGISTERS;
     const size_t group_size = FRL_CL_WARPGROUP * (size_t)tiling.group_rows;
     frl_cl_add_launch(builder, "product_staged", frl_cl_staged_source,
                       group_count(shape, tiling) * group_size, group_size);
