@@ -108,7 +108,7 @@ static frl_error *run_together(const reuse *self)
 
 static frl_error *try_concurrency(reuse *self)
 {
-    for (size_t round = 0; round < CONCURRENT_ROUNDS && !self->tested->given->serial; round++) {
+    for (size_t round = 0; round < CONCURRENT_ROUNDS; round++) {
         if (feed(self, &self->sides[0], 0, 1 + 2 * round) &&
             feed(self, &self->sides[1], 0, 2 + 2 * round))
             TRY(frl_error_wrap(run_together(self), "with two runners at once"));
@@ -155,7 +155,8 @@ static frl_error *conduct(reuse *self, recipe *steps)
         return NULL;
     TRY(frl_error_wrap(create_runners(self, steps->generator->is_chain), "with open sizes"));
     TRY(try_shapes(self));
-    TRY(try_concurrency(self));
+    if (!self->tested->given->serial)
+        TRY(try_concurrency(self));
     return self->tested->backend->submit ? try_cancelling(self) : NULL;
 }
 

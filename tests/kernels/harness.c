@@ -220,9 +220,9 @@ static bool run_case(const settings *given, const frl_cpu_kernels *kernels, cons
 static size_t run_level(const settings *given, size_t level)
 {
     const kernel_case *const lists[] = {
-        product_cases,   attention_cases, map_cases,     reduction_cases, move_cases,
-        int16_cases,     block_cases,     dynamic_cases, unpacked_cases,  mix_cases,
-        selection_cases, frame_cases,     sparse_cases};
+        product_cases, depthwise_cases, attention_cases, map_cases,     reduction_cases,
+        move_cases,    int16_cases,     block_cases,     dynamic_cases, unpacked_cases,
+        mix_cases,     selection_cases, frame_cases,     sparse_cases};
     const char *name = frl_cpu_level_at(level)->name;
     frl_cpu_kernels kernels;
     frl_cpu_fill_kernels(&kernels, level);

@@ -39,9 +39,9 @@ typedef struct kernel_case {
 
 /* Each list ends in a case without a name. */
 extern const kernel_case integer_map_cases[], reducer_cases[], frame_cases[];
-extern const kernel_case product_cases[], attention_cases[], map_cases[], reduction_cases[],
-    move_cases[], int16_cases[], block_cases[], dynamic_cases[], unpacked_cases[], mix_cases[],
-    selection_cases[], sparse_cases[];
+extern const kernel_case product_cases[], depthwise_cases[], attention_cases[], map_cases[],
+    reduction_cases[], move_cases[], int16_cases[], block_cases[], dynamic_cases[],
+    unpacked_cases[], mix_cases[], selection_cases[], sparse_cases[];
 
 /* From `least` to `most`, inclusive. */
 int64_t draw(trial *t, int64_t least, int64_t most);
