@@ -4,7 +4,8 @@
 #include "winograd.h"
 
 enum {
-    MOST_POSITIONS = 36
+    MOST_POSITIONS = 36,
+    BYTES_BETWEEN_POLLS = 128 * 1024, /* of weights; asking may read the clock */
 };
 
 /* Neighbouring tiles of one image, side by side. */
@@ -172,6 +173,8 @@ static void multiply_slab(const frl_cpu_tiling *tiling, const frl_cpu_task *task
         .result = plain_sums(sums_row_bytes(task, columns)),
     };
     for (size_t position = 0; position < tiling->positions; position++, panels += position_bytes) {
+        if (position_bytes >= BYTES_BETWEEN_POLLS && frl_call_is_cancelled(task->call))
+            return;
         job.x.base = task->scratch + tiling->inputs + position * tiling->input_stride;
         job.prefetch = (frl_cpu_prefetch){panels + position_bytes, position_bytes};
         multiply(&slab, &job, panels, task->scratch + tiling->sums + position * tiling->sums_stride,
@@ -259,10 +262,10 @@ void frl_cpu_tiling_run(const void *step, const frl_cpu_task *task)
         transform_inputs(tiling, task, &run);
     }
     for (size_t slab = slabs.first; slab < slabs.first + slabs.count; slab++) {
-        if (frl_call_is_cancelled(task->call))
-            return;
         const frl_cpu_span columns = frl_cpu_span_of(tiling->slab_columns, slab);
         multiply_slab(tiling, task, block.count, columns);
+        if (frl_call_is_cancelled(task->call))
+            return;
         for (size_t first = 0; first < block.count; first += run.count) {
             run = run_at(tiling, block, first);
             transform_outputs(tiling, task, &run, columns);
