@@ -33,14 +33,26 @@ typedef struct runner_object {
 
 /* For this thread, until `user` is set to 0. */
 bool claim(runner_object *self);
+/* The same, but arrays that are held stay so. */
+bool claim_as_held(runner_object *self);
+/* `flag` is None, or a bytearray whose first byte says to stop. */
+bool begin_stoppable(runner_object *self, PyObject *flag);
+void end_stoppable(runner_object *self);
 bool bind_inputs(runner_object *self, PyObject *given);
 bool unbind_outputs(runner_object *self);
 /* Plans, and learns the outputs' shapes. */
 bool foresee_outputs(runner_object *self);
 /* `targets` is None, or a tuple with an array or None for each output. */
 bool bind_outputs(runner_object *self, PyObject *targets);
+bool execute(runner_object *self);
 PyObject *collect_outputs(runner_object *self);
 void let_arrays_go(runner_object *self);
+
+/* ---- ahead.c ---- */
+
+PyObject *runner_hold(PyObject *object, PyObject *arguments);
+PyObject *runner_invoke(PyObject *object, PyObject *unused);
+PyObject *runner_prepare(PyObject *object, PyObject *shapes);
 
 /* ---- started.c ---- */
 
