@@ -52,7 +52,7 @@ INLINE vi32 scale_down(vi32 value, const fixed_scale *by)
 /* For any shift. A result beyond 2^20 may come out as another that is also beyond it. */
 INLINE vi32 scale_fixed(vi32 value, const fixed_scale *by)
 {
-    value = min_i32(max_i32(value, -by->limit), by->limit);
+    value = min_i32(max_i32(value, ~by->limit), by->limit);
     return scale_down((vi32)((vu32)value << (vu32)by->left), by);
 }
 

@@ -80,6 +80,17 @@ def test_rescale(source, target):
     assert_like_ref(graph, [graph.layer("rescale", x, rounding=r, **how) for r, how in hows])
 
 
+@pytest.mark.parametrize("target", [np.int16, np.int32])
+@pytest.mark.parametrize("rounding", ["single", "double"])
+def test_rescale_at_the_ends_of_int32(target, rounding):
+    graph = Graph()
+    ends = np.int32([-(2**31), 1 - 2**31, -(2**30) - 1, 2**30, 2**31 - 2, 2**31 - 1])
+    x = graph.input(ends, 1.0, 0)
+    scales = 1.0000001, 1.01, 1.9, 2, 2.5, 70001
+    outputs = [graph.layer("rescale", x, rounding=rounding, dtype=target, scale=s) for s in scales]
+    assert_like_ref(graph, outputs)
+
+
 @pytest.mark.parametrize("dtype", NARROW)
 @pytest.mark.parametrize("axis", [None, 0, 1, 2])
 def test_conversions_with_a_chain(dtype, axis):
