@@ -110,7 +110,8 @@ static frl_error *set_up(frl_cl *cl)
     if (cl->has_megakernels && cl->device.is_gpu && !cl->device.has_warpgroups)
         return frl_error_create(FRL_ERROR_OPTION,
                                 "opencl.megakernel is 1, which needs a processor or one of "
-                                "NVIDIA's Hopper GPUs, but the device is %s", cl->device.name);
+                                "NVIDIA's Hopper GPUs, but the device is %s",
+                                cl->device.name);
     return frl_cl_load_tunings(cl);
 }
 
@@ -242,6 +243,7 @@ static frl_error *describe_as(frl_workload *workload, frl_cl_job *job, bool spec
     frl_text_free(&builder.definitions);
     frl_text_free(&builder.parameters);
     job->work = frl_cl_work_of(builder.layer, frl_layer_output(job->layer, 0));
+    frl_workload_set_scratch(workload, job->scratch_bytes);
     return builder.error;
 }
 
@@ -264,8 +266,7 @@ static size_t argument_bytes(const frl_cl_job *job)
 static frl_error *describe(frl_workload *workload, frl_cl_job *job)
 {
     const size_t room = job->cl->device.argument_bytes;
-    FRL_TRY(
-        describe_as(workload, job, job->cl->specialises && !job->shapes_vary));
+    FRL_TRY(describe_as(workload, job, job->cl->specialises && !job->shapes_vary));
     if (argument_bytes(job) > room)
         FRL_TRY(describe_as(workload, job, true));
     if (argument_bytes(job) <= room)
@@ -349,7 +350,8 @@ const frl_backend frl_opencl_backend = {
     .alias = "GpuAcc",
     .description = "a GPU, or any other device with OpenCL 1.2",
     .capabilities = FRL_CAN_STORE_FP16 | FRL_CAN_GATHER_BLOCKS | FRL_CAN_HOLD_CACHES,
-    .option_keys = (const char *const[]){"device", "tuning", "specialise", "megakernel", "library", NULL},
+    .option_keys =
+        (const char *const[]){"device", "tuning", "specialise", "megakernel", "library", NULL},
     .handle_keys = (const char *const[]){"context", "queue", NULL},
     .counter_names =
         (const char *const[]){[FRL_CL_LAUNCHES] = "launches", [FRL_CL_WAITS] = "waits", NULL},

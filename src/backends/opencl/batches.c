@@ -100,7 +100,7 @@ static frl_error *queue(frl_cl_batches *batches, frl_cl_range range, cl_event *e
     }
     FRL_TRY(frl_cl_queue_steps(batches, NULL));
     frl_call_count(batches->calls[batches->call], FRL_CL_LAUNCHES, !range.first_group);
-    return frl_cl_enqueue(batches->cl, batches->queue, range, end);
+    return frl_cl_enqueue(batches->cl, batches->runner->queue, range, end);
 }
 
 frl_error *frl_cl_batches_add(frl_cl_batches *batches)

@@ -47,25 +47,28 @@ static bool is_updated_in_segments(const frl_cl_buffer *buffer)
     return buffer && buffer->host && !buffer->is_imported && !buffer->descriptor;
 }
 
-frl_error *frl_cl_update_device(const frl_cl *cl, cl_command_queue queue, frl_cl_buffer *buffer)
+/* Runners may share an input, and another's queue may not have got to it yet. */
+static bool is_device_stale(const frl_cl_buffer *buffer, cl_command_queue queue)
 {
-    /* Runners may share an input, and another's queue may not have got to it yet. */
-    if (!is_updated_in_segments(buffer) ||
-        !(buffer->host_is_newer || (buffer->updater && buffer->updater != queue)))
+    return is_updated_in_segments(buffer) &&
+           (buffer->host_is_newer || (buffer->updater && buffer->updater != queue));
+}
+
+frl_error *frl_cl_update_device(frl_cl *cl, frl_cl_runner *runner, frl_cl_buffer *buffer)
+{
+    if (!is_device_stale(buffer, runner->queue))
         return NULL;
-    FRL_TRY(FRL_CL_CALL(cl, EnqueueWriteBuffer, queue, buffer->memory, CL_FALSE, 0, buffer->bytes,
-                        buffer->host, 0, NULL, NULL));
+    FRL_TRY(frl_cl_send(cl, runner, buffer->memory, buffer->host, buffer->bytes));
     buffer->host_is_newer = false;
-    buffer->updater = queue;
+    buffer->updater = runner->queue;
     return NULL;
 }
 
-frl_error *frl_cl_update_host(const frl_cl *cl, cl_command_queue queue, frl_cl_buffer *buffer)
+frl_error *frl_cl_update_host(const frl_cl *cl, frl_cl_runner *runner, frl_cl_buffer *buffer)
 {
     if (!is_updated_in_segments(buffer) || !buffer->device_is_newer)
         return NULL;
-    FRL_TRY(FRL_CL_CALL(cl, EnqueueReadBuffer, queue, buffer->memory, CL_FALSE, 0, buffer->bytes,
-                        buffer->host, 0, NULL, NULL));
+    FRL_TRY(frl_cl_fetch(cl, runner, buffer->host, buffer->memory, buffer->bytes));
     buffer->device_is_newer = false;
     return NULL;
 }
@@ -251,7 +254,11 @@ static frl_error *transfer(frl_cl *cl, cl_command_queue queue, frl_cl_buffer *bu
     FRL_TRY(frl_cl_check_process(cl));
     const size_t offset = buffer->offset + range->offset;
     pthread_mutex_lock(&cl->queue_lock);
-    frl_error *error = frl_cl_update_device(cl, queue, buffer);
+    frl_error *error = NULL;
+    if (is_device_stale(buffer, queue))
+        error = FRL_CL_CALL(cl, EnqueueWriteBuffer, queue, buffer->memory, CL_FALSE, 0,
+                            buffer->bytes, buffer->host, 0, NULL, NULL);
+    buffer->host_is_newer &= error != NULL;
     if (!error && way == FRL_ACCESS_READ)
         error = FRL_CL_CALL(cl, EnqueueReadBuffer, queue, buffer->memory, CL_FALSE, offset,
                             range->bytes, range + 1, 0, NULL, NULL);
@@ -340,8 +347,8 @@ static frl_error *runner_unmap(void *state, void *runner, void *handle, void *ad
     return error;
 }
 
-static frl_error *copy_descriptor(const frl_cl *cl, cl_command_queue queue,
-                                  const frl_cl_buffer *buffer, uint32_t access)
+static frl_error *copy_whole(const frl_cl *cl, cl_command_queue queue, const frl_cl_buffer *buffer,
+                             uint32_t access)
 {
     bracket_access(buffer, DMA_BUF_SYNC_START);
     frl_error *error = access & FRL_ACCESS_READ
@@ -362,9 +369,12 @@ static frl_error *runner_synchronise(void *state, void *runner, void *handle, ui
     if (!buffer->host || buffer->is_imported)
         return NULL;
     if (buffer->descriptor)
-        return copy_descriptor(cl, queue, buffer, access);
-    if (access & FRL_ACCESS_WRITE && buffer->device_is_newer)
-        return frl_cl_drain(cl, queue, frl_cl_update_host(cl, queue, buffer));
+        return copy_whole(cl, queue, buffer, access);
+    if (access & FRL_ACCESS_WRITE && buffer->device_is_newer) {
+        FRL_TRY(copy_whole(cl, queue, buffer, FRL_ACCESS_WRITE));
+        buffer->device_is_newer = false;
+        return NULL;
+    }
     pthread_mutex_lock(&cl->queue_lock);
     buffer->host_is_newer = access & FRL_ACCESS_READ;
     pthread_mutex_unlock(&cl->queue_lock);

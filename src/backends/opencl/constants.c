@@ -102,8 +102,8 @@ static void pack(const frl_cl_packing *packing, const char *values, size_t size,
 static frl_error *send(const frl_cl *cl, const frl_cl_buffer *to, size_t offset, size_t bytes,
                        const void *values)
 {
-    return FRL_CL_CALL(cl, EnqueueWriteBuffer, cl->queue, to->memory, CL_TRUE, to->offset + offset, bytes, values, 0,
-                       NULL, NULL);
+    return FRL_CL_CALL(cl, EnqueueWriteBuffer, cl->queue, to->memory, CL_TRUE, to->offset + offset,
+                       bytes, values, 0, NULL, NULL);
 }
 
 static frl_error *send_packed(const upload *request, const void *values, const frl_cl_buffer *to)
@@ -126,7 +126,8 @@ static frl_error *send_packed(const upload *request, const void *values, const f
     return error;
 }
 
-static frl_error *send_column_sums(const upload *request, const int8_t *values, const frl_cl_buffer *to)
+static frl_error *send_column_sums(const upload *request, const int8_t *values,
+                                   const frl_cl_buffer *to)
 {
     const frl_cl *cl = request->builder->cl;
     const frl_cl_packing *packing = request->packing;
@@ -233,7 +234,7 @@ static const frl_cl_buffer *share_constant(upload *request)
 }
 
 const frl_cl_buffer *frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
-                     const frl_cl_packing *packing)
+                                   const frl_cl_packing *packing)
 {
     upload request = {builder, constant, packing, .bytes = frl_tensor_bytes(constant)};
     if (packing)
@@ -242,7 +243,7 @@ const frl_cl_buffer *frl_cl_upload(frl_cl_builder *builder, const frl_tensor *co
 }
 
 const frl_cl_buffer *frl_cl_column_sums(frl_cl_builder *builder, const frl_tensor *constant,
-                          const frl_cl_packing *packing)
+                                        const frl_cl_packing *packing)
 {
     const size_t bytes = packing->batches * packing->columns * sizeof(int32_t);
     return share_constant(&(upload){builder, constant, packing, NULL, bytes, true});

@@ -191,9 +191,11 @@ void frl_cl_close_runner(void *state, void *runner_state)
 {
     const frl_cl *cl = state;
     frl_cl_runner *runner = runner_state;
+    frl_cl_free_staging(cl, runner);
+    frl_cl_free_steps(cl, runner->steps);
+    FRL_CL_RELEASE(cl, MemObject, runner->fault_memory);
     if (!cl->is_queue_lent)
         FRL_CL_RELEASE(cl, CommandQueue, runner->queue);
-    frl_cl_free_steps(cl, runner->steps);
     if (runner->descriptor >= 0)
         close(runner->descriptor);
     frl_context_release(cl->services, runner);

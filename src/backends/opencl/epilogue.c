@@ -16,6 +16,8 @@ typedef struct term {
 typedef struct chain {
     frl_cl_builder *builder;
     frl_text source;
+    bool loads_ahead; /* the operands from here on, into `held`, by `loads` */
+    frl_text held, loads;
     int names;
     bool is_narrow;                   /* every integer on the way fits an int */
     const frl_layer *layer;           /* that is being written */
@@ -56,14 +58,15 @@ static term lane_of(term name)
     return lane;
 }
 
+static const char *value_type(const chain *steps, bool is_float)
+{
+    return is_float ? "float" : steps->is_narrow ? "int" : "long";
+}
+
 static term declare(chain *steps, bool is_float)
 {
     const term name = new_name(steps);
-    frl_text_print(&steps->source, "%s %s[LANES]; ",
-                   is_float           ? "float"
-                   : steps->is_narrow ? "int"
-                                      : "long",
-                   name.text);
+    frl_text_print(&steps->source, "%s %s[LANES]; ", value_type(steps, is_float), name.text);
     return name;
 }
 
@@ -104,17 +107,31 @@ static term size_of(chain *steps, int64_t value)
 }
 
 /* `verb` is GET or PUT. */
-static void transfer(chain *steps, const char *verb, const char *operand, frl_cl_pattern pattern,
-                     bool is_aligned, term values)
+static void transfer(chain *steps, frl_text *source, const char *verb, const char *operand,
+                     frl_cl_pattern pattern, bool is_aligned, term values)
 {
     const bool adjoins = pattern.rank && pattern.strides[pattern.rank - 1] == 1;
     frl_cl_set_pattern(steps->builder, operand, pattern);
-    frl_text_print(&steps->source, "{ const int spot = PLACE(%s, element); ", operand);
+    frl_text_print(source, "{ const int spot = PLACE(%s, element); ", operand);
     if (steps->builder->specialises && adjoins && is_aligned)
-        frl_text_print(&steps->source, "%s_SOME(%s, spot, LANES, %s); } ", verb, operand,
-                       values.text);
+        frl_text_print(source, "%s_SOME(%s, spot, LANES, %s); } ", verb, operand, values.text);
     else
-        frl_text_print(&steps->source, "%s_APART(%s, spot, %s); } ", verb, operand, values.text);
+        frl_text_print(source, "%s_APART(%s, spot, %s); } ", verb, operand, values.text);
+}
+
+static term load(chain *steps, term operand, bool is_float, frl_cl_pattern pattern, bool is_aligned)
+{
+    if (!steps->loads_ahead) {
+        const term values = declare(steps, is_float);
+        transfer(steps, &steps->source, "GET", operand.text, pattern, is_aligned, values);
+        return lane_of(values);
+    }
+    const term name = new_name(steps);
+    term values;
+    snprintf(values.text, sizeof values.text, "%.8s[slot]", name.text);
+    frl_text_print(&steps->held, "%s %s[slots][LANES]; ", value_type(steps, is_float), name.text);
+    transfer(steps, &steps->loads, "GET", operand.text, pattern, is_aligned, values);
+    return compute(steps, is_float, "%s[lane]", values.text);
 }
 
 /* An input of the layer, broadcast to its output. */
@@ -128,11 +145,9 @@ static term input(chain *steps, size_t index)
             return steps->values[i];
     }
     const term operand = new_name(steps);
-    const term values = declare(steps, frl_cl_is_float(tensor));
     frl_cl_operand(steps->builder, operand.text, tensor);
-    transfer(steps, "GET", operand.text, frl_cl_broadcast(tensor, steps->y, 0),
-             frl_cl_row_alignment(steps->builder->cl, tensor), values);
-    return lane_of(values);
+    return load(steps, operand, frl_cl_is_float(tensor), frl_cl_broadcast(tensor, steps->y, 0),
+                frl_cl_row_alignment(steps->builder->cl, tensor));
 }
 
 /* An int32 that has `count` values, along `axis` of the output. */
@@ -144,13 +159,11 @@ static term by_channel(chain *steps, entry_fn *entry, const void *owner, size_t 
     for (size_t i = 0; table && i < count; i++)
         table[i] = entry(owner, i);
     const term operand = new_name(steps);
-    const term values = declare(steps, false);
     frl_cl_table(steps->builder, operand.text, FRL_INT32, table, count * sizeof *table);
     frl_cl_pattern pattern = {0};
     for (int i = 0; i < frl_tensor_rank(steps->y); i++)
         frl_cl_add_axis(&pattern, frl_tensor_dims(steps->y)[i], i == axis);
-    transfer(steps, "GET", operand.text, pattern, true, values);
-    return lane_of(values);
+    return load(steps, operand, false, pattern, true);
 }
 
 /* ---- Quantisation ---- */
@@ -488,6 +501,7 @@ static void relocate(chain *steps)
     int32_t *destinations = frl_cl_new_table(steps->builder, bytes);
     if (destinations)
         frl_cl_list_destinations(steps->builder->whole, steps->carried, steps->y, destinations);
+    steps->loads_ahead = false;
     const term table = new_name(steps);
     const term row = size_of(steps, width);
     frl_cl_table(steps->builder, table.text, FRL_INT32, destinations, bytes);
@@ -496,9 +510,34 @@ static void relocate(chain *steps)
     steps->carried = steps->y;
 }
 
-void frl_cl_finish(frl_cl_builder *builder, int lanes)
+static const char *text_of(const frl_text *text)
 {
-    chain steps = {builder, {&builder->cl->allocator}};
+    return text->length ? text->characters : "";
+}
+
+/* `qualifier` is that of `element`. */
+static void define_finish(const chain *steps, bool loads_ahead, const char *qualifier)
+{
+    frl_text *definitions = &steps->builder->definitions;
+    if (!loads_ahead) {
+        frl_text_print(definitions,
+                       "#define FINISH(index, results) do { %sint element = index; %s} while (0)\n",
+                       qualifier, steps->source.characters);
+        return;
+    }
+    frl_text_print(
+        definitions,
+        "#define DECLARE_OPERANDS(slots) %s\n"
+        "#define LOAD_OPERANDS(slot, index) do { const int element = index; %s} while (0)\n"
+        "#define FINISH_LOADED(slot, index, results) "
+        "do { %sint element = index; %s} while (0)\n",
+        text_of(&steps->held), text_of(&steps->loads), qualifier, steps->source.characters);
+}
+
+static void finish(frl_cl_builder *builder, int lanes, bool loads_ahead)
+{
+    const frl_text empty = {&builder->cl->allocator};
+    chain steps = {builder, empty, loads_ahead, empty, empty};
     steps.is_narrow = builder->specialises && !builder->gives_key && is_narrow(builder);
     const size_t members = frl_cl_member_count(builder->whole);
     const char *qualifier = "const ";
@@ -523,18 +562,27 @@ void frl_cl_finish(frl_cl_builder *builder, int lanes)
     term values = steps.value;
     *strchr(values.text, '[') = '\0';
     frl_cl_operand(builder, "Y", y);
-    transfer(&steps, "PUT", "Y", frl_cl_broadcast(y, y, 0), frl_cl_row_alignment(builder->cl, y),
-             values);
+    transfer(&steps, &steps.source, "PUT", "Y", frl_cl_broadcast(y, y, 0),
+             frl_cl_row_alignment(builder->cl, y), values);
 
     frl_cl_define(builder, "LANES %d", lanes);
-    if (steps.source.failed)
+    if (steps.source.failed || steps.held.failed || steps.loads.failed)
         frl_cl_fail(builder, frl_out_of_memory());
     else
-        frl_text_print(&builder->definitions,
-                       "#define FINISH(index, results) "
-                       "do { %sint element = index; %s} while (0)\n",
-                       qualifier, steps.source.characters);
+        define_finish(&steps, loads_ahead, qualifier);
     frl_text_free(&steps.source);
+    frl_text_free(&steps.held);
+    frl_text_free(&steps.loads);
+}
+
+void frl_cl_finish(frl_cl_builder *builder, int lanes)
+{
+    finish(builder, lanes, false);
+}
+
+void frl_cl_finish_in_two(frl_cl_builder *builder, int lanes)
+{
+    finish(builder, lanes, true);
 }
 
 static void describe_map(frl_cl_builder *builder)

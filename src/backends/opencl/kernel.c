@@ -204,16 +204,25 @@ static void add_operand(frl_cl_builder *builder, const char *name, frl_type type
         frl_cl_define(builder, "%s_WRITE %s", name, stored->write);
 }
 
-void frl_cl_memory(frl_cl_builder *builder, const char *name, const frl_cl_buffer *constant, frl_type type)
+void frl_cl_memory(frl_cl_builder *builder, const char *name, const frl_cl_buffer *constant,
+                   frl_type type)
 {
     add_operand(builder, name, type, (frl_cl_argument){FRL_CL_CONSTANT, .constant = constant});
 }
 
-void frl_cl_workspace(frl_cl_builder *builder, const char *name, frl_cl_source source,
-                      frl_type type)
+void frl_cl_scratch(frl_cl_builder *builder, const char *name, frl_type type, size_t count)
 {
-    add_operand(builder, name, type, (frl_cl_argument){source});
-    builder->job->checks_indices |= source == FRL_CL_FAULT;
+    add_operand(builder, name, type, (frl_cl_argument){FRL_CL_SCRATCH});
+    builder->job->scratch_bytes = FRL_MAX(builder->job->scratch_bytes, count * frl_type_size(type));
+}
+
+void frl_cl_fault(frl_cl_builder *builder)
+{
+    add_operand(builder, "FAULT", FRL_INT32, (frl_cl_argument){FRL_CL_FAULT});
+    frl_cl_job *job = builder->job;
+    if (!job->fault_mark)
+        job->fault_mark = (int32_t)(builder->cl->fault_marks++ % INT32_MAX) + 1;
+    frl_cl_value(builder, "FAULT_MARK", "int", &job->fault_mark, sizeof job->fault_mark);
 }
 
 void frl_cl_operand_as(frl_cl_builder *builder, const char *name, const frl_tensor *tensor,
@@ -242,10 +251,8 @@ void frl_cl_operand(frl_cl_builder *builder, const char *name, const frl_tensor 
 
 void frl_cl_pass(frl_cl_builder *builder, size_t index, size_t count, size_t most)
 {
-    if (count > 1) {
-        frl_workload_set_scratch(builder->workload, FRL_MIN(count - 1, 2) * most * sizeof(float));
-        frl_cl_workspace(builder, "BETWEEN", FRL_CL_SCRATCH, FRL_FLOAT32);
-    }
+    if (count > 1)
+        frl_cl_scratch(builder, "BETWEEN", FRL_FLOAT32, FRL_MIN(count - 1, 2) * most);
     if (index) {
         frl_cl_size(builder, "FROM", (int64_t)((index - 1) % 2 * most));
         frl_cl_define(builder, "LOAD(at) BETWEEN_DATA[FROM + (at)]");
@@ -309,7 +316,7 @@ void frl_cl_add_launch(frl_cl_builder *builder, const char *name, const char *bo
                                       .groups = frl_divide_up(items, group_size),
                                       .group_size = group_size,
                                       .argument_count = builder->argument_count,
-.runs_alone = builder->runs_alone});
+                                      .runs_alone = builder->runs_alone});
     builder->runs_alone = false;
     builder->definitions.length = builder->parameters.length = builder->argument_count = 0;
 }

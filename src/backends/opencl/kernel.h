@@ -20,9 +20,10 @@ extern const char frl_cl_ptx_source[], frl_cl_portable_source[], frl_cl_common_s
     frl_cl_attention_mma_source[], frl_cl_blend_source[], frl_cl_blocks_source[],
     frl_cl_check_source[], frl_cl_cumulate_source[], frl_cl_depthwise_source[],
     frl_cl_fourier_source[], frl_cl_grid_sample_source[], frl_cl_index_source[],
-    frl_cl_map_source[], frl_cl_megakernel_source[], frl_cl_member_source[], frl_cl_move_source[], frl_cl_normalise_source[], frl_cl_pool_source[],
-    frl_cl_product_source[], frl_cl_recurrent_source[], frl_cl_reduce_source[],
-    frl_cl_remap_source[], frl_cl_resize_source[], frl_cl_rotary_source[], frl_cl_softmax_source[],
+    frl_cl_map_source[], frl_cl_megakernel_source[], frl_cl_member_source[], frl_cl_move_source[],
+    frl_cl_normalise_source[], frl_cl_pool_source[], frl_cl_product_source[],
+    frl_cl_recurrent_source[], frl_cl_reduce_source[], frl_cl_remap_source[],
+    frl_cl_resize_source[], frl_cl_rotary_source[], frl_cl_slices_source[], frl_cl_softmax_source[],
     frl_cl_staged_source[], frl_cl_top_k_source[];
 
 typedef struct frl_cl_builder {
@@ -169,10 +170,12 @@ frl_type frl_cl_bits_of(const frl_tensor *tensor);
 void frl_cl_operand_as(frl_cl_builder *builder, const char *name, const frl_tensor *tensor,
                        frl_type type);
 void frl_cl_operand(frl_cl_builder *builder, const char *name, const frl_tensor *tensor);
-/* Memory that is no tensor's: FRL_CL_SCRATCH or FRL_CL_FAULT. */
-void frl_cl_workspace(frl_cl_builder *builder, const char *name, frl_cl_source source,
-                      frl_type type);
-void frl_cl_memory(frl_cl_builder *builder, const char *name, const frl_cl_buffer *constant, frl_type type);
+/* Room for so many elements, which is the same for each of the job's launches. */
+void frl_cl_scratch(frl_cl_builder *builder, const char *name, frl_type type, size_t count);
+/* FAULT, where the kernel notes an index that is out of range. */
+void frl_cl_fault(frl_cl_builder *builder);
+void frl_cl_memory(frl_cl_builder *builder, const char *name, const frl_cl_buffer *constant,
+                   frl_type type);
 
 /* How many work-items a group has: FRL_CL_GROUP, or `on_nvidia` times that; or fewer if need be. */
 size_t frl_cl_group_size(const frl_cl_builder *builder, size_t on_nvidia);
@@ -196,10 +199,10 @@ typedef struct frl_cl_packing {
 
 /* As it is, if `packing` is NULL. */
 const frl_cl_buffer *frl_cl_upload(frl_cl_builder *builder, const frl_tensor *constant,
-                     const frl_cl_packing *packing);
+                                   const frl_cl_packing *packing);
 /* For each batch and column, the int32 sum of a constant of int8. */
 const frl_cl_buffer *frl_cl_column_sums(frl_cl_builder *builder, const frl_tensor *constant,
-                          const frl_cl_packing *packing);
+                                        const frl_cl_packing *packing);
 /* Makes an operand of a constant that is [rows, depth], as [depth, rows]. */
 void frl_cl_transposed(frl_cl_builder *builder, const char *name, const frl_tensor *constant,
                        size_t rows, size_t depth);
@@ -217,6 +220,10 @@ int frl_cl_lanes(const frl_cl_builder *builder);
 /* LANES and FINISH, for what is left of the first layer once its kernel has a result, and for all
  * the layers that are fused to it. */
 void frl_cl_finish(frl_cl_builder *builder, int lanes);
+/* In place of FINISH, for a kernel that hides the wait for those layers' operands behind its own
+ * work: DECLARE_OPERANDS(slots), LOAD_OPERANDS(slot, index) and FINISH_LOADED(slot, index, values).
+ */
+void frl_cl_finish_in_two(frl_cl_builder *builder, int lanes);
 
 /* ---- fusion.c ---- */
 
@@ -252,12 +259,13 @@ typedef struct frl_cl_shortlist {
 } frl_cl_shortlist;
 
 /* A kernel that can be tuned. Tuning files know it by `family` and by its definitions in the first
- * of `tilings`, so the order of those is fixed for good. New kinds go in `additions`. */
+ * of `tilings`, so the order of those is fixed for good. New kinds go in `additions`. If
+ * it is short enough to be a step of a megakernel, it is chosen among `steps`, and timed as one. */
 typedef struct frl_cl_tunable {
     uint64_t family;
     void (*describe)(frl_cl_builder *builder, const void *problem, frl_cl_tiling tiling);
     const void *problem;
-    frl_cl_shortlist tilings, additions;
+    frl_cl_shortlist tilings, additions, steps;
 } frl_cl_tunable;
 
 void frl_cl_consider(frl_cl_shortlist *list, frl_cl_tiling tiling, double cost);

@@ -31,7 +31,7 @@ static inline size_t frl_cl_words_of(const frl_cl_argument *argument)
 
 bool frl_cl_can_be_step(const frl_cl *cl, const frl_cl_launch *launch);
 /* Sets each launch's `is_step`. The jobs are in the order in which they run. */
-void frl_cl_choose_steps(const frl_cl *cl, const frl_cl_job *const *jobs, size_t count);
+void frl_cl_choose_steps(const frl_cl_job *const *jobs, size_t count);
 void frl_cl_write_megakernel(const frl_cl *cl, const frl_cl_launch *const *members, size_t count,
                              frl_text *source);
 

@@ -2,10 +2,13 @@
 #include "kernel.h"
 #include "megakernel.h"
 
+/* A megakernel keeps fewer work-items on a unit than most of its members would alone. So it pays
+ * where launches are short, and most where a plan has hardly any others. */
 enum {
-    /* A megakernel keeps fewer work-items on a unit than most of its members would alone. */
-    MOST_ROUNDS = 3,
-    LEAST_STEPS = 3, /* that save more than a megakernel takes to start */
+    MOST_ROUNDS = 3, /* of a step's work-groups over the device, in such a plan; otherwise 1 */
+    MOST_WORK = 1000 * 1000 * 1000,
+    LEAST_STEPS = 3,       /* in a row, in such a plan */
+    LEAST_STEPS_AMONG = 8, /* in any other */
 };
 
 /* ---- Choosing ---- */
@@ -16,26 +19,43 @@ bool frl_cl_can_be_step(const frl_cl *cl, const frl_cl_launch *launch)
     const bool can_be_seated = cl->device.has_ptx
                                    ? launch->group_size <= group && launch->group_size % 32 == 0
                                    : launch->group_size == group;
-    return cl->has_megakernels && can_be_seated && !launch->runs_alone;
+    size_t operands = 0;
+    for (size_t i = 0; i < launch->argument_count; i++)
+        operands += launch->arguments[i].source != FRL_CL_VALUE;
+    return can_be_seated && !launch->runs_alone && operands <= FRL_CL_MEGAKERNEL_BUFFERS;
 }
 
-static bool suits_a_step(const frl_cl *cl, const frl_cl_launch *launch)
+static bool is_short(const frl_cl_job *job, const frl_cl_launch *launch, size_t rounds)
 {
+    const frl_cl *cl = job->cl;
     const size_t seats = frl_cl_megakernel_group(cl) / launch->group_size;
-    return frl_cl_can_be_step(cl, launch) &&
-           (!cl->device.is_gpu || launch->groups <= MOST_ROUNDS * seats * cl->device.units);
+    return frl_cl_can_be_step(cl, launch) && job->work <= MOST_WORK &&
+           (!cl->device.is_gpu || launch->groups <= rounds * seats * cl->device.units);
 }
 
-void frl_cl_choose_steps(const frl_cl *cl, const frl_cl_job *const *jobs, size_t count)
+static bool are_nearly_all_short(const frl_cl_job *const *jobs, size_t count)
 {
-    frl_cl_launch *latest[LEAST_STEPS] = {0};
+    size_t all = 0;
+    size_t others = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (const frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next, all++)
+            others += !is_short(jobs[i], launch, MOST_ROUNDS);
+    }
+    return 8 * others <= all;
+}
+
+void frl_cl_choose_steps(const frl_cl_job *const *jobs, size_t count)
+{
+    const bool is_all_short = are_nearly_all_short(jobs, count);
+    const size_t least = is_all_short ? LEAST_STEPS : LEAST_STEPS_AMONG;
+    frl_cl_launch *latest[LEAST_STEPS_AMONG] = {0};
     size_t streak = 0;
     for (size_t i = 0; i < count; i++) {
         for (frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next) {
             launch->is_step = false;
-            latest[streak % LEAST_STEPS] = launch;
-            streak = suits_a_step(cl, launch) ? streak + 1 : 0;
-            for (size_t j = 0; streak >= LEAST_STEPS && j < LEAST_STEPS; j++)
+            latest[streak % least] = launch;
+            streak = is_short(jobs[i], launch, is_all_short ? MOST_ROUNDS : 1) ? streak + 1 : 0;
+            for (size_t j = 0; streak >= least && j < least; j++)
                 latest[j]->is_step = true;
         }
     }
@@ -74,6 +94,7 @@ static void write_member(const frl_cl_launch *launch, frl_text *source)
     frl_text_print(source,
                    "#define MEMBER_GROUP %zu\n#define KERNEL_NAME %s\n%s"
                    "#undef KERNEL\n#define KERNEL MEMBER_KERNEL\n%s"
+                   "#ifndef AWAITS_INPUTS\n#define AWAITS_INPUTS 0\n#endif\n"
                    "#ifdef LOCALS\nEND_MEMBER(LOCALS(COUNT_ARRAY))\n#else\nEND_MEMBER(0)\n#endif\n",
                    launch->group_size, launch->name, launch->definitions, launch->body);
     frl_cl_undefine_macros(source, start);

@@ -72,11 +72,12 @@ typedef struct frl_cl {
     bool specialises;
     bool fuses;
     bool has_megakernels;
-    _Atomic size_t busy_runners; /* that are within a segment */
+    _Atomic uint32_t fault_marks; /* that jobs have taken */
+    _Atomic size_t busy_runners;  /* that are within a segment */
     size_t trials; /* how many tilings the tuner tries for a kernel; 0 for no tuning */
 
-    /* For buffers' flags, the pool, the slab, and queueing on any queue: drivers serve one thread at a time
-     * far faster than several. */
+    /* For buffers' flags, the pool, the slab, and queueing on any queue: drivers serve one thread
+     * at a time far faster than several. */
     pthread_mutex_t queue_lock;
     frl_cl_spare pool[FRL_CL_POOLED];
     size_t next_spare;
@@ -89,6 +90,8 @@ typedef struct frl_cl {
     size_t tuned_count;
     bool has_new_tunings;
 } frl_cl;
+
+typedef struct frl_cl_runner frl_cl_runner;
 
 /* ---- device.c ---- */
 
@@ -142,10 +145,10 @@ extern const frl_buffer_kind frl_cl_buffer_kind;
 
 frl_error *frl_cl_create_memory(const frl_cl *cl, cl_mem_flags flags, size_t bytes, void *host,
                                 cl_mem *memory);
-/* Each brings one side of an import up to date, if it is not, without waiting. They take NULL. The
- * first needs `queue_lock`, since runners may share an input. */
-frl_error *frl_cl_update_device(const frl_cl *cl, cl_command_queue queue, frl_cl_buffer *buffer);
-frl_error *frl_cl_update_host(const frl_cl *cl, cl_command_queue queue, frl_cl_buffer *buffer);
+/* Each brings one side of an import up to date, if it is not, by a copy of staging.c. They take
+ * NULL. The first needs `queue_lock`, since runners may share an input. */
+frl_error *frl_cl_update_device(frl_cl *cl, frl_cl_runner *runner, frl_cl_buffer *buffer);
+frl_error *frl_cl_update_host(const frl_cl *cl, frl_cl_runner *runner, frl_cl_buffer *buffer);
 /* It waits even after an error, which it returns before its own, so that no command outlives the
  * memory that it was given. */
 frl_error *frl_cl_drain(const frl_cl *cl, cl_command_queue queue, frl_error *error);
@@ -199,9 +202,10 @@ typedef struct frl_cl_job {
     bool shapes_vary;
     frl_cl_launch *launches;
     size_t launch_count;
+    size_t scratch_bytes;
     double work;              /* of all its launches, as frl_cl_work_of gives it */
     _Atomic float batch_work; /* how much of it was last seen to fill a batch's time, or 0 */
-    bool checks_indices;
+    int32_t fault_mark;       /* its own, if it checks indices; or 0 */
 } frl_cl_job;
 
 static inline void frl_cl_empty_job(frl_cl_job *job)
@@ -214,7 +218,8 @@ static inline void frl_cl_empty_job(frl_cl_job *job)
 /* Gives each launch of the jobs its program, compiling those that are new to the network as one. */
 frl_error *frl_cl_compile(frl_cl *cl, const frl_cl_job *const *jobs, size_t count);
 /* The same for one job, in a program that the caller releases and that no cache keeps. */
-frl_error *frl_cl_compile_trials(frl_cl *cl, const frl_cl_job *job, cl_program *program);
+frl_error *frl_cl_compile_trials(frl_cl *cl, const frl_cl_job *job, bool as_steps,
+                                 cl_program *program);
 /* The start of every program, and then `body`. The caller releases it, and no cache keeps it. */
 frl_error *frl_cl_compile_alone(frl_cl *cl, const char *body, cl_program *program);
 /* That the launch's kernel allows in a work-group, once it is compiled. */
@@ -232,35 +237,23 @@ typedef struct frl_cl_batch {
     cl_event end;    /* once it is closed */
 } frl_cl_batch;
 
-typedef struct frl_cl_steps frl_cl_steps;
-
 /* One segment's launches, on their way to the queue. */
 typedef struct frl_cl_batches {
     frl_cl *cl;
-    cl_command_queue queue;
-    frl_cl_steps *steps; /* the runner's */
+    frl_cl_runner *runner;
     const frl_call *const *calls;
     size_t count;
+    bool checks_indices; /* in some call that has begun */
     frl_cl_batch earlier,
         open;          /* once both are closed, the earlier must end before more is queued */
     uint64_t start_ns; /* when the device began the oldest that has not been awaited */
 
     /* What comes next: a call, one of its launches unless it has yet to begin, and a work-group. */
     size_t call;
-    cl_mem fault_memory; /* the call's, if it checks indices */
     const frl_cl_launch *launch;
     const cl_kernel *kernel;
     size_t group;
 } frl_cl_batches;
-
-typedef struct frl_cl_runner {
-    cl_command_queue queue;
-    frl_cl_steps *steps; /* or NULL */
-    /* Of a segment that was submitted. */
-    frl_cl_batches batches;
-    int descriptor; /* an eventfd, or -1 until one is needed */
-    _Atomic uint64_t signalled_ns;
-} frl_cl_runner;
 
 /* A rough cost, in multiply-adds, of a layer that gives `output`. */
 double frl_cl_work_of(const frl_layer *layer, const frl_tensor *output);
@@ -271,7 +264,58 @@ void frl_cl_batches_retire(frl_cl_batches *batches, uint64_t end_ns);
 /* Once the queue has finished, at that time. */
 void frl_cl_batches_end(frl_cl_batches *batches, uint64_t end_ns);
 
+/* ---- faults.c ---- */
+
+/* As index.cl and check.cl write it. */
+typedef struct frl_cl_fault_record {
+    int32_t mark; /* of the job, or 0 */
+    int32_t axis;
+    int32_t size;
+    int32_t unused;
+    int64_t index;
+} frl_cl_fault_record;
+
+/* Unless the runner has one. */
+frl_error *frl_cl_create_fault(const frl_cl *cl, frl_cl_runner *runner);
+/* Before a call that checks indices is queued. */
+frl_error *frl_cl_watch_for_fault(const frl_cl *cl, frl_cl_runner *runner);
+/* Once the runner's `fault` has been fetched. */
+frl_error *frl_cl_report_fault(frl_cl_runner *runner);
+
+/* ---- staging.c ---- */
+
+typedef struct frl_cl_staging {
+    cl_mem memory; /* or NULL, until it is needed */
+    char *host;    /* its mapping */
+    size_t used;
+} frl_cl_staging;
+
+/* It needs `queue_lock`, which it gives up meanwhile. */
+frl_error *frl_cl_send(frl_cl *cl, frl_cl_runner *runner, cl_mem to, const void *from,
+                       size_t bytes);
+frl_error *frl_cl_fetch(const frl_cl *cl, frl_cl_runner *runner, void *to, cl_mem from,
+                        size_t bytes);
+/* Drains the runner's queue, as frl_cl_drain does. Only then has all that was fetched arrived. */
+frl_error *frl_cl_complete_copies(const frl_cl *cl, frl_cl_runner *runner, frl_error *error);
+void frl_cl_free_staging(const frl_cl *cl, frl_cl_runner *runner);
+
 /* ---- run.c ---- */
+
+typedef struct frl_cl_steps frl_cl_steps;
+
+struct frl_cl_runner {
+    cl_command_queue queue;
+    frl_cl_staging staging;
+    frl_cl_steps *steps; /* or NULL */
+    cl_mem fault_memory; /* or NULL */
+    frl_cl_fault_record fault;
+    bool is_fault_clear; /* on the device */
+
+    /* Of the present segment. */
+    frl_cl_batches batches;
+    int descriptor; /* an eventfd, or -1 until one is needed */
+    _Atomic uint64_t signalled_ns;
+};
 
 typedef struct frl_cl_range {
     cl_kernel kernel;
@@ -280,14 +324,13 @@ typedef struct frl_cl_range {
 } frl_cl_range;
 
 /* Where an argument that is no value lies. An empty tensor may have no memory. */
-frl_cl_buffer frl_cl_operand_of(const frl_cl_argument *argument, const frl_call *call,
-                                cl_mem fault);
+frl_cl_buffer frl_cl_operand_of(const frl_cl_argument *argument, const frl_call *call);
 /* `event` may be NULL. */
 frl_error *frl_cl_enqueue(const frl_cl *cl, cl_command_queue queue, frl_cl_range range,
                           cl_event *event);
 /* Creates `*kernel` if it is NULL, and sets its arguments. */
 frl_error *frl_cl_bind(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call,
-                       cl_mem fault, cl_kernel *kernel);
+                       cl_kernel *kernel);
 /* Runs the kernel alone, after all that is on `queue`, and waits. */
 frl_error *frl_cl_time(const frl_cl *cl, cl_command_queue queue, frl_cl_range range,
                        uint64_t *nanoseconds);

@@ -1,4 +1,5 @@
-/* Compiles the kernels of a plan as one program, and its steps as another, and keeps their binaries in `cache_dir`. */
+/* Compiles the kernels of a plan as one program, and its steps as another, and keeps their binaries
+ * in `cache_dir`. */
 #include <stdio.h>
 
 #include "kernel.h"
@@ -54,7 +55,8 @@ void frl_cl_undefine_macros(frl_text *source, size_t start)
 {
     const size_t end = source->length;
     for (size_t at = start; !source->failed && at < end;) {
-        const char *found = memmem(source->characters + at, end - at, "#define ", strlen("#define "));
+        const char *found =
+            memmem(source->characters + at, end - at, "#define ", strlen("#define "));
         if (!found)
             return;
         char name[64];
@@ -65,14 +67,24 @@ void frl_cl_undefine_macros(frl_text *source, size_t start)
     }
 }
 
-static void append_kernel(const frl_cl *cl, frl_text *source, const frl_cl_launch *launch)
+static void append_kernel(frl_text *source, const frl_cl_launch *launch)
 {
-    if (!source->length)
-        append_preamble(cl, source);
     const size_t start = source->length;
     frl_text_print(source, "#define KERNEL_NAME %s\n%s%s", launch->name, launch->definitions,
                    launch->body);
     frl_cl_undefine_macros(source, start);
+}
+
+static frl_text source_of(frl_cl *cl, const frl_cl_launch *const *launches, size_t count,
+                          bool is_megakernel)
+{
+    frl_text source = {&cl->allocator};
+    append_preamble(cl, &source);
+    if (is_megakernel)
+        frl_cl_write_megakernel(cl, launches, count, &source);
+    for (size_t i = 0; i < count && !is_megakernel; i++)
+        append_kernel(&source, launches[i]);
+    return source;
 }
 
 /* Adds the start of the compiler's log to the error. */
@@ -208,12 +220,7 @@ static const compiled *find_megakernel(const frl_cl *cl, const compiled *wanted)
 
 static frl_error *compile_unit(frl_cl *cl, const frl_cl_launch *const *launches, compiled *unit)
 {
-    frl_text source = {&cl->allocator};
-    append_preamble(cl, &source);
-    if (unit->is_megakernel)
-        frl_cl_write_megakernel(cl, launches, unit->count, &source);
-    for (size_t i = 0; i < unit->count && !unit->is_megakernel; i++)
-        append_kernel(cl, &source, launches[i]);
+    frl_text source = source_of(cl, launches, unit->count, unit->is_megakernel);
     frl_error *error = load_or_build(cl, &source, unit);
     frl_text_free(&source);
     return error;
@@ -266,7 +273,7 @@ frl_error *frl_cl_compile(frl_cl *cl, const frl_cl_job *const *jobs, size_t coun
     pthread_mutex_lock(&cl->compile_lock);
     if (cl->has_megakernels) {
         const compiled *megakernel = NULL;
-        frl_cl_choose_steps(cl, jobs, count);
+        frl_cl_choose_steps(jobs, count);
         frl_cl_warn(cl, frl_error_wrap(compile_missing(cl, jobs, count, &megakernel),
                                        "each kernel is launched alone"));
         for (size_t i = 0; i < count; i++)
@@ -281,15 +288,24 @@ frl_error *frl_cl_compile(frl_cl *cl, const frl_cl_job *const *jobs, size_t coun
     return error;
 }
 
-frl_error *frl_cl_compile_trials(frl_cl *cl, const frl_cl_job *job, cl_program *program)
+frl_error *frl_cl_compile_trials(frl_cl *cl, const frl_cl_job *job, bool as_steps,
+                                 cl_program *program)
 {
-    frl_text source = {&cl->allocator};
-    for (const frl_cl_launch *launch = job->launches; launch; launch = launch->next)
-        append_kernel(cl, &source, launch);
+    const frl_cl_launch *launches[2 * FRL_CL_MOST_TILINGS];
+    size_t count = 0;
+    for (frl_cl_launch *launch = job->launches; launch; launch = launch->next) {
+        launch->is_step = as_steps;
+        launch->kind = 0;
+        while (launch->kind < count && launches[launch->kind]->hash != launch->hash)
+            launch->kind++;
+        if (launch->kind == count)
+            launches[count++] = launch;
+    }
+    frl_text source = source_of(cl, launches, count, as_steps);
     frl_error *error = build_source(cl, &source, program);
     frl_text_free(&source);
     for (frl_cl_launch *launch = job->launches; launch; launch = launch->next)
-        launch->program = *program;
+        launch->program = launch->megakernel = *program;
     return error;
 }
 

@@ -1,26 +1,12 @@
 /* A runner's kernels, and how a segment of them is queued and awaited. */
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/eventfd.h>
 
 #include "megakernel.h"
-#include "numerics/value_limits.h"
 #include "support/clock.h"
-
-/* As index.cl and check.cl write it. */
-typedef struct fault {
-    int32_t happened;
-    int32_t axis;
-    int32_t size;
-    int32_t unused;
-    int64_t index;
-} fault;
 
 typedef struct bound_job {
     const frl_cl_job *job;
-    cl_mem fault_memory;
-    fault found;
-    bool is_clear; /* that memory, since the last run was seen to find no fault */
     cl_kernel kernels[];
 } bound_job;
 
@@ -35,8 +21,7 @@ static frl_cl_buffer part_of(const frl_cl_buffer *buffer, size_t offset)
     return buffer ? (frl_cl_buffer){buffer->memory, buffer->offset + offset} : (frl_cl_buffer){0};
 }
 
-frl_cl_buffer frl_cl_operand_of(const frl_cl_argument *argument, const frl_call *call,
-                                cl_mem fault_memory)
+frl_cl_buffer frl_cl_operand_of(const frl_cl_argument *argument, const frl_call *call)
 {
     switch (argument->source) {
     case FRL_CL_INPUT:
@@ -48,7 +33,7 @@ frl_cl_buffer frl_cl_operand_of(const frl_cl_argument *argument, const frl_call 
     case FRL_CL_CONSTANT:
         return *argument->constant;
     default:
-        return (frl_cl_buffer){fault_memory};
+        return (frl_cl_buffer){((const frl_cl_runner *)call->runner_state)->fault_memory};
     }
 }
 
@@ -63,7 +48,7 @@ static frl_error *set_operand(const frl_cl *cl, cl_kernel kernel, cl_uint *slot,
 /* A kernel that was bound before keeps its values, so only its operands are set again. A step's
  * arguments are listed as it is queued. */
 static frl_error *set_arguments(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call,
-                                cl_mem fault_memory, cl_kernel *kernel)
+                                cl_kernel *kernel)
 {
     cl_int status = CL_SUCCESS;
     const bool is_new = !*kernel;
@@ -77,7 +62,7 @@ static frl_error *set_arguments(const frl_cl *cl, const frl_cl_launch *launch, c
     for (size_t i = 0; i < launch->argument_count; i++) {
         const frl_cl_argument *argument = &launch->arguments[i];
         if (argument->source != FRL_CL_VALUE)
-            FRL_TRY(set_operand(cl, *kernel, &slot, frl_cl_operand_of(argument, call, fault_memory)));
+            FRL_TRY(set_operand(cl, *kernel, &slot, frl_cl_operand_of(argument, call)));
         else if (is_new)
             FRL_TRY(set_argument(cl, *kernel, &slot, argument->bytes, argument->value));
         else
@@ -87,9 +72,9 @@ static frl_error *set_arguments(const frl_cl *cl, const frl_cl_launch *launch, c
 }
 
 frl_error *frl_cl_bind(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call,
-                       cl_mem fault_memory, cl_kernel *kernel)
+                       cl_kernel *kernel)
 {
-    frl_error *error = set_arguments(cl, launch, call, fault_memory, kernel);
+    frl_error *error = set_arguments(cl, launch, call, kernel);
     if (error) {
         FRL_CL_RELEASE(cl, Kernel, *kernel);
         *kernel = NULL;
@@ -109,11 +94,11 @@ frl_error *frl_cl_attach(const frl_call *call, void **call_state)
     if (!bound)
         return frl_out_of_memory();
     bound->job = job;
-    if (job->checks_indices && !bound->fault_memory)
-        FRL_TRY(frl_cl_create_memory(cl, 0, sizeof(fault), NULL, &bound->fault_memory));
+    if (job->fault_mark)
+        FRL_TRY(frl_cl_create_fault(cl, call->runner_state));
     cl_kernel *kernel = bound->kernels;
     for (const frl_cl_launch *launch = job->launches; launch; launch = launch->next)
-        FRL_TRY(frl_cl_bind(cl, launch, call, bound->fault_memory, kernel++));
+        FRL_TRY(frl_cl_bind(cl, launch, call, kernel++));
     return NULL;
 }
 
@@ -123,7 +108,6 @@ void frl_cl_detach(void *call_state)
     const frl_cl *cl = bound->job->cl;
     for (size_t i = 0; i < bound->job->launch_count; i++)
         FRL_CL_RELEASE(cl, Kernel, bound->kernels[i]);
-    FRL_CL_RELEASE(cl, MemObject, bound->fault_memory);
     frl_context_release(cl->services, bound);
 }
 
@@ -177,7 +161,7 @@ static frl_error *run_observed(frl_cl_batches *batches)
         FRL_TRY(frl_cl_bind_steps(batches, &range));
     }
     uint64_t duration = 0;
-    FRL_TRY(frl_cl_time(batches->cl, batches->queue, range, &duration));
+    FRL_TRY(frl_cl_time(batches->cl, batches->runner->queue, range, &duration));
     const uint64_t after = frl_now_ns();
     duration = FRL_MIN(duration, after - before);
     frl_call_event(batches->calls[batches->call], "device", after - duration, duration);
@@ -188,10 +172,10 @@ static frl_error *run_observed(frl_cl_batches *batches)
 
 static frl_error *begin_call(frl_cl_batches *batches, const frl_call *call)
 {
-    const frl_cl *cl = batches->cl;
-    bound_job *bound = call->call_state;
+    frl_cl *cl = batches->cl;
+    const bound_job *bound = call->call_state;
     for (size_t i = 0; i < frl_layer_input_count(call->layer); i++)
-        FRL_TRY(frl_cl_update_device(cl, batches->queue, call->inputs[i]));
+        FRL_TRY(frl_cl_update_device(cl, batches->runner, call->inputs[i]));
     for (size_t i = 0; i < frl_layer_output_count(call->layer); i++) {
         frl_cl_buffer *output = call->outputs[i];
         if (!output)
@@ -202,13 +186,7 @@ static frl_error *begin_call(frl_cl_batches *batches, const frl_call *call)
     }
     batches->launch = bound->job->launches;
     batches->kernel = bound->kernels;
-    batches->fault_memory = bound->fault_memory;
-    const bool is_clear = bound->is_clear;
-    bound->is_clear = false;
-    if (!bound->fault_memory || is_clear)
-        return NULL;
-    return FRL_CL_CALL(cl, EnqueueFillBuffer, batches->queue, bound->fault_memory, &(int32_t){0},
-                       sizeof(int32_t), 0, sizeof(fault), 0, NULL, NULL);
+    return bound->job->fault_mark ? frl_cl_watch_for_fault(cl, batches->runner) : NULL;
 }
 
 static frl_error *enqueue_next(frl_cl_batches *batches, const frl_call *call)
@@ -242,54 +220,40 @@ static frl_error *feed(frl_cl_batches *batches)
     return error;
 }
 
-static frl_error *enqueue_results(const frl_cl_batches *batches, const frl_call *call)
+static frl_error *fetch_results(const frl_cl_batches *batches)
 {
-    bound_job *bound = call->call_state;
-    for (size_t i = 0; i < frl_layer_output_count(call->layer); i++)
-        FRL_TRY(frl_cl_update_host(batches->cl, batches->queue, call->outputs[i]));
-    if (!bound->fault_memory)
+    frl_cl_runner *runner = batches->runner;
+    for (size_t i = 0; i < batches->count; i++) {
+        const frl_call *call = batches->calls[i];
+        for (size_t j = 0; j < frl_layer_output_count(call->layer); j++)
+            FRL_TRY(
+                frl_call_error(call, frl_cl_update_host(batches->cl, runner, call->outputs[j])));
+    }
+    if (!batches->checks_indices)
         return NULL;
-    return FRL_CL_CALL(batches->cl, EnqueueReadBuffer, batches->queue, bound->fault_memory,
-                       CL_FALSE, 0, sizeof(fault), &bound->found, 0, NULL, NULL);
-}
-
-static frl_error *report_fault(const frl_call *call)
-{
-    bound_job *bound = call->call_state;
-    const fault *found = &bound->found;
-    bound->is_clear = !found->happened;
-    if (bound->is_clear)
-        return NULL;
-    if (frl_layer_op(call->layer) == FRL_OP_CHECK)
-        return frl_call_error(call, frl_check_values(call->layer, &found->index, 1));
-    return frl_call_error(call, frl_error_create(FRL_ERROR_INPUT,
-                                                 "an index is %" PRId64 " but axis %d has size %d",
-                                                 found->index, found->axis, found->size));
+    return frl_cl_fetch(batches->cl, runner, &runner->fault, runner->fault_memory,
+                        sizeof runner->fault);
 }
 
 /* Empties the queue, also after an error. `end_ns` is when its kernels ended, or 0 if they have
- * not.
- */
+ * not. */
 static frl_error *conclude(frl_cl_batches *batches, uint64_t end_ns, frl_error *error)
 {
-    const frl_call *const *calls = batches->calls;
-    const size_t count = frl_call_is_cancelled(calls[0]) ? 0 : batches->count;
-    for (size_t i = 0; i < count && !error; i++)
-        error = frl_call_error(calls[i], enqueue_results(batches, calls[i]));
-    error = frl_cl_drain(batches->cl, batches->queue, error);
+    const bool is_cancelled = frl_call_is_cancelled(batches->calls[0]);
+    if (!error && !is_cancelled)
+        error = fetch_results(batches);
+    error = frl_cl_complete_copies(batches->cl, batches->runner, error);
     frl_cl_batches_end(batches, end_ns ? end_ns : frl_now_ns());
     batches->cl->busy_runners--;
     FRL_TRY(error);
-    frl_call_count(calls[0], FRL_CL_WAITS, 1);
-    for (size_t i = 0; i < count; i++)
-        FRL_TRY(report_fault(calls[i]));
-    return NULL;
+    frl_call_count(batches->calls[0], FRL_CL_WAITS, 1);
+    return batches->checks_indices && !is_cancelled ? frl_cl_report_fault(batches->runner) : NULL;
 }
 
 static frl_cl_batches *begin_segment(frl_cl *cl, const frl_call *const *calls, size_t count)
 {
     frl_cl_runner *runner = calls[0]->runner_state;
-    runner->batches = (frl_cl_batches){cl, runner->queue, runner->steps, calls, count, .start_ns = frl_now_ns()};
+    runner->batches = (frl_cl_batches){cl, runner, calls, count, .start_ns = frl_now_ns()};
     frl_cl_rewind_steps(runner->steps);
     cl->busy_runners++;
     return &runner->batches;

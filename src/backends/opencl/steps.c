@@ -90,7 +90,8 @@ static uint32_t slot_of(frl_cl_steps *steps, cl_mem memory)
     size_t slot = 0;
     while (slot < steps->buffer_count && steps->buffers[slot] != memory)
         slot++;
-    if (slot == steps->buffer_count && slot >= (is_first ? FIRST_BUFFERS : FRL_COUNT_OF(steps->buffers)))
+    if (slot == steps->buffer_count &&
+        slot >= (is_first ? FIRST_BUFFERS : FRL_COUNT_OF(steps->buffers)))
         return 0;
     steps->buffers[slot] = memory;
     steps->buffer_count = FRL_MAX(steps->buffer_count, slot + 1);
@@ -99,19 +100,20 @@ static uint32_t slot_of(frl_cl_steps *steps, cl_mem memory)
 
 static frl_cl_buffer operand_of(const frl_cl_batches *batches, const frl_cl_argument *argument)
 {
-    return frl_cl_operand_of(argument, batches->calls[batches->call], batches->fault_memory);
+    return frl_cl_operand_of(argument, batches->calls[batches->call]);
 }
 
 /* Finds slots for the launch's buffers, and says whether there is room for them and its words. */
 static bool has_room(const frl_cl_batches *batches, size_t *words)
 {
-    frl_cl_steps *steps = batches->steps;
+    frl_cl_steps *steps = batches->runner->steps;
     const frl_cl_launch *launch = batches->launch;
     bool has_slots = true;
     *words = 1;
     for (size_t i = 0; i < launch->argument_count; i++) {
         const frl_cl_argument *argument = &launch->arguments[i];
-        cl_mem memory = argument->source == FRL_CL_VALUE ? NULL : operand_of(batches, argument).memory;
+        cl_mem memory =
+            argument->source == FRL_CL_VALUE ? NULL : operand_of(batches, argument).memory;
         has_slots = has_slots && (!memory || slot_of(steps, memory));
         *words += frl_cl_words_of(argument);
     }
@@ -121,7 +123,7 @@ static bool has_room(const frl_cl_batches *batches, size_t *words)
 
 static void put_argument(const frl_cl_batches *batches, const frl_cl_argument *argument)
 {
-    frl_cl_steps *steps = batches->steps;
+    frl_cl_steps *steps = batches->runner->steps;
     if (argument->source == FRL_CL_VALUE) {
         for (size_t i = 0; i < frl_cl_words_of(argument); i++) {
             entry next = {0};
@@ -132,22 +134,23 @@ static void put_argument(const frl_cl_batches *batches, const frl_cl_argument *a
     }
     const frl_cl_buffer operand = operand_of(batches, argument);
     /* A table that is indexed is seldom read whole. */
-    const bool is_read_whole = argument->source == FRL_CL_CONSTANT && !batches->fault_memory &&
-                               operand.bytes <= MOST_PREFETCHED;
+    const frl_cl_job *job = batches->calls[batches->call]->data;
+    const bool is_read_whole =
+        argument->source == FRL_CL_CONSTANT && !job->fault_mark && operand.bytes <= MOST_PREFETCHED;
     put(steps, (entry){operand.offset, operand.memory ? slot_of(steps, operand.memory) : 0,
                        is_read_whole ? (uint32_t)operand.bytes : 0});
 }
 
 frl_error *frl_cl_add_step(frl_cl_batches *batches)
 {
-    frl_cl_steps *steps = batches->steps;
+    frl_cl_steps *steps = batches->runner->steps;
     const frl_cl_launch *launch = batches->launch;
     size_t words = 0;
     if (!has_room(batches, &words))
         FRL_TRY(frl_cl_queue_steps(batches, NULL));
     if (!steps->count && steps->first + FRL_CL_MEGAKERNEL_WORDS > MOST_ENTRIES) {
         /* The driver may yet read the entries that were sent. */
-        FRL_TRY(FRL_CL_CALL(batches->cl, Finish, batches->queue));
+        FRL_TRY(FRL_CL_CALL(batches->cl, Finish, batches->runner->queue));
         frl_cl_rewind_steps(steps);
     }
     put(steps, (entry){(uint64_t)launch->groups << 32 | launch->kind << 16 | words});
@@ -163,10 +166,11 @@ frl_error *frl_cl_add_step(frl_cl_batches *batches)
 
 static frl_error *send(const frl_cl_batches *batches)
 {
-    frl_cl_steps *steps = batches->steps;
-    FRL_TRY(FRL_CL_CALL(batches->cl, EnqueueWriteBuffer, batches->queue, steps->memory, CL_FALSE,
-                        steps->first * sizeof(entry), (steps->end - steps->first) * sizeof(entry),
-                        steps->entries + steps->first, 0, NULL, NULL));
+    frl_cl_steps *steps = batches->runner->steps;
+    FRL_TRY(FRL_CL_CALL(batches->cl, EnqueueWriteBuffer, batches->runner->queue, steps->memory,
+                        CL_FALSE, steps->first * sizeof(entry),
+                        (steps->end - steps->first) * sizeof(entry), steps->entries + steps->first,
+                        0, NULL, NULL));
     steps->sent = FRL_MAX(steps->sent, steps->end);
     steps->has_changed = false;
     return NULL;
@@ -175,7 +179,7 @@ static frl_error *send(const frl_cl_batches *batches)
 frl_error *frl_cl_bind_steps(frl_cl_batches *batches, frl_cl_range *range)
 {
     const frl_cl *cl = batches->cl;
-    frl_cl_steps *steps = batches->steps;
+    frl_cl_steps *steps = batches->runner->steps;
     *range = (frl_cl_range){0};
     if (!steps || !steps->count)
         return NULL;
@@ -206,5 +210,5 @@ frl_error *frl_cl_queue_steps(frl_cl_batches *batches, cl_event *event)
     if (!range.kernel)
         return NULL;
     frl_call_count(batches->calls[0], FRL_CL_LAUNCHES, 1);
-    return frl_cl_enqueue(batches->cl, batches->queue, range, event);
+    return frl_cl_enqueue(batches->cl, batches->runner->queue, range, event);
 }

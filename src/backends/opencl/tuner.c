@@ -2,11 +2,13 @@
 #include <stdio.h>
 
 #include "kernel.h"
+#include "megakernel.h"
 #include "support/hash.h"
 
 enum {
     FORMAT_VERSION = 1,
-    TIMINGS = 6, /* of which the least counts */
+    TIMINGS = 6,      /* of which the least counts */
+    STEP_REPEATS = 8, /* in one launch, so that its own cost hardly shows */
 };
 
 typedef struct frl_cl_tuned {
@@ -97,53 +99,99 @@ static size_t reach_of(const frl_tensor *tensor)
     return frl_round_up((last + 1) * (tensor ? frl_cl_element_size(tensor) : 1), FRL_CACHE_LINE);
 }
 
-/* A tiling that the device will not launch simply loses. */
-static uint64_t time_of(const frl_cl *cl, const frl_cl_launch *launch, const frl_call *call)
+/* Tilings whose launches follow one another in the builder's job. */
+typedef struct entrants {
+    const frl_cl_shortlist *list;
+    bool are_steps;
+    size_t count;
+    size_t launch_counts[FRL_CL_MOST_TILINGS];
+} entrants;
+
+static frl_error *time_alone(const frl_cl *cl, const frl_cl_launch *launch, size_t count,
+                             const frl_call *call, uint64_t *time)
+{
+    frl_error *error = NULL;
+    for (; count-- && !error; launch = launch->next) {
+        frl_cl_range range = {NULL, launch->groups, launch->group_size};
+        uint64_t own = 0;
+        error = frl_cl_bind(cl, launch, call, &range.kernel);
+        if (!error)
+            error = frl_cl_time(cl, cl->queue, range, &own);
+        FRL_CL_RELEASE(cl, Kernel, range.kernel);
+        *time += own;
+    }
+    return error;
+}
+
+static frl_error *time_as_steps(frl_cl *cl, const frl_cl_launch *first, size_t count,
+                                const frl_call *call, uint64_t *time)
 {
     cl_kernel kernel = NULL;
+    FRL_TRY(frl_cl_bind(cl, first, call, &kernel));
+    frl_cl_batches batches = {cl, call->runner_state, &call, 1, .kernel = &kernel};
+    frl_cl_rewind_steps(batches.runner->steps);
+    frl_error *error = NULL;
+    for (size_t i = 0; i < STEP_REPEATS * count && !error; i++) {
+        batches.launch = i % count ? batches.launch->next : first;
+        error = frl_cl_add_step(&batches);
+    }
+    frl_cl_range range;
+    if (!error)
+        error = frl_cl_bind_steps(&batches, &range);
+    if (!error)
+        error = frl_cl_time(cl, cl->queue, range, time);
+    *time /= STEP_REPEATS;
+    FRL_CL_RELEASE(cl, Kernel, kernel);
+    return frl_cl_drain(cl, cl->queue, error);
+}
+
+/* A tiling that the device will not launch simply loses. */
+static uint64_t time_of(frl_cl *cl, const frl_cl_launch *first, size_t count, const frl_call *call)
+{
     uint64_t least = UINT64_MAX;
-    frl_error *error = frl_cl_bind(cl, launch, call, NULL, &kernel);
+    frl_error *error = NULL;
     for (int i = 0; i < TIMINGS && !error; i++) {
-        uint64_t time = UINT64_MAX;
-        error = frl_cl_time(cl, cl->queue, (frl_cl_range){kernel, launch->groups, launch->group_size}, &time);
-        least = FRL_MIN(least, time);
+        uint64_t time = 0;
+        error = first->is_step ? time_as_steps(cl, first, count, call, &time)
+                               : time_alone(cl, first, count, call, &time);
+        least = error ? least : FRL_MIN(least, time);
     }
     frl_cl_warn(cl, frl_error_wrap(error, "a tiling is passed over"));
-    FRL_CL_RELEASE(cl, Kernel, kernel);
     return least;
 }
 
-static size_t fastest(const frl_cl_builder *builder, const frl_call *call,
-                      const frl_cl_shortlist *list)
+static size_t fastest(const frl_cl_builder *builder, const frl_call *call, const entrants *entered)
 {
-    const frl_cl *cl = builder->cl;
-    const frl_cl_job *trials = builder->job;
+    frl_cl *cl = builder->cl;
+    const frl_cl_launch *launch = builder->job->launches;
     size_t best = 0;
-    size_t index = 0;
     uint64_t times[FRL_CL_MOST_TILINGS] = {0};
-    for (const frl_cl_launch *launch = trials->launches; launch; launch = launch->next, index++) {
+    for (size_t index = 0; launch; index++) {
         if (frl_workload_is_cancelled(builder->workload))
             return best;
-        const frl_cl_tiling *tiling = &list->tilings[index];
-        times[index] = time_of(cl, launch, call);
+        const frl_cl_tiling *tiling = &entered->list->tilings[index];
+        times[index] = time_of(cl, launch, entered->launch_counts[index], call);
         best = times[index] < times[best] ? index : best;
         frl_context_log(cl->services, FRL_LOG_DEBUG,
                         "tile %dx%d, group %dx%dx%d, unroll %d: %.2f us, for a cost of %.0f",
                         tiling->tile_rows, tiling->tile_columns, tiling->group_rows,
                         tiling->group_columns, tiling->slices, tiling->unroll,
-                        (double)times[index] * 1e-3, list->costs[index]);
+                        (double)times[index] * 1e-3, entered->list->costs[index]);
+        for (size_t i = 0; i < entered->launch_counts[index]; i++)
+            launch = launch->next;
     }
     const frl_tensor *y = frl_layer_output(call->layer, 0);
     frl_context_log(cl->services, FRL_LOG_INFO,
                     "tuned the %s that gives %s: %.1f us, from %.1f us, among %zu tilings",
                     frl_op_name(frl_layer_op(frl_cl_main_member(call->layer))),
                     frl_shape_text_of(frl_tensor_rank(y), frl_tensor_dims(y)).text,
-                    (double)times[best] * 1e-3, (double)times[0] * 1e-3, index);
+                    (double)times[best] * 1e-3, (double)times[0] * 1e-3, entered->count);
     return best;
 }
 
-/* The operands lie one after another in a buffer of ordinary values, the output last. */
-static frl_error *race(const frl_cl_builder *builder, const frl_cl_shortlist *list, size_t *best)
+/* The operands lie one after another in a buffer of ordinary values, then the output and scratch.
+ */
+static frl_error *race(const frl_cl_builder *builder, const entrants *entered, size_t *best)
 {
     frl_cl *cl = builder->cl;
     const frl_layer *layer = builder->whole;
@@ -158,20 +206,27 @@ static frl_error *race(const frl_cl_builder *builder, const frl_cl_shortlist *li
         offsets[i] = buffer.bytes;
         buffer.bytes += reach_of(tensor && !frl_tensor_is_constant(tensor) ? tensor : NULL);
     }
+    frl_cl_runner runner = {cl->queue};
     const frl_call call = {.layer = layer,
+                           .data = builder->job,
+                           .runner_state = &runner,
                            .inputs = handles,
                            .outputs = handles + inputs,
                            .input_offsets = offsets,
-                           .output_offsets = offsets + inputs};
+                           .output_offsets = offsets + inputs,
+                           .scratch = &buffer,
+                           .scratch_offset = buffer.bytes};
+    buffer.bytes += builder->job->scratch_bytes;
     const uint32_t ordinary = 0x3e2a3d5b; /* as a float, two fp16s or four bytes */
     FRL_TRY(frl_cl_create_memory(cl, 0, buffer.bytes, NULL, &buffer.memory));
     frl_error *error = FRL_CL_CALL(cl, EnqueueFillBuffer, cl->queue, buffer.memory, &ordinary,
                                    sizeof ordinary, 0, buffer.bytes, 0, NULL, NULL);
     cl_program program = NULL;
     if (!error)
-        error = frl_cl_compile_trials(cl, builder->job, &program);
+        error = frl_cl_compile_trials(cl, builder->job, entered->are_steps, &program);
     if (!error)
-        *best = fastest(builder, &call, list);
+        *best = fastest(builder, &call, entered);
+    frl_cl_free_steps(cl, runner.steps);
     FRL_CL_RELEASE(cl, Program, program);
     FRL_CL_RELEASE(cl, MemObject, buffer.memory);
     return error;
@@ -204,9 +259,13 @@ static frl_cl_tiling tune(frl_cl_builder *builder, const frl_cl_tunable *kernel,
 {
     frl_cl *cl = builder->cl;
     size_t best = 0;
-    for (size_t i = 0; i < FRL_MIN(list->count, cl->trials); i++)
+    entrants entered = {list, kernel->steps.count, FRL_MIN(list->count, cl->trials)};
+    for (size_t i = 0; i < entered.count; i++) {
+        const size_t before = builder->job->launch_count;
         kernel->describe(builder, kernel->problem, list->tilings[i]);
-    frl_error *error = builder->error ? NULL : race(builder, list, &best);
+        entered.launch_counts[i] = builder->job->launch_count - before;
+    }
+    frl_error *error = builder->error ? NULL : race(builder, &entered, &best);
     frl_cl_empty_job(builder->job);
     if (builder->error || (!error && frl_workload_is_cancelled(builder->workload)))
         return list->tilings[0]; /* the race was not run to its end */
@@ -220,8 +279,8 @@ static frl_cl_tiling tune(frl_cl_builder *builder, const frl_cl_tunable *kernel,
 static frl_cl_tiling choose(frl_cl_builder *builder, const frl_cl_tunable *kernel)
 {
     const frl_cl *cl = builder->cl;
-    frl_cl_shortlist all = kernel->tilings;
-    for (size_t i = 0; i < kernel->additions.count; i++)
+    frl_cl_shortlist all = kernel->steps.count ? kernel->steps : kernel->tilings;
+    for (size_t i = 0; i < kernel->additions.count && !kernel->steps.count; i++)
         frl_cl_consider(&all, kernel->additions.tilings[i], kernel->additions.costs[i]);
     if (all.count == 1 || !builder->specialises || !(cl->trials || cl->tuned_count))
         return all.tilings[0];
@@ -231,7 +290,8 @@ static frl_cl_tiling choose(frl_cl_builder *builder, const frl_cl_tunable *kerne
     if (cl->trials > (known ? known->trials : 0))
         return tune(builder, kernel, &all, key);
     const bool applies =
-        known && (lists(&kernel->tilings, known->best) || lists(&kernel->additions, known->best));
+        known && (lists(&kernel->tilings, known->best) || lists(&kernel->additions, known->best) ||
+                  lists(&kernel->steps, known->best));
     return applies ? known->best : all.tilings[0];
 }
 

@@ -211,9 +211,11 @@ static void copy_piece(frl_layer *concat, frl_use *use, frl_view *view)
         return;
     task->backend = backend;
     frl_gather_needs(copy);
-    /* The input may yet become a view of any layout. */
+    /* The input may yet become a view of any layout, unless the backend has its own copy of it. */
     for (size_t i = 0; task->needs && i < 2; i++) {
         const frl_operand_needs *needs = &task->needs[i];
+        if (needs->packed)
+            continue;
         if (needs->layout != FRL_LAYOUT_STRIDED || needs->alignment || needs->padding) {
             *task = by_runtime;
             return;

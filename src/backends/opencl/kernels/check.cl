@@ -5,6 +5,6 @@ KERNEL
     if (at >= COUNT)
         return;
     const long value = Y_DATA[at] = X_DATA[at];
-    if ((value < LEAST || value > MOST) && !atomic_xchg(FAULT_DATA, 1))
+    if ((value < LEAST || value > MOST) && !atomic_cmpxchg(FAULT_DATA, 0, FAULT_MARK))
         *(global long *)(FAULT_DATA + 4) = value;
 }

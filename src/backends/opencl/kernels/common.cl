@@ -33,6 +33,9 @@ uint group_in_launch(void)
 #define DECLARE_ARRAY(type, name, count) local type name[count] __attribute__((aligned(16)));
 #define DECLARE_LOCALS LOCALS(DECLARE_ARRAY)
 
+/* A kernel that defines AWAITS_INPUTS as 1 touches only constants before this. */
+#define AWAIT_INPUTS()
+
 #define from_bfloat(bits) as_float((uint)(bits) << 16)
 
 static ushort to_bfloat(float value)

@@ -12,7 +12,7 @@ KERNEL
             const int size = component(SIZES, i);
             const long given = GET(INDICES, PLACE(INDICES, listed) + i);
             if (given < -size || given >= size) {
-                if (!atomic_xchg(FAULT_DATA, 1)) {
+                if (!atomic_cmpxchg(FAULT_DATA, 0, FAULT_MARK)) {
                     FAULT_DATA[1] = FIRST_AXIS + i;
                     FAULT_DATA[2] = size;
                     *(global long *)(FAULT_DATA + 4) = given;

@@ -14,9 +14,10 @@
 #define GROUPS(header) ((uint)((header) >> 32))
 
 #define DECLARE_NEED(kind, name) char name##_need[name##_bytes + 1];
-#define RUN_MEMBER(kind, name)                                                        \
-    case kind:                                                                        \
-        name##_run(words + at + 1, (local char *)&memory, item, task, tasks, groups); \
+#define AWAITS(kind, name) || (name##_awaits && KIND(words[at]) == kind)
+#define RUN_MEMBER(kind, name)                                                                \
+    case kind:                                                                                \
+        name##_run(words + at + 1, (local char *)&memory, way_in, item, task, tasks, groups); \
         break;
 #define DECLARE_BUFFER(slot) , global char *buffer##slot
 #define KEEP_BUFFER(slot) bases[slot + 1] = (ulong)buffer##slot;
@@ -59,14 +60,18 @@ megakernel(global uint4 *list, uint first, uint count, uint steps BUFFERS(DECLAR
         if (ahead < count && entry < ahead + LENGTH(words[ahead]))
             prefetch_share((global const char *)words[entry], entries[entry].w, task, tasks);
 
-        if (item == 0)
+        const gate way_in = {task < groups && (false MEMBERS(AWAITS)), DONE, TICKETS, step * tasks,
+                             tickets + (turn ^ 1)};
+        const bool draws = !way_in.is_shut && item == MEGAKERNEL_GROUP - 1;
+        if (!way_in.is_shut && item == 0)
             await_count(DONE, step * tasks);
-        barrier(CLK_GLOBAL_MEM_FENCE);
-        const uint next_ticket = item == MEGAKERNEL_GROUP - 1 ? atomic_inc(TICKETS) : 0;
+        if (!way_in.is_shut)
+            barrier(CLK_GLOBAL_MEM_FENCE);
+        const uint next_ticket = draws ? atomic_inc(TICKETS) : 0;
         switch (KIND(words[at])) {
             MEMBERS(RUN_MEMBER)
         }
-        if (item == MEGAKERNEL_GROUP - 1)
+        if (draws)
             tickets[turn ^ 1] = next_ticket;
         barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
         if (item == 0)

@@ -18,6 +18,25 @@
     member_memory += ARRAY_BYTES(type, count);
 #define DECLARE_LOCALS LOCALS(CARVE_ARRAY)
 
+/* What a member that fills the work-group may pass for itself, after it has begun to load its
+ * weights: the wait for the step before, and the drawing of the next ticket. */
+typedef struct gate {
+    bool is_shut;
+    volatile global uint *done, *tickets;
+    uint least;
+    local uint *next_ticket;
+} gate;
+
+#undef AWAIT_INPUTS
+#define AWAIT_INPUTS()                                                  \
+    if (member_gate.is_shut) {                                          \
+        if (member_item == 0)                                           \
+            await_count(member_gate.done, member_gate.least);           \
+        barrier(CLK_GLOBAL_MEM_FENCE);                                  \
+        if (member_item == 0)                                           \
+            *member_gate.next_ticket = atomic_inc(member_gate.tickets); \
+    }
+
 /* An argument that is a value, from its words. */
 #define WORDS_AS_int(at) as_int((uint)member_words[at])
 #define WORDS_AS_float(at) as_float((uint)member_words[at])
@@ -30,8 +49,8 @@
 #define PASS_OPERAND(type, name, at) , (global char *)words[at]
 #define MEMBER_KERNEL                                                                             \
     static inline __attribute__((always_inline)) void KERNEL_NAME(                                \
-        local const ulong *member_words, local char *member_memory, uint member_seat,             \
-        uint member_group, uint member_item MEMBER_OPERANDS(DECLARE_OPERAND))
+        local const ulong *member_words, local char *member_memory, gate member_gate,             \
+        uint member_seat, uint member_group, uint member_item MEMBER_OPERANDS(DECLARE_OPERAND))
 
 /* How many of the member's work-groups are held at once. Of the 16 barriers, the first is taken. */
 #define LEAST_OF(a, b) ((a) < (b) ? (a) : (b))
@@ -40,9 +59,13 @@
 
 /* Follows a member's source. A task is every `tasks`th work-group of its launch. */
 #define END_MEMBER(bytes)                                                                         \
-    enum { JOIN(KERNEL_NAME, _bytes) = SEATS(bytes) * (bytes) };                                  \
+    enum {                                                                                        \
+        JOIN(KERNEL_NAME, _bytes) = SEATS(bytes) * (bytes),                                       \
+        JOIN(KERNEL_NAME, _awaits) = AWAITS_INPUTS                                                \
+    };                                                                                            \
     static inline __attribute__((always_inline)) void JOIN(KERNEL_NAME, _run)(                    \
-        local const ulong *words, local char *memory, uint item, uint task, uint tasks, uint groups) \
+        local const ulong *words, local char *memory, gate way_in, uint item, uint task, uint tasks, \
+        uint groups)                                                                              \
     {                                                                                             \
         const uint member_seat = MEGAKERNEL_SHARES_GROUPS ? item / MEMBER_GROUP : 0;              \
         UNROLL_BY(1)                                                                              \
@@ -50,7 +73,8 @@
              group += SEATS(bytes) * tasks) {                                                     \
             if ((bytes) && group >= SEATS(bytes) * tasks)                                         \
                 barrier(CLK_LOCAL_MEM_FENCE);                                                     \
-            KERNEL_NAME(words, memory + member_seat * (bytes), member_seat, group,                \
+            KERNEL_NAME(words, memory + member_seat * (bytes), way_in, member_seat, group,        \
                         opaque(item % MEMBER_GROUP) % MEMBER_GROUP MEMBER_OPERANDS(PASS_OPERAND)); \
+            way_in.is_shut = false;                                                               \
         }                                                                                         \
     }

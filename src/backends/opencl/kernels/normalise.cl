@@ -1,5 +1,6 @@
 /* FINISH applies the scale and the bias. If rows are short and their members adjacent, a work-item
- * reads HELD runs of LANES once, and keeps them. A term or a result may use the member's value, OWN. */
+ * reads HELD runs of LANES once, and keeps them. A term or a result may use the member's value, OWN.
+ * Where rows are few, latency decides, and it LOADS_AHEAD what it will finish them with. */
 #if HELD
 #define EACH_HELD(turn)                                                                         \
     EACH (turn, HELD)                                                                           \
@@ -29,8 +30,11 @@ KERNEL
     const int start = ROW_START;
 #if HELD
     float held[HELD][LANES];
+    DECLARE_OPERANDS(HELD)
     EACH_HELD (turn) {
         GET_SOME(X, HELD_AT(turn), LANES, held[turn]);
+        if (LOADS_AHEAD)
+            LOAD_OPERANDS(turn, HELD_AT(turn));
     }
 #endif
 #if CENTRES
@@ -66,8 +70,10 @@ KERNEL
         float results[LANES];
         EACH (lane, LANES)
             results[lane] = RESULT;
+        if (!LOADS_AHEAD)
+            LOAD_OPERANDS(turn, HELD_AT(turn));
         if (TEAM_ROW < ROWS)
-            FINISH(HELD_AT(turn), results);
+            FINISH_LOADED(turn, HELD_AT(turn), results);
     }
 #else
     FINISH_ROW(float, RESULT);

@@ -66,6 +66,16 @@ static float shuffle_xor(float value, int span)
     return value;
 }
 
+static uint first_in_warp(uint value)
+{
+    __asm__ volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+    return value;
+}
+
+/* One of a work-group's 16 barriers, which so many of its work-items pass. */
+#define numbered_barrier(number, items) \
+    __asm__ volatile("bar.sync %0, %1;" ::"r"(number), "n"(items) : "memory")
+
 /* ---- From Ampere on ---- */
 
 #define local_address(pointer) ((uint)(size_t)(pointer))
@@ -109,7 +119,7 @@ static void begin_copy(local int4 *to, global const int4 *from, bool copies)
 /* ---- Hopper alone: a warpgroup of four warps multiplies tiles that lie in local memory ---- */
 
 #define ALLOW_WGMMA() __asm__ volatile(".target sm_90a")
-/* Between a work-item's writes to a tile and the barrier after which it is multiplied. */
+/* Between the writes to a tile and its multiplication. */
 #define PUBLISH_TILES() __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory")
 #define BEGIN_WGMMA() __asm__ volatile("wgmma.fence.sync.aligned;" ::: "memory")
 #define COMMIT_WGMMA() __asm__ volatile("wgmma.commit_group.sync.aligned;" ::: "memory")
@@ -117,14 +127,18 @@ static void begin_copy(local int4 *to, global const int4 *from, bool copies)
 /* The compiler may move no use of the value across this. */
 #define PIN_REGISTER(value) __asm__ volatile("" : "+r"(value)::"memory")
 
-/* Rows of 128 bytes, swizzled in groups of eight that are 1024 bytes apart. */
-#define tile_descriptor(tile) ((ulong)0x40000040 << 32 | (local_address(tile) >> 4 | 0x10000))
+/* The low half of a tile's descriptor, which counts in 16 bytes. The high half says that its rows of
+ * 128 bytes are swizzled in groups of eight, 1024 bytes apart. The compiler keeps it in a uniform
+ * register, where wgmma wants it, only if it knows that all of a warp agree. */
+#define tile_descriptor(tile) first_in_warp(local_address(tile) >> 4 | 0x10000)
 
 #define LIST_16 "%2,%3,%4,%5,%6,%7,%8,%9"
-#define LIST_32 LIST_16 ",%10,%11,%12,%13,%14,%15,%16,%17"
+#define LIST_24 LIST_16 ",%10,%11,%12,%13"
+#define LIST_32 LIST_24 ",%14,%15,%16,%17"
 #define LIST_48 LIST_32 ",%18,%19,%20,%21,%22,%23,%24,%25"
 #define LIST_64 LIST_48 ",%26,%27,%28,%29,%30,%31,%32,%33"
-#define LIST_96 LIST_64 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
+#define LIST_80 LIST_64 ",%34,%35,%36,%37,%38,%39,%40,%41"
+#define LIST_96 LIST_80 ",%42,%43,%44,%45,%46,%47,%48,%49"
 #define LIST_128 LIST_96 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
 #define LIST_192                                                                \
     LIST_128 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81" \
@@ -134,21 +148,25 @@ static void begin_copy(local int4 *to, global const int4 *from, bool copies)
              ",%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
 #define SUMS_8(s) "+r"((s)[0]), "+r"((s)[1]), "+r"((s)[2]), "+r"((s)[3])
 #define SUMS_16(s) SUMS_8(s), SUMS_8(s + 4)
+#define SUMS_24(s) SUMS_16(s), SUMS_8(s + 8)
 #define SUMS_32(s) SUMS_16(s), SUMS_16(s + 8)
 #define SUMS_48(s) SUMS_32(s), SUMS_16(s + 16)
 #define SUMS_64(s) SUMS_32(s), SUMS_32(s + 16)
+#define SUMS_80(s) SUMS_64(s), SUMS_16(s + 32)
 #define SUMS_96(s) SUMS_64(s), SUMS_32(s + 32)
 #define SUMS_128(s) SUMS_64(s), SUMS_64(s + 32)
 #define SUMS_192(s) SUMS_128(s), SUMS_64(s + 64)
 #define SUMS_256(s) SUMS_128(s), SUMS_128(s + 64)
 
-#define WGMMA_AS(columns, types, switches, sums, a, b)                                         \
-    do {                                                                                       \
-        ulong left = tile_descriptor(a);                                                       \
-        ulong right = tile_descriptor(b);                                                      \
-        __asm__ volatile("wgmma.mma_async.sync.aligned.m64n" #columns types " {" LIST_##columns \
-                         "}, %0, %1, " switches ";"                                            \
-                         : "+l"(left), "+l"(right), SUMS_##columns(sums));                     \
+#define WGMMA_AS(columns, types, switches, sums, a, b)                                          \
+    do {                                                                                        \
+        uint left = a;                                                                          \
+        uint right = b;                                                                         \
+        __asm__ volatile("{ .reg .b64 left, right; mov.b64 left, {%0, 0x40000040}; "            \
+                         "mov.b64 right, {%1, 0x40000040}; "                                    \
+                         "wgmma.mma_async.sync.aligned.m64n" #columns types " {" LIST_##columns \
+                         "}, left, right, " switches "; }"                                      \
+                         : "+r"(left), "+r"(right), SUMS_##columns(sums));                      \
     } while (0)
 
 /* Each adds the product of 64 rows by n rows, over 32 bytes of each. Warp w holds 16 rows
@@ -165,9 +183,6 @@ static uint opaque(uint value)
     __asm__ volatile("" : "+r"(value));
     return value;
 }
-
-#define numbered_barrier(number, items) \
-    __asm__ volatile("bar.sync %0, %1;" ::"r"(number), "n"(items) : "memory")
 
 /* Has one of so many parts brought to the cache that all units share. */
 #define prefetch_share(start, bytes, part, parts)                                              \

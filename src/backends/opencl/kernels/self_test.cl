@@ -48,8 +48,9 @@ kernel void self_test(global int *faults)
     PUBLISH_TILES();
     barrier(CLK_LOCAL_MEM_FENCE);
     int sums[8] = {0};
+    const uint ones = tile_descriptor(tile);
     BEGIN_WGMMA();
-    WGMMA_S8(16, sums, tile, tile);
+    WGMMA_S8(16, sums, ones, ones);
     COMMIT_WGMMA();
     AWAIT_WGMMA(0);
     PIN_REGISTER(sums[7]);

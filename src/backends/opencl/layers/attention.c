@@ -8,6 +8,7 @@
 enum {
     MOST_DEPTH = 1024,
     MOST_MMA_DEPTH = 128,
+    SLICE_KEYS = 32,
     QUERY_BYTES = 8192, /* of local memory */
     MOST_TILE = 8,
     KEY_TEAM = 8, /* work-items whose quads fill a cache line */
@@ -211,16 +212,36 @@ static size_t key_tile(const frl_cl_builder *builder, size_t keys, int64_t depth
     return best;
 }
 
+/* How many warps share the keys of 16 queries. Several do where a unit would otherwise have only a
+ * few warps, which would wait on every instruction. */
+static size_t key_slices(const frl_cl_builder *builder, size_t unit_warps, size_t keys,
+                         int64_t depth)
+{
+    if (!builder->specialises || !builder->cl->device.has_warpgroups || unit_warps > 4)
+        return 1;
+    const size_t most = FRL_MIN(16 / unit_warps, depth > 64 ? 4 : 8);
+    const size_t tiles = frl_divide_up(keys, SLICE_KEYS);
+    return frl_divide_up(tiles, frl_divide_up(tiles, most));
+}
+
 static void launch_on_tensor_cores(frl_cl_builder *builder, size_t heads, size_t rows,
                                    int64_t depth)
 {
     const size_t keys = (size_t)frl_tensor_dims(input(builder, FRL_ATTENTION_KEYS))[2];
-    const size_t warps = builder->specialises ? FRL_MIN(frl_divide_up(rows, 16), 4) : 4;
-    frl_cl_define(builder, "KEY_TILE %zu", key_tile(builder, keys, depth));
-    frl_cl_define(builder, "GROUP %zu", 32 * warps);
+    const size_t head_warps = frl_divide_up(rows, 16);
+    const size_t unit_warps =
+        frl_divide_up(heads * head_warps, FRL_MAX(builder->cl->device.units, 1));
+    const size_t slices = key_slices(builder, unit_warps, keys, depth);
+    const size_t row_warps =
+        builder->specialises ? FRL_MIN(head_warps, slices > 1 ? unit_warps : 4) : 4;
+    const size_t group = 32 * row_warps * slices;
+    frl_cl_define(builder, "KEY_TILE %zu",
+                  slices > 1 ? SLICE_KEYS : key_tile(builder, keys, depth));
+    frl_cl_define(builder, "KEY_SLICES %zu", slices);
+    frl_cl_define(builder, "GROUP %zu", group);
     frl_cl_finish(builder, frl_cl_lanes(builder));
     frl_cl_add_launch(builder, "attention_mma", frl_cl_attention_mma_source,
-                      heads * frl_divide_up(rows, 16 * warps) * 32 * warps, 32 * warps);
+                      heads * frl_divide_up(head_warps, row_warps) * group, group);
 }
 
 static void launch_portably(frl_cl_builder *builder, size_t heads, size_t rows)

@@ -111,7 +111,7 @@ static void describe_index(frl_cl_builder *builder)
         frl_cl_operand_as(builder, "Y", y, type);
     }
     frl_cl_operand(builder, "INDICES", frl_layer_input(layer, 1));
-    frl_cl_workspace(builder, "FAULT", FRL_CL_FAULT, FRL_INT32);
+    frl_cl_fault(builder);
     frl_cl_set_pattern(builder, "PICKED", job.picked);
     frl_cl_set_pattern(builder, "INDICES", job.indices);
     frl_cl_sizes(builder, "SIZES", 8, sizes);
@@ -130,7 +130,7 @@ static void describe_check(frl_cl_builder *builder)
     const frl_limits limits = frl_limits_of(builder->layer);
     frl_cl_operand(builder, "X", x);
     frl_cl_operand(builder, "Y", frl_layer_output(builder->layer, 0));
-    frl_cl_workspace(builder, "FAULT", FRL_CL_FAULT, FRL_INT32);
+    frl_cl_fault(builder);
     frl_cl_value(builder, "LEAST", "long", &limits.least, sizeof limits.least);
     frl_cl_value(builder, "MOST", "long", &limits.most, sizeof limits.most);
     frl_cl_launch_over(builder, "check", frl_cl_check_source, frl_tensor_count(x), 1);

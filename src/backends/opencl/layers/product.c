@@ -4,7 +4,8 @@
 #include <math.h>
 
 enum {
-    USUAL_ROWS = 512 /* for which a kernel is tiled if its rows may vary */
+    LONGEST_STEP = 27000, /* cycles */
+    USUAL_ROWS = 512,     /* for which a kernel is tiled if its rows may vary */
 };
 
 /* The same product for both kernels: in its tensors' own elements, and in those of a method. */
@@ -162,6 +163,17 @@ static void describe_tiled(frl_cl_builder *builder, const void *argument, frl_cl
                       group_size);
 }
 
+/* For a product that is short on the tensor cores. Others do as well in their usual tilings. */
+static void shortlist_steps(const frl_cl_builder *builder, const forms *both,
+                            frl_cl_shortlist *list)
+{
+    frl_cl_shortlist_staged_steps(builder, &both->plain, list);
+    if (list->count)
+        frl_cl_shortlist_products(&builder->cl->device, &both->by_method.shape, true, list);
+    if (list->count && list->costs[0] > LONGEST_STEP)
+        list->count = 0;
+}
+
 static void launch(frl_cl_builder *builder, frl_cl_product *problem)
 {
     problem->w.taps = (size_t)problem->shape.taps;
@@ -180,9 +192,12 @@ static void launch(frl_cl_builder *builder, frl_cl_product *problem)
     const uint16_t group = (uint16_t)frl_cl_group_size(builder, 1);
     if (group == FRL_CL_GROUP &&
         (builder->specialises || (builder->cl->specialises && is_packed(builder)))) {
-        frl_cl_shortlist_products(&builder->cl->device, &expected.by_method.shape, &kernel.tilings);
+        frl_cl_shortlist_products(&builder->cl->device, &expected.by_method.shape, false,
+                                  &kernel.tilings);
         frl_cl_shortlist_staged(builder, &expected.plain, &kernel.additions);
     }
+    if (kernel.tilings.count && builder->specialises && builder->cl->has_megakernels)
+        shortlist_steps(builder, &both, &kernel.steps);
     if (!kernel.tilings.count)
         frl_cl_consider(&kernel.tilings, (frl_cl_tiling){4, 1, group / 8, 8, 1, 1}, INFINITY);
     frl_cl_launch_best(builder, &kernel);

@@ -43,13 +43,16 @@ typedef struct frl_cl_product {
 /* ---- tilings.c ---- */
 
 void frl_cl_shortlist_products(const frl_cl_device *device, const frl_cl_product_shape *shape,
-                               frl_cl_shortlist *list);
+                               bool as_steps, frl_cl_shortlist *list);
 
 /* ---- staged.c: these take a product whose method is BY_VALUES ---- */
 
 /* Adds nothing if the device or the layer rules that kernel out. */
 void frl_cl_shortlist_staged(const frl_cl_builder *builder, const frl_cl_product *problem,
                              frl_cl_shortlist *list);
+/* The same for a step of a megakernel. */
+void frl_cl_shortlist_staged_steps(const frl_cl_builder *builder, const frl_cl_product *problem,
+                                   frl_cl_shortlist *list);
 void frl_cl_describe_staged(frl_cl_builder *builder, const frl_cl_product *problem,
                             frl_cl_tiling tiling);
 

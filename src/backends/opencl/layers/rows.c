@@ -168,6 +168,7 @@ static bool launch_held_rows(frl_cl_builder *builder)
     const bool are_rows_few =
         !builder->specialises || rows < 4 * (int64_t)builder->cl->device.units;
     const int64_t team = holding_team(members / lanes, group, are_rows_few);
+    frl_cl_define(builder, "LOADS_AHEAD %d", are_rows_few);
     frl_cl_define(builder, "HELD %zu", frl_divide_up((size_t)(members / lanes), (size_t)team));
     frl_cl_define(builder, "TEAM %" PRId64, team);
     frl_cl_define(builder, "GROUP %" PRId64, group);
@@ -179,7 +180,7 @@ static bool launch_held_rows(frl_cl_builder *builder)
     frl_cl_size(builder, "ROWS", rows);
     frl_cl_steady_size(builder, "MEMBERS", members);
     frl_cl_operand(builder, "X", x);
-    frl_cl_finish(builder, lanes);
+    frl_cl_finish_in_two(builder, lanes);
     frl_cl_add_launch(builder, "normalise", frl_cl_normalise_source, (size_t)(rows * team),
                       (size_t)group);
     return true;

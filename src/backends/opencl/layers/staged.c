@@ -11,6 +11,8 @@ enum {
     UNIT_LOCAL_BYTES = 228 * 1024,
     GROUP_OVERHEAD_BYTES = 2 * 1024 + 64, /* of local memory: the driver's, and for alignment */
     UNIT_REGISTERS = 65536,
+    WITHOUT_LOADERS = 1, /* as a tiling's `tile_rows` */
+    WITH_LOADERS = 2,
     OTHER_REGISTERS = 56, /* of a work-item, beside its sums */
 };
 
@@ -60,9 +62,19 @@ static bool can_stage(const frl_cl_builder *builder, const frl_cl_product *probl
     return frl_tensor_type(w) == FRL_INT8 && !strcmp(frl_cl_sum_type(builder->layer, terms), "int");
 }
 
+static bool has_loaders(frl_cl_tiling tiling)
+{
+    return tiling.tile_rows == WITH_LOADERS;
+}
+
+static size_t group_size(frl_cl_tiling tiling)
+{
+    return FRL_CL_WARPGROUP * (has_loaders(tiling) ? 4 : (size_t)tiling.group_rows);
+}
+
 static size_t group_count(const frl_cl_product_shape *shape, frl_cl_tiling tiling)
 {
-    return (size_t)shape->batches *
+    return (size_t)shape->batches * tiling.slices *
            frl_divide_up((size_t)shape->rows, 64 * (size_t)tiling.group_rows) *
            frl_divide_up((size_t)shape->columns, tiling.tile_columns);
 }
@@ -71,7 +83,8 @@ static size_t local_bytes(frl_cl_tiling tiling)
 {
     const size_t rows = 64 * (size_t)tiling.group_rows;
     const size_t stages = tiling.unroll * (rows + tiling.tile_columns) * STEP_BYTES;
-    const size_t results = rows / 2 * (tiling.tile_columns + 8) * sizeof(float);
+    const size_t results =
+        (has_loaders(tiling) ? rows : rows / 2) * (tiling.tile_columns + 8) * sizeof(float);
     return FRL_MAX(stages, results) + GROUP_OVERHEAD_BYTES;
 }
 
@@ -83,7 +96,7 @@ static size_t item_registers(frl_cl_tiling tiling)
 /* How many work-groups a compute unit holds at once, or 0 if not even one fits. */
 static size_t resident_groups(frl_cl_tiling tiling)
 {
-    const size_t registers = FRL_CL_WARPGROUP * (size_t)tiling.group_rows * item_registers(tiling);
+    const size_t registers = group_size(tiling) * item_registers(tiling);
     return FRL_MIN(UNIT_LOCAL_BYTES / local_bytes(tiling), UNIT_REGISTERS / registers);
 }
 
@@ -123,9 +136,91 @@ void frl_cl_shortlist_staged(const frl_cl_builder *builder, const frl_cl_product
              i++) {
             for (size_t j = 0; j < FRL_COUNT_OF(depths) && (!j || depths[j - 1] < steps); j++) {
                 const uint16_t stages = (uint16_t)FRL_MIN(depths[j], steps);
-                const frl_cl_tiling tiling = {1, widths[i], rows, FRL_CL_WARPGROUP, 1, stages};
+                const frl_cl_tiling tiling = {WITHOUT_LOADERS,  widths[i], rows,
+                                              FRL_CL_WARPGROUP, 1,         stages};
                 if (resident_groups(tiling))
                     frl_cl_consider(list, tiling, cost_of(builder, problem, steps, tiling));
+            }
+        }
+    }
+}
+
+/* ---- The same for a step of a megakernel, which may have loaders and `slices` ---- */
+
+static bool can_be_step(frl_cl_tiling tiling)
+{
+    return local_bytes(tiling) <= FRL_CL_MEMBERS_LOCAL_BYTES &&
+           item_registers(tiling) <= FRL_CL_MEGAKERNEL_REGISTERS;
+}
+
+/* Cycles from one barrier to the next, fitted to the times of steps on an H200. */
+static const struct {
+    double fixed, group, step, step_row, step_column, result, slicing, part;
+} with_loaders = {3600, 900, 40, 1.2, 1.2, 0.15, 2700, 0.15};
+
+static const struct {
+    double fixed, round_step, round_column, step_line, result;
+} without_loaders = {3600, 300, 12, 1.5, 0.05};
+
+static double cost_as_step(const frl_cl_builder *builder, const frl_cl_product *problem,
+                           size_t step_count, frl_cl_tiling tiling)
+{
+    const frl_cl_product_shape *shape = &problem->shape;
+    const size_t units = FRL_MAX(builder->cl->device.units, 1);
+    const size_t queued = frl_divide_up(group_count(shape, tiling), units);
+    const double steps = (double)step_count;
+    const double rows = fmin(64.0 * tiling.group_rows, (double)shape->rows);
+    const double columns = tiling.tile_columns;
+    const double gathering = has_pieces(problem) ? 0 : 20 * rows;
+    if (!has_loaders(tiling)) {
+        const size_t seats =
+            FRL_MIN(4U / tiling.group_rows, FRL_CL_MEMBERS_LOCAL_BYTES / local_bytes(tiling));
+        const double round = steps * (without_loaders.round_step + gathering) +
+                             without_loaders.round_column * columns;
+        const double group = without_loaders.step_line * steps * (rows + columns) +
+                             without_loaders.result * rows * columns;
+        return without_loaders.fixed + (double)frl_divide_up(queued, seats) * round +
+               (double)queued * group;
+    }
+    const double step = with_loaders.step + with_loaders.step_row * rows +
+                        with_loaders.step_column * columns + gathering / 2;
+    const double group = with_loaders.group + steps * step + with_loaders.result * rows * columns;
+    const double parts = (double)(shape->batches * shape->rows * shape->columns) * tiling.slices;
+    const double slicing = with_loaders.slicing + with_loaders.part * parts / (double)units;
+    return with_loaders.fixed + (double)queued * group + (tiling.slices > 1 ? slicing : 0);
+}
+
+/* The tiling gives up the stages that it has no use or no room for. */
+static void consider_step(const frl_cl_builder *builder, const frl_cl_product *problem,
+                          size_t all_steps, frl_cl_tiling tiling, frl_cl_shortlist *list)
+{
+    const size_t steps = frl_divide_up(all_steps, tiling.slices);
+    tiling.unroll = (uint16_t)FRL_MIN(tiling.unroll, steps);
+    while (tiling.unroll > 3 && !can_be_step(tiling))
+        tiling.unroll--;
+    if (can_be_step(tiling) && (tiling.slices - 1U) * steps < all_steps)
+        frl_cl_consider(list, tiling, cost_as_step(builder, problem, steps, tiling));
+}
+
+void frl_cl_shortlist_staged_steps(const frl_cl_builder *builder, const frl_cl_product *problem,
+                                   frl_cl_shortlist *list)
+{
+    static const uint16_t widths[] = {16, 24, 32, 48, 64, 80, 96, 128};
+    static const uint16_t slices[] = {1, 2, 3, 4, 6, 8};
+    if (!can_stage(builder, problem))
+        return;
+    const frl_cl_packing packing = packing_of(builder, problem);
+    const size_t steps = frl_divide_up(chunk_count(&packing), 2);
+    for (uint16_t rows = 1; rows <= 2 && 64 * (rows - 1) < problem->shape.rows; rows++) {
+        for (size_t i = 0; i < FRL_COUNT_OF(widths) && (!i || widths[i - 1] < packing.columns);
+             i++) {
+            frl_cl_tiling tiling = {WITHOUT_LOADERS, widths[i], rows, FRL_CL_WARPGROUP, 1, 4};
+            if (widths[i] % 16 == 0)
+                consider_step(builder, problem, steps, tiling, list);
+            for (size_t j = 0; j < FRL_COUNT_OF(slices); j++) {
+                tiling =
+                    (frl_cl_tiling){WITH_LOADERS, widths[i], rows, FRL_CL_WARPGROUP, slices[j], 12};
+                consider_step(builder, problem, steps, tiling, list);
             }
         }
     }
@@ -173,6 +268,16 @@ static void describe_weights(frl_cl_builder *builder, const frl_cl_product *prob
     frl_cl_set_pattern(builder, "W_SUMS", batches);
 }
 
+static size_t describe_slices(frl_cl_builder *builder, frl_cl_tiling tiling)
+{
+    const size_t count = frl_tensor_count(frl_layer_output(builder->layer, 0));
+    const bool is_float = frl_cl_is_float(frl_layer_input(builder->layer, 0));
+    frl_cl_define(builder, "SLICES %d", tiling.slices);
+    if (tiling.slices > 1)
+        frl_cl_scratch(builder, "PARTS", is_float ? FRL_FLOAT32 : FRL_INT32, tiling.slices * count);
+    return count;
+}
+
 void frl_cl_describe_staged(frl_cl_builder *builder, const frl_cl_product *problem,
                             frl_cl_tiling tiling)
 {
@@ -188,15 +293,27 @@ void frl_cl_describe_staged(frl_cl_builder *builder, const frl_cl_product *probl
     frl_cl_steady_size(builder, "COLUMNS", shape->columns);
     frl_cl_size(builder, "Y_BATCH", problem->y_batch);
     frl_cl_size(builder, "Y_ROW", problem->y_row);
+    frl_cl_define(builder, "COPIED_AT_ONCE %d", has_pieces(problem) ? 2 * tiling.unroll : 1);
+    frl_cl_define(builder, "HAS_LOADERS %d", has_loaders(tiling));
     frl_cl_define(builder, "WARPGROUPS %d", tiling.group_rows);
     frl_cl_define(builder, "BLOCK_COLUMNS %d", tiling.tile_columns);
     frl_cl_define(builder, "STAGES %d", tiling.unroll);
     frl_cl_define(builder, "FINISHED_AT_ONCE %d",
                   tiling.tile_columns % 96 ? FRL_MIN(tiling.tile_columns / 16, 8) : 6);
-    frl_cl_finish(builder, shape->columns % 4 ? 1 : frl_cl_lanes(builder));
-    builder->runs_alone = local_bytes(tiling) > FRL_CL_MEMBERS_LOCAL_BYTES ||
-                          item_registers(tiling) > FRL_CL_MEGAKERNEL_REGISTERS;
-    const size_t group_size = FRL_CL_WARPGROUP * (size_t)tiling.group_rows;
+    const int lanes = shape->columns % 4 ? 1 : frl_cl_lanes(builder);
+    const size_t count = describe_slices(builder, tiling);
+    if (tiling.slices > 1) {
+        frl_cl_define(builder, "LANES %d", lanes);
+        frl_cl_size(builder, "COUNT", (int64_t)count);
+    } else {
+        frl_cl_finish_in_two(builder, lanes);
+    }
+    builder->runs_alone = !can_be_step(tiling);
     frl_cl_add_launch(builder, "product_staged", frl_cl_staged_source,
-                      group_count(shape, tiling) * group_size, group_size);
+                      group_count(shape, tiling) * group_size(tiling), group_size(tiling));
+    if (tiling.slices == 1)
+        return;
+    describe_slices(builder, tiling);
+    frl_cl_finish(builder, lanes);
+    frl_cl_launch_over(builder, "slices", frl_cl_slices_source, count, (size_t)lanes);
 }

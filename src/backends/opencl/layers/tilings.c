@@ -49,8 +49,16 @@ static effort effort_of(const frl_cl_product_shape *shape, frl_cl_tiling tiling)
     };
 }
 
-static double cost_of(const frl_cl_device *device, const frl_cl_product_shape *shape,
-                      frl_cl_tiling tiling)
+/* What bounds a unit that is kept busy, for all its work-groups. */
+typedef struct load {
+    effort warp;
+    double warps;  /* of a work-group */
+    double queued; /* work-groups */
+    double issue, near, far;
+} load;
+
+static load load_of(const frl_cl_device *device, const frl_cl_product_shape *shape,
+                    frl_cl_tiling tiling)
 {
     const effort warp = effort_of(shape, tiling);
     const double warps = tiling.group_rows * tiling.group_columns * tiling.slices / 32.0;
@@ -58,15 +66,29 @@ static double cost_of(const frl_cl_device *device, const frl_cl_product_shape *s
     const double block_columns = 4.0 * tiling.tile_columns * tiling.group_columns;
     const double groups = (double)shape->batches * up((double)shape->rows, block_rows) *
                           up((double)shape->columns, block_columns);
-    const double queued = up(groups, device->units);
-    const double resident = FRL_MAX((int)(FRL_MIN(2048 / warp.registers, 48) / warps), 1);
-
-    const double issue = warps * warp.issue;
-    const double near = warps * warp.cache;
     const double far = (double)(shape->taps * shape->depth) * (block_rows + block_columns) / 18.7;
-    const double busy = queued * sqrt(sqrt(fourth(issue) + fourth(near) + fourth(far)));
-    const double alone = up(queued, resident) * (warp.waits + 7.9 * warp.issue);
+    return (load){warp, warps, up(groups, device->units), warps * warp.issue, warps * warp.cache,
+                  far};
+}
+
+static double cost_alone(load unit)
+{
+    const double resident = FRL_MAX((int)(FRL_MIN(2048 / unit.warp.registers, 48) / unit.warps), 1);
+    const double busy =
+        unit.queued * sqrt(sqrt(fourth(unit.issue) + fourth(unit.near) + fourth(unit.far)));
+    const double alone = up(unit.queued, resident) * (unit.warp.waits + 7.9 * unit.warp.issue);
     return sqrt(busy * busy + alone * alone);
+}
+
+/* A megakernel has 16 warps on a unit. The barrier before the step is counted. */
+static double cost_as_step(load unit)
+{
+    const double busy =
+        unit.queued *
+        sqrt(sqrt(fourth(0.59 * unit.issue) + fourth(1.76 * unit.near) + fourth(1.67 * unit.far)));
+    const double alone =
+        up(unit.queued, 16 / unit.warps) * (0.96 * unit.warp.waits + 11.7 * unit.warp.issue + 260);
+    return sqrt(busy * busy + alone * alone) + 3150;
 }
 
 static bool fits(const frl_cl_device *device, const frl_cl_product_shape *shape,
@@ -93,7 +115,7 @@ static bool fits(const frl_cl_device *device, const frl_cl_product_shape *shape,
 }
 
 void frl_cl_shortlist_products(const frl_cl_device *device, const frl_cl_product_shape *shape,
-                               frl_cl_shortlist *list)
+                               bool as_steps, frl_cl_shortlist *list)
 {
     static const uint16_t tiles[][2] = {{1, 1}, {2, 1}, {4, 1}, {8, 1}, {2, 2},
                                         {4, 2}, {8, 2}, {2, 4}, {4, 4}, {8, 4}};
@@ -103,8 +125,11 @@ void frl_cl_shortlist_products(const frl_cl_device *device, const frl_cl_product
             for (tiling.group_columns = 2; tiling.group_columns <= 32; tiling.group_columns *= 2) {
                 for (tiling.slices = 1; tiling.slices <= 64; tiling.slices *= 2) {
                     for (tiling.unroll = 1; tiling.unroll <= 4 && fits(device, shape, tiling);
-                         tiling.unroll *= 2)
-                        frl_cl_consider(list, tiling, cost_of(device, shape, tiling));
+                         tiling.unroll *= 2) {
+                        const load unit = load_of(device, shape, tiling);
+                        frl_cl_consider(list, tiling,
+                                        as_steps ? cost_as_step(unit) : cost_alone(unit));
+                    }
                 }
             }
         }

@@ -44,11 +44,14 @@ def test_products(dtype):
     for rows, depth, columns in (
         (1, 512, 1000),
         (197, 768, 304),
+        (130, 4112, 250),
         (2100, 80, 1001),
         (4100, 1040, 520),
     ):
         product("matmul", (rows, depth), (columns, depth), transpose_b=True)
     product("conv", (3, 37, 29, 48), (136, 3, 3, 48), padding="same")
+    product("conv", (1, 7, 7, 528), (520, 3, 3, 528), padding="same")
+    product("conv", (1, 96, 96, 3), (200, 16, 16, 3), strides=[16, 16])
     product("conv", (4, 90, 90, 3), (64, 7, 7, 3), padding="same", strides=[2, 2])
     product("conv", (8, 30, 30, 128), (96, 3, 3, 32), groups=4, dilations=[2, 1])
     product("conv", (8, 28, 28, 256), (512, 1, 1, 256), strides=[2, 2], min=0)
@@ -65,6 +68,18 @@ def test_attention(dtype):
         for causal in False, True:
             outputs.append(graph.layer("attention", q, k, v, mask, alpha=0.125, causal=causal))
     assert_agrees(graph.finish(*outputs), dtype)
+
+
+@pytest.mark.parametrize("safe_softmax", [False, True])
+def test_attention_whose_masks_hide_whole_tiles_and_rows(safe_softmax):
+    graph = Graph()
+    q, k, v = (graph.input(normal(np.float16, 1, 2, count, 64)) for count in (40, 300, 300))
+    mask = np.zeros((1, 1, 40, 300), np.float16)
+    mask[..., :20, :96] = mask[..., 10:, 200:] = mask[..., 7, :] = -np.inf
+    y = graph.layer("attention", q, k, v, graph.input(mask), alpha=0.125, safe_softmax=safe_softmax)
+    model = graph.finish(y)
+    actual = model.runner("opencl", **{"opencl.specialise": 1}).run()
+    np.testing.assert_allclose(actual, model.runner().run(), atol=2e-3)
 
 
 @pytest.mark.parametrize("dtype", BOUNDS)
