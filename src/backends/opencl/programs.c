@@ -7,9 +7,6 @@
 #include "support/clock.h"
 #include "support/hash.h"
 
-/* -w, as drivers print their warnings. */
-static const char build_options[] = "-cl-std=CL1.2 -w";
-
 typedef struct frl_cl_compiled {
     struct frl_cl_compiled *next;
     cl_program program;
@@ -45,8 +42,9 @@ static void append_preamble(const frl_cl *cl, frl_text *source)
     const frl_cl_device *device = &cl->device;
     frl_text_print(source,
                    "#pragma OPENCL FP_CONTRACT OFF\n"
-                   "#define UNROLLS %d\n#define BYTE_DOT %d\n#define HALVES %d\n%s%s%s%s",
-                   cl->specialises, device->dot, device->has_halves,
+                   "#define UNROLLS %d\n#define BYTE_DOT %d\n#define HALVES %d\n"
+                   "#define IS_GPU %d\n%s%s%s%s",
+                   cl->specialises, device->dot, device->has_halves, device->is_gpu,
                    device->has_ptx ? frl_cl_ptx_source : frl_cl_portable_source,
                    frl_cl_common_source, frl_cl_functions_source, frl_cl_scores_source);
 }
@@ -106,6 +104,9 @@ static frl_error *with_log(const frl_cl *cl, cl_program program, frl_error *erro
 /* After an error `*program` is NULL. */
 static frl_error *build(const frl_cl *cl, cl_program *program)
 {
+    /* -w, as drivers print their warnings. Khronos's dot products are features of OpenCL C 3.0. */
+    const char *build_options =
+        cl->device.dot == FRL_CL_DOT_KHR ? "-cl-std=CL3.0 -w" : "-cl-std=CL1.2 -w";
     frl_error *error =
         FRL_CL_CALL(cl, BuildProgram, *program, 1, &cl->device.id, build_options, NULL, NULL);
     if (!error)

@@ -77,16 +77,18 @@ static int component(int8 vector, int index)
 #define GET(t, at) t##_READ(t##_DATA[at])
 #define PUT(t, at, value) t##_DATA[at] = t##_WRITE(value)
 
-/* Four neighbours, aligned to their size, or `count` of them where that is 1 or 4. */
+/* Four neighbours, aligned to their size, or `count` of them where that is 1 or 4. A processor
+ * loads them singly: Intel's compiler, which runs work-items in lanes, mixes up their vectors. */
 #define GET_SOME(t, at, count, values)                                                   \
-    if ((count) == 4) {                                                                  \
+    if ((count) == 4 && IS_GPU) {                                                        \
         const JOIN(t##_TYPE, 4) four = *(global const JOIN(t##_TYPE, 4) *)(t##_DATA + (at)); \
         (values)[0] = t##_READ(four.x);                                                  \
         (values)[1 % (count)] = t##_READ(four.y);                                        \
         (values)[2 % (count)] = t##_READ(four.z);                                        \
         (values)[3 % (count)] = t##_READ(four.w);                                        \
     } else {                                                                             \
-        (values)[0] = GET(t, at);                                                        \
+        EACH (neighbour, count)                                                          \
+            (values)[neighbour] = GET(t, (at) + neighbour);                              \
     }
 
 #define PUT_SOME(t, at, count, values)                                                    \
