@@ -98,7 +98,7 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info what, size_t room, vo
         return answer_text(extensions(), "", to, size);
     if (what == CL_DEVICE_VENDOR_ID)
         return ANSWER(cl_uint, has("mali") ? 0x13b5 : 1);
-    if (what == CL_DEVICE_TYPE)
+    if (what == CL_DEVICE_TYPE && !has("own_type"))
         return ANSWER(cl_ulong, CL_DEVICE_TYPE_GPU);
     if (what == HALF_FP_CONFIG)
         return ANSWER(cl_ulong, CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN | CL_FP_DENORM);

@@ -34,7 +34,7 @@ typedef struct frl_cl_builder {
     const frl_layer *layer; /* its main member, or itself */
     /* Sizes are constants. Otherwise the source may depend on no size but a constant's. */
     bool specialises;
-    bool aliases; /* the output may lie on an input */
+    bool aliases; /* an operand may change by another way while the kernel runs */
     /* The launch only gives its key in tuning files, which is a hash of its definitions. They must
      * then stay just as the first release wrote them, and nothing is uploaded. */
     bool gives_key;

@@ -234,6 +234,7 @@ static frl_error *race(const frl_cl_builder *builder, const entrants *entered, s
 
 /* ---- Choosing ---- */
 
+/* What is best for a step is kept apart from what is best for a launch. */
 static uint64_t key_of(frl_cl_builder *builder, const frl_cl_tunable *kernel)
 {
     builder->gives_key = true;
@@ -241,7 +242,7 @@ static uint64_t key_of(frl_cl_builder *builder, const frl_cl_tunable *kernel)
     builder->gives_key = false;
     const char *text = builder->job->launches ? builder->job->launches->definitions : "";
     frl_cl_empty_job(builder->job);
-    return frl_hash_bytes(kernel->family, text, strlen(text));
+    return frl_hash_bytes(kernel->family + (kernel->steps.count != 0), text, strlen(text));
 }
 
 static bool lists(const frl_cl_shortlist *list, frl_cl_tiling tiling)

@@ -5,7 +5,7 @@
  * work-groups that are running, so none ever waits for one that the device has no room for.
  *
  * `list` starts with the counters, which are 0 between launches. Its entries from `first` on are
- * those of megakernel.c: for each step a header, and then the arguments. */
+ * those of steps.c: for each step a header, and then the arguments. */
 #define TICKETS ((volatile global uint *)list)
 #define DONE (TICKETS + COUNTER_PITCH)
 #define ENDED (TICKETS + 2 * COUNTER_PITCH)
@@ -25,6 +25,9 @@
 __attribute__((reqd_work_group_size(MEGAKERNEL_GROUP, 1, 1))) kernel void
 megakernel(global uint4 *list, uint first, uint count, uint steps BUFFERS(DECLARE_BUFFER))
 {
+#if MEGAKERNEL_SHARES_GROUPS
+    ALLOW_WGMMA(); /* and so all of the unit's local memory */
+#endif
     local union {
         int4 alignment[8];
         MEMBERS(DECLARE_NEED)

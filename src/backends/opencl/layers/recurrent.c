@@ -103,6 +103,7 @@ static void describe_recurrent(frl_cl_builder *builder)
     frl_cl_size(builder, "UNITS", (int64_t)layer.units);
     frl_cl_size(builder, "WIDTH", (int64_t)layer.width);
     const size_t state = layer.width + (size_t)(layer.gates.count + 2) * layer.units;
+    builder->aliases = true; /* work-items pass the state to one another */
     frl_cl_scratch(builder, "STATE", FRL_FLOAT32, layer.batch * state);
     frl_cl_add_launch(builder, "recurrent", frl_cl_recurrent_source, layer.batch * group, group);
 }

@@ -284,6 +284,8 @@ void frl_cl_describe_staged(frl_cl_builder *builder, const frl_cl_product *probl
     const frl_tensor *x = frl_layer_input(builder->layer, 0);
     const frl_cl_product_shape *shape = &problem->shape;
     const char *types = frl_tensor_type(x) == FRL_INT8 ? "S8" : "U8";
+    /* It begins while the step before is still writing its inputs. */
+    builder->aliases = has_loaders(tiling);
     describe_rows(builder, problem);
     describe_weights(builder, problem);
     frl_cl_define(builder, "IS_FLOAT %d", frl_cl_is_float(x));
@@ -311,6 +313,7 @@ void frl_cl_describe_staged(frl_cl_builder *builder, const frl_cl_product *probl
     builder->runs_alone = !can_be_step(tiling);
     frl_cl_add_launch(builder, "product_staged", frl_cl_staged_source,
                       group_count(shape, tiling) * group_size(tiling), group_size(tiling));
+    builder->aliases = false;
     if (tiling.slices == 1)
         return;
     describe_slices(builder, tiling);

@@ -42,7 +42,7 @@ def test_logits_agree_with_ref_as_the_cache_outgrows_its_capacity(name, options,
     assert net.counters()["plans_built"] == 2
 
 
-def test_a_step_moves_no_cache_and_has_five_launches_for_each_block():
+def test_a_step_moves_no_cache_and_has_five_kernels_for_each_block():
     net, size = load("tiny_llama", "opencl"), decoders.make(decoders.Config()).ByteSize()
     net.run(token_feeds(NAMES, [5, 9, 2], 0))
     net.run(token_feeds(NAMES, [7], 3))

@@ -1,4 +1,4 @@
-"""Consecutive launches as the steps of one, which must change no bit of any result."""
+"""Consecutive launches as the steps of one, which changes no bit of a float32 result."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +12,7 @@ from generation import Carried, logits_over
 from graphs import Error, Graph
 from onnx_builder import Builder
 
+BOARD = BUILD / "tests/plugins/fake/board_opencl.so"
 RANDOM = np.random.default_rng(0)
 STEPS, ALONE = ({"opencl.megakernel": value} for value in (1, 0))
 
@@ -110,8 +111,18 @@ def test_a_decoder():
         np.testing.assert_array_equal(*pair)
 
 
+@pytest.mark.parametrize("rows", [37, 30_000, 50_000])
+def test_copies_that_fit_in_pinned_memory_and_that_do_not(monkeypatch, rows):
+    monkeypatch.setenv("BOARD_OPENCL", "own_memory own_type")
+    model = tower(2)
+    board = ferrule.load(model, ["opencl"], options={**STEPS, "opencl.library": BOARD})
+    plain = ferrule.load(model, ["opencl"], options=ALONE)
+    for x in normal(2, rows, 24):
+        np.testing.assert_array_equal(*(list(net.run([x]).values()) for net in (board, plain)))
+
+
 def test_a_gpu_whose_caches_may_be_stale_is_refused(monkeypatch):
     monkeypatch.setenv("BOARD_OPENCL", "halves")
-    options = {**STEPS, "opencl.library": BUILD / "tests/plugins/fake/board_opencl.so"}
+    options = {**STEPS, "opencl.library": BOARD}
     with pytest.raises(ferrule.Error, match="megakernel is 1, which needs"):
         ferrule.load(DIGITS, ["opencl"], options=options)
