@@ -234,7 +234,6 @@ static frl_error *race(const frl_cl_builder *builder, const entrants *entered, s
 
 /* ---- Choosing ---- */
 
-/* What is best for a step is kept apart from what is best for a launch. */
 static uint64_t key_of(frl_cl_builder *builder, const frl_cl_tunable *kernel)
 {
     builder->gives_key = true;
@@ -242,7 +241,7 @@ static uint64_t key_of(frl_cl_builder *builder, const frl_cl_tunable *kernel)
     builder->gives_key = false;
     const char *text = builder->job->launches ? builder->job->launches->definitions : "";
     frl_cl_empty_job(builder->job);
-    return frl_hash_bytes(kernel->family + (kernel->steps.count != 0), text, strlen(text));
+    return frl_hash_bytes(kernel->family, text, strlen(text));
 }
 
 static bool lists(const frl_cl_shortlist *list, frl_cl_tiling tiling)
@@ -286,8 +285,12 @@ static frl_cl_tiling choose(frl_cl_builder *builder, const frl_cl_tunable *kerne
     if (all.count == 1 || !builder->specialises || !(cl->trials || cl->tuned_count))
         return all.tilings[0];
 
-    const uint64_t key = key_of(builder, kernel);
+    /* A step's result has its own key, as a launch may not have that tiling. It can use a launch's.
+     */
+    const uint64_t launch_key = key_of(builder, kernel);
+    const uint64_t key = launch_key + (kernel->steps.count != 0);
     const tuned *known = find(cl, key);
+    known = known ? known : find(cl, launch_key);
     if (cl->trials > (known ? known->trials : 0))
         return tune(builder, kernel, &all, key);
     const bool applies =
