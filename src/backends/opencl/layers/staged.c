@@ -156,11 +156,11 @@ static bool can_be_step(frl_cl_tiling tiling)
 /* Cycles from one barrier to the next, fitted to the times of steps on an H200. */
 static const struct {
     double fixed, group, step, step_row, step_column, result, slicing, part;
-} with_loaders = {3600, 900, 40, 1.2, 1.2, 0.15, 2700, 0.15};
+} with_loaders = {3700, 290, 220, 0.86, 2.8, 0.41, 1600, 0};
 
 static const struct {
     double fixed, round_step, round_column, step_line, result;
-} without_loaders = {3600, 300, 12, 1.5, 0.05};
+} without_loaders = {3200, 400, 79, 0.81, 0.25};
 
 static double cost_as_step(const frl_cl_builder *builder, const frl_cl_product *problem,
                            size_t step_count, frl_cl_tiling tiling)
