@@ -22,8 +22,8 @@ enum {
     PIECE_BYTES = 256 * 1024,
     PREFETCHED = 512,
     /* A megakernel's launch pays for each of its buffers, so small constants share them. */
-    SLAB_BYTES = 8 << 20,
-    MOST_IN_SLAB = SLAB_BYTES / 8,
+    SLAB_BYTES = 4 << 20,
+    MOST_IN_SLAB = SLAB_BYTES / 4,
     SLAB_ALIGNMENT = 256,
 };
 

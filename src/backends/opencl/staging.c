@@ -5,7 +5,7 @@
 #include "opencl.h"
 
 enum {
-    STAGING_BYTES = 4 << 20
+    STAGING_BYTES = 2 << 20
 };
 
 /* Lies before each copy's bytes. */
