@@ -1,11 +1,15 @@
-/* Compiles the kernels of a plan as one program, and its steps as another, and keeps their binaries
- * in `cache_dir`. */
+/* Compiles the kernels of a plan as one program, and its steps as megakernels, and keeps their
+ * binaries in `cache_dir`. */
 #include <stdio.h>
 
 #include "kernel.h"
 #include "megakernel.h"
 #include "support/clock.h"
 #include "support/hash.h"
+
+enum {
+    MOST_MEMBERS = 48 /* of a megakernel: the time to compile one grows with their square */
+};
 
 typedef struct frl_cl_compiled {
     struct frl_cl_compiled *next;
@@ -185,109 +189,133 @@ static frl_error *load_or_build(const frl_cl *cl, const frl_text *source, compil
     return NULL;
 }
 
-/* Where shapes vary, size decides whether a launch is a step. It is compiled both ways, so that a
- * new size compiles nothing. */
-static bool is_wanted(const frl_cl_job *job, const frl_cl_launch *launch, bool as_member)
-{
-    if (!as_member)
-        return (!launch->is_step || job->shapes_vary) && !find_program(job->cl, launch->hash);
-    return launch->is_step || (job->shapes_vary && frl_cl_can_be_step(job->cl, launch));
-}
+/* ---- A plan's launches ---- */
 
-static void list_kernels(const frl_cl_job *const *jobs, size_t count, compiled *unit,
-                         const frl_cl_launch **launches)
+/* All of them, in order; and those that are picked for one program, each kernel once. */
+typedef struct selection {
+    bool shapes_vary;
+    size_t count, picked_count;
+    frl_cl_launch **launches;
+    const frl_cl_launch **picked;
+} selection;
+
+static bool is_picked(const selection *from, const frl_cl_launch *launch)
 {
-    for (size_t i = 0; i < count; i++) {
-        for (const frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next) {
-            if (holds(unit, launch->hash) || !is_wanted(jobs[i], launch, unit->is_megakernel))
-                continue;
-            launches[unit->count] = launch;
-            unit->hashes[unit->count++] = launch->hash;
-        }
+    for (size_t i = 0; i < from->picked_count; i++) {
+        if (from->picked[i]->hash == launch->hash)
+            return true;
     }
+    return false;
 }
 
-static const compiled *find_megakernel(const frl_cl *cl, const compiled *wanted)
+static frl_error *compile_picked(frl_cl *cl, const selection *from, bool is_megakernel)
+{
+    const size_t count = from->picked_count;
+    compiled *unit = frl_context_allocate(cl->services, sizeof *unit + count * sizeof(uint64_t));
+    if (!unit)
+        return frl_out_of_memory();
+    *unit = (compiled){cl->compiled, NULL, is_megakernel, count};
+    for (size_t i = 0; i < count; i++)
+        unit->hashes[i] = from->picked[i]->hash;
+    frl_text source = source_of(cl, from->picked, count, is_megakernel);
+    frl_error *error = load_or_build(cl, &source, unit);
+    frl_text_free(&source);
+    if (error)
+        frl_context_release(cl->services, unit);
+    else
+        cl->compiled = unit;
+    return error;
+}
+
+static const compiled *find_megakernel(const frl_cl *cl, const selection *from)
 {
     for (const compiled *unit = cl->compiled; unit; unit = unit->next) {
         size_t held = 0;
-        while (unit->is_megakernel && held < wanted->count && holds(unit, wanted->hashes[held]))
+        while (held < from->picked_count && holds(unit, from->picked[held]->hash))
             held++;
-        if (held == wanted->count)
+        if (unit->is_megakernel && held == from->picked_count)
             return unit;
     }
     return NULL;
 }
 
-static frl_error *compile_unit(frl_cl *cl, const frl_cl_launch *const *launches, compiled *unit)
+/* Picks the members for the launches from `first` on, and returns where it had to stop. Where
+ * shapes vary, size decides whether a launch is a step. It is then compiled both ways, so that a
+ * new size compiles nothing. */
+static size_t pick_members(const frl_cl *cl, selection *from, size_t first)
 {
-    frl_text source = source_of(cl, launches, unit->count, unit->is_megakernel);
-    frl_error *error = load_or_build(cl, &source, unit);
-    frl_text_free(&source);
-    return error;
-}
-
-/* `megakernel` is NULL for the kernels that run alone. Otherwise it gets the one that has all the
- * jobs' steps. */
-static frl_error *compile_missing(frl_cl *cl, const frl_cl_job *const *jobs, size_t count,
-                                  const compiled **megakernel)
-{
-    size_t most = 1;
-    for (size_t i = 0; i < count; i++)
-        most += jobs[i]->launch_count;
-    compiled *unit = frl_context_allocate(cl->services, sizeof *unit + most * sizeof(uint64_t));
-    const frl_cl_launch **launches = frl_context_allocate(cl->services, most * sizeof(void *));
-    frl_error *error = unit && launches ? NULL : frl_out_of_memory();
-    if (unit && launches) {
-        unit->is_megakernel = megakernel;
-        list_kernels(jobs, count, unit, launches);
-        if (megakernel)
-            *megakernel = find_megakernel(cl, unit);
-        if (unit->count && !(megakernel && *megakernel))
-            error = compile_unit(cl, launches, unit);
-    }
-    frl_context_release(cl->services, (void *)launches);
-    if (!unit || !unit->program) {
-        frl_context_release(cl->services, unit);
-        return error;
-    }
-    unit->next = cl->compiled;
-    cl->compiled = unit;
-    if (megakernel)
-        *megakernel = unit;
-    return NULL;
-}
-
-static void join_megakernel(const frl_cl_job *job, const compiled *megakernel)
-{
-    for (frl_cl_launch *launch = job->launches; launch; launch = launch->next) {
-        launch->is_step = launch->is_step && megakernel;
-        if (!launch->is_step)
+    from->picked_count = 0;
+    for (size_t i = first; i < from->count; i++) {
+        const frl_cl_launch *launch = from->launches[i];
+        const bool is_wanted = from->shapes_vary ? frl_cl_can_be_step(cl, launch) : launch->is_step;
+        if (!is_wanted || is_picked(from, launch))
             continue;
-        launch->megakernel = megakernel->program;
-        launch->kind = place_in(megakernel, launch->hash);
+        if (from->picked_count == MOST_MEMBERS)
+            return i;
+        from->picked[from->picked_count++] = launch;
     }
+    return from->count;
+}
+
+static void compile_steps(frl_cl *cl, selection *from)
+{
+    for (size_t at = 0; at < from->count;) {
+        const size_t end = pick_members(cl, from, at);
+        if (from->picked_count && !find_megakernel(cl, from))
+            frl_cl_warn(cl, frl_error_wrap(compile_picked(cl, from, true),
+                                           "each kernel is launched alone"));
+        const compiled *unit = find_megakernel(cl, from);
+        for (; at < end; at++) {
+            frl_cl_launch *launch = from->launches[at];
+            launch->is_step = launch->is_step && unit;
+            launch->megakernel = launch->is_step ? unit->program : NULL;
+            launch->kind = launch->is_step ? place_in(unit, launch->hash) : 0;
+        }
+    }
+}
+
+static frl_error *compile_others(frl_cl *cl, selection *from)
+{
+    from->picked_count = 0;
+    for (size_t i = 0; i < from->count; i++) {
+        const frl_cl_launch *launch = from->launches[i];
+        if ((from->shapes_vary || !launch->is_step) && !is_picked(from, launch) &&
+            !find_program(cl, launch->hash))
+            from->picked[from->picked_count++] = launch;
+    }
+    if (from->picked_count)
+        FRL_TRY(compile_picked(cl, from, false));
+    for (size_t i = 0; i < from->count; i++)
+        from->launches[i]->program = find_program(cl, from->launches[i]->hash);
+    return NULL;
 }
 
 frl_error *frl_cl_compile(frl_cl *cl, const frl_cl_job *const *jobs, size_t count)
 {
+    size_t most = 1;
+    for (size_t i = 0; i < count; i++)
+        most += jobs[i]->launch_count;
+    frl_cl_launch **room = frl_context_allocate(cl->services, 2 * most * sizeof(void *));
+    if (!room)
+        return frl_out_of_memory();
+    selection from = {.launches = room, .picked = (const frl_cl_launch **)room + most};
+    for (size_t i = 0; i < count; i++) {
+        from.shapes_vary |= jobs[i]->shapes_vary;
+        for (frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next)
+            from.launches[from.count++] = launch;
+    }
     pthread_mutex_lock(&cl->compile_lock);
     if (cl->has_megakernels) {
-        const compiled *megakernel = NULL;
         frl_cl_choose_steps(jobs, count);
-        frl_cl_warn(cl, frl_error_wrap(compile_missing(cl, jobs, count, &megakernel),
-                                       "each kernel is launched alone"));
-        for (size_t i = 0; i < count; i++)
-            join_megakernel(jobs[i], megakernel);
+        compile_steps(cl, &from);
     }
-    frl_error *error = compile_missing(cl, jobs, count, NULL);
-    for (size_t i = 0; i < count && !error; i++) {
-        for (frl_cl_launch *launch = jobs[i]->launches; launch; launch = launch->next)
-            launch->program = find_program(cl, launch->hash);
-    }
+    frl_error *error = compile_others(cl, &from);
     pthread_mutex_unlock(&cl->compile_lock);
+    frl_context_release(cl->services, (void *)room);
     return error;
 }
+
+/* ---- Programs that no cache keeps ---- */
 
 frl_error *frl_cl_compile_trials(frl_cl *cl, const frl_cl_job *job, bool as_steps,
                                  cl_program *program)

@@ -153,10 +153,10 @@ static bool can_be_step(frl_cl_tiling tiling)
            item_registers(tiling) <= FRL_CL_MEGAKERNEL_REGISTERS;
 }
 
-/* Cycles from one barrier to the next, fitted to the times of steps on an H200. */
+/* Cycles from one barrier to the next, fitted to the times of steps on an H100. */
 static const struct {
-    double fixed, group, step, step_row, step_column, result, slicing, part;
-} with_loaders = {3700, 290, 220, 0.86, 2.8, 0.41, 1600, 0};
+    double fixed, group, step, step_row, step_column, result, slicing;
+} with_loaders = {3700, 290, 220, 0.86, 2.8, 0.41, 1600};
 
 static const struct {
     double fixed, round_step, round_column, step_line, result;
@@ -185,9 +185,8 @@ static double cost_as_step(const frl_cl_builder *builder, const frl_cl_product *
     const double step = with_loaders.step + with_loaders.step_row * rows +
                         with_loaders.step_column * columns + gathering / 2;
     const double group = with_loaders.group + steps * step + with_loaders.result * rows * columns;
-    const double parts = (double)(shape->batches * shape->rows * shape->columns) * tiling.slices;
-    const double slicing = with_loaders.slicing + with_loaders.part * parts / (double)units;
-    return with_loaders.fixed + (double)queued * group + (tiling.slices > 1 ? slicing : 0);
+    return with_loaders.fixed + (double)queued * group +
+           (tiling.slices > 1 ? with_loaders.slicing : 0);
 }
 
 /* The tiling gives up the stages that it has no use or no room for. */

@@ -80,7 +80,7 @@ static double cost_alone(load unit)
     return sqrt(busy * busy + alone * alone);
 }
 
-/* A megakernel has 16 warps on a unit. The barrier before the step is counted. */
+/* A megakernel has 16 warps on a unit. Fitted on an H200, with the barrier before the step. */
 static double cost_as_step(load unit)
 {
     const double busy =

@@ -65,7 +65,10 @@ def test_a_run_waits_once_whenever_it_needs_its_inputs_and_gives_its_outputs():
     b = Builder()
     first = b.node("Add", b.input(IMAGE), b.input(2 * IMAGE))
     second = b.node("Add", first, b.input(4 * IMAGE))
-    net = load(b.bytes(first, second, b.node("Add", second, b.input(8 * IMAGE))))
+    net = load(
+        b.bytes(first, second, b.node("Add", second, b.input(8 * IMAGE))),
+        **{"opencl.megakernel": 0},
+    )
     for y, factor in zip(net.run(b.feeds).values(), (3, 7, 15), strict=True):
         assert relative_error(y, factor * IMAGE) < 1e-6
     assert (net.counters()["opencl.launches"], net.counters()["opencl.waits"]) == (3, 1)

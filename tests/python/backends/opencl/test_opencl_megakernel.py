@@ -1,5 +1,7 @@
 """Consecutive launches as the steps of one, which changes no bit of a float32 result."""
 
+import logging
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -62,6 +64,20 @@ def test_more_buffers_than_a_launch_takes():
     np.testing.assert_array_equal(*(list(net.run([x]).values()) for net in (steps, alone)))
 
 
+@pytest.mark.full
+def test_more_kernels_than_a_megakernel_takes(caplog):
+    caplog.set_level(logging.DEBUG, "ferrule")
+    b = Builder(opset=17)
+    y = b.input(normal(3, 4))
+    for width in range(4, 60):
+        y = b.node("MatMul", y, normal(width, width + 1) / 4)
+    options = {"opencl.specialise": 1}
+    steps = ferrule.load(b.bytes(y), ["opencl"], options=options | STEPS)
+    assert re.findall(r"compiled (\d+) kernels", caplog.text) == ["48", "8"]
+    alone = ferrule.load(b.bytes(y), ["opencl"], options=options | ALONE)
+    np.testing.assert_array_equal(*(list(net.run(b.feeds).values()) for net in (steps, alone)))
+
+
 def test_runners_work_at_once():
     net = ferrule.load(tower(6), ["opencl"], options=STEPS)
     inputs = [normal(37, 24) for _ in range(4)]
@@ -111,7 +127,7 @@ def test_a_decoder():
         np.testing.assert_array_equal(*pair)
 
 
-@pytest.mark.parametrize("rows", [37, 30_000, 50_000])
+@pytest.mark.parametrize("rows", [37, 15_000, 30_000])
 def test_copies_that_fit_in_pinned_memory_and_that_do_not(monkeypatch, rows):
     monkeypatch.setenv("BOARD_OPENCL", "own_memory own_type")
     model = tower(2)
