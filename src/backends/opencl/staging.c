@@ -1,7 +1,7 @@
 /* A segment's copies to and from a device that has its own memory.
  *
  * They pass through memory that the driver has pinned. From any other, NVIDIA's driver takes four
- * times as long, on a thread that all runners share. What does not fit is copied directly. */
+ * times as long. What does not fit is copied directly. */
 #include "opencl.h"
 
 enum {
